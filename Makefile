@@ -1,0 +1,62 @@
+# Each area adds its own rules in a fragment (*.mk); `make help` lists the targets.
+VERSION := $(shell sed -n 's/^\#define ZPROF_VERSION "\(.*\)"/\1/p' preload/include/zprof.h 2>/dev/null)
+BUILD ?= build
+DEPS ?= build/deps
+VENV ?= build/venv
+
+CUDA_DIR := $(DEPS)/cuda
+CUDA_READY := $(CUDA_DIR)/ready
+CUDA_CFLAGS := -isystem $(CUDA_DIR)/include
+CUDA_LIB := $(abspath $(CUDA_DIR)/lib)
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Ipreload/include
+LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -pthread $(CFLAGS)
+TEST_CFLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O2 -g -pthread
+# Static and hidden: every child process loads the library, and jansson's names clash with json-c's.
+STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -static-libgcc -Wl,--exclude-libs,ALL
+
+objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
+ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)
+PRELOAD_OBJECTS := $(call objects_in,preload preload/*)
+CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
+
+.PHONY: all setup help clean
+.DELETE_ON_ERROR:
+all: $(BUILD)/libzprof.so $(BUILD)/zprof ## Build the library and the command
+
+setup: ## Install what the build needs (uses apt, with sudo if not root)
+	scripts/setup.sh
+# In `make -j setup demo`, nothing may compile before the set-up has finished.
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+$(CUDA_READY): | $(AFTER_SETUP)
+	scripts/find-cuda.sh $(CUDA_DIR)
+
+$(BUILD)/obj/preload/%.o: preload/%.c | $(CUDA_READY) $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(LIBRARY_CFLAGS) $(CUDA_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(LIBRARY_CFLAGS) -MMD -MP -c $< -o $@
+
+# nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
+$(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) preload/exports.map
+	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm \
+		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-z,nodelete,-z,now,--gc-sections,--as-needed
+	ln -sf libzprof.so $@.0
+
+$(BUILD)/zprof: $(CLI_OBJECTS) $(ENGINE_OBJECTS)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
+
+clean: ## Remove what was built, but keep what was downloaded
+	find $(BUILD) -mindepth 1 -maxdepth 1 ! -name deps ! -name venv -exec rm -rf {} +
+
+TEST_BINARIES :=
+include $(wildcard test/*/*.mk scripts/*.mk) test/test.mk
+-include $(patsubst %.o,%.d,$(ENGINE_OBJECTS) $(PRELOAD_OBJECTS) $(CLI_OBJECTS))
