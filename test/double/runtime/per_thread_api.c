@@ -1,0 +1,3 @@
+/* The _ptsz and _ptds forms. */
+#define CUDA_API_PER_THREAD_DEFAULT_STREAM 1
+#include "test/double/runtime/stream_api.c" // NOLINT(bugprone-suspicious-include)
