@@ -10,7 +10,6 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
-
 from double import harness
 from double.harness import DOUBLE, PROGRAMS, RUNTIME_PROGRAMS
 
@@ -37,13 +36,16 @@ class Log(list):
         return Log(self[:plain]), Log(self[plain:forced]), Log(self[forced:])
 
 
-def run_probe(scenario, program="static", action="", major=13, env=(), **modes):
-    variables = {
+def probe_variables(action="", major=13):
+    return {
         "CUDA_INJECTION64_PATH": str(DOUBLE / "probe.so"),
         "PROBE_CUPTI": f"libcupti.so.{major}",
         "PROBE_ACTION": action,
-        **dict(env),
     }
+
+
+def run_probe(scenario, program="static", action="", major=13, env=(), **modes):
+    variables = {**probe_variables(action, major), **dict(env)}
     return harness.run(program, *scenario.split(), env=variables, cupti=f"cupti{major}", **modes)
 
 
@@ -184,7 +186,22 @@ def test_a_flush_aborts_a_forked_child():
     "modes, code", [({"rival": 1}, 39), ({"fail": "cuptiSubscribe:15"}, 15), ({"fail": "*:999"}, 999)]
 )
 def test_subscription_can_fail(modes, code):
-    assert probe("basic", **modes) == [{"is": "result", "of": "cuptiSubscribe", "code": code}]
+    assert probe("basic", **modes)[1:] == [{"is": "result", "of": "cuptiSubscribe", "code": code}]
+
+
+@pytest.mark.parametrize("options, version", [({"major": 12}, 28), ({"cupti_version": 18}, 18)])
+def test_version_is_the_flavours_unless_set(options, version):
+    assert probe("basic", **options)[0] == {"is": "version", "number": version}
+
+
+def test_without_devices_cuda_does_not_start():
+    assert "gave 100" in harness.run("static", "basic", devices=0).stderr
+
+
+def test_a_flush_can_hang():
+    env = {**probe_variables(), **harness.double_variables(fail="cuptiActivityFlushAll:hang")}
+    with pytest.raises(subprocess.TimeoutExpired):
+        subprocess.run(harness.command("static", "basic"), env=env, capture_output=True, timeout=0.3)
 
 
 def test_second_subscriber_is_refused():
@@ -256,7 +273,7 @@ def test_results_appear_only_at_exit():
 
 
 def test_callback_data_is_poisoned():
-    assert probe("basic").of("kept") == [{"is": "kept", "id": 0xA5A5A5A5, "symbol": 0xA5}]
+    assert probe("basic", action="keep-data").of("kept") == [{"is": "kept", "id": 0xA5A5A5A5, "symbol": 0xA5}]
 
 
 def test_callbacks_may_synchronise(tmp_path):

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define INVALID_POINTER ((const char *)0xa5a5a5a5a5a5a5a5)
+
 struct CUpti_Subscriber_st {
     atomic_bool is_taken;
     _Atomic(CUpti_CallbackFunc) callback;
@@ -162,7 +164,9 @@ void callbacks_call(struct fake_call *call, CUpti_ApiCallbackSite site)
         .functionName = call->name,
         .functionParams = call->params ? memcpy(lent.params, call->params, call->params_size) : NULL,
         .functionReturnValue = &lent.result,
-        .symbolName = call->symbol ? lent.symbol : NULL,
+        .symbolName = call->symbol                   ? lent.symbol
+                      : strstr(call->name, "Launch") ? NULL
+                                                     : INVALID_POINTER,
         .context = context,
         .contextUid = place.context,
         .correlationData = &call->tool_data,

@@ -1,4 +1,4 @@
-/* A small CUPTI client, injected by test_double.py, that prints what it is told as lines of JSON.
+/* A small CUPTI client, injected by tests, that prints what it is told as lines of JSON.
  *   PROBE_CUPTI   the library to use
  *   PROBE_JUDGE   a second CUPTI, whose cuptiActivityGetNextRecord also walks each buffer
  *   PROBE_ACTION  one thing to do differently, usually wrongly */
@@ -51,9 +51,14 @@ static void *synchronize_context(void *context)
     return NULL;
 }
 
+static const char *symbol_of(const CUpti_CallbackData *data)
+{
+    return strstr(data->functionName, "LaunchKernel") && data->symbolName ? data->symbolName : "";
+}
+
 static void misbehave_in_call(const CUpti_CallbackData *data)
 {
-    bool is_launch = data->symbolName && data->callbackSite == CUPTI_API_EXIT;
+    bool is_launch = *symbol_of(data) && data->callbackSite == CUPTI_API_EXIT;
     if (action_is("query-in-callback"))
         query_driver();
     if (is_launch && action_is("sync-in-callback"))
@@ -63,7 +68,7 @@ static void misbehave_in_call(const CUpti_CallbackData *data)
         pthread_create(&thread, NULL, synchronize_context, data->context);
         pthread_join(thread, NULL);
     }
-    if (is_launch) {
+    if (is_launch && action_is("keep-data")) {
         kept_data = data;
         kept_symbol = data->symbolName;
     }
@@ -71,19 +76,18 @@ static void misbehave_in_call(const CUpti_CallbackData *data)
 
 static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId cbid, const void *argument)
 {
-    if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-        if (action_is("flush-in-resource"))
-            CUPTI(cuptiActivityFlushAll, 0);
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE && action_is("flush-in-resource"))
+        CUPTI(cuptiActivityFlushAll, 0);
+    if (domain != CUPTI_CB_DOMAIN_RUNTIME_API && domain != CUPTI_CB_DOMAIN_DRIVER_API)
         return;
-    }
     const CUpti_CallbackData *data = argument;
-    const char *id_name;
+    const char *id_name = NULL;
     CUPTI(cuptiGetCallbackName, domain, cbid, &id_name);
     bool is_exit = data->callbackSite == CUPTI_API_EXIT;
     printf("{\"is\": \"%s\", \"name\": \"%s\", \"cbid\": %u, \"id_name\": \"%s\", \"id\": %u, \"symbol\": \"%s\", "
            "\"result\": %d, \"time\": %" PRIu64 "}\n",
-           is_exit ? "exit" : "enter", data->functionName, cbid, id_name ?: "", data->correlationId,
-           data->symbolName ?: "", *(int *)data->functionReturnValue, real_time());
+           is_exit ? "exit" : "enter", data->functionName, cbid, id_name ?: "", data->correlationId, symbol_of(data),
+           data->functionReturnValue ? *(int *)data->functionReturnValue : 0, real_time());
     misbehave_in_call(data);
 }
 
@@ -252,6 +256,9 @@ int InitializeInjection(void)
     if (action_is("flush-after-teardown"))
         atexit(flush_late);
 
+    uint32_t version = 0;
+    CUPTI(cuptiGetVersion, &version);
+    printf("{\"is\": \"version\", \"number\": %u}\n", version);
     CUpti_SubscriberHandle subscriber = NULL, second;
     SHOW(cuptiSubscribe, &subscriber, on_callback, NULL);
     if (action_is("subscribe-twice"))
