@@ -25,6 +25,8 @@ $(foreach major,13 12,$(DOUBLE)/obj/$(major)/runtime/per_thread_api.o): test/dou
 # CUPTI's tables of names come from its own headers.
 DOUBLE_GENERATED := $(DOUBLE)/generated/callback_names.h $(DOUBLE)/generated/result_names.h
 $(foreach major,13 12,$(DOUBLE)/obj/$(major)/cupti/library.o): $(DOUBLE_GENERATED)
+lint: $(DOUBLE_GENERATED)
+lint: CUDA_CFLAGS += -isystem $(DOUBLE)/generated
 
 $(DOUBLE)/generated/callback_names.h: | $(CUDA_READY)
 	@mkdir -p $(@D)

@@ -293,11 +293,12 @@ void records_call(const struct fake_call *call)
 
 void records_devices(void)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the client frees each name.
     for (int id = 0; id < fake_settings()->devices && activity_is_enabled(CUPTI_ACTIVITY_KIND_DEVICE); id++) {
         struct record record = {.device = {
                                     .kind = CUPTI_ACTIVITY_KIND_DEVICE,
                                     .id = id,
-                                    .name = strdup(FAKE_DEVICE_NAME), /* the client's to free */
+                                    .name = strdup(FAKE_DEVICE_NAME),
                                     .uuid = {{id + 1}},
                                     .isCudaVisible = 1,
                                     .globalMemorySize = FAKE_DEVICE_BYTES,
