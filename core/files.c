@@ -1,0 +1,86 @@
+#include "core/files.h"
+
+#include "core/shield.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int file_write(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)bytes + done, size - done);
+        if (written >= 0) {
+            done += written;
+        } else if (errno != EINTR) {
+            int error = errno;
+            shield_discard_signal_of(error);
+            return -error;
+        }
+    }
+    return 0;
+}
+
+size_t file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, (char *)bytes + done, size - done, offset + done));
+        if (got <= 0)
+            break;
+        done += got;
+    }
+    return done;
+}
+
+size_t file_read_text(const char *path, char *text, size_t size)
+{
+    size_t length = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        length = file_read_at(fd, text, size - 1, 0);
+        close(fd);
+    }
+    text[length] = '\0';
+    return length;
+}
+
+int file_reserve(int fd, uint64_t offset, uint64_t size)
+{
+    int error = posix_fallocate(fd, offset, size);
+    shield_discard_signal_of(error);
+    return -error;
+}
+
+void directory_remove(const char *path)
+{
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0)
+        return;
+    struct dirent64 entries[8]; /* opendir would allocate */
+    for (ssize_t size; (size = getdents64(directory, entries, sizeof entries)) > 0;) {
+        for (ssize_t offset = 0; offset < size;) {
+            const struct dirent64 *entry = (void *)((char *)entries + offset);
+            unlinkat(directory, entry->d_name, 0);
+            offset += entry->d_reclen;
+        }
+    }
+    close(directory);
+    rmdir(path);
+}
+
+void *pages_allocate(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+bool text_ends_with(const char *text, const char *ending)
+{
+    size_t length = strlen(text), ending_length = strlen(ending);
+    return length >= ending_length && strcasecmp(text + length - ending_length, ending) == 0;
+}

@@ -1,0 +1,77 @@
+/* Decodes one stream's records in order, one block in memory at a time. */
+#pragma once
+
+#include "core/read/recording.h"
+
+#include <string.h>
+
+/* The types of the short records, beside enum record_type's. */
+enum { RECORD_SHORT_BEGIN = 64, RECORD_SHORT_END };
+
+/* Where a cursor stands; a checkpoint keeps it. */
+struct cursor_position {
+    uint64_t sequence;
+    uint64_t offset; /* of the current record within that block */
+    uint64_t time_base;
+};
+
+struct cursor {
+    struct recording *recording;
+    const struct extent *extent, *extents_end;
+    uint64_t offset_in_extent;
+    struct cursor_position position;
+    const struct block *block; /* NULL between blocks */
+    struct block *buffer;
+    /* The latest block's header, and whether records were lost just before it. The reader clears the flag. */
+    struct block header;
+    bool follows_gap;
+    /* The current record: */
+    uint64_t tick;
+    unsigned type;
+    uint8_t flags;
+    uint32_t size; /* 0 if there is none */
+    name_id short_name;
+};
+
+/* Loads the next block that has records left. */
+bool cursor_next_block(struct cursor *cursor);
+bool cursor_decode_long(struct cursor *cursor);
+/* Copies the current long record's body, filled with zeroes. */
+void cursor_body(const struct cursor *cursor, union record_body *body);
+/* The oldest segment that still holds something unread; UINT32_MAX if none does. */
+uint32_t cursor_oldest_segment(const struct cursor *cursor);
+void cursor_free(struct cursor *cursor);
+
+/* Moves to the next record. Returns false at the end of the stream. */
+static inline bool cursor_next(struct cursor *cursor)
+{
+    cursor->position.offset += cursor->size;
+    for (;;) {
+        cursor->size = 0;
+        if (unlikely(!cursor->block || cursor->position.offset >= cursor->block->size) && !cursor_next_block(cursor))
+            return false;
+        const uint8_t *bytes = cursor->block->records + cursor->position.offset;
+        size_t left = cursor->block->size - cursor->position.offset;
+        uint32_t low;
+        uint16_t high;
+        if ((*bytes & FORM_MASK) == FORM_SHORT_END && left >= SHORT_END_BYTES) {
+            memcpy(&low, bytes, sizeof low);
+            cursor->type = RECORD_SHORT_END;
+            cursor->size = SHORT_END_BYTES;
+            cursor->tick = cursor->position.time_base + (low >> FORM_BITS);
+            return true;
+        }
+        if ((*bytes & FORM_MASK) == FORM_SHORT_BEGIN && left >= SHORT_BEGIN_BYTES) {
+            memcpy(&low, bytes, sizeof low);
+            memcpy(&high, bytes + sizeof low, sizeof high);
+            uint64_t record = key_of_pair(high, low) >> FORM_BITS;
+            cursor->type = RECORD_SHORT_BEGIN;
+            cursor->size = SHORT_BEGIN_BYTES;
+            cursor->tick = cursor->position.time_base + record % SHORT_OFFSET_LIMIT;
+            cursor->short_name = record >> SHORT_OFFSET_BITS;
+            return true;
+        }
+        if (cursor_decode_long(cursor))
+            return true;
+    }
+}

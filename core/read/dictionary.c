@@ -1,0 +1,131 @@
+#include "core/read/dictionary.h"
+
+#include "core/files.h"
+#include "core/text.h"
+
+#include <libiberty/demangle.h>
+#include <string.h>
+
+struct numbered_fact {
+    struct fact fact;
+    name_id id;
+};
+
+typedef ARRAY(struct numbered_fact) numbered_facts;
+
+static int compare_facts(const void *left, const void *right)
+{
+    const struct fact *a = left, *b = right;
+    return a->subject != b->subject ? COMPARE(a->subject, b->subject) : COMPARE(a->key, b->key);
+}
+
+static int compare_numbered_facts(const void *left, const void *right)
+{
+    const struct numbered_fact *a = left, *b = right;
+    int order = compare_facts(&a->fact, &b->fact);
+    return order ? order : COMPARE(a->id, b->id);
+}
+
+static void keep_latest_facts(struct dictionary *dictionary, numbered_facts *all)
+{
+    array_sort(all, compare_numbered_facts);
+    for (size_t index = 0; index < all->count; index++) {
+        if (index + 1 == all->count || compare_facts(&all->items[index].fact, &all->items[index + 1].fact) != 0)
+            *array_push(&dictionary->facts) = all->items[index].fact;
+    }
+    array_free(all);
+}
+
+static bool is_intact(const struct entry *entry, size_t room)
+{
+    return entry->id && entry->id < NAME_TABLE_FULL && entry->size <= NAME_MAX_BYTES &&
+           entry_stride(entry->size) <= room && entry->bytes[entry->size] == '\0' &&
+           entry->checksum == entry_checksum(entry);
+}
+
+void dictionary_load(struct dictionary *dictionary, int fd)
+{
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 ? MIN((size_t)status.st_size, DICTIONARY_MAX_BYTES) : 0;
+    dictionary->bytes = memory_new(size);
+    size = file_read_at(fd, dictionary->bytes, size, 0);
+
+    numbered_facts facts = {0};
+    bool skipped_bytes = false;
+    for (size_t offset = 0; offset + sizeof(struct entry) <= size;) {
+        const struct entry *entry = (const void *)(dictionary->bytes + offset);
+        if (!is_intact(entry, size - offset)) {
+            skipped_bytes |= entry->checksum != 0;
+            offset += _Alignof(struct entry);
+            continue;
+        }
+        /* A broken entry at the very end is only one that was being written. */
+        dictionary->damaged |= skipped_bytes;
+        *array_at(&dictionary->offsets, entry->id) = offset + 1;
+        if (entry->kind == ENTRY_FACT && entry->size >= sizeof(struct fact)) {
+            struct numbered_fact *numbered = array_push(&facts);
+            memcpy(&numbered->fact, entry->bytes, sizeof numbered->fact);
+            numbered->id = entry->id;
+        }
+        offset += entry_stride(entry->size);
+    }
+    keep_latest_facts(dictionary, &facts);
+}
+
+void dictionary_free(struct dictionary *dictionary)
+{
+    array_each (text, &dictionary->owned_texts)
+        free(*text);
+    array_free(&dictionary->owned_texts);
+    array_free(&dictionary->texts);
+    array_free(&dictionary->offsets);
+    array_free(&dictionary->facts);
+    free(dictionary->bytes);
+}
+
+struct label dictionary_label(const struct dictionary *dictionary, name_id id)
+{
+    struct label label = {.text = id};
+    const struct entry *entry = dictionary_entry(dictionary, id, ENTRY_LABEL);
+    if (entry && entry->size >= sizeof label)
+        memcpy(&label, entry->bytes, sizeof label);
+    label.text = MIN(label.text, NAME_TABLE_FULL);
+    label.domain = MIN(label.domain, NAME_TABLE_FULL);
+    return label;
+}
+
+static const char *own(struct dictionary *dictionary, char *text, const char *otherwise)
+{
+    if (text)
+        *array_push(&dictionary->owned_texts) = text;
+    return text ? text : otherwise;
+}
+
+const char *dictionary_text(struct dictionary *dictionary, name_id id)
+{
+    if (id < dictionary->texts.count && dictionary->texts.items[id])
+        return dictionary->texts.items[id];
+    if (!id || id == NAME_TABLE_FULL)
+        return id ? "(too many names)" : "";
+    const struct entry *symbol = dictionary_entry(dictionary, id, ENTRY_SYMBOL);
+    const struct entry *entry = symbol ? symbol : dictionary_entry(dictionary, id, ENTRY_TEXT);
+    if (!entry) {
+        dictionary->damaged = true;
+        return "(name lost)";
+    }
+    const char *text = entry->bytes;
+    if (symbol)
+        text = own(dictionary, cplus_demangle_v3(text, DMGL_PARAMS | DMGL_ANSI), text);
+    text = own(dictionary, text_repair(text), text);
+    *array_at(&dictionary->texts, id) = text;
+    return text;
+}
+
+const char *dictionary_fact(struct dictionary *dictionary, enum fact_subject subject, uint64_t key)
+{
+    if (!dictionary->facts.count)
+        return NULL;
+    const struct fact *fact = bsearch(&(struct fact){.key = key, .subject = subject}, dictionary->facts.items,
+                                      dictionary->facts.count, sizeof *fact, compare_facts);
+    return fact ? dictionary_text(dictionary, fact->value) : NULL;
+}

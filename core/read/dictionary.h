@@ -1,0 +1,34 @@
+/* The dictionary on the reading side. Ids come from files that may be damaged: any id is safe to look up. */
+#pragma once
+
+#include "core/containers.h"
+#include "core/format.h"
+
+struct dictionary {
+    char *bytes;
+    ARRAY(uint32_t) offsets;   /* by id: one more than the entry's offset, or 0 */
+    ARRAY(const char *) texts; /* by id, once asked for */
+    ARRAY(char *) owned_texts;
+    ARRAY(struct fact) facts; /* the latest of each subject and key, sorted by both */
+    bool damaged;
+};
+
+void dictionary_load(struct dictionary *dictionary, int fd);
+void dictionary_free(struct dictionary *dictionary);
+
+/* NULL unless the entry exists and is of that kind. */
+static inline const struct entry *dictionary_entry(const struct dictionary *dictionary, name_id id,
+                                                   enum entry_kind kind)
+{
+    if (id >= dictionary->offsets.count || !dictionary->offsets.items[id])
+        return NULL;
+    const struct entry *entry = (const void *)(dictionary->bytes + dictionary->offsets.items[id] - 1);
+    return entry->kind == kind ? entry : NULL;
+}
+
+/* An event's name as a label. Its ids are at most NAME_TABLE_FULL, so they may index arrays. */
+struct label dictionary_label(const struct dictionary *dictionary, name_id id);
+/* Valid UTF-8, demangled if it is a symbol; "" for id 0. It lasts as long as the dictionary. */
+const char *dictionary_text(struct dictionary *dictionary, name_id id);
+/* The fact's value, or NULL. */
+const char *dictionary_fact(struct dictionary *dictionary, enum fact_subject subject, uint64_t key);

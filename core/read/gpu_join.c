@@ -1,0 +1,262 @@
+/* Puts GPU records in time order, and joins each to the call that caused it. */
+#include "core/read/player.h"
+
+#define REORDER_RECORDS 32768
+#define ALLOCATIONS_MAX 180000
+/* A record stamped before its own launch, by skew between the clocks, waits this long for it. */
+#define SKEW_NS (20 * NS_PER_MS)
+
+enum launch_status { LAUNCH_AWAITS_RECORD = 1, LAUNCH_IS_ALIAS = 2 };
+
+struct allocation {
+    uint64_t bytes;
+    uint32_t device;
+    uint32_t kind;
+    struct notes notes;
+};
+
+static void evict(struct player *player, struct launch *launch)
+{
+    player->process.losses[LOSS_GPU_MISSING] += launch->status & LAUNCH_AWAITS_RECORD;
+    lineage_release(launch->zone);
+    *launch = (struct launch){0};
+}
+
+static struct launch *claim_slot(struct player *player, uint32_t correlation)
+{
+    if (!player->gpu.launches)
+        player->gpu.launches = memory_new(LAUNCH_TABLE_SIZE * sizeof(struct launch));
+    struct launch *launch = &player->gpu.launches[correlation % LAUNCH_TABLE_SIZE];
+    evict(player, launch);
+    launch->correlation = correlation;
+    return launch;
+}
+
+static struct launch *find_exactly(struct player *player, uint32_t correlation)
+{
+    struct launch *launch = player->gpu.launches ? &player->gpu.launches[correlation % LAUNCH_TABLE_SIZE] : NULL;
+    return correlation && launch && launch->correlation == correlation ? launch : NULL;
+}
+
+static struct launch *find_launch(struct player *player, uint32_t correlation)
+{
+    struct launch *launch = find_exactly(player, correlation);
+    return launch && launch->status & LAUNCH_IS_ALIAS ? find_exactly(player, launch->alias) : launch;
+}
+
+void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span *call, struct lineage *zone)
+{
+    struct launch *launch = claim_slot(player, call->call.correlation);
+    launch->tid = tid;
+    launch->begin_ns = call->begin_ns;
+    launch->notes = call->notes;
+    launch->zone = lineage_retain(zone);
+    launch->kind = call->call.kind;
+    launch->span_flags = call->flags;
+    launch->starts_work = call_starts_gpu_work(&call->call);
+    if (launch->starts_work && (launch->kind == CALL_LAUNCH || launch->kind == CALL_GRAPH_LAUNCH))
+        launch->status = LAUNCH_AWAITS_RECORD;
+}
+
+void gpu_note_call_end(struct player *player, const struct span *call)
+{
+    struct launch *launch = call->result ? find_exactly(player, call->call.correlation) : NULL;
+    if (launch)
+        launch->status &= ~LAUNCH_AWAITS_RECORD;
+}
+
+void gpu_note_alias(struct player *player, const struct span *call, uint32_t correlation)
+{
+    if (!call || call->kind != SPAN_CALL || !correlation || correlation == call->call.correlation)
+        return;
+    struct launch *alias = claim_slot(player, correlation);
+    alias->status = LAUNCH_IS_ALIAS;
+    alias->alias = call->call.correlation;
+}
+
+static void read_ahead(struct player *player)
+{
+    struct stream_reader *stream = player->gpu.stream;
+    while (player->gpu.waiting.count < REORDER_RECORDS && (stream->cursor.size || cursor_next(&stream->cursor))) {
+        struct cursor *cursor = &stream->cursor;
+        if (cursor->follows_gap)
+            spans_count_gap(player, stream);
+        if (cursor->type == RECORD_GPU_WORK || cursor->type == RECORD_GPU_MEMORY) {
+            struct waiting_record *record = memory_new(sizeof *record);
+            record->type = cursor->type;
+            cursor_body(cursor, &record->body);
+            bool is_work = record->type == RECORD_GPU_WORK;
+            heap_push(&player->gpu.waiting, is_work ? record->body.gpu_work.begin_tick : record->body.gpu_memory.tick,
+                      record);
+            stream->view.events++;
+        }
+        cursor_next(cursor);
+    }
+}
+
+bool gpu_next_tick(struct player *player, uint64_t *tick)
+{
+    if (player->gpu.stream)
+        read_ahead(player);
+    if (player->gpu.waiting.count)
+        *tick = player->gpu.waiting.items[0].key;
+    return player->gpu.waiting.count;
+}
+
+static uint8_t valid_memory_kind(uint32_t kind)
+{
+    return kind < MEMORY_KINDS ? kind : MEMORY_UNKNOWN;
+}
+
+static void play_work(struct player *player, const struct gpu_work *work, struct launch *launch)
+{
+    struct timebase *timebase = &player->recording->timebase;
+    struct gpu_event event = {.work = *work, .begin_ns = timebase_ns(timebase, work->begin_tick), .launch = launch};
+    event.work.kind = MIN(work->kind, GPU_MEMSET);
+    event.work.direction = work->direction < COPY_DIRECTIONS ? work->direction : COPY_UNKNOWN;
+    event.work.source_kind = valid_memory_kind(work->source_kind);
+    event.work.destination_kind = valid_memory_kind(work->destination_kind);
+    event.work.kernel = MIN(work->kernel, NAME_TABLE_FULL);
+    event.begin_ns = MAX(event.begin_ns, launch ? launch->begin_ns + 1 : player->process.begin_ns);
+    event.end_ns = event.begin_ns + (int64_t)MIN(work->duration_ns, (uint64_t)TIME_LIMIT_NS / 4);
+    if (launch)
+        launch->status &= ~LAUNCH_AWAITS_RECORD;
+    player->latest_ns = MAX(player->latest_ns, event.end_ns);
+    deliver(player, gpu_work, &event);
+}
+
+static uint64_t *bytes_in_use(struct player *player, const struct allocation *allocation)
+{
+    return map_add(&player->gpu.in_use, key_of_pair(allocation->device, allocation->kind), sizeof(uint64_t));
+}
+
+static void deliver_memory(struct player *player, const struct gpu_memory *memory, const struct allocation *allocation,
+                           bool is_release)
+{
+    uint64_t *in_use = bytes_in_use(player, allocation);
+    *in_use += is_release ? -allocation->bytes : allocation->bytes;
+    struct memory_event event = {*memory, timebase_ns(&player->recording->timebase, memory->tick), *in_use,
+                                 allocation->notes};
+    event.ns = MAX(event.ns, player->process.begin_ns);
+    event.memory.bytes = allocation->bytes;
+    event.memory.device = allocation->device;
+    event.memory.kind = valid_memory_kind(allocation->kind);
+    event.memory.is_release = is_release;
+    deliver(player, gpu_memory, &event);
+}
+
+/* The release of memory whose allocation was not seen changes nothing, so no total goes below zero. */
+static void play_memory(struct player *player, const struct gpu_memory *memory, const struct launch *launch)
+{
+    struct map *allocations = &player->gpu.allocations;
+    const struct allocation *earlier = map_find(allocations, memory->address);
+    if (earlier) {
+        deliver_memory(player, memory, earlier, true);
+        map_remove(allocations, memory->address);
+    }
+    if (memory->is_release)
+        return;
+    if (allocations->count == ALLOCATIONS_MAX) {
+        player->delivered--;
+        player->process.losses[LOSS_DROPPED]++;
+        return;
+    }
+    struct allocation *allocation = map_add(allocations, memory->address, sizeof *allocation);
+    allocation->bytes = memory->bytes;
+    allocation->kind = valid_memory_kind(memory->kind);
+    allocation->device = allocation->kind == MEMORY_PINNED ? 0 : memory->device;
+    allocation->notes = launch ? launch->notes : (struct notes){0};
+    deliver_memory(player, memory, allocation, false);
+}
+
+void gpu_play_next(struct player *player)
+{
+    struct heap_item next = player->gpu.waiting.items[0];
+    struct waiting_record *record = next.value;
+    heap_pop(&player->gpu.waiting);
+    bool is_work = record->type == RECORD_GPU_WORK;
+    uint32_t correlation = is_work ? record->body.gpu_work.correlation : record->body.gpu_memory.correlation;
+    struct launch *launch = find_launch(player, correlation);
+    /* Memory records carry the host's own time, and their order matters. */
+    if (is_work && !launch && correlation && !record->postponed) {
+        record->postponed = true;
+        uint64_t skew_ticks = (uint64_t)MIN(SKEW_NS / player->process.ns_per_tick, 1e12);
+        heap_push(&player->gpu.waiting, next.key + skew_ticks, record);
+        return;
+    }
+    player->delivered++;
+    if (is_work)
+        play_work(player, &record->body.gpu_work, launch);
+    else
+        play_memory(player, &record->body.gpu_memory, launch);
+    free(record);
+}
+
+void gpu_finish(struct player *player)
+{
+    for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
+        if (player->gpu.launches[index].correlation)
+            evict(player, &player->gpu.launches[index]);
+    }
+}
+
+static void archive_launch(struct archive *archive, struct launch *launch)
+{
+    archive_value(archive, launch->tid);
+    archive_time(archive, &launch->begin_ns);
+    archive_value(archive, launch->notes);
+    archive_value(archive, launch->kind);
+    archive_value(archive, launch->span_flags);
+    archive_flag(archive, &launch->starts_work);
+    archive_value(archive, launch->status);
+    archive_value(archive, launch->alias);
+    archive->failed |= launch->kind > CALL_SYNC;
+}
+
+/* Each launch follows its correlation, and a 0 ends the list. */
+static void archive_launches(struct player *player, struct archive *archive)
+{
+    uint32_t correlation = 0;
+    if (archive->loading) {
+        for (archive_value(archive, correlation); correlation; archive_value(archive, correlation))
+            archive_launch(archive, claim_slot(player, correlation));
+        return;
+    }
+    for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
+        struct launch *launch = &player->gpu.launches[index];
+        if (launch->correlation) {
+            archive_value(archive, launch->correlation);
+            archive_launch(archive, launch);
+        }
+    }
+    archive_value(archive, correlation);
+}
+
+void gpu_archive(struct player *player, struct archive *archive)
+{
+    struct gpu_join *gpu = &player->gpu;
+    size_t count = archive_count(archive, gpu->waiting.count);
+    for (size_t index = 0; index < count && !archive->failed; index++) {
+        struct heap_item item = archive->loading ? (struct heap_item){0, memory_new(sizeof(struct waiting_record))}
+                                                 : gpu->waiting.items[index];
+        archive_value(archive, item.key);
+        archive_bytes(archive, item.value, sizeof(struct waiting_record));
+        if (archive->loading)
+            heap_push(&gpu->waiting, item.key, item.value);
+    }
+    archive_launches(player, archive);
+    archive_map(archive, &gpu->allocations, sizeof(struct allocation));
+    archive_map(archive, &gpu->in_use, sizeof(uint64_t));
+}
+
+void gpu_free(struct player *player)
+{
+    gpu_finish(player);
+    array_each (item, &player->gpu.waiting)
+        free(item->value);
+    array_free(&player->gpu.waiting);
+    free(player->gpu.launches);
+    map_free(&player->gpu.allocations);
+    map_free(&player->gpu.in_use);
+    player->gpu = (struct gpu_join){0};
+}

@@ -1,0 +1,53 @@
+/* An open recording: a fixed view of a directory whose process may have exited, died or still be writing. */
+#pragma once
+
+#include "core/read/dictionary.h"
+#include "core/read/timebase.h"
+
+/* Consecutive blocks of one stream: side by side in a segment, or one copied out of a ring. */
+struct extent {
+    uint32_t stream;
+    uint32_t tid;
+    uint64_t sequence;
+    uint64_t first_tick;
+    uint64_t last_tick;
+    uint32_t block_count;
+    uint32_t segment;
+    uint64_t offset, size;
+    struct block *copy;
+};
+
+enum ending { ENDING_EXITED, ENDING_RUNNING, ENDING_DIED };
+
+struct recording {
+    char *path;
+    int directory;
+    struct state_identity identity;
+    uint64_t losses[LOSS_SLOTS];
+    uint64_t drained_bytes;
+    uint64_t window_closed_tick;
+    enum ending ending;
+    uint64_t end_tick; /* the exit, or the moment of the snapshot; UINT64_MAX if it is not known */
+    struct timebase timebase;
+    struct dictionary dictionary;
+    ARRAY(struct extent) extents; /* by stream and sequence */
+    const char *damage;           /* the first damage met; NULL while there is none */
+    uint32_t open_segment;
+    int open_segment_fd;
+};
+
+/* Warns with the cause and returns NULL if `path` is no recording, or a newer one. */
+struct recording *recording_open(const char *path);
+void recording_close(struct recording *recording);
+/* Whether `path` is a directory with a recording's files. */
+bool recording_exists(const char *path);
+
+/* Opens a regular file of the recording for reading; negative if there is none. */
+int recording_open_file(const struct recording *recording, const char *name);
+void recording_note_damage(struct recording *recording, const char *what);
+/* Reads the block at `offset` of a segment into BLOCK_BYTES of `block`. Returns its size there, or 0 if its header is
+ * lost; `intact` says whether its records are whole. */
+size_t recording_read_block(struct recording *recording, uint32_t segment, uint64_t offset, struct block *block,
+                            bool *intact);
+/* When the process began. */
+int64_t recording_begin_ns(struct recording *recording);

@@ -1,0 +1,365 @@
+/* Turns a thread's records into spans, marks and counters. */
+#include "core/read/player.h"
+
+#include "core/text.h"
+
+#define OPEN_RANGES_MAX 180000
+
+struct lineage *lineage_retain(struct lineage *lineage)
+{
+    if (lineage)
+        lineage->references++;
+    return lineage;
+}
+
+void lineage_release(struct lineage *lineage)
+{
+    while (lineage && --lineage->references == 0) {
+        struct lineage *parent = lineage->parent;
+        free(lineage);
+        lineage = parent;
+    }
+}
+
+static bool is_zone(const struct span *span)
+{
+    return span->kind == SPAN_ZONE && !(span->flags & SPAN_LOST);
+}
+
+/* Made only for zones that launch GPU work, so that others pay nothing. */
+static struct lineage *lineage_of_innermost_zone(struct thread_view *thread)
+{
+    size_t known = thread->stack.count;
+    while (known && !thread->stack.items[known - 1].lineage)
+        known--;
+    struct lineage *lineage = known ? thread->stack.items[known - 1].lineage : NULL;
+    for (struct span *zone = thread->stack.items + known; known < thread->stack.count; zone++, known++) {
+        if (!is_zone(zone))
+            continue;
+        zone->lineage = memory_new(sizeof *lineage);
+        *zone->lineage =
+            (struct lineage){lineage_retain(lineage), 1, lineage ? lineage->depth + 1 : 0, thread->tid, zone->label};
+        lineage = zone->lineage;
+    }
+    return lineage;
+}
+
+/* The innermost span among the first `count` of the stack. */
+static inline struct span *innermost(const struct thread_view *thread, size_t count)
+{
+    while (count && unlikely(thread->stack.items[count - 1].flags & SPAN_LOST))
+        count--;
+    return count ? &thread->stack.items[count - 1] : NULL;
+}
+
+static struct span *innermost_zone(const struct stream_reader *stream)
+{
+    for (size_t index = stream ? stream->view.stack.count : 0; index--;) {
+        if (is_zone(&stream->view.stack.items[index]))
+            return &stream->view.stack.items[index];
+    }
+    return NULL;
+}
+
+static inline int64_t advance_time(struct thread_view *thread, int64_t ns)
+{
+    thread->last_ns = MAX(ns, thread->last_ns + 1);
+    return thread->last_ns;
+}
+
+static struct payload valid_payload(struct payload payload)
+{
+    return payload.type <= PAYLOAD_REAL ? payload : (struct payload){0};
+}
+
+void call_make_valid(struct cuda_call *call)
+{
+    call->kind = call->kind <= CALL_SYNC ? call->kind : CALL_OTHER;
+    call->direction = call->direction < COPY_DIRECTIONS ? call->direction : COPY_UNKNOWN;
+    call->kernel = MIN(call->kernel, NAME_TABLE_FULL);
+    call->site = MIN(call->site, NAME_TABLE_FULL);
+}
+
+static inline void count_event(struct player *player, struct thread_view *thread)
+{
+    thread->events++;
+    player->delivered++;
+}
+
+static inline void start_span(struct player *player, struct span *span, enum span_kind kind, name_id name, int64_t ns)
+{
+    memset(span, 0, offsetof(struct span, call));
+    span->kind = kind;
+    span->label = dictionary_label(player->process.dictionary, name);
+    span->begin_ns = ns;
+}
+
+static inline struct span *push_span(struct player *player, struct thread_view *thread, enum span_kind kind,
+                                     name_id name, int64_t ns)
+{
+    if (unlikely(thread->stack.count >= ZONE_MAX_DEPTH)) {
+        recording_note_damage(player->recording, "zones nest too deeply");
+        return NULL;
+    }
+    struct span *span = array_push(&thread->stack);
+    start_span(player, span, kind, name, ns);
+    count_event(player, thread);
+    return span;
+}
+
+static inline void begin_zone(struct player *player, struct thread_view *thread, struct annotation annotation,
+                              uint8_t flags, int64_t ns)
+{
+    struct span *zone = push_span(player, thread, SPAN_ZONE, annotation.name, ns);
+    if (!zone)
+        return;
+    zone->flags = flags & (SPAN_ROOT | SPAN_CLIPPED);
+    zone->payload = valid_payload(annotation.payload);
+    struct span *parent = innermost(thread, thread->stack.count - 1);
+    deliver(player, span_begin, thread, zone, parent);
+}
+
+/* Work from a thread with no open zone, as in PyTorch's backward pass, goes to the thread that last started GPU work
+ * inside a zone, or else to the main thread, if that one has a zone open now. */
+static struct stream_reader *zone_lender(struct player *player)
+{
+    if (innermost_zone(player->last_launcher))
+        return player->last_launcher;
+    return innermost_zone(player->main_thread) ? player->main_thread : NULL;
+}
+
+static void begin_call(struct player *player, struct stream_reader *stream, const struct cuda_call *call, int64_t ns)
+{
+    struct thread_view *thread = &stream->view;
+    struct span *span = push_span(player, thread, SPAN_CALL, call->name, ns);
+    if (!span)
+        return;
+    span->flags = stream->cursor.flags & SPAN_CLIPPED;
+    span->call = *call;
+    call_make_valid(&span->call);
+
+    struct span *parent = innermost(thread, thread->stack.count - 1);
+    struct stream_reader *owner = parent || span->call.kind == CALL_OTHER ? stream : zone_lender(player);
+    if (owner && owner != stream) {
+        span->flags |= SPAN_BORROWS_ZONE;
+        parent = innermost_zone(owner);
+    }
+    deliver(player, span_begin, thread, span, parent);
+
+    bool starts_work = call_starts_gpu_work(&span->call);
+    if (starts_work && owner == stream)
+        player->last_launcher = stream;
+    if (span->call.correlation)
+        gpu_note_call_begin(player, thread->tid, span,
+                            starts_work && owner ? lineage_of_innermost_zone(&owner->view) : NULL);
+}
+
+static inline void end_span(struct player *player, struct thread_view *thread, size_t level, uint8_t flags,
+                            int32_t result, int64_t ns)
+{
+    if (unlikely(level >= thread->stack.count)) {
+        recording_note_damage(player->recording, "an end has no begin");
+        return;
+    }
+    struct span *span = &thread->stack.items[level];
+    size_t above = thread->stack.count - 1 - level;
+    span->flags |= flags | (above ? SPAN_CROSSED : 0);
+    span->result = result;
+    span->end_ns = ns;
+    if (likely(!(span->flags & SPAN_LOST))) {
+        struct span *parent = innermost(thread, level);
+        deliver(player, span_end, thread, span, parent);
+    }
+    if (span->kind == SPAN_CALL)
+        gpu_note_call_end(player, span);
+    if (span->lineage)
+        lineage_release(span->lineage);
+    if (unlikely(above))
+        memmove(span, span + 1, above * sizeof *span);
+    thread->stack.count--;
+}
+
+static void end_all_spans(struct player *player, struct thread_view *thread, uint8_t flags, int64_t ns)
+{
+    while (thread->stack.count)
+        end_span(player, thread, thread->stack.count - 1, flags, 0, advance_time(thread, ns));
+}
+
+static void begin_range(struct player *player, struct thread_view *thread, const struct range_begin *range, int64_t ns)
+{
+    if (player->ranges.count == OPEN_RANGES_MAX || map_find(&player->ranges, range->id)) {
+        thread->events++;
+        player->process.losses[LOSS_DROPPED]++;
+        return;
+    }
+    struct span *span = map_add(&player->ranges, range->id, sizeof *span);
+    start_span(player, span, SPAN_RANGE, range->annotation.name, ns);
+    span->payload = valid_payload(range->annotation.payload);
+    span->range_id = range->id;
+    count_event(player, thread);
+    struct span *parent = innermost(thread, thread->stack.count);
+    deliver(player, span_begin, thread, span, parent);
+}
+
+static void deliver_range_end(struct player *player, struct span *span, uint8_t flags, int64_t ns)
+{
+    span->flags |= flags;
+    span->end_ns = MAX(ns, span->begin_ns + 1);
+    deliver(player, span_end, NULL, span, NULL);
+}
+
+static void end_range(struct player *player, const struct range_end *range, int64_t ns)
+{
+    struct span *span = map_find(&player->ranges, range->id);
+    if (!span) {
+        player->process.losses[LOSS_UNMATCHED_ENDS]++;
+        return;
+    }
+    if (range->clipped_tick)
+        deliver_range_end(player, span, SPAN_CLIPPED, timebase_ns(&player->recording->timebase, range->clipped_tick));
+    else
+        deliver_range_end(player, span, 0, ns);
+    map_remove(&player->ranges, range->id);
+}
+
+void spans_begin_thread(struct player *player, struct stream_reader *stream)
+{
+    struct thread_view *thread = &stream->view;
+    if (!stream->kernel_name) {
+        char name[sizeof stream->cursor.header.thread_name + 1] = "";
+        memcpy(name, stream->cursor.header.thread_name, sizeof name - 1);
+        stream->kernel_name = text_copy_valid(name);
+    }
+    const char *given_name = dictionary_fact(player->process.dictionary, FACT_THREAD_NAME, thread->tid);
+    thread->name = given_name ? given_name : stream->kernel_name;
+    if (thread->tid == player->process.pid)
+        player->main_thread = stream;
+    stream->begun = true;
+    deliver(player, thread_begin, thread);
+}
+
+static void end_thread(struct player *player, struct stream_reader *stream, uint8_t flags, int64_t ns)
+{
+    end_all_spans(player, &stream->view, flags, ns);
+    stream->view.health = stream->cursor.header.health;
+    stream->ended = true;
+    deliver(player, thread_end, &stream->view);
+    array_free(&stream->view.stack);
+}
+
+static void play_long_record(struct player *player, struct stream_reader *stream, int64_t ns)
+{
+    struct thread_view *thread = &stream->view;
+    const struct dictionary *dictionary = player->process.dictionary;
+    union record_body body;
+    cursor_body(&stream->cursor, &body);
+    switch (stream->cursor.type) {
+    case RECORD_ZONE_BEGIN:
+        begin_zone(player, thread, body.annotation, stream->cursor.flags, ns);
+        break;
+    case RECORD_CALL_BEGIN:
+        begin_call(player, stream, &body.call, ns);
+        break;
+    case RECORD_END:
+        end_span(player, thread, body.end.level, stream->cursor.flags & SPAN_CLIPPED, body.end.result, ns);
+        break;
+    case RECORD_CORRELATION:
+        gpu_note_alias(player, innermost(thread, thread->stack.count), body.correlation);
+        break;
+    case RECORD_RANGE_BEGIN:
+        begin_range(player, thread, &body.range_begin, ns);
+        break;
+    case RECORD_RANGE_END:
+        end_range(player, &body.range_end, ns);
+        break;
+    case RECORD_MARK:
+        count_event(player, thread);
+        deliver(player, mark, thread, ns, dictionary_label(dictionary, body.annotation.name),
+                valid_payload(body.annotation.payload));
+        break;
+    case RECORD_COUNTER:
+        count_event(player, thread);
+        deliver(player, counter, thread, ns, dictionary_label(dictionary, body.annotation.name),
+                body.annotation.payload.as_real);
+        break;
+    case RECORD_RESET:
+        deliver(player, reset, ns);
+        break;
+    case RECORD_THREAD_END:
+        end_thread(player, stream, SPAN_UNFINISHED, ns);
+        break;
+    default:
+        break;
+    }
+}
+
+void spans_count_gap(struct player *player, struct stream_reader *stream)
+{
+    stream->cursor.follows_gap = false;
+    if (stream->cursor.header.events_before <= stream->view.events)
+        return;
+    player->process.losses[LOSS_DROPPED] += stream->cursor.header.events_before - stream->view.events;
+    stream->view.events = stream->cursor.header.events_before;
+}
+
+/* Which zones ended in the gap is unknown, so all do; stand-ins then take the ends that are still to come. */
+COLD static void bridge_gap(struct player *player, struct stream_reader *stream)
+{
+    struct thread_view *thread = &stream->view;
+    spans_count_gap(player, stream);
+    end_all_spans(player, thread, SPAN_UNFINISHED, thread->last_ns);
+    while (thread->stack.count < MIN(stream->cursor.header.depth_before, ZONE_MAX_DEPTH))
+        *array_push(&thread->stack) = (struct span){.flags = SPAN_LOST};
+}
+
+bool spans_play(struct player *player, struct stream_reader *stream, uint64_t last_tick)
+{
+    struct cursor *cursor = &stream->cursor;
+    struct thread_view *thread = &stream->view;
+    bool has_more = cursor->size || cursor_next(cursor);
+    for (; has_more && cursor->tick <= last_tick; has_more = cursor_next(cursor)) {
+        if (unlikely(stream->ended))
+            continue;
+        if (unlikely(!stream->begun))
+            spans_begin_thread(player, stream);
+        if (unlikely(cursor->follows_gap))
+            bridge_gap(player, stream);
+        int64_t ns = advance_time(thread, timebase_ns(&player->recording->timebase, cursor->tick));
+        if (cursor->type == RECORD_SHORT_END)
+            end_span(player, thread, thread->stack.count - 1, 0, 0, ns);
+        else if (cursor->type == RECORD_SHORT_BEGIN)
+            begin_zone(player, thread, (struct annotation){.name = cursor->short_name}, 0, ns);
+        else
+            play_long_record(player, stream, ns);
+    }
+    player->latest_ns = MAX(player->latest_ns, thread->last_ns);
+    return has_more;
+}
+
+static int compare_begins(const void *left, const void *right)
+{
+    return COMPARE((*(struct span *const *)left)->begin_ns, (*(struct span *const *)right)->begin_ns);
+}
+
+void spans_finish(struct player *player)
+{
+    struct recording *recording = player->recording;
+    bool window_is_closed = recording->window_closed_tick != 0;
+    uint8_t flags = window_is_closed ? SPAN_CLIPPED : SPAN_UNFINISHED | SPAN_OPEN_AT_END;
+    int64_t ns =
+        window_is_closed ? timebase_ns(&recording->timebase, recording->window_closed_tick) : player->process.end_ns;
+
+    ARRAY(struct span *) ranges = {0};
+    struct span *range;
+    map_each (range, &player->ranges)
+        *array_push(&ranges) = range;
+    array_sort(&ranges, compare_begins);
+    array_each (open, &ranges)
+        deliver_range_end(player, *open, flags, ns);
+    array_free(&ranges);
+
+    array_each (stream, &player->streams) {
+        if (stream->begun && !stream->ended)
+            end_thread(player, stream, flags, ns);
+    }
+}

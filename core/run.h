@@ -1,0 +1,34 @@
+/* A run is a process tree. Its first process marks it in the environment, so that all of them agree on when and
+ * where it began, and so on the names of its outputs. */
+#pragma once
+
+#include "core/base.h"
+
+#include <limits.h>
+#include <sys/types.h>
+
+#define RUN_VARIABLE "ZPROF_RUN"
+#define RUN_MARK_MAX (PATH_MAX + 128)
+
+struct run {
+    int64_t start_ns; /* Unix time */
+    pid_t first_pid;
+    bool settings_are_inherited; /* so an ancestor has warned of the bad ones */
+    char stamp[24];              /* the local time, for the default name */
+    char directory[PATH_MAX];
+};
+
+/* Joins the run that the environment marks, unless this process was given other output paths; else begins one. */
+void run_join(struct run *run);
+/* The value of RUN_VARIABLE that makes descendants join. */
+void run_format_mark(struct run *run, char mark[RUN_MARK_MAX]);
+
+/* The rank that Open MPI, MPICH, Slurm or torchrun gave this process, or -1. */
+int run_find_rank(void);
+/* Makes `pattern` absolute and fills in %p, %h, %r and %%. An empty one is the default name. With `as_glob`, gives a
+ * glob(3) pattern for any process's file instead. Returns false if the result is too long. */
+bool run_expand_path(const struct run *run, const char *pattern, int rank, bool as_glob, char path[PATH_MAX]);
+/* Puts `infix` before the ending of a path: "a.json.gz" and ".7" give "a.7.json.gz". Returns false if too long. */
+bool path_add_infix(char path[PATH_MAX], const char *infix);
+/* Whether something at `path` was written since the run began. */
+bool run_has_written(const struct run *run, const char *path);

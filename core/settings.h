@@ -1,0 +1,79 @@
+/* Every setting, defined once for the environment, zprof_set_config() and the command's flags. */
+#pragma once
+
+#include "core/base.h"
+
+enum setting {
+    SETTING_BACKEND,
+    SETTING_OUTPUT,
+    SETTING_REPORT,
+    SETTING_ROOT,
+    SETTING_FRAME,
+    SETTING_WARMUP,
+    SETTING_CAPTURE,
+    SETTING_DELAY,
+    SETTING_DURATION,
+    SETTING_CUPTI,
+    SETTING_SYNC,
+    SETTING_BACKTRACE,
+    SETTING_OVERFLOW,
+    SETTING_MAX_SIZE,
+    SETTING_KEEP,
+    SETTING_DESCRIPTION,
+    SETTING_LOG,
+    SETTING_COUNT
+};
+
+/* What setting_number() gives for the settings that are choices. Each default is 0. */
+enum { BACKEND_TRACE = 1, BACKEND_NVTX = 2, BACKEND_REPORT = 4 };
+enum { CAPTURE_ALL, CAPTURE_API };
+enum { CUPTI_CHOICE_AUTO, CUPTI_CHOICE_OFF, CUPTI_CHOICE_PATH };
+enum { SYNC_OFF, SYNC_ZONES, SYNC_PRETTY };
+enum { BACKTRACE_COPIES, BACKTRACE_OFF, BACKTRACE_ALL };
+enum { OVERFLOW_WAIT, OVERFLOW_DROP };
+
+enum setting_type {
+    VALUE_BACKENDS,
+    VALUE_PATH,
+    VALUE_TEXT,
+    VALUE_COUNT,
+    VALUE_CHOICE,
+    VALUE_CHOICE_OR_PATH,
+    VALUE_DURATION,
+    VALUE_SIZE,
+    VALUE_SWITCH,
+};
+
+struct setting_definition {
+    const char *key;
+    const char *variable;
+    const char *ovphysx_variable; /* read when `variable` is unset */
+    enum setting_type type;
+    const char *choices[5];
+    const char *expected; /* the valid values, in words */
+    const char *help;
+};
+
+extern const struct setting_definition setting_definitions[SETTING_COUNT];
+
+/* Forgets all values, then reads the environment's, warning of bad ones. Set-uid programs get none.
+ * Returns whether all were valid. */
+bool settings_load_environment(bool warn);
+/* SETTING_COUNT if there is no such key. */
+enum setting setting_find(const char *key);
+/* Sets a value from code, which the environment's overrides. Returns 0, or -EINVAL after a warning. */
+int setting_set(enum setting setting, const char *text);
+/* Reads `text` as a value of the setting without storing it. */
+bool setting_parse(enum setting setting, const char *text, int64_t *number);
+
+bool setting_is_set(enum setting setting);
+/* The value in effect: "" if there is none. */
+const char *setting_text(enum setting setting);
+/* A choice's index, a count, nanoseconds or bytes. For the backend, its bits, implied ones included. */
+int64_t setting_number(enum setting setting);
+/* Whether any output needs a recording. */
+bool settings_want_recording(void);
+bool settings_want_report_file(void);
+
+/* Reads "500ms" or "2s" as nanoseconds. */
+bool duration_parse(const char *text, int64_t *ns);

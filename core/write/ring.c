@@ -1,0 +1,85 @@
+#include "core/write/ring.h"
+
+#include "core/files.h"
+#include "core/log.h"
+#include "core/write/storage.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define RINGS_PER_SLAB 512
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ring *first_ring;
+static struct ring *slab;
+static unsigned ring_count, large_ring_count;
+
+struct ring *rings_first(void)
+{
+    return __atomic_load_n(&first_ring, __ATOMIC_ACQUIRE);
+}
+
+static struct ring *create(uint32_t block_count)
+{
+    bool large = block_count == LARGE_RING_BLOCKS;
+    if (large && large_ring_count == LARGE_RINGS_MAX)
+        return NULL;
+    if (!slab && !(slab = pages_allocate(RINGS_PER_SLAB * sizeof *slab)))
+        return NULL;
+
+    char name[32];
+    snprintf(name, sizeof name, RING_PREFIX "%u", ring_count);
+    size_t size = block_count * BLOCK_BYTES;
+    int error;
+    uint8_t *blocks = storage_map_new(name, size, size, &error);
+    if (!blocks) {
+        if (!large)
+            log_warn_once("cannot add a ring to %s: %s; events are being dropped", storage_path(), error_text(error));
+        return NULL;
+    }
+
+    struct ring *ring = &slab[ring_count++ % RINGS_PER_SLAB];
+    if (ring_count % RINGS_PER_SLAB == 0)
+        slab = NULL;
+    large_ring_count += large;
+    *ring = (struct ring){.blocks = blocks, .block_count = block_count, .taken = true, .next = first_ring};
+    __atomic_store_n(&first_ring, ring, __ATOMIC_RELEASE);
+    return ring;
+}
+
+struct ring *ring_take(uint32_t block_count)
+{
+    for (struct ring *ring = rings_first(); ring; ring = ring->next) {
+        if (ring->block_count == block_count && !__atomic_exchange_n(&ring->taken, true, __ATOMIC_ACQUIRE))
+            return ring;
+    }
+    pthread_mutex_lock(&lock);
+    struct ring *ring = create(block_count);
+    pthread_mutex_unlock(&lock);
+    return ring;
+}
+
+void ring_give_back(struct ring *ring)
+{
+    __atomic_store_n(&ring->taken, false, __ATOMIC_RELEASE);
+}
+
+uint64_t rings_progress(void)
+{
+    uint64_t progress = 0;
+    for (struct ring *ring = rings_first(); ring; ring = ring->next) {
+        uint64_t head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE);
+        progress += head * BLOCK_BYTES + __atomic_load_n(&ring_block(ring, head)->size, __ATOMIC_RELAXED);
+    }
+    return progress;
+}
+
+void rings_after_fork(void)
+{
+    for (struct ring *ring = first_ring; ring; ring = ring->next)
+        storage_disown(ring->blocks, ring->block_count * BLOCK_BYTES);
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    first_ring = slab = NULL;
+    ring_count = large_ring_count = 0;
+}

@@ -1,0 +1,46 @@
+/* A lock-free ring of blocks in a shared file mapping, with one writer and one drainer. What is in it outlives the
+ * process. Rings are never freed: a thread that ends leaves its ring to the next. */
+#pragma once
+
+#include "core/format.h"
+
+/* Most threads record little. One that fills its ring quickly gets a large one, while there are any. */
+#define SMALL_RING_BLOCKS 4
+#define LARGE_RING_BLOCKS 128
+#define LARGE_RINGS_MAX 16
+
+struct ring {
+    _Alignas(64) uint64_t head; /* blocks finished; the next is being filled */
+    _Alignas(64) uint64_t tail; /* blocks drained */
+    uint8_t *blocks;
+    uint32_t block_count;
+    bool taken;
+    struct ring *next;
+};
+
+static inline struct block *ring_block(const struct ring *ring, uint64_t index)
+{
+    return (struct block *)(ring->blocks + index % ring->block_count * BLOCK_BYTES);
+}
+
+/* How many finished blocks await the drain. */
+static inline uint32_t ring_backlog(const struct ring *ring)
+{
+    /* Acquires what ring_finish_block() and the drain released. */
+    uint64_t tail = __atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE) - tail;
+}
+
+static inline void ring_finish_block(struct ring *ring)
+{
+    __atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
+}
+
+/* Takes a free ring of that size or makes one; NULL if neither can be done. Call it under a shield. */
+struct ring *ring_take(uint32_t block_count);
+void ring_give_back(struct ring *ring);
+/* The list of all rings, which any thread may walk. */
+struct ring *rings_first(void);
+/* A number that grows whenever anything is written to any ring. */
+uint64_t rings_progress(void);
+void rings_after_fork(void);

@@ -1,0 +1,248 @@
+#include "core/write/storage.h"
+
+#include "core/files.h"
+#include "core/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct state unstored_state;
+struct state *storage_state = &unstored_state;
+
+static char directory_path[PATH_MAX];
+static struct stat directory_status;
+static struct clock_sample forked_at;
+
+static unsigned sample_count;
+static uint64_t next_sample_tick = UINT64_MAX; /* UINT64_MAX while none may be taken */
+static double ns_per_tick = 1;
+
+static void add_clock_sample(struct clock_sample now)
+{
+    double rate = clock_ns_per_tick(&now);
+    __atomic_store(&ns_per_tick, &rate, __ATOMIC_RELAXED);
+    storage_state->samples[sample_count++] = clock_sample_seal(now);
+
+    /* Doubling at first, so that a killed run never extrapolates far; then each second; then at intervals that
+     * grow with the run, so that the table lasts for years. */
+    uint64_t elapsed = now.tick - clock_origin().tick;
+    uint64_t interval = MAX(MIN(elapsed, (uint64_t)(NS_PER_SECOND / rate)), elapsed / 128);
+    if (sample_count < CLOCK_SAMPLES_MAX)
+        __atomic_store_n(&next_sample_tick, now.tick + interval, __ATOMIC_RELEASE);
+}
+
+void storage_sample_clock(uint64_t tick)
+{
+    uint64_t due = __atomic_load_n(&next_sample_tick, __ATOMIC_RELAXED);
+    if (tick >= due &&
+        __atomic_compare_exchange_n(&next_sample_tick, &due, UINT64_MAX, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        add_clock_sample(clock_take_sample());
+}
+
+double storage_ns_per_tick(void)
+{
+    double rate;
+    __atomic_load(&ns_per_tick, &rate, __ATOMIC_RELAXED);
+    return rate;
+}
+
+/* Checks the inode, so that nothing planted under the recording's name is followed. */
+static int open_directory(void)
+{
+    int directory = open(directory_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0)
+        return -errno;
+    struct stat status;
+    if (fstat(directory, &status) == 0 && file_is_same(&status, &directory_status) &&
+        status.st_uid == directory_status.st_uid)
+        return directory;
+    close(directory);
+    return -ENOENT;
+}
+
+int storage_open(const char *name, int flags)
+{
+    int directory = open_directory();
+    if (directory < 0)
+        return directory;
+    int fd = openat(directory, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        fd = -errno;
+    close(directory);
+    return fd;
+}
+
+void *storage_map_new(const char *name, size_t size, size_t mapped_size, int *error)
+{
+    int fd = storage_open(name, O_RDWR | O_CREAT | O_TRUNC);
+    if (fd < 0) {
+        *error = fd;
+        return NULL;
+    }
+    void *mapping = MAP_FAILED;
+    *error = file_reserve(fd, 0, size);
+    if (*error == 0)
+        mapping = mmap(NULL, mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (*error == 0 && mapping == MAP_FAILED)
+        *error = -errno;
+    /* The mapping keeps the lock after close(), and only death or exec ends it: that is how readers know. */
+    if (*error == 0)
+        flock(fd, LOCK_EX | LOCK_NB);
+    else
+        (void)!ftruncate(fd, 0);
+    close(fd);
+    return *error ? NULL : mapping;
+}
+
+void storage_disown(void *mapping, size_t size)
+{
+    (void)mmap(mapping, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+static void describe_process(struct state_identity *identity)
+{
+    identity->pid = getpid();
+    identity->parent_pid = getppid();
+    identity->start = forked_at.tick ? forked_at : clock_origin();
+    identity->uses_counter = clock_uses_counter;
+    file_read_text("/proc/sys/kernel/random/boot_id", identity->boot_id, sizeof identity->boot_id);
+    state_identity_seal(identity);
+}
+
+static bool name_scratch_directory(char scratch[PATH_MAX], const char *path)
+{
+    unsigned unique = checksum(&(struct clock_sample){clock_ticks(), getpid(), 0}, sizeof(struct clock_sample));
+    int directory_length = (int)(strrchr(path, '/') - path);
+    return snprintf(scratch, PATH_MAX, "%.*s/.zprof-%08x", directory_length, path, unique) < PATH_MAX;
+}
+
+/* Renamed first, so that a kill cannot leave half a recording under the name. */
+static bool remove_recording(const char *path)
+{
+    char scratch[PATH_MAX];
+    if (!name_scratch_directory(scratch, path) || rename(path, scratch) != 0)
+        return false;
+    directory_remove(scratch);
+    return true;
+}
+
+static bool rename_aside(const char *path)
+{
+    char aside[PATH_MAX];
+    int stem = (int)(strlen(path) - strlen(RECORDING_ENDING));
+    for (unsigned number = 1; number < 100000; number++) {
+        snprintf(aside, sizeof aside, "%.*s.old-%u" RECORDING_ENDING, stem, path, number);
+        if (rename(path, aside) == 0) {
+            log_warn("an earlier run left a recording; it is now %s", aside);
+            return true;
+        }
+        if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
+            break;
+    }
+    return false;
+}
+
+/* The lock shows that the owner is dead, and keeps two newcomers from both moving the recording. */
+static bool move_earlier_run_aside(const char *path, int64_t run_start_ns)
+{
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0)
+        return false;
+    int fd = openat(directory, STATE_FILE, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    bool moved = false;
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
+        struct state_identity identity = {0};
+        uint64_t is_exported = 0;
+        struct stat opened, named;
+        file_read_at(fd, &identity, sizeof identity, 0);
+        file_read_at(fd, &is_exported, sizeof is_exported, offsetof(struct state, is_exported));
+        bool of_this_run = state_identity_is_intact(&identity) && identity.start.realtime_ns >= run_start_ns;
+        bool still_there = fstat(directory, &opened) == 0 && lstat(path, &named) == 0 && file_is_same(&opened, &named);
+        if (still_there && is_exported == 1)
+            moved = remove_recording(path);
+        else if (still_there && !of_this_run)
+            moved = rename_aside(path);
+    }
+    if (fd >= 0)
+        close(fd);
+    close(directory);
+    return moved;
+}
+
+static int publish_directory(const char *path, int64_t run_start_ns)
+{
+    if (rename(directory_path, path) == 0)
+        return 0;
+    if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
+        return -errno;
+    return move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
+}
+
+int storage_create(const char *path, int64_t run_start_ns)
+{
+    /* Built under another name and renamed, so that nobody sees a recording without its lock. */
+    int error = name_scratch_directory(directory_path, path) ? 0 : -ENAMETOOLONG;
+    if (!error && (mkdir(directory_path, 0700) != 0 || lstat(directory_path, &directory_status) != 0))
+        error = -errno;
+    if (error) {
+        directory_path[0] = '\0';
+        return error;
+    }
+    struct state *state = storage_map_new(STATE_FILE, sizeof *state, sizeof *state, &error);
+    if (state) {
+        describe_process(&state->identity);
+        error = publish_directory(path, run_start_ns);
+    }
+    if (!state || error) {
+        if (state)
+            munmap(state, sizeof *state);
+        directory_remove(directory_path);
+        directory_path[0] = '\0';
+        return error;
+    }
+
+    snprintf(directory_path, sizeof directory_path, "%s", path);
+    memcpy(state->losses, storage_state->losses, sizeof state->losses);
+    __atomic_store_n(&storage_state, state, __ATOMIC_RELEASE);
+    state->samples[0] = clock_sample_seal(state->identity.start);
+    sample_count = 1;
+    add_clock_sample(clock_take_sample());
+    return 0;
+}
+
+const char *storage_path(void)
+{
+    return directory_path;
+}
+
+void storage_remove(void)
+{
+    int directory = open_directory();
+    if (directory < 0)
+        return;
+    if (flock(directory, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        remove_recording(directory_path);
+    close(directory);
+}
+
+void storage_forget(void)
+{
+    if (storage_state != &unstored_state)
+        storage_disown(storage_state, sizeof *storage_state);
+    storage_state = &unstored_state;
+    directory_path[0] = '\0';
+    next_sample_tick = UINT64_MAX;
+}
+
+void storage_after_fork(void)
+{
+    storage_forget();
+    memset(unstored_state.losses, 0, sizeof unstored_state.losses);
+    forked_at = clock_take_sample();
+}

@@ -1,0 +1,34 @@
+/* This process's recording directory and its state file. Call these under a shield; errors are negative errno. */
+#pragma once
+
+#include "core/format.h"
+
+/* Never NULL: until the recording exists, and if it cannot, this is ordinary memory. */
+extern HIDDEN struct state *storage_state;
+
+static inline void loss_count(enum loss loss, int64_t count)
+{
+    __atomic_fetch_add(&storage_state->losses[loss], count, __ATOMIC_RELAXED);
+}
+
+/* Creates the recording at `path`. Returns -EEXIST if a live process, or any that began after `run_start_ns`, has it.
+ * An earlier run's recording is moved aside. */
+int storage_create(const char *path, int64_t run_start_ns);
+/* "" while there is no recording. */
+const char *storage_path(void);
+/* Opens a file of the recording afresh, since hosts close and reuse descriptors. */
+int storage_open(const char *name, int flags);
+/* Creates a file of `size` bytes and maps `mapped_size` of it, shared. Returns NULL and sets `error` on failure. */
+void *storage_map_new(const char *name, size_t size, size_t mapped_size, int *error);
+/* Cuts a mapping off from its file but leaves it writable, in case a fork interrupted a store to it. */
+void storage_disown(void *mapping, size_t size);
+/* Deletes the recording, unless another process is reading it. */
+void storage_remove(void);
+/* Goes back to having no recording. */
+void storage_forget(void);
+void storage_after_fork(void);
+
+/* Adds a clock sample if one is due. Cheap, and needs no shield. */
+void storage_sample_clock(uint64_t tick);
+/* The rate as of the last sample. */
+double storage_ns_per_tick(void);

@@ -1,0 +1,163 @@
+#include "core/write/stream.h"
+
+#include "core/shield.h"
+#include "core/write/drain.h"
+#include "core/write/segments.h"
+#include "core/write/storage.h"
+
+#include <sys/prctl.h>
+
+/* Filling a ring twice within this time is sustained load, which earns a large ring and the drain thread. */
+#define SUSTAINED_NS (50 * NS_PER_MS)
+#define RING_RETRY_NS (250 * NS_PER_MS)
+
+static bool (*open_recording)(void);
+static bool drop_when_full;
+static uint32_t last_stream_id;
+
+void streams_configure(bool (*open)(void), bool drop)
+{
+    open_recording = open;
+    drop_when_full = drop;
+}
+
+static void publish_health(struct stream *stream)
+{
+    if (stream->block)
+        stream->block->health = stream->health;
+}
+
+void stream_count_dropped(struct stream *stream, int64_t count)
+{
+    loss_count(LOSS_DROPPED, count);
+    stream->health.dropped += count;
+    publish_health(stream);
+}
+
+void stream_count_unmatched_end(struct stream *stream)
+{
+    loss_count(LOSS_UNMATCHED_ENDS, 1);
+    stream->health.unmatched_ends++;
+    publish_health(stream);
+}
+
+static void begin_block(struct stream *stream, uint64_t tick)
+{
+    stream->health.ring_blocks = stream->ring->block_count;
+    stream->health.ring_high_water = MAX(stream->health.ring_high_water, ring_backlog(stream->ring) + 1);
+    struct block *block = ring_block(stream->ring, stream->ring->head);
+    *block = (struct block){
+        .stream = stream->id,
+        .tid = stream->tid,
+        .sequence = stream->sequence++,
+        .first_tick = tick,
+        .events_before = stream->events,
+        .ns_per_tick = (float)storage_ns_per_tick(),
+        .depth_before = stream->depth,
+        .health = stream->health,
+    };
+    memcpy(block->thread_name, stream->name, sizeof stream->name);
+    __atomic_store_n(&block->magic, BLOCK_MAGIC, __ATOMIC_RELEASE); /* the header is whole before it counts */
+    stream->block = block;
+    stream->used = 0;
+    stream->time_base = tick;
+}
+
+static void finish_block(struct stream *stream)
+{
+    stream->block->last_tick = clock_ticks();
+    stream->block = NULL;
+    ring_finish_block(stream->ring);
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream->block)
+        finish_block(stream);
+    if (stream->ring)
+        ring_give_back(stream->ring);
+    stream->ring = NULL;
+}
+
+/* The current block is finished only once the next is free, so that there is always a header to count drops in. */
+static bool next_block_is_free(const struct stream *stream)
+{
+    return ring_backlog(stream->ring) + (stream->block != NULL) < stream->ring->block_count;
+}
+
+static bool take_first_ring(struct stream *stream)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (stream->last_stall_ns && now - stream->last_stall_ns < RING_RETRY_NS)
+        return false;
+    SHIELD_HOST();
+    if (open_recording())
+        stream->ring = ring_take(SMALL_RING_BLOCKS);
+    if (!stream->ring) {
+        stream->last_stall_ns = now;
+        return false;
+    }
+    stream->id = __atomic_add_fetch(&last_stream_id, 1, __ATOMIC_RELAXED);
+    prctl(PR_GET_NAME, stream->name);
+    return true;
+}
+
+static void move_to_large_ring(struct stream *stream)
+{
+    struct ring *large = stream->ring->block_count < LARGE_RING_BLOCKS ? ring_take(LARGE_RING_BLOCKS) : NULL;
+    if (large) {
+        stream_close(stream);
+        stream->ring = large;
+    }
+}
+
+static void start_drain_thread(void)
+{
+    if (!drain_is_running() && !inside_signal_handler())
+        drain_start();
+}
+
+/* Returns whether the next block is free afterwards. */
+static bool relieve_full_ring(struct stream *stream)
+{
+    if (segments_are_failing())
+        return false;
+    int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (drop_when_full && now == stream->last_stall_ns)
+        return false;
+    bool sustained = drop_when_full || now - stream->last_stall_ns < SUSTAINED_NS;
+    stream->last_stall_ns = now;
+    if (sustained || segments_over_limit())
+        start_drain_thread();
+
+    SHIELD_HOST();
+    uint64_t began = clock_ticks();
+    if (sustained)
+        move_to_large_ring(stream);
+    if (drop_when_full && drain_is_running())
+        return next_block_is_free(stream);
+    while (drain_is_behind())
+        clock_sleep(NS_PER_MS);
+    while (!next_block_is_free(stream) && segments_drain(stream->ring))
+        ;
+    stream->health.waits++;
+    stream->health.wait_ticks += clock_ticks() - began;
+    return next_block_is_free(stream);
+}
+
+bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size)
+{
+    if (stream->block && stream_has_room(stream, body_size))
+        return true;
+    if (!stream->ring && !take_first_ring(stream))
+        return false;
+    if (!next_block_is_free(stream) && !relieve_full_ring(stream))
+        return false;
+    if (stream->block)
+        finish_block(stream);
+    begin_block(stream, tick);
+    /* A large ring that is half full will not wait for a thread that has gone idle. */
+    if (ring_backlog(stream->ring) == LARGE_RING_BLOCKS / 2)
+        start_drain_thread();
+    return true;
+}

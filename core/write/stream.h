@@ -1,0 +1,59 @@
+/* One writer's sequence of records, cut into blocks that pass through a ring. A stream has one writer at a time. */
+#pragma once
+
+#include "core/write/ring.h"
+
+#include <string.h>
+
+struct stream {
+    struct block *block; /* being filled; NULL if there is none */
+    uint32_t used;       /* of its records */
+    uint32_t depth;      /* zones whose begin is written and whose end is not */
+    uint64_t time_base;  /* that short records count from */
+    uint64_t events;     /* written: zones, calls, ranges, marks, counters and GPU records */
+    uint64_t sequence;
+    struct ring *ring;
+    uint32_t id;
+    uint32_t tid;
+    int64_t last_stall_ns;
+    struct stream_health health;
+    char name[16];
+};
+
+/* A short begin is stored as eight bytes, so every check leaves that much spare. */
+#define STREAM_ROOM (BLOCK_CAPACITY - sizeof(uint64_t))
+
+/* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording. */
+void streams_configure(bool (*open_recording)(void), bool drop_when_full);
+
+HOT_INLINE void stream_publish(struct stream *stream, uint32_t used)
+{
+    stream->used = used;
+    /* A reader that sees this size, in another process or after a kill, sees the records before it. */
+    __atomic_store_n(&stream->block->size, used, __ATOMIC_RELEASE);
+}
+
+HOT_INLINE bool stream_has_room(const struct stream *stream, size_t body_size)
+{
+    return stream->used + sizeof(struct record_header) + body_size <= STREAM_ROOM;
+}
+
+/* Writes a long record into a block that has room. */
+HOT_INLINE void stream_put(struct stream *stream, enum record_type type, uint8_t flags, uint64_t tick, const void *body,
+                           size_t body_size)
+{
+    uint8_t *next = stream->block->records + stream->used;
+    struct record_header header = {type << FORM_BITS | FORM_LONG, flags, body_size, tick};
+    memcpy(next, &header, sizeof header);
+    if (body_size)
+        memcpy(next + sizeof header, body, body_size);
+    stream_publish(stream, stream->used + sizeof header + body_size);
+}
+
+/* Makes room for a long record at `tick` or later, waiting for the drain if that is the policy. Returns false if the
+ * record must be dropped. */
+bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size);
+void stream_count_dropped(struct stream *stream, int64_t count);
+void stream_count_unmatched_end(struct stream *stream);
+/* Finishes the last block and gives the ring back. */
+void stream_close(struct stream *stream);
