@@ -1,0 +1,123 @@
+#include "sinks/output.h"
+
+#include "core/clock.h"
+#include "core/containers.h"
+#include "core/files.h"
+#include "core/log.h"
+#include "core/shield.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define BUFFER_BYTES (2 * OUTPUT_RESERVE_MAX)
+#define NOT_A_FILE ESPIPE
+
+int output_check_target(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (S_ISDIR(status.st_mode))
+        return -EISDIR;
+    /* /dev/stdout leads to an ordinary file when it is redirected, but the rename would replace the link. */
+    bool is_system_link = strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
+    return S_ISREG(status.st_mode) && !is_system_link ? 0 : -NOT_A_FILE;
+}
+
+const char *output_error_text(int error)
+{
+    return error == -NOT_A_FILE ? "It is a device or a pipe, not a file" : error_text(error);
+}
+
+int output_open(struct output *output, const char *path)
+{
+    int error = output_check_target(path);
+    if (error)
+        return error;
+    char *partial_path = text_format("%s.%d.partial", path, getpid());
+    unlink(partial_path);
+    int fd = open(partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0) {
+        error = -errno;
+        free(partial_path);
+        return error;
+    }
+    char *buffer = memory_checked(malloc(BUFFER_BYTES));
+    *output = (struct output){buffer, buffer + BUFFER_BYTES, buffer, text_copy(path), partial_path, fd, NULL, 0, 0};
+    /* Traces repeat themselves so much that the fastest level does nearly as well as the others. */
+    if (text_ends_with(path, ".gz"))
+        output->gzip = memory_checked(gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb1"));
+    return 0;
+}
+
+static void note_failure(struct output *output)
+{
+    int error = errno ? errno : EIO;
+    shield_discard_signal_of(error);
+    if (!output->error)
+        output->error = -error;
+}
+
+void output_flush(struct output *output)
+{
+    size_t size = output->next - output->buffer;
+    output->next = output->buffer;
+    output->size += size;
+    if (output->error || !size)
+        return;
+    if (!output->gzip)
+        output->error = file_write(output->fd, output->buffer, size);
+    else if (gzwrite(output->gzip, output->buffer, size) == 0)
+        note_failure(output);
+}
+
+void output_write(struct output *output, const void *bytes, size_t size)
+{
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = MIN(size - done, OUTPUT_RESERVE_MAX);
+        output->next = mempcpy(output_reserve(output, piece), (const char *)bytes + done, piece);
+    }
+}
+
+int output_close(struct output *output)
+{
+    output_flush(output);
+    if (output->gzip && gzclose(output->gzip) != Z_OK)
+        note_failure(output);
+    /* Processes tell their own run's files from an earlier run's by this time, and the kernel's own is coarse. */
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
+    clock_gettime(CLOCK_REALTIME, &times[1]);
+    futimens(output->fd, times);
+    if (close(output->fd) != 0)
+        note_failure(output);
+    if (!output->error && rename(output->partial_path, output->path) != 0)
+        note_failure(output);
+    if (output->error)
+        unlink(output->partial_path);
+    free(output->buffer);
+    free(output->path);
+    free(output->partial_path);
+    return output->error;
+}
+
+static int write_json_piece(const char *bytes, size_t size, void *output)
+{
+    output_write(output, bytes, size);
+    return 0;
+}
+
+int output_json_file(const char *path, const json_t *document)
+{
+    struct output output;
+    int error = output_open(&output, path);
+    if (error)
+        return error;
+    if (json_dump_callback(document, write_json_piece, &output, JSON_INDENT(1) | JSON_REAL_PRECISION(15)) != 0)
+        output.error = -ENOMEM;
+    output_write(&output, "\n", 1);
+    return output_close(&output);
+}

@@ -1,0 +1,39 @@
+/* An output file that appears whole or not at all: buffered, compressed if its name ends in .gz, and renamed into
+ * place. Writes do not report errors; output_close() gives the first. Errors are negative errno values. */
+#pragma once
+
+#include "core/base.h"
+
+#include <jansson.h>
+
+/* The most that one output_reserve() may ask for. */
+#define OUTPUT_RESERVE_MAX (128 * KIB)
+
+struct output {
+    char *next, *limit;
+    char *buffer;
+    char *path, *partial_path;
+    int fd;
+    struct gzFile_s *gzip;
+    uint64_t size; /* before compression */
+    int error;
+};
+
+/* Whether a rename onto `path` would replace no more than an ordinary file. Allocates nothing. */
+int output_check_target(const char *path);
+/* The cause of an error of these functions, in words. */
+const char *output_error_text(int error);
+
+int output_open(struct output *output, const char *path);
+void output_flush(struct output *output);
+void output_write(struct output *output, const void *bytes, size_t size);
+int output_close(struct output *output);
+int output_json_file(const char *path, const json_t *document);
+
+/* Returns room for `size` bytes. Set `next` to the end of what was written there. */
+static inline char *output_reserve(struct output *output, size_t size)
+{
+    if (unlikely(size > (size_t)(output->limit - output->next)))
+        output_flush(output);
+    return output->next;
+}

@@ -1,0 +1,36 @@
+/* The sink that totals a run, and the report that it makes. */
+#pragma once
+
+#include "core/read/sink.h"
+
+#include <jansson.h>
+
+#define REPORT_FORMAT "zprof-report"
+#define REPORT_VERSION 1
+
+/* Each overrides the setting that the recording holds. */
+struct report_options {
+    const char *root;  /* NULL keeps the recording's */
+    const char *frame; /* likewise */
+    int64_t warmup;    /* negative keeps the recording's */
+};
+
+struct table_options {
+    const char *sort;   /* a zone field, such as "self_ns"; NULL is "total_ns" */
+    const char *filter; /* keeps rows whose name contains this, and their ancestors; NULL keeps all */
+    int depth;          /* of the zone tree; 0 is all */
+    int top;            /* rows at each level before the rest fold into one; 0 is the default */
+    bool markdown;
+    bool color;
+};
+
+struct report;
+
+/* `options` may be NULL. Any number of processes may be played into one report. */
+struct report *report_new(const struct report_options *options);
+struct sink *report_sink(struct report *report);
+json_t *report_to_json(struct report *report);
+void report_free(struct report *report);
+
+/* The table of a report document, which may come from a user's file. On the heap. */
+char *report_format(const json_t *document, const struct table_options *options);

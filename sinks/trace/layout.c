@@ -1,0 +1,163 @@
+/* A trace as a whole: its file, its processes, the part that is kept, and the totals. */
+#include "sinks/trace/layout.h"
+
+#include "sinks/describe.h"
+
+#include <string.h>
+
+/* Above any real pid or tid, and still shown well by viewers. */
+#define FIRST_SYNTHETIC_ID 5000000
+
+bool trace_keeps(const struct trace *trace, int64_t ns)
+{
+    ns -= trace->options.base_ns;
+    return ns >= trace->options.from_ns && ns <= trace->options.until_ns;
+}
+
+/* Each level is cut a nanosecond later than the one around it, since viewers cannot order equal starts. */
+COLD static bool cut_to_kept_part(const struct trace_options *options, struct trace_event *event)
+{
+    if (event->end_ns < options->from_ns || event->begin_ns > options->until_ns)
+        return false;
+    if (event->begin_ns < options->from_ns) {
+        event->begin_ns = options->from_ns + event->depth;
+        event->arrow = ARROW_NONE;
+    }
+    event->end_ns = MIN(event->end_ns, options->until_ns);
+    if (event->begin_ns >= event->end_ns)
+        return false;
+    if (!event->argument_count || strcmp(event->arguments[event->argument_count - 1].key, "clipped") != 0)
+        event_add_flag(event, "clipped");
+    return true;
+}
+
+void trace_emit(struct trace *trace, struct trace_event *event)
+{
+    const struct trace_options *options = &trace->options;
+    event->begin_ns -= options->base_ns;
+    event->end_ns -= options->base_ns;
+    if (unlikely(event->begin_ns < options->from_ns || event->end_ns > options->until_ns) &&
+        !cut_to_kept_part(options, event))
+        return;
+    trace->summary.written++;
+    trace->encoder->event(trace->encoder, event);
+}
+
+struct track trace_add_track(struct trace *trace, uint32_t pid, char *name)
+{
+    struct track track = {pid, trace->next_synthetic_id++};
+    trace->encoder->name_track(trace->encoder, track, name, trace->next_order++);
+    free(name);
+    return track;
+}
+
+struct lane *lanes_take(lanes *all, int64_t begin_ns, int64_t end_ns)
+{
+    size_t index = 0;
+    while (index < all->count && all->items[index].busy_until_ns > begin_ns)
+        index++;
+    struct lane *lane = array_at(all, index);
+    lane->busy_until_ns = MAX(end_ns, begin_ns + 1);
+    return lane;
+}
+
+uint64_t trace_arrow_id(const struct trace *trace, uint32_t correlation)
+{
+    return key_of_pair(json_array_size(trace->processes), correlation);
+}
+
+static void write_header(struct trace *trace, const struct process *first)
+{
+    json_t *header = json_pack("{si s{si} sI}", "schemaVersion", 1, "distributedInfo", "rank", MAX(first->rank, 0),
+                               "baseTimeNanoseconds", (json_int_t)trace->options.base_ns);
+    trace->encoder->begin(trace->encoder, memory_checked(header));
+    json_decref(header);
+}
+
+static void process_begin(struct sink *sink, const struct process *process)
+{
+    struct trace *trace = (struct trace *)sink;
+    if (!trace->used_pids.count)
+        write_header(trace, process);
+    trace->process = process;
+    /* Hosts, containers and exec all repeat pids. */
+    bool is_usable = process->pid && process->pid < FIRST_SYNTHETIC_ID && !map_find(&trace->used_pids, process->pid);
+    trace->pid = is_usable ? process->pid : trace->next_synthetic_id++;
+    (void)map_add(&trace->used_pids, trace->pid, 0);
+
+    char *name = process->rank < 0 ? text_copy(process->program)
+                                   : text_format("%s (rank %d, %s)", process->program, process->rank, process->host);
+    trace->encoder->name_process(trace->encoder, trace->pid, name, trace->next_order++);
+    free(name);
+}
+
+static void process_end(struct sink *sink, const struct process *process)
+{
+    struct trace *trace = (struct trace *)sink;
+    host_tracks_finish(trace);
+    gpu_tracks_finish(trace);
+    trace->encoder->forget_names(trace->encoder);
+
+    json_t *description = describe_process(process);
+    json_object_set_new(description, "trace_pid", json_integer(trace->pid));
+    json_array_append_new(trace->processes, description);
+    trace->summary.retired += process->retired;
+    trace->summary.length_ns = MAX(trace->summary.length_ns, process->end_ns - trace->options.base_ns);
+    trace->emitted += process->emitted;
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        trace->summary.losses[loss] += process->losses[loss];
+}
+
+struct trace *trace_open(const struct trace_options *options, int *error)
+{
+    struct trace *trace = memory_new(sizeof *trace);
+    *error = output_open(&trace->output, options->path);
+    if (*error) {
+        free(trace);
+        return NULL;
+    }
+    trace->sink = (struct sink){.process_begin = process_begin, .process_end = process_end};
+    host_tracks_connect(&trace->sink);
+    gpu_tracks_connect(&trace->sink);
+    trace->options = *options;
+    if (!options->until_ns)
+        trace->options.until_ns = INT64_MAX;
+    trace->encoder = chrome_encoder_new(&trace->output);
+    trace->processes = memory_checked(json_array());
+    trace->devices = memory_checked(json_array());
+    trace->next_synthetic_id = FIRST_SYNTHETIC_ID;
+    return trace;
+}
+
+struct sink *trace_sink(struct trace *trace)
+{
+    return &trace->sink;
+}
+
+static json_t *describe_run(const struct trace *trace)
+{
+    json_t *other = json_pack("{so so so}", "emitted", json_count(trace->emitted), "retired",
+                              json_count(trace->summary.retired), "gpu_unattributed", json_count(trace->unattributed));
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        json_object_set_new(other, loss_keys[loss], json_count(trace->summary.losses[loss]));
+    json_object_set_new(other, "gpu", json_string(describe_gpu_status(trace->processes)));
+    json_object_set(other, "metadata", json_object_get(json_array_get(trace->processes, 0), "metadata"));
+    json_object_set(other, "processes", trace->processes);
+    return other;
+}
+
+int trace_close(struct trace *trace, struct trace_summary *summary)
+{
+    if (!trace->used_pids.count)
+        write_header(trace, &(struct process){0});
+    json_t *footer = json_pack("{so so ss}", "deviceProperties", trace->devices, "otherData", describe_run(trace),
+                               "displayTimeUnit", "ms");
+    trace->encoder->end(trace->encoder, memory_checked(footer));
+    json_decref(footer);
+    json_decref(trace->processes);
+    map_free(&trace->used_pids);
+    *summary = trace->summary;
+    int error = output_close(&trace->output);
+    free(trace);
+    return error;
+}
