@@ -12,7 +12,7 @@ CUDA_LIB := $(abspath $(CUDA_DIR)/lib)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Ipreload/include
-LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -ffunction-sections -pthread $(CFLAGS)
+LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -pthread $(CFLAGS)
 TEST_CFLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O2 -g -pthread
 # Static and hidden: every child process loads the library, and jansson's names clash with json-c's.
 STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -static-libgcc -Wl,--exclude-libs,ALL
@@ -45,7 +45,8 @@ $(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
 # nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
 $(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) preload/exports.map
 	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm \
-		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-z,nodelete,-z,now,--gc-sections,--as-needed
+		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-Bsymbolic-functions,-z,nodelete,-z,now \
+		-Wl,--gc-sections,--as-needed,--wrap=stdin
 	ln -sf libzprof.so $@.0
 
 $(BUILD)/zprof: $(CLI_OBJECTS) $(ENGINE_OBJECTS)

@@ -1,0 +1,285 @@
+#include "preload/destination.h"
+
+#include "core/log.h"
+#include "core/settings.h"
+#include "core/shield.h"
+#include "core/write/names.h"
+#include "core/write/storage.h"
+#include "core/write/window.h"
+#include "preload/session.h"
+#include "sinks/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define MOST_NAMES_TRIED 1000
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static enum { NOT_TRIED, OPEN, FAILED, CLOSED_UNTRIED } status;
+static bool is_settled;
+static char infix[32]; /* what sets this process's names apart; "" for the plain ones */
+/* Static, since a first event may come on a signal handler's small stack. */
+static char trace_path[PATH_MAX], report_path[PATH_MAX], recording_path[PATH_MAX], quoted[2][PATH_MAX];
+
+static bool writes_trace(void)
+{
+    return setting_number(SETTING_BACKEND) & BACKEND_TRACE;
+}
+
+/* The output that the recording lies beside. */
+static enum setting anchor(void)
+{
+    return !writes_trace() && !setting_is_set(SETTING_OUTPUT) && setting_is_set(SETTING_REPORT) ? SETTING_REPORT
+                                                                                                : SETTING_OUTPUT;
+}
+
+static const char *anchor_path(void)
+{
+    return anchor() == SETTING_REPORT ? report_path : trace_path;
+}
+
+static bool resolve(enum setting setting, char path[PATH_MAX])
+{
+    return run_expand_path(&session_run, setting_text(setting), session_rank, false, path) &&
+           path_add_infix(path, infix);
+}
+
+static bool resolve_paths(void)
+{
+    report_path[0] = '\0';
+    return resolve(SETTING_OUTPUT, trace_path) &&
+           (!setting_is_set(SETTING_REPORT) || resolve(SETTING_REPORT, report_path));
+}
+
+/* The pid alone may not do: an exec keeps it, and containers and other hosts repeat it. */
+static void choose_infix(int attempt)
+{
+    if (attempt > 1)
+        snprintf(infix, sizeof infix, ".%d-%d", getpid(), attempt);
+    else
+        snprintf(infix, sizeof infix, attempt ? ".%d" : "", getpid());
+}
+
+static int try_names(void)
+{
+    if (!resolve_paths() || snprintf(recording_path, PATH_MAX, "%s" RECORDING_ENDING, anchor_path()) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    int error = output_check_target(anchor_path());
+    if (!error)
+        error = run_has_written(&session_run, anchor_path()) ? -EEXIST
+                                                             : storage_create(recording_path, session_run.start_ns);
+    /* Again, since a process writes its outputs before it gives up its recording's name. */
+    if (!error && run_has_written(&session_run, anchor_path())) {
+        storage_remove();
+        storage_forget();
+        error = -EEXIST;
+    }
+    return error;
+}
+
+static void check_report_path(void)
+{
+    int error = output_check_target(report_path);
+    char *directory = strcpy(quoted[0], report_path);
+    strrchr(directory, '/')[1] = '\0';
+    if (!error && access(directory, W_OK) != 0)
+        error = -errno;
+    if (error)
+        log_warn("cannot write %s: %s; set ZPROF_REPORT to a writable path", report_path, output_error_text(error));
+    else if (!run_has_written(&session_run, report_path))
+        unlink(report_path); /* an earlier run's: destination_settle() needs the name free */
+}
+
+static void announce_recording(void)
+{
+    shell_quote(quoted[0], PATH_MAX, recording_path);
+    if (writes_trace())
+        log_info("recording; if the program is killed, recover with: zprof export %s -o %s", quoted[0],
+                 shell_quote(quoted[1], PATH_MAX, trace_path));
+    else
+        log_info("recording; if the program is killed, recover with: zprof report %s", quoted[0]);
+}
+
+static bool create_recording(void)
+{
+    int error = -EEXIST;
+    for (int attempt = 0; error == -EEXIST && attempt < MOST_NAMES_TRIED; attempt++) {
+        choose_infix(attempt);
+        error = try_names();
+    }
+    if (!error && (error = names_store())) {
+        storage_remove();
+        storage_forget();
+    }
+    if (error) {
+        log_warn("cannot write %s: %s; nothing will be recorded. Set %s to a writable path", anchor_path(),
+                 output_error_text(error), setting_definitions[anchor()].variable);
+        return false;
+    }
+    if (!window_is_open())
+        storage_state->window_closed_tick = window_closed_tick();
+    if (settings_want_report_file() && anchor() != SETTING_REPORT)
+        check_report_path();
+    announce_recording();
+    return true;
+}
+
+bool destination_open_recording(void)
+{
+    pthread_mutex_lock(&lock);
+    if (status == NOT_TRIED)
+        __atomic_store_n(&status, create_recording() ? OPEN : FAILED, __ATOMIC_RELEASE);
+    bool is_open = status == OPEN;
+    pthread_mutex_unlock(&lock);
+    return is_open;
+}
+
+bool destination_was_tried(void)
+{
+    int now = __atomic_load_n(&status, __ATOMIC_ACQUIRE);
+    return now == OPEN || now == FAILED;
+}
+
+void destination_close(void)
+{
+    SHIELD_HOST();
+    pthread_mutex_lock(&lock);
+    if (status == NOT_TRIED)
+        __atomic_store_n(&status, CLOSED_UNTRIED, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&lock);
+}
+
+static const char *current_path(const char *path)
+{
+    if (destination_was_tried())
+        return path;
+    SHIELD_HOST();
+    pthread_mutex_lock(&lock);
+    if (!destination_was_tried())
+        resolve_paths();
+    pthread_mutex_unlock(&lock);
+    return path;
+}
+
+const char *destination_trace_path(void)
+{
+    return current_path(trace_path);
+}
+
+const char *destination_report_path(void)
+{
+    return current_path(report_path);
+}
+
+static int is_ovphysx(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)size;
+    (void)unused;
+    return strstr(basename(module->dlpi_name), "libovphysx") != NULL;
+}
+
+/* NVIDIA's ovphysx reads the same two variables, and with "trace" writes a file of its own. */
+static bool ovphysx_writes_its_own_trace(void)
+{
+    const char *text = secure_getenv(setting_definitions[SETTING_BACKEND].ovphysx_variable);
+    int64_t backends;
+    return text && setting_parse(SETTING_BACKEND, text, &backends) && backends == BACKEND_TRACE &&
+           dl_iterate_phdr(is_ovphysx, NULL);
+}
+
+static void suggest_one_file(void)
+{
+    log_warn_once("ovphysx writes a trace of its own. For one file with its zones and zprof's, run with "
+                  "OVPHYSX_PROFILER=nvtx ZPROF_BACKEND=trace");
+}
+
+/* The trace's name does not always make the report's unique: only one of them may have a %p. */
+static void claim_report_path(void)
+{
+    for (int attempt = 1; attempt < MOST_NAMES_TRIED; attempt++) {
+        int fd = open(report_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (fd >= 0)
+            close(fd);
+        if (fd >= 0 || errno != EEXIST || output_check_target(report_path))
+            return;
+        choose_infix(attempt);
+        resolve(SETTING_REPORT, report_path);
+    }
+}
+
+void destination_settle(void)
+{
+    if (is_settled)
+        return;
+    is_settled = true;
+    bool ovphysx_writes = ovphysx_writes_its_own_trace();
+    if (ovphysx_writes)
+        suggest_one_file();
+    const char *ours = secure_getenv(setting_definitions[SETTING_OUTPUT].variable);
+    const char *theirs = secure_getenv(setting_definitions[SETTING_OUTPUT].ovphysx_variable);
+    bool same_path = !ours || !*ours || (theirs && strcmp(ours, theirs) == 0);
+    if (!infix[0] && writes_trace() && ((ovphysx_writes && same_path) || run_has_written(&session_run, trace_path))) {
+        choose_infix(1);
+        resolve(SETTING_OUTPUT, trace_path);
+    }
+    if (settings_want_report_file() && anchor() != SETTING_REPORT)
+        claim_report_path();
+}
+
+static bool another_process_has_recorded(void)
+{
+    /* Matches the outputs and the recordings, with and without a pid. */
+    char pattern[PATH_MAX + 1];
+    if (!run_expand_path(&session_run, setting_text(anchor()), 0, true, pattern) || !path_add_infix(pattern, "*"))
+        return false;
+    strcat(pattern, "*");
+    glob_t matches;
+    bool found = false;
+    if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0) {
+        for (size_t index = 0; index < matches.gl_pathc; index++)
+            found |= run_has_written(&session_run, matches.gl_pathv[index]);
+    }
+    globfree(&matches);
+    return found;
+}
+
+void destination_explain_silence(void)
+{
+    /* With the table alone, a child that recorded leaves no file to tell by. */
+    struct rusage children;
+    bool children_may_have = !writes_trace() && !settings_want_report_file() &&
+                             getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_maxrss;
+    if (getpid() != session_run.first_pid || children_may_have)
+        return;
+    if (ovphysx_writes_its_own_trace())
+        suggest_one_file();
+    else if (another_process_has_recorded())
+        return;
+    else if (setting_number(SETTING_CAPTURE) == CAPTURE_API && !window_has_opened())
+        log_warn("nothing was recorded: ZPROF_CAPTURE is api, and the program called neither zprof_start nor "
+                 "cudaProfilerStart");
+    else if (session_bound_mode && (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION) ||
+                                    setting_number(SETTING_CAPTURE) == CAPTURE_API))
+        log_warn("nothing was recorded: no event fell inside the capture window (ZPROF_CAPTURE, ZPROF_DELAY, "
+                 "ZPROF_DURATION)");
+    else
+        log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
+                 "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
+                 program_invocation_short_name);
+}
+
+void destination_after_fork(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    status = NOT_TRIED;
+    is_settled = false;
+    infix[0] = '\0';
+}

@@ -1,0 +1,104 @@
+#include "preload/environment.h"
+
+#include "core/files.h"
+#include "core/log.h"
+#include "core/settings.h"
+#include "preload/next.h"
+#include "preload/session.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char library_path[PATH_MAX];
+static bool wants_nvtx, wants_cuda;
+static char *(*next_getenv)(const char *);
+
+/* libc's own, since bash defines a setenv that does not work this early. */
+static void set_variable(const char *name, const char *value)
+{
+    NEXT(setenv)(name, value, true);
+}
+
+static void make_preload_absolute(const char *loaded_as)
+{
+    const char *list = secure_getenv("LD_PRELOAD");
+    if (!list || loaded_as[0] == '/' || strpbrk(library_path, ": "))
+        return;
+    for (size_t start = 0, size; list[start]; start += size + (list[start + size] != '\0')) {
+        size = strcspn(list + start, ": ");
+        char *changed;
+        if (size == strlen(loaded_as) && strncmp(list + start, loaded_as, size) == 0 &&
+            asprintf(&changed, "%.*s%s%s", (int)start, list, library_path, list + start + size) >= 0) {
+            set_variable("LD_PRELOAD", changed);
+            free(changed);
+            return;
+        }
+    }
+}
+
+void environment_init(void)
+{
+    __atomic_store_n(&next_getenv, NEXT(getenv), __ATOMIC_RELAXED);
+    Dl_info library;
+    if (dladdr((void *)environment_init, &library) && realpath(library.dli_fname, library_path))
+        make_preload_absolute(library.dli_fname);
+}
+
+void environment_mark_run(void)
+{
+    static char mark[RUN_MARK_MAX];
+    run_format_mark(&session_run, mark);
+    set_variable(RUN_VARIABLE, mark);
+}
+
+const char *environment_other_tool(const char *variable)
+{
+    const char *value = secure_getenv(variable);
+    /* Any copy of zprof counts as ours: the one that is loaded must be the one that is injected. */
+    return value && *value && !strstr(basename(value), "libzprof") && strcmp(value, library_path) != 0 ? value : NULL;
+}
+
+void environment_request_injection(void)
+{
+    const char *rival = environment_other_tool(NVTX_INJECTION_VARIABLE);
+    bool forwards = setting_number(SETTING_BACKEND) & BACKEND_NVTX;
+    if (rival && !forwards && !session_run.settings_are_inherited)
+        log_warn_once("the program's NVTX ranges go to %s and not to zprof; unset " NVTX_INJECTION_VARIABLE
+                      " to record them",
+                      rival);
+    wants_nvtx = !rival;
+    wants_cuda = !forwards && setting_number(SETTING_CUPTI) != CUPTI_CHOICE_OFF &&
+                 !environment_other_tool(CUDA_INJECTION_VARIABLE);
+    if (wants_nvtx)
+        set_variable(NVTX_INJECTION_VARIABLE, library_path);
+    if (wants_cuda)
+        set_variable(CUDA_INJECTION_VARIABLE, library_path);
+}
+
+/* For callers that come before our constructor, such as allocators, for whom even dlsym is too much. */
+static char *search_environment(const char *name)
+{
+    size_t length = strlen(name);
+    for (char **entry = environ; length && entry && *entry; entry++) {
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    }
+    return NULL;
+}
+
+/* Setting the injection variables is not enough: linked libraries' constructors read them before ours has run, and
+ * hosts clear their environment. Every other name passes straight through. */
+EXPORT char *getenv(const char *name)
+{
+    char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
+    char *value = next ? next(name) : search_environment(name);
+    if (value)
+        return value;
+    bool is_nvtx = strcmp(name, NVTX_INJECTION_VARIABLE) == 0;
+    if (!is_nvtx && strcmp(name, CUDA_INJECTION_VARIABLE) != 0)
+        return NULL;
+    session_init();
+    return (is_nvtx ? wants_nvtx : wants_cuda) ? library_path : NULL;
+}

@@ -1,0 +1,212 @@
+#include "preload/nvtx_in.h"
+
+#include "core/containers.h"
+#include "core/write/names.h"
+#include "core/write/recorder.h"
+#include "preload/session.h"
+
+/* The handles of domains and registered strings are name ids, so they need no memory and survive a fork. */
+static name_id id_of_handle(const void *handle)
+{
+    return MIN((uintptr_t)handle, NAME_TABLE_FULL);
+}
+
+static void *handle_of_id(name_id id)
+{
+    return (void *)(uintptr_t)id;
+}
+
+const char *narrow(const wchar_t *wide, struct narrowed *buffer)
+{
+    if (!wide)
+        return NULL;
+    char *next = buffer->text;
+    for (; *wide && next <= buffer->text + NAME_MAX_BYTES; wide++) {
+        uint32_t code = *wide;
+        if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+            code = 0xfffd;
+        int continuations = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+        *next++ = (char)((continuations ? 0xff80 >> continuations : 0) | code >> 6 * continuations);
+        while (continuations--)
+            *next++ = (char)(0x80 | (code >> 6 * continuations & 0x3f));
+    }
+    *next = '\0';
+    return buffer->text;
+}
+
+/* Out of line, to keep its buffer off the stack of the common calls. */
+__attribute__((noinline)) static name_id name_of_wide(const wchar_t *wide)
+{
+    struct narrowed buffer;
+    return name_of_text(narrow(wide, &buffer));
+}
+
+static name_id name_of_message(const nvtxEventAttributes_t *attributes)
+{
+    switch (attributes->messageType) {
+    case NVTX_MESSAGE_TYPE_ASCII:
+        return name_of_text(attributes->message.ascii);
+    case NVTX_MESSAGE_TYPE_UNICODE:
+        return name_of_wide(attributes->message.unicode);
+    case NVTX_MESSAGE_TYPE_REGISTERED:
+        return attributes->message.registered ? id_of_handle(attributes->message.registered) : name_of_text(NULL);
+    default:
+        return name_of_text("(unnamed)");
+    }
+}
+
+static struct payload payload_of(const nvtxEventAttributes_t *attributes)
+{
+    switch (attributes->payloadType) {
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT64:
+        return (struct payload){PAYLOAD_UNSIGNED, .as_unsigned = attributes->payload.ullValue};
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT32:
+        return (struct payload){PAYLOAD_UNSIGNED, .as_unsigned = attributes->payload.uiValue};
+    case NVTX_PAYLOAD_TYPE_INT64:
+        return (struct payload){PAYLOAD_SIGNED, .as_signed = attributes->payload.llValue};
+    case NVTX_PAYLOAD_TYPE_INT32:
+        return (struct payload){PAYLOAD_SIGNED, .as_signed = attributes->payload.iValue};
+    case NVTX_PAYLOAD_TYPE_DOUBLE:
+        return (struct payload){PAYLOAD_REAL, .as_real = attributes->payload.dValue};
+    case NVTX_PAYLOAD_TYPE_FLOAT:
+        return (struct payload){PAYLOAD_REAL, .as_real = attributes->payload.fValue};
+    default:
+        return (struct payload){0};
+    }
+}
+
+static struct annotation annotation_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
+{
+    static const nvtxEventAttributes_t none;
+    if (!attributes)
+        attributes = &none;
+    struct label label = {
+        .text = name_of_message(attributes),
+        .domain = id_of_handle(domain),
+        .color = attributes->colorType == NVTX_COLOR_ARGB ? attributes->color : 0,
+        .category = attributes->category,
+    };
+    return (struct annotation){name_of_label(label), payload_of(attributes)};
+}
+
+static struct annotation plain(name_id name)
+{
+    return (struct annotation){.name = name};
+}
+
+static void mark(struct annotation annotation)
+{
+    recorder_event(RECORD_MARK, &annotation, annotation.payload.type ? sizeof annotation : sizeof annotation.name);
+}
+
+HOT_INLINE int push(name_id domain, struct annotation annotation)
+{
+    struct open_zone zone = {.name = annotation.name, .domain = domain, .level = recorder_next_level(domain)};
+    if (annotation.payload.type)
+        return recorder_begin_with(zone, RECORD_ZONE_BEGIN, &annotation, sizeof annotation);
+    return recorder_begin(zone);
+}
+
+HOT_INLINE int pop(name_id domain)
+{
+    return recorder_end(domain, 0);
+}
+
+static void name_category(nvtxDomainHandle_t domain, uint32_t category, const char *name)
+{
+    fact_set(FACT_CATEGORY_NAME, key_of_pair(id_of_handle(domain), category), name);
+}
+
+static void name_category_wide(nvtxDomainHandle_t domain, uint32_t category, const wchar_t *name)
+{
+    struct narrowed buffer;
+    name_category(domain, category, narrow(name, &buffer));
+}
+
+static void name_thread_wide(uint32_t tid, const wchar_t *name)
+{
+    struct narrowed buffer;
+    fact_set(FACT_THREAD_NAME, tid, narrow(name, &buffer));
+}
+
+// clang-format off
+typedef const nvtxEventAttributes_t *attributes;
+typedef nvtxDomainHandle_t domain;
+static void MarkEx(attributes event) { mark(annotation_of(NULL, event)); }
+static void MarkA(const char *name) { mark(plain(name_of_text(name))); }
+static void MarkW(const wchar_t *name) { mark(plain(name_of_wide(name))); }
+static nvtxRangeId_t RangeStartEx(attributes event) { return recorder_range_begin(annotation_of(NULL, event)); }
+static nvtxRangeId_t RangeStartA(const char *name) { return recorder_range_begin(plain(name_of_text(name))); }
+static nvtxRangeId_t RangeStartW(const wchar_t *name) { return recorder_range_begin(plain(name_of_wide(name))); }
+static void RangeEnd(nvtxRangeId_t range) { recorder_range_end(range); }
+static int RangePushEx(attributes event) { return push(0, annotation_of(NULL, event)); }
+static int RangePushA(const char *name) { return push(0, plain(name_of_text(name))); }
+static int RangePushW(const wchar_t *name) { return push(0, plain(name_of_wide(name))); }
+static int RangePop(void) { return pop(0); }
+static void NameCategoryA(uint32_t category, const char *name) { name_category(NULL, category, name); }
+static void NameCategoryW(uint32_t category, const wchar_t *name) { name_category_wide(NULL, category, name); }
+static void NameOsThreadA(uint32_t tid, const char *name) { fact_set(FACT_THREAD_NAME, tid, name); }
+static void NameOsThreadW(uint32_t tid, const wchar_t *name) { name_thread_wide(tid, name); }
+
+static void DomainMarkEx(domain in, attributes event) { mark(annotation_of(in, event)); }
+static nvtxRangeId_t DomainRangeStartEx(domain in, attributes event) { return recorder_range_begin(annotation_of(in, event)); }
+static void DomainRangeEnd(domain in, nvtxRangeId_t range) { (void)in; recorder_range_end(range); }
+static int DomainRangePushEx(domain in, attributes event) { return push(id_of_handle(in), annotation_of(in, event)); }
+static int DomainRangePop(domain in) { return pop(id_of_handle(in)); }
+static void DomainNameCategoryA(domain in, uint32_t category, const char *name) { name_category(in, category, name); }
+static void DomainNameCategoryW(domain in, uint32_t category, const wchar_t *name) { name_category_wide(in, category, name); }
+static void *DomainRegisterStringA(domain in, const char *text) { (void)in; return handle_of_id(name_of_text(text)); }
+static void *DomainRegisterStringW(domain in, const wchar_t *text) { (void)in; return handle_of_id(name_of_wide(text)); }
+static void *DomainCreateA(const char *name) { return handle_of_id(name_of_text(name)); }
+static void *DomainCreateW(const wchar_t *name) { return handle_of_id(name_of_wide(name)); }
+// clang-format on
+
+/* Of the resources that a program can name, a trace shows threads. */
+static nvtxResourceHandle_t DomainResourceCreate(domain in, nvtxResourceAttributes_t *resource)
+{
+    (void)in;
+    if (resource && resource->identifierType == NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE) {
+        nvtxEventAttributes_t message = {.messageType = resource->messageType, .message = resource->message};
+        fact_set_name(FACT_THREAD_NAME, (uint32_t)resource->identifier.ullValue, name_of_message(&message));
+    }
+    return handle_of_id(1);
+}
+
+void nvtx_fill_module(const NvtxExportTableCallbacks *callbacks, NvtxCallbackModule module,
+                      const NvtxFunctionPointer *functions, size_t count)
+{
+    NvtxFunctionTable table;
+    unsigned size;
+    if (!callbacks->GetModuleFunctionTable(module, &table, &size))
+        return;
+    /* The table ends with an empty entry; `size` counts the entries before it, or one fewer in older versions. */
+    for (size_t id = 1; id < count && id <= size && table[id]; id++) {
+        if (functions[id])
+            *table[id] = functions[id];
+    }
+}
+
+#define CORE(name) [NVTX_CBID_CORE_##name] = (NvtxFunctionPointer)(name)
+#define CORE2(name) [NVTX_CBID_CORE2_##name] = (NvtxFunctionPointer)(name)
+
+/* Slots left empty do nothing, which is all that destroying a domain or a resource needs. */
+EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
+{
+    static const NvtxFunctionPointer core[] = {
+        CORE(MarkEx),      CORE(MarkA),         CORE(MarkW),         CORE(RangeStartEx),  CORE(RangeStartA),
+        CORE(RangeStartW), CORE(RangeEnd),      CORE(RangePushEx),   CORE(RangePushA),    CORE(RangePushW),
+        CORE(RangePop),    CORE(NameCategoryA), CORE(NameCategoryW), CORE(NameOsThreadA), CORE(NameOsThreadW),
+    };
+    static const NvtxFunctionPointer core2[] = {
+        CORE2(DomainMarkEx),          CORE2(DomainRangeStartEx),  CORE2(DomainRangeEnd),
+        CORE2(DomainRangePushEx),     CORE2(DomainRangePop),      CORE2(DomainResourceCreate),
+        CORE2(DomainNameCategoryA),   CORE2(DomainNameCategoryW), CORE2(DomainRegisterStringA),
+        CORE2(DomainRegisterStringW), CORE2(DomainCreateA),       CORE2(DomainCreateW),
+    };
+    const NvtxExportTableCallbacks *callbacks = get_export_table(NVTX_ETID_CALLBACKS);
+    if (!callbacks || !(session_mode() & MODE_RECORDS))
+        return 0;
+    nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE, core, COUNT_OF(core));
+    nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE2, core2, COUNT_OF(core2));
+    return 1;
+}
