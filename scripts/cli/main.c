@@ -1,33 +1,104 @@
-/* The zprof command. */
+/* The zprof command: picks the subcommand, and words the errors of usage. */
+#include "core/clock.h"
+#include "core/containers.h"
 #include "core/log.h"
-#include "core/read/timeline.h"
-#include "sinks/output.h"
-#include "sinks/trace.h"
+#include "preload/include/zprof.h"
+#include "scripts/cli/command.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct command {
+    const char *name;
+    int (*main)(int count, char **arguments);
+    const char *summary;
+} commands[] = {
+    {"export", export_main, "write one trace from recordings or other traces"},
+};
+
+static const struct command *chosen;
+
+int usage_error(const char *format, ...)
+{
+    char cause[2 * KIB];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    log_warn("%s (see zprof %s%s--help)", cause, chosen ? chosen->name : "", chosen ? " " : "");
+    return EXIT_BAD_INPUT;
+}
+
+int flag_next(int count, char **arguments, const char *short_flags, const struct option *long_flags)
+{
+    opterr = 0;
+    int flag = getopt_long(count, arguments, short_flags, long_flags, NULL);
+    const char *word = arguments[optind - 1];
+    if (flag == ':')
+        usage_error("%s needs a value", word);
+    else if (flag == '?' && optopt && strncmp(word, "--", 2) != 0)
+        usage_error("unknown flag -%c", optopt);
+    else if (flag == '?')
+        usage_error(optopt ? "%s takes no value" : "unknown or ambiguous flag %s", word);
+    return flag == ':' ? '?' : flag;
+}
+
+bool flag_parse_count(const char *flag, const char *text, int least, int *number)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (end == text || *end || value < least || value > INT_MAX) {
+        usage_error("%s %s: expected a whole number of at least %d", flag, text, least);
+        return false;
+    }
+    *number = (int)value;
+    return true;
+}
+
+static void print_help(FILE *stream)
+{
+    fputs("usage: zprof COMMAND [flags] ...\n\nA CUDA and CPU profiler.\n\n", stream);
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++)
+        fprintf(stream, "  %-8s %s\n", command->name, command->summary);
+    fputs("\nzprof COMMAND --help lists a command's flags; zprof --version gives the version.\n", stream);
+}
+
+static int dispatch(int count, char **arguments)
+{
+    if (count < 2) {
+        print_help(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    bool asks_for_help = !strcmp(arguments[1], "--help") || !strcmp(arguments[1], "-h") || !strcmp(arguments[1], "help");
+    if (asks_for_help && count == 2) {
+        print_help(stdout);
+        return 0;
+    }
+    if (strcmp(arguments[1], "--version") == 0) {
+        puts("zprof " ZPROF_VERSION);
+        return 0;
+    }
+    const char *name = arguments[asks_for_help ? 2 : 1];
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++) {
+        if (strcmp(name, command->name) != 0)
+            continue;
+        chosen = command;
+        return asks_for_help ? command->main(2, (char *[]){arguments[2], "--help", NULL})
+                             : command->main(count - 1, arguments + 1);
+    }
+    return usage_error("unknown command %s", name);
+}
 
 int main(int count, char **arguments)
 {
-    if (count != 5 || strcmp(arguments[1], "export") != 0 || strcmp(arguments[3], "-o") != 0) {
-        log_warn("usage: zprof export RECORDING -o OUT");
-        return 2;
-    }
     clock_init();
-    struct recording *recording = recording_open(arguments[2]);
-    if (!recording)
-        return 2;
-    int error;
-    struct trace_summary summary;
-    struct trace_options options = {.path = arguments[4], .base_ns = recording_begin_ns(recording)};
-    struct trace *trace = trace_open(&options, &error);
-    if (trace) {
-        timeline_play(recording, (struct sink *const[]){trace_sink(trace), NULL}, NULL);
-        error = trace_close(trace, &summary);
+    int status = dispatch(count, arguments);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_warn("cannot write to stdout: %s", error_text(errno));
+        return EXIT_BAD_INPUT;
     }
-    recording_close(recording);
-    if (!trace || error) {
-        log_warn("cannot write %s: %s", options.path, output_error_text(error));
-        return 2;
-    }
-    trace_announce(options.path, &summary, arguments[2]);
-    losses_announce(summary.losses);
-    return 0;
+    return status;
 }

@@ -1,0 +1,86 @@
+/* zprof export: recovers, snapshots, converts and merges. */
+#include "core/log.h"
+#include "core/settings.h"
+#include "scripts/cli/command.h"
+#include "scripts/cli/inputs.h"
+#include "sinks/output.h"
+#include "sinks/trace.h"
+
+#include <stdio.h>
+
+static const char help[] =
+    "usage: zprof export INPUT... -o OUT [--from TIME] [--to TIME]\n"
+    "\n"
+    "Writes one trace. An INPUT is a recording (*.zprof), even of a program that was killed or still runs;\n"
+    "a Chrome trace, plain or gzip; or a folder of either. Several inputs share one time axis.\n"
+    "\n"
+    "  -o, --output OUT   the trace; its ending picks the format: .json, .json.gz or .pftrace\n"
+    "      --from TIME    leave out what comes before this time, such as 2s or 500ms from the start\n"
+    "      --to TIME      leave out what comes after this time\n";
+
+static int write_trace(struct inputs *inputs, struct trace_options *options, const char *source)
+{
+    int error;
+    struct trace_summary summary;
+    options->base_ns = inputs->begin_ns;
+    struct trace *trace = trace_open(options, &error);
+    if (trace) {
+        inputs_play(inputs, (struct sink *const[]){trace_sink(trace), NULL});
+        error = trace_close(trace, &summary);
+    }
+    if (!trace || error) {
+        log_warn("cannot write %s: %s", options->path, output_error_text(error));
+        return EXIT_BAD_INPUT;
+    }
+    if (options->from_ns > summary.length_ns)
+        log_warn("--from lies past the end of the run, which took %.3f s", (double)summary.length_ns / NS_PER_SECOND);
+    trace_announce(options->path, &summary, source);
+    losses_announce(summary.losses);
+    return 0;
+}
+
+int export_main(int count, char **arguments)
+{
+    enum { FROM = 256, TO };
+    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
+                                          {"from", required_argument, NULL, FROM},
+                                          {"to", required_argument, NULL, TO},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    struct trace_options options = {.until_ns = INT64_MAX};
+    for (int flag; (flag = flag_next(count, arguments, ":o:h", flags)) != -1;) {
+        switch (flag) {
+        case 'o':
+            options.path = optarg;
+            break;
+        case FROM:
+        case TO:
+            if (!duration_parse(optarg, flag == FROM ? &options.from_ns : &options.until_ns))
+                return usage_error("%s %s: expected a time such as 2s or 500ms", flag == FROM ? "--from" : "--to",
+                                   optarg);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return 0;
+        default:
+            return EXIT_BAD_INPUT;
+        }
+    }
+    if (optind == count)
+        return usage_error("name a recording or a trace to export");
+    if (!options.path || !*options.path)
+        return usage_error("name the trace to write with -o");
+    if (options.until_ns <= options.from_ns)
+        return usage_error("--to must be later than --from");
+
+    struct inputs inputs;
+    if (!inputs_open(&inputs, arguments + optind, count - optind))
+        return EXIT_BAD_INPUT;
+    int status = EXIT_BAD_INPUT;
+    if (inputs.report)
+        log_warn("%s is a report, which holds no events to export", arguments[optind]);
+    else
+        status = write_trace(&inputs, &options, count - optind == 1 ? arguments[optind] : "INPUT...");
+    inputs_close(&inputs);
+    return status;
+}

@@ -1,0 +1,20 @@
+/* What the user names on the command line: recordings, folders, Chrome traces and reports. */
+#pragma once
+
+#include "sinks/report.h"
+
+struct inputs {
+    ARRAY(struct recording *) recordings; /* by rank and then by start, on one time axis */
+    json_t *report;                       /* if the input was a report; there are then no recordings */
+    int64_t begin_ns;                     /* of the earliest process */
+};
+
+/* Returns false after a one-line message, leaving nothing to close. */
+bool inputs_open(struct inputs *inputs, char *const *paths, size_t count);
+/* Delivers every recording to the sinks, a list that ends with NULL. */
+void inputs_play(struct inputs *inputs, struct sink *const *sinks);
+void inputs_close(struct inputs *inputs);
+
+/* One report from recordings, folders of them and Chrome traces, or from one report file. `options` may be NULL.
+ * Returns NULL after a one-line message. */
+json_t *inputs_load_report(char *const *paths, size_t count, const struct report_options *options);

@@ -1,0 +1,34 @@
+/* A user's JSON file, plain or gzip, read one value at a time so that its size does not matter. Every failure is
+ * reported once, in one line, as file:line:column: cause. */
+#pragma once
+
+#include "core/base.h"
+
+#include <jansson.h>
+
+/* The most text that one value may take: an event of a trace, a part of a report, or a whole budget. */
+#define JSON_VALUE_MAX_BYTES (256 * MIB)
+
+/* Loads a whole file, in which no object may repeat a key. NULL after the message. */
+json_t *json_file_load(const char *path);
+
+struct json_file;
+
+/* NULL after the message. */
+struct json_file *json_file_open(const char *path);
+void json_file_close(struct json_file *file);
+/* The next character that is not white space, without taking it. EOF at the end, and after a failure. */
+int json_file_peek(struct json_file *file);
+/* Takes the next character if it is this one. */
+bool json_file_accept(struct json_file *file, char character);
+/* Takes the next value. NULL after the message. */
+json_t *json_file_value(struct json_file *file);
+/* Reports a failure at the next character. Returns false. */
+bool json_file_fail(struct json_file *file, const char *format, ...) PRINTF_LIKE(2);
+/* Reports that something else than `what` comes next, or nothing does. Returns false. */
+bool json_file_fail_expecting(struct json_file *file, const char *what);
+/* Reports a failure at the start of the value last taken; call it before any further reading. Returns false. */
+bool json_file_reject_value(struct json_file *file, const char *cause);
+bool json_file_has_failed(const struct json_file *file);
+/* How much of the file is read, from 0 to 1. */
+double json_file_share_read(const struct json_file *file);

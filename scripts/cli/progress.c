@@ -1,0 +1,42 @@
+#include "scripts/cli/progress.h"
+
+#include "core/clock.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define QUIET_AT_FIRST_NS (500 * NS_PER_MS)
+#define REFRESH_NS (100 * NS_PER_MS)
+#define ERASE_LINE "\033[K"
+
+static struct {
+    const char *action, *name;
+    int64_t due_ns;
+    bool is_shown;
+} line;
+
+void progress_begin(const char *action, const char *path)
+{
+    line.action = action;
+    line.name = basename(path);
+    line.due_ns = isatty(STDERR_FILENO) ? clock_ns(CLOCK_MONOTONIC) + QUIET_AT_FIRST_NS : INT64_MAX;
+}
+
+void progress_show(double share)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns < line.due_ns)
+        return;
+    line.due_ns = now_ns + REFRESH_NS;
+    line.is_shown = true;
+    /* The cursor goes back to the margin, so that a warning meanwhile overwrites the line. */
+    fprintf(stderr, "zprof: %s %.50s: %.0f%%" ERASE_LINE "\r", line.action, line.name, 100 * MIN(share, 1));
+}
+
+void progress_end(void)
+{
+    if (line.is_shown)
+        fputs(ERASE_LINE, stderr);
+    line.is_shown = false;
+}
