@@ -1,0 +1,193 @@
+#include "sinks/symbols.h"
+
+#include "core/log.h"
+
+#include <dlfcn.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define LIBDW "libdw.so.1"
+// clang-format off
+#define LIBDW_FUNCTIONS(X) \
+    X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) X(dwfl_build_id_find_debuginfo) \
+    X(dwfl_module_build_id) X(dwfl_module_addrinfo) X(dwfl_module_addrdie) X(dwfl_module_nextcu) \
+    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_getscopes) X(dwarf_getscopes_die) \
+    X(dwarf_tag) X(dwarf_attr_integrate) X(dwarf_formstring) X(dwarf_formudata) X(dwarf_getsrcfiles) X(dwarf_filesrc)
+// clang-format on
+
+static struct {
+#define DECLARE(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
+    LIBDW_FUNCTIONS(DECLARE)
+    bool is_loaded;
+} dw;
+
+struct symbols {
+    Dwfl *session;
+    Dwfl_Module *module;
+};
+
+static void load_libdw(void)
+{
+    void *library = dlopen(LIBDW, RTLD_NOW | RTLD_LOCAL);
+#define AND_FIND(name) &&(dw.name = dlsym(library, #name))
+    dw.is_loaded = library LIBDW_FUNCTIONS(AND_FIND);
+    if (!dw.is_loaded)
+        log_warn("call sites are shown as module+offset: %s. For functions and lines, install libdw (libdw1 on Debian "
+                 "and Ubuntu, elfutils-libs elsewhere)",
+                 dlerror());
+}
+
+/* Paths come from recordings, and opening a FIFO or a device could hang. */
+static int open_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+static uint32_t crc_of_file(int fd)
+{
+    unsigned char chunk[4 * KIB];
+    uint32_t crc = 0;
+    ssize_t size;
+    for (off_t offset = 0; (size = pread(fd, chunk, sizeof chunk, offset)) > 0; offset += size)
+        crc = crc32(crc, chunk, size);
+    return crc;
+}
+
+/* In /usr/lib/debug by build id, or beside the module by its debug link. libdw's own dwfl_standard_find_debuginfo()
+ * would go on to ask the servers in DEBUGINFOD_URLS. */
+static int find_debug_file(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr base, const char *path,
+                           const char *link, GElf_Word link_crc, char **found_path)
+{
+    int fd = dw.dwfl_build_id_find_debuginfo(module, user_data, name, base, path, link, link_crc, found_path);
+    if (fd >= 0 || !link || !path)
+        return fd;
+    char *beside = text_format("%.*s%s", (int)(basename(path) - path), path, link);
+    fd = open_regular_file(beside);
+    if (fd >= 0 && crc_of_file(fd) == link_crc) {
+        *found_path = beside;
+        return fd;
+    }
+    if (fd >= 0)
+        close(fd);
+    free(beside);
+    return -1;
+}
+
+static bool has_build_id(Dwfl_Module *module, const struct module_entry *recorded)
+{
+    const unsigned char *bytes;
+    GElf_Addr address;
+    int size = dw.dwfl_module_build_id(module, &bytes, &address);
+    size_t kept = size > 0 ? MIN((size_t)size, sizeof recorded->build_id) : 0;
+    return kept == recorded->build_id_size && (!kept || memcmp(bytes, recorded->build_id, kept) == 0);
+}
+
+struct symbols *symbols_open(const char *path, const struct module_entry *recorded)
+{
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_libdw);
+    int fd = dw.is_loaded ? open_regular_file(path) : -1;
+    if (fd < 0)
+        return NULL;
+
+    struct symbols *symbols = memory_new(sizeof *symbols);
+    symbols->session = memory_checked(dw.dwfl_begin(&callbacks));
+    /* At base 0, an offset is an address. On success the descriptor is libdw's. */
+    symbols->module = dw.dwfl_report_elf(symbols->session, path, path, fd, 0, true);
+    dw.dwfl_report_end(symbols->session, NULL, NULL);
+    if (symbols->module && has_build_id(symbols->module, recorded))
+        return symbols;
+    if (!symbols->module)
+        close(fd);
+    symbols_close(symbols);
+    return NULL;
+}
+
+void symbols_close(struct symbols *symbols)
+{
+    if (symbols)
+        dw.dwfl_end(symbols->session);
+    free(symbols);
+}
+
+/* libdw's index is .debug_aranges, which clang leaves out. */
+static Dwarf_Die *unit_at(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Addr *bias)
+{
+    Dwarf_Die *unit = dw.dwfl_module_addrdie(module, address, bias);
+    if (unit && dw.dwarf_haspc(unit, address - *bias) > 0)
+        return unit;
+    for (unit = NULL; (unit = dw.dwfl_module_nextcu(module, unit, bias));) {
+        if (dw.dwarf_haspc(unit, address - *bias) > 0)
+            break;
+    }
+    return unit;
+}
+
+static const char *text_attribute(Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dw.dwarf_formstring(dw.dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static bool number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word *number)
+{
+    Dwarf_Attribute attribute;
+    return dw.dwarf_formudata(dw.dwarf_attr_integrate(entry, name, &attribute), number) == 0;
+}
+
+static struct source_place caller_of_inlined(Dwarf_Die *unit, Dwarf_Die *inlined)
+{
+    Dwarf_Files *files;
+    Dwarf_Word file, line;
+    if (!number_attribute(inlined, DW_AT_call_file, &file) || !number_attribute(inlined, DW_AT_call_line, &line) ||
+        dw.dwarf_getsrcfiles(unit, &files, NULL) != 0)
+        return (struct source_place){0};
+    return (struct source_place){.file = dw.dwarf_filesrc(files, file, NULL, NULL), .line = (int)line};
+}
+
+/* Adds the inlined calls, and returns the place in the function that holds them. */
+static struct source_place add_inlined_calls(Dwarf_Die *unit, Dwarf_Addr address, source_places *places)
+{
+    struct source_place place = {0};
+    Dwarf_Line *line = dw.dwarf_getsrc_die(unit, address);
+    if (line && dw.dwarf_lineno(line, &place.line) == 0)
+        place.file = dw.dwarf_linesrc(line, NULL, NULL);
+
+    /* The first call gives the scopes in the source; the second, those that the code was inlined into. */
+    Dwarf_Die *innermost = NULL, *scopes = NULL;
+    int count = dw.dwarf_getscopes(unit, address, &innermost) > 0 ? dw.dwarf_getscopes_die(innermost, &scopes) : 0;
+    for (int index = 0; index < count && dw.dwarf_tag(&scopes[index]) != DW_TAG_subprogram; index++) {
+        if (dw.dwarf_tag(&scopes[index]) != DW_TAG_inlined_subroutine)
+            continue;
+        place.symbol = text_attribute(&scopes[index], DW_AT_linkage_name);
+        if (!place.symbol)
+            place.symbol = text_attribute(&scopes[index], DW_AT_name);
+        *array_push(places) = place;
+        place = caller_of_inlined(unit, &scopes[index]);
+    }
+    free(innermost);
+    free(scopes);
+    return place;
+}
+
+void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places)
+{
+    Dwarf_Addr bias;
+    Dwarf_Die *unit = unit_at(symbols->module, offset, &bias);
+    struct source_place place = unit ? add_inlined_calls(unit, offset - bias, places) : (struct source_place){0};
+
+    GElf_Off distance;
+    GElf_Sym symbol;
+    const char *name = dw.dwfl_module_addrinfo(symbols->module, offset, &distance, &symbol, NULL, NULL, NULL);
+    /* In a stripped file, the nearest symbol is some other function's. */
+    place.symbol = name && distance < symbol.st_size ? name : NULL;
+    *array_push(places) = place;
+}

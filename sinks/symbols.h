@@ -1,0 +1,22 @@
+/* Functions, files and lines from a module's file, through libdw. Only local files are read. */
+#pragma once
+
+#include "core/containers.h"
+#include "core/records.h"
+
+struct symbols;
+
+/* The texts last as long as the symbols do. */
+struct source_place {
+    const char *symbol; /* mangled; NULL if unknown */
+    const char *file;   /* NULL if unknown */
+    int line;
+};
+
+typedef ARRAY(struct source_place) source_places;
+
+/* NULL if the file is gone or is not the one that was recorded, or without libdw. */
+struct symbols *symbols_open(const char *path, const struct module_entry *recorded);
+/* Adds a place for each call that was inlined at the offset, innermost first, and then one for the function. */
+void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places);
+void symbols_close(struct symbols *symbols);
