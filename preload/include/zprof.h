@@ -60,6 +60,9 @@ ZPROF_FUNCTION int zprof_flush(void);
 
 /* Synchronises a cudaStream_t when ZPROF_SYNC is "pretty", so that the zone around it covers its GPU work. */
 ZPROF_FUNCTION void zprof_stream_sync_pretty(void *stream);
+/* Waits for a device's work, or if `device` is negative for the current context's, whatever ZPROF_SYNC is. Like the
+ * above, it does nothing before CUDA has started or while a stream is being captured. */
+ZPROF_FUNCTION void zprof_device_sync(int device);
 
 /* These return text that zprof_free releases, or NULL if it cannot be had. */
 ZPROF_FUNCTION char *zprof_report_json(void);  /* the report so far */
@@ -108,6 +111,7 @@ struct zprof_api {
     char *(*devices_json)(void);
     void (*free_text)(char *);
     void (*reset_statistics)(void);
+    void (*device_sync)(int);
 };
 
 #ifdef __cplusplus
@@ -212,6 +216,7 @@ ZPROF_FUNCTION char *zprof_report_table(void) { return ZPROF_IF_LOADED(report_ta
 ZPROF_FUNCTION char *zprof_devices_json(void) { return ZPROF_IF_LOADED(devices_json, (), ZPROF_NULL); }
 ZPROF_FUNCTION void zprof_free(char *text) { ZPROF_IF_LOADED(free_text, (text), ZPROF_NOTHING); }
 ZPROF_FUNCTION void zprof_reset_statistics(void) { ZPROF_IF_ENABLED(reset_statistics, (), ZPROF_NOTHING); }
+ZPROF_FUNCTION void zprof_device_sync(int device) { ZPROF_IF_LOADED(device_sync, (device), ZPROF_NOTHING); }
 // clang-format on
 
 /* A scope ends its zone only if it began one, whatever was configured in between. */
