@@ -61,3 +61,4 @@ struct encoder {
 };
 
 struct encoder *chrome_encoder_new(struct output *output);
+struct encoder *perfetto_encoder_new(struct output *output);

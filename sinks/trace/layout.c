@@ -1,6 +1,7 @@
 /* A trace as a whole: its file, its processes, the part that is kept, and the totals. */
 #include "sinks/trace/layout.h"
 
+#include "core/files.h"
 #include "sinks/describe.h"
 
 #include <string.h>
@@ -122,7 +123,8 @@ struct trace *trace_open(const struct trace_options *options, int *error)
     trace->options = *options;
     if (!options->until_ns)
         trace->options.until_ns = INT64_MAX;
-    trace->encoder = chrome_encoder_new(&trace->output);
+    bool is_perfetto = text_ends_with(options->path, ".pftrace");
+    trace->encoder = is_perfetto ? perfetto_encoder_new(&trace->output) : chrome_encoder_new(&trace->output);
     trace->processes = memory_checked(json_array());
     trace->devices = memory_checked(json_array());
     trace->next_synthetic_id = FIRST_SYNTHETIC_ID;
