@@ -27,7 +27,7 @@ lint: $(VENV_READY) $(CUDA_READY) ## Run the linters and type checks (FILES sele
 	$(call for_files,$(PYTHON_FILES),ruff format,$(VENV)/bin/ruff format --quiet --check)
 	$(call for_files,$(SOURCE_PYTHON_FILES),mypy,$(VENV)/bin/mypy --strict)
 	$(call for_files,$(SOURCE_C_FILES),-Werror,$(CC) $(SOURCE_FLAGS) $(CUDA_CFLAGS) $(WARNINGS) -Werror -fsyntax-only)
-	$(call for_files,$(filter %.c %.cpp,$(FILES)),clang-tidy,-P $$(nproc) -I{} \
+	$(call for_files,$(filter-out $(NOT_TIDIED),$(filter %.c %.cpp,$(FILES))),clang-tidy,-P $$(nproc) -I{} \
 		clang-tidy --quiet {} -- $(filter-out -std=%,$(SOURCE_FLAGS)) $(CUDA_CFLAGS) -fno-caret-diagnostics)
 
 format: $(VENV_READY) ## Format the code (FILES selects)

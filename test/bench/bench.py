@@ -1,0 +1,143 @@
+"""Times zprof and each installed peer, interleaved, and prints medians, spread and ratios as Markdown."""
+
+import argparse
+import shutil
+import sys
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+import chart  # noqa: E402
+import trials  # noqa: E402
+from trials import MILLION  # noqa: E402
+
+MEMORY_ROUNDS = 1  # its figure does not vary, and it takes long
+
+# (what, trial, figure, unit); a figure in ns is also shown against its own run's floor.
+ROWS = [
+    ("Floor: two cycle-counter reads", "zone", "floor", "ns"),
+    ("zprof: `ZPROF_ZONE`", "zone", "ns", "ns"),
+    ("zprof: `ZPROF_ZONE`, two threads at once", "two threads", "ns", "ns"),
+    ("zprof: NVTX push/pop, one name", "nvtx", "ns", "ns"),
+    ("zprof: NVTX push/pop, 1,000 names", "nvtx rotation", "ns", "ns"),
+    ("zprof: added to a hooked CUDA call", "hooked call", "ns", "ns"),
+    ("zprof: `ZPROF_ZONE`, no backend", "no backend", "ns", "ns"),
+    ("Tracy: static name", "tracy", "ns", "ns"),
+    ("uftrace: one function", "uftrace", "ns", "ns"),
+    ("Nsight Systems: NVTX, 1,000 names", "nsys", "ns", "ns"),
+    ("zprof: one zone, 99.99th percentile", "stalls", "p9999", "ns"),
+    ("zprof: one zone, worst stall", "stalls", "worst", "ns"),
+    ("Floor alone, 99.99th percentile", "floor stalls", "p9999", "ns"),
+    ("Floor alone, worst stall", "floor stalls", "worst", "ns"),
+    ("zprof: 2 million ranges, start to JSON", "start to json", "seconds", "s"),
+    ("Nsight Systems: the same, to its report file", "nsys", "seconds", "s"),
+    ("zprof: export to JSON", "export json", "rate", "M zones/s"),
+    ("zprof: export to `.pftrace`", "export pftrace", "rate", "M zones/s"),
+    ("uftrace: `dump --chrome`", "uftrace", "rate", "M zones/s"),
+    ("zprof: a zone in the recording", "zone", "bytes", "bytes"),
+    ("zprof: a zone in JSON", "export json", "bytes", "bytes"),
+    ("zprof: a zone in `.pftrace`", "export pftrace", "bytes", "bytes"),
+    ("zprof: added memory, 10 million zones, export included", "memory 10M", "mib", "MiB"),
+    ("zprof: added memory, 100 million zones, export included", "memory 100M", "mib", "MiB"),
+    ("zprof: added to the start of a program with nothing to record", "start-up", "ms", "ms"),
+]
+
+# (what, numerator, denominator)
+RATIOS = [
+    ("`ZPROF_ZONE` / Tracy", ("zone", "ns"), ("tracy", "ns")),
+    ("Nsight Systems / zprof, per NVTX range", ("nsys", "ns"), ("nvtx rotation", "ns")),
+    ("Nsight Systems / zprof, start to file", ("nsys", "seconds"), ("start to json", "seconds")),
+    ("zprof / uftrace, JSON export rate", ("export json", "rate"), ("uftrace", "rate")),
+]
+
+CHARTED = {"zone": "zprof: ZPROF_ZONE", "nvtx rotation": "zprof: NVTX, 1,000 names", "tracy": "Tracy: static name"}
+CHARTED |= {"uftrace": "uftrace", "nsys": "Nsight Systems: NVTX, 1,000 names"}
+
+
+def available_trials(peers):
+    found = {
+        "zone": partial(trials.zprof, "zone", 50 * MILLION),
+        "two threads": partial(trials.zprof, "zone", 25 * MILLION, 2),
+        "nvtx": partial(trials.zprof, "nvtx", 50 * MILLION),
+        "nvtx rotation": partial(trials.zprof, "nvtx_rotation", 50 * MILLION),
+        "hooked call": trials.hooked_call,
+        "no backend": trials.no_backend,
+        "stalls": partial(trials.zprof, "stalls", 20 * MILLION, extra_events=1),
+        "floor stalls": partial(trials.run, trials.LOOPS, "stalls_of_floor", 20 * MILLION),
+        "start to json": trials.start_to_json,
+        "export json": partial(trials.export, ".json"),
+        "export pftrace": partial(trials.export, ".pftrace"),
+        "memory 10M": partial(trials.added_memory, 10 * MILLION),
+        "memory 100M": partial(trials.added_memory, 100 * MILLION),
+        "start-up": trials.start_up,
+    }
+    nsys = shutil.which("nsys") or next(peers.resolve().glob("nsight-compute*/host/target-*/nsys"), None)
+    for name, trial, is_installed in [
+        ("tracy", trials.tracy, trials.TRACY.exists()),
+        ("uftrace", trials.uftrace, shutil.which("uftrace")),
+        ("nsys", partial(trials.nsys, nsys), nsys),
+    ]:
+        if is_installed:
+            found[name] = trial
+        else:
+            print(f"{name} is not installed; leaving it out", file=sys.stderr)
+    return found
+
+
+def number(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def over_floor(runs):
+    return median(run["ns"] / run["floor"] for run in runs)
+
+
+def print_tables(results):
+    print("| Measure | Median | Least to most | x floor |\n|---|---|---|---|")
+    for what, trial, figure, unit in ROWS:
+        if values := [run[figure] for run in results[trial]]:
+            ratio = f"{over_floor(results[trial]):.2f}" if figure == "ns" else ""
+            print(
+                f"| {what} | {number(median(values))} {unit} | {number(min(values))} to {number(max(values))} | {ratio} |"
+            )
+    print("\n| Side by side | Ratio of medians |\n|---|---|")
+    for what, *sides in RATIOS:
+        if all(results[trial] for trial, _ in sides):
+            above, below = (median(run[figure] for run in results[trial]) for trial, figure in sides)
+            print(f"| {what} | {number(above / below)} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="a conda prefix with Tracy and Nsight Systems")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", help="trials to run, with commas")
+    parser.add_argument("--chart", type=Path, default=trials.WORK.parent / "cost.svg")
+    options = parser.parse_args()
+    chosen = available_trials(options.peers)
+    if options.only:
+        chosen = {name: chosen[name] for name in options.only.split(",")}
+
+    results = defaultdict(list)
+    for round_number in range(options.rounds):
+        print(f"round {round_number + 1} of {options.rounds}", file=sys.stderr)
+        for name, trial in chosen.items():
+            if round_number < MEMORY_ROUNDS or not name.startswith("memory"):
+                trials.reset()
+                results[name].append(trial())
+    shutil.rmtree(trials.WORK)
+
+    print_tables(results)
+    bars = [
+        (label, median(run["ns"] for run in results[name]), over_floor(results[name]))
+        for name, label in CHARTED.items()
+        if results[name]
+    ]
+    if bars:
+        options.chart.write_text(chart.draw(bars))
+
+
+if __name__ == "__main__":
+    main()
