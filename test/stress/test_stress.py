@@ -1,0 +1,12 @@
+"""A short, seeded share of `make stress`."""
+
+import pytest
+from harness import BUILD, LIBRARY
+
+
+@pytest.mark.parametrize("kind", ["kills", "exits"])
+def test_stress(sandbox, kind):
+    unset = {"LD_PRELOAD": None, "OVPHYSX_PROFILER": None}
+    result = sandbox.run(BUILD / "stress/driver", kind, 30, 2, LIBRARY, BUILD / "stress/load", status=None, **unset)
+    assert result.stdout.endswith("no hang, none lost, none invented\n")
+    assert int(result.stdout.split()[2]) > 0

@@ -1,0 +1,16 @@
+# CMocka units. They and a second copy of the library and the command are built with sanitizers, each in a folder
+# of its own.
+.PHONY: address-build thread-build
+TEST_BINARIES += address-build thread-build
+CORE_OBJECTS := $(call objects_in,core core/*)
+
+$(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $< $(CORE_OBJECTS) -o $@ $(STATIC_LIBS) -lcmocka -ldl -lm
+
+address-build: | $(CUDA_READY)
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+		all $(addprefix $(BUILD)/address/unit/,containers settings timebase round_trip)
+
+thread-build: | $(AFTER_SETUP)
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/thread/unit/ring_threads
