@@ -74,9 +74,8 @@ static int try_names(void)
         return -ENAMETOOLONG;
     int error = output_check_target(anchor_path());
     if (!error)
-        error = run_has_written(&session_run, anchor_path()) ? -EEXIST
-                                                             : storage_create(recording_path, session_run.start_ns);
-    /* Again, since a process writes its outputs before it gives up its recording's name. */
+        error = storage_create(recording_path, session_run.start_ns);
+    /* Asked only now, since a process writes its outputs before it gives up its recording's name. */
     if (!error && run_has_written(&session_run, anchor_path())) {
         storage_remove();
         storage_forget();

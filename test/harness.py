@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 LIBRARY = BUILD / "libzprof.so"
 ZPROF = BUILD / "zprof"
+HOSTS = BUILD / "hosts"
 CUDA_LIB = BUILD / "deps/cuda/lib"
 TIMEOUT = 120  # only a hang takes this long
 
@@ -106,6 +107,7 @@ class Sandbox:
             [str(word) for word in command],
             cwd=self.directory,
             env=environment,
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",

@@ -1,0 +1,97 @@
+/* Starts other processes in every way. */
+#include "test/hosts/scenario.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define SELF "/proc/self/exe"
+
+static void wait_for(pid_t child)
+{
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* NAME */
+static void leaf(void)
+{
+    zones(arguments[0], 10);
+}
+
+static void *record_in_background(void *unused)
+{
+    zones("background", 100000);
+    return unused;
+}
+
+static void forks_in_zone(void)
+{
+    pthread_t background = start_thread(record_in_background, NULL);
+    uint64_t range = zprof_range_begin("parent's range");
+    zprof_zone_begin("around fork");
+    for (int child = 0; child < 5; child++) {
+        ZPROF_ZONE("forking");
+        pid_t pid = fork();
+        if (pid == 0) {
+            zones("child", 20000);
+            zprof_range_end(range);
+            zprof_zone_end();
+            zprof_zone_end();
+            ZPROF_ZONE("forking");
+            exit(0);
+        }
+        wait_for(pid);
+    }
+    zprof_zone_end();
+    zprof_range_end(range);
+    pthread_join(background, NULL);
+}
+
+/* The grandchild outlives the program, until the test lets it go. */
+static void daemonises(void)
+{
+    zones("parent", 10);
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (fork() != 0)
+            _exit(0);
+        zones("daemon", 10);
+        pause_for_test();
+        exit(0);
+    }
+    wait_for(pid);
+}
+
+static void spawns(void)
+{
+    zones("parent", 10);
+    // NOLINTBEGIN(clang-analyzer-unix.Vfork): vfork is what is tested
+    pid_t pid = vfork();
+    if (pid == 0)
+        _exit(0);
+    wait_for(pid);
+    pid = vfork();
+    if (pid == 0) {
+        execl(SELF, "self", "leaf", "vforked", NULL);
+        _exit(1);
+    }
+    // NOLINTEND(clang-analyzer-unix.Vfork)
+    wait_for(pid);
+    CHECK(posix_spawn(&pid, SELF, NULL, NULL, (char *[]){"self", "leaf", "spawned", NULL}, environ) == 0);
+    wait_for(pid);
+    char command[64];
+    snprintf(command, sizeof command, "cd / && /proc/%d/exe leaf system", getpid());
+    CHECK(system(command) == 0);
+    zones("parent", 10);
+}
+
+/* PROGRAM ARGUMENTS... */
+static void replaces_itself(void)
+{
+    zones("before exec", 10);
+    CHECK(execlp("no such program", "name", NULL) == -1);
+    zones("before exec", 10);
+    execv(arguments[0], arguments);
+}
+
+SCENARIOS(SCENARIO(leaf), SCENARIO(forks_in_zone), SCENARIO(daemonises), SCENARIO(spawns), SCENARIO(replaces_itself))
