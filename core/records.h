@@ -103,8 +103,9 @@ enum record_type {
     RECORD_COUNTER,     /* struct annotation, with a PAYLOAD_REAL */
     RECORD_RESET,       /* the statistics start afresh */
     RECORD_THREAD_END,
-    RECORD_GPU_WORK,   /* struct gpu_work; the header's tick is when it was delivered */
-    RECORD_GPU_MEMORY, /* struct gpu_memory; likewise */
+    RECORD_GPU_WORK,       /* struct gpu_work; the header's tick is when it was delivered */
+    RECORD_GPU_MEMORY,     /* struct gpu_memory; likewise */
+    RECORD_CALL_ARGUMENTS, /* struct cuda_call: arguments of the open call that only a nested call revealed */
 };
 
 enum record_flag {
@@ -192,7 +193,8 @@ enum memory_kind { MEMORY_UNKNOWN, MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE
 
 struct gpu_work {
     uint64_t begin_tick;
-    uint64_t duration_ns; /* as the GPU measured it, so that no conversion rounds it */
+    uint64_t duration_ns;  /* as the GPU measured it, so that no conversion rounds it */
+    uint64_t own_begin_ns; /* on CUPTI's clock: tells work that overlaps from work that only rounding makes so */
     uint32_t correlation;
     uint32_t device;
     uint32_t context;
@@ -220,6 +222,9 @@ struct gpu_memory {
     uint32_t device;
     uint32_t kind; /* enum memory_kind */
     uint32_t is_release;
+    uint32_t context;
+    uint32_t ends_context; /* a release of all of the context's memory */
+    uint64_t window_tick;  /* if it came outside the capture window, when that next opened; else 0 */
 };
 
 /* Holds the body of any record. */

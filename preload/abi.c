@@ -4,6 +4,7 @@
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "core/write/window.h"
+#include "preload/cuda/gpu.h"
 #include "preload/destination.h"
 #include "preload/nvtx_out.h"
 #include "preload/outputs.h"
@@ -60,6 +61,8 @@ static name_id colored_name(const char *name, uint32_t argb)
 static void begin_zone(const char *name, uint32_t argb, uint8_t flags)
 {
     unsigned mode = session_mode();
+    if (unlikely(mode & MODE_SYNCS))
+        gpu_sync_at_zone_edge();
     if (mode & MODE_FORWARDS)
         nvtx_out_push(name, argb);
     if (!(mode & MODE_RECORDS))
@@ -106,6 +109,8 @@ static void begin_at_site(struct zprof_site *site)
 COLD static void end_zone_slowly(void)
 {
     unsigned mode = session_mode();
+    if (mode & MODE_SYNCS)
+        gpu_sync_at_zone_edge();
     if (mode & MODE_RECORDS)
         recorder_end(DOMAIN_ABI, 0);
     if (mode & MODE_FORWARDS)
@@ -183,8 +188,11 @@ void zprof_set_metadata(const char *key, const char *value)
 
 static void request_window(bool open)
 {
-    if (session_mode() & MODE_RECORDS)
+    unsigned mode = session_mode();
+    if (mode & MODE_RECORDS)
         window_request(open);
+    if (mode & MODE_FORWARDS)
+        gpu_request_profiler(open);
 }
 
 void zprof_start(void)
@@ -235,6 +243,9 @@ EXPORT struct zprof_api zprof_api_table = {
     .start = zprof_start,
     .stop = zprof_stop,
     .flush = zprof_flush,
+    .stream_sync_pretty = zprof_stream_sync_pretty,
+    .device_sync = zprof_device_sync,
+    .devices_json = zprof_devices_json,
     .free_text = zprof_free,
     .reset_statistics = zprof_reset_statistics,
 };

@@ -3,6 +3,8 @@
 #include "core/containers.h"
 #include "core/write/names.h"
 #include "core/write/recorder.h"
+#include "preload/cuda/gpu.h"
+#include "preload/cuda/nvtx_names.h"
 #include "preload/session.h"
 
 /* The handles of domains and registered strings are name ids, so they need no memory and survive a fork. */
@@ -159,15 +161,26 @@ static void *DomainRegisterStringA(domain in, const char *text) { (void)in; retu
 static void *DomainRegisterStringW(domain in, const wchar_t *text) { (void)in; return handle_of_id(name_of_wide(text)); }
 static void *DomainCreateA(const char *name) { return handle_of_id(name_of_text(name)); }
 static void *DomainCreateW(const wchar_t *name) { return handle_of_id(name_of_wide(name)); }
+
+/* For ZPROF_SYNC=zones, which so costs the others nothing. */
+static int SyncedRangePushEx(attributes event) { gpu_sync_at_zone_edge(); return RangePushEx(event); }
+static int SyncedRangePushA(const char *name) { gpu_sync_at_zone_edge(); return RangePushA(name); }
+static int SyncedRangePushW(const wchar_t *name) { gpu_sync_at_zone_edge(); return RangePushW(name); }
+static int SyncedRangePop(void) { gpu_sync_at_zone_edge(); return RangePop(); }
+static int SyncedDomainRangePushEx(domain in, attributes event) { gpu_sync_at_zone_edge(); return DomainRangePushEx(in, event); }
+static int SyncedDomainRangePop(domain in) { gpu_sync_at_zone_edge(); return DomainRangePop(in); }
 // clang-format on
 
-/* Of the resources that a program can name, a trace shows threads. */
+/* Of the resources that a program can name, a trace shows threads, devices and streams. */
 static nvtxResourceHandle_t DomainResourceCreate(domain in, nvtxResourceAttributes_t *resource)
 {
     (void)in;
-    if (resource && resource->identifierType == NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE) {
+    if (resource) {
         nvtxEventAttributes_t message = {.messageType = resource->messageType, .message = resource->message};
-        fact_set_name(FACT_THREAD_NAME, (uint32_t)resource->identifier.ullValue, name_of_message(&message));
+        if (resource->identifierType == NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE)
+            fact_set_name(FACT_THREAD_NAME, (uint32_t)resource->identifier.ullValue, name_of_message(&message));
+        else
+            nvtx_names_take_resource(resource, name_of_message(&message));
     }
     return handle_of_id(1);
 }
@@ -189,6 +202,17 @@ void nvtx_fill_module(const NvtxExportTableCallbacks *callbacks, NvtxCallbackMod
 #define CORE(name) [NVTX_CBID_CORE_##name] = (NvtxFunctionPointer)(name)
 #define CORE2(name) [NVTX_CBID_CORE2_##name] = (NvtxFunctionPointer)(name)
 
+#define SYNCED(module, name) [NVTX_CBID_##module##_##name] = (NvtxFunctionPointer)Synced##name
+
+static void fill_synced_functions(const NvtxExportTableCallbacks *callbacks)
+{
+    static const NvtxFunctionPointer core[] = {SYNCED(CORE, RangePushEx), SYNCED(CORE, RangePushA),
+                                               SYNCED(CORE, RangePushW), SYNCED(CORE, RangePop)};
+    static const NvtxFunctionPointer core2[] = {SYNCED(CORE2, DomainRangePushEx), SYNCED(CORE2, DomainRangePop)};
+    nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE, core, COUNT_OF(core));
+    nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE2, core2, COUNT_OF(core2));
+}
+
 /* Slots left empty do nothing, which is all that destroying a domain or a resource needs. */
 EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
 {
@@ -208,5 +232,8 @@ EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
         return 0;
     nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE, core, COUNT_OF(core));
     nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE2, core2, COUNT_OF(core2));
+    if (session_mode() & MODE_SYNCS)
+        fill_synced_functions(callbacks);
+    nvtx_names_fill_modules(callbacks);
     return 1;
 }

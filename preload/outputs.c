@@ -9,6 +9,7 @@
 #include "core/write/storage.h"
 #include "core/write/thread.h"
 #include "core/write/window.h"
+#include "preload/cuda/flusher.h"
 #include "preload/destination.h"
 #include "preload/isolated.h"
 #include "preload/session.h"
@@ -117,6 +118,7 @@ void outputs_init(void)
 
 int outputs_write(enum occasion occasion)
 {
+    flusher_flush(occasion == OCCASION_EXEC ? FLUSH_ALL : FLUSH_FINISHED);
     if (!destination_was_tried() || !session_is_own_process())
         return 0;
     if (!*storage_path())
@@ -187,6 +189,7 @@ void outputs_finish(void)
 {
     if (!session_is_own_process() || !settings_want_recording())
         return;
+    flusher_flush(FLUSH_LAST);
     bool in_handler = inside_signal_handler();
     SHIELD_HOST_INTERRUPTIBLE();
     /* A handler may have interrupted an export, or something that one is waiting for. */

@@ -9,6 +9,7 @@
 #include "core/write/segments.h"
 #include "core/write/window.h"
 #include "preload/abi.h"
+#include "preload/cuda/gpu.h"
 #include "preload/destination.h"
 #include "preload/endings.h"
 #include "preload/environment.h"
@@ -78,9 +79,8 @@ static void start_recorder(void)
     note_process();
 }
 
-unsigned session_bind(void)
+static unsigned bind_once(void)
 {
-    session_init();
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
     unsigned mode = session_bound_mode;
@@ -97,6 +97,14 @@ unsigned session_bind(void)
         __atomic_store_n(&session_bound_mode, mode, __ATOMIC_RELEASE); /* session_mode() acquires */
     }
     pthread_mutex_unlock(&lock);
+    return mode;
+}
+
+unsigned session_bind(void)
+{
+    session_init();
+    unsigned mode = bind_once();
+    gpu_session_begin();
     return mode;
 }
 
@@ -120,6 +128,7 @@ static void after_fork_in_child(void)
     recorder_after_fork();
     destination_after_fork();
     outputs_after_fork();
+    gpu_after_fork();
 }
 
 /* Does what allocates or changes the environment now, so that a first event in a signal handler need not. */

@@ -12,7 +12,13 @@ struct allocation {
     uint64_t bytes;
     uint32_t device;
     uint32_t kind;
+    uint64_t context;
     struct notes notes;
+};
+
+struct stream_end {
+    uint64_t own_ns; /* on CUPTI's clock */
+    uint64_t shown_ns;
 };
 
 static void evict(struct player *player, struct launch *launch)
@@ -46,6 +52,14 @@ static struct launch *find_launch(struct player *player, uint32_t correlation)
 
 void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span *call, struct lineage *zone)
 {
+    struct launch *known = find_exactly(player, call->call.correlation);
+    if (known && known->begin_ns == call->begin_ns)
+        known->status = 0; /* the same call, better described */
+    /* A thread that polls while the GPU works would otherwise push out the launches that it waits for. */
+    bool is_query = call->call.kind == CALL_OTHER || call->call.kind == CALL_SYNC;
+    if (is_query && !known && player->gpu.launches &&
+        player->gpu.launches[call->call.correlation % LAUNCH_TABLE_SIZE].starts_work)
+        return;
     struct launch *launch = claim_slot(player, call->call.correlation);
     launch->tid = tid;
     launch->begin_ns = call->begin_ns;
@@ -67,7 +81,7 @@ void gpu_note_call_end(struct player *player, const struct span *call)
 
 void gpu_note_alias(struct player *player, const struct span *call, uint32_t correlation)
 {
-    if (!call || call->kind != SPAN_CALL || !correlation || correlation == call->call.correlation)
+    if (!correlation || correlation == call->call.correlation)
         return;
     struct launch *alias = claim_slot(player, correlation);
     alias->status = LAUNCH_IS_ALIAS;
@@ -108,6 +122,19 @@ static uint8_t valid_memory_kind(uint32_t kind)
     return kind < MEMORY_KINDS ? kind : MEMORY_UNKNOWN;
 }
 
+/* Work that followed other work on its stream still does, after its time is converted or moved past its launch. */
+static void place_on_stream(struct player *player, struct gpu_event *event)
+{
+    const struct gpu_work *work = &event->work;
+    struct stream_end *latest =
+        map_add(&player->gpu.stream_ends, key_of_pair(work->context, work->stream), sizeof *latest);
+    if (work->own_begin_ns && work->own_begin_ns >= latest->own_ns)
+        event->begin_ns = MAX(event->begin_ns, (int64_t)MIN(latest->shown_ns, (uint64_t)TIME_LIMIT_NS));
+    event->end_ns = event->begin_ns + (int64_t)MIN(work->duration_ns, (uint64_t)TIME_LIMIT_NS / 4);
+    if ((uint64_t)event->end_ns > latest->shown_ns)
+        *latest = (struct stream_end){work->own_begin_ns + work->duration_ns, event->end_ns};
+}
+
 static void play_work(struct player *player, const struct gpu_work *work, struct launch *launch)
 {
     struct timebase *timebase = &player->recording->timebase;
@@ -118,7 +145,7 @@ static void play_work(struct player *player, const struct gpu_work *work, struct
     event.work.destination_kind = valid_memory_kind(work->destination_kind);
     event.work.kernel = MIN(work->kernel, NAME_TABLE_FULL);
     event.begin_ns = MAX(event.begin_ns, launch ? launch->begin_ns + 1 : player->process.begin_ns);
-    event.end_ns = event.begin_ns + (int64_t)MIN(work->duration_ns, (uint64_t)TIME_LIMIT_NS / 4);
+    place_on_stream(player, &event);
     if (launch)
         launch->status &= ~LAUNCH_AWAITS_RECORD;
     player->latest_ns = MAX(player->latest_ns, event.end_ns);
@@ -135,14 +162,31 @@ static void deliver_memory(struct player *player, const struct gpu_memory *memor
 {
     uint64_t *in_use = bytes_in_use(player, allocation);
     *in_use += is_release ? -allocation->bytes : allocation->bytes;
-    struct memory_event event = {*memory, timebase_ns(&player->recording->timebase, memory->tick), *in_use,
-                                 allocation->notes};
+    uint64_t tick = MAX(memory->tick, memory->window_tick);
+    struct memory_event event = {*memory, timebase_ns(&player->recording->timebase, tick), *in_use, allocation->notes};
     event.ns = MAX(event.ns, player->process.begin_ns);
     event.memory.bytes = allocation->bytes;
     event.memory.device = allocation->device;
     event.memory.kind = valid_memory_kind(allocation->kind);
     event.memory.is_release = is_release;
     deliver(player, gpu_memory, &event);
+}
+
+static void release_context(struct player *player, const struct gpu_memory *memory)
+{
+    ARRAY(uint64_t) addresses = {0};
+    const struct allocation *allocation;
+    map_each (allocation, &player->gpu.allocations) {
+        if (allocation->context == memory->context)
+            *array_push(&addresses) = map_key_of(allocation);
+    }
+    array_each (address, &addresses) {
+        struct gpu_memory release = *memory;
+        release.address = *address;
+        deliver_memory(player, &release, map_find(&player->gpu.allocations, *address), true);
+        map_remove(&player->gpu.allocations, *address);
+    }
+    array_free(&addresses);
 }
 
 /* The release of memory whose allocation was not seen changes nothing, so no total goes below zero. */
@@ -163,6 +207,7 @@ static void play_memory(struct player *player, const struct gpu_memory *memory, 
     }
     struct allocation *allocation = map_add(allocations, memory->address, sizeof *allocation);
     allocation->bytes = memory->bytes;
+    allocation->context = memory->context;
     allocation->kind = valid_memory_kind(memory->kind);
     allocation->device = allocation->kind == MEMORY_PINNED ? 0 : memory->device;
     allocation->notes = launch ? launch->notes : (struct notes){0};
@@ -187,6 +232,8 @@ void gpu_play_next(struct player *player)
     player->delivered++;
     if (is_work)
         play_work(player, &record->body.gpu_work, launch);
+    else if (record->body.gpu_memory.ends_context)
+        release_context(player, &record->body.gpu_memory);
     else
         play_memory(player, &record->body.gpu_memory, launch);
     free(record);
@@ -246,6 +293,7 @@ void gpu_archive(struct player *player, struct archive *archive)
     }
     archive_launches(player, archive);
     archive_map(archive, &gpu->allocations, sizeof(struct allocation));
+    archive_map(archive, &gpu->stream_ends, sizeof(struct stream_end));
     archive_map(archive, &gpu->in_use, sizeof(uint64_t));
 }
 
@@ -257,6 +305,7 @@ void gpu_free(struct player *player)
     array_free(&player->gpu.waiting);
     free(player->gpu.launches);
     map_free(&player->gpu.allocations);
+    map_free(&player->gpu.stream_ends);
     map_free(&player->gpu.in_use);
     player->gpu = (struct gpu_join){0};
 }

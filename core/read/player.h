@@ -24,6 +24,7 @@ struct gpu_join {
     heap waiting;            /* of struct waiting_record, by tick */
     struct launch *launches; /* LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
     struct map allocations;  /* by address */
+    struct map stream_ends;  /* of the latest work on each stream */
     struct map in_use;       /* bytes, by device and kind */
 };
 

@@ -128,6 +128,18 @@ static struct stream_reader *zone_lender(struct player *player)
     return innermost_zone(player->main_thread) ? player->main_thread : NULL;
 }
 
+/* Makes the call known to the GPU records that will name it. `owner` has the zone that gets their time. */
+static void note_launch(struct player *player, struct stream_reader *stream, const struct span *call,
+                        struct stream_reader *owner)
+{
+    bool starts_work = call_starts_gpu_work(&call->call);
+    if (starts_work && owner == stream)
+        player->last_launcher = stream;
+    if (call->call.correlation)
+        gpu_note_call_begin(player, stream->view.tid, call,
+                            starts_work && owner ? lineage_of_innermost_zone(&owner->view) : NULL);
+}
+
 static void begin_call(struct player *player, struct stream_reader *stream, const struct cuda_call *call, int64_t ns)
 {
     struct thread_view *thread = &stream->view;
@@ -145,13 +157,48 @@ static void begin_call(struct player *player, struct stream_reader *stream, cons
         parent = innermost_zone(owner);
     }
     deliver(player, span_begin, thread, span, parent);
+    note_launch(player, stream, span, owner);
+}
 
-    bool starts_work = call_starts_gpu_work(&span->call);
-    if (starts_work && owner == stream)
-        player->last_launcher = stream;
-    if (span->call.correlation)
-        gpu_note_call_begin(player, thread->tid, span,
-                            starts_work && owner ? lineage_of_innermost_zone(&owner->view) : NULL);
+static struct span *open_call(const struct thread_view *thread)
+{
+    struct span *span = innermost(thread, thread->stack.count);
+    return span && span->kind == SPAN_CALL ? span : NULL;
+}
+
+static void note_launch_again(struct player *player, struct stream_reader *stream, const struct span *call)
+{
+    note_launch(player, stream, call, innermost_zone(stream) ? stream : zone_lender(player));
+}
+
+/* The call that starts CUDA begins before it can have an id. */
+static void add_correlation(struct player *player, struct stream_reader *stream, uint32_t correlation)
+{
+    struct span *span = open_call(&stream->view);
+    if (span && !span->call.correlation) {
+        span->call.correlation = correlation;
+        note_launch_again(player, stream, span);
+    } else if (span) {
+        gpu_note_alias(player, span, correlation);
+    }
+}
+
+static void add_arguments(struct player *player, struct stream_reader *stream, const struct cuda_call *nested)
+{
+    struct span *span = open_call(&stream->view);
+    if (!span)
+        return;
+    struct cuda_call outer = span->call;
+    span->call = *nested;
+    span->call.name = outer.name;
+    span->call.kind = outer.kind;
+    span->call.flags = (nested->flags & ~CALL_IS_DRIVER) | (outer.flags & CALL_IS_DRIVER);
+    span->call.correlation = outer.correlation;
+    span->call.site = outer.site;
+    span->call.kernel = outer.kernel ? outer.kernel : nested->kernel;
+    call_make_valid(&span->call);
+    if ((span->call.flags ^ outer.flags) & CALL_IS_CAPTURED)
+        note_launch_again(player, stream, span);
 }
 
 static inline void end_span(struct player *player, struct thread_view *thread, size_t level, uint8_t flags,
@@ -264,7 +311,10 @@ static void play_long_record(struct player *player, struct stream_reader *stream
         end_span(player, thread, body.end.level, stream->cursor.flags & SPAN_CLIPPED, body.end.result, ns);
         break;
     case RECORD_CORRELATION:
-        gpu_note_alias(player, innermost(thread, thread->stack.count), body.correlation);
+        add_correlation(player, stream, body.correlation);
+        break;
+    case RECORD_CALL_ARGUMENTS:
+        add_arguments(player, stream, &body.call);
         break;
     case RECORD_RANGE_BEGIN:
         begin_range(player, thread, &body.range_begin, ns);

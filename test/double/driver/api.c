@@ -114,6 +114,31 @@ CUresult cuCtxGetDevice(CUdevice *device)
     DRIVER_CALL(cuCtxGetDevice, context_place(context_current(), &place) ?: STORE(device, place.device), device);
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_active)
+{
+    DRIVER_CALL(cuDevicePrimaryCtxGetState,
+                device_check(device) ?: STORE(flags, 0) ?: STORE(is_active, context_primary_is_live(device)), device,
+                flags, is_active);
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+    DRIVER_CALL(cuStreamGetCtx, stream_context(stream, context), stream, context);
+}
+
+static CUresult exchange_capture_mode(CUstreamCaptureMode *mode)
+{
+    static _Thread_local CUstreamCaptureMode current;
+    CUstreamCaptureMode previous = current;
+    current = *mode;
+    return STORE(mode, previous);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    DRIVER_CALL(cuThreadExchangeStreamCaptureMode, exchange_capture_mode(mode), mode);
+}
+
 CUresult cuCtxSynchronize(void)
 {
     DRIVER_BODY(cuCtxSynchronize, context_synchronize(context_current()));

@@ -128,11 +128,15 @@ CUresult context_reset_primary(CUdevice device)
 {
     if (device_check(device))
         return CUDA_ERROR_INVALID_DEVICE;
+    return context_primary_is_live(device) ? context_stop(primary_contexts[device]) : CUDA_SUCCESS;
+}
+
+bool context_primary_is_live(CUdevice device)
+{
     pthread_mutex_lock(&model_lock);
-    CUcontext primary = primary_contexts[device];
-    bool is_live = primary && primary->is_live;
+    bool is_live = primary_contexts[device] && primary_contexts[device]->is_live;
     pthread_mutex_unlock(&model_lock);
-    return is_live ? context_stop(primary) : CUDA_SUCCESS;
+    return is_live;
 }
 
 CUresult context_place(CUcontext context, struct fake_place *place)
@@ -229,6 +233,17 @@ static CUresult find_in_context_locked(CUcontext context, CUstream handle, CUstr
 CUresult stream_find_locked(CUstream handle, CUstream *stream)
 {
     return find_in_context_locked(current_context, handle, stream);
+}
+
+CUresult stream_context(CUstream handle, CUcontext *context)
+{
+    CUstream stream;
+    pthread_mutex_lock(&model_lock);
+    CUresult result = stream_find_locked(handle, &stream);
+    if (!result)
+        *context = stream->context;
+    pthread_mutex_unlock(&model_lock);
+    return result;
 }
 
 CUresult stream_place(CUcontext context, CUstream handle, struct fake_place *place)

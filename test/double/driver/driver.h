@@ -60,6 +60,7 @@ CUresult context_destroy(CUcontext context);
 CUresult context_retain_primary(CUcontext *context, CUdevice device);
 CUresult context_release_primary(CUdevice device);
 CUresult context_reset_primary(CUdevice device);
+bool context_primary_is_live(CUdevice device);
 CUresult context_set_current(CUcontext context);
 CUcontext context_current(void);
 CUcontext context_live(void);
@@ -67,6 +68,7 @@ CUresult context_place(CUcontext context, struct fake_place *place);
 CUresult stream_create(CUstream *stream, unsigned flags);
 CUresult stream_destroy(CUstream stream);
 CUresult stream_find_locked(CUstream handle, CUstream *stream);
+CUresult stream_context(CUstream handle, CUcontext *context);
 CUresult stream_place(CUcontext context, CUstream handle, struct fake_place *place);
 
 /* gpu.c */

@@ -244,12 +244,24 @@ CUresult event_elapsed(float *milliseconds, CUevent start, CUevent end)
     return result;
 }
 
+/* A stream that waits for a captured event becomes part of that capture. Returns whether it did. */
+static bool join_capture(CUstream handle, CUevent event)
+{
+    CUstream stream;
+    pthread_mutex_lock(&model_lock);
+    bool joins = event && event->capture && event->capture->is_capturing && !stream_find_locked(handle, &stream);
+    if (joins)
+        stream->capture = event->capture;
+    pthread_mutex_unlock(&model_lock);
+    return joins;
+}
+
 CUresult stream_wait_event(CUstream handle, CUevent event)
 {
+    if (join_capture(handle, event))
+        return CUDA_SUCCESS;
     struct CUevent_st recorded;
     CUresult result = event_read(event, &recorded);
-    if (result == CUDA_ERROR_CAPTURED_EVENT)
-        fake_abort("captures that span streams are not modelled");
     if (result)
         return result;
     CUstream stream;
@@ -291,8 +303,10 @@ CUresult capture_end(CUstream handle, CUgraph *graph)
     if (!result) {
         result = stream->capture->is_ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
         *graph = result ? NULL : stream->capture;
-        stream->capture->is_capturing = false;
-        stream->capture = NULL;
+        CUgraph capture = stream->capture;
+        capture->is_capturing = false;
+        for (CUstream member = stream->context->streams; member; member = member->next)
+            member->capture = member->capture == capture ? NULL : member->capture;
     }
     pthread_mutex_unlock(&model_lock);
     return result;
@@ -303,6 +317,9 @@ CUresult capture_status(CUstream handle, CUstreamCaptureStatus *status)
     CUstream stream;
     pthread_mutex_lock(&model_lock);
     CUresult result = stream_find_locked(handle, &stream);
+    bool is_legacy = !result && stream == stream->context->legacy_stream;
+    for (CUstream other = is_legacy ? stream->context->streams : NULL; other; other = other->next)
+        result = other->is_blocking && other->capture ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : result;
     if (!result && !stream->capture)
         *status = CU_STREAM_CAPTURE_STATUS_NONE;
     else if (!result)

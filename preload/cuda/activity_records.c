@@ -1,0 +1,223 @@
+/* Reads only fields that lie at the same place in every version of a record since CUDA 12.0;
+ * test/cuda/test_cupti_layouts.py checks each one that is read here against NVIDIA's headers. */
+#include "preload/cuda/activity_records.h"
+
+#include "core/containers.h"
+#include "core/text.h"
+#include "core/write/gpu_stream.h"
+#include "core/write/names.h"
+#include "core/write/storage.h"
+#include "core/write/window.h"
+#include "preload/cuda/calls.h"
+#include "preload/cuda/gpu_clock.h"
+
+#include <jansson.h>
+
+/* The latest change at each address from outside the capture window, without which the totals inside would be wrong. */
+static struct map withheld_memory;
+static bool saw_kernel, saw_kernel_id;
+
+static enum memory_kind memory_kind_of(unsigned kind)
+{
+    static const uint8_t kinds[] = {
+        [CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE] = MEMORY_PAGEABLE,
+        [CUPTI_ACTIVITY_MEMORY_KIND_PINNED] = MEMORY_PINNED,
+        [CUPTI_ACTIVITY_MEMORY_KIND_DEVICE] = MEMORY_DEVICE,
+        [CUPTI_ACTIVITY_MEMORY_KIND_ARRAY] = MEMORY_DEVICE,
+        [CUPTI_ACTIVITY_MEMORY_KIND_MANAGED] = MEMORY_MANAGED,
+        [CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC] = MEMORY_DEVICE,
+        [CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC] = MEMORY_MANAGED,
+    };
+    return kind < COUNT_OF(kinds) ? kinds[kind] : MEMORY_UNKNOWN;
+}
+
+static enum copy_direction direction_of(unsigned kind)
+{
+    static const uint8_t directions[] = {
+        [CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN] = COPY_UNKNOWN, [CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = COPY_HTOD,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = COPY_DTOH,       [CUPTI_ACTIVITY_MEMCPY_KIND_HTOA] = COPY_HTOD,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_ATOH] = COPY_DTOH,       [CUPTI_ACTIVITY_MEMCPY_KIND_ATOA] = COPY_DTOD,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_ATOD] = COPY_DTOD,       [CUPTI_ACTIVITY_MEMCPY_KIND_DTOA] = COPY_DTOD,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_DTOD] = COPY_DTOD,       [CUPTI_ACTIVITY_MEMCPY_KIND_HTOH] = COPY_HTOH,
+        [CUPTI_ACTIVITY_MEMCPY_KIND_PTOP] = COPY_PTOP,
+    };
+    return kind < COUNT_OF(directions) ? directions[kind] : COPY_UNKNOWN;
+}
+
+static void write_work(struct gpu_work *work, uint64_t end_ns)
+{
+    if (!call_was_in_window(work->correlation))
+        return;
+    work->begin_tick = gpu_clock_tick(work->own_begin_ns);
+    work->duration_ns = end_ns - work->own_begin_ns;
+    if (work->begin_tick && end_ns >= work->own_begin_ns && gpu_clock_tick(end_ns))
+        gpu_stream_write_work(work);
+    else
+        loss_count(LOSS_GPU_BAD_TIMES, 1);
+}
+
+#define WORK_FIELDS(work)                                                                            \
+    .own_begin_ns = (work)->start, .correlation = (work)->correlationId, .device = (work)->deviceId, \
+    .context = (work)->contextId, .stream = (work)->streamId, .graph = (work)->graphId
+#define COPY_FIELDS(copy)                                                                  \
+    .kind = GPU_COPY, .bytes = (copy)->bytes, .direction = direction_of((copy)->copyKind), \
+    .source_kind = memory_kind_of((copy)->srcKind), .destination_kind = memory_kind_of((copy)->dstKind)
+
+static void take_kernel(const CUpti_ActivityKernel10 *kernel)
+{
+    struct gpu_work work = {
+        WORK_FIELDS(kernel),
+        .kind = GPU_KERNEL,
+        .kernel = kernel->name ? name_of_symbol(kernel->name) : name_of_text("(unnamed kernel)"),
+        .bytes = (uint64_t)kernel->staticSharedMemory + kernel->dynamicSharedMemory,
+        .registers = kernel->registersPerThread,
+        .grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
+        .block = {kernel->blockX, kernel->blockY, kernel->blockZ},
+    };
+    saw_kernel = true;
+    saw_kernel_id |= work.correlation != 0;
+    write_work(&work, kernel->end);
+}
+
+static void take_copy(const CUpti_ActivityMemcpy6 *copy)
+{
+    struct gpu_work work = {WORK_FIELDS(copy), COPY_FIELDS(copy)};
+    work.source_device = work.destination_device = work.device;
+    write_work(&work, copy->end);
+}
+
+static void take_peer_copy(const CUpti_ActivityMemcpyPtoP4 *copy)
+{
+    struct gpu_work work = {WORK_FIELDS(copy), COPY_FIELDS(copy), .source_device = copy->srcDeviceId,
+                            .destination_device = copy->dstDeviceId};
+    write_work(&work, copy->end);
+}
+
+static void take_memset(const CUpti_ActivityMemset4 *set)
+{
+    struct gpu_work work = {WORK_FIELDS(set), .kind = GPU_MEMSET, .bytes = set->bytes,
+                            .destination_kind = memory_kind_of(set->memoryKind)};
+    write_work(&work, set->end);
+}
+
+static int withhold(void *context)
+{
+    const struct gpu_memory *change = context;
+    /* No allocation lies at an address as low as a context's id. */
+    uint64_t key = change->ends_context ? change->context : change->address;
+    struct gpu_memory *latest = map_add(&withheld_memory, key, sizeof *latest);
+    if (change->tick >= latest->tick)
+        *latest = *change;
+    return 0;
+}
+
+static void write_memory(struct gpu_memory *change, bool is_in_window)
+{
+    if (is_in_window)
+        gpu_stream_write_memory(change);
+    else if (memory_guarded(withhold, change) != 0)
+        loss_count(LOSS_GPU_DROPPED, 1);
+}
+
+static void take_memory(const CUpti_ActivityMemory4 *memory)
+{
+    struct gpu_memory change = {
+        .tick = gpu_clock_tick(memory->timestamp),
+        .address = memory->address,
+        .bytes = memory->bytes,
+        .correlation = memory->correlationId,
+        .device = memory->deviceId,
+        .context = memory->contextId,
+        .kind = memory_kind_of(memory->memoryKind),
+        .is_release = memory->memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE,
+    };
+    if (change.tick)
+        write_memory(&change, call_was_in_window(change.correlation));
+    else
+        loss_count(LOSS_GPU_BAD_TIMES, 1);
+}
+
+/* Whether the name is the client's to free differs between versions, so it is left. */
+static int take_device(void *record)
+{
+    const CUpti_ActivityDevice5 *device = record;
+    if (!device->isCudaVisible)
+        return 0;
+    char *name = text_copy_valid(device->name ? device->name : "");
+    json_t *properties = json_pack(
+        "{si ss sI si si si si si si si si si si}", "id", device->id, "name", name, "totalGlobalMem",
+        (json_int_t)device->globalMemorySize, "computeMajor", device->computeCapabilityMajor, "computeMinor",
+        device->computeCapabilityMinor, "maxThreadsPerBlock", device->maxThreadsPerBlock, "maxThreadsPerMultiprocessor",
+        device->maxWarpsPerMultiprocessor * device->numThreadsPerWarp, "regsPerBlock", device->maxRegistersPerBlock,
+        "regsPerMultiprocessor", device->maxRegistersPerMultiprocessor, "warpSize", device->numThreadsPerWarp,
+        "sharedMemPerBlock", device->maxSharedMemoryPerBlock, "sharedMemPerMultiprocessor",
+        device->maxSharedMemoryPerMultiprocessor, "numSms", device->numMultiprocessors);
+    char *text = memory_checked(json_dumps(properties, JSON_COMPACT));
+    fact_set(FACT_DEVICE, device->id, text);
+    free(text);
+    json_decref(properties);
+    free(name);
+    return 0;
+}
+
+void activity_record_take(const CUpti_Activity *record)
+{
+    switch (record->kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        take_kernel((const void *)record);
+        break;
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+        take_copy((const void *)record);
+        break;
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        take_peer_copy((const void *)record);
+        break;
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+        take_memset((const void *)record);
+        break;
+    case CUPTI_ACTIVITY_KIND_MEMORY2:
+        take_memory((const void *)record);
+        break;
+    case CUPTI_ACTIVITY_KIND_DEVICE:
+        memory_guarded(take_device, (void *)record);
+        break;
+    default:
+        break;
+    }
+}
+
+void activity_records_end_context(uint32_t context)
+{
+    struct gpu_memory change = {.tick = clock_ticks(), .context = context, .is_release = true, .ends_context = true};
+    write_memory(&change, window_is_open());
+}
+
+static int write_withheld_memory(void *unused)
+{
+    (void)unused;
+    uint64_t opened_tick = window_opened_tick();
+    struct map later = {0};
+    struct gpu_memory *change;
+    map_each (change, &withheld_memory) {
+        if (change->tick <= opened_tick) {
+            change->window_tick = opened_tick;
+            gpu_stream_write_memory(change);
+        } else {
+            *(struct gpu_memory *)map_add(&later, map_key_of(change), sizeof *change) = *change;
+        }
+    }
+    map_free(&withheld_memory);
+    withheld_memory = later;
+    return 0;
+}
+
+void activity_records_catch_up(void)
+{
+    if (withheld_memory.count && window_has_opened())
+        memory_guarded(write_withheld_memory, NULL);
+}
+
+bool activity_records_lack_ids(void)
+{
+    return saw_kernel && !saw_kernel_id;
+}

@@ -1,0 +1,207 @@
+/* Becomes CUPTI's client: when the driver starts and loads zprof, or later if the backend is bound from code. */
+#include "core/cupti_search.h"
+#include "core/log.h"
+#include "core/settings.h"
+#include "core/shield.h"
+#include "core/write/names.h"
+#include "preload/cuda/activity.h"
+#include "preload/cuda/calls.h"
+#include "preload/cuda/captures.h"
+#include "preload/cuda/cupti_functions.h"
+#include "preload/cuda/driver.h"
+#include "preload/cuda/gpu.h"
+#include "preload/cuda/kernel_names.h"
+#include "preload/environment.h"
+#include "preload/session.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CALLBACK_ID_LIMIT 2048
+#define TURN_OFF "set ZPROF_CUPTI=off to silence this"
+
+struct cupti_functions cupti;
+
+static struct cupti_library library;
+static struct api_form runtime_forms[CALLBACK_ID_LIMIT], driver_forms[CALLBACK_ID_LIMIT];
+static bool is_decided; /* whether to use CUPTI */
+
+void cupti_report_failure(const char *cause, const char *remedy)
+{
+    static bool has_failed;
+    if (__atomic_exchange_n(&has_failed, true, __ATOMIC_RELAXED))
+        return;
+    fact_set(FACT_RUN, RUN_GPU, cause);
+    log_warn("GPU work is %s: %s; %s", calls_have_callbacks ? "incomplete" : "not recorded", cause, remedy);
+}
+
+static const char *remedy_for(CUptiResult result)
+{
+    switch (result) {
+    case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
+        return "run without the other profiler or debugger, or " TURN_OFF;
+    case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
+        return "run as a user who may profile the GPU, or " TURN_OFF;
+    default:
+        return "set ZPROF_CUPTI to the path of a libcupti that is no newer than the driver (`pip install "
+               "nvidia-cuda-cupti` for CUDA 13, or nvidia-cuda-cupti-cu12)";
+    }
+}
+
+bool cupti_check(const char *function, CUptiResult result)
+{
+    if (result == CUPTI_SUCCESS)
+        return true;
+    const char *name = NULL;
+    cupti.GetResultString(result, &name);
+    const char *meaning = "CUPTI failed";
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        meaning = "another profiler holds CUPTI";
+    else if (result == CUPTI_ERROR_NOT_INITIALIZED)
+        meaning = "CUPTI does not fit the driver";
+    char cause[PATH_MAX + 256];
+    snprintf(cause, sizeof cause, "%s (%s in %s gave %d, %s)", meaning, function, library.path, result,
+             name ? name : "an unknown error");
+    cupti_report_failure(cause, remedy_for(result));
+    return false;
+}
+
+static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+    (void)unused;
+    if (unlikely(!__atomic_load_n(&calls_have_callbacks, __ATOMIC_ACQUIRE)))
+        return;
+    if (unlikely(domain == CUPTI_CB_DOMAIN_RESOURCE)) {
+        activity_end_context(((const CUpti_ResourceData *)data)->context);
+        return;
+    }
+    const struct api_form *forms = domain == CUPTI_CB_DOMAIN_DRIVER_API ? driver_forms : runtime_forms;
+    if (unlikely(id >= CALLBACK_ID_LIMIT || !forms[id].api))
+        return;
+    const CUpti_CallbackData *call = data;
+    struct api_callback callback = {forms[id], call->functionParams, call->symbolName, call->correlationId,
+                                    call->correlationData};
+    if (call->callbackSite == CUPTI_API_ENTER) {
+        flusher_keep_awake();
+        call_enter_callback(&callback);
+    } else {
+        call_leave_callback(&callback, call->functionReturnValue ? *(const int *)call->functionReturnValue : 0);
+    }
+}
+
+/* One by one, so that the calls that are left out cost nothing. */
+static bool enable_callbacks(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain, struct api_form *forms)
+{
+    CUptiResult last_error = CUPTI_ERROR_UNKNOWN;
+    bool any_is_enabled = false;
+    for (CUpti_CallbackId id = 1; id < CALLBACK_ID_LIMIT; id++) {
+        const char *name = NULL;
+        if (cupti.GetCallbackName(domain, id, &name) != CUPTI_SUCCESS || !name || (*name != 'c' && *name != '_'))
+            continue;
+        forms[id] = api_of_callback(name, domain == CUPTI_CB_DOMAIN_DRIVER_API);
+        if (forms[id].api) {
+            last_error = cupti.EnableCallback(true, subscriber, domain, id);
+            any_is_enabled |= last_error == CUPTI_SUCCESS;
+        }
+    }
+    return any_is_enabled || cupti_check("cuptiEnableCallback", last_error);
+}
+
+static bool find_function(const char *name, void *function)
+{
+    *(void **)function = dlsym(library.handle, name);
+    if (*(void **)function)
+        return true;
+    dlerror();
+    snprintf(library.cause, sizeof library.cause, "%s lacks %s", library.path, name);
+    return false;
+}
+
+static bool load_library(void)
+{
+    bool is_chosen = setting_number(SETTING_CUPTI) == CUPTI_CHOICE_PATH;
+#define FIND_FUNCTION(name) &&find_function("cupti" #name, (void *)&cupti.name)
+    if (cupti_library_open(is_chosen ? setting_text(SETTING_CUPTI) : NULL, &library) CUPTI_FUNCTIONS(FIND_FUNCTION))
+        return true;
+    cupti_report_failure(library.cause, library.remedy);
+    return false;
+}
+
+static void flush_at_exit(void)
+{
+    flusher_flush(FLUSH_LAST);
+}
+
+static void attach(bool cuda_has_started)
+{
+    SHIELD_HOST(); /* CUPTI's threads inherit the blocked signals */
+    CUpti_SubscriberHandle subscriber;
+    if (__atomic_exchange_n(&is_decided, true, __ATOMIC_ACQ_REL) || !load_library() ||
+        !cupti_check("cuptiSubscribe", cupti.Subscribe(&subscriber, on_callback, NULL)))
+        return;
+    if (!enable_callbacks(subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, runtime_forms) ||
+        !enable_callbacks(subscriber, CUPTI_CB_DOMAIN_DRIVER_API, driver_forms)) {
+        cupti.Unsubscribe(subscriber);
+        return;
+    }
+    cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+
+    fact_set(FACT_RUN, RUN_GPU, GPU_OK);
+    if (!activity_start(cuda_has_started)) {
+        cupti.Unsubscribe(subscriber);
+        return;
+    }
+    flusher_enable();
+    atexit(flush_at_exit); /* after CUPTI's own handler was added, so that it runs before */
+    __atomic_store_n(&calls_have_callbacks, true, __ATOMIC_RELEASE);
+    log_debug("attached to %s, version %u", library.path, library.version);
+}
+
+/* Returns whether the settings and the environment allow CUPTI; if not, the outputs will say why. */
+static bool cupti_is_allowed(void)
+{
+    const char *rival = environment_other_tool(CUDA_INJECTION_VARIABLE);
+    const char *reason = NULL;
+    if (setting_number(SETTING_CUPTI) == CUPTI_CHOICE_OFF)
+        reason = "ZPROF_CUPTI is off";
+    else if (setting_number(SETTING_BACKEND) & BACKEND_NVTX)
+        reason = "the nvtx backend leaves CUPTI to another tool";
+    if (reason) {
+        fact_set(FACT_RUN, RUN_GPU, reason);
+    } else if (rival) {
+        char cause[PATH_MAX + 64];
+        snprintf(cause, sizeof cause, CUDA_INJECTION_VARIABLE " names another tool (%s)", rival);
+        cupti_report_failure(cause, "unset it, or " TURN_OFF);
+    }
+    return !reason && !rival;
+}
+
+/* The driver calls this from inside cuInit, where no CUDA call may be made. */
+EXPORT int InitializeInjection(void)
+{
+    bool is_outside_calls = calls_begin_own(); /* so that binding the backend now asks the driver nothing */
+    if (session_mode() & MODE_RECORDS && cupti_is_allowed())
+        attach(false);
+    if (is_outside_calls)
+        calls_end_own();
+    return 1;
+}
+
+void gpu_session_begin(void)
+{
+    if (session_bound_mode & MODE_RECORDS && !__atomic_load_n(&is_decided, __ATOMIC_ACQUIRE) && cupti_is_allowed() &&
+        driver_has_started())
+        attach(true);
+}
+
+/* CUDA is of no use to the child of a process that had started it, and a flush there hangs. */
+void gpu_after_fork(void)
+{
+    if (is_decided)
+        fact_set(FACT_RUN, RUN_GPU, GPU_NOT_USED);
+    calls_have_callbacks = false;
+    flusher_after_fork();
+    captures_after_fork();
+    kernel_names_after_fork();
+}

@@ -1,0 +1,223 @@
+#include "preload/cuda/calls.h"
+
+#include "core/settings.h"
+#include "core/write/names.h"
+#include "core/write/recorder.h"
+#include "core/write/window.h"
+#include "preload/cuda/captures.h"
+#include "preload/cuda/flusher.h"
+#include "preload/cuda/kernel_names.h"
+#include "preload/session.h"
+#include "preload/sites.h"
+
+#define REMEMBERED_CALLS (1U << 20)
+
+enum window_side { SIDE_UNKNOWN, SIDE_INSIDE, SIDE_OUTSIDE };
+
+bool calls_have_callbacks;
+
+static uint8_t window_sides[REMEMBERED_CALLS]; /* by correlation */
+
+static THREAD_LOCAL struct {
+    struct api_call *unpublished; /* the hook's, until a callback gives it an id */
+    uint32_t correlation;         /* the latest by which the open call is known */
+    uint8_t callback_depth;
+    uint8_t side;
+    bool is_in_hook;
+    bool is_own;
+    bool lacks_arguments;
+} state;
+
+static void act_on_entry(struct api_call *call)
+{
+    if (call->role == ROLE_START_PROFILER && session_mode() & MODE_RECORDS)
+        window_request(true);
+    else if (call->role == ROLE_DESTROY_CONTEXT && state.callback_depth == 1)
+        flusher_flush(FLUSH_FINISHED);
+    else
+        captures_enter(call);
+}
+
+static void act_on_exit(const struct api_call *call, int result)
+{
+    if (call->role == ROLE_STOP_PROFILER && session_mode() & MODE_RECORDS)
+        window_request(false);
+    else
+        captures_leave(call, result);
+}
+
+HOT_INLINE name_id name_of_api(struct api *api)
+{
+    name_id id = __atomic_load_n(&api->id, __ATOMIC_ACQUIRE);
+    if (unlikely(!id)) {
+        id = name_of_text(api->name);
+        __atomic_store_n(&api->id, id, __ATOMIC_RELEASE);
+    }
+    return id;
+}
+
+HOT_INLINE bool wants_site(enum call_kind kind)
+{
+    static int64_t known = -1; /* settings are constant once there is anything to record */
+    int64_t choice = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    if (unlikely(choice < 0)) {
+        choice = setting_number(SETTING_BACKTRACE);
+        __atomic_store_n(&known, choice, __ATOMIC_RELAXED);
+    }
+    return choice == BACKTRACE_ALL || (choice == BACKTRACE_COPIES && kind == CALL_COPY);
+}
+
+HOT_INLINE void mark_if_captured(struct cuda_call *record)
+{
+    if (unlikely(captures_are_open()) && record->kind >= CALL_LAUNCH && record->kind <= CALL_MEMSET &&
+        captures_take_in(record))
+        record->flags |= CALL_IS_CAPTURED;
+}
+
+HOT_INLINE void complete(struct api *api, struct cuda_call *record)
+{
+    record->name = name_of_api(api);
+    mark_if_captured(record);
+    if (wants_site(record->kind) && window_is_open())
+        record->site = site_capture();
+}
+
+bool call_enter_hook(struct api_form form, const void *arguments, struct api_call *call)
+{
+    api_describe(form, arguments, call);
+    if (unlikely(call->role))
+        act_on_entry(call);
+    if (!(session_mode() & MODE_RECORDS) || unlikely(state.is_in_hook || state.callback_depth))
+        return false;
+    if (call->function)
+        call->record.kernel = kernel_name_find(call->function);
+    complete(form.api, &call->record);
+    state.is_in_hook = true;
+    state.correlation = 0;
+    if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
+        state.unpublished = call;
+    else
+        recorder_call_begin(&call->record);
+    return true;
+}
+
+void call_leave_hook(struct api_call *call, bool is_recorded, int result)
+{
+    if (is_recorded) {
+        if (unlikely(state.unpublished)) /* CUPTI has shut down, or does not know the function */
+            recorder_call_begin(&call->record);
+        recorder_call_end(result);
+        state.unpublished = NULL;
+        state.is_in_hook = false;
+    }
+    if (unlikely(call->role))
+        act_on_exit(call, result);
+}
+
+static void remember_side(uint32_t correlation)
+{
+    state.correlation = correlation;
+    __atomic_store_n(&window_sides[correlation % REMEMBERED_CALLS], state.side, __ATOMIC_RELAXED);
+}
+
+bool call_was_in_window(uint32_t correlation)
+{
+    uint8_t side = __atomic_load_n(&window_sides[correlation % REMEMBERED_CALLS], __ATOMIC_RELAXED);
+    return correlation && side != SIDE_UNKNOWN ? side == SIDE_INSIDE : window_is_open();
+}
+
+static void name_kernel(const struct api_callback *callback, struct cuda_call *record)
+{
+    if (record->kind == CALL_LAUNCH && !record->kernel && callback->form.api->kind == CALL_LAUNCH &&
+        callback->kernel_name)
+        record->kernel = name_of_symbol(callback->kernel_name);
+}
+
+static void publish(const struct api_callback *callback, struct cuda_call *record)
+{
+    name_kernel(callback, record);
+    record->correlation = callback->correlation;
+    recorder_call_begin(record);
+    state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
+    state.lacks_arguments = record->kind >= CALL_LAUNCH && record->kind <= CALL_MEMSET &&
+                            !(record->flags & (CALL_HAS_BYTES | CALL_HAS_STREAM));
+    remember_side(callback->correlation);
+}
+
+static void add_to_open_call(const struct api_callback *callback)
+{
+    const struct api *api = callback->form.api;
+    if (!state.correlation) /* a hook began it, and CUDA has started since */
+        state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
+    else if (api->kind == CALL_OTHER || api->kind == CALL_SYNC)
+        return;
+    if (callback->correlation != state.correlation) {
+        remember_side(callback->correlation);
+        if (state.side == SIDE_INSIDE)
+            recorder_note(RECORD_CORRELATION, &callback->correlation, sizeof callback->correlation);
+    }
+    if (state.lacks_arguments && state.side == SIDE_INSIDE && api->read_arguments) {
+        struct api_call nested;
+        api_describe(callback->form, callback->arguments, &nested);
+        name_kernel(callback, &nested.record);
+        mark_if_captured(&nested.record);
+        recorder_note(RECORD_CALL_ARGUMENTS, &nested.record, sizeof nested.record);
+        state.lacks_arguments = false;
+    }
+}
+
+void call_enter_callback(const struct api_callback *callback)
+{
+    if (state.is_own)
+        return;
+    struct api *api = callback->form.api;
+    bool is_outermost = state.callback_depth++ == 0 && !state.is_in_hook;
+    struct api_call call;
+    if (is_outermost || unlikely(api->role))
+        api_describe(callback->form, callback->arguments, &call);
+    if (unlikely(api->role)) {
+        act_on_entry(&call);
+        *callback->scratch = call.began_capture;
+    }
+    if (is_outermost) {
+        complete(api, &call.record);
+        publish(callback, &call.record);
+    } else if (state.unpublished) {
+        publish(callback, &state.unpublished->record);
+        state.unpublished = NULL;
+    } else {
+        add_to_open_call(callback);
+    }
+}
+
+void call_leave_callback(const struct api_callback *callback, int result)
+{
+    if (state.is_own || !state.callback_depth) /* the call that starts CUDA may have had no entry */
+        return;
+    if (--state.callback_depth == 0) {
+        state.lacks_arguments = false;
+        if (!state.is_in_hook)
+            recorder_call_end(result);
+    }
+    uint8_t role = callback->form.api->role;
+    /* The window closes after the outermost call, so that the call itself is whole. */
+    if (unlikely(role) && (role != ROLE_STOP_PROFILER || !(state.callback_depth || state.is_in_hook))) {
+        struct api_call call;
+        api_describe(callback->form, callback->arguments, &call);
+        call.began_capture = *callback->scratch;
+        act_on_exit(&call, result);
+    }
+}
+
+bool calls_begin_own(void)
+{
+    if (state.is_own || state.is_in_hook || state.callback_depth)
+        return false;
+    state.is_own = true;
+    return true;
+}
+
+void calls_end_own(void)
+{
+    state.is_own = false;
+}

@@ -1,0 +1,32 @@
+/* Records each of the program's CUDA calls once, whether a hook sees it, or CUPTI, or both. Only the outermost call on
+ * a thread is recorded: those that it makes add their correlation ids, and arguments that it lacks. */
+#pragma once
+
+#include "preload/cuda/api.h"
+
+/* Fills in `call` and returns whether it is the one being recorded; call_leave_hook() takes both. */
+bool call_enter_hook(struct api_form form, const void *arguments, struct api_call *call);
+void call_leave_hook(struct api_call *call, bool is_recorded, int result);
+
+/* What a CUPTI callback is told. */
+struct api_callback {
+    struct api_form form;
+    const void *arguments;
+    const char *kernel_name; /* valid only if the call launches a kernel */
+    uint32_t correlation;
+    uint64_t *scratch; /* lasts from entry to exit */
+};
+
+void call_enter_callback(const struct api_callback *callback);
+void call_leave_callback(const struct api_callback *callback, int result);
+
+/* Whether CUPTI's callbacks are on. Hooks then leave it to them to begin a call, since they know its id. */
+extern HIDDEN bool calls_have_callbacks;
+
+/* Whether the call with this id came while the capture window was open. */
+bool call_was_in_window(uint32_t correlation);
+
+/* zprof's own CUDA calls go between these, and are not recorded. The first returns false, and needs no second, if the
+ * thread is inside a CUDA call already. */
+bool calls_begin_own(void);
+void calls_end_own(void);

@@ -1,0 +1,69 @@
+#include "preload/cuda/gpu_clock.h"
+
+#include "core/clock.h"
+
+#include <math.h>
+
+#define SAMPLE_COUNT 4096
+#define SPACING_NS (50 * NS_PER_MS)
+#define TOLERATED_SKEW_NS (10 * NS_PER_SECOND)
+#define YEAR_2001_NS (NS_PER_SECOND * NS_PER_SECOND)
+
+struct sample {
+    struct clock_sample clocks;
+    int64_t raw_ns;
+};
+
+static struct sample samples[SAMPLE_COUNT];
+static uint64_t taken;
+
+static struct sample *sample_at(uint64_t age)
+{
+    return &samples[(taken - 1 - age) % SAMPLE_COUNT];
+}
+
+void gpu_clock_sample(void)
+{
+    bool newest_is_worth_keeping =
+        taken < 2 || sample_at(0)->clocks.monotonic_ns - sample_at(1)->clocks.monotonic_ns >= SPACING_NS;
+    taken += newest_is_worth_keeping;
+    sample_at(0)->clocks = clock_take_sample();
+    sample_at(0)->raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+}
+
+/* Under WSL, CUPTI counts from the boot. */
+static double ns_since(const struct sample *sample, int64_t timestamp)
+{
+    bool is_raw = timestamp < YEAR_2001_NS && sample->clocks.realtime_ns >= YEAR_2001_NS;
+    return (double)(timestamp - (is_raw ? sample->raw_ns : sample->clocks.realtime_ns));
+}
+
+static uint64_t extrapolate(int64_t timestamp, const struct sample *oldest)
+{
+    const struct sample *newest = sample_at(0);
+    const struct sample *from = ns_since(oldest, timestamp) < 0 ? oldest : newest;
+    double ns_per_tick = clock_ns_per_tick(&newest->clocks);
+    double ticks = ns_since(from, timestamp) / ns_per_tick, skew = TOLERATED_SKEW_NS / ns_per_tick;
+    double since_origin = (double)(from->clocks.tick - clock_origin().tick) + ticks;
+    if (since_origin < -skew || ticks > skew)
+        return 0;
+    return since_origin < 0 ? clock_origin().tick : from->clocks.tick + (uint64_t)llround(ticks);
+}
+
+uint64_t gpu_clock_tick(uint64_t timestamp)
+{
+    if (!timestamp || timestamp > INT64_MAX)
+        return 0;
+    uint64_t kept = MIN(taken, SAMPLE_COUNT);
+    for (uint64_t age = 1; age < kept; age++) {
+        const struct sample *before = sample_at(age), *after = sample_at(age - 1);
+        double length = (double)(after->clocks.monotonic_ns - before->clocks.monotonic_ns);
+        double offset = ns_since(before, (int64_t)timestamp);
+        if (offset < 0 || offset >= length) /* the clock may have stepped in between */
+            offset = length + ns_since(after, (int64_t)timestamp);
+        if (offset >= 0 && offset < length)
+            return before->clocks.tick +
+                   (uint64_t)llround(offset / length * (double)(after->clocks.tick - before->clocks.tick));
+    }
+    return extrapolate((int64_t)timestamp, sample_at(kept - 1));
+}
