@@ -99,9 +99,8 @@ def print_tables(results):
     for what, trial, figure, unit in ROWS:
         if values := [run[figure] for run in results[trial]]:
             ratio = f"{over_floor(results[trial]):.2f}" if figure == "ns" else ""
-            print(
-                f"| {what} | {number(median(values))} {unit} | {number(min(values))} to {number(max(values))} | {ratio} |"
-            )
+            spread = f"{number(min(values))} to {number(max(values))}"
+            print(f"| {what} | {number(median(values))} {unit} | {spread} | {ratio} |")
     print("\n| Side by side | Ratio of medians |\n|---|---|")
     for what, *sides in RATIOS:
         if all(results[trial] for trial, _ in sides):
