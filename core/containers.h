@@ -29,7 +29,7 @@ __attribute__((returns_nonnull)) void *array_grow_storage(void *items, size_t *c
 
 /* Storage that was never used is zeroed. */
 #define array_reserve(array, wanted)                                                                            \
-    (unlikely((wanted) > (array)->capacity)                                                                     \
+    (unlikely((wanted) > (array)->capacity || !(array)->items)                                                  \
          ? (void)((array)->items =                                                                              \
                       array_grow_storage((array)->items, &(array)->capacity, (wanted), sizeof *(array)->items)) \
          : (void)0)
@@ -39,8 +39,10 @@ __attribute__((returns_nonnull)) void *array_grow_storage(void *items, size_t *c
 #define array_at(array, index)                                                                             \
     (array_reserve(array, (size_t)(index) + 1), (array)->count = MAX((array)->count, (size_t)(index) + 1), \
      &(array)->items[index])
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here
 #define array_each(item, array) \
     for (__auto_type item = (array)->items; item && item < (array)->items + (array)->count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 #define array_sort(array, compare) \
     ((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare) : (void)0)
 #define array_free(array) (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)

@@ -64,8 +64,10 @@ static void choose_infix(int attempt)
 {
     if (attempt > 1)
         snprintf(infix, sizeof infix, ".%d-%d", getpid(), attempt);
+    else if (attempt)
+        snprintf(infix, sizeof infix, ".%d", getpid());
     else
-        snprintf(infix, sizeof infix, attempt ? ".%d" : "", getpid());
+        infix[0] = '\0';
 }
 
 static int try_names(void)

@@ -18,6 +18,8 @@ PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 SHELL_FILES = $(filter %.sh .ci/run,$(FILES))
 SOURCE_C_FILES = $(filter-out test/%,$(filter %.c,$(FILES)))
 SOURCE_PYTHON_FILES = $(filter-out test/%,$(PYTHON_FILES))
+# A tenth of the default number of paths for each function, or the analyzer alone would outlast the CI limit.
+ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=22500
 for_files = $(if $(1),@echo $(2); printf '%s\n' $(1) | xargs $(3))
 
 lint: $(VENV_READY) $(CUDA_READY) ## Run the linters and type checks (FILES selects)
@@ -28,7 +30,8 @@ lint: $(VENV_READY) $(CUDA_READY) ## Run the linters and type checks (FILES sele
 	$(call for_files,$(SOURCE_PYTHON_FILES),mypy,$(VENV)/bin/mypy --strict)
 	$(call for_files,$(SOURCE_C_FILES),-Werror,$(CC) $(SOURCE_FLAGS) $(CUDA_CFLAGS) $(WARNINGS) -Werror -fsyntax-only)
 	$(call for_files,$(filter-out $(NOT_TIDIED),$(filter %.c %.cpp,$(FILES))),clang-tidy,-P $$(nproc) -I{} \
-		clang-tidy --quiet {} -- $(filter-out -std=%,$(SOURCE_FLAGS)) $(CUDA_CFLAGS) -fno-caret-diagnostics)
+		clang-tidy --quiet {} -- $(filter-out -std=%,$(SOURCE_FLAGS)) $(CUDA_CFLAGS) -fno-caret-diagnostics \
+		$(ANALYZER_BUDGET))
 
 format: $(VENV_READY) ## Format the code (FILES selects)
 	$(call for_files,$(C_FILES),clang-format,clang-format -i)

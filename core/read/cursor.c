@@ -31,6 +31,15 @@ static const struct block *fetch_block(struct cursor *cursor)
     return intact && cursor->buffer->sequence >= cursor->position.sequence ? cursor->buffer : NULL;
 }
 
+static void note_header(struct cursor *cursor)
+{
+    const struct block *block = cursor->block;
+    cursor->header.events_before = block->events_before;
+    cursor->header.depth_before = block->depth_before;
+    cursor->header.health = block->health;
+    memcpy(cursor->header.thread_name, block->thread_name, sizeof block->thread_name);
+}
+
 bool cursor_next_block(struct cursor *cursor)
 {
     struct cursor_position *position = &cursor->position;
@@ -47,7 +56,7 @@ bool cursor_next_block(struct cursor *cursor)
             return false;
         }
 
-        cursor->header = *cursor->block;
+        note_header(cursor);
         if (cursor->block->sequence != position->sequence) {
             /* The rest of an unfinished block lies beyond the moment of a snapshot, and so does all that follows. */
             if (was_unfinished && cursor->recording->ending != ENDING_DIED) {

@@ -22,8 +22,13 @@ struct cursor {
     struct cursor_position position;
     const struct block *block; /* NULL between blocks */
     struct block *buffer;
-    /* The latest block's header, and whether records were lost just before it. The reader clears the flag. */
-    struct block header;
+    /* From the latest block's header, and whether records were lost just before it. The reader clears the flag. */
+    struct {
+        uint64_t events_before;
+        uint32_t depth_before;
+        char thread_name[16];
+        struct stream_health health;
+    } header;
     bool follows_gap;
     /* The current record: */
     uint64_t tick;

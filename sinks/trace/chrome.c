@@ -29,10 +29,11 @@ struct chrome {
     struct escaped cache[CACHE_SLOTS];
 };
 
-static char *dump(json_t *value, size_t flags)
+static char *escape(const char *text)
 {
-    char *json = json_dumps(value, flags | JSON_ENCODE_ANY);
-    json_decref(value);
+    json_t *string = json_string(text);
+    char *json = json_dumps(string, JSON_ENCODE_ANY);
+    json_decref(string);
     return memory_checked(json);
 }
 
@@ -58,7 +59,7 @@ static char *put_text(struct chrome *chrome, char *next, struct trace_text text)
     }
     struct escaped *cached = &chrome->cache[text.id % CACHE_SLOTS];
     if (unlikely(!text.id || cached->id != text.id)) {
-        char *json = dump(json_string(text.text), 0);
+        char *json = escape(text.text);
         free(cached->json);
         *cached = (struct escaped){text.id, strlen(json), json};
     }
@@ -249,7 +250,7 @@ static void forget_names(struct encoder *encoder)
 /* With jansson's spaces: HolisticTraceAnalysis finds the rank only when it is written `"rank": 3`. */
 static void write_fields(struct chrome *chrome, const char *before, json_t *fields, const char *after)
 {
-    char *json = dump(json_incref(fields), JSON_EMBED);
+    char *json = memory_checked(json_dumps(fields, JSON_EMBED));
     output_write(chrome->output, before, strlen(before));
     output_write(chrome->output, json, strlen(json));
     output_write(chrome->output, after, strlen(after));

@@ -160,7 +160,7 @@ static void *record_pairs(void *unused)
 /* THREADS PAIRS */
 static void busy(void)
 {
-    pthread_t threads[16];
+    pthread_t threads[16] = {0};
     for (long index = 0; index < number_argument(0); index++)
         threads[index] = start_thread(record_pairs, NULL);
     for (long index = 0; index < number_argument(0); index++)

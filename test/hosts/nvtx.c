@@ -55,7 +55,8 @@ static void domains(void)
 
     CHECK(nvtxDomainRangePushEx(solver, &registered) == 0 && nvtxDomainRangePushEx(render, &frame) == 0);
     CHECK(nvtxRangePushA("default") == 0 && nvtxRangePop() == 0);
-    CHECK(nvtxDomainRangePop(solver) == 0 && nvtxDomainRangePop(solver) < 0);
+    CHECK(nvtxDomainRangePop(solver) == 0);
+    CHECK(nvtxDomainRangePop(solver) < 0);
     CHECK(nvtxDomainRangePushEx(render, &frame) == 1 && nvtxDomainRangePop(render) == 1);
     CHECK(nvtxDomainRangePop(render) == 0);
 

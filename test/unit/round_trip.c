@@ -90,7 +90,7 @@ static struct heard listen_to_recording(void)
 
 static bool is_whole(const struct heard *heard)
 {
-    return heard->steps.count == told.count &&
+    return heard->steps.items && heard->steps.count == told.count &&
            memcmp(heard->steps.items, told.items, told.count * sizeof(uint32_t)) == 0;
 }
 
