@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from itertools import chain
 
 import pytest
+from double import harness as double
 from harness import BUILD, TIMEOUT
 
 from pftrace.decoder import Pftrace
@@ -120,6 +121,16 @@ def test_random_programs(sandbox, assert_same, seed):
     assert {"domain", "color", "category", "payload", "root", "unfinished"} <= {
         key for event in trace.events for key in event["args"]
     }
+
+
+@pytest.mark.parametrize("scenario", ["basic", "copies", "graph", "memory", "overlap", "errors", "threads", "wasteful"])
+def test_gpu_work_on_the_double(sandbox, assert_same, scenario):
+    record(sandbox, *double.command("static", scenario), **double.double_variables())
+    export(sandbox)
+    trace = assert_same(sandbox)
+    assert trace.other["gpu"] == "ok"
+    if scenario == "graph":
+        assert max(Counter(arrow["id"] for arrow in trace.select("f")).values()) > 1
 
 
 def test_processes_keep_their_own_names(sandbox, assert_same):
