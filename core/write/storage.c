@@ -52,7 +52,8 @@ double storage_ns_per_tick(void)
     return rate;
 }
 
-/* Checks the inode, so that nothing planted under the recording's name is followed. */
+/* Checks the inode and its owner, so that nothing planted under the recording's name is followed. The owner's number
+ * changes when the host enters a user namespace. */
 static int open_directory(void)
 {
     int directory = open(directory_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -60,7 +61,7 @@ static int open_directory(void)
         return -errno;
     struct stat status;
     if (fstat(directory, &status) == 0 && file_is_same(&status, &directory_status) &&
-        status.st_uid == directory_status.st_uid)
+        (status.st_uid == directory_status.st_uid || status.st_uid == geteuid()))
         return directory;
     close(directory);
     return -ENOENT;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 
-#define ENOUGH_FOR_DRAIN_THREAD 100000
+#define ENOUGH_FOR_DRAIN_THREAD 40000
 
 static int count_threads(void)
 {
@@ -32,6 +32,13 @@ static void unshares(void)
     zones("after", ENOUGH_FOR_DRAIN_THREAD);
     while (count_threads() > 1)
         sleep_ms(10);
+}
+
+static void enters_user_namespace(void)
+{
+    zones("before", ENOUGH_FOR_DRAIN_THREAD);
+    CHECK(unshare(CLONE_NEWUSER) == 0);
+    zones("after", ENOUGH_FOR_DRAIN_THREAD);
 }
 
 static void changes_directory(void)
@@ -167,6 +174,7 @@ static void distinct_names(void)
     print_peak_memory();
 }
 
-SCENARIOS(SCENARIO(unshares), SCENARIO(changes_directory), SCENARIO(reuses_descriptors), SCENARIO(closed_stderr_pipe),
-          SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size), SCENARIO(interrupted),
-          SCENARIO(outage), SCENARIO(short_threads), SCENARIO(live_threads), SCENARIO(distinct_names))
+SCENARIOS(SCENARIO(unshares), SCENARIO(enters_user_namespace), SCENARIO(changes_directory),
+          SCENARIO(reuses_descriptors), SCENARIO(closed_stderr_pipe), SCENARIO(sets_locale),
+          SCENARIO(zones_in_handlers), SCENARIO(limits_file_size), SCENARIO(interrupted), SCENARIO(outage),
+          SCENARIO(short_threads), SCENARIO(live_threads), SCENARIO(distinct_names))

@@ -10,7 +10,7 @@ import pytest
 from harness import HOSTS, LIBRARY, ROOT, TIMEOUT
 
 HAZARDS = HOSTS / "hazards"
-MANY = 100000
+MANY = 40000  # zones, enough to start the drain thread
 KIB_PER_MIB = 1024
 
 
@@ -23,6 +23,35 @@ def totals(sandbox, recording="trace.json.zprof"):
 def test_unshare_succeeds_and_the_drain_thread_ends_when_idle(sandbox):
     sandbox.run(HAZARDS, "unshares")
     assert sandbox.trace().counts() == {"before": MANY + 10, "after": MANY}
+
+
+def in_private_mounts(sandbox, mount, command):
+    """Runs a shell command as the root of new namespaces, after a mount of its own."""
+    if sandbox.run("unshare", "-rm", "sh", "-c", mount, status=None, LD_PRELOAD=None).returncode:
+        pytest.skip("this user may not make a mount namespace")
+    return sandbox.run("unshare", "-rm", "sh", "-c", f"{mount} && LD_PRELOAD={LIBRARY} {command}", LD_PRELOAD=None)
+
+
+def test_entering_a_user_namespace(sandbox):
+    if sandbox.run(HAZARDS, "enters_user_namespace", status=None, LD_PRELOAD=None).returncode:
+        pytest.skip("this user may not make a user namespace")
+    sandbox.run(HAZARDS, "enters_user_namespace")
+    assert sandbox.trace().counts() == {"before": MANY, "after": MANY}
+
+
+def test_a_kernel_that_does_not_keep_time_by_the_cycle_counter(sandbox):
+    mount = "mount -t tmpfs none /sys/devices/system/clocksource"
+    inner, outer = map(int, in_private_mounts(sandbox, mount, f"ZPROF_KEEP=1 {HOSTS}/abi timed").stdout.split())
+    zone = sandbox.recover().zone("sleep")
+    assert inner <= zone["end"] - zone["begin"] <= outer
+
+
+def test_a_restart_with_the_same_pid(sandbox):
+    for _ in range(2):
+        in_private_mounts(sandbox, "true", f"unshare -pf sh -c '{HOSTS}/endings abruptly 9; true'")
+    first, second = sandbox.recover("trace.json.old-1.zprof"), sandbox.recover()
+    assert first.zone("open")["pid"] == second.zone("open")["pid"] == 2
+    assert first.document["baseTimeNanoseconds"] < second.document["baseTimeNanoseconds"]
 
 
 def test_a_change_of_directory_moves_nothing(sandbox):
@@ -61,7 +90,7 @@ def test_zones_in_signal_handlers_are_written_or_counted(sandbox):
     trace = sandbox.trace()
     written = len(trace.zones("handler"))
     assert written >= 1 and written + trace.other["dropped"] == handled
-    assert (len(trace.zones()) - written, trace.other["unmatched_ends"]) == (MANY, 0)
+    assert (len(trace.zones()) - written, trace.other["unmatched_ends"]) == (100000, 0)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["zprof first", "zprof last"])
@@ -94,16 +123,13 @@ def test_a_file_size_limit_below_the_trace(sandbox):
 
 
 def test_a_full_disk(sandbox):
-    script = f"""mount -t tmpfs -o size=700k none small || exit 77
-        LD_PRELOAD={LIBRARY} ZPROF_OUTPUT=small/trace.json {HAZARDS} interrupted {MANY} </dev/null && cp -r small/* ."""
     (sandbox.directory / "small").mkdir()
-    result = sandbox.run("unshare", "-rm", "sh", "-c", script, status=None, LD_PRELOAD=None)
-    if "unshare" in result.stderr or result.returncode == 77:
-        pytest.skip("this user may not mount a small file system")
-    assert (result.returncode, result.stdout) == (0, "ready\nfinished\n")
+    command = f"ZPROF_OUTPUT=small/trace.json {HAZARDS} interrupted 100000 && cp -r small/* ."
+    result = in_private_mounts(sandbox, "mount -t tmpfs -o size=700k none small", command)
+    assert result.stdout == "ready\nfinished\n"
     assert "No space left on device" in result.stderr
     trace = sandbox.recover()
-    assert 0 < trace.other["dropped"] == 2 * MANY + 1 - trace.written()
+    assert 0 < trace.other["dropped"] == 200001 - trace.written()
     assert f"events dropped: {trace.other['dropped']}" in result.stderr
 
 
