@@ -18,6 +18,17 @@ const char *const loss_keys[LOSS_KINDS] = {
     [LOSS_GPU_MISSING] = "gpu_records_missing",
 };
 
+const char *const loss_phrases[LOSS_KINDS] = {
+    [LOSS_DROPPED] = "events dropped",
+    [LOSS_UNMATCHED_ENDS] = "ends without a begin",
+    [LOSS_TOO_DEEP] = "zones nested too deeply",
+    [LOSS_NAMES_CUT] = "over-long names cut",
+    [LOSS_NAMES_UNSTORED] = "names not stored",
+    [LOSS_GPU_DROPPED] = "GPU records that CUPTI dropped",
+    [LOSS_GPU_BAD_TIMES] = "GPU records with bad times",
+    [LOSS_GPU_MISSING] = "launches with no GPU record",
+};
+
 uint32_t checksum(const void *bytes, size_t size)
 {
     return (uint32_t)XXH3_64bits(bytes, size);

@@ -35,6 +35,8 @@ enum loss {
 
 /* The key of each loss in JSON outputs. */
 extern const char *const loss_keys[LOSS_KINDS];
+/* Each in words, to go before its count. */
+extern const char *const loss_phrases[LOSS_KINDS];
 
 struct state_identity {
     char magic[8];

@@ -47,9 +47,13 @@ enum run_fact {
     RUN_PROGRAM,
     RUN_COMMAND,
     RUN_HOST,
-    RUN_RANK, /* absent outside a launcher */
-    RUN_GPU,  /* "ok", or why there is no GPU data */
+    RUN_RANK,       /* absent outside a launcher */
+    RUN_GPU,        /* "ok", or why there is no GPU data */
+    RUN_CPU,        /* the model's name */
+    RUN_CLOCK_COST, /* the ticks that CLOCK_COST_READS reads of the clock took */
 };
+
+#define CLOCK_COST_READS 64
 
 #define GPU_OK "ok"
 #define GPU_NOT_USED "the CUDA driver was not started"

@@ -12,6 +12,7 @@
 #include "preload/cuda/flusher.h"
 #include "preload/destination.h"
 #include "preload/isolated.h"
+#include "preload/reporting.h"
 #include "preload/session.h"
 #include "sinks/output.h"
 #include "sinks/trace.h"
@@ -63,9 +64,9 @@ static void note_losses(struct sink *sink, const struct process *process)
     memcpy(history.losses, process->losses, sizeof history.losses);
 }
 
-static int export_recording(void *unused)
+static int export_recording(void *context)
 {
-    (void)unused;
+    enum occasion occasion = *(enum occasion *)context;
     struct recording *recording = recording_open(storage_path());
     if (!recording) {
         history.losses[LOSS_DROPPED] = storage_state->losses[LOSS_DROPPED] + threads_count_events();
@@ -85,20 +86,24 @@ static int export_recording(void *unused)
     }
     if (trace)
         sinks[sink_count++] = trace_sink(trace);
+    struct report *report = reporting_begin(occasion);
+    if (report)
+        sinks[sink_count++] = report_sink(report);
 
     timeline_play(recording, sinks, NULL);
     recording_close(recording);
     if (trace)
         error = finish_trace(trace);
-    return error;
+    int report_error = report ? reporting_finish(report, occasion) : 0;
+    return error ? error : report_error;
 }
 
-static int export_if_there_is_more(void)
+static int export_if_there_is_more(enum occasion occasion)
 {
     uint64_t progress = current_progress();
-    if (progress == history.progress_written)
+    if (progress == history.progress_written && !reporting_owes_table(occasion))
         return 0;
-    int error = memory_guarded(export_recording, NULL);
+    int error = memory_guarded(export_recording, &occasion);
     if (error == -ENOMEM)
         log_warn("out of memory while writing the outputs");
     history.progress_written = error ? 0 : progress;
@@ -114,6 +119,7 @@ static bool destructions_cost_too_much(void)
 
 void outputs_init(void)
 {
+    drain_set_retirer(reporting_retire);
 }
 
 int outputs_write(enum occasion occasion)
@@ -131,7 +137,7 @@ int outputs_write(enum occasion occasion)
     int error = 0;
     if (!history.finished && !(occasion == OCCASION_LAST_INSTANCE && destructions_cost_too_much())) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-        error = export_if_there_is_more();
+        error = export_if_there_is_more(occasion);
         if (occasion == OCCASION_LAST_INSTANCE)
             history.destruction_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
     }
@@ -149,7 +155,7 @@ static void say_recording_stays(void)
 static int export_and_clean_up(void *unused)
 {
     (void)unused;
-    int error = export_if_there_is_more();
+    int error = export_if_there_is_more(OCCASION_EXIT);
     losses_announce(history.losses);
     if (!error && !setting_number(SETTING_KEEP))
         storage_remove();
@@ -204,4 +210,5 @@ void outputs_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
     history = (struct history){0};
+    reporting_after_fork();
 }

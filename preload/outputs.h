@@ -5,6 +5,7 @@ enum occasion {
     OCCASION_FLUSH,
     OCCASION_LAST_INSTANCE,
     OCCASION_EXEC,
+    OCCASION_EXIT,
 };
 
 void outputs_init(void);

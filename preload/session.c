@@ -18,6 +18,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -32,6 +33,28 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the settings, u
 static pid_t own_pid;
 static bool prepared_to_record;
 static bool backend_is_wanted;
+
+static void note_cpu(void)
+{
+    static char facts[1024];
+    file_read_text("/proc/cpuinfo", facts, sizeof facts);
+    char *line = strstr(facts, "model name"), *model = line ? strstr(line, ": ") : NULL;
+    if (model) {
+        model[strcspn(model, "\n")] = '\0';
+        fact_set(FACT_RUN, RUN_CPU, model + strlen(": "));
+    }
+
+    /* The least of a few tries, since an interrupt may land in one. */
+    uint64_t least = UINT64_MAX;
+    for (int try = 0; try < 3; try++) {
+        uint64_t first = clock_ticks(), last = first;
+        for (int read = 0; read < CLOCK_COST_READS; read++)
+            last = clock_ticks();
+        least = MIN(least, last - first);
+    }
+    snprintf(facts, sizeof facts, "%llu", (unsigned long long)least);
+    fact_set(FACT_RUN, RUN_CLOCK_COST, facts);
+}
 
 static void note_process(void)
 {
@@ -77,6 +100,7 @@ static void start_recorder(void)
     outputs_init();
     configure_window();
     note_process();
+    note_cpu();
 }
 
 static unsigned bind_once(void)

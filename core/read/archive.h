@@ -22,3 +22,11 @@ void archive_time(struct archive *archive, int64_t *ns);
 void archive_text(struct archive *archive, char **text);
 /* A map whose values hold no pointers. */
 void archive_map(struct archive *archive, struct map *map, size_t value_size);
+/* An ARRAY whose items hold no pointers. */
+#define archive_array(archive, array)                                                    \
+    do {                                                                                 \
+        size_t archived_count = archive_count(archive, (array)->count);                  \
+        array_reserve(array, archived_count);                                            \
+        (array)->count = archived_count;                                                 \
+        archive_bytes(archive, (array)->items, archived_count * sizeof *(array)->items); \
+    } while (0)

@@ -29,22 +29,12 @@ void trace_announce(const char *path, const struct trace_summary *summary, const
 
 void losses_announce(const uint64_t losses[LOSS_KINDS])
 {
-    static const char *const phrases[LOSS_KINDS] = {
-        [LOSS_DROPPED] = "events dropped",
-        [LOSS_UNMATCHED_ENDS] = "ends without a begin",
-        [LOSS_TOO_DEEP] = "zones nested too deeply",
-        [LOSS_NAMES_CUT] = "over-long names cut",
-        [LOSS_NAMES_UNSTORED] = "names not stored",
-        [LOSS_GPU_DROPPED] = "GPU records that CUPTI dropped",
-        [LOSS_GPU_BAD_TIMES] = "GPU records with bad times",
-        [LOSS_GPU_MISSING] = "launches with no GPU record",
-    };
     char line[512];
     int length = 0;
     for (int loss = 0; loss < LOSS_KINDS; loss++) {
         if (losses[loss])
-            length += snprintf(line + length, sizeof line - length, "%s%s: %" PRIu64, length ? "; " : "", phrases[loss],
-                               losses[loss]);
+            length += snprintf(line + length, sizeof line - length, "%s%s: %" PRIu64, length ? "; " : "",
+                               loss_phrases[loss], losses[loss]);
     }
     if (length)
         log_warn("%s", line);

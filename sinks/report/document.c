@@ -1,0 +1,114 @@
+/* Puts the report's parts together. */
+#include "sinks/report/tally.h"
+
+#include "sinks/describe.h"
+
+/* The first process's that is neither null nor empty. */
+static json_t *first_known(const json_t *processes, const char *key, json_t *otherwise)
+{
+    size_t index;
+    json_t *process;
+    json_array_foreach (processes, index, process) {
+        json_t *value = json_object_get(process, key);
+        if (json_is_integer(value) || json_string_length(value) || json_object_size(value)) {
+            json_decref(otherwise);
+            return json_incref(value);
+        }
+    }
+    return otherwise;
+}
+
+static json_t *sum_over(const json_t *processes, const char *key, bool is_always_measured)
+{
+    uint64_t sum = 0;
+    bool is_measured = is_always_measured;
+    size_t index;
+    json_t *process;
+    json_array_foreach (processes, index, process) {
+        const json_t *value = json_object_get(process, key);
+        is_measured |= json_is_integer(value);
+        sum += json_integer_value(value);
+    }
+    return json_measured(is_measured, sum);
+}
+
+static json_t *gpu_names(const json_t *devices)
+{
+    json_t *names = json_array(), *device;
+    size_t index;
+    json_array_foreach (devices, index, device) {
+        const char *name = json_string_value(json_object_get(json_object_get(device, "properties"), "name"));
+        size_t place = 0;
+        int order = 1;
+        while (name && place < json_array_size(names) &&
+               (order = strcmp(name, json_string_value(json_array_get(names, place)))) > 0)
+            place++;
+        if (name && order)
+            json_array_insert_new(names, place, json_string(name));
+    }
+    return names;
+}
+
+static bool has_folded_rows(const struct table *table)
+{
+    array_each (row, &table->rows) {
+        if (row->name == NAME_FOLDED && !row_is_empty(row))
+            return true;
+    }
+    return false;
+}
+
+static void note_folding(struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    if (has_folded_rows(&totals->zones))
+        report_note(report, text_format("Zones past %d distinct paths, or %d deep, are folded into \"(other)\".",
+                                        ROWS_MAX, PATH_MAX_DEPTH));
+    bool folds = has_folded_rows(&totals->kernels) || has_folded_rows(&totals->api);
+    const struct site_row *site;
+    map_each (site, &totals->sites)
+        folds |= site->key.site == NAME_FOLDED;
+    if (folds)
+        report_note(report, text_format("Kernels, CUDA calls or sites past %d distinct ones are folded into "
+                                        "\"(other)\".",
+                                        ROWS_MAX));
+}
+
+static json_t *describe_run(const struct report *report)
+{
+    const json_t *processes = report->processes;
+    json_t *metadata = first_known(processes, "metadata", json_object());
+    const char *description = json_string_value(json_object_get(metadata, "description"));
+    bool has_processes = json_array_size(processes);
+    json_t *run =
+        json_pack("{ss so so so so s{so so} so so so}", "description", description ? description : "", "metadata",
+                  metadata, "command", first_known(processes, "command", json_string("")), "host",
+                  first_known(processes, "host", json_string("")), "rank", first_known(processes, "rank", json_null()),
+                  "hardware", "cpu", first_known(processes, "cpu", json_null()), "gpus", gpu_names(report->devices),
+                  "duration_ns", json_measured(has_processes, report->end_ns - report->begin_ns), "frames_total",
+                  json_count(report->frame_source ? report->frame_sums.total : has_processes), "warmup_frames",
+                  json_count(report->frame_sums.warmup));
+    json_object_set_new(run, "emitted", sum_over(processes, "emitted", true));
+    json_object_set_new(run, "retired", sum_over(processes, "retired", true));
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        json_object_set_new(run, loss_keys[loss], sum_over(processes, loss_keys[loss], true));
+    json_object_set_new(run, "gpu", json_string(describe_gpu_status(processes)));
+    json_object_set_new(run, "overhead_ns", sum_over(processes, "overhead_ns", false));
+    json_object_set_new(run, "notes", json_copy(report->notes));
+    return run;
+}
+
+json_t *report_to_json(struct report *report)
+{
+    note_folding(report);
+    json_sort_by(report->threads, "events");
+    json_t *document =
+        json_pack("{ss si so so so so so so so so so so so so}", "format", REPORT_FORMAT, "version", REPORT_VERSION,
+                  "run", describe_run(report), "frames", figures_of_frames(report), "zones", figures_of_zones(report),
+                  "kernels", figures_of_kernels(report), "api", figures_of_api(report), "memcpy_sites",
+                  figures_of_sites(report, true), "call_sites", figures_of_sites(report, false), "devices",
+                  json_copy(report->devices), "threads", json_copy(report->threads), "processes",
+                  json_copy(report->processes), "straggler", straggler_find(report), "stood", json_copy(report->stood));
+    json_object_set_new(memory_checked(document), "findings", findings_make(document));
+    return document;
+}

@@ -1,0 +1,29 @@
+/* Reads a report document that may be malformed: what is missing or of the wrong type is simply not there. */
+#pragma once
+
+#include <jansson.h>
+#include <math.h>
+
+/* NaN if there is none, so that every comparison with it fails. */
+static inline double field_number(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+/* 0 if there is none. */
+static inline double field_amount(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+/* "" if there is none. */
+static inline const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+#define field_each(item, object, key)                                            \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
+        for (json_t * item; (item = json_array_get(json_object_get(object, key), item##_index)); item##_index++)

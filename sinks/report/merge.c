@@ -1,0 +1,131 @@
+/* Adds a process's totals to the report's, where the same text is the same name. */
+#include "sinks/report/tally.h"
+
+#include "sinks/sites.h"
+
+/* Takes `value`, which stands for every name with the same `key`. */
+static name_id intern(struct report *report, const char *key, json_t *value)
+{
+    const json_t *known = json_object_get(report->name_ids, key);
+    size_t id = json_array_size(report->names);
+    if (known || id >= NAME_TABLE_FULL) {
+        json_decref(value);
+        return known ? json_integer_value(known) : NAME_FOLDED;
+    }
+    json_array_append_new(report->names, value);
+    json_object_set_new_nocheck(report->name_ids, key, json_integer((json_int_t)id));
+    return id;
+}
+
+static name_id merge_name(struct report *report, name_id name)
+{
+    if (name == NAME_FOLDED)
+        return name;
+    const char *text = dictionary_text(report->tally.process->dictionary, name);
+    return intern(report, text, json_string(text));
+}
+
+static name_id merge_site_name(struct report *report, struct site_resolver *resolver, name_id site)
+{
+    if (site == NAME_FOLDED)
+        return site;
+    json_t *description = site_describe(resolver, site);
+    const char *text = json_string_value(json_object_get(description, "text"));
+    const char *file = json_string_value(json_object_get(description, "file"));
+    if (!text) {
+        json_decref(description);
+        return 0;
+    }
+    char *key = text_format("\xff%s\xff%s", text, file ? file : ""); /* no name has this byte */
+    name_id id = intern(report, key, description);
+    free(key);
+    return id;
+}
+
+static void add_words(void *into, const void *from, size_t size)
+{
+    for (size_t index = 0; index < size / sizeof(uint64_t); index++)
+        ((uint64_t *)into)[index] += ((const uint64_t *)from)[index];
+}
+
+static void note_lead(struct lead *lead, uint64_t ns, size_t process)
+{
+    if (ns > lead->first_ns)
+        *lead = (struct lead){ns, lead->first_ns, process};
+    else
+        lead->second_ns = MAX(lead->second_ns, ns);
+}
+
+/* Returns whether it ran in a measured frame. */
+static bool move_row(struct report *report, struct row *into, struct row *from)
+{
+    if (report->tally.process->rank >= 0)
+        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(report->processes));
+    add_words(&into->sums, &from->sums, sizeof from->sums);
+    histogram_merge(&into->durations, &from->durations);
+    histogram_free(&from->durations);
+    bool is_in_frames = false;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        struct series *series = from->series[metric];
+        if (!series)
+            continue;
+        series_settle(series, &report->tally.cut);
+        is_in_frames |= series->per_frame.moments.count != 0;
+        row_series(into, metric)->total += series->total;
+        histogram_merge(&into->series[metric]->per_frame, &series->per_frame);
+        series_delete(series);
+        from->series[metric] = NULL;
+    }
+    return is_in_frames;
+}
+
+/* Returns each row's place in `into`, on the heap. */
+static uint32_t *move_table(struct report *report, struct table *into, struct table *from, uint64_t frames)
+{
+    uint32_t *places = memory_new(from->rows.count * sizeof *places);
+    struct map framed = {0}; /* several rows may share a place, which must count the frames once */
+    for (size_t index = 0; index < from->rows.count; index++) {
+        struct row *row = &from->rows.items[index];
+        if (index != WHOLE_RUN)
+            places[index] = table_row(into, places[row->parent], merge_name(report, row->name));
+        struct row *place = &into->rows.items[places[index]];
+        /* The zones inside a folded one are part of its time already. */
+        bool is_absorbed = index != WHOLE_RUN && places[index] == places[row->parent];
+        if (!is_absorbed && move_row(report, place, row) && !map_find(&framed, places[index])) {
+            (void)map_add(&framed, places[index], 0);
+            place->frames += frames;
+        }
+    }
+    map_free(&framed);
+    return places;
+}
+
+static void merge_sites(struct report *report, const uint32_t *zones)
+{
+    struct site_resolver *resolver = site_resolver_new(report->tally.process->dictionary);
+    struct map site_names = {0};
+    const struct site_row *site;
+    map_each (site, &report->tally.totals.sites) {
+        name_id *name = map_add(&site_names, site->key.site, sizeof *name);
+        if (!*name)
+            *name = merge_site_name(report, resolver, site->key.site);
+        struct site_key key = {zones[site->key.zone], *name, site->key.call ? merge_name(report, site->key.call) : 0,
+                               site->key.direction};
+        struct site_row *into = totals_site(&report->totals, key);
+        add_words(&into->sums, &site->sums, sizeof site->sums);
+        into->largest_bytes = MAX(into->largest_bytes, site->largest_bytes);
+    }
+    map_free(&site_names);
+    site_resolver_free(resolver);
+}
+
+uint32_t *merge_totals(struct report *report)
+{
+    struct totals *into = &report->totals, *from = &report->tally.totals;
+    uint64_t frames = from->zones.rows.items[WHOLE_RUN].durations.moments.count;
+    uint32_t *zones = move_table(report, &into->zones, &from->zones, frames);
+    free(move_table(report, &into->kernels, &from->kernels, frames));
+    free(move_table(report, &into->api, &from->api, frames));
+    merge_sites(report, zones);
+    return zones;
+}

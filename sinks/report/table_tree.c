@@ -1,0 +1,127 @@
+/* Lists of paths as trees. They are rebuilt from the paths, since a user's file may be in any order. */
+#include "sinks/report/table.h"
+
+#define DEEPEST_SHOWN 512
+
+struct node {
+    const char *name;
+    const json_t *item; /* NULL for a parent that the list lacks */
+    size_t parent;
+    double rank;
+    bool is_kept;
+    ARRAY(struct node *) children;
+};
+
+struct tree {
+    struct view *view;
+    const struct column *columns;
+    struct grid grid;
+    ARRAY(struct node) nodes; /* the first stands above the top level */
+    json_t *places;           /* of nodes, by parent and name */
+};
+
+static size_t find_child(struct tree *tree, size_t parent, const char *name)
+{
+    char *key = text_format("%zu %s", parent, name);
+    size_t place = json_integer_value(json_object_get(tree->places, key));
+    if (!place) {
+        place = tree->nodes.count;
+        *array_push(&tree->nodes) = (struct node){.name = name, .parent = parent};
+        json_object_set_new_nocheck(tree->places, key, json_integer((json_int_t)place));
+    }
+    free(key);
+    return place;
+}
+
+static bool is_all_zero(const json_t *item, const struct column *columns)
+{
+    while (columns->key && field_amount(item, columns->key) == 0)
+        columns++;
+    return !columns->key;
+}
+
+/* What never ended counts for the order, or the zone that holds a killed program would come last. */
+static double rank_of(const json_t *item, const char *sort)
+{
+    return field_amount(item, sort) + (strcmp(sort, "total_ns") == 0 ? field_amount(item, "partial_ns") : 0);
+}
+
+static void add_item(struct tree *tree, const json_t *item, const char *sort)
+{
+    const json_t *path = json_object_get(item, "path");
+    size_t place = 0, depth = json_array_size(path);
+    for (size_t level = 0; level < depth && depth <= DEEPEST_SHOWN; level++) {
+        const char *name = json_string_value(json_array_get(path, level));
+        place = find_child(tree, place, name ? name : "?");
+    }
+    struct node *nodes = tree->nodes.items;
+    if (!place)
+        return;
+    nodes[place].item = item;
+    nodes[place].rank = rank_of(item, sort);
+    if (strstr(nodes[place].name, tree->view->filter)) {
+        for (; place; place = nodes[place].parent)
+            nodes[place].is_kept = true;
+    }
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
+    return a->rank != b->rank ? COMPARE(b->rank, a->rank) : COMPARE(a, b);
+}
+
+static void add_row(struct tree *tree, const struct node *node, size_t depth, enum style hue)
+{
+    bool is_partial = field_amount(node->item, "partial_calls") > 0;
+    bool is_range = json_is_true(json_object_get(node->item, "range"));
+    struct cell *name = grid_take(&tree->grid, text_format("%s%s", node->name, is_range ? " (range)" : ""));
+    name->indent = (int)depth;
+    name->style = hue;
+    if (is_partial && field_amount(node->item, "calls") == 0)
+        name->style = STYLE_FAINT;
+    rows_add_figures(&tree->grid, tree->columns, node->item);
+}
+
+/* A name without a module of its own takes the hue of its branch, just below the top level. */
+static void add_children(struct tree *tree, struct node *parent, size_t depth,
+                         enum style hue) // NOLINT(misc-no-recursion)
+{
+    json_t *rest = NULL;
+    array_sort(&parent->children, compare_nodes);
+    for (size_t index = 0; index < parent->children.count; index++) {
+        struct node *node = parent->children.items[index];
+        if (index >= tree->view->top) {
+            rows_fold(&rest, tree->columns, node->item);
+            continue;
+        }
+        enum style own = depth <= 1 || strpbrk(node->name, "./:") ? rows_hue(node->name) : hue;
+        add_row(tree, node, depth, own);
+        if (depth + 1 < tree->view->depth)
+            add_children(tree, node, depth + 1, own);
+    }
+    rows_add_folded(&tree->grid, tree->columns, rest, (int)depth);
+}
+
+void tree_show(struct view *view, const json_t *list, const char *heading, const struct column *columns,
+               const char *sort, bool hides_empty)
+{
+    struct tree tree = {view, columns, rows_start(view, heading, columns), .places = json_object()};
+    *array_push(&tree.nodes) = (struct node){0};
+    size_t index;
+    const json_t *item;
+    json_array_foreach (list, index, item) {
+        if (!hides_empty || !is_all_zero(item, columns))
+            add_item(&tree, item, sort);
+    }
+    array_each (node, &tree.nodes) {
+        if (node->is_kept)
+            *array_push(&tree.nodes.items[node->parent].children) = node;
+    }
+    add_children(&tree, tree.nodes.items, 0, STYLE_PLAIN);
+    grid_finish(&tree.grid);
+    array_each (node, &tree.nodes)
+        array_free(&node->children);
+    array_free(&tree.nodes);
+    json_decref(tree.places);
+}

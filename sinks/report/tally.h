@@ -1,0 +1,257 @@
+/* The report's state, shared by the files that make it up. */
+#pragma once
+
+#include "sinks/report.h"
+#include "sinks/report/totals.h"
+
+#define SLOWEST_FRAMES 5
+#define OPEN_ROOTS_MAX 64
+#define THREADS_MAX 1000
+#define DEVICES_MAX 64
+
+/* What the report keeps in a span's notes. */
+struct __attribute__((may_alias)) span_notes {
+    uint32_t zone; /* its row; for a span without one, the row around it */
+    uint32_t flags;
+    uint64_t frame;
+    union {
+        struct {
+            int64_t inner_ns;     /* spent in the zones directly inside */
+            int64_t inner_end_ns; /* when the last of those ended */
+        };
+        struct { /* of a call, for its GPU records */
+            name_id name, site;
+            uint32_t direction;
+        };
+    };
+};
+
+_Static_assert(sizeof(struct span_notes) == sizeof(struct notes), "the timeline keeps exactly this much");
+
+enum note_flag {
+    NOTE_IN_ROOT = 1,
+    NOTE_IS_ROOT = 2,       /* its frame ends with it */
+    NOTE_STARTS_FRAME = 4,  /* it is an occurrence of ZPROF_FRAME */
+    NOTE_TRANSPARENT = 8,   /* a zone with no row of its own */
+    NOTE_WARMUP = 16,       /* left out */
+    NOTE_COPY_IS_KNOWN = 32 /* the call gives the copy's size and direction; else its GPU record does */
+};
+
+struct slow_frame {
+    uint64_t number, pid, begin_ns, duration_ns;
+};
+
+struct frame_sums {
+    uint64_t total, warmup;
+    int64_t first_ns, last_ns; /* of the measured ones */
+    struct slow_frame slowest[SLOWEST_FRAMES];
+};
+
+struct frames {
+    uint64_t begun;
+    uint64_t current; /* 0 between roots */
+    int64_t current_begin_ns;
+    uint64_t open_roots[OPEN_ROOTS_MAX];
+    uint32_t open_root_count;
+    uint32_t follow_the_gpu; /* a graph's kernel makes them, so its launch is in no particular one */
+    uint64_t root_name;
+    struct frame_sums sums;
+};
+
+/* When all of a process's GPUs were idle, and where the thread that feeds them was. */
+struct idleness {
+    int64_t busy_until_ns; /* 0 before the first operation */
+    int64_t charged_until_ns;
+    uint32_t tid, zone;
+    uint64_t busy_ns, idle_ns;
+};
+
+struct device_work {
+    int64_t first_ns, last_ns;
+    uint64_t busy_ns, unattributed_ns;
+    uint64_t operations[GPU_MEMSET + 1], ns[GPU_MEMSET + 1];
+};
+
+struct memory_use {
+    uint64_t allocations, allocated, in_use, peak;
+};
+
+struct device {
+    struct device_work work;
+    struct memory_use memory[MEMORY_KINDS];
+};
+
+struct device_zone {
+    uint64_t gpu_ns, operations;
+};
+
+struct thread_row {
+    char *name;
+    uint32_t tid;
+    uint64_t events;
+    struct stream_health health;
+};
+
+enum name_role { ROLE_IS_KNOWN = 1, ROLE_ROOT = 2, ROLE_FRAME = 4, ROLE_FRAME_KERNEL = 8 };
+
+/* The process that is being played. */
+struct tally {
+    const struct process *process;
+    const char *root, *frame; /* NULL if not set */
+    uint64_t warmup;
+    ARRAY(uint8_t) roles; /* by name */
+
+    struct totals totals;
+    int64_t reset_ns; /* what began before this is left out */
+    struct frames frames;
+    struct cut_frames cut;
+    struct idleness idleness;
+    ARRAY(uint32_t) idle_zones; /* those with unconfirmed idle time */
+    struct map devices;         /* of struct device */
+    struct map device_zones;    /* of struct device_zone, by device and innermost zone */
+    struct map memory_zones;    /* of struct memory_use, by device, kind and innermost zone */
+    struct map half_copies;     /* those of which only the call or only the GPU record has come */
+    ARRAY(struct thread_row) threads;
+    uint64_t unlisted_threads, wait_ticks;
+    json_t *open_spans, *open_ranges; /* of where it stood */
+};
+
+struct report {
+    struct sink sink;
+    struct tally tally;
+    char *root_option, *frame_option;
+    int64_t warmup_option;
+
+    /* The processes that have ended: */
+    struct totals totals;
+    json_t *names;    /* by id: a string, or a site */
+    json_t *name_ids; /* by text */
+    json_t *processes, *threads, *devices, *stood, *notes;
+    json_t *frame_name;
+    const char *frame_source;
+    struct frame_sums frame_sums;
+    uint64_t framed_ns, measured_ns; /* summed over the processes: the span of the frames, and of all statistics */
+    int64_t begin_ns, end_ns;
+    bool has_gpu_data, sees_cuda_calls;
+};
+
+static inline struct tally *tally_of(struct sink *sink)
+{
+    return &((struct report *)sink)->tally;
+}
+
+static inline struct span_notes *notes_of(struct span *span)
+{
+    return (struct span_notes *)&span->notes;
+}
+
+/* Notes may have come through a checkpoint, so their row is not trusted. */
+static inline uint32_t zone_of(const struct tally *tally, const struct span_notes *notes)
+{
+    return likely(notes->zone < tally->totals.zones.rows.count) ? notes->zone : WHOLE_RUN;
+}
+
+static inline bool is_left_out(const struct tally *tally, const struct span_notes *notes, int64_t begin_ns)
+{
+    return notes->flags & NOTE_WARMUP || begin_ns < tally->reset_ns;
+}
+
+static inline void notes_set_frame(const struct tally *tally, struct span_notes *notes, uint64_t frame)
+{
+    notes->frame = frame;
+    notes->flags = (notes->flags & ~NOTE_WARMUP) | (frame && frame <= tally->warmup ? NOTE_WARMUP : 0);
+}
+
+static inline void tally_add(struct tally *tally, struct row *row, enum metric metric, uint64_t frame, uint64_t amount)
+{
+    if (amount)
+        series_add(row_series(row, metric), frame, amount, &tally->cut);
+}
+
+static inline void tally_add_duration(struct tally *tally, struct row *row, uint64_t frame, uint64_t ns)
+{
+    histogram_add(&row->durations, ns);
+    tally_add(tally, row, METRIC_CALLS, frame, 1);
+    tally_add(tally, row, METRIC_TOTAL_NS, frame, ns);
+}
+
+/* Returns whether the span had a true duration. */
+static inline bool tally_add_span(struct tally *tally, struct row *row, struct span *span)
+{
+    uint64_t ns = span->end_ns - span->begin_ns;
+    if (unlikely(span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))) {
+        row->sums.partial_calls++;
+        row->sums.partial_ns += ns;
+        return false;
+    }
+    tally_add_duration(tally, row, notes_of(span)->frame, ns);
+    return true;
+}
+
+static inline bool has_gpu_data(const struct process *process)
+{
+    return strcmp(process->gpu, GPU_OK) == 0;
+}
+
+/* frames.c */
+unsigned frames_role_of(struct tally *tally, name_id name);
+/* For each occurrence of ZPROF_FRAME. */
+void frames_start_next(struct tally *tally, int64_t ns);
+/* Returns the frame's number. */
+uint64_t frames_begin_root(struct tally *tally, const struct span *root);
+void frames_end_root(struct tally *tally, struct span *root);
+/* Marks the frames that have begun as cut. */
+void frames_reset(struct tally *tally);
+void frames_finish(struct tally *tally);
+void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame);
+
+/* cuda.c */
+void cuda_call_begin(struct tally *tally, const struct thread_view *thread, struct span *call);
+void cuda_call_end(struct tally *tally, struct span *call, const struct span *parent);
+void cuda_gpu_work(struct sink *sink, const struct gpu_event *event);
+void cuda_archive(struct tally *tally, struct archive *archive);
+
+/* idleness.c */
+/* The thread that feeds the GPUs is in `zone` from now on. */
+void idleness_move(struct tally *tally, uint32_t zone, int64_t ns);
+void idleness_note_work(struct tally *tally, const struct gpu_event *event, bool counts);
+void idleness_restart(struct tally *tally, int64_t ns);
+
+/* devices.c */
+void devices_note_work(struct tally *tally, const struct gpu_event *event, uint32_t zone);
+void devices_note_memory(struct sink *sink, const struct memory_event *event);
+void devices_reset(struct tally *tally);
+void devices_archive(struct tally *tally, struct archive *archive);
+/* `zones` gives the report's row for each of the process's. */
+void devices_describe(struct report *report, const uint32_t *zones);
+
+/* merge.c */
+/* Moves the process's totals into the report's. Returns the report's row for each of its zones, on the heap. */
+uint32_t *merge_totals(struct report *report);
+
+/* processes.c */
+void processes_note_open_span(struct tally *tally, const struct span *span);
+void processes_thread_end(struct sink *sink, const struct thread_view *thread);
+/* Adds all that is known of the process to the report. */
+void processes_add(struct report *report);
+/* Adds a sentence to the report's notes, unless it is there. Takes the text, which is on the heap. */
+void report_note(struct report *report, char *text);
+
+/* figures.c */
+json_t *json_measured(bool is_measured, uint64_t value);
+json_t *json_zone_path(const struct report *report, uint32_t zone);
+/* Sets a zone's GPU time and counts. */
+void json_set_cuda_totals(json_t *object, const struct row *row, bool has_gpu_data, bool sees_cuda_calls);
+/* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
+void json_sort_by(json_t *list, const char *key);
+json_t *figures_of_frames(const struct report *report);
+json_t *figures_of_zones(const struct report *report);
+json_t *figures_of_kernels(const struct report *report);
+json_t *figures_of_api(const struct report *report);
+json_t *figures_of_sites(const struct report *report, bool copies);
+
+/* straggler.c */
+json_t *straggler_find(const struct report *report);
+
+/* findings.c */
+json_t *findings_make(const json_t *document);

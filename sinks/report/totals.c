@@ -1,0 +1,126 @@
+#include "sinks/report/totals.h"
+
+#define NAME_BITS 21
+#define DIRECTION_BITS 3
+
+static uint32_t append_row(struct table *table, uint32_t parent, name_id name)
+{
+    uint32_t index = table->rows.count, depth = table->rows.items[parent].depth + 1;
+    *array_push(&table->rows) = (struct row){.parent = parent, .name = name, .depth = depth};
+    *(uint32_t *)map_add(&table->index, key_of_pair(parent, name), sizeof index) = index;
+    return index;
+}
+
+uint32_t table_add_row(struct table *table, uint32_t parent, name_id name)
+{
+    if (table->rows.items[parent].name == NAME_FOLDED)
+        return parent;
+    if (table->rows.count > ROWS_MAX || table->rows.items[parent].depth >= PATH_MAX_DEPTH)
+        name = NAME_FOLDED;
+    const uint32_t *index = map_find(&table->index, key_of_pair(parent, name));
+    return index ? *index : append_row(table, parent, name);
+}
+
+static uint64_t packed_key(struct site_key key)
+{
+    return (((uint64_t)key.zone << NAME_BITS | key.site) << NAME_BITS | key.call) << DIRECTION_BITS | key.direction;
+}
+
+struct site_row *totals_site(struct totals *totals, struct site_key key)
+{
+    if (totals->sites.count >= ROWS_MAX && !map_find(&totals->sites, packed_key(key)))
+        key = (struct site_key){WHOLE_RUN, NAME_FOLDED, key.call ? NAME_FOLDED : 0, key.direction};
+    struct site_row *site = map_add(&totals->sites, packed_key(key), sizeof *site);
+    site->key = key;
+    return site;
+}
+
+bool row_is_empty(const struct row *row)
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (row->series[metric])
+            return false;
+    }
+    return !row->sums.partial_calls && !row->sums.failures;
+}
+
+void totals_init(struct totals *totals)
+{
+    *totals = (struct totals){0};
+    (void)array_push(&totals->zones.rows);
+    (void)array_push(&totals->kernels.rows);
+    (void)array_push(&totals->api.rows);
+}
+
+static void clear_table(struct table *table)
+{
+    array_each (row, &table->rows) {
+        histogram_free(&row->durations);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            series_delete(row->series[metric]);
+        *row = (struct row){.parent = row->parent, .name = row->name, .depth = row->depth};
+    }
+}
+
+void totals_clear(struct totals *totals)
+{
+    clear_table(&totals->zones);
+    clear_table(&totals->kernels);
+    clear_table(&totals->api);
+    map_free(&totals->sites);
+}
+
+static void free_table(struct table *table)
+{
+    array_free(&table->rows);
+    map_free(&table->index);
+}
+
+void totals_free(struct totals *totals)
+{
+    totals_clear(totals);
+    free_table(&totals->zones);
+    free_table(&totals->kernels);
+    free_table(&totals->api);
+}
+
+static void archive_figures(struct row *row, struct archive *archive)
+{
+    archive_value(archive, row->sums);
+    histogram_archive(&row->durations, archive);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        bool exists = row->series[metric];
+        archive_flag(archive, &exists);
+        if (exists)
+            series_archive(row_series(row, metric), archive);
+    }
+}
+
+static void archive_table(struct table *table, struct archive *archive)
+{
+    size_t count = archive_count(archive, table->rows.count);
+    archive_figures(&table->rows.items[WHOLE_RUN], archive);
+    for (size_t index = 1; index < count; index++) {
+        struct row place = archive->loading ? (struct row){0} : table->rows.items[index];
+        archive_value(archive, place.parent);
+        archive_value(archive, place.name);
+        archive->failed |=
+            place.parent >= index || place.name > NAME_FOLDED || table->rows.items[place.parent].depth > PATH_MAX_DEPTH;
+        if (archive->failed)
+            return;
+        if (archive->loading)
+            append_row(table, place.parent, place.name);
+        archive_figures(&table->rows.items[index], archive);
+    }
+}
+
+void totals_archive(struct totals *totals, struct archive *archive)
+{
+    archive_table(&totals->zones, archive);
+    archive_table(&totals->kernels, archive);
+    archive_table(&totals->api, archive);
+    archive_map(archive, &totals->sites, sizeof(struct site_row));
+    const struct site_row *site;
+    map_each (site, &totals->sites)
+        archive->failed |= site->key.zone >= totals->zones.rows.count || site->key.direction >= COPY_DIRECTIONS;
+}

@@ -1,0 +1,120 @@
+/* The figures that add up across processes: zones, kernels, CUDA calls and sites. A process's are named by its
+ * dictionary's ids, and the report's by its own. */
+#pragma once
+
+#include "core/records.h"
+#include "sinks/report/series.h"
+
+#define ROWS_MAX 10000
+#define PATH_MAX_DEPTH 256
+/* Names the row that takes whatever comes past those limits. */
+#define NAME_FOLDED (NAME_TABLE_FULL + 1)
+/* The first row of every table is the parent of the top level. Among zones it stands for the frame itself. */
+#define WHOLE_RUN 0
+
+enum metric {
+    METRIC_CALLS,
+    METRIC_TOTAL_NS,
+    METRIC_SELF_NS,
+    METRIC_GPU_NS,
+    METRIC_SYNC_NS,
+    METRIC_ALLOCATION_NS,
+    METRIC_LAUNCHES,
+    METRIC_SYNCS,
+    METRIC_COPIES,
+    METRIC_COPY_BYTES,
+    METRIC_ALLOCATIONS,
+    METRIC_COUNT
+};
+
+struct row_sums {
+    uint64_t partial_calls, partial_ns;
+    uint64_t failures;
+    uint64_t idle_ns;
+    uint64_t unconfirmed_idle_ns; /* since the last GPU operation; it counts if another follows */
+    uint64_t ranges;
+};
+
+/* Which rank spent most self time in a zone, and how much the next one did. */
+struct lead {
+    uint64_t first_ns, second_ns;
+    size_t process;
+};
+
+struct row {
+    uint32_t parent; /* always an earlier row */
+    name_id name;
+    uint32_t depth;
+    struct histogram durations;
+    struct series *series[METRIC_COUNT]; /* each NULL until it has something */
+    struct row_sums sums;
+    /* In the report's totals only: */
+    uint64_t frames; /* measured ones, of the processes where it ran in any */
+    struct lead lead;
+};
+
+struct table {
+    ARRAY(struct row) rows;
+    struct map index; /* of uint32_t, by parent and name */
+};
+
+#define SIZE_CLASSES 16
+
+static inline uint64_t size_class_limit(int size_class)
+{
+    return UINT64_C(64) << 2 * size_class;
+}
+
+struct site_key {
+    uint32_t zone;
+    name_id site;
+    name_id call; /* 0 for a copy */
+    uint32_t direction;
+};
+
+struct site_sums {
+    uint64_t calls, bytes, call_ns, gpu_ns;
+    uint64_t pageable_calls, pageable_bytes, pageable_ns;
+    uint64_t sizes[SIZE_CLASSES];
+};
+
+struct site_row {
+    struct site_key key;
+    struct site_sums sums;
+    uint64_t largest_bytes;
+};
+
+struct totals {
+    struct table zones, kernels, api;
+    struct map sites; /* of struct site_row */
+};
+
+void totals_init(struct totals *totals);
+/* Forgets the figures but keeps the rows, which open spans refer to. */
+void totals_clear(struct totals *totals);
+void totals_archive(struct totals *totals, struct archive *archive);
+void totals_free(struct totals *totals);
+
+/* Finds or adds a row. Addresses of rows last until the next call. */
+uint32_t table_add_row(struct table *table, uint32_t parent, name_id name);
+/* Finds or adds one. Its address lasts until the next call. */
+struct site_row *totals_site(struct totals *totals, struct site_key key);
+bool row_is_empty(const struct row *row);
+
+static inline uint32_t table_row(struct table *table, uint32_t parent, name_id name)
+{
+    const uint32_t *index = map_find(&table->index, key_of_pair(parent, name));
+    return likely(index) ? *index : table_add_row(table, parent, name);
+}
+
+static inline struct series *row_series(struct row *row, enum metric metric)
+{
+    if (unlikely(!row->series[metric]))
+        row->series[metric] = memory_new(sizeof(struct series));
+    return row->series[metric];
+}
+
+static inline uint64_t row_total(const struct row *row, enum metric metric)
+{
+    return row->series[metric] ? row->series[metric]->total : 0;
+}

@@ -1,0 +1,34 @@
+/* Numbers and names as people read them. */
+#pragma once
+
+#include "core/base.h"
+
+#include <jansson.h>
+
+/* Returned by value, so that `scaled_time(ns).text` can be an argument. NaN, for what was not measured, gives "-". */
+struct scaled {
+    char text[32];
+};
+
+struct scaled scaled_time(double ns);       /* "12.3 ms" */
+struct scaled scaled_bytes(double bytes);   /* "1.50 MiB" */
+struct scaled scaled_rate(double bytes);    /* of bytes a second: "12.3 GB/s" */
+struct scaled scaled_count(double count);   /* "12,345", and from ten million "12.3M" */
+struct scaled scaled_share(double share);   /* 0.123 gives "12%" */
+struct scaled scaled_number(double number); /* three digits: "59.9" */
+
+/* These return text on the heap. */
+/* Safe for a terminal: control characters and changes of direction are spelt out, as in \n, \x1b and \u202e. */
+char *name_for_terminal(const char *name);
+/* The same, and no character of it acts as markup, in a table's cell either. */
+char *name_for_markdown(const char *name);
+/* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
+char *path_text(const json_t *path);
+
+/* The columns that text from name_for_terminal() takes. */
+size_t text_width(const char *text);
+/* How many bytes of it fit in `width` columns. */
+size_t text_fitting(const char *text, size_t width);
+
+/* Whether output to the descriptor should have colour: on a terminal, unless NO_COLOR or TERM=dumb says no. */
+bool color_is_wanted(int fd);
