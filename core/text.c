@@ -44,3 +44,16 @@ char *text_copy_valid(const char *text)
     char *repaired = text_repair(text);
     return repaired ? repaired : text_copy(text);
 }
+
+bool text_names_function(const char *wanted, const char *text)
+{
+    size_t length = strlen(wanted);
+    int nesting = 0;
+    for (const char *start = text; *start; start++) {
+        bool starts_word = start == text || start[-1] == ' ' || start[-1] == ':';
+        if (!nesting && starts_word && strncasecmp(start, wanted, length) == 0 && strchr("<(", start[length]))
+            return true;
+        nesting += (*start == '<' || *start == '(') - (*start == '>' || *start == ')');
+    }
+    return false;
+}

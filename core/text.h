@@ -7,3 +7,5 @@
 char *text_repair(const char *text);
 /* A valid copy in either case. */
 char *text_copy_valid(const char *text);
+/* Whether `wanted` is the demangled name `text` less its return type, some scopes, its template or its arguments. */
+bool text_names_function(const char *wanted, const char *text);

@@ -108,10 +108,11 @@ static json_t *describe_spread(const struct histogram *times)
 {
     if (!times->moments.count)
         return json_null();
-    return json_pack("{so so so so so so so so}", "n", json_count(times->moments.count), "min",
-                     json_count(times->moments.min), "p25", json_count(histogram_percentile(times, 25)), "p50",
-                     json_count(histogram_percentile(times, 50)), "p75", json_count(histogram_percentile(times, 75)),
-                     "p95", json_count(histogram_percentile(times, 95)), "max", json_count(times->moments.max), "mean",
+    return json_pack("{so so so so so so so so so}", "n", json_count(times->moments.count), "min",
+                     json_count(times->moments.min), "p10", json_count(histogram_percentile(times, 10)), "p25",
+                     json_count(histogram_percentile(times, 25)), "p50", json_count(histogram_percentile(times, 50)),
+                     "p75", json_count(histogram_percentile(times, 75)), "p95",
+                     json_count(histogram_percentile(times, 95)), "max", json_count(times->moments.max), "mean",
                      json_count(rounded(histogram_mean(times))));
 }
 

@@ -1,24 +1,12 @@
 /* Decides where frames begin and end, and times them. */
 #include "sinks/report/tally.h"
 
+#include "core/text.h"
+
 #include <strings.h>
 
 /* Figures of a frame stay open only for the next few dozen, so older cuts need no memory. */
 #define CUTS_REMEMBERED 4096
-
-/* Whether `wanted` is a demangled name less its return type, some of its scopes, its template or its arguments. */
-static bool names_function(const char *wanted, const char *text)
-{
-    size_t length = strlen(wanted);
-    int nesting = 0;
-    for (const char *start = text; *start; start++) {
-        bool starts_word = start == text || start[-1] == ' ' || start[-1] == ':';
-        if (!nesting && starts_word && strncasecmp(start, wanted, length) == 0 && strchr("<(", start[length]))
-            return true;
-        nesting += (*start == '<' || *start == '(') - (*start == '>' || *start == ')');
-    }
-    return false;
-}
 
 static unsigned find_role(struct tally *tally, name_id name)
 {
@@ -30,7 +18,8 @@ static unsigned find_role(struct tally *tally, name_id name)
         role |= ROLE_ROOT;
     if (tally->frame && strcasecmp(text, tally->frame) == 0)
         role |= ROLE_FRAME;
-    if (tally->frame && (names_function(tally->frame, text) || (symbol && !strcasecmp(symbol->bytes, tally->frame))))
+    if (tally->frame &&
+        (text_names_function(tally->frame, text) || (symbol && !strcasecmp(symbol->bytes, tally->frame))))
         role |= ROLE_FRAME_KERNEL;
     return role;
 }
