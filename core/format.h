@@ -9,6 +9,7 @@
 #define STATE_FILE "state"
 #define NAMES_FILE "names"
 #define CHECKPOINT_FILE "checkpoint"
+#define RUN_LOCK_FILE "run" /* in the folder of recordings that `zprof run` makes, and locked while it runs */
 #define RING_PREFIX "ring-"
 #define SEGMENT_PREFIX "segment-"
 #define SEGMENT_FILE SEGMENT_PREFIX "%08u"

@@ -28,6 +28,14 @@ static uint32_t environment_checksum(bool paths_only)
     return sum;
 }
 
+static void find_folder(struct run *run)
+{
+    const char *text = secure_getenv(RUN_FOLDER_VARIABLE);
+    char *end;
+    if (text && strtoll(text, &end, 10) == run->start_ns && *end == ':')
+        snprintf(run->folder, sizeof run->folder, "%s", end + 1);
+}
+
 static bool parse_mark(struct run *run, const char *mark)
 {
     uint32_t paths, settings;
@@ -39,12 +47,14 @@ static bool parse_mark(struct run *run, const char *mark)
         return false;
     run->settings_are_inherited = settings == environment_checksum(false);
     snprintf(run->directory, sizeof run->directory, "%s", mark + directory_at);
+    find_folder(run);
     return true;
 }
 
 void run_join(struct run *run)
 {
     const char *mark = secure_getenv(RUN_VARIABLE);
+    run->folder[0] = '\0';
     if (mark && parse_mark(run, mark))
         return;
     run->start_ns = clock_ns(CLOCK_REALTIME);

@@ -9,6 +9,8 @@
 
 #define RUN_VARIABLE "ZPROF_RUN"
 #define RUN_MARK_MAX (PATH_MAX + 128)
+/* From `zprof run`: the run's start_ns, a colon and a folder. The start keeps it from binding a run begun inside. */
+#define RUN_FOLDER_VARIABLE "ZPROF_RUN_FOLDER"
 
 struct run {
     int64_t start_ns; /* Unix time */
@@ -16,6 +18,7 @@ struct run {
     bool settings_are_inherited; /* so an ancestor has warned of the bad ones */
     char stamp[24];              /* the local time, for the default name */
     char directory[PATH_MAX];
+    char folder[PATH_MAX]; /* unless "", processes only record, into here, and `zprof run` writes the outputs */
 };
 
 /* Joins the run that the environment marks, unless this process was given other output paths; else begins one. */

@@ -86,6 +86,14 @@ static int try_names(void)
     return error;
 }
 
+/* The outputs keep their plain names: only zprof_flush writes them, and destination_settle() sets those apart. */
+static int try_name_in_run_folder(void)
+{
+    int length = snprintf(recording_path, PATH_MAX, "%s/process%s" RECORDING_ENDING, session_run.folder, infix);
+    infix[0] = '\0';
+    return resolve_paths() && length < PATH_MAX ? storage_create(recording_path, 0) : -ENAMETOOLONG;
+}
+
 static void check_report_path(void)
 {
     int error = output_check_target(report_path);
@@ -114,11 +122,16 @@ static bool create_recording(void)
     int error = -EEXIST;
     for (int attempt = 0; error == -EEXIST && attempt < MOST_NAMES_TRIED; attempt++) {
         choose_infix(attempt);
-        error = try_names();
+        error = session_run.folder[0] ? try_name_in_run_folder() : try_names();
     }
     if (!error && (error = names_store())) {
         storage_remove();
         storage_forget();
+    }
+    if (error && session_run.folder[0]) {
+        log_warn("cannot record into %s: %s; zprof run has ended, or runs on another host or as another user",
+                 session_run.folder, error_text(error));
+        return false;
     }
     if (error) {
         log_warn("cannot write %s: %s; nothing will be recorded. Set %s to a writable path", anchor_path(),
@@ -127,6 +140,8 @@ static bool create_recording(void)
     }
     if (!window_is_open())
         storage_state->window_closed_tick = window_closed_tick();
+    if (session_run.folder[0])
+        return true;
     if (settings_want_report_file() && anchor() != SETTING_REPORT)
         check_report_path();
     announce_recording();

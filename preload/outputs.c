@@ -129,6 +129,8 @@ int outputs_write(enum occasion occasion)
         return 0;
     if (!*storage_path())
         return -EIO;
+    if (session_run.folder[0] && occasion != OCCASION_FLUSH)
+        return -ECANCELED;
     if (inside_signal_handler())
         return -EDEADLK;
     SHIELD_HOST_INTERRUPTIBLE();
@@ -182,6 +184,9 @@ static void finish(bool in_handler)
             destination_explain_silence();
     } else if (!*storage_path()) {
         losses_announce(storage_state->losses);
+    } else if (session_run.folder[0]) {
+        if (!in_handler)
+            drain_stop();
     } else if (in_handler) {
         if (!run_isolated(export_and_clean_up))
             say_recording_stays();

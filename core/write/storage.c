@@ -150,12 +150,14 @@ static bool rename_aside(const char *path)
 }
 
 /* The lock shows that the owner is dead, and keeps two newcomers from both moving the recording. */
-static bool move_earlier_run_aside(const char *path, int64_t run_start_ns)
+bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory < 0)
         return false;
     int fd = openat(directory, STATE_FILE, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        fd = openat(directory, RUN_LOCK_FILE, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool moved = false;
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
         struct state_identity identity = {0};
@@ -182,7 +184,7 @@ static int publish_directory(const char *path, int64_t run_start_ns)
         return 0;
     if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
         return -errno;
-    return move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
+    return storage_move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
 }
 
 int storage_create(const char *path, int64_t run_start_ns)

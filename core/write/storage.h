@@ -14,6 +14,8 @@ static inline void loss_count(enum loss loss, int64_t count)
 /* Creates the recording at `path`. Returns -EEXIST if a live process, or any that began after `run_start_ns`, has it.
  * An earlier run's recording is moved aside. */
 int storage_create(const char *path, int64_t run_start_ns);
+/* Frees the name of a recording, or of a folder of them, whose owner began before `run_start_ns` and is dead. */
+bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns);
 /* "" while there is no recording. */
 const char *storage_path(void);
 /* Opens a file of the recording afresh, since hosts close and reuse descriptors. */

@@ -1,10 +1,10 @@
 /* zprof export: recovers, snapshots, converts and merges. */
+#include "scripts/cli/export.h"
+
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/inputs.h"
 #include "sinks/output.h"
-#include "sinks/trace.h"
 
 #include <stdio.h>
 
@@ -18,25 +18,24 @@ static const char help[] =
     "      --from TIME    leave out what comes before this time, such as 2s or 500ms from the start\n"
     "      --to TIME      leave out what comes after this time\n";
 
-static int write_trace(struct inputs *inputs, struct trace_options *options, const char *source)
+bool export_trace(struct inputs *inputs, struct trace_options options, struct sink *also, const char *source)
 {
     int error;
     struct trace_summary summary;
-    options->base_ns = inputs->begin_ns;
-    struct trace *trace = trace_open(options, &error);
+    options.base_ns = inputs->begin_ns;
+    struct trace *trace = trace_open(&options, &error);
     if (trace) {
-        inputs_play(inputs, (struct sink *const[]){trace_sink(trace), NULL});
+        inputs_play(inputs, (struct sink *const[]){trace_sink(trace), also, NULL});
         error = trace_close(trace, &summary);
     }
     if (!trace || error) {
-        log_warn("cannot write %s: %s", options->path, output_error_text(error));
-        return EXIT_BAD_INPUT;
+        log_warn("cannot write %s: %s", options.path, output_error_text(error));
+        return false;
     }
-    if (options->from_ns > summary.length_ns)
+    if (options.from_ns > summary.length_ns)
         log_warn("--from lies past the end of the run, which took %.3f s", (double)summary.length_ns / NS_PER_SECOND);
-    trace_announce(options->path, &summary, source);
-    losses_announce(summary.losses);
-    return 0;
+    trace_announce(options.path, &summary, source);
+    return true;
 }
 
 int export_main(int count, char **arguments)
@@ -76,11 +75,12 @@ int export_main(int count, char **arguments)
     struct inputs inputs;
     if (!inputs_open(&inputs, arguments + optind, count - optind))
         return EXIT_BAD_INPUT;
-    int status = EXIT_BAD_INPUT;
+    bool is_written = false;
     if (inputs.report)
         log_warn("%s is a report, which holds no events to export", arguments[optind]);
     else
-        status = write_trace(&inputs, &options, count - optind == 1 ? arguments[optind] : "INPUT...");
+        is_written = export_trace(&inputs, options, NULL, count - optind == 1 ? arguments[optind] : "INPUT...");
+    losses_announce(inputs.losses);
     inputs_close(&inputs);
-    return status;
+    return is_written ? 0 : EXIT_BAD_INPUT;
 }

@@ -61,6 +61,8 @@ static bool add_folder(struct inputs *inputs, const char *path)
         char *inner = text_format("%s/%s", path, entries[index]->d_name);
         if (is_sound && entries[index]->d_name[0] != '.' && recording_exists(inner))
             is_sound = add_recording(inputs, inner);
+        else if (is_sound && text_ends_with(inner, RECORDING_ENDING))
+            is_sound = add_folder(inputs, inner);
         free(inner);
         free(entries[index]);
     }
@@ -95,11 +97,24 @@ bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
     return true;
 }
 
+struct loss_counter {
+    struct sink sink;
+    uint64_t *losses;
+};
+
+static void count_losses(struct sink *sink, const struct process *process)
+{
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        ((struct loss_counter *)sink)->losses[loss] += process->losses[loss];
+}
+
 void inputs_play(struct inputs *inputs, struct sink *const *sinks)
 {
+    struct loss_counter counter = {{.process_end = count_losses}, memset(inputs->losses, 0, sizeof inputs->losses)};
+    struct sink *const all[] = {&counter.sink, sinks[0], sinks[0] ? sinks[1] : NULL, NULL};
     array_each (recording, &inputs->recordings) {
         progress_begin("processing", (*recording)->path);
-        timeline_play(*recording, sinks, progress_show);
+        timeline_play(*recording, all, progress_show);
         progress_end();
     }
 }

@@ -7,11 +7,12 @@ struct inputs {
     ARRAY(struct recording *) recordings; /* by rank and then by start, on one time axis */
     json_t *report;                       /* if the input was a report; there are then no recordings */
     int64_t begin_ns;                     /* of the earliest process */
+    uint64_t losses[LOSS_KINDS];          /* of all processes, once they are played */
 };
 
 /* Returns false after a one-line message, leaving nothing to close. */
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count);
-/* Delivers every recording to the sinks, a list that ends with NULL. */
+/* Delivers every recording to the sinks, a list of at most two that ends with NULL. */
 void inputs_play(struct inputs *inputs, struct sink *const *sinks);
 void inputs_close(struct inputs *inputs);
 

@@ -16,7 +16,9 @@ static const struct command {
     int (*main)(int count, char **arguments);
     const char *summary;
 } commands[] = {
+    {"run", run_main, "profile a program and its children"},
     {"export", export_main, "write one trace from recordings or other traces"},
+    {"report", report_main, "print the statistics of recordings, traces or a report"},
 };
 
 static const struct command *chosen;

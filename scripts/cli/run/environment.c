@@ -1,0 +1,84 @@
+/* The variables that bring the library into the program and its children. */
+#include "core/containers.h"
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/settings.h"
+#include "scripts/cli/library.h"
+#include "scripts/cli/run/program.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void append_to_list(const char *variable, const char *item)
+{
+    const char *list = getenv(variable);
+    char *longer = list && *list ? text_format("%s:%s", list, item) : text_copy(item);
+    setenv(variable, longer, true);
+    free(longer);
+}
+
+/* Last in the list, since sanitizers and allocators must come first. */
+static bool add_preload(const char *library)
+{
+    const char *list = getenv("LD_PRELOAD");
+    if (list && strstr(list, "libzprof.so"))
+        return true;
+    if (strchr(library, ':')) {
+        log_warn("cannot preload %s: the dynamic loader takes no colon in a path; move the library", library);
+        return false;
+    }
+    if (!strchr(library, ' ')) {
+        append_to_list("LD_PRELOAD", library);
+        return true;
+    }
+    /* LD_PRELOAD splits at spaces too, and LD_LIBRARY_PATH does not. */
+    const char *name = strrchr(library, '/') + 1;
+    char *folder = text_format("%.*s", (int)(name - library), library);
+    append_to_list("LD_LIBRARY_PATH", folder);
+    append_to_list("LD_PRELOAD", name);
+    free(folder);
+    return true;
+}
+
+/* Libraries' constructors read these before the library's own has run, and static programs never run it. */
+static void request_injection(const char *library)
+{
+    bool forwards = setting_number(SETTING_BACKEND) & BACKEND_NVTX;
+    const char *rival = library_rival(NVTX_INJECTION_VARIABLE);
+    if (!rival)
+        setenv(NVTX_INJECTION_VARIABLE, library, true);
+    else if (!forwards)
+        log_warn("the program's NVTX ranges go to %s and not to zprof; unset " NVTX_INJECTION_VARIABLE
+                 " to record them",
+                 rival);
+    if (!forwards && setting_number(SETTING_CUPTI) != CUPTI_CHOICE_OFF && !library_rival(CUDA_INJECTION_VARIABLE))
+        setenv(CUDA_INJECTION_VARIABLE, library, true);
+}
+
+bool program_prepare_environment(void)
+{
+    char *fault = NULL;
+    char *library = library_find(&fault);
+    bool is_ready = library && add_preload(library);
+    if (!library)
+        log_warn("%s", fault);
+    if (is_ready && settings_want_recording())
+        request_injection(library);
+    /* ovphysx then sends its zones through NVTX, where zprof gets them, and writes no trace of its own. */
+    bool is_off = !settings_want_recording() && !setting_number(SETTING_BACKEND);
+    setenv(setting_definitions[SETTING_BACKEND].ovphysx_variable, is_off ? "none" : "nvtx", true);
+    free(fault);
+    free(library);
+    return is_ready;
+}
+
+void program_mark_run(struct run *run, const char *folder)
+{
+    char mark[RUN_MARK_MAX];
+    run->start_ns = clock_ns(CLOCK_REALTIME);
+    run_format_mark(run, mark);
+    setenv(RUN_VARIABLE, mark, true);
+    char *text = text_format("%" PRId64 ":%s", run->start_ns, folder);
+    setenv(RUN_FOLDER_VARIABLE, text, true);
+    free(text);
+}

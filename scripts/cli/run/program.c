@@ -1,0 +1,145 @@
+/* Starts the program and stands in for it: signals go on to it, and its end becomes ours. */
+#include "scripts/cli/run/program.h"
+
+#include "core/clock.h"
+#include "core/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXIT_CANNOT_EXECUTE 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNAL_BASE 128
+/* Launchers signal a process and then its group, so the signal that ended the program may reach us again. */
+#define ECHO_NS NS_PER_SECOND
+
+static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+/* What this process inherited, and the program inherits in turn. */
+static struct {
+    bool is_saved;
+    struct sigaction passed[COUNT_OF(passed_signals)], child;
+    struct rlimit open_files;
+} inherited;
+static int64_t program_ended_ns;
+
+static void die_of(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+}
+
+static void on_signal_after_program(int number)
+{
+    if (clock_ns(CLOCK_MONOTONIC) - program_ended_ns > ECHO_NS)
+        die_of(number);
+}
+
+static void take_over_signals(sigset_t *awaited, sigset_t *inherited_mask)
+{
+    sigemptyset(awaited);
+    sigaddset(awaited, SIGCHLD);
+    for (size_t index = 0; index < COUNT_OF(passed_signals); index++)
+        sigaddset(awaited, passed_signals[index]);
+    sigprocmask(SIG_BLOCK, awaited, inherited_mask);
+    if (inherited.is_saved)
+        return;
+    inherited.is_saved = true;
+    getrlimit(RLIMIT_NOFILE, &inherited.open_files);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.child);
+    for (size_t index = 0; index < COUNT_OF(passed_signals); index++) {
+        sigaction(passed_signals[index], NULL, &inherited.passed[index]);
+        if (inherited.passed[index].sa_handler != SIG_IGN)
+            sigaction(passed_signals[index],
+                      &(struct sigaction){.sa_handler = on_signal_after_program, .sa_flags = SA_RESTART}, NULL);
+    }
+}
+
+/* The pipe closes on a successful exec, and carries errno otherwise. */
+__attribute__((noreturn)) static void become_program(char *const *arguments, const sigset_t *mask, int error_pipe)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
+    setrlimit(RLIMIT_NOFILE, &inherited.open_files);
+    sigaction(SIGCHLD, &inherited.child, NULL);
+    for (size_t index = 0; index < COUNT_OF(passed_signals); index++)
+        sigaction(passed_signals[index], &inherited.passed[index], NULL);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(arguments[0], arguments);
+    int error = errno;
+    (void)!write(error_pipe, &error, sizeof error);
+    _exit(EXIT_CANNOT_EXECUTE);
+}
+
+/* Returns 0 or an errno. `child` is positive if there is one to wait for, in either case. */
+static int start(char *const *arguments, const sigset_t *mask, pid_t *child)
+{
+    int ends[2], error = 0;
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    *child = fork();
+    if (*child == 0)
+        become_program(arguments, mask, ends[1]);
+    if (*child < 0)
+        error = errno;
+    close(ends[1]);
+    (void)!TEMP_FAILURE_RETRY(read(ends[0], &error, sizeof error));
+    close(ends[0]);
+    return error;
+}
+
+static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *end)
+{
+    while (waitpid(child, &end->wait_status, WNOHANG) == 0) {
+        siginfo_t info;
+        int number = sigwaitinfo(awaited, &info);
+        if (number <= 0 || number == SIGCHLD)
+            continue;
+        end->was_interrupted |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
+        /* The terminal sends its keys' signals to the program too, and a second Ctrl-C often means "abort". */
+        bool is_from_keyboard = info.si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+        if (!is_from_keyboard && info.si_pid != child)
+            kill(child, number);
+    }
+}
+
+struct program_end program_run(char *const *arguments)
+{
+    sigset_t awaited, mask;
+    take_over_signals(&awaited, &mask);
+    pid_t child = -1;
+    int error = start(arguments, &mask, &child);
+    struct program_end end = {.has_started = !error};
+    if (child > 0)
+        wait_for(child, &awaited, &end);
+    program_ended_ns = clock_ns(CLOCK_MONOTONIC);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+
+    if (error) {
+        log_warn("cannot run %s: %s", arguments[0], error_text(error));
+        end.wait_status = W_EXITCODE(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
+    } else if (WIFSIGNALED(end.wait_status)) {
+        log_warn("%s was ended by signal %d (%s)", arguments[0], WTERMSIG(end.wait_status),
+                 strsignal(WTERMSIG(end.wait_status)));
+    }
+    return end;
+}
+
+int program_pass_on_end(struct program_end end)
+{
+    if (!WIFSIGNALED(end.wait_status))
+        return WEXITSTATUS(end.wait_status);
+    die_of(WTERMSIG(end.wait_status));
+    return EXIT_SIGNAL_BASE + WTERMSIG(end.wait_status); /* a container's first process survives its own signal */
+}
