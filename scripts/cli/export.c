@@ -25,7 +25,7 @@ bool export_trace(struct inputs *inputs, struct trace_options options, struct si
     options.base_ns = inputs->begin_ns;
     struct trace *trace = trace_open(&options, &error);
     if (trace) {
-        inputs_play(inputs, (struct sink *const[]){trace_sink(trace), also, NULL});
+        inputs_play(inputs, trace_sink(trace), also);
         error = trace_close(trace, &summary);
     }
     if (!trace || error) {

@@ -3,16 +3,15 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/read/timeline.h"
-#include "scripts/cli/json_file.h"
 #include "scripts/cli/progress.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <sys/resource.h>
 
-#pragma weak report_new
-#pragma weak report_sink
-#pragma weak report_to_json
-#pragma weak report_free
+/* Two copies of one process agree on its start but for what putting them on a shared axis has moved. */
+#define SAME_START_NS 50000
 
 static bool add_recording(struct inputs *inputs, const char *path)
 {
@@ -22,54 +21,77 @@ static bool add_recording(struct inputs *inputs, const char *path)
     return recording != NULL;
 }
 
-static bool add_report(struct inputs *inputs, const char *path, json_t *document)
+static bool is_sound_report(const char *path, const json_t *document)
 {
     const char *format = json_string_value(json_object_get(document, "format"));
-    json_int_t version = json_integer_value(json_object_get(document, "version"));
+    double version = json_number_value(json_object_get(document, "version"));
     if (!format || strcmp(format, REPORT_FORMAT) != 0)
         log_warn("%s:1:1: this is neither a Chrome trace (it has no \"traceEvents\") nor a zprof report", path);
     else if (version > REPORT_VERSION)
-        log_warn("%s has report version %lld, and this zprof reads up to %d: use a newer zprof", path, version,
+        log_warn("%s has report version %.0f, and this zprof reads up to %d: use a newer zprof", path, version,
                  REPORT_VERSION);
     else if (version < 1 || !json_is_object(json_object_get(document, "run")) ||
              !json_is_array(json_object_get(document, "zones")))
         log_warn("%s:1:1: this report lacks its \"version\", \"run\" or \"zones\"", path);
     else
-        inputs->report = json_incref(document);
-    return inputs->report != NULL;
+        return true;
+    return false;
 }
 
 static bool add_file(struct inputs *inputs, const char *path)
 {
-    json_t *document = json_file_load(path);
-    bool added = document && add_report(inputs, path, document);
-    json_decref(document);
-    return added;
+    if (text_ends_with(path, ".pftrace")) {
+        log_warn("cannot read %s: zprof writes .pftrace but does not read it; use a .json trace or the recording", path);
+        return false;
+    }
+    return import_file(path, &inputs->recordings, &inputs->report) &&
+           (!inputs->report || is_sound_report(path, inputs->report));
 }
 
-static bool add_folder(struct inputs *inputs, const char *path)
+static bool add_entries(struct inputs *inputs, const char *folder);
+
+/* Reports and other JSON objects lie beside traces, and are passed over. */
+// NOLINTNEXTLINE(misc-no-recursion): it goes as deep as folders named *.zprof nest
+static bool add_entry(struct inputs *inputs, const char *path, const char *name)
+{
+    struct stat status;
+    if (name[0] == '.' || stat(path, &status) != 0)
+        return true;
+    if (fnmatch("*.old-[0-9]*" RECORDING_ENDING, name, 0) == 0) {
+        log_info("leaving out %s, which an earlier run left", path);
+        return true;
+    }
+    if (recording_exists(path))
+        return add_recording(inputs, path);
+    if (S_ISDIR(status.st_mode))
+        return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
+    if (!S_ISREG(status.st_mode) || !status.st_size || (!text_ends_with(name, ".json") && !text_ends_with(name, ".json.gz")))
+        return true;
+    json_t *other = NULL;
+    bool is_read = import_file(path, &inputs->recordings, &other);
+    json_decref(other);
+    return is_read;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool add_entries(struct inputs *inputs, const char *folder)
 {
     struct dirent **entries;
-    int count = scandir(path, &entries, NULL, versionsort);
+    int count = scandir(folder, &entries, NULL, versionsort);
     if (count < 0) {
-        log_warn("cannot read %s: %s", path, error_text(errno));
+        log_warn("cannot read %s: %s", folder, error_text(errno));
         return false;
     }
     bool is_sound = true;
-    size_t before = inputs->recordings.count;
     for (int index = 0; index < count; index++) {
-        char *inner = text_format("%s/%s", path, entries[index]->d_name);
-        if (is_sound && entries[index]->d_name[0] != '.' && recording_exists(inner))
-            is_sound = add_recording(inputs, inner);
-        else if (is_sound && text_ends_with(inner, RECORDING_ENDING))
-            is_sound = add_folder(inputs, inner);
-        free(inner);
+        const char *name = entries[index]->d_name;
+        char *path = text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+        is_sound = is_sound && add_entry(inputs, path, name);
+        free(path);
         free(entries[index]);
     }
     free(entries);
-    if (is_sound && inputs->recordings.count == before)
-        log_warn("cannot read %s: it is not a recording, and holds none", path);
-    return is_sound && inputs->recordings.count > before;
+    return is_sound;
 }
 
 static bool add_path(struct inputs *inputs, const char *path)
@@ -77,23 +99,114 @@ static bool add_path(struct inputs *inputs, const char *path)
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
         return add_file(inputs, path);
-    return recording_exists(path) ? add_recording(inputs, path) : add_folder(inputs, path);
+    if (recording_exists(path))
+        return add_recording(inputs, path);
+    size_t before = inputs->recordings.count;
+    if (!add_entries(inputs, path))
+        return false;
+    if (inputs->recordings.count == before)
+        log_warn("cannot read %s: it is not a recording, and holds no recording or trace", path);
+    return inputs->recordings.count > before;
+}
+
+static const char *run_fact(struct recording *recording, enum run_fact key)
+{
+    const char *text = dictionary_fact(&recording->dictionary, FACT_RUN, key);
+    return text ? text : "";
+}
+
+/* An imported trace has no boot id. */
+static bool is_recorded_here(const struct recording *recording)
+{
+    return recording->identity.boot_id[0];
+}
+
+static bool is_same_process(struct recording *a, struct recording *b)
+{
+    return a->identity.pid == b->identity.pid && llabs(recording_begin_ns(a) - recording_begin_ns(b)) < SAME_START_NS &&
+           *run_fact(a, RUN_HOST) && strcmp(run_fact(a, RUN_HOST), run_fact(b, RUN_HOST)) == 0 &&
+           strcmp(run_fact(a, RUN_RANK), run_fact(b, RUN_RANK)) == 0;
+}
+
+/* A folder often has a trace beside the recording that it came from, or an earlier merge. The recording knows more. */
+static void drop_repeated_processes(struct inputs *inputs)
+{
+    struct recording **all = inputs->recordings.items;
+    size_t kept = 0;
+    array_each (recording, &inputs->recordings) {
+        struct recording **same = all, *extra = *recording;
+        while (same < all + kept && !is_same_process(*same, extra))
+            same++;
+        if (same == all + kept) {
+            all[kept++] = extra;
+            continue;
+        }
+        if (is_recorded_here(extra) && !is_recorded_here(*same)) {
+            extra = *same;
+            *same = *recording;
+        }
+        log_info("process %u is in both %s and %s; using the former", extra->identity.pid, (*same)->path, extra->path);
+        recording_close(extra);
+    }
+    inputs->recordings.count = kept;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    struct recording *a = *(struct recording *const *)left, *b = *(struct recording *const *)right;
+    int64_t a_ns = recording_begin_ns(a), b_ns = recording_begin_ns(b);
+    return a_ns != b_ns ? COMPARE(a_ns, b_ns) : COMPARE(a->identity.pid, b->identity.pid);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    int order = strverscmp(run_fact(*(struct recording *const *)left, RUN_RANK),
+                           run_fact(*(struct recording *const *)right, RUN_RANK));
+    return order ? order : compare_starts(left, right);
+}
+
+/* Processes of one boot share the monotonic clock, so a step of the wall clock between their starts must not part
+ * them. All take the offset of the first. */
+static void share_clocks(struct inputs *inputs)
+{
+    array_sort(&inputs->recordings, compare_starts);
+    array_each (each, &inputs->recordings) {
+        struct recording *recording = *each, **first = inputs->recordings.items;
+        while (memcmp((*first)->identity.boot_id, recording->identity.boot_id, sizeof recording->identity.boot_id) != 0)
+            first++;
+        if (is_recorded_here(recording)) {
+            recording->timebase.epoch_ns = (*first)->timebase.epoch_ns;
+            recording->timebase.line_length = 0;
+        }
+        inputs->begin_ns = MIN(inputs->begin_ns, recording_begin_ns(recording));
+    }
+}
+
+/* Each recording stays open, so that a running process cannot remove its own meanwhile. */
+static void allow_many_open_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
 {
     *inputs = (struct inputs){.begin_ns = INT64_MAX};
+    allow_many_open_files();
     for (size_t index = 0; index < count; index++) {
         bool added = add_path(inputs, paths[index]);
         if (added && inputs->report && count > 1)
-            log_warn("%s is a report, which cannot be merged with other inputs", paths[index]);
+            log_warn("%s is a report, which cannot be merged with other inputs; name recordings or traces",
+                     paths[index]);
         if (!added || (inputs->report && count > 1)) {
             inputs_close(inputs);
             return false;
         }
     }
-    array_each (recording, &inputs->recordings)
-        inputs->begin_ns = MIN(inputs->begin_ns, recording_begin_ns(*recording));
+    drop_repeated_processes(inputs);
+    share_clocks(inputs);
+    array_sort(&inputs->recordings, compare_ranks);
     return true;
 }
 
@@ -108,13 +221,12 @@ static void count_losses(struct sink *sink, const struct process *process)
         ((struct loss_counter *)sink)->losses[loss] += process->losses[loss];
 }
 
-void inputs_play(struct inputs *inputs, struct sink *const *sinks)
+void inputs_play(struct inputs *inputs, struct sink *sink, struct sink *also)
 {
     struct loss_counter counter = {{.process_end = count_losses}, memset(inputs->losses, 0, sizeof inputs->losses)};
-    struct sink *const all[] = {&counter.sink, sinks[0], sinks[0] ? sinks[1] : NULL, NULL};
     array_each (recording, &inputs->recordings) {
         progress_begin("processing", (*recording)->path);
-        timeline_play(*recording, all, progress_show);
+        timeline_play(*recording, (struct sink *const[]){&counter.sink, sink, also, NULL}, progress_show);
         progress_end();
     }
 }
@@ -134,9 +246,11 @@ json_t *inputs_load_report(char *const *paths, size_t count, const struct report
     if (!inputs_open(&inputs, paths, count))
         return NULL;
     json_t *document = json_incref(inputs.report);
+    if (document && options && (options->root || options->frame || options->warmup >= 0))
+        log_warn("%s is a finished report, so --root, --frame and --warmup do not change it", paths[0]);
     if (!document) {
         struct report *report = report_new(options);
-        inputs_play(&inputs, (struct sink *const[]){report_sink(report), NULL});
+        inputs_play(&inputs, report_sink(report), NULL);
         document = report_to_json(report);
         report_free(report);
     }

@@ -1,10 +1,11 @@
 /* What the user names on the command line: recordings, folders, Chrome traces and reports. */
 #pragma once
 
+#include "scripts/cli/import/import.h"
 #include "sinks/report.h"
 
 struct inputs {
-    ARRAY(struct recording *) recordings; /* by rank and then by start, on one time axis */
+    recording_list recordings; /* by rank and then by start, on one time axis */
     json_t *report;                       /* if the input was a report; there are then no recordings */
     int64_t begin_ns;                     /* of the earliest process */
     uint64_t losses[LOSS_KINDS];          /* of all processes, once they are played */
@@ -12,8 +13,8 @@ struct inputs {
 
 /* Returns false after a one-line message, leaving nothing to close. */
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count);
-/* Delivers every recording to the sinks, a list of at most two that ends with NULL. */
-void inputs_play(struct inputs *inputs, struct sink *const *sinks);
+/* Delivers every recording to `sink`, and to `also` unless that is NULL. */
+void inputs_play(struct inputs *inputs, struct sink *sink, struct sink *also);
 void inputs_close(struct inputs *inputs);
 
 /* One report from recordings, folders of them and Chrome traces, or from one report file. `options` may be NULL.

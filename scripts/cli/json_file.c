@@ -2,6 +2,7 @@
 
 #include "core/containers.h"
 #include "core/log.h"
+#include "scripts/cli/progress.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -23,7 +24,7 @@ struct place {
 struct json_file {
     const char *path;
     gzFile stream;
-    off_t size;
+    uint64_t size, max_bytes;
     size_t decoding_flags;
     ARRAY(char) window;
     struct place window_place; /* of its first byte */
@@ -46,6 +47,7 @@ static struct place place_of(const struct json_file *file, size_t offset)
 static bool fail_at(struct json_file *file, size_t offset, const char *cause)
 {
     struct place place = place_of(file, offset);
+    progress_end();
     if (!file->has_failed)
         log_warn("%s:%" PRIu64 ":%" PRIu64 ": %s", file->path, place.line, place.column, cause);
     file->has_failed = true;
@@ -81,6 +83,8 @@ static void read_more(struct json_file *file)
     file->is_all_read = got < (int)room;
     if (file->is_all_read)
         file->read_error = stream_error(file->stream);
+    if (MAX(file->size, (uint64_t)gztell(file->stream)) > file->max_bytes)
+        json_file_fail(file, "the file is over the limit of %" PRIu64 " MiB of JSON", file->max_bytes / MIB);
 }
 
 static bool starts_with(const struct json_file *file, const char *bytes)
@@ -88,7 +92,7 @@ static bool starts_with(const struct json_file *file, const char *bytes)
     return file->window.count >= strlen(bytes) && memcmp(file->window.items, bytes, strlen(bytes)) == 0;
 }
 
-struct json_file *json_file_open(const char *path)
+struct json_file *json_file_open(const char *path, uint64_t max_bytes)
 {
     struct stat status;
     gzFile stream = stat(path, &status) == 0 ? gzopen(path, "rbe") : NULL;
@@ -97,7 +101,8 @@ struct json_file *json_file_open(const char *path)
         return NULL;
     }
     struct json_file *file = memory_new(sizeof *file);
-    *file = (struct json_file){.path = path, .stream = stream, .size = status.st_size, .window_place = {1, 1}};
+    *file = (struct json_file){.path = path, .stream = stream, .size = status.st_size, .max_bytes = max_bytes, .window_place = {1, 1}};
+    file->decoding_flags = JSON_ALLOW_NUL;
     gzbuffer(stream, 128 * KIB);
     array_reserve(&file->window, WINDOW_BYTES);
     read_more(file);
@@ -160,13 +165,24 @@ static void fail_to_decode(struct json_file *file, const json_error_t *error, bo
         fail_at(file, offset, error->text);
 }
 
+/* Tracers write 64-bit addresses and ids, which are too big for jansson's integers. */
+static json_t *decode(const struct json_file *file, json_error_t *error)
+{
+    const char *text = file->window.items + file->next;
+    size_t size = file->window.count - file->next;
+    size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | file->decoding_flags;
+    json_t *value = json_loadb(text, size, flags, error);
+    if (!value && json_error_code(error) == json_error_numeric_overflow)
+        value = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, error);
+    return value;
+}
+
 json_t *json_file_value(struct json_file *file)
 {
     while (json_file_peek(file) != EOF) {
         size_t left = file->window.count - file->next;
         json_error_t error;
-        json_t *value = json_loadb(file->window.items + file->next, left,
-                                   JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | file->decoding_flags, &error);
+        json_t *value = decode(file, &error);
         bool may_go_on = !file->is_all_read && (size_t)error.position + CHARACTER_MAX_BYTES >= left;
         if (value && !may_go_on) {
             file->value_start = file->next;
@@ -217,7 +233,7 @@ double json_file_share_read(const struct json_file *file)
 
 json_t *json_file_load(const char *path)
 {
-    struct json_file *file = json_file_open(path);
+    struct json_file *file = json_file_open(path, JSON_VALUE_MAX_BYTES);
     if (!file)
         return NULL;
     file->decoding_flags = JSON_REJECT_DUPLICATES;

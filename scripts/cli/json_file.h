@@ -14,8 +14,8 @@ json_t *json_file_load(const char *path);
 
 struct json_file;
 
-/* NULL after the message. */
-struct json_file *json_file_open(const char *path);
+/* The text may have up to `max_bytes`, after decompression. NULL after the message. */
+struct json_file *json_file_open(const char *path, uint64_t max_bytes);
 void json_file_close(struct json_file *file);
 /* The next character that is not white space, without taking it. EOF at the end, and after a failure. */
 int json_file_peek(struct json_file *file);

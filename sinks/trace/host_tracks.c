@@ -113,6 +113,7 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
         event.id = span->range_id;
     } else if (unlikely(span->flags & SPAN_CROSSED)) {
         event.track = crossing_track(trace, thread, span);
+        event_add_number(&event, "crosses on thread", thread_track(trace, thread->tid).tid);
     } else {
         event.track = thread_track(trace, thread->tid);
         event.depth = thread->stack.count - 1;

@@ -2,6 +2,7 @@
 #include "sinks/trace/layout.h"
 
 #include "core/files.h"
+#include "core/settings.h"
 #include "sinks/describe.h"
 
 #include <string.h>
@@ -81,6 +82,7 @@ static void process_begin(struct sink *sink, const struct process *process)
     if (!trace->used_pids.count)
         write_header(trace, process);
     trace->process = process;
+    trace->reset_ns = 0;
     /* Hosts, containers and exec all repeat pids. */
     bool is_usable = process->pid && process->pid < FIRST_SYNTHETIC_ID && !map_find(&trace->used_pids, process->pid);
     trace->pid = is_usable ? process->pid : trace->next_synthetic_id++;
@@ -92,16 +94,46 @@ static void process_begin(struct sink *sink, const struct process *process)
     free(name);
 }
 
+static void reset(struct sink *sink, int64_t ns)
+{
+    ((struct trace *)sink)->reset_ns = ns;
+}
+
+/* Adds what the command needs to make the same report from the trace as from the recording. */
+static json_t *describe_traced_process(const struct trace *trace, const struct process *process)
+{
+    static const enum setting frame_settings[] = {SETTING_ROOT, SETTING_FRAME, SETTING_WARMUP};
+    json_t *description = describe_process(process), *settings = json_object(), *gpu_tracks = json_array();
+    for (size_t index = 0; index < COUNT_OF(frame_settings); index++) {
+        const char *text = dictionary_fact(process->dictionary, FACT_SETTING, frame_settings[index]);
+        if (text)
+            json_object_set_new(settings, setting_definitions[frame_settings[index]].key, json_string(text));
+    }
+    const uint32_t *gpu_pid;
+    map_each (gpu_pid, &trace->gpu_pids)
+        json_array_append_new(gpu_tracks, json_pack("{so so}", "device", json_count(map_key_of(gpu_pid)), "trace_pid",
+                                                    json_count(*gpu_pid)));
+    const struct trace_options *options = &trace->options;
+    int64_t begin_ns = MAX(process->begin_ns - options->base_ns, options->from_ns);
+    int64_t end_ns = MAX(MIN(process->end_ns - options->base_ns, options->until_ns), begin_ns);
+    json_object_set_new(description, "trace_pid", json_integer(trace->pid));
+    json_object_set_new(description, "gpu_tracks", gpu_tracks);
+    json_object_set_new(description, "settings", settings);
+    json_object_set_new(description, "begin_ns", json_integer(begin_ns));
+    json_object_set_new(description, "end_ns", json_integer(end_ns));
+    if (trace->reset_ns && trace_keeps(trace, trace->reset_ns))
+        json_object_set_new(description, "reset_ns", json_integer(trace->reset_ns - options->base_ns));
+    return description;
+}
+
 static void process_end(struct sink *sink, const struct process *process)
 {
     struct trace *trace = (struct trace *)sink;
+    json_array_append_new(trace->processes, describe_traced_process(trace, process));
     host_tracks_finish(trace);
     gpu_tracks_finish(trace);
     trace->encoder->forget_names(trace->encoder);
 
-    json_t *description = describe_process(process);
-    json_object_set_new(description, "trace_pid", json_integer(trace->pid));
-    json_array_append_new(trace->processes, description);
     trace->summary.retired += process->retired;
     trace->summary.length_ns = MAX(trace->summary.length_ns, process->end_ns - trace->options.base_ns);
     trace->emitted += process->emitted;
@@ -117,7 +149,7 @@ struct trace *trace_open(const struct trace_options *options, int *error)
         free(trace);
         return NULL;
     }
-    trace->sink = (struct sink){.process_begin = process_begin, .process_end = process_end};
+    trace->sink = (struct sink){.process_begin = process_begin, .reset = reset, .process_end = process_end};
     host_tracks_connect(&trace->sink);
     gpu_tracks_connect(&trace->sink);
     trace->options = *options;

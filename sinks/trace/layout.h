@@ -26,6 +26,7 @@ struct trace {
     /* Of the process being written: */
     const struct process *process;
     uint32_t pid;
+    int64_t reset_ns;          /* when the statistics last started afresh; 0 if they never did */
     struct map crossing_lanes; /* lanes, by tid */
     struct map gpu_pids;       /* by device */
     struct map gpu_streams;    /* by device, context and stream */

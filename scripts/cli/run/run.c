@@ -207,7 +207,7 @@ static bool write_outputs(const struct job *job)
         is_written = export_trace(&inputs, (struct trace_options){.path = job->trace_path}, totals,
                                   setting_number(SETTING_KEEP) ? job->folder : NULL);
     else
-        inputs_play(&inputs, (struct sink *const[]){totals, NULL});
+        inputs_play(&inputs, totals, NULL);
     inputs_close(&inputs);
     if (report) {
         is_written = is_written && finish_report(job, report);
