@@ -1,6 +1,7 @@
 /* zprof export: recovers, snapshots, converts and merges. */
 #include "scripts/cli/export.h"
 
+#include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
@@ -38,6 +39,17 @@ bool export_trace(struct inputs *inputs, struct trace_options options, struct si
     return true;
 }
 
+/* A cut or another tool's trace would lose events for good. */
+static bool replaces_an_input(const char *output, char *const *paths, size_t count)
+{
+    struct stat target, input;
+    for (size_t index = 0; index < count && stat(output, &target) == 0; index++) {
+        if (stat(paths[index], &input) == 0 && file_is_same(&target, &input))
+            return true;
+    }
+    return false;
+}
+
 int export_main(int count, char **arguments)
 {
     enum { FROM = 256, TO };
@@ -71,6 +83,8 @@ int export_main(int count, char **arguments)
         return usage_error("name the trace to write with -o");
     if (options.until_ns <= options.from_ns)
         return usage_error("--to must be later than --from");
+    if (replaces_an_input(options.path, arguments + optind, count - optind))
+        return usage_error("%s is an input too; give -o another name", options.path);
 
     struct inputs inputs;
     if (!inputs_open(&inputs, arguments + optind, count - optind))

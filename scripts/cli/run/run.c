@@ -68,8 +68,6 @@ static bool warn_if_unwritten(const char *path, int error)
 /* An earlier run's report goes now, or a gate would pass on it when this run records nothing. */
 static int clear_report_path(const struct job *job)
 {
-    if (job->writes_trace && strcmp(job->report_path, job->trace_path) == 0)
-        return -EEXIST;
     int error = output_json_file(job->report_path, json_null());
     if (!error)
         unlink(job->report_path);
@@ -241,6 +239,8 @@ int run_main(int count, char **arguments)
     choose_outputs(&job);
     if (job.flags.repeat && !settings_want_recording())
         return usage_error("--repeat needs a backend that records: trace or report");
+    if (job.writes_trace && job.writes_report && strcmp(setting_text(SETTING_OUTPUT), setting_text(SETTING_REPORT)) == 0)
+        return usage_error("%s cannot be both the trace and the report", setting_text(SETTING_REPORT));
     if (!program_prepare_environment())
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
