@@ -1,6 +1,8 @@
 /* Recognises CUPTI's callbacks by name, so that one build also serves the ids that newer versions add. */
 #include "preload/cuda/api.h"
 
+#include "core/call_kinds.h"
+
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -36,28 +38,14 @@ static const char *const noisy[] = {
 /* For the functions that the tables lack. */
 static const struct family {
     const char *pattern;
-    uint8_t kind, role;
+    uint8_t role;
 } families[] = {
-    {"cu*StreamBeginCapture*", CALL_OTHER, ROLE_BEGIN_CAPTURE},
-    {"cuProfilerStart", CALL_OTHER, ROLE_START_PROFILER},
-    {"cuProfilerStop", CALL_OTHER, ROLE_STOP_PROFILER},
-    {"cuCtxDestroy", CALL_OTHER, ROLE_DESTROY_CONTEXT},
-    {"cuDevicePrimaryCtxReset", CALL_OTHER, ROLE_DESTROY_CONTEXT},
-    {"cu*Graph*", CALL_OTHER, ROLE_NONE},
-    {"cu*LaunchHostFunc*", CALL_OTHER, ROLE_NONE},
-    {"cuLaunch*", CALL_LAUNCH, ROLE_NONE},
-    {"cudaLaunch*", CALL_LAUNCH, ROLE_NONE},
-    {"cu*Memcpy*", CALL_COPY, ROLE_NONE},
-    {"cu*Memset*", CALL_MEMSET, ROLE_NONE},
-    {"cudaMalloc*", CALL_ALLOCATE, ROLE_NONE},
-    {"cuMemAlloc*", CALL_ALLOCATE, ROLE_NONE},
-    {"cu*Array*Create", CALL_ALLOCATE, ROLE_NONE},
-    {"cudaFree*", CALL_FREE, ROLE_NONE},
-    {"cuMemFree*", CALL_FREE, ROLE_NONE},
-    {"cuMemRelease", CALL_FREE, ROLE_NONE},
-    {"cu*ArrayDestroy", CALL_FREE, ROLE_NONE},
-    {"cu*Synchronize", CALL_SYNC, ROLE_NONE},
-    {"*", CALL_OTHER, ROLE_NONE},
+    {"cu*StreamBeginCapture*", ROLE_BEGIN_CAPTURE},
+    {"cuProfilerStart", ROLE_START_PROFILER},
+    {"cuProfilerStop", ROLE_STOP_PROFILER},
+    {"cuCtxDestroy", ROLE_DESTROY_CONTEXT},
+    {"cuDevicePrimaryCtxReset", ROLE_DESTROY_CONTEXT},
+    {"*", ROLE_NONE},
 };
 
 static bool is_noisy(const char *name)
@@ -74,7 +62,7 @@ static struct api api_of_family(const char *name)
     const struct family *family = families;
     while (fnmatch(family->pattern, name, 0) != 0)
         family++;
-    return (struct api){.kind = family->kind, .role = family->role};
+    return (struct api){.kind = call_kind_of(name), .role = family->role};
 }
 
 static bool cut_per_thread_suffix(char *name)

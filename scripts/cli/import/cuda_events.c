@@ -1,8 +1,9 @@
 /* Reads CUDA calls and GPU work by the conventions of PyTorch's Kineto, which zprof's own traces follow. */
+#include "core/call_kinds.h"
 #include "scripts/cli/import/model.h"
 #include "sinks/describe.h"
 
-#include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 static bool is_either(const char *category, const char *current, const char *older)
@@ -10,25 +11,12 @@ static bool is_either(const char *category, const char *current, const char *old
     return strcmp(category, current) == 0 || strcmp(category, older) == 0;
 }
 
+/* Kineto leaves suffixes such as "_v2" on some names. */
 static enum call_kind kind_of_call(const char *name)
 {
-    static const struct {
-        const char *pattern;
-        enum call_kind kind;
-    } kinds[] = {
-        {"GraphLaunch*", CALL_GRAPH_LAUNCH}, {"Launch*Kernel*", CALL_LAUNCH},  {"Memcpy*", CALL_COPY},
-        {"Memset*", CALL_MEMSET},            {"Malloc*", CALL_ALLOCATE},       {"HostAlloc", CALL_ALLOCATE},
-        {"MemAlloc*", CALL_ALLOCATE},        {"MemHostAlloc", CALL_ALLOCATE},  {"MemCreate", CALL_ALLOCATE},
-        {"Free*", CALL_FREE},                {"MemFree*", CALL_FREE},          {"MemRelease", CALL_FREE},
-        {"*Synchronize", CALL_SYNC},         {"*Synchronize_*", CALL_SYNC},
-    };
-    /* "cuda", "cu" or "hip" comes first. */
-    name += strspn(name, "abcdefghijklmnopqrstuvwxyz");
-    for (size_t index = 0; index < COUNT_OF(kinds); index++) {
-        if (fnmatch(kinds[index].pattern, name, 0) == 0)
-            return kinds[index].kind;
-    }
-    return CALL_OTHER;
+    char plain[64];
+    snprintf(plain, sizeof plain, "%.*s", (int)strcspn(name, "_"), name);
+    return call_kind_of(plain);
 }
 
 /* The index of the word that `text` starts with. */
