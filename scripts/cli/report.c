@@ -131,7 +131,7 @@ int report_main(int count, char **arguments)
     if (!document)
         return EXIT_BAD_INPUT;
     if (request.as_json) {
-        json_dumpf(document, stdout, JSON_INDENT(1));
+        json_dumpf(document, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
         putchar('\n');
     } else {
         table_print(stdout, document, *table);

@@ -117,6 +117,7 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
     int64_t begin_ns = MAX(process->begin_ns - options->base_ns, options->from_ns);
     int64_t end_ns = MAX(MIN(process->end_ns - options->base_ns, options->until_ns), begin_ns);
     json_object_set_new(description, "trace_pid", json_integer(trace->pid));
+    json_object_set_new(description, "cpu", json_string(dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU)));
     json_object_set_new(description, "gpu_tracks", gpu_tracks);
     json_object_set_new(description, "settings", settings);
     json_object_set_new(description, "begin_ns", json_integer(begin_ns));

@@ -128,6 +128,8 @@ static void act(char **words)
         zprof_zone_begin(value);
     else if (is(word, "everything"))
         use_every_kind_of_event();
+    else if (is(word, "start"))
+        zprof_start();
     else if (is(word, "reset"))
         zprof_reset_statistics();
     else if (is(word, "instance"))

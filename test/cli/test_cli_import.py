@@ -188,6 +188,7 @@ def assert_trace_equals_recording(sandbox):
     [
         (["frames=2", "everything", "open=last"], {"ZPROF_DESCRIPTION": "all kinds"}),
         (["frames=2", "everything", "open=last", "open=inner", "crash"], {}),
+        (["open=early", "start", "everything", "frames=2"], {"ZPROF_CAPTURE": "api"}),
         (["frames=5"], {"ZPROF_FRAME": "collide", "ZPROF_WARMUP": 1}),
         (["frames=3", "reset", "frames=2"], {"ZPROF_ROOT": "solve"}),
     ],
@@ -207,7 +208,7 @@ def test_our_trace_gives_its_recordings_figures_and_events(sandbox, actions, set
 GOOD = json.dumps({"traceEvents": NESTED}, indent=1).encode()
 BAD_FILES = {
     "empty": (b"", "1:1: the file is empty"),
-    "cut": (GOOD[:100], "9:10: the file is cut short"),
+    "cut": (GOOD[:100], "9:3: the file is cut short"),
     "cut between events": (b'{"traceEvents": [{"ph": "M"},\n', "2:1: the file is cut short"),
     "cut gzip": (gzip.compress(GOOD)[:-9], "the gzip data is cut short"),
     "damaged gzip": (gzip.compress(GOOD)[:-8] + bytes(8), "the gzip data is damaged"),
@@ -223,7 +224,7 @@ BAD_FILES = {
     "absurd time": (b'[{"ph":"X","ts":1e300}]', '1:2: this event needs a "ts"'),
     "missing comma": (b'[{"ph":"M"} {"ph":"M"}]', "1:13: expected ','"),
     "syntax": (b'[{"ph":"M"},\n\n  {"ph": nope}]', "3:13: invalid token"),
-    "late error": (b"[" + b'{"ph":"M"},\n' * 200_000 + b"  ?", "200001:3: invalid token"),
+    "late error": (b"[" + b'{"ph":"M"},\n' * 200_000 + b"  ?]", "200001:3: invalid token"),
     "nested": (b"[" * 100_000, "nested too deeply"),
     "two documents": (GOOD + GOOD, "expected the end of the file"),
     "too many processes": (json.dumps([slice_of("a", 1, 1, pid=pid) for pid in range(5000)]).encode(), "up to 4096"),

@@ -132,6 +132,7 @@ static void add_own_facts(const struct facts *facts, const json_t *description)
     add_fact(facts, FACT_RUN, RUN_COMMAND, field_text(description, "command"));
     add_fact(facts, FACT_RUN, RUN_HOST, field_text(description, "host"));
     add_fact(facts, FACT_RUN, RUN_GPU, json_string_value(json_object_get(description, "gpu")));
+    add_fact(facts, FACT_RUN, RUN_CPU, json_string_value(json_object_get(description, "cpu")));
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(description, "metadata"), key, value) {
@@ -175,15 +176,20 @@ static void add_stream_names(const struct facts *facts, const struct imported_pr
 
 static void add_gpu_facts(const struct facts *facts, const struct imported_process *process)
 {
-    if (!process->gpu_work.count && !process->gpu_memory.count)
-        return;
+    /* Kineto lists all of the host's devices, used or not. */
+    struct map used = {0};
+    array_each (work, &process->gpu_work)
+        (void)map_add(&used, work->device, 0);
+    array_each (memory, &process->gpu_memory)
+        (void)map_add(&used, memory->device, 0);
     size_t index;
     const json_t *properties;
     json_array_foreach (json_object_get(facts->import->header, "deviceProperties"), index, properties) {
-        char *text = json_dumps(properties, JSON_COMPACT);
+        char *text = map_find(&used, field_count(properties, "id")) ? json_dumps(properties, JSON_COMPACT) : NULL;
         add_fact(facts, FACT_DEVICE, field_count(properties, "id"), text);
         free(text);
     }
+    map_free(&used);
     array_each (gpu, &facts->import->processes) {
         if ((*gpu)->owner == process)
             add_stream_names(facts, *gpu);

@@ -136,8 +136,9 @@ static void end_remaining_slices(struct writer *writer)
     while (writer->open.count) {
         const struct item *slice = slice_at(writer, first_to_end(writer));
         if (slice->flags & ITEM_UNFINISHED && slice_at(writer, 0)->flags & ITEM_UNFINISHED) {
+            /* The record takes a nanosecond of its own. */
             if (slice->end_ns < writer->process->last_ns)
-                store_record(writer->store, RECORD_THREAD_END, 0, slice->end_ns, NULL, 0);
+                store_record(writer->store, RECORD_THREAD_END, 0, slice->end_ns - 1, NULL, 0);
             return;
         }
         end_slice(writer, first_to_end(writer), slice->end_ns);

@@ -10,6 +10,7 @@
 #include "sinks/output.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,12 +66,13 @@ static bool warn_if_unwritten(const char *path, int error)
     return !error;
 }
 
-/* An earlier run's report goes now, or a gate would pass on it when this run records nothing. */
-static int clear_report_path(const struct job *job)
+static int check_writable(const char *path)
 {
-    int error = output_json_file(job->report_path, json_null());
-    if (!error)
-        unlink(job->report_path);
+    char *copy = text_copy(path);
+    int error = output_check_target(path);
+    if (!error && access(dirname(copy), W_OK | X_OK) != 0)
+        error = -errno;
+    free(copy);
     return error;
 }
 
@@ -103,7 +105,7 @@ static bool claim_names(struct job *job)
     }
     if (!warn_if_unwritten(anchor_path(job), error))
         return false;
-    if (job->writes_report && !warn_if_unwritten(job->report_path, clear_report_path(job))) {
+    if (job->writes_report && !warn_if_unwritten(job->report_path, check_writable(job->report_path))) {
         folder_remove(job->folder);
         return false;
     }
@@ -133,6 +135,9 @@ static struct program_end run_once(struct job *job, int number)
         log_info("run %d of %d", number, job->flags.repeat);
         mkdir(folder, 0700);
     }
+    /* An earlier report goes now, or a gate would pass on it when this run records nothing. */
+    if (job->writes_report)
+        unlink(job->report_path);
     program_mark_run(&job->run, folder);
     struct program_end end = program_run(job->flags.program);
     if (folder_has_recordings(folder)) {
