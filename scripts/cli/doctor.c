@@ -196,8 +196,8 @@ static void check_output(const struct run *run, enum setting setting)
         say(LIMITED, "output", "%s has only %.0f MiB free" REMEDY "set %s to a path elsewhere, or set ZPROF_MAX_SIZE",
             folder, free_bytes / MIB, variable);
     else if (disk.f_type == NFS_SUPER_MAGIC)
-        say(LIMITED, "output", "%s is on NFS, where recording may stall" REMEDY "set %s to a local path",
-            folder, variable);
+        say(LIMITED, "output", "%s is on NFS, where recording may stall" REMEDY "set %s to a local path", folder,
+            variable);
     else
         say(FINE, "output", "%s is writable, with %.1f GiB free", folder, free_bytes / MIB / KIB);
     if (!error && setting == SETTING_OUTPUT)
@@ -239,7 +239,8 @@ int doctor_main(int count, char **arguments)
     check_clock();
     int driver_version = check_driver();
     bool has_cupti = check_cupti(driver_version);
-    const char *nvtx_rival = library_rival(NVTX_INJECTION_VARIABLE), *cuda_rival = library_rival(CUDA_INJECTION_VARIABLE);
+    const char *nvtx_rival = library_rival(NVTX_INJECTION_VARIABLE),
+               *cuda_rival = library_rival(CUDA_INJECTION_VARIABLE);
     check_rivals(nvtx_rival, cuda_rival);
     check_output(&run, SETTING_OUTPUT);
     if (setting_is_set(SETTING_REPORT))

@@ -41,7 +41,8 @@ static bool is_sound_report(const char *path, const json_t *document)
 static bool add_file(struct inputs *inputs, const char *path)
 {
     if (text_ends_with(path, ".pftrace")) {
-        log_warn("cannot read %s: zprof writes .pftrace but does not read it; use a .json trace or the recording", path);
+        log_warn("cannot read %s: zprof writes .pftrace but does not read it; use a .json trace or the recording",
+                 path);
         return false;
     }
     return import_file(path, &inputs->recordings, &inputs->report) &&
@@ -65,7 +66,8 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return add_recording(inputs, path);
     if (S_ISDIR(status.st_mode))
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
-    if (!S_ISREG(status.st_mode) || !status.st_size || (!text_ends_with(name, ".json") && !text_ends_with(name, ".json.gz")))
+    if (!S_ISREG(status.st_mode) || !status.st_size ||
+        (!text_ends_with(name, ".json") && !text_ends_with(name, ".json.gz")))
         return true;
     json_t *other = NULL;
     bool is_read = import_file(path, &inputs->recordings, &other);

@@ -5,10 +5,10 @@
 #include "sinks/report.h"
 
 struct inputs {
-    recording_list recordings; /* by rank and then by start, on one time axis */
-    json_t *report;                       /* if the input was a report; there are then no recordings */
-    int64_t begin_ns;                     /* of the earliest process */
-    uint64_t losses[LOSS_KINDS];          /* of all processes, once they are played */
+    recording_list recordings;   /* by rank and then by start, on one time axis */
+    json_t *report;              /* if the input was a report; there are then no recordings */
+    int64_t begin_ns;            /* of the earliest process */
+    uint64_t losses[LOSS_KINDS]; /* of all processes, once they are played */
 };
 
 /* Returns false after a one-line message, leaving nothing to close. */

@@ -101,7 +101,8 @@ struct json_file *json_file_open(const char *path, uint64_t max_bytes)
         return NULL;
     }
     struct json_file *file = memory_new(sizeof *file);
-    *file = (struct json_file){.path = path, .stream = stream, .size = status.st_size, .max_bytes = max_bytes, .window_place = {1, 1}};
+    *file = (struct json_file){
+        .path = path, .stream = stream, .size = status.st_size, .max_bytes = max_bytes, .window_place = {1, 1}};
     file->decoding_flags = JSON_ALLOW_NUL;
     gzbuffer(stream, 128 * KIB);
     array_reserve(&file->window, WINDOW_BYTES);

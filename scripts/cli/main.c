@@ -75,7 +75,8 @@ static int dispatch(int count, char **arguments)
         print_help(stderr);
         return EXIT_BAD_INPUT;
     }
-    bool asks_for_help = !strcmp(arguments[1], "--help") || !strcmp(arguments[1], "-h") || !strcmp(arguments[1], "help");
+    bool asks_for_help =
+        !strcmp(arguments[1], "--help") || !strcmp(arguments[1], "-h") || !strcmp(arguments[1], "help");
     if (asks_for_help && count == 2) {
         print_help(stdout);
         return 0;

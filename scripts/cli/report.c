@@ -62,13 +62,17 @@ static bool choose_sort_field(const char *word, const char **chosen)
 static bool parse_flags(struct request *request, int count, char **arguments)
 {
     enum { JSON = 256, MARKDOWN, SORT, FILTER, DEPTH, TOP, ROOT, FRAME, WARMUP };
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, JSON},           {"markdown", no_argument, NULL, MARKDOWN},
-        {"sort", required_argument, NULL, SORT},     {"filter", required_argument, NULL, FILTER},
-        {"depth", required_argument, NULL, DEPTH},   {"top", required_argument, NULL, TOP},
-        {"root", required_argument, NULL, ROOT},     {"frame", required_argument, NULL, FRAME},
-        {"warmup", required_argument, NULL, WARMUP}, {"help", no_argument, NULL, 'h'},
-        {0}};
+    static const struct option flags[] = {{"json", no_argument, NULL, JSON},
+                                          {"markdown", no_argument, NULL, MARKDOWN},
+                                          {"sort", required_argument, NULL, SORT},
+                                          {"filter", required_argument, NULL, FILTER},
+                                          {"depth", required_argument, NULL, DEPTH},
+                                          {"top", required_argument, NULL, TOP},
+                                          {"root", required_argument, NULL, ROOT},
+                                          {"frame", required_argument, NULL, FRAME},
+                                          {"warmup", required_argument, NULL, WARMUP},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     int warmup = -1;
     bool is_good = true;
     for (int flag; is_good && (flag = flag_next(count, arguments, ":h", flags)) != -1;) {

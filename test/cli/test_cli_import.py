@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, zone_field
+from double.harness import command, double_variables
 
 
 def slice_of(name, ts, dur, **fields):
@@ -203,6 +204,21 @@ def test_our_trace_gives_its_recordings_figures_and_events(sandbox, actions, set
         for name in ("trace.json", "again.json")
     )
     assert after == before
+
+
+@pytest.mark.parametrize("cupti", ["cupti13", None])
+@pytest.mark.parametrize("scenario", ["basic", "copies", "threads", "graph", "backward", "memory", "errors", "fork"])
+def test_our_gpu_trace_gives_its_recordings_figures(sandbox, scenario, cupti):
+    flags = ["-o", "trace.json", "--keep", "--cupti", "auto" if cupti else "off"]
+    sandbox.zprof("run", *flags, *command("shared13", scenario), **double_variables(cupti))
+    expected, found = assert_trace_equals_recording(sandbox)
+
+    def used_devices(report):
+        used = [device for device in report["devices"] if device["zones"] or device["memory"]]
+        return [{**device, "memory_by_zone": None} for device in used]
+
+    assert used_devices(found) == used_devices(expected)
+    assert bool(used_devices(found)) == bool(cupti)
 
 
 GOOD = json.dumps({"traceEvents": NESTED}, indent=1).encode()

@@ -157,7 +157,9 @@ def test_repeat_gives_the_merged_figures_and_each_run(sandbox):
     assert sandbox.files() == ["r.json"]
     report = saved(sandbox, "r.json")
     assert [zone_field(each, "calls")["step"] for each in report["runs"]] == [4, 4, 4]
-    assert zone_field(report, "total_ns")["step"] == sum(zone_field(each, "total_ns")["step"] for each in report["runs"])
+    assert zone_field(report, "total_ns")["step"] == sum(
+        zone_field(each, "total_ns")["step"] for each in report["runs"]
+    )
 
 
 def test_repeat_stops_at_a_failure(sandbox):

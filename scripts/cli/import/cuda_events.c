@@ -105,7 +105,8 @@ static void read_transfer(const struct event *event, struct gpu_work *work)
 bool import_gpu_work(struct import *import, struct event *event)
 {
     const json_t *arguments = event->arguments;
-    struct gpu_work work = {.begin_tick = event->item.begin_ns, .duration_ns = event->item.end_ns - event->item.begin_ns};
+    struct gpu_work work = {.begin_tick = event->item.begin_ns,
+                            .duration_ns = event->item.end_ns - event->item.begin_ns};
     if (is_either(event->category, "gpu_memcpy", "Memcpy"))
         work.kind = GPU_COPY;
     else if (is_either(event->category, "gpu_memset", "Memset"))
@@ -171,7 +172,8 @@ void import_complete_calls(struct import *import, struct imported_process *proce
     array_each (thread, &process->threads) {
         array_each (item, &(*thread)->items) {
             struct cuda_call *call = item->kind == ITEM_CALL ? &import->calls.items[item->detail - 1].call : NULL;
-            const struct gpu_work **work = call && call->correlation ? map_find(&by_correlation, call->correlation) : NULL;
+            const struct gpu_work **work =
+                call && call->correlation ? map_find(&by_correlation, call->correlation) : NULL;
             if (work)
                 complete_call(call, *work);
         }

@@ -54,8 +54,8 @@ static struct imported_process *import_process(struct import *import, const json
     struct imported_process **process = map_add(&import->processes_by_key, key, sizeof(void *));
     if (!*process) {
         *process = memory_new(sizeof **process);
-        **process = (struct imported_process){
-            usable_id(import, key), name_of_id(import, pid), .first_ns = INT64_MAX, .last_ns = INT64_MIN};
+        **process = (struct imported_process){usable_id(import, key), name_of_id(import, pid), .first_ns = INT64_MAX,
+                                              .last_ns = INT64_MIN};
         *array_push(&import->processes) = *process;
     }
     return *process;
@@ -175,8 +175,8 @@ static void add_slice(struct import *import, struct event *event)
 static void add_range_edge(struct import *import, struct event *event, enum item_kind kind)
 {
     const json_t *scoped = json_object_get(event->fields, "id2");
-    const json_t *id = scoped ? json_object_iter_value(json_object_iter((json_t *)scoped))
-                              : json_object_get(event->fields, "id");
+    const json_t *id =
+        scoped ? json_object_iter_value(json_object_iter((json_t *)scoped)) : json_object_get(event->fields, "id");
     event->item.kind = kind;
     event->item.flags = read_flags(event->arguments);
     event->item.range_id = hash_bytes(event->category, strlen(event->category), key_of_id(id));

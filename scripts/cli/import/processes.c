@@ -55,7 +55,8 @@ static void read_descriptions(struct import *import)
 {
     size_t index, gpu_index;
     const json_t *description, *gpu_track;
-    json_array_foreach (json_object_get(json_object_get(import->header, "otherData"), "processes"), index, description) {
+    json_array_foreach (json_object_get(json_object_get(import->header, "otherData"), "processes"), index,
+                        description) {
         struct imported_process *process = find_process(import, json_object_get(description, "trace_pid"));
         if (!process)
             continue;
@@ -214,8 +215,10 @@ static void write_gpu_stream(struct imported_process *process, struct store *sto
     array_sort(&process->gpu_memory, compare_memory);
     store_begin_stream(store, GPU_STREAM_TID);
     for (size_t works = 0, changes = 0; works < process->gpu_work.count || changes < process->gpu_memory.count;) {
-        int64_t work_ns = works < process->gpu_work.count ? (int64_t)process->gpu_work.items[works].begin_tick : INT64_MAX;
-        int64_t change_ns = changes < process->gpu_memory.count ? (int64_t)process->gpu_memory.items[changes].tick : INT64_MAX;
+        int64_t work_ns =
+            works < process->gpu_work.count ? (int64_t)process->gpu_work.items[works].begin_tick : INT64_MAX;
+        int64_t change_ns =
+            changes < process->gpu_memory.count ? (int64_t)process->gpu_memory.items[changes].tick : INT64_MAX;
         if (work_ns <= change_ns) {
             struct gpu_work work = process->gpu_work.items[works++];
             work.begin_tick = store_tick(store, work_ns);

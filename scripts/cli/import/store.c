@@ -113,7 +113,8 @@ static void finish_block(struct store *store)
 void store_begin_stream(struct store *store, uint32_t tid)
 {
     finish_block(store);
-    *store->block = (struct block){.magic = BLOCK_MAGIC, .stream = store->block->stream + 1, .tid = tid, .ns_per_tick = 1};
+    *store->block =
+        (struct block){.magic = BLOCK_MAGIC, .stream = store->block->stream + 1, .tid = tid, .ns_per_tick = 1};
 }
 
 /* A tick is a nanosecond. They count from 1, since 0 stands for none. */

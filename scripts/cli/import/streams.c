@@ -84,11 +84,17 @@ static struct annotation annotation_of(const struct writer *writer, const struct
     return annotation;
 }
 
+/* A trace does not say which edge was clipped. Only a slice with no end must carry that on its begin. */
+static uint8_t begin_flags(const struct item *item)
+{
+    return item->flags & (item->flags & ITEM_UNFINISHED ? ITEM_ROOT | ITEM_CLIPPED : ITEM_ROOT);
+}
+
 static void write_annotation(struct writer *writer, enum record_type type, const struct item *item)
 {
     struct annotation annotation = annotation_of(writer, item);
     size_t size = annotation.payload.type ? sizeof annotation : sizeof annotation.name;
-    store_record(writer->store, type, item->flags & ITEM_ROOT, item->begin_ns, &annotation, size);
+    store_record(writer->store, type, begin_flags(item), item->begin_ns, &annotation, size);
 }
 
 static void begin_slice(struct writer *writer, struct item *slice)
@@ -109,7 +115,7 @@ static void begin_slice(struct writer *writer, struct item *slice)
     const struct cuda_call *call = &writer->import->calls.items[slice->detail - 1].call;
     store_name(writer->store, call->name);
     store_name(writer->store, call->kernel);
-    store_record(writer->store, RECORD_CALL_BEGIN, 0, slice->begin_ns, call, sizeof *call);
+    store_record(writer->store, RECORD_CALL_BEGIN, begin_flags(slice), slice->begin_ns, call, sizeof *call);
 }
 
 static void write_item(struct writer *writer, struct item *item)

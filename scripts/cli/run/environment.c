@@ -1,6 +1,6 @@
 /* The variables that bring the library into the program and its children. */
-#include "core/containers.h"
 #include "core/clock.h"
+#include "core/containers.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/library.h"

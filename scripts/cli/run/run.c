@@ -179,9 +179,9 @@ static bool finish_report(const struct job *job, struct report *report)
     json_t *document = report_to_json(report);
     if (job->prints_table)
         table_print(stderr, document, (struct table_options){0});
-    bool is_written = !job->writes_report ||
-                      ((!job->flags.repeat || add_each_run(job, document)) &&
-                       warn_if_unwritten(job->report_path, output_json_file(job->report_path, document)));
+    bool is_written =
+        !job->writes_report || ((!job->flags.repeat || add_each_run(job, document)) &&
+                                warn_if_unwritten(job->report_path, output_json_file(job->report_path, document)));
     if (job->writes_report && is_written)
         log_info("wrote the report to %s", job->report_path);
     json_decref(document);
@@ -244,7 +244,8 @@ int run_main(int count, char **arguments)
     choose_outputs(&job);
     if (job.flags.repeat && !settings_want_recording())
         return usage_error("--repeat needs a backend that records: trace or report");
-    if (job.writes_trace && job.writes_report && strcmp(setting_text(SETTING_OUTPUT), setting_text(SETTING_REPORT)) == 0)
+    if (job.writes_trace && job.writes_report &&
+        strcmp(setting_text(SETTING_OUTPUT), setting_text(SETTING_REPORT)) == 0)
         return usage_error("%s cannot be both the trace and the report", setting_text(SETTING_REPORT));
     if (!program_prepare_environment())
         return EXIT_BAD_INPUT;

@@ -70,7 +70,8 @@ void program_explain_silence(const char *name)
     else if (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION))
         log_warn("nothing was recorded: no event fell inside the capture window (--delay, --duration)");
     else
-        log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may be "
-                 "switched off, or it may clear its children's environment; zprof doctor checks this machine",
-                 name);
+        log_warn(
+            "nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may be "
+            "switched off, or it may clear its children's environment; zprof doctor checks this machine",
+            name);
 }
