@@ -110,9 +110,12 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
             json_object_set_new(settings, setting_definitions[frame_settings[index]].key, json_string(text));
     }
     const uint32_t *gpu_pid;
-    map_each (gpu_pid, &trace->gpu_pids)
-        json_array_append_new(gpu_tracks, json_pack("{so so}", "device", json_count(map_key_of(gpu_pid)), "trace_pid",
-                                                    json_count(*gpu_pid)));
+    map_each (gpu_pid, &trace->gpu_pids) {
+        uint64_t device = map_key_of(gpu_pid);
+        json_array_append_new(gpu_tracks,
+                              json_pack("{so so ss*}", "device", json_count(device), "trace_pid", json_count(*gpu_pid),
+                                        "name", dictionary_fact(process->dictionary, FACT_DEVICE_NAME, device)));
+    }
     const struct trace_options *options = &trace->options;
     int64_t begin_ns = MAX(process->begin_ns - options->base_ns, options->from_ns);
     int64_t end_ns = MAX(MIN(process->end_ns - options->base_ns, options->until_ns), begin_ns);

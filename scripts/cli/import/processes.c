@@ -140,6 +140,10 @@ static void add_own_facts(const struct facts *facts, const json_t *description)
         name_id key_id = store_name(facts->store, name_table_text(&facts->import->names, key));
         add_fact(facts, FACT_METADATA, key_id, json_string_value(value));
     }
+    size_t index;
+    json_array_foreach (json_object_get(description, "gpu_tracks"), index, value)
+        add_fact(facts, FACT_DEVICE_NAME, field_count(value, "device"),
+                 json_string_value(json_object_get(value, "name")));
     json_object_foreach (json_object_get(description, "settings"), key, value)
         add_fact(facts, FACT_SETTING, setting_find(key), json_string_value(value));
 }
