@@ -19,6 +19,7 @@ static const struct command {
     {"run", run_main, "profile a program and its children"},
     {"export", export_main, "write one trace from recordings or other traces"},
     {"report", report_main, "print the statistics of recordings, traces or a report"},
+    {"check", check_main, "compare runs with a baseline or a budget, for CI"},
     {"doctor", doctor_main, "say what would be traced on this machine"},
 };
 

@@ -1,0 +1,211 @@
+/* Whether the runs can be compared at all, and what the reader should know before trusting the result. */
+#include "scripts/cli/check/change.h"
+
+#include "core/format.h"
+#include "core/records.h"
+
+#include <strings.h>
+
+#define each_run(run, check)                       \
+    for (enum side side = 0; side < SIDES; side++) \
+        array_each (run, &(check)->runs[side])
+
+static const struct run *first_run(const struct check *check)
+{
+    return check->runs[CURRENT].items;
+}
+
+static bool was_killed(const struct run *run)
+{
+    field_each (process, run->report, "processes") {
+        if (strcmp(field_text(process, "ending"), "exited") != 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *damage_of(const struct run *run)
+{
+    field_each (process, run->report, "processes") {
+        if (*field_text(process, "damage"))
+            return field_text(process, "damage");
+    }
+    return NULL;
+}
+
+/* Takes the text. */
+static void report_loss(struct check *check, char *loss)
+{
+    if (check->allows_losses)
+        check_warn(check, "%s.", loss);
+    else
+        check_obstruct(check, "%s. Record again, or pass --allow-dropped.", loss);
+    free(loss);
+}
+
+/* Each kind of fault is told once, of the first run that has it. */
+static void examine_losses(struct check *check)
+{
+    const unsigned loses_events = BIT(LOSS_DROPPED) | BIT(LOSS_GPU_DROPPED) | BIT(LOSS_GPU_BAD_TIMES) |
+                                  BIT(LOSS_GPU_MISSING) | BIT(LOSS_TOO_DEEP);
+    unsigned told = 0;
+    bool told_of_damage = false, told_of_ending = false;
+    each_run(run, check)
+    {
+        for (int loss = 0; loss < LOSS_KINDS; loss++) {
+            double count = field_amount(part_of(run, "run"), loss_keys[loss]);
+            if (count == 0 || told & BIT(loss))
+                continue;
+            told |= BIT(loss);
+            if (loses_events & BIT(loss))
+                report_loss(check, text_format("%s lost events (%s: %.0f), so its figures are too low", run->place,
+                                               loss_keys[loss], count));
+            else
+                check_warn(check, "%s may have time under the wrong zones (%s: %.0f).", run->place, loss_keys[loss],
+                           count);
+        }
+        if (!told_of_damage && (told_of_damage = damage_of(run)))
+            report_loss(check, text_format("%s comes from a damaged recording: %s", run->place, damage_of(run)));
+        if (!told_of_ending && (told_of_ending = was_killed(run)))
+            check_warn(check, "%s has a process that was killed or still ran.", run->place);
+    }
+}
+
+static const char *frame_name(const struct run *run)
+{
+    const json_t *frames = part_of(run, "frames");
+    return *field_text(frames, "name") ? field_text(frames, "name") : field_text(frames, "source");
+}
+
+static bool has_events(const struct run *run)
+{
+    return json_array_size(part_of(run, "zones")) || json_array_size(part_of(run, "kernels")) ||
+           json_array_size(part_of(run, "api"));
+}
+
+static bool have_like_frames(const struct run *one, const struct run *other)
+{
+    const char *source = field_text(part_of(one, "frames"), "source");
+    return strcmp(source, field_text(part_of(other, "frames"), "source")) == 0 &&
+           (strcmp(source, "frame") != 0 || strcasecmp(frame_name(one), frame_name(other)) == 0);
+}
+
+static char *describe_frames(const struct run *run)
+{
+    return run_is_one_frame(run) ? text_copy("is one frame") : text_format("has frames of \"%s\"", frame_name(run));
+}
+
+static bool examine_frames(struct check *check)
+{
+    const struct run *first = first_run(check);
+    check->compares_totals = true;
+    each_run(run, check)
+    {
+        if (!has_events(run)) {
+            check_obstruct(check, "%s has no zones, kernels or CUDA calls.", run->place);
+            return false;
+        }
+        if (!json_is_object(json_object_get(part_of(run, "frames"), "per_frame"))) {
+            check_obstruct(check, "%s has no whole frame after its warm-up.", run->place);
+            return false;
+        }
+        if (!have_like_frames(run, first)) {
+            char *own = describe_frames(run), *other = describe_frames(first);
+            check_obstruct(check, "%s %s, but %s %s.", run->place, own, first->place, other);
+            free(own);
+            free(other);
+            return false;
+        }
+        check->compares_totals &=
+            field_amount(part_of(run, "frames"), "count") == field_amount(part_of(first, "frames"), "count");
+    }
+    bool has_totals = false;
+    array_each (subject, &check->subjects)
+        has_totals |= (*subject)->kind == ZONE && !(*subject)->is_per_frame;
+    if (has_totals && !check->compares_totals && check->runs[BASELINE].count)
+        check_warn(check, "The runs differ in their number of frames, so zones outside the frames are not compared.");
+    return true;
+}
+
+static bool examine_gpu_data(struct check *check)
+{
+    const struct run *with_data = NULL, *without_data = NULL, *with_calls = NULL, *without_calls = NULL;
+    each_run(run, check)
+    {
+        *(strcmp(field_text(part_of(run, "run"), "gpu"), GPU_OK) == 0 ? &with_data : &without_data) = run;
+        *(isnan(field_number(part_of(run, "frames"), "launches")) ? &without_calls : &with_calls) = run;
+    }
+    const char *cause = without_data ? field_text(part_of(without_data, "run"), "gpu") : NULL;
+    if (with_data && without_data)
+        check_obstruct(check, "%s has GPU data, but %s has none: %s.", with_data->place, without_data->place, cause);
+    else if (with_calls && without_calls)
+        check_obstruct(check, "%s has counts of CUDA calls, but %s has none.", with_calls->place, without_calls->place);
+    else if (without_data)
+        check_warn(check, "No run has GPU data, so no GPU time%s is checked: %s.",
+                   with_calls ? "" : " or count of CUDA calls", cause);
+    return !(with_data && without_data) && !(with_calls && without_calls);
+}
+
+/* Hardware that a run does not name, as in another tool's trace, is taken to be the same. */
+static void examine_hardware(struct check *check, const char *part)
+{
+    const json_t *known = NULL;
+    const char *known_in = NULL;
+    each_run(run, check)
+    {
+        const json_t *own = json_object_get(json_object_get(part_of(run, "run"), "hardware"), part);
+        if (!json_string_length(own) && !json_array_size(own))
+            continue;
+        if (known && check->compares_times && !json_equal(known, own)) {
+            char *one = memory_checked(json_dumps(known, JSON_ENCODE_ANY));
+            char *other = memory_checked(json_dumps(own, JSON_ENCODE_ANY));
+            check_warn(check, "The hardware differs, so only counts are compared: %s ran on %s, and %s on %s.",
+                       known_in, one, run->place, other);
+            check->compares_times = false;
+            free(one);
+            free(other);
+        }
+        known = own;
+        known_in = run->place;
+    }
+}
+
+static double start_of(const struct check *check, enum side side, size_t run)
+{
+    return field_amount(part_of(&check->runs[side].items[run], "run"), "begin_ns");
+}
+
+/* Whether each side's run N began before either's run N + 1. */
+static bool is_interleaved(const struct check *check)
+{
+    size_t pairs = check->runs[BASELINE].count;
+    bool alternates = pairs >= FEWEST_PAIRS && pairs == check->runs[CURRENT].count;
+    for (size_t pair = 1; alternates && pair < pairs; pair++)
+        alternates = fmax(start_of(check, BASELINE, pair - 1), start_of(check, CURRENT, pair - 1)) <
+                     fmin(start_of(check, BASELINE, pair), start_of(check, CURRENT, pair));
+    return alternates;
+}
+
+static void examine_noise(struct check *check)
+{
+    check->is_interleaved = is_interleaved(check);
+    size_t fewest_runs = MIN(check->runs[BASELINE].count, check->runs[CURRENT].count);
+    if (fewest_runs < FEWEST_RUNS && field_amount(part_of(first_run(check), "frames"), "count") < FEWEST_FRAMES)
+        check_warn(check,
+                   "With so few frames and runs the noise is unknown, and a time may have to grow by %.0f%% to fail. "
+                   "Mark frames (ZPROF_ROOT, ZPROF_FRAME) or repeat the runs (zprof run --repeat).",
+                   100 * UNKNOWN_NOISE);
+}
+
+bool conditions_examine(struct check *check)
+{
+    examine_losses(check);
+    if (!examine_frames(check) || !examine_gpu_data(check))
+        return false;
+    check->compares_times = check->runs[BASELINE].count;
+    examine_hardware(check, "cpu");
+    examine_hardware(check, "gpus");
+    if (check->compares_times)
+        examine_noise(check);
+    return true;
+}

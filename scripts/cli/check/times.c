@@ -1,0 +1,226 @@
+/* Judges times, from the innermost zones outwards. What a zone has been blamed or excused for is taken off the zones
+ * around it, so that one of those fails only for a further slowdown. */
+#include "scripts/cli/check/change.h"
+
+/* Of any false alarm among all the times tested, before the threshold rules out more. */
+#define FALSE_ALARM_PROBABILITY 0.01
+/* Smaller increases come and go with the layout of a build and the cost of recording. */
+#define SMALLEST_NS 2000.0
+#define SMALLEST_SHARE_OF_FRAME 0.002
+#define STATISTICS (MEAN + 1)
+
+/* Of one subject and figure. Amounts are nanoseconds in an average frame. */
+struct ledger {
+    struct change changes[STATISTICS];
+    double accounted[STATISTICS];           /* the increase of the parts that were blamed or excused */
+    const struct subject *lead[STATISTICS]; /* the part with the greatest other increase */
+};
+
+struct judge {
+    struct check *check;
+    enum figure figure;
+    double probability, smallest_ns;
+    double excused_kernels[STATISTICS];
+    struct ledger *ledgers; /* by subject */
+};
+
+static double increase_of(const struct change *change)
+{
+    return (fmax(change->current, 0) - fmax(change->baseline, 0)) * change->share; /* NaN counts as 0 */
+}
+
+static double open_increase(const struct judge *judge, const struct subject *subject, enum statistic statistic)
+{
+    const struct ledger *ledger = &judge->ledgers[subject->index];
+    return increase_of(&ledger->changes[statistic]) - ledger->accounted[statistic];
+}
+
+static void measure(const struct judge *judge, const struct subject *subject, const char *key, struct change *changes)
+{
+    for (enum statistic statistic = 0; statistic < STATISTICS; statistic++)
+        changes[statistic] = change_of(judge->check, subject, key, statistic, judge->probability);
+}
+
+static enum verdict weigh(const struct judge *judge, const struct subject *subject, const struct change *change,
+                          double accounted)
+{
+    double expected = change->baseline + accounted / change->share;
+    if (isnan(change->noise) || fabs(change->current - expected) < judge->smallest_ns)
+        return STEADY;
+    double bar = 1 + fmax(subject->threshold, change->noise);
+    if (change->current > expected * bar)
+        return REGRESSED;
+    if (change->current > expected * (1 + subject->threshold))
+        return WITHIN_NOISE;
+    return change->current * bar < change->baseline ? IMPROVED : STEADY;
+}
+
+static struct finding finding_of(const struct subject *subject, enum figure figure, enum statistic statistic,
+                                 const struct change *changes, enum verdict verdict)
+{
+    const struct change *change = &changes[statistic];
+    return (struct finding){verdict,         subject,       figure, statistic, change->baseline,
+                            change->current, change->noise, NULL,   false};
+}
+
+/* By the fast frames; or by the mean if that alone regressed, as when only some frames are slower. */
+static struct finding assess(const struct judge *judge, const struct subject *subject, enum figure figure,
+                             const struct change *changes, const double *accounted)
+{
+    double excused[STATISTICS];
+    struct change waits[STATISTICS];
+    if (subject->kind != KERNEL)
+        measure(judge, subject, "sync_ns", waits);
+    enum verdict verdicts[STATISTICS];
+    for (enum statistic statistic = 0; statistic < STATISTICS; statistic++) {
+        /* An excused kernel excuses the GPU time that holds it, and the waiting for it. */
+        excused[statistic] = subject->kind == KERNEL ? 0 : judge->excused_kernels[statistic];
+        if (subject->kind != KERNEL && figure != GPU_TIME)
+            excused[statistic] = fmin(excused[statistic], increase_of(&waits[statistic]));
+        verdicts[statistic] =
+            weigh(judge, subject, &changes[statistic], fmax(accounted[statistic], fmax(excused[statistic], 0)));
+    }
+    enum statistic chosen = verdicts[MEAN] == REGRESSED && verdicts[FAST_FRAMES] != REGRESSED ? MEAN : FAST_FRAMES;
+    struct finding finding = finding_of(subject, figure, chosen, changes, verdicts[chosen]);
+    finding.waits_for_gpu = subject->kind != KERNEL && figure != GPU_TIME && finding.verdict == REGRESSED &&
+                            increase_of(&waits[chosen]) > increase_of(&changes[chosen]) / 2;
+    if (subject->exempt & BIT(figure))
+        finding.verdict = finding.verdict == REGRESSED ? EXEMPT : STEADY;
+    return finding;
+}
+
+/* A whole is surely slower, and no part by itself: names the innermost part that holds most of the increase. That may
+ * be a new zone, or one that is too noisy alone. */
+static struct finding blame_within(const struct judge *judge, struct finding finding)
+{
+    const struct subject *whole = finding.subject, *culprit = whole;
+    enum statistic statistic = finding.statistic;
+    double half = open_increase(judge, whole, statistic) / 2;
+    for (const struct subject *part;
+         (part = judge->ledgers[culprit->index].lead[statistic]) && open_increase(judge, part, statistic) > half;)
+        culprit = part;
+    if (culprit == whole)
+        return finding;
+    finding = finding_of(culprit, finding.figure, statistic, judge->ledgers[culprit->index].changes, finding.verdict);
+    finding.slowed = whole;
+    return finding;
+}
+
+static void add_finding(struct judge *judge, struct finding finding)
+{
+    bool is_headline = finding.subject->kind == FRAME && finding.figure == TIME;
+    if (finding.verdict != STEADY || (is_headline && !isnan(finding.noise)))
+        *array_push(&judge->check->findings) = finding;
+}
+
+static void judge_self_time(struct judge *judge, const struct subject *zone)
+{
+    struct change changes[STATISTICS];
+    measure(judge, zone, figure_names[SELF_TIME].in_report, changes);
+    struct finding finding = assess(judge, zone, SELF_TIME, changes, (double[STATISTICS]){0});
+    add_finding(judge, finding);
+    bool is_settled = finding.verdict == REGRESSED || zone->exempt & BIT(SELF_TIME);
+    for (enum statistic statistic = 0; is_settled && statistic < STATISTICS; statistic++)
+        judge->ledgers[zone->index].accounted[statistic] += fmax(0, increase_of(&changes[statistic]));
+}
+
+static void pass_to_whole(struct judge *judge, const struct subject *subject, bool is_settled)
+{
+    struct ledger *own = &judge->ledgers[subject->index];
+    for (enum statistic statistic = 0; statistic < STATISTICS; statistic++) {
+        if (is_settled)
+            own->accounted[statistic] = fmax(own->accounted[statistic], increase_of(&own->changes[statistic]));
+        if (!subject->whole)
+            continue;
+        struct ledger *outer = &judge->ledgers[subject->whole->index];
+        outer->accounted[statistic] += own->accounted[statistic];
+        const struct subject **lead = &outer->lead[statistic];
+        if (!*lead || open_increase(judge, subject, statistic) > open_increase(judge, *lead, statistic))
+            *lead = subject;
+    }
+}
+
+static bool has_own_terms(const struct judge *judge, const struct subject *subject, const struct subject *whole)
+{
+    return subject->exempt & BIT(judge->figure) || (whole && subject->threshold > whole->threshold);
+}
+
+static void judge_subject(struct judge *judge, const struct subject *subject)
+{
+    struct ledger *ledger = &judge->ledgers[subject->index];
+    /* The time of a child that vanished may only have become its parent's own. */
+    if (judge->figure == TIME && subject->has_children && !subject->lost_a_child)
+        judge_self_time(judge, subject);
+    if (subject->wraps_frames)
+        return;
+    measure(judge, subject, figure_names[judge->figure].in_report, ledger->changes);
+    struct finding finding = assess(judge, subject, judge->figure, ledger->changes, ledger->accounted);
+    bool is_blamed = finding.verdict == REGRESSED;
+    if (is_blamed)
+        add_finding(judge, blame_within(judge, finding));
+    else if (finding.verdict == EXEMPT || !subject->has_children)
+        add_finding(judge, finding);
+    pass_to_whole(judge, subject, is_blamed || has_own_terms(judge, subject, subject->whole));
+}
+
+static bool is_judged(const struct check *check, const struct subject *subject, enum figure figure)
+{
+    return figures_of_kind[subject->kind] & BIT(figure) && (subject->is_per_frame || check->compares_totals);
+}
+
+static void judge_kernels(struct judge *judge)
+{
+    array_each (each, &judge->check->subjects) {
+        const struct subject *kernel = *each;
+        if (kernel->kind != KERNEL || !is_judged(judge->check, kernel, TIME))
+            continue;
+        judge_subject(judge, kernel);
+        if (!kernel->is_per_frame || !has_own_terms(judge, kernel, frame_of(judge->check)))
+            continue;
+        for (enum statistic statistic = 0; statistic < STATISTICS; statistic++)
+            judge->excused_kernels[statistic] +=
+                fmax(0, increase_of(&judge->ledgers[kernel->index].changes[statistic]));
+    }
+}
+
+static void judge_zones(struct judge *judge, enum figure figure)
+{
+    struct check *check = judge->check;
+    judge->figure = figure;
+    memset(judge->ledgers, 0, check->subjects.count * sizeof *judge->ledgers);
+    for (size_t index = check->subjects.count; index--;) {
+        const struct subject *subject = check->subjects.items[index];
+        if (subject->kind != KERNEL && is_judged(check, subject, figure))
+            judge_subject(judge, subject);
+    }
+}
+
+/* Those that are big enough to fail at all. The more are tested, the wider each one's margin has to be. */
+static size_t count_tests(const struct judge *judge)
+{
+    size_t tests = 0;
+    array_each (each, &judge->check->subjects) {
+        for (enum figure figure = 0; figure < FIRST_COUNT; figure++) {
+            struct sample sample;
+            if (is_judged(judge->check, *each, figure) && (figure != SELF_TIME || (*each)->has_children) &&
+                subject_time(*each, CURRENT, 0, figure_names[figure].in_report, &sample) &&
+                sample.median >= judge->smallest_ns)
+                tests += STATISTICS;
+        }
+    }
+    return MAX(tests, STATISTICS);
+}
+
+void times_compare(struct check *check)
+{
+    struct judge judge = {.check = check, .figure = TIME, .probability = FALSE_ALARM_PROBABILITY};
+    struct change frame =
+        change_of(check, frame_of(check), figure_names[TIME].in_report, FAST_FRAMES, judge.probability);
+    judge.smallest_ns = fmax(SMALLEST_NS, SMALLEST_SHARE_OF_FRAME * frame.baseline);
+    judge.probability /= (double)count_tests(&judge);
+    judge.ledgers = memory_new(check->subjects.count * sizeof *judge.ledgers);
+    judge_kernels(&judge);
+    judge_zones(&judge, TIME);
+    judge_zones(&judge, GPU_TIME);
+    free(judge.ledgers);
+}

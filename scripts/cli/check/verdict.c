@@ -1,0 +1,233 @@
+/* Prints the result: each failure as a sentence, with its name in full, and a table of what else moved. */
+#include "scripts/cli/check/change.h"
+
+#include "core/log.h"
+#include "scripts/cli/command.h"
+#include "sinks/report/page.h"
+#include "sinks/report/wording.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define FAILURES_SHOWN 50
+#define ROWS_SHOWN 10 /* of each other verdict */
+
+static bool is_failure(const struct finding *finding)
+{
+    return finding->verdict <= VANISHED;
+}
+
+static bool has_limit(const struct finding *finding)
+{
+    return finding->verdict == OVER_BUDGET || finding->verdict == IN_BUDGET;
+}
+
+static double size_of(const struct finding *finding)
+{
+    return fabs(fmax(finding->current, 0) - fmax(finding->baseline, 0));
+}
+
+/* Within a verdict: counts before times, kernels before the zones that wait for them, and then the largest first. */
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    const int orders[] = {COMPARE(a->verdict, b->verdict),
+                          COMPARE(a->figure < FIRST_COUNT, b->figure < FIRST_COUNT),
+                          COMPARE(b->subject->kind, a->subject->kind),
+                          COMPARE(a->figure == GPU_TIME, b->figure == GPU_TIME),
+                          COMPARE(size_of(b), size_of(a)),
+                          COMPARE(a->subject->index, b->subject->index),
+                          COMPARE(a->figure, b->figure)};
+    for (size_t index = 0; index < COUNT_OF(orders); index++) {
+        if (orders[index])
+            return orders[index];
+    }
+    return COMPARE(a->statistic, b->statistic);
+}
+
+/* --- Words. Those on the heap are for the caller to free. --- */
+
+static char *subject_text(const struct check *check, const struct subject *subject)
+{
+    if (subject->kind == FRAME)
+        return text_copy(run_is_one_frame(check->runs[CURRENT].items) ? "the whole run" : "the whole frame");
+    if (subject->kind != ZONE)
+        return text_format("%s%s", subject->kind == KERNEL ? "kernel " : "", subject->name);
+    json_t *path = json_array();
+    for (; subject; subject = subject->parent)
+        json_array_insert_new(path, 0, json_string(subject->name));
+    char *text = path_text(path);
+    json_decref(path);
+    return text;
+}
+
+static char *figure_text(const struct check *check, const struct finding *finding)
+{
+    bool is_per_frame = finding->subject->is_per_frame && !run_is_one_frame(check->runs[CURRENT].items);
+    const char *statistic = finding->statistic == MEAN ? "mean " : finding->statistic == P95 ? "p95 " : "";
+    return text_format("%s%s%s", is_per_frame ? statistic : "", figure_names[finding->figure].shown,
+                       is_per_frame ? " per frame" : "");
+}
+
+static struct scaled amount_text(const struct finding *finding, double amount)
+{
+    return finding->figure < FIRST_COUNT   ? scaled_time(amount)
+           : finding->figure == COPY_BYTES ? scaled_bytes(amount)
+                                           : scaled_count(amount);
+}
+
+/* Of a count, as a difference: one more in millions does not show in the rounded amounts. */
+static struct scaled change_text(const struct finding *finding)
+{
+    struct scaled change = {""};
+    double difference = finding->current - finding->baseline;
+    if (isnan(difference) || (finding->figure < FIRST_COUNT && finding->baseline == 0))
+        return change;
+    if (finding->figure < FIRST_COUNT)
+        snprintf(change.text, sizeof change.text, "%+.1f%%", 100 * difference / finding->baseline);
+    else
+        snprintf(change.text, sizeof change.text, "%+.0f", difference);
+    return change;
+}
+
+/* --- Failures --- */
+
+static char *explain_regression(const struct check *check, const struct finding *finding, const char *figure)
+{
+    struct scaled before = amount_text(finding, finding->baseline), after = amount_text(finding, finding->current);
+    char *movement = isnan(finding->baseline) ? text_format("%s is new, at %s", figure, after.text)
+                                              : text_format("%s rose from %s to %s (%s)", figure, before.text,
+                                                            after.text, change_text(finding).text);
+    char *whole = finding->slowed ? subject_text(check, finding->slowed) : NULL;
+    char *evidence = whole                   ? text_format(", which is most of a slowdown of %s", whole)
+                     : isnan(finding->noise) ? text_copy("")
+                                             : text_format(", with noise of %.1f%%", 100 * finding->noise);
+    char *sentence = text_format("%s%s%s.", movement, evidence,
+                                 finding->waits_for_gpu ? "; it waits longer in synchronisations" : "");
+    free(movement);
+    free(whole);
+    free(evidence);
+    return sentence;
+}
+
+static void show_failure(struct page *page, const struct check *check, const struct finding *finding)
+{
+    char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding);
+    if (finding->verdict == VANISHED) {
+        page_line(page, 1, "%s: the zone is in the baseline, and never finishes now. If that is meant, pass %s.",
+                  subject, "--allow-vanished");
+    } else if (finding->verdict == OVER_BUDGET) {
+        page_line(page, 1, "%s: %s is %s, over the budget of %s%s%s%s.", subject, figure,
+                  amount_text(finding, finding->current).text, amount_text(finding, finding->baseline).text,
+                  *change_text(finding).text ? " (" : "", change_text(finding).text,
+                  *change_text(finding).text ? ")" : "");
+    } else {
+        char *sentence = explain_regression(check, finding, figure);
+        page_line(page, 1, "%s: %s", subject, sentence);
+        free(sentence);
+    }
+    free(subject);
+    free(figure);
+}
+
+static void show_failures(struct page *page, const struct check *check, size_t failures)
+{
+    bool is_slower = false;
+    page_gap(page);
+    for (size_t index = 0; index < failures; index++) {
+        const struct finding *finding = &check->findings.items[index];
+        is_slower |= finding->verdict == REGRESSED && finding->figure < FIRST_COUNT;
+        if (index < FAILURES_SHOWN)
+            show_failure(page, check, finding);
+    }
+    if (failures > FAILURES_SHOWN)
+        page_line(page, 1, "And %zu more.", failures - FAILURES_SHOWN);
+    page_gap(page);
+    if (is_slower && !check->is_interleaved)
+        page_line(page, 0,
+                  "The runs were not interleaved, so a busier machine would look slower too. To rule that out, run "
+                  "the two builds in turn, %d times or more.",
+                  FEWEST_PAIRS);
+}
+
+/* --- The rest --- */
+
+static void add_row(struct grid *grid, const struct check *check, const struct finding *finding)
+{
+    static const char *const words[VERDICTS] = {
+        [RELATED] = "related",   [GONE] = "gone",           [EXEMPT] = "exempt",  [WITHIN_NOISE] = "in noise",
+        [IMPROVED] = "improved", [IN_BUDGET] = "in budget", [STEADY] = "overall",
+    };
+    grid_add(grid, words[finding->verdict]);
+    grid_take(grid, subject_text(check, finding->subject));
+    grid_take(grid, figure_text(check, finding));
+    struct scaled reference = amount_text(finding, finding->baseline);
+    grid_add(grid, has_limit(finding) ? "" : reference.text);
+    grid_add(grid, has_limit(finding) ? reference.text : "");
+    grid_add(grid, amount_text(finding, finding->current).text);
+    grid_add(grid, has_limit(finding) ? "" : change_text(finding).text);
+    grid_take(grid, isnan(finding->noise) ? text_copy("") : text_format("%.1f%%", 100 * finding->noise));
+}
+
+static void show_table(struct page *page, const struct check *check)
+{
+    size_t seen[VERDICTS] = {0}, hidden = 0;
+    page_gap(page);
+    struct grid grid = grid_new(page, "<Verdict|/Where|<Figure|Baseline|Budget|Current|Change|Noise");
+    array_each (finding, &check->findings) {
+        if (is_failure(finding))
+            continue;
+        if (++seen[finding->verdict] <= ROWS_SHOWN)
+            add_row(&grid, check, finding);
+        else
+            hidden++;
+    }
+    grid_finish(&grid);
+    page_gap(page);
+    if (hidden)
+        page_line(page, 0, "%zu smaller rows are left out.", hidden);
+}
+
+static void show_headline(struct page *page, const struct check *check, size_t failures)
+{
+    size_t before = check->runs[BASELINE].count, after = check->runs[CURRENT].count;
+    if (check->obstacles.count)
+        page_heading(page, "zprof check: cannot compare");
+    else if (failures)
+        page_heading(page, "zprof check: FAILED, %zu problem%s", failures, failures == 1 ? "" : "s");
+    else
+        page_heading(page, "zprof check: passed%s", check->warnings.count ? ", with warnings" : "");
+    if (before)
+        page_line(page, 0, "%zu baseline and %zu current run%s%s; the threshold is %g%%.", before, after,
+                  after == 1 ? "" : "s", check->is_interleaved ? ", interleaved" : "", 100 * check->threshold);
+    else
+        page_line(page, 0, "%zu current run%s, and no baseline.", after, after == 1 ? "" : "s");
+}
+
+int verdict_print(struct check *check, bool markdown)
+{
+    array_sort(&check->findings, compare_findings);
+    size_t failures = 0;
+    array_each (finding, &check->findings)
+        failures += is_failure(finding);
+
+    struct page page = {.markdown = markdown, .color = !markdown && color_is_wanted(STDOUT_FILENO)};
+    show_headline(&page, check, failures);
+    array_each (obstacle, &check->obstacles) {
+        log_warn("%s", *obstacle);
+        page_gap(&page);
+        page_line(&page, 0, "%s", *obstacle);
+    }
+    show_failures(&page, check, failures);
+    show_table(&page, check);
+    array_each (warning, &check->warnings) {
+        page_gap(&page);
+        page_line(&page, 0, "Warning: %s", *warning);
+    }
+    char *text = page_finish(&page);
+    /* With nothing else to say, the line on stderr is enough for a terminal. */
+    if (markdown || !check->obstacles.count || check->findings.count)
+        fputs(text, stdout);
+    free(text);
+    return check->obstacles.count ? EXIT_BAD_INPUT : failures ? EXIT_REGRESSED : 0;
+}
