@@ -13,14 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
+#include <unwind.h>
 
 #define UNWINDER_LIBRARY "libunwind.so.8"
 #define MAX_DEPTH 40 /* a CUPTI callback may lie 20 frames below the program's own */
 #define MAX_MODULES 256
-#define QUOTED(name) #name
-#define SYMBOL_OF(macro) QUOTED(macro)
 
 struct module {
     uintptr_t start, end, base;
@@ -38,15 +35,7 @@ static unsigned long long unloads_seen;
 /* libunwind's fast trace remembers frame layouts by address, and cannot be told to forget them. */
 static bool fast_trace_is_stale;
 
-static struct {
-    __typeof__(unw_backtrace) *backtrace;
-    __typeof__(unw_init_local) *init_local;
-    __typeof__(unw_step) *step;
-    __typeof__(unw_get_reg) *get_reg;
-    __typeof__(unw_flush_cache) *flush_cache;
-    unw_addr_space_t *address_space;
-} unwinder;
-
+static int (*fast_trace)(void **addresses, int size); /* unw_backtrace() */
 static enum { UNWINDER_UNTRIED, UNWINDER_READY, UNWINDER_ABSENT } unwinder_state;
 
 /* --- The unwinder --- */
@@ -72,14 +61,8 @@ COLD static void load_unwinder(void)
 {
     SHIELD_HOST();
     void *library = dlopen(UNWINDER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    __typeof__(unwinder) found = {0};
-    bool complete = library && (found.backtrace = dlsym(library, "unw_backtrace")) &&
-                    (found.init_local = dlsym(library, SYMBOL_OF(unw_init_local))) &&
-                    (found.step = dlsym(library, SYMBOL_OF(unw_step))) &&
-                    (found.get_reg = dlsym(library, SYMBOL_OF(unw_get_reg))) &&
-                    (found.flush_cache = dlsym(library, SYMBOL_OF(unw_flush_cache))) &&
-                    (found.address_space = dlsym(library, SYMBOL_OF(unw_local_addr_space)));
-    if (!complete) {
+    void *found = library ? dlsym(library, "unw_backtrace") : NULL;
+    if (!found) {
         const char *cause = dlerror();
         log_warn_once("CUDA calls will have no call sites: %s. Install libunwind (libunwind8 on Debian and Ubuntu), "
                       "or set ZPROF_BACKTRACE=off",
@@ -92,23 +75,31 @@ COLD static void load_unwinder(void)
     if (!__atomic_exchange_n(&claimed, true, __ATOMIC_RELAXED))
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     if (pthread_mutex_lock(&lock) == 0) {
-        unwinder = found;
+        fast_trace = found;
         __atomic_store_n(&unwinder_state, UNWINDER_READY, __ATOMIC_RELAXED);
         pthread_mutex_unlock(&lock);
     }
 }
 
-COLD static int unwind_by_steps(void **addresses)
+struct stack {
+    void *addresses[MAX_DEPTH];
+    int depth;
+};
+
+static _Unwind_Reason_Code add_address(struct _Unwind_Context *context, void *stack_so_far)
 {
-    ucontext_t context; /* what unw_context_t is, or begins like */
-    unw_cursor_t cursor;
-    if (getcontext(&context) != 0 || unwinder.init_local(&cursor, (unw_context_t *)&context) != 0)
-        return 0;
-    int depth = 0;
-    unw_word_t address;
-    while (depth < MAX_DEPTH && unwinder.step(&cursor) > 0 && unwinder.get_reg(&cursor, UNW_REG_IP, &address) == 0)
-        addresses[depth++] = (void *)address;
-    return depth;
+    struct stack *stack = stack_so_far;
+    stack->addresses[stack->depth++] = (void *)_Unwind_GetIP(context);
+    return stack->depth < MAX_DEPTH ? _URC_NO_REASON : _URC_NORMAL_STOP;
+}
+
+/* The compiler's unwinder remembers nothing, and is ten times as fast as stepping with libunwind. */
+static void unwind(struct stack *stack)
+{
+    errno = 0; /* libunwind 1.6 spins if it finds EINTR there */
+    stack->depth = fast_trace_is_stale ? 0 : fast_trace(stack->addresses, MAX_DEPTH);
+    if (fast_trace_is_stale)
+        _Unwind_Backtrace(add_address, stack);
 }
 
 /* --- Modules --- */
@@ -208,7 +199,6 @@ static void forget_unloaded_modules(void)
             fast_trace_is_stale = true;
         }
     }
-    unwinder.flush_cache(*unwinder.address_space, 0, 0);
 }
 
 /* --- Sites --- */
@@ -216,24 +206,27 @@ static void forget_unloaded_modules(void)
 static name_id capture_locked(void)
 {
     forget_unloaded_modules();
-    void *addresses[MAX_DEPTH];
-    errno = 0; /* libunwind 1.6 spins if it finds EINTR there */
-    int depth = fast_trace_is_stale ? unwind_by_steps(addresses) : unwinder.backtrace(addresses, MAX_DEPTH);
+    struct stack stack;
+    unwind(&stack);
 
     struct site_frame frames[SITE_MAX_FRAMES];
     size_t count = 0;
     struct module module = {0};
     bool last_was_toolkit = false;
     /* Frames past the last that is kept are looked up too, since libunwind now remembers their modules. */
-    for (int level = 0; level < depth; level++) {
-        uintptr_t address = (uintptr_t)addresses[level];
+    for (int level = 0; level < stack.depth; level++) {
+        uintptr_t address = (uintptr_t)stack.addresses[level];
         if (address < module.start || address >= module.end)
             module = module_at(address);
-        if (!module.id || module.owner == LIBRARY_CUDA_CORE || count == SITE_MAX_FRAMES)
+        if (!module.id || count == SITE_MAX_FRAMES)
             continue;
+        if (module.owner == LIBRARY_CUDA_CORE) {
+            count = 0; /* what lay further in was called by CUDA, as pthread_once is */
+            continue;
+        }
         /* Of a run of frames in cuBLAS or its like, the outermost says what the program called. */
         bool is_toolkit = module.owner == LIBRARY_CUDA_TOOLKIT;
-        count -= is_toolkit && last_was_toolkit;
+        count -= count && is_toolkit && last_was_toolkit;
         last_was_toolkit = is_toolkit;
         frames[count++] = (struct site_frame){module.id, address - module.base};
     }

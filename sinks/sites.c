@@ -128,34 +128,63 @@ static bool matches_any(const char *text, const char *const *patterns)
 static bool is_cuda_code(const struct frame *frame)
 {
     static const char *const functions[] = {
-        "libcudart_static_*", "__cuda*", "cudart::*", "*" LAUNCH_STUB "*", "thrust::*", "cub::*", NULL,
+        "libcudart_static_*",
+        "__cuda*",
+        "cudart::*",
+        ("*" LAUNCH_STUB "*"),
+        "thrust::*",
+        "cub::*",
+        "cudaMem*",
+        "cudaMalloc*",
+        "cudaFree*",
+        "cudaLaunch*",
+        "cudaGraphLaunch*",
+        "cuda*Synchronize*",
+        NULL,
     };
     static const char *const files[] = {
         "*/cuda_runtime.h", "*/cuda_runtime_api.h", "*/include/crt/*", "*.cudafe1.stub.c",
         "*/include/cccl/*", "*/include/thrust/*",   "*/include/cub/*", NULL,
     };
-    /* Programs name their own functions like the API's too, so this counts only where no source file says more. */
-    static const char *const api[] = {"cuda[[:upper:]]*", NULL};
     return library_owner_of(frame->module->path) != LIBRARY_OF_USER || matches_any(frame->function, functions) ||
-           (frame->file ? matches_any(frame->file, files) : matches_any(frame->function, api));
+           matches_any(frame->file, files);
+}
+
+/* For the rest of the API. Programs name their own functions so too: it counts only with no source file to go by. */
+static bool looks_like_cuda_api(const struct frame *frame)
+{
+    return !frame->file && frame->function && fnmatch("cuda[[:upper:]]*", frame->function, 0) == 0;
+}
+
+/* Debug information may leave out a function's namespace. */
+static bool is_tail_of(const char *tail, const char *name)
+{
+    size_t tail_size = strlen(tail), size = strlen(name);
+    return size >= tail_size && strcmp(name + size - tail_size, tail) == 0 &&
+           (size == tail_size || name[size - tail_size - 1] == ':');
 }
 
 /* On the host, a kernel is a function of the same name that only calls its launch stub. */
 static bool is_kernel_wrapper(const struct frame *frame, const struct frame *callee)
 {
-    const char *stub = callee->place.symbol ? strstr(callee->place.symbol, LAUNCH_STUB) : NULL;
+    const char *stub = callee->function ? strstr(callee->function, LAUNCH_STUB) : NULL;
     if (!stub || !frame->function)
         return false;
-    return strstr(stub, frame->place.symbol) != NULL;
+    char *kernel = function_name(stub + strlen(LAUNCH_STUB));
+    bool is_same = is_tail_of(kernel, frame->function) || is_tail_of(frame->function, kernel);
+    free(kernel);
+    return is_same;
 }
 
+/* The search starts beyond the outermost of CUDA's frames, since CUDA itself calls through libc and the STL. */
 static const struct frame *users_frame(const frame_list *frames)
 {
-    array_each (frame, frames) {
-        if (!is_cuda_code(frame) && (frame == frames->items || !is_kernel_wrapper(frame, frame - 1)))
-            return frame;
+    const struct frame *last = &frames->items[frames->count - 1], *chosen = frames->items;
+    for (const struct frame *frame = frames->items; frame < last; frame++) {
+        if (is_cuda_code(frame))
+            chosen = is_kernel_wrapper(frame + 1, frame) ? MIN(frame + 2, last) : frame + 1;
     }
-    return &frames->items[frames->count - 1];
+    return chosen < last && looks_like_cuda_api(chosen) ? chosen + 1 : chosen;
 }
 
 /* --- Output --- */

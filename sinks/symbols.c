@@ -13,11 +13,12 @@
 #include <zlib.h>
 
 #define LIBDW "libdw.so.1"
+#define MAX_SCOPE_DEPTH 256
 // clang-format off
 #define LIBDW_FUNCTIONS(X) \
     X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) X(dwfl_build_id_find_debuginfo) \
     X(dwfl_module_build_id) X(dwfl_module_addrinfo) X(dwfl_module_addrdie) X(dwfl_module_nextcu) \
-    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_getscopes) X(dwarf_getscopes_die) \
+    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) X(dwarf_siblingof) \
     X(dwarf_tag) X(dwarf_attr_integrate) X(dwarf_formstring) X(dwarf_formudata) X(dwarf_getsrcfiles) X(dwarf_filesrc)
 // clang-format on
 
@@ -153,36 +154,61 @@ static struct source_place caller_of_inlined(Dwarf_Die *unit, Dwarf_Die *inlined
     return (struct source_place){.file = dw.dwarf_filesrc(files, file, NULL, NULL), .line = (int)line};
 }
 
-/* Adds the inlined calls, and returns the place in the function that holds them. */
-static struct source_place add_inlined_calls(Dwarf_Die *unit, Dwarf_Addr address, source_places *places)
-{
-    struct source_place place = {0};
-    Dwarf_Line *line = dw.dwarf_getsrc_die(unit, address);
-    if (line && dw.dwarf_lineno(line, &place.line) == 0)
-        place.file = dw.dwarf_linesrc(line, NULL, NULL);
+struct search {
+    Dwarf_Die *unit;
+    Dwarf_Addr address;
+    struct source_place place; /* in the scope that the search has come back out to */
+    source_places *places;
+};
 
-    /* The first call gives the scopes in the source; the second, those that the code was inlined into. */
-    Dwarf_Die *innermost = NULL, *scopes = NULL;
-    int count = dw.dwarf_getscopes(unit, address, &innermost) > 0 ? dw.dwarf_getscopes_die(innermost, &scopes) : 0;
-    for (int index = 0; index < count && dw.dwarf_tag(&scopes[index]) != DW_TAG_subprogram; index++) {
-        if (dw.dwarf_tag(&scopes[index]) != DW_TAG_inlined_subroutine)
-            continue;
-        place.symbol = text_attribute(&scopes[index], DW_AT_linkage_name);
-        if (!place.symbol)
-            place.symbol = text_attribute(&scopes[index], DW_AT_name);
-        *array_push(places) = place;
-        place = caller_of_inlined(unit, &scopes[index]);
-    }
-    free(innermost);
-    free(scopes);
-    return place;
+static bool may_hold_functions(int tag)
+{
+    return tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+           tag == DW_TAG_subprogram;
+}
+
+/* Returns whether the address lies in one of the scope's children. dwarf_getscopes() would miss the functions that
+ * clang puts inside namespaces. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool add_inlined_calls(struct search *search, Dwarf_Die *scope, int depth)
+{
+    Dwarf_Die child;
+    if (depth > MAX_SCOPE_DEPTH || dw.dwarf_child(scope, &child) != 0)
+        return false;
+    do {
+        int tag = dw.dwarf_tag(&child);
+        if (dw.dwarf_haspc(&child, search->address) > 0) {
+            add_inlined_calls(search, &child, depth + 1);
+            if (tag == DW_TAG_inlined_subroutine) {
+                const char *symbol = text_attribute(&child, DW_AT_linkage_name);
+                search->place.symbol = symbol ? symbol : text_attribute(&child, DW_AT_name);
+                *array_push(search->places) = search->place;
+                search->place = caller_of_inlined(search->unit, &child);
+            }
+            return true;
+        }
+        if (may_hold_functions(tag) && add_inlined_calls(search, &child, depth + 1))
+            return true;
+    } while (dw.dwarf_siblingof(&child, &child) == 0);
+    return false;
+}
+
+/* Adds the inlined calls, and returns the place in the function that holds them. */
+static struct source_place search_unit(Dwarf_Die *unit, Dwarf_Addr address, source_places *places)
+{
+    struct search search = {.unit = unit, .address = address, .places = places};
+    Dwarf_Line *line = dw.dwarf_getsrc_die(unit, address);
+    if (line && dw.dwarf_lineno(line, &search.place.line) == 0)
+        search.place.file = dw.dwarf_linesrc(line, NULL, NULL);
+    add_inlined_calls(&search, unit, 0);
+    return search.place;
 }
 
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places)
 {
     Dwarf_Addr bias;
     Dwarf_Die *unit = unit_at(symbols->module, offset, &bias);
-    struct source_place place = unit ? add_inlined_calls(unit, offset - bias, places) : (struct source_place){0};
+    struct source_place place = unit ? search_unit(unit, offset - bias, places) : (struct source_place){0};
 
     GElf_Off distance;
     GElf_Sym symbol;

@@ -1,0 +1,91 @@
+/* Calls the probe from several kinds of place. The tests find the lines by their comments. */
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <dlfcn.h>
+#include <string>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+extern "C" void probe_keep();
+extern "C" unsigned probe_capture();
+
+static volatile int after_call; /* a store to it prevents a tail call */
+
+namespace physics
+{
+inline __attribute__((always_inline)) void inlined()
+{
+    probe_keep(); // site: inlined
+    after_call = 1;
+}
+
+template <typename T> __attribute__((noinline)) void upload(T value)
+{
+    probe_keep(); // site: upload
+    inlined();    // site: caller of inlined
+    after_call = value;
+}
+} // namespace physics
+
+extern "C" __attribute__((noinline)) void cudaCheckedCopy()
+{
+    probe_keep(); // site: named like the API
+    after_call = 2;
+}
+
+__attribute__((noinline)) static void descend(int depth)
+{
+    depth ? descend(depth - 1) : probe_keep();
+    after_call = depth;
+}
+
+static void call_plugins(char **paths)
+{
+    for (; *paths; paths++) {
+        void *plugin = dlopen(*paths, RTLD_NOW);
+        reinterpret_cast<void (*)()>(dlsym(plugin, "plugin_run"))();
+        dlclose(plugin);
+    }
+}
+
+/* A child must inherit neither zprof's lock nor the loader's. */
+static int fork_while_capturing(const char *plugin)
+{
+    std::atomic<bool> done{false};
+    probe_capture();
+    std::thread busy([&] {
+        while (!done)
+            probe_capture();
+    });
+    int status = 0;
+    for (int round = 0; round < 50 && !status; round++) {
+        if (fork() == 0) {
+            alarm(20);
+            _exit(!probe_capture() || !dlopen(plugin, RTLD_NOW));
+        }
+        wait(&status);
+    }
+    done = true;
+    busy.join();
+    return status != 0;
+}
+
+int main(int, char **arguments)
+{
+    std::string scenario = arguments[1];
+    if (scenario == "fork")
+        return fork_while_capturing(arguments[2]);
+    if (scenario == "plugins") {
+        call_plugins(arguments + 2);
+    } else {
+        physics::upload(1);
+        cudaCheckedCopy();
+        descend(100);
+    }
+    /* Files that change between the run and the export. */
+    if (const char *from = getenv("RENAME_FROM"))
+        return rename(from, getenv("RENAME_TO"));
+    return 0;
+}

@@ -1,0 +1,65 @@
+/* Captures and describes call sites with no recording in between. It is built as a libcuda.so.1, so that the real
+ * cudart, which opens the driver in its first call, runs it too. */
+#include "core/write/names.h"
+#include "preload/sites.h"
+#include "sinks/sites.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static char entries[MIB];
+static size_t entries_size;
+static struct dictionary dictionary = {.bytes = entries};
+static name_id sites[64];
+static size_t site_count;
+
+name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size)
+{
+    for (name_id id = 1; id < dictionary.offsets.count; id++) {
+        const struct entry *known = dictionary_entry(&dictionary, id, kind);
+        if (known && known->size == size && memcmp(known->bytes, bytes, size) == 0)
+            return id;
+    }
+    struct entry *entry = (struct entry *)(entries + entries_size);
+    *entry = (struct entry){.id = MAX(dictionary.offsets.count, 1), .size = size, .kind = kind};
+    memcpy(entry->bytes, bytes, size);
+    *array_at(&dictionary.offsets, entry->id) = entries_size + 1;
+    entries_size += entry_stride(size);
+    return entry->id;
+}
+
+EXPORT name_id probe_capture(void)
+{
+    errno = EINTR;
+    name_id site = site_capture();
+    if (errno != EINTR)
+        abort();
+    return site;
+}
+
+EXPORT void probe_keep(void)
+{
+    sites[site_count++] = probe_capture();
+}
+
+/* The real cudart asks this once, in its first call. It unloads a driver so old, but the probe is nodelete. */
+EXPORT int cuDriverGetVersion(int *version)
+{
+    probe_keep();
+    *version = 0;
+    return 0;
+}
+
+/* One line of JSON for each site that was kept. */
+__attribute__((destructor)) static void print_sites(void)
+{
+    struct site_resolver *resolver = site_resolver_new(&dictionary);
+    for (size_t index = 0; index < site_count; index++) {
+        json_t *site = site_describe(resolver, sites[index]);
+        json_dumpf(site ? site : json_null(), stdout, JSON_ENCODE_ANY);
+        putchar('\n');
+        json_decref(site);
+    }
+    site_resolver_free(resolver);
+}

@@ -1,0 +1,16 @@
+SITES := $(BUILD)/sites
+SITES_PLUGINS := $(SITES)/first.so $(SITES)/other.so $(SITES)/libcublas.so
+TEST_BINARIES += $(SITES)/libcuda.so.1 $(SITES)/callers $(SITES_PLUGINS)
+
+$(SITES)/libcuda.so.1: test/sites/probe.c $(BUILD)/obj/preload/sites.o $(filter-out %/names.o,$(ENGINE_OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) -shared $(LIBRARY_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,-soname,$(@F),-z,nodelete,--gc-sections
+
+$(SITES)/callers: test/sites/callers.cpp $(SITES)/libcuda.so.1
+	$(CXX) $(WARNINGS) -O2 -g -pthread $^ -o $@ -ldl -Wl,--build-id
+
+$(SITES)/first.so: FRAME_BYTES := 256
+$(SITES)/other.so $(SITES)/libcublas.so: FRAME_BYTES := 4000
+$(SITES_PLUGINS): test/sites/plugin.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) -shared -fPIC -DNAME=in_$(basename $(@F)) -DFRAME_BYTES=$(FRAME_BYTES) $< -o $@ -Wl,--build-id

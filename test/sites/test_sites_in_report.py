@@ -1,0 +1,38 @@
+"""Call sites from the CUDA call to the report, on the test double."""
+
+import json
+from pathlib import Path
+
+import pytest
+from double.harness import command, double_variables
+from harness import ROOT
+
+
+def report_of(sandbox, program, scenario, cupti="cupti13", **variables):
+    sandbox.run(*command(program, scenario), ZPROF_REPORT="report.json", **double_variables(cupti), **variables)
+    return json.loads((sandbox.directory / "report.json").read_text())
+
+
+def source_line(site):
+    return (ROOT / site["file"]).read_text().splitlines()[site["line"] - 1]
+
+
+@pytest.mark.parametrize(
+    ("program", "cupti"),
+    [("static", "cupti13"), ("shared13", "cupti13"), ("shared13", None), ("plugin", None), ("driver-only", "cupti13")],
+)
+def test_each_copy_names_the_line_that_made_it(sandbox, program, cupti):
+    sites = [row["site"] for row in report_of(sandbox, program, "basic", cupti)["memcpy_sites"]]
+    assert len({site["text"] for site in sites}) == 2
+    for site in sites:
+        assert Path(site["file"]).parent.name == "programs" and "Memcpy" in source_line(site)
+        modules = {Path(frame["module"]).name for frame in site["frames"]}
+        assert not [name for name in modules if name.startswith(("libzprof", "libcu"))]
+
+
+def test_backtrace_all_adds_synchronisations_and_off_removes_all(sandbox):
+    rows = report_of(sandbox, "shared13", "basic", ZPROF_BACKTRACE="all")["call_sites"]
+    (sync,) = [row for row in rows if row["name"] == "cudaDeviceSynchronize"]
+    assert "cudaDeviceSynchronize" in source_line(sync["site"])
+    rows = report_of(sandbox, "shared13", "basic", ZPROF_BACKTRACE="off")["memcpy_sites"]
+    assert [row["site"] for row in rows] == [None, None]
