@@ -155,6 +155,18 @@ void zprof_mark(const char *name)
     zprof_mark_color(name, 0);
 }
 
+void zprof_nvtx_push(const char *name)
+{
+    if (!(session_mode() & MODE_FORWARDS))
+        nvtx_out_push(name, 0);
+}
+
+void zprof_nvtx_pop(void)
+{
+    if (!(session_mode() & MODE_FORWARDS))
+        nvtx_out_pop();
+}
+
 void zprof_counter(const char *name, double value)
 {
     if (session_mode() & MODE_RECORDS) {
@@ -250,6 +262,8 @@ EXPORT struct zprof_api zprof_api_table = {
     .devices_json = zprof_devices_json,
     .free_text = zprof_free,
     .reset_statistics = zprof_reset_statistics,
+    .nvtx_push = zprof_nvtx_push,
+    .nvtx_pop = zprof_nvtx_pop,
 };
 
 void abi_set_enabled(bool enabled)

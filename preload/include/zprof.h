@@ -1,7 +1,8 @@
 /* zprof's C ABI, for C99 and C++11.
  *
  * A program that includes this header needs no -lzprof: it finds the library if that was preloaded, and without it
- * every call does nothing. Any thread may call any function. Names are copied, so they may change after a call. */
+ * every call does nothing. Any thread may call any function. Names are copied, so they may change after a call.
+ * With ZPROF_DISABLE defined, ZPROF_ZONE leaves no code and the functions never look for the library. */
 #ifndef ZPROF_H
 #define ZPROF_H
 
@@ -58,6 +59,11 @@ ZPROF_FUNCTION void zprof_stop(void);
 /* Writes the outputs as they stand. Returns 0 or a negative errno. */
 ZPROF_FUNCTION int zprof_flush(void);
 
+/* A range for another NVTX tool, such as Nsight Systems, whatever the backend. With the nvtx backend, which sends
+ * every zone there, these do nothing. */
+ZPROF_FUNCTION void zprof_nvtx_push(const char *name);
+ZPROF_FUNCTION void zprof_nvtx_pop(void);
+
 /* Synchronises a cudaStream_t when ZPROF_SYNC is "pretty", so that the zone around it covers its GPU work. */
 ZPROF_FUNCTION void zprof_stream_sync_pretty(void *stream);
 /* Waits for a device's work, or if `device` is negative for the current context's, whatever ZPROF_SYNC is. Like the
@@ -73,7 +79,11 @@ ZPROF_FUNCTION void zprof_free(char *text);
 ZPROF_FUNCTION void zprof_reset_statistics(void);
 
 /* ZPROF_ZONE("literal"); opens a zone to the end of the scope. It is the fastest form. */
+#if defined(ZPROF_DISABLE) || defined(__CUDA_ARCH__)
+#define ZPROF_ZONE(literal) ZPROF_CAST(void, sizeof("" literal))
+#else
 #define ZPROF_ZONE(literal) ZPROF_ZONE_NUMBERED(literal, __COUNTER__)
+#endif
 
 /* ---- The rest is how the above reaches the library. ---- */
 
@@ -112,6 +122,8 @@ struct zprof_api {
     void (*free_text)(char *);
     void (*reset_statistics)(void);
     void (*device_sync)(int);
+    void (*nvtx_push)(const char *);
+    void (*nvtx_pop)(void);
 };
 
 #ifdef __cplusplus
@@ -131,6 +143,14 @@ extern "C" {
 #define ZPROF_CAST(type, value) ((type)(value))
 #endif
 
+#ifdef ZPROF_DISABLE
+ZPROF_FUNCTION const struct zprof_api *zprof_api_find(void)
+{
+    static struct zprof_api absent;
+    return &absent;
+}
+#define zprof_api_get zprof_api_find
+#else
 /* One for each executable or shared library. A weak function would not do: it stays unbound in a non-PIE program. */
 extern const struct zprof_api *zprof_api_in_use;
 __attribute__((weak, visibility("hidden"))) const struct zprof_api *zprof_api_in_use;
@@ -161,6 +181,7 @@ static __attribute__((constructor)) void zprof_api_find_early(void)
 {
     zprof_api_get();
 }
+#endif
 
 #define ZPROF_ENABLED(api) __atomic_load_n(&(api)->enabled, __ATOMIC_RELAXED)
 
@@ -217,6 +238,8 @@ ZPROF_FUNCTION char *zprof_devices_json(void) { return ZPROF_IF_LOADED(devices_j
 ZPROF_FUNCTION void zprof_free(char *text) { ZPROF_IF_LOADED(free_text, (text), ZPROF_NOTHING); }
 ZPROF_FUNCTION void zprof_reset_statistics(void) { ZPROF_IF_ENABLED(reset_statistics, (), ZPROF_NOTHING); }
 ZPROF_FUNCTION void zprof_device_sync(int device) { ZPROF_IF_LOADED(device_sync, (device), ZPROF_NOTHING); }
+ZPROF_FUNCTION void zprof_nvtx_push(const char *name) { ZPROF_IF_LOADED(nvtx_push, (name), ZPROF_NOTHING); }
+ZPROF_FUNCTION void zprof_nvtx_pop(void) { ZPROF_IF_LOADED(nvtx_pop, (), ZPROF_NOTHING); }
 // clang-format on
 
 /* A scope ends its zone only if it began one, whatever was configured in between. */
