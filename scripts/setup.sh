@@ -2,7 +2,7 @@
 # Installs the system packages that the build and the tests need, and any further ones given as arguments.
 set -euo pipefail
 
-packages=(build-essential pkg-config python3 python3-venv libjansson-dev libunwind-dev libcmocka-dev
+packages=(build-essential pkg-config python3 python3-dev python3-venv libjansson-dev libunwind-dev libcmocka-dev
     libiberty-dev libdw-dev zlib1g-dev libxxhash-dev "$@")
 
 if ! command -v apt-get >/dev/null; then

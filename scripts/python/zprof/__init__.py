@@ -1,0 +1,56 @@
+"""zprof from Python: a section profiler, and the library's C ABI as plain functions."""
+
+from ._abi import (
+    counter,
+    device_sync,
+    devices,
+    flush,
+    get_config,
+    instance,
+    library_path,
+    mark,
+    range_begin,
+    range_end,
+    report,
+    report_table,
+    reset_statistics,
+    set_config,
+    set_metadata,
+    start,
+    stop,
+    thread_name,
+    zone,
+    zone_begin,
+    zone_end,
+)
+from ._profiler import Profiler, ProfilerCfg
+from ._report import Report
+from ._scope import Scope
+
+__all__ = [
+    "Profiler",
+    "ProfilerCfg",
+    "Report",
+    "Scope",
+    "counter",
+    "device_sync",
+    "devices",
+    "flush",
+    "get_config",
+    "instance",
+    "library_path",
+    "mark",
+    "range_begin",
+    "range_end",
+    "report",
+    "report_table",
+    "reset_statistics",
+    "set_config",
+    "set_metadata",
+    "start",
+    "stop",
+    "thread_name",
+    "zone",
+    "zone_begin",
+    "zone_end",
+]
