@@ -1,0 +1,88 @@
+"""Builds the wheel: the Python module with its extension, and the library and the command that make builds."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+LIBRARY, COMMAND = "build/libzprof.so", "build/zprof"
+HEADERS = ["preload/include/zprof.h", "preload/include/zprof_profile.h"]
+
+# Debian's name for each package, with a header and perhaps an archive that it must supply.
+PACKAGES = {
+    "libjansson-dev": ("jansson.h", "libjansson.a"),
+    "libiberty-dev": ("libiberty/demangle.h", "libiberty.a"),
+    "zlib1g-dev": ("zlib.h", "libz.a"),
+    "libxxhash-dev": ("xxhash.h", None),
+    "libdw-dev": ("elfutils/libdwfl.h", None),
+    "python3-dev": ("Python.h", None),
+}
+
+
+def is_usable(compiler: list[str], header: str, archive: str | None) -> bool:
+    flags = shlex.split(" ".join(os.environ.get(name, "") for name in ("CFLAGS", "LDFLAGS")))
+    flags += [f"-I{sysconfig.get_path('include')}", *([f"-l:{archive}"] if archive else [])]
+    source = f"#include <{header}>\nint main(void) {{ return 0; }}\n"
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*compiler, "-xc", "-", "-o", f"{folder}/probe", *flags]
+        return subprocess.run(command, input=source, text=True, capture_output=True).returncode == 0
+
+
+def require_system_packages() -> None:
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    if shutil.which(compiler[0]) and shutil.which("make"):
+        missing = {package: files for package, files in PACKAGES.items() if not is_usable(compiler, *files)}
+    else:
+        missing = {"build-essential": (compiler[0], "make")}
+    if missing:
+        lines = [f"    {package} ({', '.join(filter(None, files))})\n" for package, files in missing.items()]
+        sys.exit(
+            f"zprof cannot be built without these system packages:\n{''.join(lines)}"
+            f"On Debian or Ubuntu: sudo apt-get install {' '.join(missing)}"
+        )
+
+
+class BuildWithMake(build_ext):
+    def run(self) -> None:
+        require_system_packages()
+        # pip isolates this build through PYTHONPATH, which would confuse the pip that fetches CUDA's headers.
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        jobs = len(os.sched_getaffinity(0))
+        if subprocess.run(["make", "-s", f"-j{jobs}", "BUILD=build", LIBRARY, COMMAND], env=environment).returncode:
+            sys.exit("zprof's library did not build; the cause is above")
+        super().run()
+        self.copy_file(LIBRARY, str(Path(self.build_lib, "zprof")))
+
+
+(version,) = re.findall(r'#define ZPROF_VERSION "(.*)"', Path(HEADERS[0]).read_text(encoding="utf-8"))
+setup(
+    version=version,
+    packages=["zprof"],
+    package_dir={"": "scripts/python"},
+    package_data={"zprof": ["py.typed", "*.pyi"]},
+    include_package_data=False,
+    ext_modules=[
+        Extension(
+            "zprof._sections",
+            ["scripts/python/sections.c"],
+            include_dirs=["preload/include"],
+            depends=HEADERS,
+            py_limited_api=True,
+        )
+    ],
+    # The command itself goes on PATH, with its own copy of the library in ../lib. A Python launcher would change the
+    # signal handling and the environment of the programs that it runs.
+    data_files=[("bin", [COMMAND]), ("lib", [LIBRARY]), ("include", HEADERS)],
+    cmdclass={"build_ext": BuildWithMake},
+    options={"build": {"build_base": "build/wheel"}, "bdist_wheel": {"py_limited_api": "cp39"}},
+)
