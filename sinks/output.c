@@ -33,12 +33,17 @@ const char *output_error_text(int error)
     return error == -NOT_A_FILE ? "It is a device or a pipe, not a file" : error_text(error);
 }
 
+char *output_partial_path(const char *path)
+{
+    return text_format("%s.%d.partial", path, getpid());
+}
+
 int output_open(struct output *output, const char *path)
 {
     int error = output_check_target(path);
     if (error)
         return error;
-    char *partial_path = text_format("%s.%d.partial", path, getpid());
+    char *partial_path = output_partial_path(path);
     unlink(partial_path);
     int fd = open(partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0) {

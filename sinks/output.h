@@ -24,6 +24,8 @@ int output_check_target(const char *path);
 /* The cause of an error of these functions, in words. */
 const char *output_error_text(int error);
 
+/* The name that the file has until it is whole. On the heap. */
+char *output_partial_path(const char *path);
 int output_open(struct output *output, const char *path);
 void output_flush(struct output *output);
 void output_write(struct output *output, const void *bytes, size_t size);

@@ -5,8 +5,10 @@
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/interrupt.h"
 #include "sinks/output.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 static const char help[] =
@@ -24,11 +26,16 @@ bool export_trace(struct inputs *inputs, struct trace_options options, struct si
     int error;
     struct trace_summary summary;
     options.base_ns = inputs->begin_ns;
+    interrupt_catch(SIGINT);
+    interrupt_catch(SIGTERM);
+    interrupt_catch(SIGHUP);
+    interrupt_set_leftover(output_partial_path(options.path));
     struct trace *trace = trace_open(&options, &error);
     if (trace) {
         inputs_play(inputs, trace_sink(trace), also);
         error = trace_close(trace, &summary);
     }
+    interrupt_set_leftover(NULL);
     if (!trace || error) {
         log_warn("cannot write %s: %s", options.path, output_error_text(error));
         return false;

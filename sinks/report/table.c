@@ -36,7 +36,8 @@ static const char *plural(double count)
 
 static long long id_in(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    double id = json_number_value(json_object_get(object, key));
+    return id > 0 && id < 0x1p62 ? (json_int_t)id : 0;
 }
 
 static void show_title(struct view *view)
@@ -242,7 +243,7 @@ static void show_processes(struct view *view)
     size_t ranks = 0, shown = 0;
     field_each (process, view->document, "processes") {
         *array_push(&processes) = process;
-        ranks += json_is_integer(json_object_get(process, "rank"));
+        ranks += json_is_number(json_object_get(process, "rank"));
     }
     array_sort(&processes, compare_ranks);
 
@@ -251,12 +252,12 @@ static void show_processes(struct view *view)
     json_t *rest = NULL;
     array_each (process, &processes) {
         const json_t *rank = json_object_get(*process, "rank");
-        bool straggles = json_is_integer(rank) && json_equal(rank, json_object_get(straggler, "rank"));
+        bool straggles = json_is_number(rank) && json_equal(rank, json_object_get(straggler, "rank"));
         if (shown++ >= MAX(view->top, PROCESSES_SHOWN) && !straggles) {
             rows_fold(&rest, columns, *process);
             continue;
         }
-        grid_take(&grid, json_is_integer(rank) ? text_format("%lld", id_in(*process, "rank"))
+        grid_take(&grid, json_is_number(rank) ? text_format("%lld", id_in(*process, "rank"))
                                                : text_copy(field_text(*process, "program")));
         grid_add(&grid, field_text(*process, "host"));
         grid_take(&grid, text_format("%lld", id_in(*process, "pid")));
@@ -276,7 +277,7 @@ static void show_processes(struct view *view)
 static void add_open_spans(struct grid *grid, const json_t *thread)
 {
     const json_t *open = json_object_get(thread, "open");
-    bool nests = json_is_integer(json_object_get(thread, "tid"));
+    bool nests = json_is_number(json_object_get(thread, "tid"));
     size_t count = json_array_size(open), skipped = count - MIN(count, OPEN_SPANS_SHOWN);
     for (size_t index = 0; index < count - skipped; index++) {
         const json_t *span = json_array_get(open, nests ? skipped + index : index);

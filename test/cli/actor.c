@@ -23,6 +23,13 @@ static void run_frames(long count, long solve_microseconds)
     }
 }
 
+static void run_zones(long count)
+{
+    for (long zone = 0; zone < count; zone++) {
+        ZPROF_ZONE("request");
+    }
+}
+
 static void *end_range_and_leave_a_zone_open(void *range)
 {
     zprof_thread_name("worker");
@@ -93,9 +100,7 @@ static void start_daemon(void)
         zprof_zone_begin("serving");
         close(ends[1]);
         stand_by();
-        for (int zone = 0; zone < 500000; zone++) {
-            ZPROF_ZONE("request");
-        }
+        run_zones(500000);
         puts("daemon done");
         exit(0);
     }
@@ -124,6 +129,8 @@ static void act(char **words)
         run_frames(number, 0);
     else if (is(word, "slow-rank="))
         run_frames(3, rank && strcmp(rank, value) == 0 ? 100000 : 0);
+    else if (is(word, "zones="))
+        run_zones(number);
     else if (is(word, "open="))
         zprof_zone_begin(value);
     else if (is(word, "everything"))

@@ -145,11 +145,12 @@ def kineto_step(step):
     ]
 
 
-def test_pytorchs_conventions(sandbox):
+@pytest.mark.parametrize("number_type", [int, float, str])
+def test_pytorchs_conventions(sandbox, number_type):
     events = [event for step in range(3) for event in kineto_step(step)]
     events.append({**slice_of("PyTorch Profiler (0)", 0, 5000, cat="Trace"), "pid": "Spans", "tid": "PyTorch Profiler"})
     header = {"distributedInfo": {"rank": 5}, "deviceProperties": [{"id": 0, "name": "A"}, {"id": 1, "name": "B"}]}
-    report = report_on(sandbox, {**header, "traceEvents": events})
+    report = report_on(sandbox, json.loads(json.dumps({**header, "traceEvents": events}), parse_int=number_type))
     assert zone_field(report, "gpu_ns") == {"ProfilerStep": 237000, "ProfilerStep/aten::mm": 210000}
     per_frame = report["frames"]["per_frame"]
     assert [per_frame[key] for key in ("frames", "launches", "syncs", "copy_bytes")] == [3, 1, 1, 4096]

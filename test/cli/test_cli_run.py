@@ -236,3 +236,13 @@ def test_the_recording_stays_if_the_trace_cannot_be_written(sandbox):
     result = run(sandbox, "sh", "-c", f"{ACTOR} frames=3; mkdir trace.json", status=2)
     assert "the recording stays" in result.stderr
     assert sandbox.recover().counts() == THREE_FRAMES
+
+
+def test_the_files_are_written_though_nobody_reads_stderr(sandbox):
+    process = start_zprof(sandbox, "run", "-o", "trace.json", "--report", "r.json", ACTOR, "frames=3", "wait")
+    with process:
+        process.stderr.close()
+        process.stdin.close()
+        process.stdout.read()
+    assert process.returncode == 0
+    assert sandbox.files() == ["r.json", "trace.json"]

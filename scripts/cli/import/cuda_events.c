@@ -42,7 +42,7 @@ static const char *text_after(const char *text, const char *separator)
 
 static uint32_t dimension(const json_t *arguments, const char *key, size_t axis)
 {
-    return json_integer_value(json_array_get(json_object_get(arguments, key), axis));
+    return whole_number(json_array_get(json_object_get(arguments, key), axis));
 }
 
 bool import_cuda_call(struct import *import, struct event *event)
@@ -70,7 +70,7 @@ bool import_cuda_call(struct import *import, struct event *event)
         call.grid[axis] = dimension(arguments, "grid", axis);
         call.block[axis] = dimension(arguments, "block", axis);
     }
-    int32_t result = (int32_t)json_integer_value(json_object_get(arguments, "result"));
+    int32_t result = (int32_t)whole_number(json_object_get(arguments, "result"));
     *array_push(&import->calls) = (struct imported_call){call, result};
     event->item.kind = ITEM_CALL;
     event->item.detail = import->calls.count;

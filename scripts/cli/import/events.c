@@ -8,13 +8,20 @@
 #define STEP_ZONE "ProfilerStep"
 #define NAMED_CATEGORY (1U << 31)
 
+int64_t whole_number(const json_t *value)
+{
+    if (json_is_integer(value))
+        return json_integer_value(value);
+    if (json_is_string(value))
+        return strtoll(json_string_value(value), NULL, 10);
+    double real = json_real_value(value);
+    return fabs(real) < 0x1p63 ? (int64_t)real : 0;
+}
+
 uint64_t field_count(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    if (json_is_integer(value))
-        return MAX(json_integer_value(value), 0);
-    double real = json_real_value(value);
-    return real > 0 && real < 0x1p63 ? (uint64_t)real : 0;
+    int64_t number = whole_number(json_object_get(object, key));
+    return MAX(number, 0);
 }
 
 const char *field_text(const json_t *object, const char *key)

@@ -105,6 +105,8 @@ struct event {
 /* Returns NULL, or what is wrong with the event. */
 const char *import_event(struct import *import, const json_t *fields);
 struct imported_thread *import_thread(struct import *import, struct imported_process *process, const json_t *tid);
+/* Tools write 7 as 7.0 or "7" too. 0 for anything else. */
+int64_t whole_number(const json_t *value);
 /* The field as a number from 0 up; 0 if it is anything else. */
 uint64_t field_count(const json_t *object, const char *key);
 /* The field as text; "" if it is anything else. */

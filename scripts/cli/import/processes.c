@@ -15,8 +15,8 @@
 
 static struct imported_process *find_process(const struct import *import, const json_t *pid)
 {
-    struct imported_process **process = map_find(&import->processes_by_key, json_integer_value(pid));
-    return process && json_is_integer(pid) ? *process : NULL;
+    struct imported_process **process = map_find(&import->processes_by_key, whole_number(pid));
+    return process && pid ? *process : NULL;
 }
 
 static int64_t field_time(const json_t *object, const char *key)
@@ -152,7 +152,7 @@ static void add_run_facts(const struct facts *facts, const struct imported_proce
 {
     const json_t *header = facts->import->header;
     const json_t *ranked = process->description ? process->description : json_object_get(header, "distributedInfo");
-    if (json_is_number(json_object_get(ranked, "rank"))) {
+    if (json_is_number(json_object_get(ranked, "rank")) || *field_text(ranked, "rank")) {
         char *rank = text_format("%" PRIu64, MIN(field_count(ranked, "rank"), INT32_MAX));
         add_fact(facts, FACT_RUN, RUN_RANK, rank);
         free(rank);

@@ -1,8 +1,8 @@
 /* Starts the program and stands in for it: signals go on to it, and its end becomes ours. */
 #include "scripts/cli/run/program.h"
 
-#include "core/clock.h"
 #include "core/log.h"
+#include "scripts/cli/interrupt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,6 @@
 
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
-#define EXIT_SIGNAL_BASE 128
 /* Launchers signal a process and then its group, so the signal that ended the program may reach us again. */
 #define ECHO_NS NS_PER_SECOND
 
@@ -28,24 +27,6 @@ static struct {
     struct sigaction passed[COUNT_OF(passed_signals)], child;
     struct rlimit open_files;
 } inherited;
-static int64_t program_ended_ns;
-
-static void die_of(int number)
-{
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
-    prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
-    signal(number, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
-    raise(number);
-}
-
-static void on_signal_after_program(int number)
-{
-    if (clock_ns(CLOCK_MONOTONIC) - program_ended_ns > ECHO_NS)
-        die_of(number);
-}
 
 static void take_over_signals(sigset_t *awaited, sigset_t *inherited_mask)
 {
@@ -61,9 +42,7 @@ static void take_over_signals(sigset_t *awaited, sigset_t *inherited_mask)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.child);
     for (size_t index = 0; index < COUNT_OF(passed_signals); index++) {
         sigaction(passed_signals[index], NULL, &inherited.passed[index]);
-        if (inherited.passed[index].sa_handler != SIG_IGN)
-            sigaction(passed_signals[index],
-                      &(struct sigaction){.sa_handler = on_signal_after_program, .sa_flags = SA_RESTART}, NULL);
+        interrupt_catch(passed_signals[index]);
     }
 }
 
@@ -123,7 +102,7 @@ struct program_end program_run(char *const *arguments)
     struct program_end end = {.has_started = !error};
     if (child > 0)
         wait_for(child, &awaited, &end);
-    program_ended_ns = clock_ns(CLOCK_MONOTONIC);
+    interrupt_ignore_for(ECHO_NS);
     sigprocmask(SIG_SETMASK, &mask, NULL);
 
     if (error) {
@@ -138,8 +117,7 @@ struct program_end program_run(char *const *arguments)
 
 int program_pass_on_end(struct program_end end)
 {
-    if (!WIFSIGNALED(end.wait_status))
-        return WEXITSTATUS(end.wait_status);
-    die_of(WTERMSIG(end.wait_status));
-    return EXIT_SIGNAL_BASE + WTERMSIG(end.wait_status); /* a container's first process survives its own signal */
+    if (WIFSIGNALED(end.wait_status))
+        interrupt_die_of(WTERMSIG(end.wait_status));
+    return WEXITSTATUS(end.wait_status);
 }

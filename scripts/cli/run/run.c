@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -256,6 +257,7 @@ int run_main(int count, char **arguments)
 
     say_how_to_recover(&job, LOG_INFO, "recording; if zprof run is killed, recover");
     struct program_end end = run_repeatedly(&job);
+    signal(SIGPIPE, SIG_IGN); /* the files matter, though nobody may be reading the table */
     bool is_written = conclude(&job);
     status = program_pass_on_end(end);
     return status || is_written ? status : EXIT_BAD_INPUT;
