@@ -91,20 +91,25 @@ static bool try_library_path(const struct search *search)
     return false;
 }
 
-static bool try_environment(const struct search *search, const char *variable)
+static bool try_wheels_under(const struct search *search, const char *prefix, const char *below)
 {
-    const char *prefix = secure_getenv(variable);
     if (!prefix || !*prefix)
         return false;
     char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/lib/python3*/site-packages", prefix);
+    snprintf(pattern, sizeof pattern, "%s%s/lib/python3*/*-packages", prefix, below);
     glob_t folders = {0};
     bool found = false;
     glob(pattern, 0, NULL, &folders);
     for (size_t index = 0; index < folders.gl_pathc && !found; index++)
         found = try_wheels(search, folders.gl_pathv[index], strlen(folders.gl_pathv[index]));
     globfree(&folders);
-    return found || try_folder(search, prefix, strlen(prefix), "/lib");
+    return found;
+}
+
+static bool try_environment(const struct search *search, const char *variable)
+{
+    const char *prefix = secure_getenv(variable);
+    return prefix && (try_wheels_under(search, prefix, "") || try_folder(search, prefix, strlen(prefix), "/lib"));
 }
 
 static bool try_toolkit(const struct search *search)
@@ -132,7 +137,8 @@ static bool try_everywhere(struct cupti_library *library, int newest, int oldest
     const struct search *search = &(struct search){library, newest, oldest};
     return try_beside_cudart(search) || try_wheels_in_use(search) || try_library_path(search) ||
            try_environment(search, "VIRTUAL_ENV") || try_environment(search, "CONDA_PREFIX") || try_toolkit(search) ||
-           try_loader(search);
+           try_loader(search) || try_wheels_under(search, secure_getenv("HOME"), "/.local") ||
+           try_wheels_under(search, "/usr/local", "");
 }
 
 /* The number after ".so." in the file name of a loaded library; 0 if there is none. */
@@ -164,9 +170,15 @@ static bool find(struct cupti_library *library, int major)
 static bool check_version(struct cupti_library *library)
 {
     int (*get_version)(uint32_t *) = dlsym(library->handle, "cuptiGetVersion");
-    if (!get_version || get_version(&library->version) != 0) {
+    if (!get_version) {
         dlerror();
         snprintf(library->cause, sizeof library->cause, "%s is not CUPTI", library->path);
+        return false;
+    }
+    int error = get_version(&library->version); /* the newest releases need the driver even for this */
+    if (error) {
+        snprintf(library->cause, sizeof library->cause, "%s finds no driver that it can use (error %d)", library->path,
+                 error);
         return false;
     }
     if (library->version >= FIRST_VERSION_OF_12 && library->version < FIRST_VERSION_OF_14)

@@ -13,6 +13,7 @@ struct cupti_library {
 };
 
 /* Opens the library at `chosen_path`; or, if that is NULL, the first that is already loaded, beside a loaded cudart,
- * in the wheels of this Python, in LD_LIBRARY_PATH, in the active environment, in the toolkit or known to the loader.
- * Returns whether it has one of a supported version. `remedy` is filled in either way. */
+ * in the wheels of this Python, in LD_LIBRARY_PATH, in the active environment, in the toolkit, known to the loader, or
+ * installed by pip outside an environment. Returns whether it has one of a supported version. `remedy` is filled in
+ * either way. */
 bool cupti_library_open(const char *chosen_path, struct cupti_library *library);

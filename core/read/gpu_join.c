@@ -3,8 +3,9 @@
 
 #define REORDER_RECORDS 32768
 #define ALLOCATIONS_MAX 180000
-/* A record stamped before its own launch, by skew between the clocks, waits this long for it. */
+/* A record stamped before its own launch, by skew between the clocks, waits up to this long for it. */
 #define SKEW_NS (20 * NS_PER_MS)
+#define FIRST_PAUSE_NS 4000
 
 enum launch_status { LAUNCH_AWAITS_RECORD = 1, LAUNCH_IS_ALIAS = 2 };
 
@@ -113,7 +114,7 @@ bool gpu_next_tick(struct player *player, uint64_t *tick)
     if (player->gpu.stream)
         read_ahead(player);
     if (player->gpu.waiting.count)
-        *tick = player->gpu.waiting.items[0].key;
+        *tick = MAX(player->gpu.waiting.items[0].key, player->gpu.paused_until);
     return player->gpu.waiting.count;
 }
 
@@ -214,21 +215,29 @@ static void play_memory(struct player *player, const struct gpu_memory *memory, 
     deliver_memory(player, memory, allocation, false);
 }
 
+/* Holds all records back, to keep their order, for twice as long each time. Returns false once that is enough. */
+static bool pause_for_launch(struct player *player, uint64_t tick)
+{
+    double waited = (double)(MAX(player->gpu.paused_until, tick) - tick);
+    double limit = MIN(SKEW_NS / player->process.ns_per_tick, 1e12);
+    uint64_t until = tick + (uint64_t)MIN(MAX(2 * waited, FIRST_PAUSE_NS / player->process.ns_per_tick), limit);
+    if (until <= MAX(player->gpu.paused_until, tick))
+        return false;
+    player->gpu.paused_until = until;
+    return true;
+}
+
 void gpu_play_next(struct player *player)
 {
     struct heap_item next = player->gpu.waiting.items[0];
     struct waiting_record *record = next.value;
-    heap_pop(&player->gpu.waiting);
     bool is_work = record->type == RECORD_GPU_WORK;
     uint32_t correlation = is_work ? record->body.gpu_work.correlation : record->body.gpu_memory.correlation;
     struct launch *launch = find_launch(player, correlation);
-    /* Memory records carry the host's own time, and their order matters. */
-    if (is_work && !launch && correlation && !record->postponed) {
-        record->postponed = true;
-        uint64_t skew_ticks = (uint64_t)MIN(SKEW_NS / player->process.ns_per_tick, 1e12);
-        heap_push(&player->gpu.waiting, next.key + skew_ticks, record);
+    /* Memory records carry the host's own time. */
+    if (is_work && !launch && correlation && pause_for_launch(player, next.key))
         return;
-    }
+    heap_pop(&player->gpu.waiting);
     player->delivered++;
     if (is_work)
         play_work(player, &record->body.gpu_work, launch);

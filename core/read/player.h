@@ -15,13 +15,13 @@ struct stream_reader {
 /* A GPU record waiting for its turn. */
 struct waiting_record {
     uint32_t type;
-    uint32_t postponed;
     union record_body body;
 };
 
 struct gpu_join {
     struct stream_reader *stream;
     heap waiting;            /* of struct waiting_record, by tick */
+    uint64_t paused_until;   /* a tick: the first of those is waiting for its launch */
     struct launch *launches; /* LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
     struct map allocations;  /* by address */
     struct map stream_ends;  /* of the latest work on each stream */

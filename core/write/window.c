@@ -12,6 +12,8 @@ static enum { TIME_BEFORE, TIME_WITHIN, TIME_AFTER } phase;
 static int64_t edges_ns[3];  /* where each phase ends; 0 if it does not */
 static int64_t next_edge_ns; /* of the current phase */
 static uint64_t opened_tick, closed_tick;
+static uint64_t recent_openings[256];
+static unsigned opening_count;
 
 /* Sequentially consistent, against the store and recheck in the recorder's arm_fast_path(). */
 static void tell_thread_of_close(struct thread *thread, void *unused)
@@ -30,6 +32,8 @@ static void apply(uint64_t tick)
     if (open == is_open)
         return;
     __atomic_store_n(open ? &opened_tick : &closed_tick, tick, __ATOMIC_RELAXED);
+    if (open)
+        __atomic_store_n(&recent_openings[opening_count++ % COUNT_OF(recent_openings)], tick, __ATOMIC_RELAXED);
     __atomic_store_n(&is_open, open, __ATOMIC_SEQ_CST);
     if (!is_shut)
         __atomic_store_n(&storage_state->window_closed_tick, open ? 0 : tick, __ATOMIC_RELAXED);
@@ -111,6 +115,17 @@ uint64_t window_opened_tick(void)
 uint64_t window_closed_tick(void)
 {
     return __atomic_load_n(&closed_tick, __ATOMIC_RELAXED);
+}
+
+uint64_t window_opening_after(uint64_t tick)
+{
+    uint64_t first = 0;
+    for (size_t index = 0; index < COUNT_OF(recent_openings); index++) {
+        uint64_t opening = __atomic_load_n(&recent_openings[index], __ATOMIC_RELAXED);
+        if (opening >= tick && (!first || opening < first))
+            first = opening;
+    }
+    return first;
 }
 
 void window_after_fork(void)

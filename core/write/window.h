@@ -18,4 +18,6 @@ bool window_is_open(void);
 bool window_has_opened(void);
 uint64_t window_opened_tick(void);
 uint64_t window_closed_tick(void);
+/* When it first opened at or after `tick`, as far as it remembers; 0 if it has not. */
+uint64_t window_opening_after(uint64_t tick);
 void window_after_fork(void);

@@ -6,6 +6,7 @@
 #include "core/write/storage.h"
 #include "preload/cuda/activity_records.h"
 #include "preload/cuda/gpu_clock.h"
+#include "preload/cuda/memory_changes.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -109,7 +110,7 @@ bool activity_collect(bool is_forced)
     pthread_mutex_lock(&lock);
     gpu_clock_sample();
     if (!__atomic_load_n(&is_closed, __ATOMIC_RELAXED))
-        activity_records_catch_up();
+        memory_changes_catch_up();
     bool lacks_ids = activity_records_lack_ids();
     pthread_mutex_unlock(&lock);
     if (lacks_ids)
@@ -139,6 +140,6 @@ void activity_end_context(CUcontext context)
     if (__atomic_load_n(&is_closed, __ATOMIC_RELAXED) || cupti.GetContextId(context, &id) != CUPTI_SUCCESS)
         return;
     pthread_mutex_lock(&lock);
-    activity_records_end_context(id);
+    memory_changes_end_context(id);
     pthread_mutex_unlock(&lock);
 }

@@ -7,14 +7,12 @@
 #include "core/write/gpu_stream.h"
 #include "core/write/names.h"
 #include "core/write/storage.h"
-#include "core/write/window.h"
 #include "preload/cuda/calls.h"
 #include "preload/cuda/gpu_clock.h"
+#include "preload/cuda/memory_changes.h"
 
 #include <jansson.h>
 
-/* The latest change at each address from outside the capture window, without which the totals inside would be wrong. */
-static struct map withheld_memory;
 static bool saw_kernel, saw_kernel_id;
 
 static enum memory_kind memory_kind_of(unsigned kind)
@@ -100,25 +98,6 @@ static void take_memset(const CUpti_ActivityMemset4 *set)
     write_work(&work, set->end);
 }
 
-static int withhold(void *context)
-{
-    const struct gpu_memory *change = context;
-    /* No allocation lies at an address as low as a context's id. */
-    uint64_t key = change->ends_context ? change->context : change->address;
-    struct gpu_memory *latest = map_add(&withheld_memory, key, sizeof *latest);
-    if (change->tick >= latest->tick)
-        *latest = *change;
-    return 0;
-}
-
-static void write_memory(struct gpu_memory *change, bool is_in_window)
-{
-    if (is_in_window)
-        gpu_stream_write_memory(change);
-    else if (memory_guarded(withhold, change) != 0)
-        loss_count(LOSS_GPU_DROPPED, 1);
-}
-
 static void take_memory(const CUpti_ActivityMemory4 *memory)
 {
     struct gpu_memory change = {
@@ -132,7 +111,7 @@ static void take_memory(const CUpti_ActivityMemory4 *memory)
         .is_release = memory->memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE,
     };
     if (change.tick)
-        write_memory(&change, call_was_in_window(change.correlation));
+        memory_changes_add(&change, call_was_in_window(change.correlation));
     else
         loss_count(LOSS_GPU_BAD_TIMES, 1);
 }
@@ -184,37 +163,6 @@ void activity_record_take(const CUpti_Activity *record)
     default:
         break;
     }
-}
-
-void activity_records_end_context(uint32_t context)
-{
-    struct gpu_memory change = {.tick = clock_ticks(), .context = context, .is_release = true, .ends_context = true};
-    write_memory(&change, window_is_open());
-}
-
-static int write_withheld_memory(void *unused)
-{
-    (void)unused;
-    uint64_t opened_tick = window_opened_tick();
-    struct map later = {0};
-    struct gpu_memory *change;
-    map_each (change, &withheld_memory) {
-        if (change->tick <= opened_tick) {
-            change->window_tick = opened_tick;
-            gpu_stream_write_memory(change);
-        } else {
-            *(struct gpu_memory *)map_add(&later, map_key_of(change), sizeof *change) = *change;
-        }
-    }
-    map_free(&withheld_memory);
-    withheld_memory = later;
-    return 0;
-}
-
-void activity_records_catch_up(void)
-{
-    if (withheld_memory.count && window_has_opened())
-        memory_guarded(write_withheld_memory, NULL);
 }
 
 bool activity_records_lack_ids(void)

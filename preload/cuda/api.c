@@ -40,7 +40,8 @@ static const struct family {
     const char *pattern;
     uint8_t role;
 } families[] = {
-    {"cu*StreamBeginCapture*", ROLE_BEGIN_CAPTURE},
+    {"cu*StreamBegin*apture*", ROLE_BEGIN_CAPTURE},
+    {"cu*StreamEndCapture*", ROLE_END_CAPTURE},
     {"cuProfilerStart", ROLE_START_PROFILER},
     {"cuProfilerStop", ROLE_STOP_PROFILER},
     {"cuCtxDestroy", ROLE_DESTROY_CONTEXT},
@@ -57,12 +58,22 @@ static bool is_noisy(const char *name)
     return false;
 }
 
+/* Every form of these takes the stream first. */
+static void read_captured_stream(const void *arguments, struct api_call *call)
+{
+    call->record.flags |= CALL_HAS_STREAM;
+    call->record.stream = (uintptr_t) * (void *const *)arguments;
+}
+
 static struct api api_of_family(const char *name)
 {
     const struct family *family = families;
     while (fnmatch(family->pattern, name, 0) != 0)
         family++;
-    return (struct api){.kind = call_kind_of(name), .role = family->role};
+    bool is_of_capture = family->role == ROLE_BEGIN_CAPTURE || family->role == ROLE_END_CAPTURE;
+    return (struct api){.kind = call_kind_of(name),
+                        .role = family->role,
+                        .read_arguments = is_of_capture ? read_captured_stream : NULL};
 }
 
 static bool cut_per_thread_suffix(char *name)

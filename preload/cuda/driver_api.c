@@ -74,11 +74,7 @@ static enum copy_direction direction_between(CUmemorytype source, CUmemorytype d
     X(cuStreamDestroy_v2, OTHER, DESTROY_STREAM, ON(p->hStream)) \
     X(cuStreamWaitEvent, OTHER, WAIT_FOR_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
     X(cuEventRecord, OTHER, RECORD_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
-    X(cuEventRecordWithFlags, OTHER, RECORD_EVENT, ON(p->hStream), EVENT(p->flags & CU_EVENT_RECORD_EXTERNAL ? NULL : p->hEvent)) \
-    X(cuStreamBeginCapture, OTHER, BEGIN_CAPTURE, ON(p->hStream)) \
-    X(cuStreamBeginCapture_v2, OTHER, BEGIN_CAPTURE, ON(p->hStream)) \
-    X(cuStreamBeginCaptureToGraph, OTHER, BEGIN_CAPTURE, ON(p->hStream)) \
-    X(cuStreamEndCapture, OTHER, END_CAPTURE, ON(p->hStream))
+    X(cuEventRecordWithFlags, OTHER, RECORD_EVENT, ON(p->hStream), EVENT(p->flags & CU_EVENT_RECORD_EXTERNAL ? NULL : p->hEvent))
 // clang-format on
 
 /* cuda.h renames many of these, but # and ## see a row's own spelling. */

@@ -71,6 +71,9 @@ static void *run(void *unused)
         bool was_active = __atomic_exchange_n(&flusher_saw_activity, false, __ATOMIC_RELAXED);
         idle = was_active || activity_is_pending() ? 0 : idle + 1;
     }
+    /* If main has left by pthread_exit, the end of this thread would be a second exit(), in the midst of the first. */
+    while (!flusher.is_enabled)
+        pthread_cond_wait(&changed, &lock);
     flusher.is_running = false;
     pthread_mutex_unlock(&lock);
     return unused;

@@ -12,6 +12,7 @@
 
 #define UNSET_SIZE ((size_t)0xa5a5a5a5a5a5a5a5)
 #define INVALID_RECORD_BYTES sizeof(CUpti_ActivityKernel10)
+#define WORKER_IDLE_POLLS 1000
 #define NAME_SLOTS 64
 #define NAME_BYTES 512
 
@@ -31,9 +32,10 @@ static _Atomic(CUpti_BuffersCallbackCompleteFunc) complete_callback;
 static atomic_size_t dropped;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t worker_wakes = PTHREAD_COND_INITIALIZER, delivery_ends = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t delivery_ends = PTHREAD_COND_INITIALIZER;
 static struct buffer *buffers; /* oldest first */
 static int deliveries_running;
+static bool has_worker;
 static uint64_t period_ns;
 
 bool buffers_have_callbacks(void)
@@ -105,10 +107,14 @@ static pid_t buffer_thread(void)
     return activity_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER) ? gettid() : 0;
 }
 
+static void start_worker(void);
+
 static void seal_locked(struct buffer *buffer)
 {
     buffer->is_full = true;
-    pthread_cond_signal(&worker_wakes);
+    if (!has_worker)
+        start_worker();
+    has_worker = true;
 }
 
 static void append_locked(struct buffer *buffer, const struct record *record)
@@ -243,20 +249,22 @@ static bool has_full_buffer_locked(uint64_t finished_by)
     return false;
 }
 
+/* It ends when it has nothing to wait for, so that only a client can keep the process alive after main. */
 static void *run_worker(void *unused)
 {
     const uint64_t poll_ns = 200000;
     pthread_mutex_lock(&lock);
-    while (!library_is_torn_down()) {
-        while (!has_full_buffer_locked(UINT64_MAX))
-            pthread_cond_wait(&worker_wakes, &lock);
-        uint64_t pause = period_ns && !fake_settings()->early_records ? period_ns : poll_ns;
+    for (int idle_polls = 0; !library_is_torn_down() && idle_polls < WORKER_IDLE_POLLS;) {
+        idle_polls = has_full_buffer_locked(UINT64_MAX) ? 0 : idle_polls + 1;
+        uint64_t pause = period_ns && !fake_settings()->early_records && !idle_polls ? period_ns : poll_ns;
         pthread_mutex_unlock(&lock);
         fake_wait_until(fake_now() + pause);
         pthread_mutex_lock(&lock);
-        if (!library_is_torn_down())
+        if (!library_is_torn_down() && !idle_polls)
             deliver_locked(FULL_AND_FINISHED);
+        idle_polls *= !has_full_buffer_locked(UINT64_MAX);
     }
+    has_worker = false;
     pthread_mutex_unlock(&lock);
     return unused;
 }
@@ -288,7 +296,6 @@ void buffers_deliver_early(void)
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     CUPTI_CONFIGURE();
     if (!request || !complete)
         return CUPTI_ERROR_INVALID_PARAMETER;
@@ -296,7 +303,6 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
         fake_abort("%s was called after an activity was enabled", __func__);
     complete_callback = complete;
     request_callback = request;
-    pthread_once(&once, start_worker);
     return CUPTI_SUCCESS;
 }
 

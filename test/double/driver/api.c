@@ -257,10 +257,10 @@ CUresult cuGraphExecDestroy(CUgraphExec executable)
 
 CUresult cuProfilerStart(void)
 {
-    DRIVER_BODY(cuProfilerStart, CUDA_SUCCESS);
+    DRIVER_BODY(cuProfilerStart, (counter_add(COUNT_PROFILER_STARTS), CUDA_SUCCESS));
 }
 
 CUresult cuProfilerStop(void)
 {
-    DRIVER_BODY(cuProfilerStop, CUDA_SUCCESS);
+    DRIVER_BODY(cuProfilerStop, (counter_add(COUNT_PROFILER_STOPS), CUDA_SUCCESS));
 }

@@ -152,6 +152,8 @@ __attribute__((destructor)) static void write_counters(void)
         [COUNT_RUINED_CAPTURES] = "ruined_captures",
         [COUNT_FLUSHES] = "flushes",
         [COUNT_FORCED_FLUSHES] = "forced_flushes",
+        [COUNT_PROFILER_STARTS] = "profiler_starts",
+        [COUNT_PROFILER_STOPS] = "profiler_stops",
     };
     const char *path = fake_settings()->stats;
     if (!path || !has_started || is_forked_child)
