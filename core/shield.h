@@ -14,10 +14,11 @@ struct shield shield_raise(bool block_all_signals);
 void shield_lower(const struct shield *shield);
 
 /* To the end of the scope: errno is kept, and the thread takes no cancellation and no signal. */
-#define SHIELD_HOST() const struct shield host_shield __attribute__((cleanup(shield_lower))) = shield_raise(true)
+#define SHIELD_HOST() \
+    const struct shield host_shield __attribute__((cleanup(shield_lower), unused)) = shield_raise(true)
 /* The same for long work, which Ctrl-C must still stop: only the signals that a failed write raises are held. */
 #define SHIELD_HOST_INTERRUPTIBLE() \
-    const struct shield host_shield __attribute__((cleanup(shield_lower))) = shield_raise(false)
+    const struct shield host_shield __attribute__((cleanup(shield_lower), unused)) = shield_raise(false)
 
 /* Takes back the SIGPIPE or SIGXFSZ that came with a write's `error`, before the shield lets it through. */
 void shield_discard_signal_of(int error);
