@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, saved
 from double.harness import double_variables
-from harness import LIBRARY, ROOT, ZPROF, clean_environment
+from harness import ROOT, ZPROF, clean_environment
 
 COMMANDS = ["run", "export", "report", "check", "doctor"]
 
@@ -117,10 +117,10 @@ def findings(sandbox, status=0, **variables):
 
 def test_doctor_finds_the_driver_and_cupti_without_starting_cuda(sandbox):
     variables = double_variables(stats=sandbox.directory / "stats.json")
-    verdicts, text = findings(sandbox, CUDA_INJECTION64_PATH=LIBRARY, **variables)
+    verdicts, text = findings(sandbox, **variables)
     assert [verdicts[subject] for subject in ("library", "driver", "CUPTI", "rivals")] == ["ok"] * 4
     assert "kernels, copies and memory on the GPU" in text
-    assert sandbox.files() == [] or saved(sandbox, "stats.json")["injections"] == 0
+    assert sandbox.files() == []  # the double writes its statistics once CUDA has started
 
 
 @pytest.mark.parametrize(

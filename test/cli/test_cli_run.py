@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, saved, start_zprof, zone_field
-from harness import LIBRARY, TIMEOUT, ZPROF, clean_environment
+from harness import LIBRARY, ROOT, TIMEOUT, ZPROF, clean_environment
 
 THREE_FRAMES = {"step": 3, "solve": 3, "collide": 3}
 
@@ -246,3 +246,11 @@ def test_the_files_are_written_though_nobody_reads_stderr(sandbox):
         process.stdout.read()
     assert process.returncode == 0
     assert sandbox.files() == ["r.json", "trace.json"]
+
+
+def test_a_program_built_with_address_sanitizer(sandbox):
+    source = b'#include "zprof.h"\nint main(void) { ZPROF_ZONE("checked"); return 0; }'
+    compiler = ["cc", "-fsanitize=address", "-I", ROOT / "preload/include", "-x", "c", "-", "-ldl", "-o", "app"]
+    subprocess.run(compiler, input=source, cwd=sandbox.directory, check=True)
+    run(sandbox, "./app", ASAN_OPTIONS="detect_leaks=0")
+    assert sandbox.trace().counts() == {"checked": 1}

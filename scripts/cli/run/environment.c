@@ -62,6 +62,10 @@ bool program_prepare_environment(void)
     bool is_ready = library && add_preload(library);
     if (!library)
         log_warn("%s", fault);
+    /* AddressSanitizer refuses to start behind any preloaded library, lest it replace malloc. Ours does not. */
+    const char *sanitizer_options = getenv("ASAN_OPTIONS");
+    if (!sanitizer_options || !strstr(sanitizer_options, "verify_asan_link_order"))
+        append_to_list("ASAN_OPTIONS", "verify_asan_link_order=0");
     if (is_ready && settings_want_recording())
         request_injection(library);
     /* ovphysx then sends its zones through NVTX, where zprof gets them, and writes no trace of its own. */
