@@ -162,7 +162,7 @@ static json_t *find_idle_gpu(const json_t *document)
     json_decref(no_zone);
     return finding("gpu_idle",
                    text_format("The GPU is idle for %s of the time.", scaled_share(idle_ns / (idle_ns + busy_ns)).text),
-                   "Queue its next work before the CPU does this, or make this faster.", idle_ns, evidence);
+                   "Queue its next work before the CPU goes there, or shorten what the CPU does.", idle_ns, evidence);
 }
 
 json_t *findings_make(const json_t *document)

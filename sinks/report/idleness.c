@@ -14,17 +14,21 @@ static void charge(struct tally *tally, int64_t ns)
     idleness->charged_until_ns = ns;
 }
 
-static void settle(struct tally *tally, bool counts)
+/* Shares out the true gap. That is less than what was charged if the record that ends it came late. */
+static void settle(struct tally *tally, uint64_t gap_ns)
 {
+    struct row *rows = tally->totals.zones.rows.items;
+    uint64_t charged_ns = 0;
+    array_each (zone, &tally->idle_zones)
+        charged_ns += rows[*zone].sums.unconfirmed_idle_ns;
+    double share = gap_ns < charged_ns ? (double)gap_ns / (double)charged_ns : 1;
     array_each (zone, &tally->idle_zones) {
-        struct row_sums *sums = &tally->totals.zones.rows.items[*zone].sums;
-        if (counts) {
-            sums->idle_ns += sums->unconfirmed_idle_ns;
-            tally->idleness.idle_ns += sums->unconfirmed_idle_ns;
-        }
+        struct row_sums *sums = &rows[*zone].sums;
+        sums->idle_ns += share < 1 ? (uint64_t)(share * (double)sums->unconfirmed_idle_ns) : sums->unconfirmed_idle_ns;
         sums->unconfirmed_idle_ns = 0;
     }
     tally->idle_zones.count = 0;
+    tally->idleness.idle_ns += gap_ns;
 }
 
 void idleness_move(struct tally *tally, uint32_t zone, int64_t ns)
@@ -37,7 +41,8 @@ void idleness_note_work(struct tally *tally, const struct gpu_event *event, bool
 {
     struct idleness *idleness = &tally->idleness;
     charge(tally, event->begin_ns);
-    settle(tally, counts);
+    int64_t gap_ns = event->begin_ns - MAX(idleness->busy_until_ns, idleness->restart_ns);
+    settle(tally, counts && idleness->busy_until_ns ? MAX(gap_ns, 0) : 0);
     if (counts)
         idleness->busy_ns += MAX(event->end_ns - MAX(event->begin_ns, idleness->busy_until_ns), 0);
     idleness->busy_until_ns = MAX(idleness->busy_until_ns, event->end_ns);
@@ -45,9 +50,9 @@ void idleness_note_work(struct tally *tally, const struct gpu_event *event, bool
 
 void idleness_restart(struct tally *tally, int64_t ns)
 {
-    settle(tally, false);
+    settle(tally, 0);
     array_each (row, &tally->totals.zones.rows)
         row->sums.idle_ns = 0;
     tally->idleness.busy_ns = tally->idleness.idle_ns = 0;
-    tally->idleness.charged_until_ns = ns;
+    tally->idleness.restart_ns = tally->idleness.charged_until_ns = ns;
 }

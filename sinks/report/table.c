@@ -319,10 +319,10 @@ static void show_findings(struct view *view)
     if (json_array_size(part(view, "findings")))
         page_heading(&view->page, "Findings");
     field_each (finding, view->document, "findings") {
-        page_line(&view->page, 1, "%s: %s %s", TIME_OF(finding, "time_ns"), field_text(finding, "message"),
-                  field_text(finding, "advice"));
+        page_line(&view->page, 1, "%s At stake: %s.", field_text(finding, "message"), TIME_OF(finding, "time_ns"));
         field_each (evidence, finding, "evidence")
             show_evidence(view, evidence);
+        page_line(&view->page, 2, "%s", field_text(finding, "advice"));
     }
 }
 

@@ -61,7 +61,7 @@ struct frames {
 /* When all of a process's GPUs were idle, and where the thread that feeds them was. */
 struct idleness {
     int64_t busy_until_ns; /* 0 before the first operation */
-    int64_t charged_until_ns;
+    int64_t restart_ns, charged_until_ns;
     uint32_t tid, zone;
     uint64_t busy_ns, idle_ns;
 };
