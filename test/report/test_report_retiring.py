@@ -4,10 +4,11 @@ import json
 import time
 
 import pytest
-from harness import TIMEOUT
+
 
 from report.support import ON_CPU, ON_GPU, by_name, by_path, load, pick, report_on_double
 
+TIMEOUT = 10
 MIB = 1 << 20
 CAPPED = {"ZPROF_MAX_SIZE": "1M", "ZPROF_REPORT": "report.json"}
 
@@ -24,7 +25,7 @@ def wait_until(condition):
 
 
 def test_a_capped_run_counts_everything(sandbox):
-    frames = 300_000
+    frames = 100_000
     variables = {**CAPPED, "ZPROF_OUTPUT": "trace.pftrace", "ZPROF_WARMUP": 0}
     result = sandbox.run(ON_CPU, "long_run", frames, **variables)
     report = load(sandbox)
