@@ -88,8 +88,14 @@ static inline void count_event(struct player *player, struct thread_view *thread
 
 static inline void start_span(struct player *player, struct span *span, enum span_kind kind, name_id name, int64_t ns)
 {
-    memset(span, 0, offsetof(struct span, call));
+    /* Field by field: a memset of this size becomes a string instruction, which is slow to start. */
     span->kind = kind;
+    span->flags = 0;
+    span->payload = (struct payload){0};
+    span->result = 0;
+    span->end_ns = 0;
+    span->notes = (struct notes){0};
+    span->lineage = NULL;
     span->label = dictionary_label(player->process.dictionary, name);
     span->begin_ns = ns;
 }
@@ -107,8 +113,8 @@ static inline struct span *push_span(struct player *player, struct thread_view *
     return span;
 }
 
-static inline void begin_zone(struct player *player, struct thread_view *thread, struct annotation annotation,
-                              uint8_t flags, int64_t ns)
+HOT_INLINE void begin_zone(struct player *player, struct thread_view *thread, struct annotation annotation,
+                           uint8_t flags, int64_t ns)
 {
     struct span *zone = push_span(player, thread, SPAN_ZONE, annotation.name, ns);
     if (!zone)
@@ -201,8 +207,8 @@ static void add_arguments(struct player *player, struct stream_reader *stream, c
         note_launch_again(player, stream, span);
 }
 
-static inline void end_span(struct player *player, struct thread_view *thread, size_t level, uint8_t flags,
-                            int32_t result, int64_t ns)
+HOT_INLINE void end_span(struct player *player, struct thread_view *thread, size_t level, uint8_t flags, int32_t result,
+                         int64_t ns)
 {
     if (unlikely(level >= thread->stack.count)) {
         recording_note_damage(player->recording, "an end has no begin");

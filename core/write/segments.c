@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define LARGEST_SEGMENT (32 * MIB)
+#define SMALL_SEGMENT (4 * MIB)
 #define FEWEST_SEGMENTS 8
 #define BATCH_BLOCKS 16
 #define RETRY_NS (250 * NS_PER_MS)
@@ -38,7 +39,8 @@ unsigned segments_over_limit(void)
 
 unsigned segments_first_wanted(void)
 {
-    return oldest + segments_over_limit();
+    /* Each retirement rewrites the checkpoint, which can outweigh a small segment, so those go two at a time. */
+    return oldest + segments_over_limit() + (segment_size < SMALL_SEGMENT);
 }
 
 void segments_delete_before(unsigned number)

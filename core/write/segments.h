@@ -12,7 +12,7 @@ bool segments_are_failing(void);
 void segments_set_limit(uint64_t bytes);
 /* How many segments stand beyond the limit. Needs no shield. */
 unsigned segments_over_limit(void);
-/* The number of the first segment that is still within the limit. */
+/* The number of the first segment that is to be kept. */
 unsigned segments_first_wanted(void);
 /* Deletes every segment before `number`. */
 void segments_delete_before(unsigned number);

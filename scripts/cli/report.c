@@ -3,6 +3,7 @@
 #include "scripts/cli/command.h"
 #include "scripts/cli/inputs.h"
 #include "scripts/cli/table.h"
+#include "sinks/report/wording.h"
 
 #include <unistd.h>
 
@@ -34,9 +35,7 @@ struct request {
 
 void table_print(FILE *stream, const json_t *document, struct table_options options)
 {
-    const char *no_color = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    options.color = !options.markdown && isatty(fileno(stream)) && !(no_color && *no_color) && terminal &&
-                    strcmp(terminal, "dumb") != 0;
+    options.color = color_is_wanted(fileno(stream));
     char *table = report_format(document, &options);
     fputs(table, stream);
     free(table);

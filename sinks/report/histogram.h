@@ -57,6 +57,8 @@ static inline void histogram_add(struct histogram *histogram, uint64_t value)
     uint32_t index = histogram_bucket_of(value) - histogram->first_bucket;
     if (likely(index < histogram->buckets.count))
         histogram->buckets.items[index]++;
+    else if (histogram->exact.count && histogram->exact.items[0].value == value) /* a steady count */
+        histogram->exact.items[0].count++;
     else
         histogram_place(histogram, value, 1);
 }

@@ -130,7 +130,10 @@ struct grid grid_new(struct page *page, const char *headings)
 {
     struct grid grid = {.page = page};
     for (; *headings && grid.columns < GRID_COLUMNS_MAX; grid.columns++) {
-        enum alignment alignment = *headings == '<' ? ALIGN_NAME : *headings == '/' ? ALIGN_PATH : ALIGN_NUMBER;
+        enum alignment alignment = *headings == '<'   ? ALIGN_NAME
+                                   : *headings == '^' ? ALIGN_ZONE
+                                   : *headings == '/' ? ALIGN_PATH
+                                                      : ALIGN_NUMBER;
         headings += alignment != ALIGN_NUMBER;
         size_t length = strcspn(headings, "|");
         grid.alignments[grid.columns] = alignment;
@@ -201,12 +204,12 @@ static char *shortened(const char *text, size_t width, enum alignment alignment)
     size_t full = text_width(text), room = width - MIN(width, strlen(ELLIPSIS));
     if (full <= width)
         return text_copy(text);
-    if (alignment != ALIGN_PATH)
-        return text_format("%.*s" ELLIPSIS, (int)text_fitting(text, room), text);
-    const char *end = text + text_fitting(text, full - room);
-    if (text_width(end) > room) /* the cut fell inside a wide character */
-        end = text + text_fitting(text, full - room + 1);
-    return text_format(ELLIPSIS "%s", end);
+    size_t start_room = alignment == ALIGN_PATH ? 0 : alignment == ALIGN_ZONE ? room / 2 : room;
+    size_t end_room = room - start_room;
+    const char *end = text + text_fitting(text, full - end_room);
+    if (text_width(end) > end_room) /* the cut fell inside a wide character */
+        end = text + text_fitting(text, full - end_room + 1);
+    return text_format("%.*s" ELLIPSIS "%s", (int)text_fitting(text, start_room), text, end);
 }
 
 static void put_text_cell(struct page *page, const struct cell *cell, size_t width, enum alignment alignment)

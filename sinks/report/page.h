@@ -31,12 +31,12 @@ struct cell {
 struct grid {
     struct page *page;
     size_t columns;
-    enum alignment { ALIGN_NUMBER, ALIGN_NAME, ALIGN_PATH } alignments[GRID_COLUMNS_MAX];
+    enum alignment { ALIGN_NUMBER, ALIGN_NAME, ALIGN_ZONE, ALIGN_PATH } alignments[GRID_COLUMNS_MAX];
     ARRAY(struct cell) cells; /* row by row, the headings first */
 };
 
-/* `headings` are separated by '|'. One that starts with '<' is over names, which lose their ends if space is short, and
- * with '/' over paths, which lose their starts. The rest are over numbers. A column that holds nothing is left out. */
+/* `headings` are separated by '|'. If space is short, text under one that starts with '<' loses its end, with '^' its
+ * middle, and with '/' its start. The rest are over numbers. A column that holds nothing is left out. */
 struct grid grid_new(struct page *page, const char *headings);
 /* Adds the next cell, whose address lasts until the one after. */
 struct cell *grid_add(struct grid *grid, const char *text);

@@ -8,6 +8,7 @@
 #define PROCESSES_SHOWN 32
 #define STANDING_THREADS_SHOWN 16
 #define OPEN_SPANS_SHOWN 8
+#define EVIDENCE_DEPTH 3
 #define COMMAND_WIDTH 80
 
 // clang-format off
@@ -101,12 +102,12 @@ static void show_frames(struct view *view)
 static void show_zones(struct view *view)
 {
     const json_t *zones = part(view, "zones");
-    tree_show(view, zones, "<Zone",
+    tree_show(view, zones, "^Zone",
               COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), TIME_SUM("Self", "self_ns"),
                       {"Share", "share", scaled_share, COLUMN_ADDS_UP}, TIME("Mean", "mean_ns"), TIME("p95", "p95_ns"),
                       TIME("Max", "max_ns"), TIME_IF_ANY("Cut off", "partial_ns")),
               view->sort ? view->sort : "total_ns", false);
-    tree_show(view, zones, "<CUDA by zone",
+    tree_show(view, zones, "^CUDA by zone",
               COLUMNS(TIME_IF_ANY("GPU time", "gpu_ns"), COUNT_IF_ANY("Launches", "launches"),
                       COUNT_IF_ANY("Syncs", "syncs"), TIME_IF_ANY("In syncs", "sync_ns"),
                       COUNT_IF_ANY("Copies", "copies"), BYTES_IF_ANY("Copied", "copy_bytes"),
@@ -185,7 +186,7 @@ static void show_device(struct view *view, const json_t *device, bool shows_zone
                   scaled_bytes(field_number(memory, "peak_bytes")).text,
                   scaled_bytes(field_number(memory, "in_use_bytes")).text);
     if (shows_zones)
-        tree_show(view, json_object_get(device, "zones"), "<Zone",
+        tree_show(view, json_object_get(device, "zones"), "^Zone",
                   COLUMNS(TIME_SUM("GPU time", "gpu_ns"), COUNT("Operations", "operations")), "gpu_ns", true);
     rows_show_list(view, json_object_get(device, "memory_by_zone"), "/Allocated in|<Kind",
                    COLUMNS(COUNT("Allocs", "allocations"), BYTES_SUM("Bytes", "allocated_bytes"),
@@ -258,7 +259,7 @@ static void show_processes(struct view *view)
             continue;
         }
         grid_take(&grid, json_is_number(rank) ? text_format("%lld", id_in(*process, "rank"))
-                                               : text_copy(field_text(*process, "program")));
+                                              : text_copy(field_text(*process, "program")));
         grid_add(&grid, field_text(*process, "host"));
         grid_take(&grid, text_format("%lld", id_in(*process, "pid")));
         rows_add_figures(&grid, columns, *process);
@@ -292,7 +293,7 @@ static void add_open_spans(struct grid *grid, const json_t *thread)
 
 static void show_where_it_stood(struct view *view)
 {
-    struct grid grid = grid_new(&view->page, "<Where it stood|<In|For");
+    struct grid grid = grid_new(&view->page, "<Where it stood|^In|For");
     size_t threads = 0;
     field_each (thread, view->document, "stood") {
         if (threads++ < STANDING_THREADS_SHOWN)
@@ -303,9 +304,21 @@ static void show_where_it_stood(struct view *view)
     grid_finish(&grid);
 }
 
+/* Its innermost few names say enough. */
+static char *short_path_text(const json_t *path)
+{
+    size_t depth = json_array_size(path), skipped = depth > EVIDENCE_DEPTH ? depth - EVIDENCE_DEPTH : 0;
+    json_t *inner = skipped ? json_pack("[s]", "...") : json_array();
+    for (size_t level = skipped; level < depth; level++)
+        json_array_append(inner, json_array_get(path, level));
+    char *text = path_text(inner);
+    json_decref(inner);
+    return text;
+}
+
 static void show_evidence(struct view *view, const json_t *evidence)
 {
-    char *zone = path_text(json_object_get(evidence, "zone"));
+    char *zone = short_path_text(json_object_get(evidence, "zone"));
     const char *site = field_text(evidence, "site");
     double calls = field_number(evidence, "calls");
     char *count = calls > 0 ? text_format(", %s call%s", scaled_count(calls).text, plural(calls)) : text_copy("");
@@ -368,8 +381,10 @@ static void show_notes(struct view *view)
     if (partial > 0)
         page_line(page, 0, "\"Cut off\" is time in what never ended or lay partly outside the capture window.");
     field_each (note, run, "notes") {
-        if (json_is_string(note))
+        if (json_is_string(note) && note_index < MAX(view->top, DEFAULT_TOP))
             page_line(page, 0, "%s", json_string_value(note));
+        else if (note_index == MAX(view->top, DEFAULT_TOP))
+            page_line(page, 0, "The JSON has more notes.");
     }
     size_t runs = json_array_size(part(view, "runs"));
     if (runs)
@@ -386,6 +401,7 @@ char *report_format(const json_t *document, const struct table_options *options)
         .filter = chosen.filter ? chosen.filter : "",
         .depth = chosen.depth > 0 ? (size_t)chosen.depth : SIZE_MAX,
         .top = chosen.top > 0 ? (size_t)chosen.top : DEFAULT_TOP,
+        .top_is_chosen = chosen.top > 0,
     };
     show_title(&view);
     show_frames(&view);

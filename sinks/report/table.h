@@ -12,6 +12,7 @@ struct view {
     const char *sort;   /* NULL keeps the order of lists */
     const char *filter; /* never NULL */
     size_t depth, top;
+    bool top_is_chosen;
 };
 
 /* A column's heading, and the field that it shows. */

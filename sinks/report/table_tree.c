@@ -2,12 +2,15 @@
 #include "sinks/report/table.h"
 
 #define DEEPEST_SHOWN 512
+#define DEFAULT_ROWS 30
 
 struct node {
     const char *name;
     const json_t *item; /* NULL for a parent that the list lacks */
     size_t parent;
     double rank;
+    double weight; /* the greatest rank in it or below it */
+    size_t descendants;
     bool is_kept;
     ARRAY(struct node *) children;
 };
@@ -18,6 +21,7 @@ struct tree {
     struct grid grid;
     ARRAY(struct node) nodes; /* the first stands above the top level */
     json_t *places;           /* of nodes, by parent and name */
+    double least_weight;      /* of a row of its own */
 };
 
 static size_t find_child(struct tree *tree, size_t parent, const char *name)
@@ -71,16 +75,26 @@ static int compare_nodes(const void *left, const void *right)
     return a->rank != b->rank ? COMPARE(b->rank, a->rank) : COMPARE(a, b);
 }
 
-static void add_row(struct tree *tree, const struct node *node, size_t depth, enum style hue)
+static void add_row(struct tree *tree, const struct node *node, size_t depth, enum style hue, bool is_closed)
 {
     bool is_partial = field_amount(node->item, "partial_calls") > 0;
     bool is_range = json_is_true(json_object_get(node->item, "range"));
-    struct cell *name = grid_take(&tree->grid, text_format("%s%s", node->name, is_range ? " (range)" : ""));
+    char *hidden = is_closed && node->descendants ? text_format(" (+%zu)", node->descendants) : text_copy("");
+    struct cell *name = grid_take(&tree->grid, text_format("%s%s%s", node->name, is_range ? " (range)" : "", hidden));
+    free(hidden);
     name->indent = (int)depth;
     name->style = hue;
     if (is_partial && field_amount(node->item, "calls") == 0)
         name->style = STYLE_FAINT;
     rows_add_figures(&tree->grid, tree->columns, node->item);
+}
+
+static bool shows_children(const struct tree *tree, const struct node *node, size_t depth)
+{
+    bool any_is_heavy = false;
+    array_each (child, &node->children)
+        any_is_heavy |= (*child)->weight >= tree->least_weight;
+    return any_is_heavy && depth + 1 < tree->view->depth;
 }
 
 /* A name without a module of its own takes the hue of its branch, just below the top level. */
@@ -91,16 +105,43 @@ static void add_children(struct tree *tree, struct node *parent, size_t depth,
     array_sort(&parent->children, compare_nodes);
     for (size_t index = 0; index < parent->children.count; index++) {
         struct node *node = parent->children.items[index];
-        if (index >= tree->view->top) {
+        bool would_fold_alone = !rest && index + 1 == parent->children.count && !tree->view->top_is_chosen;
+        if ((index >= tree->view->top || node->weight < tree->least_weight) && !would_fold_alone) {
             rows_fold(&rest, tree->columns, node->item);
             continue;
         }
         enum style own = depth <= 1 || strpbrk(node->name, "./:") ? rows_hue(node->name) : hue;
-        add_row(tree, node, depth, own);
-        if (depth + 1 < tree->view->depth)
+        bool is_open = shows_children(tree, node, depth);
+        add_row(tree, node, depth, own, !is_open);
+        if (is_open)
             add_children(tree, node, depth + 1, own);
     }
     rows_add_folded(&tree->grid, tree->columns, rest, (int)depth);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    return COMPARE(*(const double *)right, *(const double *)left);
+}
+
+/* Links the kept nodes. Unless the user chose how many rows to see, only the heaviest few dozen get one. */
+static void weigh(struct tree *tree)
+{
+    ARRAY(double) weights = {0};
+    for (size_t index = tree->nodes.count - 1; index; index--) {
+        struct node *node = &tree->nodes.items[index], *parent = &tree->nodes.items[node->parent];
+        if (!node->is_kept)
+            continue;
+        node->weight = fmax(node->weight, node->rank);
+        parent->weight = fmax(parent->weight, node->weight);
+        parent->descendants += node->descendants + 1;
+        *array_push(&parent->children) = node;
+        *array_push(&weights) = node->weight;
+    }
+    array_sort(&weights, compare_weights);
+    if (!tree->view->top_is_chosen && weights.count > DEFAULT_ROWS)
+        tree->least_weight = weights.items[DEFAULT_ROWS - 1];
+    array_free(&weights);
 }
 
 void tree_show(struct view *view, const json_t *list, const char *heading, const struct column *columns,
@@ -114,10 +155,7 @@ void tree_show(struct view *view, const json_t *list, const char *heading, const
         if (!hides_empty || !is_all_zero(item, columns))
             add_item(&tree, item, sort);
     }
-    array_each (node, &tree.nodes) {
-        if (node->is_kept)
-            *array_push(&tree.nodes.items[node->parent].children) = node;
-    }
+    weigh(&tree);
     add_children(&tree, tree.nodes.items, 0, STYLE_PLAIN);
     grid_finish(&tree.grid);
     array_each (node, &tree.nodes)

@@ -7,17 +7,19 @@ static char host[MIB];
 static void long_run(const char *frames)
 {
     void *kept, *scratch;
-    RANGE("main") {
+    RANGE("main")
+    {
         CHECK(cudaMalloc(&kept, MIB));
         for (long frame = 0; frame < strtol(frames, NULL, 10); frame++) {
-            RANGE("frame") {
-                RANGE("solve") {
+            RANGE("frame")
+            {
+                RANGE("solve")
+                {
                     launch(SAXPY, NULL, 2 * US);
                     launch(REDUCE, NULL, US + frame % 5 * US);
                 }
                 RANGE("upload")
-                    CHECK(cudaMemcpyAsync(kept, host, 256, frame % 2 ? cudaMemcpyHostToDevice : cudaMemcpyDefault,
-                                          NULL));
+                CHECK(cudaMemcpyAsync(kept, host, 256, frame % 2 ? cudaMemcpyHostToDevice : cudaMemcpyDefault, NULL));
                 if (frame % 500 == 499) {
                     CHECK(cudaDeviceSynchronize());
                     CHECK(cudaMalloc(&scratch, 2 * MIB));
@@ -36,7 +38,8 @@ static void nearly_wasteful(const char *unused)
     void *data, *scratch;
     CHECK(cudaMalloc(&data, MIB));
     for (int frame = 0; frame < 40; frame++) {
-        RANGE("frame") {
+        RANGE("frame")
+        {
             launch(SAXPY, NULL, 5 * MS);
             for (int copy = 0; copy < 9; copy++)
                 CHECK(cudaMemcpyAsync(data, host, 64, cudaMemcpyHostToDevice, NULL));

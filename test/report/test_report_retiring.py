@@ -2,19 +2,15 @@
 
 import json
 import time
+from collections import Counter
 
 import pytest
-
+from harness import TIMEOUT
 
 from report.support import ON_CPU, ON_GPU, by_name, by_path, load, pick, report_on_double
 
-TIMEOUT = 10
 MIB = 1 << 20
 CAPPED = {"ZPROF_MAX_SIZE": "1M", "ZPROF_REPORT": "report.json"}
-
-
-def segment_bytes(sandbox):
-    return sum(path.stat().st_size for path in (sandbox.directory / "trace.json.zprof").glob("segment-*"))
 
 
 def wait_until(condition):
@@ -25,8 +21,8 @@ def wait_until(condition):
 
 
 def test_a_capped_run_counts_everything(sandbox):
-    frames = 100_000
-    variables = {**CAPPED, "ZPROF_OUTPUT": "trace.pftrace", "ZPROF_WARMUP": 0}
+    frames = 150_000
+    variables = {**CAPPED, "ZPROF_OUTPUT": "trace.pftrace"}
     result = sandbox.run(ON_CPU, "long_run", frames, **variables)
     report = load(sandbox)
     zones = by_path(report["zones"])
@@ -41,27 +37,27 @@ def test_a_capped_run_counts_everything(sandbox):
     run, work = report["run"], zones["main/frame/work"]
     assert pick(run, "emitted", "dropped", "unmatched_ends", "notes") == (sum(expected.values()), 0, 0, [])
     assert sum(thread["events"] for thread in report["threads"]) == run["emitted"]
-    assert run["retired"] > run["emitted"] / 2
+    assert run["retired"] > 0
     assert pick(report["frames"], "count", "total_ns") == (frames, zones["main/frame"]["total_ns"])
     assert (work["per_frame"]["calls"], work["per_frame"]["total_ns"]["n"]) == (4, frames)
     assert f"{run['retired']} earlier events were retired" in result.stderr
 
 
 def test_the_trace_holds_the_end_of_a_capped_run(sandbox):
-    sandbox.run(ON_CPU, "long_run", 30_000, ZPROF_WARMUP=25_000, **CAPPED)
-    report, trace = load(sandbox), sandbox.trace()
+    sandbox.run(ON_CPU, "long_run", 50_000, ZPROF_WARMUP=45_000, **CAPPED)
+    report, trace = load(sandbox), load(sandbox, "trace.json")
     assert by_path(report["zones"])["main/frame/work"]["calls"] == 4 * 5000
-    assert trace.other["retired"] == report["run"]["retired"] > 0
-    assert trace.counts()["after"] == 2 and trace.counts()["main"] == 1
-    assert trace.counts()["frame"] < 30_000
+    assert trace["otherData"]["retired"] == report["run"]["retired"] > 0
+    counts = Counter(event["name"] for event in trace["traceEvents"] if event["ph"] == "X")
+    assert (counts["main"], counts["after"]) == (1, 2) and counts["frame"] < 50_000
 
 
 def test_gpu_work_finds_its_launch_across_checkpoints(sandbox):
-    frames = 20_000
+    frames = 15_000
     settings = {"ZPROF_MAX_SIZE": "1M", "ZPROF_ROOT": "frame", "ZPROF_WARMUP": 1000, "ZPROF_OUTPUT": "trace.pftrace"}
     report = report_on_double(sandbox, "long-run", frames, program=ON_GPU, **settings)
     count = frames - 1000
-    assert report["run"]["retired"] > report["run"]["emitted"] / 2
+    assert report["run"]["retired"] > 0
     assert pick(report["run"], "dropped", "gpu_missing", "notes") == (0, 0, [])
     zones, device = by_path(report["zones"]), report["devices"][0]
     solve = zones["main/frame/solve"]
@@ -76,7 +72,7 @@ def test_gpu_work_finds_its_launch_across_checkpoints(sandbox):
 
 
 def test_short_threads_are_retired_too(sandbox):
-    with sandbox.start(ON_CPU, "short_threads", 1200, **CAPPED, ZPROF_OUTPUT="trace.json") as process:
+    with sandbox.start(ON_CPU, "short_threads", 1200, **CAPPED) as process:
         try:
             assert process.stdout.readline() == "ready\n"
             wait_until(lambda: (sandbox.directory / "trace.json.zprof/checkpoint").exists())

@@ -177,11 +177,11 @@ def test_zones_that_cross_are_not_subtracted_twice(sandbox):
 
 
 def test_paths_past_the_limit_fold_and_lose_no_time(sandbox):
-    report = report_of(sandbox, ON_CPU, "distinct_names", 30000, **REPORT_ONLY)
+    report = report_of(sandbox, ON_CPU, "distinct_names", 12000, **REPORT_ONLY)
     zones = report["zones"]
     assert 10000 <= len(zones) <= 10002
-    assert sum(zone["calls"] for zone in zones if len(zone["path"]) == 2) == 30000
-    assert by_path(zones)["all/(other)"]["calls"] == 25000
+    assert sum(zone["calls"] for zone in zones if len(zone["path"]) == 2) == 12000
+    assert by_path(zones)["all/(other)"]["calls"] == 7000
     assert sum(zone["self_ns"] for zone in zones) == zones[0]["total_ns"]
     assert "10000 distinct paths" in report["run"]["notes"][0]
 

@@ -1,0 +1,229 @@
+"""The table, and reports of several processes."""
+
+import copy
+import json
+import os
+import pty
+import random
+import re
+import subprocess
+import unicodedata
+
+import pytest
+from harness import TIMEOUT
+
+from report.support import (
+    ON_CPU,
+    REPORT_ONLY,
+    assert_durations,
+    by_path,
+    length,
+    load,
+    pick,
+    report_of,
+    report_on_double,
+)
+
+HOSTILE = ["\x1b[2Jwipe", "two\nlines", "c1\x9b31m", "turn\u202eround", "a|b <img> *c* [d](e) `f` @g"]
+WIDE = ["力学シミュレーション", "e\u0301tude", "🚀 launch", "力" * 90, "x" * 300]
+
+
+def width(line):
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in line)
+
+
+def table_of(sandbox, document, *flags):
+    (sandbox.directory / "saved.json").write_text(
+        json.dumps({"format": "zprof-report", "version": 1, "run": {}, **document})
+    )
+    return sandbox.zprof("report", "saved.json", *flags).stdout
+
+
+def rows_under(heading, table):
+    (block,) = [block for block in table.split("\n\n") if block.startswith(heading)]
+    return [re.split(r"(?<=\S)  +", line) for line in block.splitlines()[1:]]
+
+
+def zone(path, total_ns, **fields):
+    return {"path": path.split("/"), "calls": 1, "total_ns": total_ns, **fields}
+
+
+def test_rows_align_within_100_columns_and_control_characters_are_spelt_out(sandbox):
+    table = sandbox.run(ON_CPU, "named", *HOSTILE, *WIDE, ZPROF_REPORT="report.json", **REPORT_ONLY).stderr
+    assert sorted(by_path(load(sandbox)["zones"])) == sorted(HOSTILE + WIDE)
+    assert not [c for c in table if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"]
+    for shown in (r"\x1b[2Jwipe", r"two\nlines", r"c1\u009b31m", r"turn\u202eround", *WIDE[:3]):
+        assert f"\n{shown} " in table
+    lines = table[table.index("Zone  ") :].splitlines()[:11]
+    assert {width(line) for line in lines} == {100}
+
+
+def test_names_stay_text_in_markdown(sandbox):
+    table = table_of(sandbox, {"zones": [zone(name, 1000) for name in HOSTILE]}, "--markdown")
+    rows = [re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines() if line.startswith("|")]
+    assert [len(row) for row in rows] == [3] * (2 + len(HOSTILE))
+    assert rows[-1][0].strip() == r"a\|b \<img\> \*c\* \[d\](e) \`f\` \@g"
+
+
+@pytest.mark.parametrize(
+    ("ns", "text"),
+    [
+        (0, "0 ns"),
+        (999, "999 ns"),
+        (1000, "1.00 us"),
+        (9996, "10.0 us"),
+        (999_600, "1.00 ms"),
+        (3 * 10**12, "50.0 min"),
+    ],
+)
+def test_units_scale(sandbox, ns, text):
+    table = table_of(sandbox, {"zones": [zone("a", ns, calls=1234567)]})
+    assert rows_under("Zone", table) == [["a", "1,234,567", text]]
+
+
+TREE = {"zones": [zone("a/x/deep", 1), zone("b", 900, calls=2), zone("a/y", 60), zone("a", 100), zone("a/x", 30)]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ("", ["b", "a", "  y", "  x", "    deep"]),
+        ("--depth 1", ["b", "a (+3)"]),
+        ("--filter deep", ["a", "  x", "    deep"]),
+        ("--top 1", ["b", "(1 more)"]),
+    ],
+)
+def test_the_tree_is_shaped_by_its_options(sandbox, flags, names):
+    assert [row[0] for row in rows_under("Zone", table_of(sandbox, TREE, *flags.split()))] == names
+
+
+def test_sorting_by_another_field(sandbox):
+    zones = [zone("long", 900, self_ns=1), zone("busy", 100, self_ns=100)]
+    assert rows_under("Zone", table_of(sandbox, {"zones": zones}, "--sort", "self"))[0][0] == "busy"
+
+
+def test_long_tails_fold_into_their_sum(sandbox):
+    kernels = [{"name": f"k{n}", "calls": 2, "total_ns": 100 - n} for n in range(15)]
+    zones = [zone(f"z{n}", 1000 * (10 - n)) for n in range(10)]
+    zones += [zone(f"z{n}/c{m}", 100 - 10 * n - m) for n in range(10) for m in range(10)]
+    table = table_of(sandbox, {"kernels": kernels, "zones": zones, "runs": [{}, {}]})
+    assert rows_under("Kernel", table)[10:] == [["(5 more)", "10", "440 ns"]]
+    names = [row[0] for row in rows_under("Zone", table)]
+    assert len(names) == 30 and names[-1] == "z9 (+10)"
+    assert "holds 2 runs" in table
+
+
+@pytest.mark.parametrize(
+    ("variables", "has_color"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
+)
+def test_colour_on_a_terminal_is_by_module(sandbox, variables, has_color):
+    ours, theirs = pty.openpty()
+    environment = sandbox.environment(**{**REPORT_ONLY, "TERM": "xterm", "NO_COLOR": None, **variables})
+    command = [ON_CPU, "named", "io.read", "io.write", "render.draw"]
+    subprocess.run(command, cwd=sandbox.directory, env=environment, stderr=theirs, check=True, timeout=TIMEOUT)
+    os.write(theirs, b"END")
+    shown = ""
+    while not shown.endswith("END"):
+        shown += os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert ("\x1b" in shown) == has_color and "io.read" in shown
+    if has_color:
+        hues = {name: hue for hue, name in re.findall(r"\x1b\[(\d+)m([\w.]+)", shown)}
+        assert hues["io.read"] == hues["io.write"] != hues["render.draw"]
+
+
+def places_in(value):
+    keys = value.keys() if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for key in keys:
+        yield value, key
+        yield from places_in(value[key])
+
+
+def test_a_malformed_report_still_gives_a_table(sandbox):
+    whole = report_on_double(sandbox, "wasteful", ZPROF_ROOT="frame", ZPROF_BACKTRACE="all")
+    whole["processes"] *= 2
+    whole["straggler"] = {"rank": 1, "excess": 0.5, "by": "frame", "zone": ["frame"]}
+    whole["stood"] = [{"tid": 1, "thread": "main", "open": [{"name": "frame", "age_ns": 1}] * 12}]
+    odd = [None, True, -1, 1e308, -1e308, 2**63 - 1, 0, "", "\x1b" * 400, "力" * 400, [], {}, [[1]], ["p"] * 600]
+    generator = random.Random(1)
+    for attempt in range(40):
+        document = json.loads(json.dumps(whole))
+        # The command itself refuses a file that lacks these.
+        places = [place for place in places_in(document) if place[1] not in ("format", "version", "run", "zones")]
+        for container, key in generator.sample(places, generator.choice([5, 50, 400])):
+            container[key] = copy.deepcopy(generator.choice(odd))
+        (sandbox.directory / "saved.json").write_text(json.dumps(document))
+        result = sandbox.zprof("report", "saved.json", *["--markdown"][: attempt % 2])
+        assert "zprof report" in result.stdout and "\x1b" not in result.stdout
+
+
+def test_where_a_killed_process_stood(sandbox):
+    with sandbox.start(ON_CPU, "stuck") as process:
+        assert process.stdout.readline() == "ready\n"
+        process.kill()
+    report = json.loads(sandbox.zprof("report", "--json", "trace.json.zprof").stdout)
+    thread, ranges = report["stood"]
+    assert (thread["thread"], [span["name"] for span in thread["open"]]) == ("main", ["frame", "wait"])
+    assert thread["open"][0]["age_ns"] > thread["open"][1]["age_ns"] >= 5_000_000
+    assert (ranges["tid"], [pick(span, "name", "kind") for span in ranges["open"]]) == (None, [("request", "range")])
+    wait = by_path(report["zones"])["frame/wait"]
+    assert pick(wait, "calls", "partial_calls", "partial_ns") == (2, 1, thread["open"][1]["age_ns"])
+    assert (report["run"]["frames_total"], report["frames"]["count"]) == (3, 2)
+    assert [row[1].strip() for row in rows_under("Where it stood", table_of(sandbox, report))][0] == "frame"
+    assert report_of(sandbox, ON_CPU, "named", "a")["stood"] == []
+
+
+def test_processes_merge_by_name(sandbox):
+    durations = []
+    for seed in (1, 2, 3):
+        sandbox.run(ON_CPU, "random_trees", seed, 70 * seed, "roots", ZPROF_KEEP=1, ZPROF_OUTPUT=f"{seed}.json")
+        events = sandbox.trace(f"{seed}.json").zones("frame")
+        durations += [length(event) for event in events if event["path"] == ("frame",)]
+    report = json.loads(sandbox.zprof("report", "--json", *(f"{seed}.json.zprof" for seed in (1, 2, 3))).stdout)
+    assert_durations(by_path(report["zones"])["frame"], durations)
+    assert_durations(report["frames"], durations)
+    assert [process["frames"] for process in report["processes"]] == [70, 140, 210]
+    assert report["frames"]["per_frame"]["frames"] == 420 and report["straggler"] is None
+
+
+def write_rank(sandbox, rank, compute_us, wait_us):
+    events = []
+    for begin in range(0, 5000, 1000):
+        slices = [("step", 0, compute_us + wait_us + 4), ("compute", 1, compute_us), ("wait", 2 + compute_us, wait_us)]
+        events += [
+            {
+                "ph": "X",
+                "cat": "user_annotation",
+                "name": name,
+                "pid": 50 + rank,
+                "tid": 1,
+                "ts": begin + ts,
+                "dur": dur,
+            }
+            for name, ts, dur in slices
+        ]
+    document = {"distributedInfo": {"rank": rank}, "traceEvents": events}
+    (sandbox.directory / f"rank{rank}.json").write_text(json.dumps(document))
+    return f"rank{rank}.json"
+
+
+@pytest.mark.parametrize(
+    ("ranks", "straggler", "sentence"),
+    [
+        ([(100, 96), (100, 96), (200, 96), (100, 96)], (2, "frame", 0.5), "rank 2: its frames take 50% longer"),
+        ([(100, 96), (140, 96)], (1, "frame", 0.2), "rank 1: its frames take 20% longer"),
+        ([(100, 110), (200, 10), (100, 110), (100, 110)], (1, "zone", 1), 'spends 100% longer in "step > compute"'),
+        ([(100, 96), (102, 96), (99, 96)], None, "No rank stands out."),
+    ],
+)
+def test_the_straggler_is_named(sandbox, ranks, straggler, sentence):
+    files = [write_rank(sandbox, rank, *times) for rank, times in enumerate(ranks)][::-1]
+    found = json.loads(sandbox.zprof("report", "--json", "--root", "step", *files).stdout)["straggler"]
+    if straggler:
+        assert pick(found, "rank", "by", "excess") == pytest.approx(straggler) and found["zone"] == ["step", "compute"]
+    else:
+        assert found is None
+    table = sandbox.zprof("report", "--root", "step", *files).stdout
+    assert [row[0] for row in rows_under("Rank", table)] == [str(rank) for rank in range(len(ranks))]
+    assert sentence in table
