@@ -16,23 +16,28 @@ from double.harness import double_variables
 from harness import BUILD, ZPROF, clean_environment
 
 WORKLOAD = BUILD / "test/check_workload"
+# Not "search": its first round refills the cache, so a fifth more work does not make it a fifth slower.
 ZONES = {
     "sort": "step > sort",
     "multiply": "step > solve > multiply",
     "smooth": "step > solve > smooth",
     "hash": "step > hash",
-    "search": "step > search",
+}
+KINDS = {  # what counts as right, and the target in percent
+    "unchanged": ("unchanged, and passed", 99),
+    "slow": ("20% slowdown of one zone, caught and named", 95),
+    "sync": ("one more synchronisation a frame, caught and named", 100),
 }
 RECIPE = """
 for i in $(seq "$RUNS"); do
-    zprof run --report "old-$i.json" -- $OLD
-    zprof run --report "new-$i.json" -- $NEW
+    zprof run --backtrace off --report "old-$i.json" -- $OLD
+    zprof run --backtrace off --report "new-$i.json" -- $NEW
 done
 zprof check --baseline old-*.json --current new-*.json
 """
 SAVED_BASELINE = """
-zprof run --repeat "$RUNS" --report old.json -- $OLD
-zprof run --repeat "$RUNS" --report new.json -- $NEW
+zprof run --backtrace off --repeat "$RUNS" --report old.json -- $OLD
+zprof run --backtrace off --repeat "$RUNS" --report new.json -- $NEW
 zprof check --baseline old.json --current new.json
 """
 
@@ -56,26 +61,27 @@ def compare(options, change, name):
     return result, re.findall(r"^  (\S.*?): (.*)", result.stdout, re.MULTILINE)
 
 
-def run_trial(options, number, tally):
+def run_trial(options, kind, number, tally):
     zone = list(ZONES)[number % len(ZONES)]
-    for kind, change in {"unchanged": "", "slow": f"slow {zone}", "sync": "sync"}.items():
-        result, failures = compare(options, change, f"{number}-{change.replace(' ', '-') or kind}")
-        if kind == "unchanged":
-            is_right = result.returncode == 0
-        elif kind == "slow":
-            is_right = result.returncode == 1 and ZONES[zone] in dict(failures)
-            tally["other blamed"] += any(subject != ZONES[zone] for subject, _ in failures)
-        else:
-            is_right = result.returncode == 1 and any(
-                subject == "step > submit" and sentence.startswith("synchronisations") for subject, sentence in failures
-            )
-        tally[kind] += is_right
-        if not is_right:
-            print(f"--- wrong in trial {number} ({change or kind}):\n{result.stdout}", flush=True)
+    change = {"unchanged": "", "slow": f"slow {zone}", "sync": "sync"}[kind]
+    result, failures = compare(options, change, f"{kind}-{number}")
+    if kind == "unchanged":
+        is_right = result.returncode == 0
+    elif kind == "slow":
+        is_right = result.returncode == 1 and ZONES[zone] in dict(failures)
+        tally["other blamed"] += any(subject != ZONES[zone] for subject, _ in failures)
+    else:
+        is_right = result.returncode == 1 and any(
+            subject == "step > submit" and sentence.startswith("synchronisations") for subject, sentence in failures
+        )
+    tally[kind] += is_right
+    if not is_right:
+        print(f"--- wrong in trial {number} ({change or kind}):\n{result.stdout}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--trials", type=int, default=100, help="comparisons of each kind")
     parser.add_argument("--runs", type=int, default=30, help="of each side in a comparison")
     parser.add_argument("--in-blocks", action="store_true", help="do not interleave, as with a saved baseline")
@@ -85,19 +91,19 @@ def main():
 
     tally, loads, start = Counter(), [], time.monotonic()
     for number in range(options.trials):
-        run_trial(options, number, tally)
-        loads.append(os.getloadavg()[0])
-    trials, seconds = options.trials, time.monotonic() - start
-    print(f"false alarms:                      {trials - tally['unchanged']} of {trials}")
-    print(f"20% slowdown caught and named:     {tally['slow']} of {trials}")
-    print(f"  another zone blamed:             {tally['other blamed']} of {trials}")
-    print(f"extra synchronisation caught:      {tally['sync']} of {trials}")
+        for kind in options.kinds:
+            run_trial(options, kind, number, tally)
+            loads.append(os.getloadavg()[0])
+        print(f"after {number + 1}, right: {dict(tally)}", file=sys.stderr, flush=True)
+    for kind in options.kinds:
+        print(f"{KINDS[kind][0]}: {tally[kind]} of {options.trials}")
+    if "slow" in options.kinds:
+        print(f"slowdowns for which another zone was blamed: {tally['other blamed']}")
     print(
-        f"{seconds / trials / 3:.1f} s a comparison; load average {min(loads):.1f} to {max(loads):.1f}, "
-        f"mean {sum(loads) / trials:.1f}, on {os.cpu_count()} cores"
+        f"{(time.monotonic() - start) / len(loads):.1f} s a comparison; load average {min(loads):.1f} to "
+        f"{max(loads):.1f}, mean {sum(loads) / len(loads):.1f}, on {os.cpu_count()} cores"
     )
-    meets_targets = trials - tally["unchanged"] <= 0.01 * trials and tally["slow"] >= 0.95 * trials
-    return 0 if meets_targets and tally["sync"] == trials else 1
+    return 0 if all(100 * tally[kind] >= KINDS[kind][1] * options.trials for kind in options.kinds) else 1
 
 
 if __name__ == "__main__":

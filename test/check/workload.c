@@ -10,12 +10,12 @@
 
 #include <stdbool.h>
 
-#define FRAMES 40
+#define FRAMES 20
 #define ROUNDS 5 /* of each zone's work; one more is 20% */
-#define SORTED 400
+#define SORTED 200
 #define SIDE 32
 #define CELLS 16384
-#define LINKS (256 * 1024)
+#define LINKS (64 * 1024)
 
 static uint32_t keys[SORTED], links[LINKS];
 static float left[SIDE][SIDE], right[SIDE][SIDE], product[SIDE][SIDE], cells[2][CELLS];
@@ -45,7 +45,7 @@ static void sort(void)
 /* By arithmetic. */
 static void multiply(void)
 {
-    for (int pass = 0; pass < 4; pass++) {
+    for (int pass = 0; pass < 2; pass++) {
         for (int row = 0; row < SIDE; row++) {
             for (int inner = 0; inner < SIDE; inner++) {
                 for (int column = 0; column < SIDE; column++)
@@ -70,16 +70,16 @@ static void smooth(void)
 static void hash(void)
 {
     uint64_t state = result;
-    for (int index = 0; index < 12000; index++)
+    for (int index = 0; index < 6000; index++)
         state = (state ^ state >> 29) * 6364136223846793005 + 1;
     result = state;
 }
 
-/* By cache misses. */
+/* By the latency of the second-level cache. */
 static void search(void)
 {
     static uint32_t at;
-    for (int index = 0; index < 3000; index++)
+    for (int index = 0; index < 2000; index++)
         at = links[at];
     result += at;
 }
