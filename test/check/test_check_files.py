@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import re
 
 import pytest
-
 from check.made_up import KERNEL, MS, US, Outcome, budget, changed, check, repeated, report, scaled
+from harness import ROOT
 
 RELAX = "step/solve/relax"
 
@@ -30,6 +31,13 @@ def test_limits(sandbox, baseline, entry, key, passing, failing, blamed):
         fields = {"kernels" if "kernel" in blamed else "zones": [rule]} if entry else {"frame": rule}
         outcome = check(sandbox, baseline, report(), budget=budget(**fields))
         assert (outcome.status, outcome.blamed) == (len(expected), expected)
+
+
+def test_the_budget_in_the_manual(sandbox):
+    (example,) = re.findall(r"^    \{$.*?^    \}$", (ROOT / "docs/ci.md").read_text(), re.MULTILINE | re.DOTALL)
+    program = changed({"step/search": {"ns": MS}, "step/submit": {"ns": MS}})
+    outcome = check(sandbox, None, report(program), budget=example.encode())
+    assert outcome.blamed == [f"kernel {KERNEL}"] * 2
 
 
 def test_a_limit_on_what_was_not_measured_cannot_pass(sandbox):

@@ -5,7 +5,6 @@ import random
 import re
 
 import pytest
-
 from check.made_up import COUNTS, KERNEL, MS, PROGRAM, US, changed, check, interleaved, repeated, report, scaled
 
 RELAX, UPLOAD, COLLIDE = "step/solve/relax", "step/solve/upload", "step/collide"
@@ -46,7 +45,7 @@ def test_the_threshold(sandbox, factor, flags, status):
 
 def test_faster_passes_and_is_shown(sandbox):
     outcome = check(sandbox, report(), report(scaled({RELAX: 0.5})))
-    assert outcome.status == 0 and f"improved {shown(RELAX)} time per frame" in outcome.text
+    assert outcome.status == 0 and f"improved {shown(RELAX)} time" in outcome.text
 
 
 def test_a_trifle_passes_however_large_its_ratio(sandbox):
@@ -153,7 +152,7 @@ def test_any_increase_of_a_count_fails_where_it_happens(sandbox, count, zone):
     more = changed({zone: {count: PROGRAM.get(zone, {}).get(count, 0) + 1}})
     more[zone].setdefault("ns", 100)
     outcome = check(sandbox, report(), report(more))
-    assert outcome.blamed == [shown(zone)] and "(+1)" in outcome.text
+    assert outcome.blamed == [shown(zone)] and re.search(r"\(\+1( B)?\)", outcome.text)
 
 
 def test_a_count_outside_every_zone(sandbox):
@@ -176,6 +175,36 @@ def test_more_kernels_in_a_graph(sandbox):
 
 def test_the_number_of_frames_does_not_matter(sandbox):
     assert check(sandbox, report(frames=20), report(frames=200)).status == 0
+
+
+def inside_main(program=PROGRAM, loading=None, frames=50):
+    """The frames inside a zone "main", after a zone "load"; neither has figures per frame."""
+    document = report(program, frames=frames)
+    load = report({"load": {"ns": 80 * MS, "allocations": 3, **(loading or {})}}, frames=1)["zones"][0]
+    step = document["zones"][0]
+    main = {key: load[key] + step[key] for key in ("total_ns", "gpu_ns", *COUNTS)} | {"calls": 1, "self_ns": MS}
+    for zone in load, *document["zones"]:
+        zone["path"].insert(0, "main")
+    document["zones"] += [{**load, "per_frame": None}, {**main, "path": ["main"], "per_frame": None}]
+    return document
+
+
+def test_a_zone_around_the_frames_is_not_blamed_for_them(sandbox):
+    for program in scaled({RELAX: 9}), changed({RELAX: {"syncs": 1}}):
+        assert check(sandbox, inside_main(), inside_main(program)).blamed == [f"main > {shown(RELAX)}"]
+
+
+@pytest.mark.parametrize("loading", [{"ns": 200 * MS}, {"allocations": 4}])
+def test_a_zone_outside_the_frames_is_compared_by_its_totals(sandbox, loading):
+    outcome = check(sandbox, inside_main(), inside_main(loading=loading))
+    assert outcome.blamed == ["main > load"] and "per run rose" in outcome.text
+    outcome = check(sandbox, inside_main(), inside_main(loading=loading, frames=60))
+    assert outcome.status == 0 and "outside the frames are not compared" in outcome.text
+
+
+def test_what_limits_the_figures_is_passed_on(sandbox):
+    outcome = check(sandbox, report(), report(notes=["Nothing was named stpe."], unmatched_ends=2))
+    assert outcome.status == 0 and "Nothing was named stpe." in outcome.text and "unmatched_ends: 2" in outcome.text
 
 
 @pytest.mark.parametrize("hardware", [{"cpu": "other", "gpus": ["made-up GPU"]}, {"cpu": None, "gpus": ["other"]}])

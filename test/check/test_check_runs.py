@@ -1,12 +1,15 @@
 """Counts from real runs on the CUDA test double. A huge threshold keeps their times out of it."""
 
 import pytest
+from check.made_up import Outcome
 from double.harness import double_variables
 from harness import BUILD
 
-from check.made_up import Outcome
-
 WORKLOAD = BUILD / "test/check_workload"
+
+
+def on_the_double(*arguments, **modes):
+    return {**double_variables(*arguments, **modes), "ZPROF_BACKTRACE": "off"}
 
 
 def compare(sandbox, baseline, current, *flags):
@@ -16,7 +19,7 @@ def compare(sandbox, baseline, current, *flags):
 
 @pytest.mark.parametrize("cupti", ["cupti13", None])
 def test_one_more_synchronisation_is_caught_and_named(sandbox, cupti):
-    variables = {**double_variables(cupti), "ZPROF_CUPTI": "auto" if cupti else "off"}
+    variables = {**on_the_double(cupti), "ZPROF_CUPTI": "auto" if cupti else "off"}
     for name, arguments in {"old": [], "same": [], "new": ["sync"]}.items():
         sandbox.zprof("run", "--repeat", 2, "--report", f"{name}.json", "--", WORKLOAD, *arguments, **variables)
     outcome = compare(sandbox, ["old.json"], ["same.json"])
@@ -29,22 +32,22 @@ def test_one_more_synchronisation_is_caught_and_named(sandbox, cupti):
 
 
 def test_recordings_traces_and_reports_are_all_inputs(sandbox):
-    sandbox.run(WORKLOAD, ZPROF_KEEP=1, ZPROF_REPORT="old.json", **double_variables())
-    sandbox.run(WORKLOAD, "sync", ZPROF_OUTPUT="new.json.gz", **double_variables())
+    sandbox.run(WORKLOAD, ZPROF_KEEP=1, ZPROF_REPORT="old.json", **on_the_double())
+    sandbox.run(WORKLOAD, "sync", ZPROF_OUTPUT="new.json.gz", **on_the_double())
     for baseline in "trace.json.zprof", "trace.json", "old.json":
         assert compare(sandbox, [baseline], ["old.json"]).status == 0
         assert compare(sandbox, [baseline], ["new.json.gz"]).blamed == ["step > submit"]
 
 
 def test_gpu_data_on_one_side_only(sandbox):
-    sandbox.run(WORKLOAD, ZPROF_REPORT="old.json", **double_variables())
-    sandbox.run(WORKLOAD, ZPROF_REPORT="new.json", ZPROF_CUPTI="off", **double_variables())
+    sandbox.run(WORKLOAD, ZPROF_REPORT="old.json", **on_the_double())
+    sandbox.run(WORKLOAD, ZPROF_REPORT="new.json", ZPROF_CUPTI="off", **on_the_double())
     compare(sandbox, ["old.json"], ["new.json"]).assert_refused("old.json has GPU data, but new.json has none")
 
 
 def test_records_that_cupti_dropped(sandbox):
-    sandbox.run(WORKLOAD, ZPROF_REPORT="old.json", **double_variables())
-    sandbox.run(WORKLOAD, ZPROF_REPORT="new.json", **double_variables(drop=3))
+    sandbox.run(WORKLOAD, ZPROF_REPORT="old.json", **on_the_double())
+    sandbox.run(WORKLOAD, ZPROF_REPORT="new.json", **on_the_double(drop=3))
     outcome = compare(sandbox, ["old.json"], ["new.json"])
     assert outcome.status == 2 and "new.json lost events" in outcome.stderr
 
@@ -52,6 +55,6 @@ def test_records_that_cupti_dropped(sandbox):
 def test_runs_in_turn_are_recognised_in_any_order_of_names(sandbox):
     for number in range(10):
         for side in "old", "new":
-            sandbox.run(WORKLOAD, ZPROF_REPORT=f"{side}-{number * 7 % 10}.json", **double_variables())
+            sandbox.run(WORKLOAD, ZPROF_REPORT=f"{side}-{number * 7 % 10}.json", **on_the_double())
     names = [[f"{side}-{number}.json" for number in range(10)] for side in ("old", "new")]
     assert "10 baseline and 10 current runs, interleaved" in compare(sandbox, *names).text

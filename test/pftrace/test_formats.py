@@ -12,7 +12,6 @@ from itertools import chain
 import pytest
 from double import harness as double
 from harness import BUILD, TIMEOUT
-
 from pftrace.decoder import Pftrace
 
 RANDOM_EVENTS = BUILD / "test/random_events"
@@ -51,7 +50,7 @@ def export(sandbox, *arguments, endings=("json", "pftrace")):
 
 
 def canonical(event):
-    """Without what the format cannot say, and no viewer shows: the thread of a process's event, a counter's category."""
+    """Without what no viewer shows: the thread of a process's event, a counter's category."""
     keys = ["ph", "pid", "name", "begin", "end", "id", "id2", "bp"]
     if event["ph"] not in "beC" and not (event["ph"] == "M" and event["name"].startswith("process_")):
         keys.append("tid")

@@ -200,6 +200,10 @@ static void examine_noise(struct check *check)
 bool conditions_examine(struct check *check)
 {
     examine_losses(check);
+    field_each (note, part_of(first_run(check), "run"), "notes") {
+        if (json_is_string(note))
+            check_warn(check, "%s: %s", first_run(check)->place, json_string_value(note));
+    }
     if (!examine_frames(check) || !examine_gpu_data(check))
         return false;
     check->compares_times = check->runs[BASELINE].count;

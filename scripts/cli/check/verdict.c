@@ -17,6 +17,11 @@ static bool is_failure(const struct finding *finding)
     return finding->verdict <= VANISHED;
 }
 
+static bool has_frames(const struct check *check)
+{
+    return !run_is_one_frame(check->runs[CURRENT].items);
+}
+
 static bool has_limit(const struct finding *finding)
 {
     return finding->verdict == OVER_BUDGET || finding->verdict == IN_BUDGET;
@@ -50,7 +55,7 @@ static int compare_findings(const void *left, const void *right)
 static char *subject_text(const struct check *check, const struct subject *subject)
 {
     if (subject->kind == FRAME)
-        return text_copy(run_is_one_frame(check->runs[CURRENT].items) ? "the whole run" : "the whole frame");
+        return text_copy(has_frames(check) ? "the whole frame" : "the whole run");
     if (subject->kind != ZONE)
         return text_format("%s%s", subject->kind == KERNEL ? "kernel " : "", subject->name);
     json_t *path = json_array();
@@ -61,12 +66,14 @@ static char *subject_text(const struct check *check, const struct subject *subje
     return text;
 }
 
-static char *figure_text(const struct check *check, const struct finding *finding)
+/* `per_frame` is how to say that, where a heading does not. */
+static char *figure_text(const struct check *check, const struct finding *finding, const char *per_frame)
 {
-    bool is_per_frame = finding->subject->is_per_frame && !run_is_one_frame(check->runs[CURRENT].items);
+    const char *figure = figure_names[finding->figure].shown;
+    if (!has_frames(check) || !finding->subject->is_per_frame)
+        return text_format("%s%s", figure, has_frames(check) ? " per run" : "");
     const char *statistic = finding->statistic == MEAN ? "mean " : finding->statistic == P95 ? "p95 " : "";
-    return text_format("%s%s%s", is_per_frame ? statistic : "", figure_names[finding->figure].shown,
-                       is_per_frame ? " per frame" : "");
+    return text_format("%s%s%s", statistic, figure, per_frame);
 }
 
 static struct scaled amount_text(const struct finding *finding, double amount)
@@ -81,12 +88,13 @@ static struct scaled change_text(const struct finding *finding)
 {
     struct scaled change = {""};
     double difference = finding->current - finding->baseline;
-    if (isnan(difference) || (finding->figure < FIRST_COUNT && finding->baseline == 0))
+    if (isnan(difference))
         return change;
-    if (finding->figure < FIRST_COUNT)
+    if (finding->figure < FIRST_COUNT && finding->baseline > 0)
         snprintf(change.text, sizeof change.text, "%+.1f%%", 100 * difference / finding->baseline);
     else
-        snprintf(change.text, sizeof change.text, "%+.0f", difference);
+        snprintf(change.text, sizeof change.text, "%c%.30s", difference < 0 ? '-' : '+',
+                 amount_text(finding, fabs(difference)).text);
     return change;
 }
 
@@ -112,15 +120,16 @@ static char *explain_regression(const struct check *check, const struct finding 
 
 static void show_failure(struct page *page, const struct check *check, const struct finding *finding)
 {
-    char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding);
+    char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding, " per frame");
     if (finding->verdict == VANISHED) {
-        page_line(page, 1, "%s: the zone is in the baseline, and never finishes now. If that is meant, pass %s.",
-                  subject, "--allow-vanished");
+        page_line(page, 1,
+                  "%s: the zone is in the baseline, and never finishes now. If that is meant, pass "
+                  "--allow-vanished.",
+                  subject);
     } else if (finding->verdict == OVER_BUDGET) {
-        page_line(page, 1, "%s: %s is %s, over the budget of %s%s%s%s.", subject, figure,
+        page_line(page, 1, "%s: %s is %s, over the budget of %s (%s).", subject, figure,
                   amount_text(finding, finding->current).text, amount_text(finding, finding->baseline).text,
-                  *change_text(finding).text ? " (" : "", change_text(finding).text,
-                  *change_text(finding).text ? ")" : "");
+                  change_text(finding).text);
     } else {
         char *sentence = explain_regression(check, finding, figure);
         page_line(page, 1, "%s: %s", subject, sentence);
@@ -160,7 +169,7 @@ static void add_row(struct grid *grid, const struct check *check, const struct f
     };
     grid_add(grid, words[finding->verdict]);
     grid_take(grid, subject_text(check, finding->subject));
-    grid_take(grid, figure_text(check, finding));
+    grid_take(grid, figure_text(check, finding, ""));
     struct scaled reference = amount_text(finding, finding->baseline);
     grid_add(grid, has_limit(finding) ? "" : reference.text);
     grid_add(grid, has_limit(finding) ? reference.text : "");
@@ -173,7 +182,10 @@ static void show_table(struct page *page, const struct check *check)
 {
     size_t seen[VERDICTS] = {0}, hidden = 0;
     page_gap(page);
-    struct grid grid = grid_new(page, "<Verdict|/Where|<Figure|Baseline|Budget|Current|Change|Noise");
+    char *headings = text_format("<Verdict|/Where|<%s|Baseline|Budget|Current|Change|Noise",
+                                 has_frames(check) ? "Per frame" : "Figure");
+    struct grid grid = grid_new(page, headings);
+    free(headings);
     array_each (finding, &check->findings) {
         if (is_failure(finding))
             continue;
