@@ -10,6 +10,7 @@
 #include "core/write/thread.h"
 #include "core/write/window.h"
 #include "preload/cuda/flusher.h"
+#include "preload/cuda/gpu.h"
 #include "preload/destination.h"
 #include "preload/isolated.h"
 #include "preload/reporting.h"
@@ -200,7 +201,7 @@ void outputs_finish(void)
 {
     if (!session_is_own_process() || !settings_want_recording())
         return;
-    flusher_flush(FLUSH_LAST);
+    gpu_session_end();
     bool in_handler = inside_signal_handler();
     SHIELD_HOST_INTERRUPTIBLE();
     /* A handler may have interrupted an export, or something that one is waiting for. */

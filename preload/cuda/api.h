@@ -57,15 +57,14 @@ const struct api *driver_api_find(const char *symbol);
 #define STREAM_PER_THREAD 2 /* cudaStreamPerThread */
 
 /* `arguments` may be NULL. */
-HOT_INLINE void api_describe(struct api_form form, const void *arguments, struct api_call *call)
+HOT_INLINE void api_describe(const struct api *api, bool is_per_thread, const void *arguments, struct api_call *call)
 {
-    const struct api *api = form.api;
     *call = (struct api_call){
         .record = {.kind = api->kind, .flags = api->is_driver ? CALL_IS_DRIVER : 0, .direction = COPY_UNKNOWN},
         .role = api->role,
     };
     if (arguments && api->read_arguments)
         api->read_arguments(arguments, call);
-    if (form.is_per_thread && !call->record.stream)
+    if (is_per_thread && !call->record.stream)
         call->record.stream = STREAM_PER_THREAD;
 }

@@ -16,11 +16,11 @@
 /* Programs pass null pointers too, and must get CUDA's error for it. */
 #define IF_GIVEN(pointer, ...) ((pointer) ? (void)(__VA_ARGS__) : NOTHING)
 
-#define DEFINE_READER(name, type, ...)                             \
-    static void name(const void *arguments, struct api_call *call) \
-    {                                                              \
-        const type *p = arguments;                                 \
-        (void)p, (void)call, (void)(__VA_ARGS__);                  \
+#define DEFINE_READER(name, type, ...)                                    \
+    static inline void name(const void *arguments, struct api_call *call) \
+    {                                                                     \
+        const type *p = arguments;                                        \
+        (void)p, (void)call, (void)(__VA_ARGS__);                         \
     }
 
 static inline uint64_t sum_of_sizes(const size_t *sizes, size_t count)

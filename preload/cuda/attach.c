@@ -9,6 +9,7 @@
 #include "preload/cuda/captures.h"
 #include "preload/cuda/cupti_functions.h"
 #include "preload/cuda/driver.h"
+#include "preload/cuda/flusher.h"
 #include "preload/cuda/gpu.h"
 #include "preload/cuda/kernel_names.h"
 #include "preload/environment.h"
@@ -170,7 +171,7 @@ static bool cupti_is_allowed(void)
     if (reason) {
         fact_set(FACT_RUN, RUN_GPU, reason);
     } else if (rival) {
-        char cause[PATH_MAX + 64];
+        char cause[512];
         snprintf(cause, sizeof cause, CUDA_INJECTION_VARIABLE " names another tool (%s)", rival);
         cupti_report_failure(cause, "unset it, or " TURN_OFF);
     }
@@ -193,6 +194,14 @@ void gpu_session_begin(void)
     if (session_bound_mode & MODE_RECORDS && !__atomic_load_n(&is_decided, __ATOMIC_ACQUIRE) && cupti_is_allowed() &&
         driver_has_started())
         attach(true);
+}
+
+void gpu_session_end(void)
+{
+    flusher_flush(FLUSH_LAST);
+    /* The program may have named a tool of its own since the backend was bound. */
+    if (session_bound_mode & MODE_RECORDS && !__atomic_load_n(&is_decided, __ATOMIC_ACQUIRE))
+        cupti_is_allowed();
 }
 
 /* CUDA is of no use to the child of a process that had started it, and a flush there hangs. */

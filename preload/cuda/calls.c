@@ -21,7 +21,7 @@ static uint8_t window_sides[REMEMBERED_CALLS]; /* by correlation */
 static THREAD_LOCAL struct {
     struct api_call *unpublished; /* the hook's, until a callback gives it an id */
     uint32_t correlation;         /* the latest by which the open call is known */
-    uint8_t callback_depth;
+    uint32_t callback_depth;
     uint8_t side;
     bool is_in_hook;
     bool is_own;
@@ -82,16 +82,15 @@ HOT_INLINE void complete(struct api *api, struct cuda_call *record)
         record->site = site_capture();
 }
 
-bool call_enter_hook(struct api_form form, const void *arguments, struct api_call *call)
+bool call_enter_hook(struct api *api, struct api_call *call)
 {
-    api_describe(form, arguments, call);
     if (unlikely(call->role))
         act_on_entry(call);
     if (!(session_mode() & MODE_RECORDS) || unlikely(state.is_in_hook || state.callback_depth))
         return false;
     if (call->function)
         call->record.kernel = kernel_name_find(call->function);
-    complete(form.api, &call->record);
+    complete(api, &call->record);
     state.is_in_hook = true;
     state.correlation = 0;
     if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
@@ -126,6 +125,11 @@ bool call_was_in_window(uint32_t correlation)
     return correlation && side != SIDE_UNKNOWN ? side == SIDE_INSIDE : window_is_open();
 }
 
+static void describe(const struct api_callback *callback, struct api_call *call)
+{
+    api_describe(callback->form.api, callback->form.is_per_thread, callback->arguments, call);
+}
+
 static void name_kernel(const struct api_callback *callback, struct cuda_call *record)
 {
     if (record->kind == CALL_LAUNCH && !record->kernel && callback->form.api->kind == CALL_LAUNCH &&
@@ -158,7 +162,7 @@ static void add_to_open_call(const struct api_callback *callback)
     }
     if (state.lacks_arguments && state.side == SIDE_INSIDE && api->read_arguments) {
         struct api_call nested;
-        api_describe(callback->form, callback->arguments, &nested);
+        describe(callback, &nested);
         name_kernel(callback, &nested.record);
         mark_if_captured(&nested.record);
         recorder_note(RECORD_CALL_ARGUMENTS, &nested.record, sizeof nested.record);
@@ -174,7 +178,7 @@ void call_enter_callback(const struct api_callback *callback)
     bool is_outermost = state.callback_depth++ == 0 && !state.is_in_hook;
     struct api_call call;
     if (is_outermost || unlikely(api->role))
-        api_describe(callback->form, callback->arguments, &call);
+        describe(callback, &call);
     if (unlikely(api->role)) {
         act_on_entry(&call);
         *callback->scratch = call.began_capture;
@@ -203,7 +207,7 @@ void call_leave_callback(const struct api_callback *callback, int result)
     /* The window closes after the outermost call, so that the call itself is whole. */
     if (unlikely(role) && (role != ROLE_STOP_PROFILER || !(state.callback_depth || state.is_in_hook))) {
         struct api_call call;
-        api_describe(callback->form, callback->arguments, &call);
+        describe(callback, &call);
         call.began_capture = *callback->scratch;
         act_on_exit(&call, result);
     }

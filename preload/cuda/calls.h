@@ -4,8 +4,8 @@
 
 #include "preload/cuda/api.h"
 
-/* Fills in `call` and returns whether it is the one being recorded; call_leave_hook() takes both. */
-bool call_enter_hook(struct api_form form, const void *arguments, struct api_call *call);
+/* Returns whether the call is the one being recorded, for call_leave_hook(). */
+bool call_enter_hook(struct api *api, struct api_call *call);
 void call_leave_hook(struct api_call *call, bool is_recorded, int result);
 
 /* What a CUPTI callback is told. */

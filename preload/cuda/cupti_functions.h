@@ -21,7 +21,7 @@
     X(ActivityGetNextRecord)     \
     X(ActivityGetNumDroppedRecords)
 
-#define DECLARE_CUPTI_FUNCTION(name) __typeof__(cupti##name) *name;
+#define DECLARE_CUPTI_FUNCTION(name) __typeof__(cupti##name) *(name);
 
 struct cupti_functions {
     CUPTI_FUNCTIONS(DECLARE_CUPTI_FUNCTION)

@@ -25,10 +25,14 @@ static void sync_current_context(void *unused)
     (void)unused;
     if (!captures_hold_off())
         return;
-    if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
+    if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED)) {
         driver.cuCtxSynchronize();
-    else
+    } else {
+        static bool has_said;
+        if (!__atomic_exchange_n(&has_said, true, __ATOMIC_RELAXED))
+            log_info("without CUPTI, synchronisation leaves out streams made with cudaStreamNonBlocking");
         sync_stream_unless_captured(CU_STREAM_LEGACY);
+    }
     captures_allow();
 }
 

@@ -24,7 +24,7 @@
     X(cuThreadExchangeStreamCaptureMode) \
     X(cuMemGetInfo_v2)
 
-#define DECLARE_DRIVER_FUNCTION(name) __typeof__(name) *name;
+#define DECLARE_DRIVER_FUNCTION(name) __typeof__(name) *(name);
 
 struct driver {
     DRIVER_FUNCTIONS(DECLARE_DRIVER_FUNCTION)

@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/shield.h"
 #include "preload/cuda/activity.h"
+#include "preload/cuda/calls.h"
 #include "preload/cuda/cupti_functions.h"
 #include "preload/session.h"
 
@@ -60,6 +61,7 @@ static void serve(void)
 static void *run(void *unused)
 {
     pthread_setname_np(pthread_self(), "zprof-cupti");
+    calls_begin_own();
     pthread_mutex_lock(&lock);
     int64_t due_ns = clock_ns(CLOCK_MONOTONIC) + PERIOD_NS;
     for (int idle = 0; flusher.served < flusher.requested || (flusher.is_enabled && idle < IDLE_PERIODS);) {
@@ -76,6 +78,7 @@ static void *run(void *unused)
         pthread_cond_wait(&changed, &lock);
     flusher.is_running = false;
     pthread_mutex_unlock(&lock);
+    calls_end_own(); /* the last thread runs the exit handlers */
     return unused;
 }
 

@@ -4,34 +4,12 @@
 #include "preload/cuda/calls.h"
 #include "preload/cuda/forward.h"
 #include "preload/cuda/kernel_names.h"
-
-#include <cuda_runtime_api.h>
+#include "preload/cuda/runtime_readers.h"
 
 #define NO_RUNTIME cudaErrorInsufficientDriver
 
-/* EACH(F, (int, char)) gives F(int, 2) F(char, 1). */
-#define EACH(F, types) EACH_OF(F, UNWRAP types)
-#define UNWRAP(...) __VA_ARGS__
-#define EACH_OF(F, ...) __VA_OPT__(PICK(__VA_ARGS__, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1)(F, __VA_ARGS__))
-#define PICK(a, b, c, d, e, f, g, h, i, j, count, ...) EACH_##count
-#define EACH_1(F, type) F(type, 1)
-#define EACH_2(F, type, ...) F(type, 2) EACH_1(F, __VA_ARGS__)
-#define EACH_3(F, type, ...) F(type, 3) EACH_2(F, __VA_ARGS__)
-#define EACH_4(F, type, ...) F(type, 4) EACH_3(F, __VA_ARGS__)
-#define EACH_5(F, type, ...) F(type, 5) EACH_4(F, __VA_ARGS__)
-#define EACH_6(F, type, ...) F(type, 6) EACH_5(F, __VA_ARGS__)
-#define EACH_7(F, type, ...) F(type, 7) EACH_6(F, __VA_ARGS__)
-#define EACH_8(F, type, ...) F(type, 8) EACH_7(F, __VA_ARGS__)
-#define EACH_9(F, type, ...) F(type, 9) EACH_8(F, __VA_ARGS__)
-#define EACH_10(F, type, ...) F(type, 10) EACH_9(F, __VA_ARGS__)
-
-#define AS_FIELD(type, number) type argument_##number;
-#define AS_PARAMETER(type, number) , type argument_##number
-#define AS_ARGUMENT(type, number) , argument_##number
-#define WITHOUT_COMMA(...) WITHOUT_FIRST(__VA_ARGS__)
-#define WITHOUT_FIRST(first, ...) __VA_ARGS__
-#define PARAMETERS(types) WITHOUT_COMMA(EACH(AS_PARAMETER, types))
-#define ARGUMENTS(types) WITHOUT_COMMA(EACH(AS_ARGUMENT, types))
+#define ROW(function, version, per_thread, kind, role, ...) RUNTIME_API(function, kind, role),
+struct api runtime_apis[RUNTIME_API_COUNT] = {RUNTIME_TABLE(ROW)};
 
 /* Exports `symbol` for one major version, and passes its calls to `body` along with cudart's own function. */
 #define EXPORT_HOOK(symbol, major, body, is_per_thread, types)                                     \
@@ -48,22 +26,20 @@
 #define EXPORT_ptsz(function, types) EXPORT_HOOKS(function##_ptsz, record_##function, true, types)
 #define EXPORT_ptds(function, types) EXPORT_HOOKS(function##_ptds, record_##function, true, types)
 
-#define DEFINE_HOOKS(function, version, per_thread, kind, role, types, ...)                                      \
-    __attribute__((noinline)) static cudaError_t record_##function(void *target,                                 \
-                                                                   bool is_per_thread EACH(AS_PARAMETER, types)) \
-    {                                                                                                            \
-        cudaError_t (*forward)(PARAMETERS(types)) = (__typeof__(function) *)target; /* checks the row's types */ \
-        const struct {                                                                                           \
-            EACH(AS_FIELD, types)                                                                                \
-        } arguments = {ARGUMENTS(types)};                                                                        \
-        struct api_call call;                                                                                    \
-        bool is_recorded =                                                                                       \
-            call_enter_hook((struct api_form){&runtime_apis[API_##function], is_per_thread}, &arguments, &call); \
-        cudaError_t result = forward(ARGUMENTS(types));                                                          \
-        call_leave_hook(&call, is_recorded, result);                                                             \
-        return result;                                                                                           \
-    }                                                                                                            \
-    EXPORT_HOOKS(function, record_##function, false, types)                                                      \
+#define DEFINE_HOOKS(function, version, per_thread, call_kind, call_role, types, ...)                                \
+    __attribute__((noinline)) static cudaError_t record_##function(void *target,                                     \
+                                                                   bool is_per_thread EACH(AS_PARAMETER, types))     \
+    {                                                                                                                \
+        cudaError_t (*forward)(PARAMETERS(types)) = (__typeof__(function) *)target;     /* checks the row's types */ \
+        static const struct api constant = RUNTIME_API(function, call_kind, call_role); /* so that it is inlined */  \
+        struct api_call call;                                                                                        \
+        api_describe(&constant, is_per_thread, &(function##_##version##_params){ARGUMENTS(types)}, &call);           \
+        bool is_recorded = call_enter_hook(&runtime_apis[API_##function], &call);                                    \
+        cudaError_t result = forward(ARGUMENTS(types));                                                              \
+        call_leave_hook(&call, is_recorded, result);                                                                 \
+        return result;                                                                                               \
+    }                                                                                                                \
+    EXPORT_HOOKS(function, record_##function, false, types)                                                          \
     EXPORT_##per_thread(function, types)
 
 cudaError_t cudaProfilerStart(void); /* pip ships their header apart */

@@ -1,5 +1,6 @@
 """The cudart hooks: on NVIDIA's own libraries, which need no GPU to answer, and on the double with CUPTI off."""
 
+import json
 import re
 import subprocess
 import sys
@@ -122,6 +123,15 @@ print(first.wheel_fail(), first.wheel_last_error(), second.wheel_last_error())
     result = sandbox.run(sys.executable, "-c", script, **variables({"ZPROF_CUPTI": "off"}))
     assert result.stdout == "0 0 0\n0 2\n0 2 0\n"
     assert [launch["args"]["kernel"] for launch in calls(sandbox.trace(), "cudaLaunchKernel")] == [SAXPY] * 2
+
+
+@pytest.mark.parametrize("line", ["static basic", "shared13 basic"])
+@pytest.mark.parametrize(("choice", "at_copies"), [(None, True), ("all", True), ("off", False)])
+def test_which_calls_record_their_site(sandbox, line, choice, at_copies):
+    run(sandbox, line, ZPROF_BACKTRACE=choice, ZPROF_REPORT="report.json")
+    report = json.loads((sandbox.directory / "report.json").read_text())
+    assert ("scenario_basic" in json.dumps(report.pop("memcpy_sites"))) == at_copies
+    assert ("launch_timed" in json.dumps(report)) == (choice == "all")
 
 
 def test_the_profiler_calls_drive_the_window(sandbox):

@@ -1,15 +1,18 @@
 """When CUPTI is missing, refuses or loses records: one warning, the reason in the trace, and the program runs on."""
 
+import re
 import shutil
-import subprocess
 import sys
+from glob import glob
+from pathlib import Path
 
 import pytest
-from cuda.support import CUDA_TESTS, SAXPY, US, calls, gpu_time, losses, run, stats, trace_of, variables, work
+from cuda.support import CUDA_TESTS, SAXPY, US, calls, command, gpu_time, losses, run, stats, trace_of, variables, work
 from double.harness import DOUBLE
 from harness import LIBRARY
 
 CUPTI = {major: DOUBLE / f"cupti{major}/libcupti.so.{major}" for major in (12, 13)}
+NO_ENVIRONMENTS = {"VIRTUAL_ENV": None, "CONDA_PREFIX": None}
 INSTALL = "pip install nvidia-cuda-cupti"
 
 
@@ -43,9 +46,11 @@ def test_a_failure_leaves_the_hooks_and_nvtx(sandbox, settings, cause, remedy):
 
 
 def test_cupti_is_nowhere(sandbox):
-    if "libcupti.so.1" in subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout:
-        pytest.skip("this machine's loader knows a CUPTI")
-    result = run(sandbox, "shared12 basic", cupti=None, ZPROF_CUPTI=None, CUDA_HOME="/nowhere", **NO_ENVIRONMENTS)
+    if glob("/usr/lib*/*/libcupti.so.1?") or glob("/usr/local/lib/python3*/*-packages/nvidia/*/lib/libcupti.so.1?"):
+        pytest.skip("this machine's CUPTI cannot be hidden")
+    (loader,) = set(re.findall(r"/\S*/ld-linux\S+", Path("/proc/self/maps").read_text()))
+    hidden = {"cupti": None, "ZPROF_CUPTI": None, "CUDA_HOME": "/nowhere", "HOME": None, **NO_ENVIRONMENTS}
+    result = sandbox.run(loader, "--inhibit-cache", *command("shared12 basic"), **variables(hidden))
     check_degraded(sandbox, result, "CUPTI was not found", INSTALL + "-cu12")
 
 
@@ -61,9 +66,6 @@ def test_a_choice_is_no_failure(sandbox, settings, reason):
     trace = trace_of(sandbox, "shared13 basic", **settings)
     assert trace.other["gpu"] == reason and len(calls(trace)) == 21
     assert stats(sandbox)["flushes"] == 0
-
-
-NO_ENVIRONMENTS = {"VIRTUAL_ENV": None, "CONDA_PREFIX": None}
 
 
 @pytest.mark.parametrize(
@@ -88,6 +90,17 @@ def test_where_cupti_is_found(sandbox, folder, major, settings):
     result = run(sandbox, f"shared{major} basic", cupti=None, ZPROF_CUPTI=None, ZPROF_LOG="debug", **settings)
     assert f"{folder}/libcupti.so.{major}, version" in result.stderr
     assert len(work(sandbox.trace())) == 18
+
+
+def test_a_tool_that_the_program_names_later(sandbox):
+    script = f"""
+import ctypes, os
+ctypes.CDLL(None).zprof_mark(b"binds the backend")
+os.environ["CUDA_INJECTION64_PATH"] = "/opt/tool.so"
+ctypes.CDLL("{CUDA_TESTS}/wheel-a.so").wheel_launch()
+"""
+    (warning,) = sandbox.run(sys.executable, "-c", script, **variables({})).stderr.splitlines()
+    assert "/opt/tool.so" in warning and "/opt/tool.so" in sandbox.trace().other["gpu"]
 
 
 def test_a_loaded_cupti_is_used_and_no_second_one(sandbox):
