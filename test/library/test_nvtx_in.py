@@ -28,7 +28,7 @@ def test_domains_keep_their_own_levels_and_may_cross(sandbox):
     trace = sandbox.trace()
     assert trace.counts() == {"solve": 1, "frame": 2, "default": 1, **LIBRARY_ZONES}
     solve, (_, outer_frame) = trace.zone("solve"), trace.zones("frame")
-    assert solve["args"] == {"domain": "solver", "category": "contact"}
+    assert solve["args"] == {"domain": "solver", "category": "contact", "crosses on thread": outer_frame["tid"]}
     assert solve["begin"] < outer_frame["begin"] < solve["end"] < outer_frame["end"]
     assert trace.thread_names()[solve["tid"]] == "as a resource (crossing zones)"
     assert trace.select("i", "drawn")[0]["args"] == {"domain": "render", "category": 1}
