@@ -1,4 +1,8 @@
 /* Built several times. The copies have the same code at the same offsets, but frames of different sizes. */
+#ifndef FRAME_BYTES
+#define FRAME_BYTES 256
+#endif
+
 void probe_keep(void);
 
 __attribute__((noinline)) static void NAME(void)

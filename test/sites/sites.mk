@@ -9,8 +9,7 @@ $(SITES)/libcuda.so.1: test/sites/probe.c $(BUILD)/obj/preload/sites.o $(filter-
 $(SITES)/callers: test/sites/callers.cpp $(SITES)/libcuda.so.1
 	$(CXX) $(WARNINGS) -O2 -g -pthread $^ -o $@ -ldl -Wl,--build-id
 
-$(SITES)/first.so: FRAME_BYTES := 256
-$(SITES)/other.so $(SITES)/libcublas.so: FRAME_BYTES := 4000
+$(SITES)/other.so $(SITES)/libcublas.so: SITES_FRAME := -DFRAME_BYTES=4000
 $(SITES_PLUGINS): test/sites/plugin.c
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) -shared -fPIC -DNAME=in_$(basename $(@F)) -DFRAME_BYTES=$(FRAME_BYTES) $< -o $@ -Wl,--build-id
+	$(CC) $(TEST_CFLAGS) -shared -fPIC -DNAME=in_$(basename $(@F)) $(SITES_FRAME) $< -o $@ -Wl,--build-id
