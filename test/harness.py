@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import platform
 import subprocess
 from collections import Counter, defaultdict
 from decimal import Decimal
@@ -15,6 +16,11 @@ ZPROF = BUILD / "zprof"
 HOSTS = BUILD / "hosts"
 CUDA_LIB = BUILD / "deps/cuda/lib"
 TIMEOUT = 120  # only a hang takes this long
+
+# Old sanitizer runtimes fail at random where the kernel spreads addresses widely.
+FIXED_ADDRESSES = ["setarch", platform.machine(), "-R"]
+if subprocess.run([*FIXED_ADDRESSES, "true"], capture_output=True).returncode:
+    FIXED_ADDRESSES = []
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 

@@ -7,6 +7,7 @@ from harness import LIBRARY, ROOT
 
 WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns"}
 WRAPPED |= {"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"}
+WRAPPED |= {"__asan_default_options", "__tsan_default_suppressions"}
 ENTRY_POINTS = {"zprof_api_table", "InitializeInjection", "InitializeInjectionNvtx2"}
 
 

@@ -7,7 +7,7 @@ import stat
 import subprocess
 
 import pytest
-from harness import HOSTS, LIBRARY, ROOT, TIMEOUT
+from harness import FIXED_ADDRESSES, HOSTS, LIBRARY, ROOT, TIMEOUT
 
 HAZARDS = HOSTS / "hazards"
 MANY = 40000  # zones, enough to start the drain thread
@@ -218,3 +218,11 @@ def test_a_set_uid_program_ignores_the_settings(sandbox):
     program.chmod(0o2755)
     result = sandbox.run(program, "leaf", "privileged", LD_PRELOAD=None)
     assert (result.stderr, sandbox.trace().counts()) == ("", {"linked": 10})
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_host_built_with_a_sanitizer(sandbox, sanitizer):
+    flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/preload/include", f"-fsanitize={sanitizer}", "-pthread"]
+    subprocess.run(["cc", ROOT / "test/hosts/abi.c", *flags, "-o", sandbox.directory / "host", "-ldl"], check=True)
+    sandbox.run(*FIXED_ADDRESSES, "./host", "busy", 2, MANY // 2, OVPHYSX_PROFILER="trace,report")
+    assert sandbox.trace().counts() == {"outer": MANY, "inner": MANY}

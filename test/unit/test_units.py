@@ -1,15 +1,9 @@
 """Runs the CMocka units, and the library and the command, under the sanitizers."""
 
-import platform
 import subprocess
 
 import pytest
-from harness import BUILD, HOSTS
-
-# Old sanitizer runtimes fail at random where the kernel spreads addresses widely.
-FIXED_ADDRESSES = ["setarch", platform.machine(), "-R"]
-if subprocess.run([*FIXED_ADDRESSES, "true"], capture_output=True).returncode:
-    FIXED_ADDRESSES = []
+from harness import BUILD, FIXED_ADDRESSES, HOSTS
 
 
 @pytest.mark.parametrize(
