@@ -2,12 +2,18 @@
 #include "core/read/player.h"
 
 #define REORDER_RECORDS 32768
+#define OVERDUE_MAX 20000
 #define ALLOCATIONS_MAX 180000
 /* A record stamped before its own launch, by skew between the clocks, waits up to this long for it. */
 #define SKEW_NS (20 * NS_PER_MS)
 #define FIRST_PAUSE_NS 4000
 
-enum launch_status { LAUNCH_AWAITS_RECORD = 1, LAUNCH_IS_ALIAS = 2 };
+enum launch_status {
+    LAUNCH_AWAITS_RECORD = 1, /* and is counted as missing if none comes */
+    LAUNCH_IS_ALIAS = 2,
+    LAUNCH_EXPECTS_RECORD = 4, /* a copy or a memset, for which CUDA may find no GPU work necessary */
+    LAUNCH_UNANSWERED = LAUNCH_AWAITS_RECORD | LAUNCH_EXPECTS_RECORD,
+};
 
 struct allocation {
     uint64_t bytes;
@@ -29,11 +35,32 @@ static void evict(struct player *player, struct launch *launch)
     *launch = (struct launch){0};
 }
 
+static void evict_overdue(struct player *player)
+{
+    struct launch *launch;
+    map_each (launch, &player->gpu.overdue)
+        evict(player, launch);
+    map_free(&player->gpu.overdue);
+}
+
+/* CUPTI withholds a thread's records for as long as it has work running, while other threads may launch any number. */
+static void set_aside(struct player *player, struct launch *launch)
+{
+    if (player->gpu.overdue.count == OVERDUE_MAX)
+        evict_overdue(player);
+    struct launch *kept = map_add(&player->gpu.overdue, launch->correlation, sizeof *kept);
+    evict(player, kept);
+    *kept = *launch;
+    *launch = (struct launch){0};
+}
+
 static struct launch *claim_slot(struct player *player, uint32_t correlation)
 {
     if (!player->gpu.launches)
         player->gpu.launches = memory_new(LAUNCH_TABLE_SIZE * sizeof(struct launch));
     struct launch *launch = &player->gpu.launches[correlation % LAUNCH_TABLE_SIZE];
+    if (launch->status & LAUNCH_UNANSWERED && launch->correlation != correlation)
+        set_aside(player, launch);
     evict(player, launch);
     launch->correlation = correlation;
     return launch;
@@ -48,7 +75,11 @@ static struct launch *find_exactly(struct player *player, uint32_t correlation)
 static struct launch *find_launch(struct player *player, uint32_t correlation)
 {
     struct launch *launch = find_exactly(player, correlation);
-    return launch && launch->status & LAUNCH_IS_ALIAS ? find_exactly(player, launch->alias) : launch;
+    if (launch && launch->status & LAUNCH_IS_ALIAS) {
+        correlation = launch->alias;
+        launch = find_exactly(player, correlation);
+    }
+    return launch ? launch : map_find(&player->gpu.overdue, correlation);
 }
 
 void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span *call, struct lineage *zone)
@@ -69,15 +100,15 @@ void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span 
     launch->kind = call->call.kind;
     launch->span_flags = call->flags;
     launch->starts_work = call_starts_gpu_work(&call->call);
-    if (launch->starts_work && (launch->kind == CALL_LAUNCH || launch->kind == CALL_GRAPH_LAUNCH))
-        launch->status = LAUNCH_AWAITS_RECORD;
+    if (launch->starts_work)
+        launch->status = launch->kind <= CALL_GRAPH_LAUNCH ? LAUNCH_AWAITS_RECORD : LAUNCH_EXPECTS_RECORD;
 }
 
 void gpu_note_call_end(struct player *player, const struct span *call)
 {
     struct launch *launch = call->result ? find_exactly(player, call->call.correlation) : NULL;
     if (launch)
-        launch->status &= ~LAUNCH_AWAITS_RECORD;
+        launch->status &= ~LAUNCH_UNANSWERED;
 }
 
 void gpu_note_alias(struct player *player, const struct span *call, uint32_t correlation)
@@ -148,7 +179,7 @@ static void play_work(struct player *player, const struct gpu_work *work, struct
     event.begin_ns = MAX(event.begin_ns, launch ? launch->begin_ns + 1 : player->process.begin_ns);
     place_on_stream(player, &event);
     if (launch)
-        launch->status &= ~LAUNCH_AWAITS_RECORD;
+        launch->status &= ~LAUNCH_UNANSWERED;
     player->latest_ns = MAX(player->latest_ns, event.end_ns);
     deliver(player, gpu_work, &event);
 }
@@ -250,6 +281,7 @@ void gpu_play_next(struct player *player)
 
 void gpu_finish(struct player *player)
 {
+    evict_overdue(player);
     for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
         if (player->gpu.launches[index].correlation)
             evict(player, &player->gpu.launches[index]);
@@ -269,7 +301,7 @@ static void archive_launch(struct archive *archive, struct launch *launch)
     archive->failed |= launch->kind > CALL_SYNC;
 }
 
-/* Each launch follows its correlation, and a 0 ends the list. */
+/* Each launch follows its correlation, and a 0 ends the list. Overdue ones come first, and so are set aside again. */
 static void archive_launches(struct player *player, struct archive *archive)
 {
     uint32_t correlation = 0;
@@ -278,8 +310,13 @@ static void archive_launches(struct player *player, struct archive *archive)
             archive_launch(archive, claim_slot(player, correlation));
         return;
     }
+    struct launch *launch;
+    map_each (launch, &player->gpu.overdue) {
+        archive_value(archive, launch->correlation);
+        archive_launch(archive, launch);
+    }
     for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
-        struct launch *launch = &player->gpu.launches[index];
+        launch = &player->gpu.launches[index];
         if (launch->correlation) {
             archive_value(archive, launch->correlation);
             archive_launch(archive, launch);

@@ -23,6 +23,7 @@ struct gpu_join {
     heap waiting;            /* of struct waiting_record, by tick */
     uint64_t paused_until;   /* a tick: the first of those is waiting for its launch */
     struct launch *launches; /* LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
+    struct map overdue;      /* launches that lost their place there before any record came */
     struct map allocations;  /* by address */
     struct map stream_ends;  /* of the latest work on each stream */
     struct map in_use;       /* bytes, by device and kind */

@@ -136,8 +136,7 @@ static void scene_forked_capture(const char *unused)
     CHECK(cudaStreamBeginCapture(NULL, cudaStreamCaptureModeGlobal) == cudaSuccess);
     cudaGetLastError();
     CHECK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));
-    RANGE("capture")
-    {
+    RANGE("capture") {
         launch(SAXPY, origin, US);
         CHECK(cudaEventRecord(event, origin));
         CHECK(cudaStreamWaitEvent(joined, event, 0));
@@ -147,7 +146,7 @@ static void scene_forked_capture(const char *unused)
     }
     CHECK(cudaStreamEndCapture(origin, &graph));
     RANGE("after")
-    launch(REDUCE, joined, US);
+        launch(REDUCE, joined, US);
     CHECK(cudaDeviceSynchronize());
 }
 
@@ -186,10 +185,37 @@ static void scene_polling(const char *unused)
 {
     launch(SAXPY, NULL, 300 * MS);
     RANGE("queued")
-    launch(REDUCE, NULL, US);
+        launch(REDUCE, NULL, US);
     for (int poll = 0; poll < 70000; poll++)
         cudaStreamQuery(NULL);
     CHECK(cudaDeviceSynchronize());
+}
+
+/* The endless kernel keeps this thread's buffer inside CUPTI until the exit. */
+static void *launch_into_withheld_buffer(void *unused)
+{
+    cudaStream_t stream = new_stream(cudaStreamNonBlocking);
+    RANGE("withheld") {
+        for (int count = 0; count < 4; count++) {
+            launch(INTEGRATE, stream, 250 * US);
+            cudaGetLastError(); /* a launch takes four ids, so this puts one in the way of the others' */
+        }
+    }
+    launch(REDUCE, stream, 3600000 * MS);
+    return NULL;
+}
+
+/* Some kernels' records come after more records and calls than the reader holds at once. */
+static void scene_late_record(const char *unused)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, launch_into_withheld_buffer, NULL));
+    CHECK(pthread_join(thread, NULL));
+    RANGE("short")
+        for (int count = 0; count < 55000; count++)
+            launch(SAXPY, NULL, 100);
+    CHECK(cudaStreamSynchronize(NULL));
+    CHECK(zprof_flush());
 }
 
 static void scene_slow_start(const char *unused)
@@ -233,6 +259,7 @@ int main(int argc, char **argv)
         {"windows", scene_windows},
         {"flush", scene_flush},
         {"polling", scene_polling},
+        {"late-record", scene_late_record},
         {"slow-start", scene_slow_start},
         {"thread-exit", scene_thread_exit},
         {"handler-exit", scene_handler_exit},

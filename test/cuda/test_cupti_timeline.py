@@ -1,5 +1,6 @@
 """The GPU timeline, on the test double: exact counts and attribution."""
 
+import json
 import signal
 import time
 
@@ -154,6 +155,14 @@ def test_overlapping_kernels_all_stay_visible(sandbox):
 
 def test_polling_does_not_push_a_queued_launch_out(sandbox):
     assert gpu_time(trace_of(sandbox, "scenes polling")) == {"queued": US}
+
+
+@pytest.mark.parametrize("cap", [None, "4M"])
+def test_a_record_that_comes_very_late_finds_its_zone(sandbox, cap):
+    settings = {"ZPROF_OUTPUT": None, "OVPHYSX_PROFILER": None, "ZPROF_REPORT": "report.json", "ZPROF_MAX_SIZE": cap}
+    run(sandbox, "scenes late-record", **settings)
+    zones = json.loads((sandbox.directory / "report.json").read_text())["zones"]
+    assert {zone["path"][0]: zone["gpu_ns"] for zone in zones} == {"withheld": 1000 * US, "short": 5500 * US}
 
 
 def test_many_launches_lose_nothing(sandbox):
