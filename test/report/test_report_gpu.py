@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 import pytest
 from double.harness import DEVICE_NAME
-
 from report.support import (
     ON_GPU,
     assert_durations,

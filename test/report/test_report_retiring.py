@@ -6,7 +6,6 @@ from collections import Counter
 
 import pytest
 from harness import TIMEOUT
-
 from report.support import ON_CPU, ON_GPU, by_name, by_path, load, pick, report_on_double
 
 MIB = 1 << 20

@@ -11,7 +11,6 @@ import unicodedata
 
 import pytest
 from harness import TIMEOUT
-
 from report.support import (
     ON_CPU,
     REPORT_ONLY,
