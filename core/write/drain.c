@@ -32,7 +32,9 @@ bool drain_is_running(void)
 
 bool drain_is_behind(void)
 {
-    return segments_over_limit() > TOLERATED_EXTRA_SEGMENTS && __atomic_load_n(&retiring_works, __ATOMIC_RELAXED);
+    /* Retiring allocates, and the host's malloc may open zones: the thread must not wait for itself. */
+    return segments_over_limit() > TOLERATED_EXTRA_SEGMENTS && __atomic_load_n(&retiring_works, __ATOMIC_RELAXED) &&
+           gettid() != __atomic_load_n(&thread_id, __ATOMIC_RELAXED);
 }
 
 static bool drain_all_rings(void)
@@ -65,7 +67,7 @@ static void leave_host_descriptors(void)
 
 static void *run(void *unused)
 {
-    thread_id = gettid();
+    __atomic_store_n(&thread_id, gettid(), __ATOMIC_RELAXED);
     pthread_setname_np(pthread_self(), "zprof-drain");
     leave_host_descriptors();
     int64_t now = clock_ns(CLOCK_MONOTONIC), last_work = now, retire_after = now;

@@ -105,6 +105,17 @@ def test_a_kill_while_retiring_loses_and_doubles_nothing(sandbox, delay_ms):
     assert assert_frames_are_whole(report) > 1000 and report["run"]["retired"] > 0
 
 
+def test_reports_of_a_running_process_are_whole_while_it_retires(sandbox):
+    with sandbox.start(ON_CPU, "long_run", -1, **CAPPED) as process:
+        try:
+            wait_until((sandbox.directory / "trace.json.zprof/checkpoint").exists)
+            reports = [json.loads(sandbox.zprof("report", "--json", "trace.json.zprof").stdout) for _ in range(3)]
+        finally:
+            process.kill()
+    frames = [assert_frames_are_whole(report) for report in reports]
+    assert frames == sorted(frames) and reports[0]["processes"][0]["ending"] == "running"
+
+
 def test_segments_that_outlive_their_checkpoint_are_not_counted_again(sandbox):
     """As after a kill between the checkpoint's rename and the deletions."""
     recording = sandbox.directory / "trace.json.zprof"
