@@ -57,7 +57,7 @@ def test_gpu_work_finds_its_launch_across_checkpoints(sandbox):
     report = report_on_double(sandbox, "long-run", frames, program=ON_GPU, **settings)
     count = frames - 1000
     assert report["run"]["retired"] > 0
-    assert pick(report["run"], "dropped", "gpu_missing", "notes") == (0, 0, [])
+    assert pick(report["run"], "dropped", "gpu_records_missing", "notes") == (0, 0, [])
     zones, device = by_path(report["zones"]), report["devices"][0]
     solve = zones["main/frame/solve"]
     assert pick(solve, "calls", "launches", "gpu_ns") == (count, 2 * count, 5000 * count)
