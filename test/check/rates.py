@@ -16,13 +16,15 @@ from double.harness import double_variables
 from harness import BUILD, ZPROF, clean_environment
 
 WORKLOAD = BUILD / "test/check_workload"
-# Not "search": its first round refills the cache, so a fifth more work does not make it a fifth slower.
 ZONES = {
     "sort": "step > sort",
     "multiply": "step > solve > multiply",
     "smooth": "step > solve > smooth",
     "hash": "step > hash",
+    "search": "step > search",
 }
+# Not "search": its first round refills the cache, so a fifth more work does not make it a fifth slower.
+PLANTED = ["sort", "multiply", "smooth", "hash"]
 KINDS = {  # what counts as right, and the target in percent
     "unchanged": ("unchanged, and passed", 99),
     "slow": ("20% slowdown of one zone, caught and named", 95),
@@ -62,7 +64,7 @@ def compare(options, change, name):
 
 
 def run_trial(options, kind, number, tally):
-    zone = list(ZONES)[number % len(ZONES)]
+    zone = options.zones[number % len(options.zones)]
     change = {"unchanged": "", "slow": f"slow {zone}", "sync": "sync"}[kind]
     result, failures = compare(options, change, f"{kind}-{number}")
     if kind == "unchanged":
@@ -82,6 +84,7 @@ def run_trial(options, kind, number, tally):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--zones", nargs="+", choices=ZONES, default=PLANTED, help="which take turns to be slow")
     parser.add_argument("--trials", type=int, default=100, help="comparisons of each kind")
     parser.add_argument("--runs", type=int, default=30, help="of each side in a comparison")
     parser.add_argument("--in-blocks", action="store_true", help="do not interleave, as with a saved baseline")
