@@ -70,6 +70,28 @@ static void random_trees(void)
         pthread_join(workers[worker], NULL);
 }
 
+static void *serve(void *parts)
+{
+    for (int request = 0; request < 20; request++) {
+        zprof_root_begin("request");
+        pthread_barrier_wait(&barrier);
+        zones("part", (intptr_t)parts);
+        pthread_barrier_wait(&barrier);
+        zprof_zone_end();
+    }
+    return NULL;
+}
+
+/* Three threads have a root open at once, with 1, 2 and 7 zones inside. */
+static void overlapping_roots(void)
+{
+    pthread_barrier_init(&barrier, NULL, 3);
+    pthread_t others[] = {start_thread(serve, (void *)1), start_thread(serve, (void *)2)};
+    serve((void *)7);
+    pthread_join(others[0], NULL);
+    pthread_join(others[1], NULL);
+}
+
 /* NAME...: a zone of each. */
 static void named(void)
 {
@@ -263,6 +285,6 @@ static void at_scale(void)
     printf("%ld\n", peak_memory_kib());
 }
 
-SCENARIOS(SCENARIO(random_trees), SCENARIO(named), SCENARIO(distinct_names), SCENARIO(deep), SCENARIO(crossing_domains),
-          SCENARIO(cut_frames), SCENARIO(stuck), SCENARIO(while_running), SCENARIO(steps), SCENARIO(long_run),
-          SCENARIO(short_threads), SCENARIO(at_scale))
+SCENARIOS(SCENARIO(random_trees), SCENARIO(overlapping_roots), SCENARIO(named), SCENARIO(distinct_names),
+          SCENARIO(deep), SCENARIO(crossing_domains), SCENARIO(cut_frames), SCENARIO(stuck), SCENARIO(while_running),
+          SCENARIO(steps), SCENARIO(long_run), SCENARIO(short_threads), SCENARIO(at_scale))

@@ -174,6 +174,12 @@ def test_cut_frames_and_zones_leave_durations_alone(sandbox):
     assert (work["calls"], work["per_frame"]["calls"], work["per_frame"]["total_ns"]["n"]) == (11, 1, 1)
 
 
+def test_roots_that_overlap_keep_their_own_zones(sandbox):
+    report = report_of(sandbox, ON_CPU, "overlapping_roots")
+    per_frame = by_path(report["zones"])["request/part"]["per_frame"]
+    assert (report["frames"]["count"], per_frame["calls"], per_frame["total_ns"]["n"]) == (60, 2, 60)
+
+
 def test_zones_that_cross_are_not_subtracted_twice(sandbox):
     zones = by_path(report_of(sandbox, ON_CPU, "crossing_domains")["zones"])
     outer, first, second = (zones[path] for path in ("outer", "outer/first", "outer/first/second"))
