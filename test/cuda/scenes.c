@@ -218,12 +218,12 @@ static void scene_late_record(const char *unused)
     CHECK(zprof_flush());
 }
 
-static void scene_slow_start(const char *unused)
+static void scene_two_flushes(const char *unused)
 {
     for (int round = 0; round < 2; round++) {
         launch(SAXPY, NULL, US);
         CHECK(cudaDeviceSynchronize());
-        usleep(round ? 0 : 600000);
+        CHECK(zprof_flush());
     }
 }
 
@@ -260,7 +260,7 @@ int main(int argc, char **argv)
         {"flush", scene_flush},
         {"polling", scene_polling},
         {"late-record", scene_late_record},
-        {"slow-start", scene_slow_start},
+        {"two-flushes", scene_two_flushes},
         {"thread-exit", scene_thread_exit},
         {"handler-exit", scene_handler_exit},
         {0},

@@ -141,7 +141,7 @@ def test_a_failed_launch_is_owed_no_record(sandbox):
 
 
 def test_api_activities_are_turned_on_if_ids_need_them(sandbox):
-    run(sandbox, "scenes slow-start", ids_need_api_activity=1)
+    run(sandbox, "scenes two-flushes", ids_need_api_activity=1)
     assert [item["args"]["correlation"] != 0 for item in work(sandbox.trace())] == [False, True]
 
 
