@@ -4,6 +4,7 @@
 #include "core/write/segments.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -91,10 +92,20 @@ static void *run(void *unused)
     return unused;
 }
 
+/* After pthread_exit from main, the last thread may already be running the exit handlers. glibc no longer counts it,
+ * and would take the end of one more thread for a second exit(). */
+static bool may_be_last_thread_exiting(void)
+{
+    enum { DOT_LINKS = 2, MAIN_AND_THIS_THREAD = 2 };
+    struct stat tasks;
+    bool main_has_left = access("/proc/self/exe", F_OK) != 0;
+    return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
+}
+
 void drain_start(void)
 {
     SHIELD_HOST(); /* the thread inherits the blocked signals */
-    if (pthread_mutex_trylock(&lock) != 0)
+    if ((!segments_over_limit() && may_be_last_thread_exiting()) || pthread_mutex_trylock(&lock) != 0)
         return;
     if (!drain_is_running()) {
         if (joinable)

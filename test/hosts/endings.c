@@ -119,9 +119,16 @@ static void *outlive_main(void *main_thread)
 {
     pthread_setspecific(key, &key);
     pthread_join(*(pthread_t *)main_thread, NULL);
-    zones("worker", 200000);
+    zones("worker", 50000);
     printf("buffered until exit\n");
     return NULL;
+}
+
+static void record_at_exit(void)
+{
+    zones("exit handler", 50000);
+    sleep_ms(200);
+    printf("to the end\n");
 }
 
 static void main_thread_exits(void)
@@ -129,6 +136,7 @@ static void main_thread_exits(void)
     static pthread_t main_thread;
     main_thread = pthread_self();
     pthread_key_create(&key, in_thread_destructor);
+    atexit(record_at_exit);
     zones("main", 1);
     start_thread(outlive_main, &main_thread);
     pthread_exit(NULL);

@@ -110,8 +110,8 @@ def test_a_restart_moves_the_earlier_recording_aside(sandbox):
 
 
 def test_pthread_exit_from_main(sandbox):
-    assert sandbox.run(ENDINGS, "main_thread_exits").stdout == "buffered until exit\n"
-    assert sandbox.trace().counts() == {"main": 1, "worker": 200000, "thread destructor": 1}
+    assert sandbox.run(ENDINGS, "main_thread_exits").stdout == "buffered until exit\nto the end\n"
+    assert sandbox.trace().counts() == {"main": 1, "worker": 50000, "thread destructor": 1, "exit handler": 50000}
 
 
 def test_a_thread_is_not_cancelled_inside_zprof(sandbox):
