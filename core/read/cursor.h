@@ -5,8 +5,30 @@
 
 #include <string.h>
 
-/* The types of the short records, beside enum record_type's. */
-enum { RECORD_SHORT_BEGIN = 64, RECORD_SHORT_END };
+/* The type of a short record, beside enum record_type's. */
+enum { RECORD_SHORT = 64 };
+
+struct short_record {
+    uint32_t size; /* tells a begin from an end; 0 if there is no short record */
+    uint32_t offset;
+    name_id name;
+};
+
+HOT_INLINE struct short_record short_record_at(const uint8_t *next, const uint8_t *end)
+{
+    uint32_t low;
+    uint16_t high;
+    if (unlikely(end - next < SHORT_END_BYTES))
+        return (struct short_record){0};
+    memcpy(&low, next, sizeof low);
+    if ((low & FORM_MASK) == FORM_SHORT_END)
+        return (struct short_record){SHORT_END_BYTES, low >> FORM_BITS, 0};
+    if ((low & FORM_MASK) != FORM_SHORT_BEGIN || end - next < SHORT_BEGIN_BYTES)
+        return (struct short_record){0};
+    memcpy(&high, next + sizeof low, sizeof high);
+    uint64_t fields = key_of_pair(high, low) >> FORM_BITS;
+    return (struct short_record){SHORT_BEGIN_BYTES, fields % SHORT_OFFSET_LIMIT, fields >> SHORT_OFFSET_BITS};
+}
 
 /* Where a cursor stands; a checkpoint keeps it. */
 struct cursor_position {
@@ -35,7 +57,6 @@ struct cursor {
     unsigned type;
     uint8_t flags;
     uint32_t size; /* 0 if there is none */
-    name_id short_name;
 };
 
 /* Loads the next block that has records left. */
@@ -55,25 +76,12 @@ static inline bool cursor_next(struct cursor *cursor)
         cursor->size = 0;
         if (unlikely(!cursor->block || cursor->position.offset >= cursor->block->size) && !cursor_next_block(cursor))
             return false;
-        const uint8_t *bytes = cursor->block->records + cursor->position.offset;
-        size_t left = cursor->block->size - cursor->position.offset;
-        uint32_t low;
-        uint16_t high;
-        if ((*bytes & FORM_MASK) == FORM_SHORT_END && left >= SHORT_END_BYTES) {
-            memcpy(&low, bytes, sizeof low);
-            cursor->type = RECORD_SHORT_END;
-            cursor->size = SHORT_END_BYTES;
-            cursor->tick = cursor->position.time_base + (low >> FORM_BITS);
-            return true;
-        }
-        if ((*bytes & FORM_MASK) == FORM_SHORT_BEGIN && left >= SHORT_BEGIN_BYTES) {
-            memcpy(&low, bytes, sizeof low);
-            memcpy(&high, bytes + sizeof low, sizeof high);
-            uint64_t record = key_of_pair(high, low) >> FORM_BITS;
-            cursor->type = RECORD_SHORT_BEGIN;
-            cursor->size = SHORT_BEGIN_BYTES;
-            cursor->tick = cursor->position.time_base + record % SHORT_OFFSET_LIMIT;
-            cursor->short_name = record >> SHORT_OFFSET_BITS;
+        const uint8_t *records = cursor->block->records;
+        struct short_record record = short_record_at(records + cursor->position.offset, records + cursor->block->size);
+        if (record.size) {
+            cursor->type = RECORD_SHORT;
+            cursor->size = record.size;
+            cursor->tick = cursor->position.time_base + record.offset;
             return true;
         }
         if (cursor_decode_long(cursor))

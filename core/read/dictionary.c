@@ -83,17 +83,6 @@ void dictionary_free(struct dictionary *dictionary)
     free(dictionary->bytes);
 }
 
-struct label dictionary_label(const struct dictionary *dictionary, name_id id)
-{
-    struct label label = {.text = id};
-    const struct entry *entry = dictionary_entry(dictionary, id, ENTRY_LABEL);
-    if (entry && entry->size >= sizeof label)
-        memcpy(&label, entry->bytes, sizeof label);
-    label.text = MIN(label.text, NAME_TABLE_FULL);
-    label.domain = MIN(label.domain, NAME_TABLE_FULL);
-    return label;
-}
-
 static const char *own(struct dictionary *dictionary, char *text, const char *otherwise)
 {
     if (text)

@@ -4,6 +4,8 @@
 #include "core/containers.h"
 #include "core/format.h"
 
+#include <string.h>
+
 struct dictionary {
     char *bytes;
     ARRAY(uint32_t) offsets;   /* by id: one more than the entry's offset, or 0 */
@@ -27,7 +29,17 @@ static inline const struct entry *dictionary_entry(const struct dictionary *dict
 }
 
 /* An event's name as a label. Its ids are at most NAME_TABLE_FULL, so they may index arrays. */
-struct label dictionary_label(const struct dictionary *dictionary, name_id id);
+static inline struct label dictionary_label(const struct dictionary *dictionary, name_id id)
+{
+    struct label label = {.text = id};
+    const struct entry *entry = dictionary_entry(dictionary, id, ENTRY_LABEL);
+    if (entry && entry->size >= sizeof label)
+        memcpy(&label, entry->bytes, sizeof label);
+    label.text = MIN(label.text, NAME_TABLE_FULL);
+    label.domain = MIN(label.domain, NAME_TABLE_FULL);
+    return label;
+}
+
 /* Valid UTF-8, demangled if it is a symbol; "" for id 0. It lasts as long as the dictionary. */
 const char *dictionary_text(struct dictionary *dictionary, name_id id);
 /* The fact's value, or NULL. */

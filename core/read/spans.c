@@ -113,14 +113,15 @@ static inline struct span *push_span(struct player *player, struct thread_view *
     return span;
 }
 
-HOT_INLINE void begin_zone(struct player *player, struct thread_view *thread, struct annotation annotation,
-                           uint8_t flags, int64_t ns)
+HOT_INLINE void begin_zone(struct player *player, struct thread_view *thread, name_id name,
+                           const struct payload *payload, uint8_t flags, int64_t ns)
 {
-    struct span *zone = push_span(player, thread, SPAN_ZONE, annotation.name, ns);
+    struct span *zone = push_span(player, thread, SPAN_ZONE, name, ns);
     if (!zone)
         return;
     zone->flags = flags & (SPAN_ROOT | SPAN_CLIPPED);
-    zone->payload = valid_payload(annotation.payload);
+    if (payload)
+        zone->payload = valid_payload(*payload);
     struct span *parent = innermost(thread, thread->stack.count - 1);
     deliver(player, span_begin, thread, zone, parent);
 }
@@ -308,7 +309,7 @@ static void play_long_record(struct player *player, struct stream_reader *stream
     cursor_body(&stream->cursor, &body);
     switch (stream->cursor.type) {
     case RECORD_ZONE_BEGIN:
-        begin_zone(player, thread, body.annotation, stream->cursor.flags, ns);
+        begin_zone(player, thread, body.annotation.name, &body.annotation.payload, stream->cursor.flags, ns);
         break;
     case RECORD_CALL_BEGIN:
         begin_call(player, stream, &body.call, ns);
@@ -368,6 +369,27 @@ COLD static void bridge_gap(struct player *player, struct stream_reader *stream)
         *array_push(&thread->stack) = (struct span){.flags = SPAN_LOST};
 }
 
+/* Nearly all records are short and come in long runs, which go faster with the position in registers. */
+static void play_short_records(struct player *player, struct stream_reader *stream, uint64_t last_tick)
+{
+    struct cursor *cursor = &stream->cursor;
+    struct thread_view *thread = &stream->view;
+    struct timebase *timebase = &player->recording->timebase;
+    const uint8_t *first = cursor->block->records + cursor->position.offset, *next = first;
+    const uint8_t *end = cursor->block->records + cursor->block->size;
+    uint64_t time_base = cursor->position.time_base;
+    for (struct short_record record; (record = short_record_at(next, end)).size; next += record.size) {
+        if (time_base + record.offset > last_tick)
+            break;
+        int64_t ns = advance_time(thread, timebase_ns(timebase, time_base + record.offset));
+        if (record.size == SHORT_END_BYTES)
+            end_span(player, thread, thread->stack.count - 1, 0, 0, ns);
+        else
+            begin_zone(player, thread, record.name, NULL, 0, ns);
+    }
+    cursor->size = next - first;
+}
+
 bool spans_play(struct player *player, struct stream_reader *stream, uint64_t last_tick)
 {
     struct cursor *cursor = &stream->cursor;
@@ -380,13 +402,11 @@ bool spans_play(struct player *player, struct stream_reader *stream, uint64_t la
             spans_begin_thread(player, stream);
         if (unlikely(cursor->follows_gap))
             bridge_gap(player, stream);
-        int64_t ns = advance_time(thread, timebase_ns(&player->recording->timebase, cursor->tick));
-        if (cursor->type == RECORD_SHORT_END)
-            end_span(player, thread, thread->stack.count - 1, 0, 0, ns);
-        else if (cursor->type == RECORD_SHORT_BEGIN)
-            begin_zone(player, thread, (struct annotation){.name = cursor->short_name}, 0, ns);
+        if (cursor->type == RECORD_SHORT)
+            play_short_records(player, stream, last_tick);
         else
-            play_long_record(player, stream, ns);
+            play_long_record(player, stream,
+                             advance_time(thread, timebase_ns(&player->recording->timebase, cursor->tick)));
     }
     player->latest_ns = MAX(player->latest_ns, thread->last_ns);
     return has_more;
