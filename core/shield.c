@@ -21,11 +21,15 @@ struct shield shield_raise(bool block_all_signals)
     }
     pthread_sigmask(SIG_BLOCK, &blocked, &shield.mask);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &shield.cancel_state);
+    /* Simulations trap on 0/0, which is how the report says "not measured". Threads started here inherit this too. */
+    fegetenv(&shield.floating_point);
+    fesetenv(FE_DFL_ENV);
     return shield;
 }
 
 void shield_lower(const struct shield *shield)
 {
+    fesetenv(&shield->floating_point);
     pthread_setcancelstate(shield->cancel_state, NULL);
     pthread_sigmask(SIG_SETMASK, &shield->mask, NULL);
     errno = shield->saved_errno;

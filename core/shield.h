@@ -1,6 +1,7 @@
 /* Keeps zprof's system calls from showing in the host thread, and the host's signals out of zprof's locks. */
 #pragma once
 
+#include <fenv.h>
 #include <signal.h>
 #include <stdbool.h>
 
@@ -8,12 +9,14 @@ struct shield {
     int saved_errno;
     int cancel_state;
     sigset_t mask;
+    fenv_t floating_point;
 };
 
 struct shield shield_raise(bool block_all_signals);
 void shield_lower(const struct shield *shield);
 
-/* To the end of the scope: errno is kept, and the thread takes no cancellation and no signal. */
+/* To the end of the scope: errno and the floating-point state are kept, and the thread takes no cancellation and no
+ * signal. */
 #define SHIELD_HOST() \
     const struct shield host_shield __attribute__((cleanup(shield_lower), unused)) = shield_raise(true)
 /* The same for long work, which Ctrl-C must still stop: only the signals that a failed write raises are held. */

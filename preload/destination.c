@@ -12,7 +12,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,8 +54,11 @@ static bool resolve(enum setting setting, char path[PATH_MAX])
 static bool resolve_paths(void)
 {
     report_path[0] = '\0';
-    return resolve(SETTING_OUTPUT, trace_path) &&
-           (!setting_is_set(SETTING_REPORT) || resolve(SETTING_REPORT, report_path));
+    if (!resolve(SETTING_OUTPUT, trace_path) ||
+        (setting_is_set(SETTING_REPORT) && !resolve(SETTING_REPORT, report_path)))
+        return false;
+    /* Given one name for both, the report would replace the trace. */
+    return !writes_trace() || strcmp(trace_path, report_path) != 0 || path_add_infix(report_path, ".report");
 }
 
 /* The pid alone may not do: an exec keeps it, and containers and other hosts repeat it. */
@@ -195,11 +197,20 @@ const char *destination_report_path(void)
     return current_path(report_path);
 }
 
-static int is_ovphysx(struct dl_phdr_info *module, size_t size, void *unused)
+/* Does not ask the loader: in a fork's child, its lock may be held by a thread that is no longer there. */
+static bool ovphysx_is_loaded(void)
 {
-    (void)size;
-    (void)unused;
-    return strstr(basename(module->dlpi_name), "libovphysx") != NULL;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    bool found = false;
+    while (!found && getline(&line, &capacity, maps) > 0)
+        found = strstr(basename(line), "libovphysx") != NULL;
+    free(line);
+    fclose(maps);
+    return found;
 }
 
 /* NVIDIA's ovphysx reads the same two variables, and with "trace" writes a file of its own. */
@@ -207,8 +218,7 @@ static bool ovphysx_writes_its_own_trace(void)
 {
     const char *text = secure_getenv(setting_definitions[SETTING_BACKEND].ovphysx_variable);
     int64_t backends;
-    return text && setting_parse(SETTING_BACKEND, text, &backends) && backends == BACKEND_TRACE &&
-           dl_iterate_phdr(is_ovphysx, NULL);
+    return text && setting_parse(SETTING_BACKEND, text, &backends) && backends == BACKEND_TRACE && ovphysx_is_loaded();
 }
 
 static void suggest_one_file(void)

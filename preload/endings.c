@@ -14,7 +14,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define WRAPPED(X) X(_exit) X(kill) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(unshare) X(setns)
+/* What pthread_atfork() calls in glibc. */
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library);
+
+// clang-format off
+#define WRAPPED(X) \
+    X(_exit) X(kill) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(daemon) X(unshare) X(setns) \
+    X(__register_atfork)
+// clang-format on
 
 /* Looked up at load, since these are called from signal handlers and vfork children, where dlsym is unsafe. */
 #define DECLARE_NEXT(function) static __typeof__(&(function)) next_##function;
@@ -30,6 +37,21 @@ __attribute__((constructor)) static void find_next_functions(void)
 void endings_init(void)
 {
     at_quick_exit(outputs_finish);
+}
+
+void endings_watch_forks(void)
+{
+    static bool is_watching;
+    if (!__atomic_exchange_n(&is_watching, true, __ATOMIC_RELAXED))
+        CALL_NEXT(__register_atfork, NULL, NULL, session_after_fork, NULL);
+}
+
+/* A child's handlers run in the order of registration, and linked libraries register before our constructor runs. Ours
+ * must come first, or theirs would record into the parent's rings. */
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library)
+{
+    endings_watch_forks();
+    return CALL_NEXT(__register_atfork, prepare, parent, child, library);
 }
 
 static void finish_at_exit(int status, void *unused)
@@ -115,6 +137,12 @@ EXPORT int execvpe(const char *file, char *const arguments[], char *const enviro
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     EXEC(fexecve, fd, arguments, environment);
+}
+
+/* The parent ends inside libc, by an _exit that cannot be wrapped; like an exec, the call may also fail. */
+EXPORT int daemon(int keep_directory, int keep_streams)
+{
+    EXEC(daemon, keep_directory, keep_streams);
 }
 
 enum list_form { LIST_PATH, LIST_SEARCH, LIST_ENVIRONMENT };

@@ -70,7 +70,8 @@ static int export_recording(void *context)
     enum occasion occasion = *(enum occasion *)context;
     struct recording *recording = recording_open(storage_path());
     if (!recording) {
-        history.losses[LOSS_DROPPED] = storage_state->losses[LOSS_DROPPED] + threads_count_events();
+        uint64_t gone = recording_exists(storage_path()) ? 0 : threads_count_events();
+        history.losses[LOSS_DROPPED] = storage_state->losses[LOSS_DROPPED] + gone;
         return -ENOENT;
     }
     destination_settle();

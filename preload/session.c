@@ -144,7 +144,7 @@ bool session_is_own_process(void)
 }
 
 /* No lock is held across a fork: the child takes nothing from the parent that another thread could leave half done. */
-static void after_fork_in_child(void)
+void session_after_fork(void)
 {
     SHIELD_HOST();
     own_pid = getpid();
@@ -181,7 +181,7 @@ static void init_once(void)
     run_join(&session_run);
     session_rank = run_find_rank();
     bool all_valid = settings_load_environment(!session_run.settings_are_inherited);
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    endings_watch_forks();
     environment_init();
     apply_settings();
     if (!all_valid)

@@ -26,6 +26,8 @@ unsigned session_bind_if_wanted(void);
 int session_configure(const char *key, const char *value);
 /* False in a vfork child, which shares our memory and must leave it alone, and before session_init(). */
 bool session_is_own_process(void);
+/* The fork handler of the child. */
+void session_after_fork(void);
 
 /* The mode for an event: the first one binds the backend, if there is one to bind. */
 static inline unsigned session_mode(void)

@@ -38,7 +38,7 @@ bool recording_exists(const char *path)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
-        return false;
+        return errno == EMFILE && access(path, F_OK) == 0;
     bool exists = has_recording_files(directory);
     close(directory);
     return exists;

@@ -2,6 +2,7 @@
 #include "test/hosts/scenario.h"
 
 #include <fcntl.h>
+#include <fenv.h>
 #include <locale.h>
 #include <sched.h>
 #include <signal.h>
@@ -174,7 +175,27 @@ static void distinct_names(void)
     print_peak_memory();
 }
 
-SCENARIOS(SCENARIO(unshares), SCENARIO(enters_user_namespace), SCENARIO(changes_directory),
-          SCENARIO(reuses_descriptors), SCENARIO(closed_stderr_pipe), SCENARIO(sets_locale),
-          SCENARIO(zones_in_handlers), SCENARIO(limits_file_size), SCENARIO(interrupted), SCENARIO(outage),
-          SCENARIO(short_threads), SCENARIO(live_threads), SCENARIO(distinct_names))
+static void traps_floating_point(void)
+{
+    feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+    fesetround(FE_UPWARD);
+    int traps = fegetexcept();
+    zones("once", 1);
+    CHECK(zprof_flush() == 0);
+    CHECK(fegetexcept() == traps && fegetround() == FE_UPWARD && !fetestexcept(FE_INVALID | FE_DIVBYZERO));
+    zones("again", 1);
+}
+
+static void runs_out_of_descriptors(void)
+{
+    zones("before", 10);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}) == 0);
+    while (dup(STDIN_FILENO) >= 0)
+        ;
+}
+
+SCENARIOS(SCENARIO(traps_floating_point), SCENARIO(runs_out_of_descriptors), SCENARIO(unshares),
+          SCENARIO(enters_user_namespace), SCENARIO(changes_directory), SCENARIO(reuses_descriptors),
+          SCENARIO(closed_stderr_pipe), SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size),
+          SCENARIO(interrupted), SCENARIO(outage), SCENARIO(short_threads), SCENARIO(live_threads),
+          SCENARIO(distinct_names))

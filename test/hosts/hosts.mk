@@ -2,7 +2,7 @@
 HOSTS := $(BUILD)/hosts
 HOST_HEADERS := test/hosts/scenario.h preload/include/zprof.h
 TEST_BINARIES += $(addprefix $(HOSTS)/,abi nvtx endings processes hazards own_json cplusplus nvidia_libraries \
-	libinterposer.so libovphysx.so)
+	libinterposer.so libfork_handler.so libovphysx.so)
 
 $(HOSTS)/%: test/hosts/%.c $(HOST_HEADERS) | $(CUDA_READY)
 	@mkdir -p $(@D)
@@ -14,6 +14,7 @@ $(HOSTS)/lib%.so: test/hosts/lib%.c $(HOST_HEADERS) | $(CUDA_READY)
 
 $(HOSTS)/nvtx: $(HOSTS)/libnvtx_user.so
 $(HOSTS)/nvtx: private HOST_LIBS = -L$(HOSTS) -lnvtx_user -Wl,-rpath,'$$ORIGIN'
+$(HOSTS)/hazards: private HOST_LIBS = -lm
 $(HOSTS)/own_json: private HOST_LIBS = -rdynamic
 
 $(HOSTS)/cplusplus: test/hosts/cplusplus.cpp $(HOST_HEADERS) | $(AFTER_SETUP)

@@ -1,6 +1,7 @@
 /* Starts other processes in every way. */
 #include "test/hosts/scenario.h"
 
+#include <link.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -94,4 +95,58 @@ static void replaces_itself(void)
     execv(arguments[0], arguments);
 }
 
-SCENARIOS(SCENARIO(leaf), SCENARIO(forks_in_zone), SCENARIO(daemonises), SCENARIO(spawns), SCENARIO(replaces_itself))
+static void fork_and_record(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        zones("child", 1);
+        _exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void forks_once(void)
+{
+    zones("parent", 10);
+    fork_and_record();
+}
+
+static int hold_loader_lock(struct dl_phdr_info *module, size_t size, void *barrier)
+{
+    (void)module;
+    (void)size;
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+    return 1;
+}
+
+static void *walk_modules(void *barrier)
+{
+    dl_iterate_phdr(hold_loader_lock, barrier);
+    return NULL;
+}
+
+/* As when another thread is unwinding its stack or loading a library. */
+static void forks_while_loader_is_busy(void)
+{
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    zones("parent", 10);
+    pthread_t walker = start_thread(walk_modules, &barrier);
+    pthread_barrier_wait(&barrier);
+    fork_and_record();
+    pthread_barrier_wait(&barrier);
+    pthread_join(walker, NULL);
+}
+
+static void calls_daemon(void)
+{
+    zones("parent", 10);
+    CHECK(daemon(1, 1) == 0);
+    zones("daemon", 10);
+}
+
+SCENARIOS(SCENARIO(forks_once), SCENARIO(forks_while_loader_is_busy), SCENARIO(calls_daemon), SCENARIO(leaf),
+          SCENARIO(forks_in_zone), SCENARIO(daemonises), SCENARIO(spawns), SCENARIO(replaces_itself))

@@ -5,7 +5,7 @@ import subprocess
 
 from harness import LIBRARY, ROOT
 
-WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns"}
+WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns", "daemon", "__register_atfork"}
 WRAPPED |= {"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"}
 WRAPPED |= {"__asan_default_options", "__tsan_default_suppressions"}
 ENTRY_POINTS = {"zprof_api_table", "InitializeInjection", "InitializeInjectionNvtx2"}

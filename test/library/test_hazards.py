@@ -25,6 +25,18 @@ def test_unshare_succeeds_and_the_drain_thread_ends_when_idle(sandbox):
     assert sandbox.trace().counts() == {"before": MANY + 10, "after": MANY}
 
 
+def test_a_host_that_traps_floating_point_errors(sandbox):
+    sandbox.run(HAZARDS, "traps_floating_point", ZPROF_REPORT="report.json")
+    assert sandbox.trace().counts() == {"once": 1, "again": 1}
+    assert sandbox.files() == ["report.json", "trace.json"]
+
+
+def test_an_exit_with_no_descriptor_left_points_to_the_recording(sandbox):
+    errors = sandbox.run(HAZARDS, "runs_out_of_descriptors").stderr
+    assert "Too many open files" in errors and "the recording stays" in errors and "dropped" not in errors
+    assert sandbox.recover().counts() == {"before": 10}
+
+
 def in_private_mounts(sandbox, mount, command):
     """Runs a shell command as the root of new namespaces, after a mount of its own."""
     if sandbox.run("unshare", "-rm", "sh", "-c", mount, status=None, LD_PRELOAD=None).returncode:

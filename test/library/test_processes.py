@@ -37,6 +37,23 @@ def test_nobody_waits_for_a_daemon(sandbox):
     assert sorted_counts(other_traces(sandbox)) == [[("daemon", 10)]]
 
 
+def test_the_parent_that_libcs_daemon_ends_writes_its_trace(sandbox):
+    sandbox.run(PROCESSES, "calls_daemon")
+    assert sandbox.trace().counts() == {"parent": 10}
+    assert [sandbox.trace(path.name).counts() for path in sandbox.directory.glob("trace.*.json")] == [{"daemon": 10}]
+
+
+def test_a_fork_handler_records_into_the_child_however_early_it_was_registered(sandbox):
+    sandbox.run(PROCESSES, "forks_once", LD_PRELOAD=f"{LIBRARY} {HOSTS / 'libfork_handler.so'}")
+    assert sandbox.trace().counts() == {"parent": 10}
+    assert sorted_counts(other_traces(sandbox)) == [[("child", 1), ("fork handler", 1)]]
+
+
+def test_a_child_forked_while_the_loader_is_locked_does_not_hang(sandbox):
+    sandbox.run(PROCESSES, "forks_while_loader_is_busy", OVPHYSX_PROFILER="trace")
+    assert sorted_counts(other_traces(sandbox)) == [[("child", 1)]]
+
+
 def test_vfork_posix_spawn_and_system(sandbox):
     sandbox.run(PROCESSES, "spawns", LD_PRELOAD=os.path.relpath(LIBRARY, sandbox.directory))
     assert sandbox.trace().counts() == {"parent": 20}
@@ -78,6 +95,11 @@ def test_reports_do_not_overwrite_each_other_when_only_the_trace_has_a_pid(sandb
         sandbox.run("sh", "-c", script, ZPROF_OUTPUT="trace.%p.json", ZPROF_REPORT="report.json")
     reports = [json.loads(path.read_text()) for path in sandbox.directory.glob("report*")]
     assert sorted(report["zones"][0]["path"] for report in reports) == [["1"], ["2"], ["3"]]
+
+
+def test_a_report_does_not_replace_a_trace_of_the_same_name(sandbox):
+    sandbox.run(PROCESSES, "leaf", "kept", ZPROF_REPORT="trace.json")
+    assert (sandbox.files(), sandbox.trace().counts()) == (["trace.json", "trace.report.json"], {"kept": 10})
 
 
 def test_a_later_run_replaces_the_output(sandbox):
