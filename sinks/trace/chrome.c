@@ -61,7 +61,9 @@ static char *put_text(struct chrome *chrome, char *next, struct trace_text text)
     if (unlikely(!text.id || cached->id != text.id)) {
         char *json = escape(text.text);
         free(cached->json);
-        *cached = (struct escaped){text.id, strlen(json), json};
+        cached->json = json;
+        cached->size = strlen(json);
+        cached->id = text.id;
     }
     if (likely(cached->size + FIXED_PART_MAX <= OUTPUT_RESERVE_MAX))
         return mempcpy(output_reserve(output, cached->size + FIXED_PART_MAX), cached->json, cached->size);
