@@ -1,6 +1,7 @@
 #include "preload/endings.h"
 
 #include "core/settings.h"
+#include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/storage.h"
 #include "preload/next.h"
@@ -10,6 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -54,11 +56,19 @@ EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (
     return CALL_NEXT(__register_atfork, prepare, parent, child, library);
 }
 
+/* The program's buffered output goes first, so that a kill during a long export cannot take it. If writing it raises
+ * a signal, as into a closed pipe, that waits until the trace is safe. */
 static void finish_at_exit(int status, void *unused)
 {
     (void)status;
     (void)unused;
+    SHIELD_HOST_INTERRUPTIBLE();
+    sigset_t held;
+    fcloseall(); /* what exit() does next. Unlike fflush(NULL), it waits for no thread that is reading a stream */
+    sigpending(&held);
     outputs_finish();
+    if (sigismember(&held, SIGPIPE)) /* again, since a failed message of ours discards it */
+        raise(SIGPIPE);
 }
 
 /* Other libraries' destructors follow ours and may still record. A handler added now runs after them all. */

@@ -107,6 +107,13 @@ static void hung(void)
     zones("resumed", 5);
 }
 
+static void prints_at_last(void)
+{
+    zones("closed", 10);
+    pause_for_test();
+    printf("buffered\n");
+}
+
 static pthread_key_t key;
 
 static void in_thread_destructor(void *unused)
@@ -190,5 +197,5 @@ static void unloaded(void)
 }
 
 SCENARIOS(SCENARIO(abruptly), SCENARIO(from_handler), SCENARIO(from_handler_inside_malloc),
-          SCENARIO(from_crash_handler), SCENARIO(handlers_untouched), SCENARIO(hung), SCENARIO(main_thread_exits),
-          SCENARIO(cancelled), SCENARIO(from_small_stack), SCENARIO(unloaded))
+          SCENARIO(from_crash_handler), SCENARIO(handlers_untouched), SCENARIO(hung), SCENARIO(prints_at_last),
+          SCENARIO(main_thread_exits), SCENARIO(cancelled), SCENARIO(from_small_stack), SCENARIO(unloaded))

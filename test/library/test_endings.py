@@ -109,6 +109,21 @@ def test_a_restart_moves_the_earlier_recording_aside(sandbox):
     assert sandbox.recover("trace.json.old-1.zprof").counts() == {"closed": 1000, "open": 1}
 
 
+def test_buffered_output_is_written_before_the_export(sandbox):
+    lines = sandbox.run("sh", "-c", f"exec {ENDINGS} prints_at_last 2>&1").stdout.splitlines()
+    assert lines[-2] == "buffered" and lines[-1].startswith("zprof: wrote 10 events")
+
+
+def test_a_closed_pipe_ends_the_program_as_it_would_have_but_spares_the_trace(sandbox):
+    with sandbox.start("sh", "-c", f"exec {ENDINGS} prints_at_last 2>&1") as program:
+        while program.stdout.readline() != "ready\n":
+            pass
+        program.stdout.close()
+        program.stdin.close()
+        assert program.wait(TIMEOUT) == -signal.SIGPIPE
+    assert (sandbox.trace().counts(), sandbox.files()) == ({"closed": 10}, ["trace.json"])
+
+
 def test_pthread_exit_from_main(sandbox):
     assert sandbox.run(ENDINGS, "main_thread_exits").stdout == "buffered until exit\nto the end\n"
     assert sandbox.trace().counts() == {"main": 1, "worker": 50000, "thread destructor": 1, "exit handler": 50000}
