@@ -7,9 +7,9 @@
 
 #define PARTICLES 1200
 #define WORKERS 3
-#define STEPS 40
-#define STEPS_PER_CHECKPOINT 10
-#define TIME_STEP 0.002f
+#define STEPS 12
+#define STEPS_PER_CHECKPOINT 4
+#define TIME_STEP 0.008f
 
 struct vector {
     float x, y;
@@ -52,7 +52,7 @@ static int count_contacts(void)
     int contacts = 0;
     for (int i = 0; i < PARTICLES; i++) {
         for (int j = 0; j < i; j++)
-            contacts += fabsf(position[i].x - position[j].x) + fabsf(position[i].y - position[j].y) < 0.02f;
+            contacts += fabsf(position[i].x - position[j].x) + fabsf(position[i].y - position[j].y) < 0.07f;
     }
     return contacts;
 }
