@@ -200,6 +200,9 @@ int storage_create(const char *path, int64_t run_start_ns)
     struct state *state = storage_map_new(STATE_FILE, sizeof *state, sizeof *state, &error);
     if (state) {
         describe_process(&state->identity);
+        /* Two, so that a recording has a rate from the moment that it has a name. */
+        state->samples[0] = clock_sample_seal(state->identity.start);
+        state->samples[1] = clock_sample_seal(clock_take_sample());
         error = publish_directory(path, run_start_ns);
     }
     if (!state || error) {
@@ -213,8 +216,7 @@ int storage_create(const char *path, int64_t run_start_ns)
     snprintf(directory_path, sizeof directory_path, "%s", path);
     memcpy(state->losses, storage_state->losses, sizeof state->losses);
     __atomic_store_n(&storage_state, state, __ATOMIC_RELEASE);
-    state->samples[0] = clock_sample_seal(state->identity.start);
-    sample_count = 1;
+    sample_count = 2;
     add_clock_sample(clock_take_sample());
     return 0;
 }
