@@ -13,6 +13,7 @@
 #include <xxhash.h>
 
 #define FIRST_SLOT_COUNT 4096U
+#define HINT_COUNT 8192
 #define FILE_GROWTH (64 * KIB)
 
 /* Open addressing, at most half full. A slot holds a hash in its high half, and in its low half one more than the
@@ -40,19 +41,19 @@ HOT_INLINE uint32_t hash_of(enum entry_kind kind, const void *bytes, size_t size
     return (uint32_t)XXH3_64bits(bytes, size) + kind;
 }
 
-HOT_INLINE name_id find(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
+HOT_INLINE const struct entry *find(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
 {
     /* Both loads pair with the releases in put_slot() and grow_table(). */
     const struct table *current = __atomic_load_n(&table, __ATOMIC_ACQUIRE);
     for (uint32_t index = hash;; index++) {
         uint64_t slot = __atomic_load_n(&current->slots[index & current->mask], __ATOMIC_ACQUIRE);
         if (unlikely(!slot))
-            return 0;
+            return NULL;
         if (unlikely(slot >> 32 != hash))
             continue;
         const struct entry *entry = (const void *)(arena + (uint32_t)slot - 1);
         if (likely(entry->size == size && entry->kind == kind && memcmp(entry->bytes, bytes, size) == 0))
-            return entry->id;
+            return entry;
     }
 }
 
@@ -127,29 +128,30 @@ static name_id count_unstored(void)
     return NAME_TABLE_FULL;
 }
 
-COLD static name_id insert(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
+/* NULL if there is no room. */
+COLD static const struct entry *insert(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
 {
     if (is_full(entry_stride(size)))
-        return count_unstored();
+        return NULL;
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
-    name_id id = find(hash, kind, bytes, size);
-    if (!id && (last_id < table->mask / 2 || grow_table())) {
-        const struct entry *entry = append(kind, bytes, size);
-        if (entry) {
-            put_slot(table, (uint64_t)hash << 32 | (uint32_t)((const char *)entry - arena + 1));
-            id = entry->id;
-        }
-    }
+    const struct entry *entry = find(hash, kind, bytes, size);
+    if (!entry && (last_id < table->mask / 2 || grow_table()) && (entry = append(kind, bytes, size)))
+        put_slot(table, (uint64_t)hash << 32 | (uint32_t)((const char *)entry - arena + 1));
     pthread_mutex_unlock(&lock);
-    return id ? id : count_unstored();
+    return entry;
 }
 
-HOT_INLINE name_id intern(enum entry_kind kind, const void *bytes, size_t size)
+HOT_INLINE const struct entry *intern(enum entry_kind kind, const void *bytes, size_t size)
 {
     uint32_t hash = hash_of(kind, bytes, size);
-    name_id id = find(hash, kind, bytes, size);
-    return likely(id) ? id : insert(hash, kind, bytes, size);
+    const struct entry *entry = find(hash, kind, bytes, size);
+    return likely(entry) ? entry : insert(hash, kind, bytes, size);
+}
+
+HOT_INLINE name_id id_of(const struct entry *entry)
+{
+    return likely(entry) ? entry->id : count_unstored();
 }
 
 COLD static size_t cut_at_character(const char *text)
@@ -161,7 +163,7 @@ COLD static size_t cut_at_character(const char *text)
     return size;
 }
 
-HOT_INLINE name_id intern_text(enum entry_kind kind, const char *text)
+HOT_INLINE const struct entry *intern_text(enum entry_kind kind, const char *text)
 {
     if (unlikely(!text))
         text = "(null)";
@@ -169,27 +171,39 @@ HOT_INLINE name_id intern_text(enum entry_kind kind, const char *text)
     return intern(kind, text, likely(size <= NAME_MAX_BYTES) ? size : cut_at_character(text));
 }
 
+__attribute__((noinline)) static name_id look_up_text(const char *text, const struct entry **hint)
+{
+    const struct entry *entry = intern_text(ENTRY_TEXT, text);
+    __atomic_store_n(hint, entry, __ATOMIC_RELEASE);
+    return id_of(entry);
+}
+
+/* Programs mostly pass the same text from the same address, and then one comparison takes the place of measuring,
+ * hashing and probing. A hint is only ever a guess, so threads may overwrite each other's. */
 name_id name_of_text(const char *text)
 {
-    return intern_text(ENTRY_TEXT, text);
+    static const struct entry *hints[HINT_COUNT];
+    const struct entry **hint = &hints[(uintptr_t)text / 8 % HINT_COUNT];
+    const struct entry *guess = __atomic_load_n(hint, __ATOMIC_ACQUIRE);
+    return likely(guess && text && strcmp(guess->bytes, text) == 0) ? guess->id : look_up_text(text, hint);
 }
 
 name_id name_of_symbol(const char *mangled)
 {
-    return intern_text(ENTRY_SYMBOL, mangled);
+    return id_of(intern_text(ENTRY_SYMBOL, mangled));
 }
 
 name_id name_of_label(struct label label)
 {
     if (!label.domain && !label.color && !label.category)
         return label.text;
-    name_id id = intern(ENTRY_LABEL, &label, sizeof label);
+    name_id id = id_of(intern(ENTRY_LABEL, &label, sizeof label));
     return likely(id != NAME_TABLE_FULL) ? id : label.text;
 }
 
 name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size)
 {
-    return intern(kind, bytes, MIN(size, NAME_MAX_BYTES));
+    return id_of(intern(kind, bytes, MIN(size, NAME_MAX_BYTES)));
 }
 
 void fact_set(enum fact_subject subject, uint64_t key, const char *value)
