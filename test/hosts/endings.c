@@ -97,7 +97,7 @@ static void *hang_in_zone(void *barrier)
 
 static void hung(void)
 {
-    pthread_barrier_t barrier;
+    static pthread_barrier_t barrier; /* the other thread may still be leaving it after this function returns */
     pthread_barrier_init(&barrier, NULL, 2);
     zones("closed", number_argument(0));
     ZPROF_ZONE("waiting");

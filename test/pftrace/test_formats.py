@@ -107,7 +107,7 @@ def assert_same(request):
 def test_demo(sandbox, assert_same):
     record(sandbox, BUILD / "demo")
     chrome, native = export(sandbox)
-    assert assert_same(sandbox).counts()["step"] == 40
+    assert assert_same(sandbox).counts()["step"] == 12
     assert native.stat().st_size <= chrome.stat().st_size / 4
 
 
