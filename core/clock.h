@@ -23,7 +23,7 @@ struct clock_sample clock_origin(void);
 double clock_ns_per_tick(const struct clock_sample *now);
 void clock_sleep(int64_t ns);
 
-HOT_INLINE uint64_t clock_counter(void)
+static inline uint64_t clock_counter(void)
 {
 #if defined(__x86_64__)
     return __builtin_ia32_rdtsc();
@@ -36,7 +36,7 @@ HOT_INLINE uint64_t clock_counter(void)
 #endif
 }
 
-HOT_INLINE uint64_t clock_ticks(void)
+static inline uint64_t clock_ticks(void)
 {
     return likely(clock_uses_counter) ? clock_counter() : (uint64_t)clock_ns(CLOCK_MONOTONIC);
 }

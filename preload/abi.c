@@ -69,7 +69,7 @@ static void begin_zone(const char *name, uint32_t argb, uint8_t flags)
         return;
     struct open_zone zone = {.name = colored_name(name, argb), .domain = DOMAIN_ABI, .flags = flags};
     if (flags)
-        recorder_begin_with(zone, RECORD_ZONE_BEGIN, &zone.name, sizeof zone.name);
+        recorder_begin_with(zone, RECORD_ZONE_BEGIN, &(name_id){zone.name}, sizeof(name_id));
     else
         recorder_begin(zone);
 }

@@ -44,7 +44,7 @@ static bool write_late_begins(struct thread *thread, uint64_t tick)
         enum record_type type = zone->domain == DOMAIN_CUDA_CALLS ? RECORD_CALL_BEGIN : RECORD_ZONE_BEGIN;
         bool was_dropped = zone->flags & ZONE_WAS_DROPPED;
         if (!write_record(thread, type, (zone->flags & FLAG_ROOT) | FLAG_CLIPPED, was_dropped ? clock_ticks() : tick,
-                          &zone->name, sizeof zone->name))
+                          &(name_id){zone->name}, sizeof(name_id)))
             return false;
         thread->stream.depth++;
         thread->stream.events++;
@@ -154,12 +154,13 @@ int recorder_begin_slowly(struct open_zone zone, enum record_type type, const vo
     if (!enter(&visit, true))
         return zone.level;
     struct thread *thread = visit.thread;
+    name_id name = zone.name;
     int level = zone.level + thread->too_deep;
     if (thread->depth == ZONE_MAX_DEPTH) {
         thread->too_deep++;
         loss_count(LOSS_TOO_DEEP, visit.window_open);
         stream_count_dropped(&thread->stream, visit.window_open);
-    } else if (write_now(&visit, type, zone.flags, body ? body : &zone.name, body ? body_size : sizeof zone.name)) {
+    } else if (write_now(&visit, type, zone.flags, body ? body : &name, body ? body_size : sizeof name)) {
         recorder_push_written(thread, zone);
     } else {
         if (visit.window_open) {
@@ -212,6 +213,16 @@ int recorder_end_slowly(uint32_t domain, int32_t result, uint64_t tick)
     int level = end_zone(visit.thread, domain, result, tick);
     leave(&visit);
     return level;
+}
+
+int recorder_begin_by_system_clock(struct open_zone zone)
+{
+    return recorder_begin_by(clock_ticks, zone);
+}
+
+int recorder_end_by_system_clock(uint32_t domain, int32_t result)
+{
+    return recorder_end_by(clock_ticks, domain, result);
 }
 
 static bool write_fast(enum record_type type, const void *body, size_t body_size, bool is_event)

@@ -6,14 +6,17 @@
 #include "core/write/thread.h"
 
 /* An NVTX domain is the name_id of its name, and the default domain 0. These two lie beyond all of those. */
-#define DOMAIN_ABI UINT32_MAX
-#define DOMAIN_CUDA_CALLS (UINT32_MAX - 1)
+#define DOMAIN_ABI (NAME_TABLE_FULL + 1)
+#define DOMAIN_CUDA_CALLS (NAME_TABLE_FULL + 2)
 #define LEVEL_UNMATCHED (-1)
 
 void recorder_init(void);
 void recorder_after_fork(void);
 
 int recorder_begin_slowly(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
+/* The same fast paths for the system's clock, kept apart so that the usual ones call nothing and save no registers. */
+int recorder_begin_by_system_clock(struct open_zone zone);
+int recorder_end_by_system_clock(uint32_t domain, int32_t result);
 int recorder_end_slowly(uint32_t domain, int32_t result, uint64_t tick);
 
 /* A mark, a counter or the begin of a range. Returns whether it was written. */
@@ -54,27 +57,31 @@ HOT_INLINE void recorder_push_written(struct thread *thread, struct open_zone zo
     thread->stream.events++;
 }
 
-/* Opens a zone that has only a name. Returns its level. */
-HOT_INLINE int recorder_begin(struct open_zone zone)
+HOT_INLINE int recorder_begin_by(uint64_t (*read_clock)(void), struct open_zone zone)
 {
     if (likely(!recorder_is_busy)) {
         recorder_set_busy(true);
         struct thread *thread = this_thread;
         struct stream *stream = &thread->stream;
-        uint64_t tick = clock_ticks();
+        uint64_t tick = read_clock();
         if (likely(recorder_can_be_fast(thread, tick) && stream->used <= STREAM_ROOM &&
                    thread->depth < ZONE_MAX_DEPTH)) {
             uint64_t record =
                 ((uint64_t)zone.name << SHORT_OFFSET_BITS | (tick - stream->time_base)) << FORM_BITS | FORM_SHORT_BEGIN;
-            memcpy(stream->block->records + stream->used, &record, sizeof record);
-            stream_publish(stream, stream->used + SHORT_BEGIN_BYTES);
             recorder_push_written(thread, zone);
+            stream_put_short(stream, &record, sizeof record, SHORT_BEGIN_BYTES);
             recorder_set_busy(false);
             return zone.level;
         }
         recorder_set_busy(false);
     }
     return recorder_begin_slowly(zone, RECORD_ZONE_BEGIN, NULL, 0);
+}
+
+/* Opens a zone that has only a name. Returns its level. */
+HOT_INLINE int recorder_begin(struct open_zone zone)
+{
+    return likely(clock_uses_counter) ? recorder_begin_by(clock_counter, zone) : recorder_begin_by_system_clock(zone);
 }
 
 /* Opens a zone or a CUDA call with a long record, whose body begins with the name. Returns its level. */
@@ -96,31 +103,36 @@ HOT_INLINE int recorder_begin_with(struct open_zone zone, enum record_type type,
     return recorder_begin_slowly(zone, type, body, body_size);
 }
 
-/* Closes the domain's innermost zone; `result` is a CUDA call's. Returns its level, or LEVEL_UNMATCHED. */
-HOT_INLINE int recorder_end(uint32_t domain, int32_t result)
+HOT_INLINE int recorder_end_by(uint64_t (*read_clock)(void), uint32_t domain, int32_t result)
 {
     if (unlikely(recorder_is_busy))
         return LEVEL_UNMATCHED; /* in a signal handler whose begin was dropped too */
     recorder_set_busy(true);
     struct thread *thread = this_thread;
     struct stream *stream = &thread->stream;
-    uint64_t tick = clock_ticks();
+    uint64_t tick = read_clock();
     if (unlikely(!recorder_can_be_fast(thread, tick) || !stream->depth ||
                  thread->stack[thread->depth - 1].domain != domain ||
                  !stream_has_room(stream, sizeof(struct zone_end))))
         return recorder_end_slowly(domain, result, tick);
 
+    int level = thread->stack[--thread->depth].level;
     stream->depth--;
     if (likely(!result)) {
         uint32_t record = (uint32_t)(tick - stream->time_base) << FORM_BITS | FORM_SHORT_END;
-        memcpy(stream->block->records + stream->used, &record, sizeof record);
-        stream_publish(stream, stream->used + SHORT_END_BYTES);
+        stream_put_short(stream, &record, sizeof record, SHORT_END_BYTES);
     } else {
         stream_put(stream, RECORD_END, 0, tick, &(struct zone_end){stream->depth, result}, sizeof(struct zone_end));
     }
-    int level = thread->stack[--thread->depth].level;
     recorder_set_busy(false);
     return level;
+}
+
+/* Closes the domain's innermost zone; `result` is a CUDA call's. Returns its level, or LEVEL_UNMATCHED. */
+HOT_INLINE int recorder_end(uint32_t domain, int32_t result)
+{
+    return likely(clock_uses_counter) ? recorder_end_by(clock_counter, domain, result)
+                                      : recorder_end_by_system_clock(domain, result);
 }
 
 HOT_INLINE void recorder_call_begin(const struct cuda_call *call)

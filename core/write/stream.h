@@ -26,11 +26,21 @@ struct stream {
 /* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording. */
 void streams_configure(bool (*open_recording)(void), bool drop_when_full);
 
-HOT_INLINE void stream_publish(struct stream *stream, uint32_t used)
+/* The block is passed in, since the compiler must assume that writing a record has changed every pointer. */
+HOT_INLINE void stream_publish(struct stream *stream, struct block *block, uint32_t used)
 {
     stream->used = used;
     /* A reader that sees this size, in another process or after a kill, sees the records before it. */
-    __atomic_store_n(&stream->block->size, used, __ATOMIC_RELEASE);
+    __atomic_store_n(&block->size, used, __ATOMIC_RELEASE);
+}
+
+/* Writes a short record of `size` bytes as one whole word. */
+HOT_INLINE void stream_put_short(struct stream *stream, const void *word, size_t word_size, uint32_t size)
+{
+    struct block *block = stream->block;
+    uint32_t used = stream->used;
+    memcpy(block->records + used, word, word_size);
+    stream_publish(stream, block, used + size);
 }
 
 HOT_INLINE bool stream_has_room(const struct stream *stream, size_t body_size)
@@ -42,12 +52,14 @@ HOT_INLINE bool stream_has_room(const struct stream *stream, size_t body_size)
 HOT_INLINE void stream_put(struct stream *stream, enum record_type type, uint8_t flags, uint64_t tick, const void *body,
                            size_t body_size)
 {
-    uint8_t *next = stream->block->records + stream->used;
+    struct block *block = stream->block;
+    uint32_t used = stream->used;
+    uint8_t *next = block->records + used;
     struct record_header header = {type << FORM_BITS | FORM_LONG, flags, body_size, tick};
     memcpy(next, &header, sizeof header);
     if (body_size)
         memcpy(next + sizeof header, body, body_size);
-    stream_publish(stream, stream->used + sizeof header + body_size);
+    stream_publish(stream, block, used + sizeof header + body_size);
 }
 
 /* Makes room for a long record at `tick` or later, waiting for the drain if that is the policy. Returns false if the

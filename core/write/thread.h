@@ -3,12 +3,15 @@
 
 #include "core/write/stream.h"
 
+/* One word, so that the fast path keeps it in a register and stores it at once. */
 struct open_zone {
-    name_id name;
-    uint32_t domain; /* an end closes the innermost zone of its own domain */
-    uint16_t level;  /* within the domain, as NVTX reports it */
-    uint8_t flags;   /* enum record_flag, and ZONE_WAS_DROPPED */
+    uint64_t name : 22;
+    uint64_t domain : 22; /* an end closes the innermost zone of its own domain */
+    uint64_t level : 12;  /* within the domain, as NVTX reports it */
+    uint64_t flags : 8;   /* enum record_flag, and ZONE_WAS_DROPPED */
 };
+
+_Static_assert(2 * NAME_TABLE_FULL < 1 << 22 && ZONE_MAX_DEPTH < 1 << 12, "a field is too narrow");
 
 #define ZONE_WAS_DROPPED 0x80
 

@@ -100,11 +100,17 @@ bool call_enter_hook(struct api *api, struct api_call *call)
     return true;
 }
 
+/* CUPTI has shut down, or does not know the function. */
+COLD static void publish_late(const struct api_call *call)
+{
+    recorder_call_begin(&call->record);
+}
+
 void call_leave_hook(struct api_call *call, bool is_recorded, int result)
 {
     if (is_recorded) {
-        if (unlikely(state.unpublished)) /* CUPTI has shut down, or does not know the function */
-            recorder_call_begin(&call->record);
+        if (unlikely(state.unpublished))
+            publish_late(call);
         recorder_call_end(result);
         state.unpublished = NULL;
         state.is_in_hook = false;

@@ -42,7 +42,7 @@ static void *tell_random_story(void *unused)
         struct open_zone zone = {name_of_text(text), domain, recorder_next_level(domain), 0};
         assert_int_equal(recorder_begin(zone), open[domain].count);
         *array_push(&open[domain]) = zone.name;
-        *array_push(&told) = zone.name | BEGIN;
+        *array_push(&told) = (uint32_t)zone.name | BEGIN;
     }
     for (int domain = 0; domain < DOMAINS; domain++)
         array_free(&open[domain]);
