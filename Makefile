@@ -12,7 +12,9 @@ CUDA_LIB := $(abspath $(CUDA_DIR)/lib)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Ipreload/include
-LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -pthread $(CFLAGS)
+# Lets a prefetch ask for a line to write to.
+MACHINE_FLAGS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
+LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(MACHINE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -pthread $(CFLAGS)
 TEST_CFLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O2 -g -pthread
 # Static and hidden: every child process loads the library, and jansson's names clash with json-c's.
 STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -static-libgcc -Wl,--exclude-libs,ALL

@@ -22,6 +22,7 @@ struct stream {
 
 /* A short begin is stored as eight bytes, so every check leaves that much spare. */
 #define STREAM_ROOM (BLOCK_CAPACITY - sizeof(uint64_t))
+#define PREFETCH_BYTES 1024
 
 /* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording. */
 void streams_configure(bool (*open_recording)(void), bool drop_when_full);
@@ -55,6 +56,8 @@ HOT_INLINE void stream_put(struct stream *stream, enum record_type type, uint8_t
     struct block *block = stream->block;
     uint32_t used = stream->used;
     uint8_t *next = block->records + used;
+    /* Long records use lines up faster than stores can take them back from the core that drained them. */
+    __builtin_prefetch(next + PREFETCH_BYTES, 1);
     struct record_header header = {type << FORM_BITS | FORM_LONG, flags, body_size, tick};
     memcpy(next, &header, sizeof header);
     if (body_size)
