@@ -62,6 +62,11 @@ double clock_ns_per_tick(const struct clock_sample *now)
     return (double)(now->monotonic_ns - origin.monotonic_ns) / (double)(now->tick - origin.tick);
 }
 
+void clock_read_boot_id(char *id, size_t size)
+{
+    file_read_text("/proc/sys/kernel/random/boot_id", id, size);
+}
+
 void clock_sleep(int64_t ns)
 {
     nanosleep(&(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND}, NULL);

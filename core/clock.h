@@ -21,6 +21,8 @@ struct clock_sample clock_take_sample(void);
 struct clock_sample clock_origin(void);
 /* The rate between clock_init() and `now`. */
 double clock_ns_per_tick(const struct clock_sample *now);
+/* Processes with the same boot id share the monotonic clock. */
+void clock_read_boot_id(char *id, size_t size);
 void clock_sleep(int64_t ns);
 
 static inline uint64_t clock_counter(void)

@@ -47,7 +47,7 @@ bool recording_exists(const char *path)
 static bool shares_our_clock(const struct state_identity *identity)
 {
     char boot_id[sizeof identity->boot_id] = "";
-    file_read_text("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
+    clock_read_boot_id(boot_id, sizeof boot_id);
     return memcmp(boot_id, identity->boot_id, sizeof boot_id) == 0 && identity->uses_counter == clock_uses_counter;
 }
 

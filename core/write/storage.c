@@ -112,7 +112,7 @@ static void describe_process(struct state_identity *identity)
     identity->parent_pid = getppid();
     identity->start = forked_at.tick ? forked_at : clock_origin();
     identity->uses_counter = clock_uses_counter;
-    file_read_text("/proc/sys/kernel/random/boot_id", identity->boot_id, sizeof identity->boot_id);
+    clock_read_boot_id(identity->boot_id, sizeof identity->boot_id);
     state_identity_seal(identity);
 }
 
