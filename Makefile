@@ -1,4 +1,4 @@
-# Each area adds its own rules in a fragment (*.mk); `make help` lists the targets.
+# Each area adds its own rules in a fragment (*.mk); `make help` lists the targets, and V=1 shows the commands.
 VERSION := $(shell sed -n 's/^\#define ZPROF_VERSION "\(.*\)"/\1/p' preload/include/zprof.h 2>/dev/null)
 BUILD ?= build
 DEPS ?= build/deps
@@ -26,6 +26,9 @@ CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
 
 .PHONY: all setup help clean
 .DELETE_ON_ERROR:
+ifneq ($(V),1)
+.SILENT:
+endif
 all: $(BUILD)/libzprof.so $(BUILD)/zprof ## Build the library and the command
 
 setup: ## Install what the build needs (uses apt, with sudo if not root)
