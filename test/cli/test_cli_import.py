@@ -267,8 +267,7 @@ def test_a_file_over_the_limit_is_refused_unread(sandbox):
     (sandbox.directory / "huge.json").unlink()
 
 
-def test_temporary_recordings_leave_nothing(sandbox):
+def test_reading_a_trace_needs_no_writable_folder(sandbox):
     (sandbox.directory / "in.json").write_bytes(GOOD)
-    sandbox.zprof("report", "in.json", TMPDIR=sandbox.directory)
+    assert "outer" in sandbox.zprof("report", "in.json", TMPDIR=sandbox.directory / "missing").stdout
     assert sandbox.files() == ["in.json"]
-    assert "set TMPDIR" in refusal(sandbox, "report", "in.json", TMPDIR=sandbox.directory / "missing")

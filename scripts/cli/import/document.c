@@ -101,7 +101,7 @@ static void free_import(struct import *import)
     map_free(&import->processes_by_key);
     array_free(&import->calls);
     array_free(&import->payloads);
-    map_free(&import->category_facts);
+    map_free(&import->categories);
     name_table_free(&import->names);
     json_decref(import->header);
 }

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define STEP_ZONE "ProfilerStep"
-#define NAMED_CATEGORY (1U << 31)
 
 int64_t whole_number(const json_t *value)
 {
@@ -123,8 +122,7 @@ static uint32_t read_category(struct import *import, const json_t *arguments, na
     if (!*name)
         return field_count(arguments, "category");
     uint32_t category = NAMED_CATEGORY | name_table_text(&import->names, name);
-    (void)map_add(&import->category_facts,
-                  name_table_fact(&import->names, FACT_CATEGORY_NAME, key_of_pair(domain, category), name), 0);
+    (void)map_add(&import->categories, key_of_pair(domain, category), 0);
     return category;
 }
 

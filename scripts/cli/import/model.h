@@ -1,9 +1,10 @@
 /* A trace in memory, between its reading and its writing as recordings. Times are the file's, in nanoseconds. */
 #pragma once
 
+#include "core/store.h"
 #include "scripts/cli/import/import.h"
-#include "scripts/cli/import/names.h"
 
+#define NAMED_CATEGORY (1U << 31)
 #define IMPORT_MAX_PROCESSES 4096
 /* Above any real pid or tid, and below those that the trace sink makes up. */
 #define FIRST_MADE_UP_ID (1U << 22)
@@ -88,7 +89,7 @@ struct import {
     struct map processes_by_key;
     ARRAY(struct imported_call) calls;
     ARRAY(struct payload) payloads;
-    struct map category_facts; /* a set of name_id */
+    struct map categories; /* a set of domain << 32 | category */
     uint32_t event_count;
     uint32_t made_up_ids;
 };
@@ -124,7 +125,7 @@ void import_complete_calls(struct import *import, struct imported_process *proce
 void import_pair_edges(struct imported_process *process);
 
 /* streams.c */
-struct store;
+name_id import_store_name(const struct import *import, struct store *store, name_id id);
 void import_write_thread(struct import *import, struct imported_process *process, struct imported_thread *thread,
                          struct store *store);
 

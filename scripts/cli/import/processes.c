@@ -1,13 +1,15 @@
 /* Finds a trace's processes and their GPUs, and writes a recording for each. */
+#include "core/files.h"
 #include "core/log.h"
 #include "core/read/timebase.h"
 #include "core/settings.h"
 #include "scripts/cli/import/model.h"
-#include "scripts/cli/import/store.h"
 #include "sinks/describe.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define NO_GPU_ACTIVITY "the trace holds no GPU activity"
 /* Where times start in a trace that has no base, so that negative ones fit. */
@@ -117,8 +119,7 @@ struct facts {
 
 static void add_fact(const struct facts *facts, enum fact_subject subject, uint64_t key, const char *value)
 {
-    if (value)
-        store_name(facts->store, name_table_fact(&facts->import->names, subject, key, value));
+    name_table_fact(store_names(facts->store), subject, key, value);
 }
 
 static const char *text_of(const struct import *import, name_id id)
@@ -137,7 +138,7 @@ static void add_own_facts(const struct facts *facts, const json_t *description)
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(description, "metadata"), key, value) {
-        name_id key_id = store_name(facts->store, name_table_text(&facts->import->names, key));
+        name_id key_id = name_table_text(store_names(facts->store), key);
         add_fact(facts, FACT_METADATA, key_id, json_string_value(value));
     }
     size_t index;
@@ -213,11 +214,11 @@ static int compare_memory(const void *left, const void *right)
     return a->tick != b->tick ? COMPARE((int64_t)a->tick, (int64_t)b->tick) : COMPARE(a->is_release, b->is_release);
 }
 
-static void write_gpu_stream(struct imported_process *process, struct store *store)
+static void write_gpu_stream(struct import *import, struct imported_process *process, struct store *store)
 {
     array_sort(&process->gpu_work, compare_work);
     array_sort(&process->gpu_memory, compare_memory);
-    store_begin_stream(store, GPU_STREAM_TID);
+    struct store_stream *stream = store_stream(store, GPU_STREAM_TID);
     for (size_t works = 0, changes = 0; works < process->gpu_work.count || changes < process->gpu_memory.count;) {
         int64_t work_ns =
             works < process->gpu_work.count ? (int64_t)process->gpu_work.items[works].begin_tick : INT64_MAX;
@@ -226,12 +227,12 @@ static void write_gpu_stream(struct imported_process *process, struct store *sto
         if (work_ns <= change_ns) {
             struct gpu_work work = process->gpu_work.items[works++];
             work.begin_tick = store_tick(store, work_ns);
-            store_name(store, work.kernel);
-            store_record(store, RECORD_GPU_WORK, 0, work_ns, &work, sizeof work);
+            work.kernel = import_store_name(import, store, work.kernel);
+            store_record(stream, RECORD_GPU_WORK, 0, work.begin_tick, &work, sizeof work);
         } else {
             struct gpu_memory memory = process->gpu_memory.items[changes++];
             memory.tick = store_tick(store, change_ns);
-            store_record(store, RECORD_GPU_MEMORY, 0, change_ns, &memory, sizeof memory);
+            store_record(stream, RECORD_GPU_MEMORY, 0, memory.tick, &memory, sizeof memory);
         }
     }
     array_free(&process->gpu_work);
@@ -277,40 +278,62 @@ static void restore_ending(struct recording *recording, const json_t *descriptio
         recording_note_damage(recording, "the recording that it came from was");
 }
 
+static struct recording *open_image(const char *path, struct store_image image)
+{
+    struct recording *recording = memory_new(sizeof *recording);
+    *recording = (struct recording){.path = text_copy(path), .directory = -1, .open_segment_fd = -1};
+    recording->identity = image.state->identity;
+    recording->end_tick = image.state->end_tick;
+    memcpy(recording->losses, image.state->losses, sizeof recording->losses);
+    timebase_add(&recording->timebase, image.state->samples[0].sample);
+    timebase_add(&recording->timebase, image.state->samples[1].sample);
+    array_each (each, &image.blocks) {
+        struct block *block = *each;
+        *array_push(&recording->extents) =
+            (struct extent){block->stream,    block->tid, block->sequence, block->first_tick,
+                            block->last_tick, 1,          UINT32_MAX,      .copy = block};
+    }
+    int names = memfd_create(NAMES_FILE, MFD_CLOEXEC);
+    file_write(names, image.names, image.names_size);
+    dictionary_load(&recording->dictionary, names);
+    close(names);
+    array_free(&image.blocks);
+    free(image.names);
+    free(image.state);
+    return recording;
+}
+
 static struct recording *write_recording(struct import *import, struct imported_process *process, int64_t epoch_ns)
 {
     import_complete_calls(import, process);
     import_pair_edges(process);
-    struct store *store = store_open(&import->names, process->first_ns);
-    if (!store)
-        return NULL;
+    struct store *store = store_in_memory(process->pid, process->first_ns, epoch_ns);
     const struct facts *facts = &(struct facts){import, store};
     add_run_facts(facts, process);
     add_gpu_facts(facts, process);
-    const void *category_fact;
-    map_each (category_fact, &import->category_facts)
-        store_name(store, map_key_of(category_fact));
+    const void *category;
+    map_each (category, &import->categories) {
+        uint32_t number = map_key_of(category);
+        name_id domain = import_store_name(import, store, map_key_of(category) >> 32);
+        add_fact(facts, FACT_CATEGORY_NAME, key_of_pair(domain, number), text_of(import, number & ~NAMED_CATEGORY));
+    }
     write_threads(facts, process);
-    write_gpu_stream(process, store);
+    write_gpu_stream(import, process, store);
 
     process->losses[LOSS_NAMES_CUT] += import->names.cut;
     process->losses[LOSS_NAMES_UNSTORED] += import->names.unstored;
     import->names.cut = import->names.unstored = 0;
     /* A range's end may have moved a nanosecond past the last event. */
     int64_t end_ns = process->last_ns + !process->description;
-    struct recording *recording =
-        store_finish(store, &(struct store_summary){process->pid, epoch_ns, end_ns, process->losses});
-    if (recording) {
-        restore_ending(recording, process->description);
-        free(recording->path);
-        recording->path = text_copy(import->path);
-    }
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        store_count_loss(store, loss, process->losses[loss]);
+    struct recording *recording = open_image(import->path, store_take_image(store, end_ns));
+    restore_ending(recording, process->description);
     return recording;
 }
 
 bool import_write_recordings(struct import *import, recording_list *recordings)
 {
-    import->names.takes_reserve = true;
     read_descriptions(import);
     give_gpus_to_owners(import);
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;

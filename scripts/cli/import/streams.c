@@ -1,6 +1,5 @@
 /* Writes a thread's sorted items as the begins and ends that the thread would have recorded. */
 #include "scripts/cli/import/model.h"
-#include "scripts/cli/import/store.h"
 
 #include <string.h>
 
@@ -16,8 +15,29 @@ struct writer {
     struct import *import;
     struct imported_process *process;
     struct store *store;
+    struct store_stream *stream;
     ARRAY(struct open_slice) open;
 };
+
+// NOLINTNEXTLINE(misc-no-recursion): labels refer only to texts
+name_id import_store_name(const struct import *import, struct store *store, name_id id)
+{
+    const struct entry *entry = name_table_entry(&import->names, id);
+    if (!entry)
+        return id;
+    if (entry->kind != ENTRY_LABEL)
+        return name_table_add(store_names(store), entry->kind, entry->bytes, entry->size);
+    struct label label;
+    memcpy(&label, entry->bytes, sizeof label);
+    label.text = import_store_name(import, store, label.text);
+    label.domain = import_store_name(import, store, label.domain);
+    return name_table_add(store_names(store), ENTRY_LABEL, &label, sizeof label);
+}
+
+static void put(struct writer *writer, enum record_type type, uint8_t flags, int64_t ns, const void *body, size_t size)
+{
+    store_record(writer->stream, type, flags, store_tick(writer->store, ns), body, size);
+}
 
 static const struct item *slice_at(const struct writer *writer, size_t level)
 {
@@ -44,7 +64,7 @@ static void end_slice(struct writer *writer, size_t level, int64_t ns)
     struct zone_end end = {level, slice->kind == ITEM_CALL ? writer->import->calls.items[slice->detail - 1].result : 0};
     /* Only a thread's end makes a span unfinished. Elsewhere, a clipped one is as close: its length is not known. */
     uint8_t flags = slice->flags & (ITEM_CLIPPED | ITEM_UNFINISHED) ? FLAG_CLIPPED : 0;
-    store_record(writer->store, RECORD_END, flags, ns, &end, sizeof end);
+    put(writer, RECORD_END, flags, ns, &end, sizeof end);
     struct open_slice *place = &writer->open.items[level];
     memmove(place, place + 1, (--writer->open.count - level) * sizeof *place);
     note_first_to_end(writer, level);
@@ -76,7 +96,7 @@ static void undo_rounding(struct writer *writer, struct item *slice)
 
 static struct annotation annotation_of(const struct writer *writer, const struct item *item)
 {
-    struct annotation annotation = {.name = store_name(writer->store, item->name)};
+    struct annotation annotation = {.name = import_store_name(writer->import, writer->store, item->name)};
     if (item->kind == ITEM_COUNTER)
         annotation.payload = (struct payload){PAYLOAD_REAL, .as_real = item->value};
     else if (item->detail)
@@ -94,7 +114,7 @@ static void write_annotation(struct writer *writer, enum record_type type, const
 {
     struct annotation annotation = annotation_of(writer, item);
     size_t size = annotation.payload.type ? sizeof annotation : sizeof annotation.name;
-    store_record(writer->store, type, begin_flags(item), item->begin_ns, &annotation, size);
+    put(writer, type, begin_flags(item), item->begin_ns, &annotation, size);
 }
 
 static void begin_slice(struct writer *writer, struct item *slice)
@@ -112,10 +132,10 @@ static void begin_slice(struct writer *writer, struct item *slice)
         write_annotation(writer, RECORD_ZONE_BEGIN, slice);
         return;
     }
-    const struct cuda_call *call = &writer->import->calls.items[slice->detail - 1].call;
-    store_name(writer->store, call->name);
-    store_name(writer->store, call->kernel);
-    store_record(writer->store, RECORD_CALL_BEGIN, begin_flags(slice), slice->begin_ns, call, sizeof *call);
+    struct cuda_call *call = &writer->import->calls.items[slice->detail - 1].call;
+    call->name = import_store_name(writer->import, writer->store, call->name);
+    call->kernel = import_store_name(writer->import, writer->store, call->kernel);
+    put(writer, RECORD_CALL_BEGIN, begin_flags(slice), slice->begin_ns, call, sizeof *call);
 }
 
 static void write_item(struct writer *writer, struct item *item)
@@ -125,12 +145,12 @@ static void write_item(struct writer *writer, struct item *item)
         begin_slice(writer, item);
     } else if (item->kind == ITEM_RANGE_BEGIN) {
         struct range_begin begin = {item->range_id, annotation_of(writer, item)};
-        store_record(store, RECORD_RANGE_BEGIN, 0, item->begin_ns, &begin, sizeof begin);
+        put(writer, RECORD_RANGE_BEGIN, 0, item->begin_ns, &begin, sizeof begin);
     } else if (item->kind == ITEM_RANGE_END) {
         struct range_end end = {item->range_id, item->flags & ITEM_CLIPPED ? store_tick(store, item->begin_ns) : 0};
-        store_record(store, RECORD_RANGE_END, 0, item->begin_ns, &end, sizeof end);
+        put(writer, RECORD_RANGE_END, 0, item->begin_ns, &end, sizeof end);
     } else if (item->kind == ITEM_RESET) {
-        store_record(store, RECORD_RESET, 0, item->begin_ns, NULL, 0);
+        put(writer, RECORD_RESET, 0, item->begin_ns, NULL, 0);
     } else {
         write_annotation(writer, item->kind == ITEM_MARK ? RECORD_MARK : RECORD_COUNTER, item);
     }
@@ -144,7 +164,7 @@ static void end_remaining_slices(struct writer *writer)
         if (slice->flags & ITEM_UNFINISHED && slice_at(writer, 0)->flags & ITEM_UNFINISHED) {
             /* The record takes a nanosecond of its own. */
             if (slice->end_ns < writer->process->last_ns)
-                store_record(writer->store, RECORD_THREAD_END, 0, slice->end_ns - 1, NULL, 0);
+                put(writer, RECORD_THREAD_END, 0, slice->end_ns - 1, NULL, 0);
             return;
         }
         end_slice(writer, first_to_end(writer), slice->end_ns);
@@ -154,13 +174,13 @@ static void end_remaining_slices(struct writer *writer)
 void import_write_thread(struct import *import, struct imported_process *process, struct imported_thread *thread,
                          struct store *store)
 {
-    struct writer writer = {import, process, store, {0}};
-    store_begin_stream(store, thread->tid);
+    struct writer writer = {import, process, store, store_stream(store, thread->tid), {0}};
     array_each (item, &thread->items) {
         while (writer.open.count && ends_before(slice_at(&writer, first_to_end(&writer)), item))
             end_slice(&writer, first_to_end(&writer), slice_at(&writer, first_to_end(&writer))->end_ns);
         write_item(&writer, item);
     }
     end_remaining_slices(&writer);
+    store_end_stream(store, thread->tid);
     array_free(&writer.open);
 }
