@@ -1,0 +1,20 @@
+/* How a reader knows the zones that ZPROF_AUTO makes. docs/auto.md describes them. */
+#pragma once
+
+#include "core/records.h"
+
+/* Categories of labels in the default domain. They are on disk, and lie far from those that programs give to NVTX. */
+#define CATEGORY_OPERATOR 0xffff7a01U        /* PyTorch's operators and backward functions: its profiler's cpu_op */
+#define CATEGORY_RECORD_FUNCTION 0xffff7a02U /* the ranges of its record_function, such as the optimizer's step */
+#define CATEGORY_MPI 0xffff7a03U
+#define CATEGORY_COLLECTOR 0xffff7a04U
+
+/* The arguments of MPI's zones. The last three are on blocking collectives within one group alone. */
+#define MPI_ARGUMENT_BYTES "bytes"
+#define MPI_ARGUMENT_PEER "peer"
+#define MPI_ARGUMENT_COMMUNICATOR "communicator" /* the same on all ranks that take part */
+#define MPI_ARGUMENT_RANKS "ranks"               /* how many do */
+#define MPI_ARGUMENT_SEQUENCE "sequence"         /* counts the communicator's collectives, recorded or not */
+
+/* The value of ZPROF_AUTO that gives zones from this shared library: "torch", "mpi" or NULL. */
+const char *auto_source_of(const char *path);

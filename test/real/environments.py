@@ -1,0 +1,77 @@
+"""The large programs that test/real runs. Each is installed at its first use, into a folder of its own.
+
+ZPROF_TEST_ENVS names the folder that holds them (build/deps/real by default). One that is there is used as it is.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, clean_environment
+
+FOLDER = Path(os.environ.get("ZPROF_TEST_ENVS", BUILD / "deps/real")).resolve()
+MAY_INSTALL = "ZPROF_TEST_INSTALL" in os.environ  # `make test-real` sets it
+
+TORCH_RELEASES = ["torch-2.11", "torch-2.13", "torch"]
+FROM_PYPI = {
+    "torch": ["torch", "transformers", "numpy", "nvtx", "py-spy"],  # NCCL comes with it
+    "torch-2.11": ["torch==2.11.*", "numpy"],
+    "torch-2.13": ["torch==2.13.*", "numpy"],
+    "ovphysx": ["ovphysx", "physx-usd-schemas", "newton-usd-schemas", "numpy"],
+}
+FROM_CONDA_FORGE = {
+    "mpich": ["mpich"],
+    **{f"python-3.{minor}": [f"python=3.{minor}"] for minor in range(9, 16)},
+}
+
+
+def install(name, folder):
+    if name in FROM_PYPI:
+        commands = [
+            [sys.executable, "-m", "venv", folder],
+            [folder / "bin/pip", "install", "--quiet", "--no-compile", *FROM_PYPI[name]],
+        ]
+    else:
+        commands = [
+            [program("micromamba"), "create", "-qy", "-p", folder, "-c", "conda-forge", *FROM_CONDA_FORGE[name]]
+        ]
+    shutil.rmtree(folder, ignore_errors=True)
+    for command in commands:
+        subprocess.run(command, env=clean_environment(), check=True)
+    (folder / "ready").touch()
+
+
+def environment(name):
+    """The folder of one of the environments above."""
+    folder = FOLDER / name
+    if not (folder / "ready").exists():
+        if not MAY_INSTALL:
+            pytest.skip(f"{name} is not in {FOLDER}; `make test-real` installs it")
+        install(name, folder)
+    return folder
+
+
+def python(name):
+    return environment(name) / "bin/python"
+
+
+def program(name):
+    """One from the system's packages."""
+    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+
+
+# For Open MPI: on loopback and shared memory alone, as any user, with more ranks than cores.
+OPEN_MPI_VARIABLES = {
+    "OMPI_ALLOW_RUN_AS_ROOT": 1,
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_ess_singleton_isolated": 1,
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_mpi_yield_when_idle": 1,
+    "OMPI_MCA_rmaps_base_oversubscribe": 1,
+}
