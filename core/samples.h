@@ -1,0 +1,91 @@
+/* Stack samples, as a companion recording holds them. docs/sampling.md describes them. Numbers here are on disk: add
+ * to the end of an enum or a struct, and never reorder. */
+#pragma once
+
+#include "core/records.h"
+
+#define STACK_MAX_FRAMES 512
+
+enum function_flag {
+    FUNCTION_IS_PYTHON = 1,
+    FUNCTION_IS_SYSTEM = 2,  /* of the C library, a language's runtime or CUDA's: not the program's own */
+    FUNCTION_IS_UNNAMED = 4, /* its name is its module and offset */
+};
+
+/* ENTRY_FUNCTION */
+struct function_entry {
+    name_id name, module, file;
+    uint32_t line; /* where it is defined; 0 if that is not known */
+    uint32_t flags;
+};
+
+/* ENTRY_FRAME. Frames form a tree, so that a stack is one id. */
+struct frame_entry {
+    name_id caller; /* an earlier frame; 0 for the outermost */
+    name_id function;
+    uint32_t line; /* where it stood in the function's file; 0 if that is not known */
+};
+
+enum thread_state {
+    /* On a CPU: */
+    STATE_WORKING,
+    STATE_KERNEL,
+    STATE_SPINNING,
+    STATE_SPINNING_FOR_GPU,
+    /* Ready, without one: */
+    STATE_RUNNABLE,
+    /* Blocked: */
+    STATE_LOCK,
+    STATE_GIL,
+    STATE_IO,
+    STATE_SLEEP,
+    STATE_GPU,
+    STATE_CHILD,
+    STATE_OTHER,
+    THREAD_STATES
+};
+
+static inline bool state_is_on_cpu(enum thread_state state)
+{
+    return state < STATE_RUNNABLE;
+}
+
+static inline bool state_is_blocked(enum thread_state state)
+{
+    return state > STATE_RUNNABLE;
+}
+
+enum sample_flag {
+    SAMPLE_IS_IDLE = 1,        /* a worker that waits to be given work, or a launcher that waits for its children */
+    SAMPLE_IS_CUT = 2,         /* the native stack does not reach the thread's start */
+    SAMPLE_IS_TORN = 4,        /* the Python stack changed while it was read */
+    SAMPLE_IS_LOST = 8,        /* it stands for samples that found no room, and has no stack */
+    SAMPLE_LACKS_NATIVE = 16,  /* polled on the CPU, where the registers cannot be read */
+    SAMPLE_CONTINUES_WAIT = 32 /* the thread has not run since its previous sample */
+};
+
+/* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. */
+struct sample {
+    uint32_t tid;  /* 0 for a descendant process that was too short-lived for a recording of its own */
+    name_id frame; /* the innermost; 0 if there is no stack */
+    uint64_t ns;
+    uint32_t queued_ns; /* spent runnable without a CPU, beside `ns` */
+    uint8_t state;
+    uint8_t flags;
+} PACKED;
+
+/* Values of RUN_OBSERVER. */
+#define SAMPLED_BY_PERF "perf"
+#define SAMPLED_BY_SIGNAL "signal"
+#define SAMPLED_BY_POLLING "polling"
+
+/* Keys of FACT_SAMPLING. */
+enum sampling_fact {
+    SAMPLING_RATE,        /* in hertz, as text */
+    SAMPLING_WAS_STOPPED, /* present if the process was killed, or went on after the sampling */
+    /* Sentences for the report: */
+    SAMPLING_NOTE_ON_METHOD,
+    SAMPLING_NOTE_ON_MEMORY,
+    SAMPLING_NOTE_ON_PYTHON,
+    SAMPLING_FACTS
+};
