@@ -1,36 +1,45 @@
 #include "core/call_kinds.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
-/* The first that fits counts. */
+/* What follows the prefix "cuda", "cu" or "hip". The first that fits counts. */
 static const struct family {
-    const char *pattern;
+    char pattern[20];
     enum call_kind kind;
 } families[] = {
-    {"cu*GraphLaunch", CALL_GRAPH_LAUNCH},
-    {"cu*Graph*", CALL_OTHER},
-    {"cu*LaunchHostFunc*", CALL_OTHER},
-    {"cuLaunch*", CALL_LAUNCH},
-    {"cudaLaunch*", CALL_LAUNCH},
-    {"cu*Memcpy*", CALL_COPY},
-    {"cu*Memset*", CALL_MEMSET},
-    {"cudaMalloc*", CALL_ALLOCATE},
-    {"cuMemAlloc*", CALL_ALLOCATE},
-    {"cu*HostAlloc", CALL_ALLOCATE},
-    {"cuMemCreate", CALL_ALLOCATE},
-    {"cu*Array*Create", CALL_ALLOCATE},
-    {"cudaFree*", CALL_FREE},
-    {"cuMemFree*", CALL_FREE},
-    {"cuMemRelease", CALL_FREE},
-    {"cu*ArrayDestroy", CALL_FREE},
-    {"cu*Synchronize", CALL_SYNC},
+    {"*GraphLaunch", CALL_GRAPH_LAUNCH},
+    {"*Graph*", CALL_OTHER},
+    {"*LaunchHostFunc*", CALL_OTHER},
+    {"Launch*", CALL_LAUNCH},
+    {"*Launch*Kernel*", CALL_LAUNCH},
+    {"*Memcpy*", CALL_COPY},
+    {"*Memset*", CALL_MEMSET},
+    {"Malloc*", CALL_ALLOCATE},
+    {"ExtMalloc*", CALL_ALLOCATE},
+    {"MemAlloc*", CALL_ALLOCATE},
+    {"*HostAlloc", CALL_ALLOCATE},
+    {"HostMalloc", CALL_ALLOCATE},
+    {"MemCreate", CALL_ALLOCATE},
+    {"*Array*Create", CALL_ALLOCATE},
+    {"Free*", CALL_FREE},
+    {"HostFree", CALL_FREE},
+    {"MemFree*", CALL_FREE},
+    {"MemRelease", CALL_FREE},
+    {"*ArrayDestroy", CALL_FREE},
+    {"*Synchronize", CALL_SYNC},
+    {"EventRecord*", CALL_EVENT_RECORD},
+    {"StreamWaitEvent", CALL_STREAM_WAIT},
     {"*", CALL_OTHER},
 };
 
 enum call_kind call_kind_of(const char *name)
 {
+    size_t prefix = !strncmp(name, "cuda", 4) ? 4 : !strncmp(name, "cu", 2) ? 2 : !strncmp(name, "hip", 3) ? 3 : 0;
+    if (!prefix)
+        return CALL_OTHER;
     const struct family *family = families;
-    while (fnmatch(family->pattern, name, 0) != 0)
+    while (fnmatch(family->pattern, name + prefix, 0) != 0)
         family++;
     return family->kind;
 }

@@ -4,12 +4,16 @@
 #include "core/clock.h"
 #include "core/records.h"
 
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 #define RECORDING_ENDING ".zprof"
 #define STATE_FILE "state"
 #define NAMES_FILE "names"
+#define MORE_NAMES_PREFIX NAMES_FILE "-" /* then anything, a dot, and how many of its bytes count */
+#define CONTROL_FILE "control"
 #define CHECKPOINT_FILE "checkpoint"
 #define RUN_LOCK_FILE "run" /* in the folder of recordings that `zprof run` makes, and locked while it runs */
+/* What is measured from outside a process lies beside its own recording, by pid and by a count from 0. */
+#define COMPANION_NAME "observed-%u-%u" RECORDING_ENDING
 #define RING_PREFIX "ring-"
 #define SEGMENT_PREFIX "segment-"
 #define SEGMENT_FILE SEGMENT_PREFIX "%08u"
@@ -64,7 +68,8 @@ struct state {
     uint64_t window_closed_tick; /* 0 while the capture window is open */
     uint64_t end_tick;           /* when the process exited normally; 0 if it has not */
     uint64_t is_exported;        /* set during an exec, which leaves no chance to remove the recording */
-    uint64_t unused[4];
+    uint64_t closed_ticks;       /* for how long the capture window was closed before it last opened */
+    uint64_t unused[3];
     struct stored_sample samples[CLOCK_SAMPLES_MAX];
 };
 

@@ -21,6 +21,9 @@ enum entry_kind {
     ENTRY_FACT,   /* struct fact */
     ENTRY_MODULE, /* struct module_entry, then the path */
     ENTRY_SITE,   /* struct site_frame[], innermost first */
+    /* Of a companion recording; core/samples.h has their forms. */
+    ENTRY_FUNCTION,
+    ENTRY_FRAME,
 };
 
 /* A text with attributes. Its id stands wherever an event's name does, so that attributes cost an event nothing. */
@@ -41,16 +44,21 @@ enum fact_subject {
     FACT_DEVICE,        /* key: device; the value is a JSON object, an item of Kineto's deviceProperties */
     FACT_DEVICE_NAME,   /* key: device */
     FACT_STREAM_NAME,   /* key: context << 32 | stream */
+    FACT_SAMPLING,      /* key: enum sampling_fact, in core/samples.h */
 };
 
 enum run_fact {
     RUN_PROGRAM,
     RUN_COMMAND,
     RUN_HOST,
-    RUN_RANK,       /* absent outside a launcher */
-    RUN_GPU,        /* "ok", or why there is no GPU data */
-    RUN_CPU,        /* the model's name */
-    RUN_CLOCK_COST, /* the ticks that CLOCK_COST_READS reads of the clock took */
+    RUN_RANK,        /* absent outside a launcher */
+    RUN_GPU,         /* "ok", or why there is no GPU data */
+    RUN_CPU,         /* the model's name */
+    RUN_CLOCK_COST,  /* the ticks that CLOCK_COST_READS reads of the clock took */
+    RUN_OBSERVER,    /* makes the recording a companion: how the process was watched from outside */
+    RUN_AUTO_UNUSED, /* the values of ZPROF_AUTO that would have given zones, with commas */
+    RUN_GPU_GAP,     /* in words: why part of the GPU work is missing */
+    RUN_COUNTERS,    /* why some counters are missing */
 };
 
 #define CLOCK_COST_READS 64
@@ -110,6 +118,11 @@ enum record_type {
     RECORD_GPU_WORK,       /* struct gpu_work; the header's tick is when it was delivered */
     RECORD_GPU_MEMORY,     /* struct gpu_memory; likewise */
     RECORD_CALL_ARGUMENTS, /* struct cuda_call: arguments of the open call that only a nested call revealed */
+    /* Observations, as every type that the timeline does not interpret is. The header beside each defines its body,
+     * which in a companion begins with a uint32_t tid (0 for none), and in the GPU stream with its uint64_t tick. */
+    RECORD_SAMPLE,            /* core/samples.h */
+    RECORD_DEVICE_COUNTERS,   /* core/counters.h */
+    RECORD_HARDWARE_COUNTERS, /* likewise */
 };
 
 enum record_flag {
@@ -124,7 +137,13 @@ struct record_header {
     uint64_t tick;
 } PACKED;
 
-enum payload_type { PAYLOAD_NONE, PAYLOAD_UNSIGNED, PAYLOAD_SIGNED, PAYLOAD_REAL };
+enum payload_type {
+    PAYLOAD_NONE,
+    PAYLOAD_UNSIGNED,
+    PAYLOAD_SIGNED,
+    PAYLOAD_REAL,
+    PAYLOAD_TEXT /* a name_id, in as_unsigned */
+};
 
 struct payload {
     uint8_t type;
@@ -139,6 +158,14 @@ struct annotation {
     name_id name;
     struct payload payload;
 } PACKED;
+
+/* Up to ARGUMENTS_MAX of these may follow the struct in the body of a zone's begin, a range's begin or a mark. */
+struct argument {
+    name_id key;
+    struct payload value;
+} PACKED;
+
+#define ARGUMENTS_MAX 32
 
 struct zone_end {
     uint16_t level; /* which of the open zones ends; 0 is the outermost. NVTX domains may end out of order */
@@ -163,7 +190,10 @@ enum call_kind {
     CALL_MEMSET,
     CALL_ALLOCATE,
     CALL_FREE,
-    CALL_SYNC,
+    CALL_SYNC,         /* waits for its event if it has one, else for its stream if it has one, else for the device */
+    CALL_EVENT_RECORD, /* puts its event into its stream */
+    CALL_STREAM_WAIT,  /* makes its stream wait for the latest earlier record of its event */
+    CALL_KINDS
 };
 
 /* The first five are cudaMemcpyKind's values. */
@@ -174,6 +204,7 @@ enum call_flag {
     CALL_HAS_STREAM = 2,
     CALL_HAS_BYTES = 4,
     CALL_IS_CAPTURED = 8, /* recorded into a graph: no GPU work is due */
+    CALL_HAS_EVENT = 16,
 };
 
 struct cuda_call {
@@ -185,7 +216,10 @@ struct cuda_call {
     uint32_t correlation; /* CUPTI's; 0 without it */
     name_id site;
     uint64_t stream; /* the handle */
-    uint64_t bytes;  /* copied, set or allocated; for a launch, dynamic shared memory */
+    union {
+        uint64_t bytes; /* copied, set or allocated; for a launch, dynamic shared memory */
+        uint64_t event; /* the handle */
+    } PACKED;
     /* Launches only: */
     name_id kernel;
     uint32_t grid[3];
@@ -239,6 +273,7 @@ union record_body {
     uint32_t correlation;
     struct range_begin range_begin;
     struct range_end range_end;
+    uint64_t late_tick; /* with which every body in the GPU stream begins */
     struct gpu_work gpu_work;
     struct gpu_memory gpu_memory;
 };

@@ -11,6 +11,8 @@
 
 #define SPACES " \t\r\n"
 #define SMALLEST_MAX_SIZE ((int64_t)MIB)
+#define LOWEST_RATE 10
+#define HIGHEST_RATE 10000
 
 // clang-format off
 const struct setting_definition setting_definitions[SETTING_COUNT] = {
@@ -21,13 +23,13 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
     [SETTING_REPORT] = {"report", "ZPROF_REPORT", NULL, VALUE_PATH, {0},
         "a path", "the report, as JSON"},
     [SETTING_ROOT] = {"root", "ZPROF_ROOT", NULL, VALUE_TEXT, {0},
-        "a name", "the zone that is a frame"},
+        "a name or a pattern", "the zone that is a frame, or a pattern such as 'step *'"},
     [SETTING_FRAME] = {"frame", "ZPROF_FRAME", NULL, VALUE_TEXT, {0},
         "a name", "the zone, mark, kernel or CUDA call that starts each frame"},
     [SETTING_WARMUP] = {"warmup", "ZPROF_WARMUP", NULL, VALUE_COUNT, {0},
         "a whole number", "frames to leave out of the statistics"},
-    [SETTING_CAPTURE] = {"capture", "ZPROF_CAPTURE", NULL, VALUE_CHOICE, {"all", "api"},
-        "all or api", "api records only between the program's start and stop calls"},
+    [SETTING_CAPTURE] = {"capture", "ZPROF_CAPTURE", NULL, VALUE_CAPTURE, {"all", "api", "manual"},
+        "all, api, manual or frames:FIRST-LAST", "which part of the run to record"},
     [SETTING_DELAY] = {"delay", "ZPROF_DELAY", NULL, VALUE_DURATION, {0},
         "a time such as 2s or 500ms", "start recording this long into the run"},
     [SETTING_DURATION] = {"duration", "ZPROF_DURATION", NULL, VALUE_DURATION, {0},
@@ -48,6 +50,14 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
         "text", "a label for the run"},
     [SETTING_LOG] = {"log", "ZPROF_LOG", NULL, VALUE_CHOICE, {"info", "warn", "off", "debug"},
         "info, warn, off or debug", "which messages to print"},
+    [SETTING_SAMPLE] = {"sample", "ZPROF_SAMPLE", NULL, VALUE_CHOICE_OR_RATE, {"off", "on", "signal"},
+        "off, on, signal, or a rate from 10hz to 10000hz", "whether to sample stacks"},
+    [SETTING_AUTO] = {"auto", "ZPROF_AUTO", NULL, VALUE_SOURCES, {0},
+        "off, all, or some of torch, mpi and gc with commas", "zones for free from torch, mpi, gc, or all"},
+    [SETTING_EXCLUDE] = {"exclude", "ZPROF_EXCLUDE", NULL, VALUE_TEXT, {0},
+        "patterns with commas", "zones not to record, such as 'aten::empty*,NCCL:*'"},
+    [SETTING_COUNTERS] = {"counters", "ZPROF_COUNTERS", NULL, VALUE_CHOICE_OR_KEYS, {"off", "device", "hardware"},
+        "off, device, hardware, or counter keys with commas", "which GPU counters to read"},
 };
 // clang-format on
 
@@ -102,21 +112,13 @@ static bool look_up(struct word word, const struct word_value *table, int64_t *v
     return false;
 }
 
-static bool parse_backends(const char *text, int64_t *bits)
+static bool parse_list(const char *text, const struct word_value *words, int64_t *bits)
 {
-    static const struct word_value backends[] = {{"none", 0},
-                                                 {"off", 0},
-                                                 {"0", 0},
-                                                 {"", 0},
-                                                 {"trace", BACKEND_TRACE},
-                                                 {"nvtx", BACKEND_NVTX},
-                                                 {"report", BACKEND_REPORT},
-                                                 {0}};
     *bits = 0;
     for (;; text++) {
         size_t length = strcspn(text, ",");
         int64_t bit;
-        if (!look_up(trim(text, length), backends, &bit))
+        if (!look_up(trim(text, length), words, &bit))
             return false;
         *bits |= bit;
         text += length;
@@ -168,8 +170,39 @@ static bool parse_choice(const struct setting_definition *definition, struct wor
         if (word_is(word, definition->choices[*index]))
             return true;
     }
-    return definition->type == VALUE_CHOICE_OR_PATH &&
-           (memchr(word.start, '/', word.length) || memmem(word.start, word.length, ".so", 3));
+    return false;
+}
+
+static bool parse_rate(const char *text, int64_t *hertz)
+{
+    static const struct word_value units[] = {{"hz", 1}, {"khz", 1000}, {"", 1}, {0}};
+    return parse_quantity(text, units, hertz) && *hertz >= LOWEST_RATE && *hertz <= HIGHEST_RATE;
+}
+
+static bool take_frame_number(const char **text, uint64_t *number)
+{
+    *text += strspn(*text, SPACES);
+    size_t digits = strspn(*text, "0123456789");
+    *number = strtoull(*text, NULL, 10);
+    *text += digits + strspn(*text + digits, SPACES);
+    return digits && digits < 16 && *number;
+}
+
+bool frame_range_parse(const char *text, uint64_t *first, uint64_t *last)
+{
+    size_t length = strcspn(text, ":");
+    if (!text[length] || !word_is(trim(text, length), "frames"))
+        return false;
+    text += length + 1;
+    if (!take_frame_number(&text, first))
+        return false;
+    *last = *first;
+    if (*text == '-') {
+        text++;
+        if (!take_frame_number(&text, last))
+            return false;
+    }
+    return !*text && *first <= *last;
 }
 
 bool setting_parse(enum setting setting, const char *text, int64_t *number)
@@ -177,19 +210,41 @@ bool setting_parse(enum setting setting, const char *text, int64_t *number)
     static const struct word_value switches[] = {{"1", 1},   {"on", 1}, {"yes", 1},   {"true", 1}, {"0", 0},
                                                  {"off", 0}, {"no", 0}, {"false", 0}, {0}};
     static const struct word_value no_unit[] = {{"", 1}, {0}};
+    static const struct word_value backends[] = {{"none", 0},
+                                                 {"off", 0},
+                                                 {"0", 0},
+                                                 {"", 0},
+                                                 {"trace", BACKEND_TRACE},
+                                                 {"nvtx", BACKEND_NVTX},
+                                                 {"report", BACKEND_REPORT},
+                                                 {0}};
+    static const struct word_value sources[] = {
+        {"off", 0},      {"", 0}, {"all", AUTO_TORCH | AUTO_MPI | AUTO_GC}, {"torch", AUTO_TORCH}, {"mpi", AUTO_MPI},
+        {"gc", AUTO_GC}, {0}};
     const struct setting_definition *definition = &setting_definitions[setting];
     struct word word = trim(text, strlen(text));
+    uint64_t first, last;
     *number = 0;
     if (strlen(text) >= PATH_MAX)
         return false;
     switch (definition->type) {
     case VALUE_BACKENDS:
-        return parse_backends(text, number);
+        return parse_list(text, backends, number);
+    case VALUE_SOURCES:
+        return parse_list(text, sources, number);
     case VALUE_COUNT:
         return strspn(word.start, "0123456789") == word.length && parse_quantity(text, no_unit, number);
     case VALUE_CHOICE:
-    case VALUE_CHOICE_OR_PATH:
         return parse_choice(definition, word, number);
+    /* For these, what is none of the choices has the number after them. */
+    case VALUE_CHOICE_OR_PATH:
+        return parse_choice(definition, word, number) || strchr(text, '/') || strstr(text, ".so");
+    case VALUE_CAPTURE:
+        return parse_choice(definition, word, number) || frame_range_parse(text, &first, &last);
+    case VALUE_CHOICE_OR_KEYS:
+        return parse_choice(definition, word, number) || word.length;
+    case VALUE_CHOICE_OR_RATE:
+        return parse_choice(definition, word, number) || look_up(word, switches, number) || parse_rate(text, number);
     case VALUE_DURATION:
         return duration_parse(text, number);
     case VALUE_SIZE:
@@ -294,11 +349,11 @@ const char *setting_text(enum setting setting)
         return backend_names[number];
     if (definition->type == VALUE_SWITCH)
         return number ? "1" : "0";
-    if (definition->choices[0] && definition->choices[number])
+    if (number < (int64_t)COUNT_OF(definition->choices) && definition->choices[0] && definition->choices[number])
         return definition->choices[number];
     if (setting_is_set(setting))
         return texts[setting];
-    return definition->type == VALUE_COUNT ? "0" : "";
+    return definition->type == VALUE_COUNT ? "0" : definition->type == VALUE_SOURCES ? "off" : "";
 }
 
 int64_t setting_number(enum setting setting)

@@ -21,16 +21,23 @@ enum setting {
     SETTING_KEEP,
     SETTING_DESCRIPTION,
     SETTING_LOG,
+    SETTING_SAMPLE,
+    SETTING_AUTO,
+    SETTING_EXCLUDE,
+    SETTING_COUNTERS,
     SETTING_COUNT
 };
 
 /* What setting_number() gives for the settings that are choices. Each default is 0. */
 enum { BACKEND_TRACE = 1, BACKEND_NVTX = 2, BACKEND_REPORT = 4 };
-enum { CAPTURE_ALL, CAPTURE_API };
+enum { CAPTURE_ALL, CAPTURE_API, CAPTURE_MANUAL, CAPTURE_FRAMES };
 enum { CUPTI_CHOICE_AUTO, CUPTI_CHOICE_OFF, CUPTI_CHOICE_PATH };
 enum { SYNC_OFF, SYNC_ZONES, SYNC_PRETTY };
 enum { BACKTRACE_COPIES, BACKTRACE_OFF, BACKTRACE_ALL };
 enum { OVERFLOW_WAIT, OVERFLOW_DROP };
+enum { SAMPLE_OFF, SAMPLE_ON, SAMPLE_SIGNAL }; /* a greater number is "on" at that rate in hertz */
+enum { AUTO_TORCH = 1, AUTO_MPI = 2, AUTO_GC = 4 };
+enum { COUNTERS_OFF, COUNTERS_DEVICE, COUNTERS_HARDWARE, COUNTERS_KEYS }; /* the text has the keys */
 
 enum setting_type {
     VALUE_BACKENDS,
@@ -42,6 +49,10 @@ enum setting_type {
     VALUE_DURATION,
     VALUE_SIZE,
     VALUE_SWITCH,
+    VALUE_CAPTURE,
+    VALUE_CHOICE_OR_RATE,
+    VALUE_CHOICE_OR_KEYS,
+    VALUE_SOURCES,
 };
 
 struct setting_definition {
@@ -75,5 +86,7 @@ int64_t setting_number(enum setting setting);
 bool settings_want_recording(void);
 bool settings_want_report_file(void);
 
+/* Reads "frames:FIRST-LAST", or "frames:N" for one. */
+bool frame_range_parse(const char *text, uint64_t *first, uint64_t *last);
 /* Reads "500ms" or "2s" as nanoseconds. */
 bool duration_parse(const char *text, int64_t *ns);

@@ -8,11 +8,20 @@
 #define REPORT_FORMAT "zprof-report"
 #define REPORT_VERSION 1
 
-/* Each overrides the setting that the recording holds. */
+struct what_if {
+    const char *name;
+    double factor;
+};
+
 struct report_options {
-    const char *root;  /* NULL keeps the recording's */
-    const char *frame; /* likewise */
-    int64_t warmup;    /* negative keeps the recording's */
+    /* Each of these overrides the setting that the recording holds. */
+    const char *root;           /* NULL keeps the recording's */
+    const char *frame;          /* likewise */
+    int64_t warmup;             /* negative keeps the recording's */
+    int64_t from_ns, until_ns;  /* the part to report on, from the start of the run; `until_ns` 0 has no end */
+    bool by_thread, by_process; /* gives each item of "threads", or of "processes", its own "zones" */
+    const struct what_if *what_if;
+    size_t what_if_count;
 };
 
 struct table_options {
@@ -20,6 +29,8 @@ struct table_options {
     const char *filter; /* keeps rows whose name contains this, and their ancestors; NULL keeps all */
     int depth;          /* of the zone tree; 0 is all */
     int top;            /* rows at each level before the rest fold into one; 0 is the default */
+    size_t width;       /* in columns; 0 is the default */
+    bool flat;          /* zones by name, without their paths */
     bool markdown;
     bool color;
 };

@@ -21,6 +21,27 @@ void archive_bytes(struct archive *archive, void *bytes, size_t size)
     }
 }
 
+static void archive_item(struct archive *archive, void *item, size_t size, size_t stored_size)
+{
+    size_t shared = MIN(size, stored_size);
+    archive_bytes(archive, item, shared);
+    memset((char *)item + shared, 0, size - shared);
+    archive->failed |= stored_size - shared > archive->bytes.count - archive->offset;
+    archive->offset += archive->failed ? 0 : stored_size - shared;
+}
+
+void archive_items(struct archive *archive, void *items, size_t count, size_t item_size)
+{
+    uint32_t stored_size = item_size;
+    archive_value(archive, stored_size);
+    if (stored_size == item_size) {
+        archive_bytes(archive, items, count * item_size);
+        return;
+    }
+    for (size_t index = 0; index < count; index++)
+        archive_item(archive, (char *)items + index * item_size, item_size, stored_size);
+}
+
 size_t archive_count(struct archive *archive, size_t count)
 {
     uint32_t stored = count;
@@ -54,13 +75,57 @@ void archive_text(struct archive *archive, char **text)
 void archive_map(struct archive *archive, struct map *map, size_t value_size)
 {
     void *value = NULL;
-    for (size_t left = archive_count(archive, map->count); left && !archive->failed; left--) {
+    size_t left = archive_count(archive, map->count);
+    uint32_t stored_size = value_size;
+    archive_value(archive, stored_size);
+    for (; left && !archive->failed; left--) {
         uint64_t key = 0;
         if (!archive->loading) {
             value = map_next(map, value);
             key = map_key_of(value);
         }
         archive_value(archive, key);
-        archive_bytes(archive, archive->loading ? map_add(map, key, value_size) : value, value_size);
+        archive_item(archive, archive->loading ? map_add(map, key, value_size) : value, value_size, stored_size);
     }
+}
+
+struct section_header {
+    char tag[SECTION_TAG_BYTES];
+    uint32_t version;
+    uint64_t size;
+};
+
+static void save_section(struct archive *archive, struct section_header header,
+                         void (*describe)(void *, struct archive *), void *state)
+{
+    size_t start = archive->bytes.count;
+    archive_value(archive, header);
+    archive->version = header.version;
+    describe(state, archive);
+    header.size = archive->bytes.count - start - sizeof header;
+    memcpy(archive->bytes.items + start, &header, sizeof header);
+}
+
+enum section_result archive_section(struct archive *archive, const char *tag, uint32_t version,
+                                    void (*describe)(void *state, struct archive *), void *state)
+{
+    struct section_header header = {.version = version};
+    if (!archive->loading) {
+        memcpy(header.tag, tag, sizeof header.tag);
+        save_section(archive, header, describe, state);
+        return SECTION_DONE;
+    }
+    for (size_t offset = archive->offset; archive->bytes.count - offset >= sizeof header; offset += header.size) {
+        memcpy(&header, archive->bytes.items + offset, sizeof header);
+        offset += sizeof header;
+        if (header.size > archive->bytes.count - offset)
+            return SECTION_DAMAGED;
+        if (memcmp(header.tag, tag, sizeof header.tag) != 0 || header.version > version)
+            continue;
+        struct archive part = {
+            {archive->bytes.items + offset, header.size, 0}, .version = header.version, .loading = true};
+        describe(state, &part);
+        return part.failed ? SECTION_DAMAGED : SECTION_DONE;
+    }
+    return SECTION_ABSENT;
 }

@@ -102,9 +102,10 @@ bool cursor_decode_long(struct cursor *cursor)
 
 void cursor_body(const struct cursor *cursor, union record_body *body)
 {
+    size_t size;
+    const uint8_t *bytes = cursor_bytes(cursor, &size);
     memset(body, 0, sizeof *body);
-    memcpy(body, cursor->block->records + cursor->position.offset + sizeof(struct record_header),
-           MIN(sizeof *body, cursor->size - sizeof(struct record_header)));
+    memcpy(body, bytes, MIN(sizeof *body, size));
 }
 
 uint32_t cursor_oldest_segment(const struct cursor *cursor)

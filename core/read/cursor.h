@@ -64,6 +64,13 @@ bool cursor_next_block(struct cursor *cursor);
 bool cursor_decode_long(struct cursor *cursor);
 /* Copies the current long record's body, filled with zeroes. */
 void cursor_body(const struct cursor *cursor, union record_body *body);
+/* The same where it lies, until the cursor moves. */
+static inline const uint8_t *cursor_bytes(const struct cursor *cursor, size_t *size)
+{
+    *size = cursor->size - sizeof(struct record_header);
+    return cursor->block->records + cursor->position.offset + sizeof(struct record_header);
+}
+
 /* The oldest segment that still holds something unread; UINT32_MAX if none does. */
 uint32_t cursor_oldest_segment(const struct cursor *cursor);
 void cursor_free(struct cursor *cursor);

@@ -1,6 +1,5 @@
 #include "core/read/dictionary.h"
 
-#include "core/files.h"
 #include "core/text.h"
 
 #include <libiberty/demangle.h>
@@ -43,17 +42,13 @@ static bool is_intact(const struct entry *entry, size_t room)
            entry->checksum == entry_checksum(entry);
 }
 
-void dictionary_load(struct dictionary *dictionary, int fd)
+void dictionary_index(struct dictionary *dictionary)
 {
-    struct stat status;
-    size_t size = fstat(fd, &status) == 0 ? MIN((size_t)status.st_size, DICTIONARY_MAX_BYTES) : 0;
-    dictionary->bytes = memory_new(size);
-    size = file_read_at(fd, dictionary->bytes, size, 0);
-
+    size_t size = dictionary->bytes.count;
     numbered_facts facts = {0};
     bool skipped_bytes = false;
     for (size_t offset = 0; offset + sizeof(struct entry) <= size;) {
-        const struct entry *entry = (const void *)(dictionary->bytes + offset);
+        const struct entry *entry = (const void *)(dictionary->bytes.items + offset);
         if (!is_intact(entry, size - offset)) {
             skipped_bytes |= entry->checksum != 0;
             offset += _Alignof(struct entry);
@@ -80,7 +75,7 @@ void dictionary_free(struct dictionary *dictionary)
     array_free(&dictionary->texts);
     array_free(&dictionary->offsets);
     array_free(&dictionary->facts);
-    free(dictionary->bytes);
+    array_free(&dictionary->bytes);
 }
 
 static const char *own(struct dictionary *dictionary, char *text, const char *otherwise)

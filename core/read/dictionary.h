@@ -7,7 +7,8 @@
 #include <string.h>
 
 struct dictionary {
-    char *bytes;
+    const char *folder; /* the recording's path, for files that add to the dictionary; NULL if it has none */
+    ARRAY(char) bytes;
     ARRAY(uint32_t) offsets;   /* by id: one more than the entry's offset, or 0 */
     ARRAY(const char *) texts; /* by id, once asked for */
     ARRAY(char *) owned_texts;
@@ -15,7 +16,8 @@ struct dictionary {
     bool damaged;
 };
 
-void dictionary_load(struct dictionary *dictionary, int fd);
+/* Once `bytes` holds the entries. */
+void dictionary_index(struct dictionary *dictionary);
 void dictionary_free(struct dictionary *dictionary);
 
 /* NULL unless the entry exists and is of that kind. */
@@ -24,7 +26,7 @@ static inline const struct entry *dictionary_entry(const struct dictionary *dict
 {
     if (id >= dictionary->offsets.count || !dictionary->offsets.items[id])
         return NULL;
-    const struct entry *entry = (const void *)(dictionary->bytes + dictionary->offsets.items[id] - 1);
+    const struct entry *entry = (const void *)(dictionary->bytes.items + dictionary->offsets.items[id] - 1);
     return entry->kind == kind ? entry : NULL;
 }
 

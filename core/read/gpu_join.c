@@ -1,5 +1,4 @@
-/* Puts GPU records in time order, and joins each to the call that caused it. */
-#include "core/read/player.h"
+#include "core/read/gpu_join.h"
 
 #define REORDER_RECORDS 32768
 #define OVERDUE_MAX 20000
@@ -88,7 +87,7 @@ void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span 
     if (known && known->begin_ns == call->begin_ns)
         known->status = 0; /* the same call, better described */
     /* A thread that polls while the GPU works would otherwise push out the launches that it waits for. */
-    bool is_query = call->call.kind == CALL_OTHER || call->call.kind == CALL_SYNC;
+    bool is_query = !call_kind_has(call->call.kind, CALL_QUEUES_WORK | CALL_CHANGES_MEMORY);
     if (is_query && !known && player->gpu.launches &&
         player->gpu.launches[call->call.correlation % LAUNCH_TABLE_SIZE].starts_work)
         return;
@@ -101,7 +100,7 @@ void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span 
     launch->span_flags = call->flags;
     launch->starts_work = call_starts_gpu_work(&call->call);
     if (launch->starts_work)
-        launch->status = launch->kind <= CALL_GRAPH_LAUNCH ? LAUNCH_AWAITS_RECORD : LAUNCH_EXPECTS_RECORD;
+        launch->status = call_kind_has(launch->kind, CALL_MUST_WORK) ? LAUNCH_AWAITS_RECORD : LAUNCH_EXPECTS_RECORD;
 }
 
 void gpu_note_call_end(struct player *player, const struct span *call)
@@ -120,21 +119,33 @@ void gpu_note_alias(struct player *player, const struct span *call, uint32_t cor
     alias->alias = call->call.correlation;
 }
 
+static struct waiting_record *waiting_record_new(uint32_t type, size_t size)
+{
+    struct waiting_record *record = memory_new(MAX(sizeof *record, offsetof(struct waiting_record, body) + size));
+    record->type = type;
+    record->size = size;
+    return record;
+}
+
+static bool is_event(uint32_t type)
+{
+    return type == RECORD_GPU_WORK || type == RECORD_GPU_MEMORY;
+}
+
 static void read_ahead(struct player *player)
 {
     struct stream_reader *stream = player->gpu.stream;
     while (player->gpu.waiting.count < REORDER_RECORDS && (stream->cursor.size || cursor_next(&stream->cursor))) {
         struct cursor *cursor = &stream->cursor;
         if (cursor->follows_gap)
-            spans_count_gap(player, stream);
-        if (cursor->type == RECORD_GPU_WORK || cursor->type == RECORD_GPU_MEMORY) {
-            struct waiting_record *record = memory_new(sizeof *record);
-            record->type = cursor->type;
-            cursor_body(cursor, &record->body);
-            bool is_work = record->type == RECORD_GPU_WORK;
-            heap_push(&player->gpu.waiting, is_work ? record->body.gpu_work.begin_tick : record->body.gpu_memory.tick,
-                      record);
-            stream->view.events++;
+            player_count_gap(player, stream);
+        if (cursor->type != RECORD_SHORT) {
+            size_t size;
+            const uint8_t *body = cursor_bytes(cursor, &size);
+            struct waiting_record *record = waiting_record_new(cursor->type, size);
+            memcpy(&record->body, body, size);
+            heap_push(&player->gpu.waiting, record->body.late_tick, record);
+            stream->view.events += is_event(cursor->type);
         }
         cursor_next(cursor);
     }
@@ -262,6 +273,15 @@ void gpu_play_next(struct player *player)
 {
     struct heap_item next = player->gpu.waiting.items[0];
     struct waiting_record *record = next.value;
+    if (!is_event(record->type)) {
+        int64_t ns = MAX(timebase_ns(&player->recording->timebase, next.key), player->process.begin_ns);
+        heap_pop(&player->gpu.waiting);
+        deliver(player, observation,
+                &(struct observation){record->type, ns, &record->body, record->size,
+                                      .dictionary = player->process.dictionary});
+        free(record);
+        return;
+    }
     bool is_work = record->type == RECORD_GPU_WORK;
     uint32_t correlation = is_work ? record->body.gpu_work.correlation : record->body.gpu_memory.correlation;
     struct launch *launch = find_launch(player, correlation);
@@ -292,13 +312,13 @@ static void archive_launch(struct archive *archive, struct launch *launch)
 {
     archive_value(archive, launch->tid);
     archive_time(archive, &launch->begin_ns);
-    archive_value(archive, launch->notes);
+    archive_struct(archive, launch->notes);
     archive_value(archive, launch->kind);
     archive_value(archive, launch->span_flags);
     archive_flag(archive, &launch->starts_work);
     archive_value(archive, launch->status);
     archive_value(archive, launch->alias);
-    archive->failed |= launch->kind > CALL_SYNC;
+    archive->failed |= launch->kind >= CALL_KINDS;
 }
 
 /* Each launch follows its correlation, and a 0 ends the list. Overdue ones come first, and so are set aside again. */
@@ -325,18 +345,28 @@ static void archive_launches(struct player *player, struct archive *archive)
     archive_value(archive, correlation);
 }
 
-void gpu_archive(struct player *player, struct archive *archive)
+static void archive_waiting_record(struct gpu_join *gpu, struct archive *archive, size_t index)
 {
+    struct heap_item item = archive->loading ? (struct heap_item){0} : gpu->waiting.items[index];
+    struct waiting_record *record = item.value;
+    uint32_t type = record ? record->type : 0;
+    archive_value(archive, item.key);
+    archive_value(archive, type);
+    size_t size = archive_count(archive, record ? record->size : 0);
+    if (!record) {
+        record = waiting_record_new(type, size);
+        heap_push(&gpu->waiting, item.key, record);
+    }
+    archive_bytes(archive, &record->body, size);
+}
+
+void gpu_archive(void *state, struct archive *archive)
+{
+    struct player *player = state;
     struct gpu_join *gpu = &player->gpu;
     size_t count = archive_count(archive, gpu->waiting.count);
-    for (size_t index = 0; index < count && !archive->failed; index++) {
-        struct heap_item item = archive->loading ? (struct heap_item){0, memory_new(sizeof(struct waiting_record))}
-                                                 : gpu->waiting.items[index];
-        archive_value(archive, item.key);
-        archive_bytes(archive, item.value, sizeof(struct waiting_record));
-        if (archive->loading)
-            heap_push(&gpu->waiting, item.key, item.value);
-    }
+    for (size_t index = 0; index < count && !archive->failed; index++)
+        archive_waiting_record(gpu, archive, index);
     archive_launches(player, archive);
     archive_map(archive, &gpu->allocations, sizeof(struct allocation));
     archive_map(archive, &gpu->stream_ends, sizeof(struct stream_end));

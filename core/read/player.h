@@ -10,12 +10,24 @@ struct stream_reader {
     struct cursor cursor;
     char *kernel_name;
     bool begun, ended;
+    bool is_observer; /* a companion's */
+};
+
+typedef ARRAY(struct stream_reader) stream_list;
+
+/* A recording's streams, and how much of it is retired. */
+struct source {
+    struct recording *recording; /* NULL if there is none */
+    stream_list streams;         /* by id */
+    uint64_t retired_bytes;
+    uint32_t first_segment; /* those before it are retired, deleted yet or not */
 };
 
 /* A GPU record waiting for its turn. */
 struct waiting_record {
     uint32_t type;
-    union record_body body;
+    uint32_t size;
+    union record_body body; /* an observation's may be longer */
 };
 
 struct gpu_join {
@@ -31,18 +43,21 @@ struct gpu_join {
 
 #define LAUNCH_TABLE_SIZE (1U << 16)
 
+#define SINKS_MAX 8
+
 struct player {
-    struct recording *recording;
-    struct sink *const *sinks;
+    struct recording *recording; /* the process's own, or else its companion */
+    struct sink *sinks[SINKS_MAX + 1];
     struct process process;
-    ARRAY(struct stream_reader) streams; /* by id */
-    struct map ranges;                   /* open spans, by id */
+    struct source own, companion;
+    heap queue;                    /* of the streams with more to play, by tick */
+    struct map threads;            /* of struct stream_reader *, by tid: those that are under way */
+    ARRAY(uint8_t) backward_names; /* by name: 0 if not known, else 1 + whether it is autograd's */
+    struct map ranges;             /* open spans, by id */
     struct gpu_join gpu;
     struct stream_reader *main_thread, *last_launcher;
     uint32_t last_launcher_id; /* as the checkpoint has it */
     uint64_t delivered;
-    uint64_t retired_bytes;
-    uint32_t first_segment; /* those before it are retired, deleted yet or not */
     int64_t latest_ns;
 };
 
@@ -52,28 +67,20 @@ struct player {
             (*sink)->callback(*sink, __VA_ARGS__);                    \
     }
 
-/* spans.c */
-void spans_begin_thread(struct player *player, struct stream_reader *stream);
-/* Delivers the stream's records up to `last_tick`. Returns whether it has more. */
-bool spans_play(struct player *player, struct stream_reader *stream, uint64_t last_tick);
-/* Ends whatever is open when the recording ends. */
-void spans_finish(struct player *player);
 /* Counts what a gap in the stream took. */
-void spans_count_gap(struct player *player, struct stream_reader *stream);
-void call_make_valid(struct cuda_call *call);
+static inline void player_count_gap(struct player *player, struct stream_reader *stream)
+{
+    stream->cursor.follows_gap = false;
+    if (stream->cursor.header.events_before <= stream->view.events)
+        return;
+    player->process.losses[LOSS_DROPPED] += stream->cursor.header.events_before - stream->view.events;
+    stream->view.events = stream->cursor.header.events_before;
+}
 
-/* gpu_join.c */
-void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span *call, struct lineage *zone);
-void gpu_note_call_end(struct player *player, const struct span *call);
-void gpu_note_alias(struct player *player, const struct span *call, uint32_t correlation);
-/* The tick of the next GPU record, if there is one. */
-bool gpu_next_tick(struct player *player, uint64_t *tick);
-void gpu_play_next(struct player *player);
-void gpu_finish(struct player *player);
-void gpu_archive(struct player *player, struct archive *archive);
-void gpu_free(struct player *player);
-
-/* checkpoint.c */
-/* Loads the checkpoint, if there is one, leaving `archive` at the sink's part. Returns whether there was. */
-bool checkpoint_load(struct player *player, struct archive *archive);
-int checkpoint_save(struct player *player);
+/* The innermost span among the first `count` of the stack. */
+static inline struct span *thread_innermost(const struct thread_view *thread, size_t count)
+{
+    while (count && unlikely(thread->stack.items[count - 1].flags & SPAN_LOST))
+        count--;
+    return count ? &thread->stack.items[count - 1] : NULL;
+}

@@ -11,15 +11,36 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#define NAMES_MAX_BYTES (2 * DICTIONARY_MAX_BYTES)
+#define LOCK_ATTEMPTS 200
+#define LOCK_PAUSE_NS (5 * NS_PER_MS)
+
 void recording_note_damage(struct recording *recording, const char *what)
 {
     if (!recording->damage)
         recording->damage = what;
 }
 
-int recording_open_file(const struct recording *recording, const char *name)
+static void note_read_error(struct recording *recording, int error)
 {
-    int fd = openat(recording->directory, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (!recording->read_error && error != ENOENT && error != ELOOP && error != ENXIO)
+        recording->read_error = error;
+}
+
+int recording_read_error(const struct recording *recording)
+{
+    return -(recording->read_error || !recording->companion ? recording->read_error : recording->companion->read_error);
+}
+
+int recording_open_file(struct recording *recording, const char *name)
+{
+    if (recording->is_in_memory)
+        return -1;
+    char *path = recording->directory < 0 ? text_format("%s/%s", recording->path, name) : NULL;
+    int fd = openat(path ? AT_FDCWD : recording->directory, path ? path : name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        note_read_error(recording, errno);
+    free(path);
     struct stat status;
     if (fd >= 0 && (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))) {
         close(fd);
@@ -28,20 +49,16 @@ int recording_open_file(const struct recording *recording, const char *name)
     return fd;
 }
 
-static bool has_recording_files(int directory)
+static bool has_file(const char *directory, const char *name)
 {
-    return faccessat(directory, STATE_FILE, F_OK, 0) == 0 ||
-           (faccessat(directory, NAMES_FILE, F_OK, 0) == 0 && faccessat(directory, RING_PREFIX "0", F_OK, 0) == 0);
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", directory, name) < PATH_MAX &&
+           faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
 }
 
 bool recording_exists(const char *path)
 {
-    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return errno == EMFILE && access(path, F_OK) == 0;
-    bool exists = has_recording_files(directory);
-    close(directory);
-    return exists;
+    return has_file(path, STATE_FILE) || (has_file(path, NAMES_FILE) && has_file(path, RING_PREFIX "0"));
 }
 
 static bool shares_our_clock(const struct state_identity *identity)
@@ -57,6 +74,7 @@ static void take_state(struct recording *recording, const struct state *state, b
     memcpy(recording->losses, state->losses, sizeof state->losses);
     recording->drained_bytes = state->drained_bytes;
     recording->window_closed_tick = state->window_closed_tick;
+    recording->closed_ticks = state->closed_ticks;
     recording->ending = state->end_tick ? ENDING_EXITED : is_live ? ENDING_RUNNING : ENDING_DIED;
     recording->end_tick = state->end_tick ? state->end_tick : UINT64_MAX;
 
@@ -157,9 +175,9 @@ static void copy_ring_block(struct recording *recording, int fd, uint64_t offset
         free(copy);
 }
 
-static void copy_ring(struct recording *recording, int fd, uint32_t number, uint64_t size)
+static void copy_ring(struct recording *recording, int fd, const char *name, uint64_t size)
 {
-    (void)number;
+    (void)name;
     if (size % BLOCK_BYTES && recording->ending != ENDING_RUNNING)
         recording_note_damage(recording, "a ring is cut short");
     for (uint64_t offset = 0; offset < size; offset += BLOCK_BYTES)
@@ -179,10 +197,16 @@ static uint64_t find_next_magic(int fd, uint64_t offset, uint64_t size)
     return size;
 }
 
+static uint32_t segment_number(const char *name)
+{
+    return strtoul(name + strlen(SEGMENT_PREFIX), NULL, 10);
+}
+
 /* What is unreadable here shows later, as fewer bytes than the state says were drained. A block torn by a kill does
  * not, and is still in its ring. */
-static void index_segment(struct recording *recording, int fd, uint32_t number, uint64_t size)
+static void index_segment(struct recording *recording, int fd, const char *name, uint64_t size)
 {
+    uint32_t number = segment_number(name);
     struct block header;
     for (uint64_t offset = 0; offset < size && read_header(fd, offset, &header);) {
         uint64_t block_size = sizeof header + header.size;
@@ -195,23 +219,31 @@ static void index_segment(struct recording *recording, int fd, uint32_t number, 
     }
 }
 
-static void visit_files(struct recording *recording, const char *prefix,
-                        void (*visit)(struct recording *, int fd, uint32_t number, uint64_t size))
+typedef void file_visitor(struct recording *, int fd, const char *name, uint64_t size);
+
+static void visit_file(struct recording *recording, const char *name, file_visitor *visit)
+{
+    int fd = recording_open_file(recording, name);
+    if (fd < 0)
+        return;
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        visit(recording, fd, name, status.st_size);
+    close(fd);
+}
+
+static void visit_files(struct recording *recording, const char *prefix, file_visitor *visit)
 {
     struct dirent **entries;
     int count = scandirat(recording->directory, ".", &entries, NULL, NULL);
     if (count < 0) {
+        note_read_error(recording, errno);
         recording_note_damage(recording, "its files cannot be listed");
         return;
     }
     for (int index = 0; index < count; index++) {
-        const char *name = entries[index]->d_name;
-        int fd = strncmp(name, prefix, strlen(prefix)) == 0 ? recording_open_file(recording, name) : -1;
-        struct stat status;
-        if (fd >= 0 && fstat(fd, &status) == 0)
-            visit(recording, fd, strtoul(name + strlen(prefix), NULL, 10), status.st_size);
-        if (fd >= 0)
-            close(fd);
+        if (strncmp(entries[index]->d_name, prefix, strlen(prefix)) == 0)
+            visit_file(recording, entries[index]->d_name, visit);
         free(entries[index]);
     }
     free(entries);
@@ -237,41 +269,121 @@ static void replace_lost_clock(struct recording *recording)
         timebase_add(&recording->timebase, (struct clock_sample){.tick = first_tick});
 }
 
-struct recording *recording_open(const char *path)
+/* While the lock is held, the process neither retires segments nor removes the recording. Whoever has it alone for
+ * longer than a moment is stopped, and so does neither. */
+static void share_lock(int directory)
 {
-    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0 || !has_recording_files(directory)) {
-        bool is_other = directory >= 0 || errno == ENOTDIR;
-        log_warn("cannot read %s: %s", path,
-                 is_other ? "it is not a recording (a directory named *" RECORDING_ENDING ")" : error_text(errno));
-        if (directory >= 0)
-            close(directory);
-        return NULL;
-    }
-    /* While this is held, the process neither retires segments nor removes the recording. */
-    TEMP_FAILURE_RETRY(flock(directory, LOCK_SH));
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS && flock(directory, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         attempt++)
+        clock_sleep(LOCK_PAUSE_NS);
+}
 
+bool recording_hold(struct recording *recording)
+{
+    if (recording->directory >= 0)
+        return true;
+    recording->directory = open(recording->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (recording->directory >= 0)
+        share_lock(recording->directory);
+    return recording->directory >= 0;
+}
+
+static void release(struct recording *recording)
+{
+    if (recording->directory < 0)
+        return;
+    flock(recording->directory, LOCK_UN); /* a child forked meanwhile would keep the lock */
+    close(recording->directory);
+    recording->directory = -1;
+}
+
+static struct recording *recording_new(const char *path)
+{
     struct recording *recording = memory_new(sizeof *recording);
-    *recording = (struct recording){
-        .path = text_copy(path), .directory = directory, .open_segment_fd = -1, .timebase.ns_per_tick = 1};
-    if (!load_state(recording)) {
-        recording_close(recording);
-        return NULL;
-    }
+    *recording =
+        (struct recording){.path = text_copy(path), .directory = -1, .open_segment_fd = -1, .timebase.ns_per_tick = 1};
+    return recording;
+}
+
+static void add_names(struct recording *recording, int fd, const char *name, uint64_t size)
+{
+    const char *dot = strrchr(name, '.');
+    size =
+        MIN(dot ? MIN(size, strtoull(dot + 1, NULL, 10)) : size, NAMES_MAX_BYTES - recording->dictionary.bytes.count) &
+        ~3UL;
+    array_reserve(&recording->dictionary.bytes, recording->dictionary.bytes.count + size);
+    file_read_at(fd, recording->dictionary.bytes.items + recording->dictionary.bytes.count, size, 0);
+    recording->dictionary.bytes.count += size;
+}
+
+static void load_names(struct recording *recording)
+{
+    recording->dictionary.folder = recording->path;
+    visit_files(recording, MORE_NAMES_PREFIX, add_names);
+    visit_file(recording, NAMES_FILE, add_names);
+    dictionary_index(&recording->dictionary);
+}
+
+static bool load_files(struct recording *recording)
+{
+    if (!load_state(recording))
+        return false;
     /* Against the flow of the data: a block leaves a ring only for a segment, and its names were stored before it. */
     visit_files(recording, RING_PREFIX, copy_ring);
     visit_files(recording, SEGMENT_PREFIX, index_segment);
     array_sort(&recording->extents, compare_extents);
-    int names = recording_open_file(recording, NAMES_FILE);
-    dictionary_load(&recording->dictionary, names);
-    if (names >= 0)
-        close(names);
+    load_names(recording);
+    replace_lost_clock(recording);
+    return true;
+}
+
+struct recording *recording_open_alone(const char *path)
+{
+    struct recording *recording = recording_new(path);
+    bool is_held = recording_hold(recording), is_recording = is_held && recording_exists(path);
+    if (!is_recording)
+        log_warn("cannot read %s: %s", path,
+                 is_held || errno == ENOTDIR ? "it is not a recording (a directory named *" RECORDING_ENDING ")"
+                                             : error_text(errno));
+    if (!is_recording || !load_files(recording)) {
+        recording_close(recording);
+        return NULL;
+    }
+    if (recording->ending != ENDING_RUNNING)
+        release(recording);
+    return recording;
+}
+
+struct recording *recording_adopt(const char *label, struct store_image image)
+{
+    struct recording *recording = recording_new(label);
+    recording->is_in_memory = true;
+    take_state(recording, image.state, false);
+    free(image.state);
+    array_each (block, &image.blocks)
+        add_block(recording, *block, (struct extent){.copy = *block, .segment = UINT32_MAX});
+    array_free(&image.blocks);
+    array_sort(&recording->extents, compare_extents);
+    recording->dictionary.bytes.items = image.names;
+    recording->dictionary.bytes.count = recording->dictionary.bytes.capacity = image.names_size;
+    dictionary_index(&recording->dictionary);
     replace_lost_clock(recording);
     return recording;
 }
 
+void recording_rest(struct recording *recording)
+{
+    if (recording->open_segment_fd >= 0) {
+        close(recording->open_segment_fd);
+        recording->open_segment_fd = -1;
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a companion has none
 void recording_close(struct recording *recording)
 {
+    if (recording->companion)
+        recording_close(recording->companion);
     array_each (extent, &recording->extents)
         free(extent->copy);
     array_free(&recording->extents);
@@ -279,10 +391,22 @@ void recording_close(struct recording *recording)
     dictionary_free(&recording->dictionary);
     if (recording->open_segment_fd >= 0)
         close(recording->open_segment_fd);
-    flock(recording->directory, LOCK_UN); /* a child forked meanwhile would keep the lock */
-    close(recording->directory);
+    release(recording);
     free(recording->path);
     free(recording);
+}
+
+void recording_delete_segments_before(struct recording *recording, uint32_t number)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(recording->directory, ".", &entries, NULL, NULL);
+    for (int index = 0; index < count; index++) {
+        const char *name = entries[index]->d_name;
+        if (!strncmp(name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) && segment_number(name) < number)
+            unlinkat(recording->directory, name, 0);
+        free(entries[index]);
+    }
+    free(entries);
 }
 
 size_t recording_read_block(struct recording *recording, uint32_t segment, uint64_t offset, struct block *block,
@@ -303,6 +427,11 @@ size_t recording_read_block(struct recording *recording, uint32_t segment, uint6
     *intact = file_read_at(fd, block->records, block->size, offset + sizeof *block) == block->size &&
               checksum(block->records, block->size) == block->records_checksum;
     return sizeof *block + block->size;
+}
+
+bool recording_is_companion(struct recording *recording)
+{
+    return dictionary_fact(&recording->dictionary, FACT_RUN, RUN_OBSERVER) != NULL;
 }
 
 int64_t recording_begin_ns(struct recording *recording)

@@ -1,11 +1,12 @@
 /* What the timeline delivers, and the callbacks of those who take it. Times are nanoseconds since the Unix epoch,
  * from 0 to a little over TIME_LIMIT_NS. Pointers last for one callback unless a comment says otherwise.
  *
- * Processes come one after another. Within one, events come in time order: exactly so on each thread, whose times
- * strictly increase, and as nearly as bounded memory allows across threads and for GPU records. Enums are in range,
- * but all other numbers come from files that may be damaged. */
+ * Processes come one after another, except to a sink that has `open`. Within one, events come in time order: exactly so
+ * on each thread, whose times strictly increase, and as nearly as bounded memory allows across threads and for GPU
+ * records. Enums are in range, but all other numbers come from files that may be damaged. */
 #pragma once
 
+#include "core/call_kinds.h"
 #include "core/read/archive.h"
 #include "core/read/recording.h"
 
@@ -14,16 +15,20 @@
 /* Lasts from process_begin to process_end. */
 struct process {
     struct dictionary *dictionary; /* names, and facts such as settings, metadata and devices */
+    struct dictionary *companion;  /* that of what was measured from outside; NULL if nothing was */
+    bool is_only_observed;         /* it recorded nothing itself, so both dictionaries are the companion's */
     uint32_t pid;
     int rank; /* -1 outside a launcher */
     const char *program, *command, *host, *gpu;
     enum ending ending;
     int64_t begin_ns;
+    int64_t run_begin_ns;     /* of the earliest process that is played with it */
     int64_t retired_until_ns; /* events before this are in the checkpoint's statistics alone; 0 if none are */
     double ns_per_tick;
     /* Final at process_end: */
     int64_t end_ns;
-    uint64_t emitted; /* zones, calls, ranges, marks, counter values and GPU records, dropped ones included */
+    int64_t uncaptured_ns; /* of its life, outside the capture window */
+    uint64_t emitted;      /* zones, calls, ranges, marks, counter values and GPU records, dropped ones included */
     uint64_t retired;
     uint64_t losses[LOSS_KINDS]; /* [LOSS_DROPPED] is the total of all events lost */
     const char *damage;          /* NULL if the recording is whole */
@@ -59,6 +64,11 @@ struct lineage {
 struct lineage *lineage_retain(struct lineage *lineage);
 void lineage_release(struct lineage *lineage);
 
+struct arguments {
+    size_t count;
+    struct argument items[];
+};
+
 struct span {
     uint8_t kind;
     uint8_t flags;
@@ -68,7 +78,8 @@ struct span {
     int64_t begin_ns;
     int64_t end_ns;
     struct notes notes;
-    struct lineage *lineage; /* the timeline's */
+    struct lineage *lineage;     /* the timeline's */
+    struct arguments *arguments; /* NULL if it has none */
     union {
         struct cuda_call call;
         uint64_t range_id;
@@ -81,6 +92,8 @@ struct thread_view {
     const char *name; /* the program's name for it, else the kernel's; lasts until thread_end */
     ARRAY(struct span) stack;
     int64_t last_ns;
+    /* During the span_begin of a call in PyTorch's backward pass: the zone of the thread that is waiting for that. */
+    const struct span *waiting_zone;
     /* Final at thread_end: */
     uint64_t events;
     struct stream_health health;
@@ -114,18 +127,42 @@ struct memory_event {
     struct notes notes; /* of the allocating call, for a release too; zeroes if it is not known */
 };
 
+/* A record of a type that the timeline does not interpret. It is no event: `emitted` leaves it out. */
+struct observation {
+    uint32_t type;
+    int64_t ns;
+    const void *body; /* not aligned */
+    size_t size;
+    struct dictionary *dictionary;    /* of the ids in its body */
+    const struct thread_view *thread; /* NULL if it names none, or one that has recorded nothing */
+    struct span *span;                /* the thread's innermost open zone or call, or NULL */
+};
+
+/* Copies the body into a struct, which is filled with zeroes if the body is shorter. */
+static inline void observation_read(const struct observation *observation, void *into, size_t size)
+{
+    memset(into, 0, size);
+    memcpy(into, observation->body, MIN(size, observation->size));
+}
+
 /* Any callback may be NULL. */
 struct sink {
+    /* A sink that has this makes one for each process, which takes all the callbacks below and is then closed. Ranks
+     * come to such sinks together, on one time axis. `recording` is for looking ahead. */
+    struct sink *(*open)(struct sink *, const struct process *, struct recording *recording);
+    void (*close)(struct sink *);
     void (*process_begin)(struct sink *, const struct process *);
     void (*thread_begin)(struct sink *, const struct thread_view *);
     /* `parent` is the innermost open zone or call around the span, or NULL. For a range it is the one where it began,
      * and NULL at its end; and `thread` is then NULL. */
     void (*span_begin)(struct sink *, const struct thread_view *thread, struct span *span, struct span *parent);
     void (*span_end)(struct sink *, const struct thread_view *thread, struct span *span, struct span *parent);
-    void (*mark)(struct sink *, const struct thread_view *, int64_t ns, struct label, struct payload);
+    void (*mark)(struct sink *, const struct thread_view *, int64_t ns, struct label, struct payload,
+                 const struct arguments *);
     void (*counter)(struct sink *, const struct thread_view *, int64_t ns, struct label, double value);
     void (*gpu_work)(struct sink *, const struct gpu_event *);
     void (*gpu_memory)(struct sink *, const struct memory_event *);
+    void (*observation)(struct sink *, const struct observation *);
     /* The program asked for its statistics to start afresh. */
     void (*reset)(struct sink *, int64_t ns);
     void (*thread_end)(struct sink *, const struct thread_view *);
@@ -135,9 +172,11 @@ struct sink {
     void (*archive)(struct sink *, struct archive *);
 };
 
+/* NULL unless the key is among them. `arguments` may be NULL. */
+const struct payload *arguments_find(const struct arguments *arguments, struct dictionary *dictionary, const char *key);
+
 /* Whether GPU work may name this call as its launch. */
 static inline bool call_starts_gpu_work(const struct cuda_call *call)
 {
-    return call->correlation && !(call->flags & CALL_IS_CAPTURED) && call->kind >= CALL_LAUNCH &&
-           call->kind <= CALL_MEMSET;
+    return call->correlation && !(call->flags & CALL_IS_CAPTURED) && call_kind_has(call->kind, CALL_QUEUES_WORK);
 }

@@ -1,25 +1,12 @@
-/* Turns a thread's records into spans, marks and counters. */
-#include "core/read/player.h"
+#include "core/read/spans.h"
 
+#include "core/read/gpu_join.h"
+#include "core/read/observations.h"
+#include "core/read/span_parts.h"
 #include "core/text.h"
 
 #define OPEN_RANGES_MAX 180000
-
-struct lineage *lineage_retain(struct lineage *lineage)
-{
-    if (lineage)
-        lineage->references++;
-    return lineage;
-}
-
-void lineage_release(struct lineage *lineage)
-{
-    while (lineage && --lineage->references == 0) {
-        struct lineage *parent = lineage->parent;
-        free(lineage);
-        lineage = parent;
-    }
-}
+#define BACKWARD_ZONE "autograd::engine::evaluate_function"
 
 static bool is_zone(const struct span *span)
 {
@@ -44,14 +31,6 @@ static struct lineage *lineage_of_innermost_zone(struct thread_view *thread)
     return lineage;
 }
 
-/* The innermost span among the first `count` of the stack. */
-static inline struct span *innermost(const struct thread_view *thread, size_t count)
-{
-    while (count && unlikely(thread->stack.items[count - 1].flags & SPAN_LOST))
-        count--;
-    return count ? &thread->stack.items[count - 1] : NULL;
-}
-
 static struct span *innermost_zone(const struct stream_reader *stream)
 {
     for (size_t index = stream ? stream->view.stack.count : 0; index--;) {
@@ -65,19 +44,6 @@ static inline int64_t advance_time(struct thread_view *thread, int64_t ns)
 {
     thread->last_ns = MAX(ns, thread->last_ns + 1);
     return thread->last_ns;
-}
-
-static struct payload valid_payload(struct payload payload)
-{
-    return payload.type <= PAYLOAD_REAL ? payload : (struct payload){0};
-}
-
-void call_make_valid(struct cuda_call *call)
-{
-    call->kind = call->kind <= CALL_SYNC ? call->kind : CALL_OTHER;
-    call->direction = call->direction < COPY_DIRECTIONS ? call->direction : COPY_UNKNOWN;
-    call->kernel = MIN(call->kernel, NAME_TABLE_FULL);
-    call->site = MIN(call->site, NAME_TABLE_FULL);
 }
 
 static inline void count_event(struct player *player, struct thread_view *thread)
@@ -96,6 +62,7 @@ static inline void start_span(struct player *player, struct span *span, enum spa
     span->end_ns = 0;
     span->notes = (struct notes){0};
     span->lineage = NULL;
+    span->arguments = NULL;
     span->label = dictionary_label(player->process.dictionary, name);
     span->begin_ns = ns;
 }
@@ -113,16 +80,26 @@ static inline struct span *push_span(struct player *player, struct thread_view *
     return span;
 }
 
+static struct arguments *trailing_arguments(const struct cursor *cursor, size_t skipped)
+{
+    size_t size;
+    const uint8_t *body = cursor_bytes(cursor, &size);
+    return arguments_new(body, size, skipped);
+}
+
+/* `cursor` is at the long record that has the payload. Both are NULL for a short one. */
 HOT_INLINE void begin_zone(struct player *player, struct thread_view *thread, name_id name,
-                           const struct payload *payload, uint8_t flags, int64_t ns)
+                           const struct payload *payload, const struct cursor *cursor, int64_t ns)
 {
     struct span *zone = push_span(player, thread, SPAN_ZONE, name, ns);
     if (!zone)
         return;
-    zone->flags = flags & (SPAN_ROOT | SPAN_CLIPPED);
-    if (payload)
-        zone->payload = valid_payload(*payload);
-    struct span *parent = innermost(thread, thread->stack.count - 1);
+    if (cursor) {
+        zone->flags = cursor->flags & (SPAN_ROOT | SPAN_CLIPPED);
+        zone->payload = payload_valid(*payload);
+        zone->arguments = trailing_arguments(cursor, sizeof(struct annotation));
+    }
+    struct span *parent = thread_innermost(thread, thread->stack.count - 1);
     deliver(player, span_begin, thread, zone, parent);
 }
 
@@ -135,12 +112,31 @@ static struct stream_reader *zone_lender(struct player *player)
     return innermost_zone(player->main_thread) ? player->main_thread : NULL;
 }
 
+static bool names_backward_node(struct player *player, name_id name)
+{
+    uint8_t *known = array_at(&player->backward_names, name);
+    if (!*known)
+        *known = 1 + !strncmp(dictionary_text(player->process.dictionary, name), BACKWARD_ZONE, strlen(BACKWARD_ZONE));
+    return *known - 1;
+}
+
+/* Whether the thread is one of autograd's, at work for another. One that runs its own backward pass has zones around
+ * the nodes, and is that other thread itself. */
+static bool is_in_backward_pass(struct player *player, const struct stream_reader *stream)
+{
+    if (stream == player->main_thread)
+        return false;
+    const struct span *outermost = stream->view.stack.items;
+    return strstr(stream->view.name, "pt_autograd") ||
+           (is_zone(outermost) && names_backward_node(player, outermost->label.text));
+}
+
 /* Makes the call known to the GPU records that will name it. `owner` has the zone that gets their time. */
 static void note_launch(struct player *player, struct stream_reader *stream, const struct span *call,
                         struct stream_reader *owner)
 {
     bool starts_work = call_starts_gpu_work(&call->call);
-    if (starts_work && owner == stream)
+    if (starts_work && owner == stream && stream != player->last_launcher && !is_in_backward_pass(player, stream))
         player->last_launcher = stream;
     if (call->call.correlation)
         gpu_note_call_begin(player, stream->view.tid, call,
@@ -157,19 +153,23 @@ static void begin_call(struct player *player, struct stream_reader *stream, cons
     span->call = *call;
     call_make_valid(&span->call);
 
-    struct span *parent = innermost(thread, thread->stack.count - 1);
-    struct stream_reader *owner = parent || span->call.kind == CALL_OTHER ? stream : zone_lender(player);
+    struct span *parent = thread_innermost(thread, thread->stack.count - 1);
+    bool borrows = call_kind_has(call->kind, CALL_QUEUES_WORK | CALL_CHANGES_MEMORY | CALL_WAITS);
+    struct stream_reader *owner = parent || !borrows ? stream : zone_lender(player);
     if (owner && owner != stream) {
         span->flags |= SPAN_BORROWS_ZONE;
         parent = innermost_zone(owner);
+    } else if (parent && call->kind != CALL_OTHER && is_in_backward_pass(player, stream)) {
+        thread->waiting_zone = innermost_zone(zone_lender(player));
     }
     deliver(player, span_begin, thread, span, parent);
+    thread->waiting_zone = NULL;
     note_launch(player, stream, span, owner);
 }
 
 static struct span *open_call(const struct thread_view *thread)
 {
-    struct span *span = innermost(thread, thread->stack.count);
+    struct span *span = thread_innermost(thread, thread->stack.count);
     return span && span->kind == SPAN_CALL ? span : NULL;
 }
 
@@ -221,13 +221,15 @@ HOT_INLINE void end_span(struct player *player, struct thread_view *thread, size
     span->result = result;
     span->end_ns = ns;
     if (likely(!(span->flags & SPAN_LOST))) {
-        struct span *parent = innermost(thread, level);
+        struct span *parent = thread_innermost(thread, level);
         deliver(player, span_end, thread, span, parent);
     }
     if (span->kind == SPAN_CALL)
         gpu_note_call_end(player, span);
     if (span->lineage)
         lineage_release(span->lineage);
+    if (unlikely(span->arguments))
+        free(span->arguments);
     if (unlikely(above))
         memmove(span, span + 1, above * sizeof *span);
     thread->stack.count--;
@@ -239,8 +241,10 @@ static void end_all_spans(struct player *player, struct thread_view *thread, uin
         end_span(player, thread, thread->stack.count - 1, flags, 0, advance_time(thread, ns));
 }
 
-static void begin_range(struct player *player, struct thread_view *thread, const struct range_begin *range, int64_t ns)
+static void begin_range(struct player *player, struct stream_reader *stream, const struct range_begin *range,
+                        int64_t ns)
 {
+    struct thread_view *thread = &stream->view;
     if (player->ranges.count == OPEN_RANGES_MAX || map_find(&player->ranges, range->id)) {
         thread->events++;
         player->process.losses[LOSS_DROPPED]++;
@@ -248,10 +252,11 @@ static void begin_range(struct player *player, struct thread_view *thread, const
     }
     struct span *span = map_add(&player->ranges, range->id, sizeof *span);
     start_span(player, span, SPAN_RANGE, range->annotation.name, ns);
-    span->payload = valid_payload(range->annotation.payload);
+    span->payload = payload_valid(range->annotation.payload);
+    span->arguments = trailing_arguments(&stream->cursor, sizeof *range);
     span->range_id = range->id;
     count_event(player, thread);
-    struct span *parent = innermost(thread, thread->stack.count);
+    struct span *parent = thread_innermost(thread, thread->stack.count);
     deliver(player, span_begin, thread, span, parent);
 }
 
@@ -260,6 +265,8 @@ static void deliver_range_end(struct player *player, struct span *span, uint8_t 
     span->flags |= flags;
     span->end_ns = MAX(ns, span->begin_ns + 1);
     deliver(player, span_end, NULL, span, NULL);
+    free(span->arguments);
+    span->arguments = NULL;
 }
 
 static void end_range(struct player *player, const struct range_end *range, int64_t ns)
@@ -289,6 +296,7 @@ void spans_begin_thread(struct player *player, struct stream_reader *stream)
     if (thread->tid == player->process.pid)
         player->main_thread = stream;
     stream->begun = true;
+    *(struct stream_reader **)map_add(&player->threads, thread->tid, sizeof stream) = stream;
     deliver(player, thread_begin, thread);
 }
 
@@ -297,8 +305,18 @@ static void end_thread(struct player *player, struct stream_reader *stream, uint
     end_all_spans(player, &stream->view, flags, ns);
     stream->view.health = stream->cursor.header.health;
     stream->ended = true;
+    map_remove(&player->threads, stream->view.tid);
     deliver(player, thread_end, &stream->view);
     array_free(&stream->view.stack);
+}
+
+static void play_mark(struct player *player, struct stream_reader *stream, const struct annotation *mark, int64_t ns)
+{
+    struct arguments *arguments = trailing_arguments(&stream->cursor, sizeof *mark);
+    count_event(player, &stream->view);
+    deliver(player, mark, &stream->view, ns, dictionary_label(player->process.dictionary, mark->name),
+            payload_valid(mark->payload), arguments);
+    free(arguments);
 }
 
 static void play_long_record(struct player *player, struct stream_reader *stream, int64_t ns)
@@ -309,7 +327,7 @@ static void play_long_record(struct player *player, struct stream_reader *stream
     cursor_body(&stream->cursor, &body);
     switch (stream->cursor.type) {
     case RECORD_ZONE_BEGIN:
-        begin_zone(player, thread, body.annotation.name, &body.annotation.payload, stream->cursor.flags, ns);
+        begin_zone(player, thread, body.annotation.name, &body.annotation.payload, &stream->cursor, ns);
         break;
     case RECORD_CALL_BEGIN:
         begin_call(player, stream, &body.call, ns);
@@ -324,15 +342,13 @@ static void play_long_record(struct player *player, struct stream_reader *stream
         add_arguments(player, stream, &body.call);
         break;
     case RECORD_RANGE_BEGIN:
-        begin_range(player, thread, &body.range_begin, ns);
+        begin_range(player, stream, &body.range_begin, ns);
         break;
     case RECORD_RANGE_END:
         end_range(player, &body.range_end, ns);
         break;
     case RECORD_MARK:
-        count_event(player, thread);
-        deliver(player, mark, thread, ns, dictionary_label(dictionary, body.annotation.name),
-                valid_payload(body.annotation.payload));
+        play_mark(player, stream, &body.annotation, ns);
         break;
     case RECORD_COUNTER:
         count_event(player, thread);
@@ -346,24 +362,16 @@ static void play_long_record(struct player *player, struct stream_reader *stream
         end_thread(player, stream, SPAN_UNFINISHED, ns);
         break;
     default:
+        observation_deliver(player, &stream->cursor, thread, ns);
         break;
     }
-}
-
-void spans_count_gap(struct player *player, struct stream_reader *stream)
-{
-    stream->cursor.follows_gap = false;
-    if (stream->cursor.header.events_before <= stream->view.events)
-        return;
-    player->process.losses[LOSS_DROPPED] += stream->cursor.header.events_before - stream->view.events;
-    stream->view.events = stream->cursor.header.events_before;
 }
 
 /* Which zones ended in the gap is unknown, so all do; stand-ins then take the ends that are still to come. */
 COLD static void bridge_gap(struct player *player, struct stream_reader *stream)
 {
     struct thread_view *thread = &stream->view;
-    spans_count_gap(player, stream);
+    player_count_gap(player, stream);
     end_all_spans(player, thread, SPAN_UNFINISHED, thread->last_ns);
     while (thread->stack.count < MIN(stream->cursor.header.depth_before, ZONE_MAX_DEPTH))
         *array_push(&thread->stack) = (struct span){.flags = SPAN_LOST};
@@ -385,7 +393,7 @@ static void play_short_records(struct player *player, struct stream_reader *stre
         if (record.size == SHORT_END_BYTES)
             end_span(player, thread, thread->stack.count - 1, 0, 0, ns);
         else
-            begin_zone(player, thread, record.name, NULL, 0, ns);
+            begin_zone(player, thread, record.name, NULL, NULL, ns);
     }
     cursor->size = next - first;
 }
@@ -434,7 +442,7 @@ void spans_finish(struct player *player)
         deliver_range_end(player, *open, flags, ns);
     array_free(&ranges);
 
-    array_each (stream, &player->streams) {
+    array_each (stream, &player->own.streams) {
         if (stream->begun && !stream->ended)
             end_thread(player, stream, flags, ns);
     }

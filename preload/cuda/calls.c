@@ -1,5 +1,6 @@
 #include "preload/cuda/calls.h"
 
+#include "core/call_kinds.h"
 #include "core/settings.h"
 #include "core/write/names.h"
 #include "core/write/recorder.h"
@@ -69,8 +70,7 @@ HOT_INLINE bool wants_site(enum call_kind kind)
 
 HOT_INLINE void mark_if_captured(struct cuda_call *record)
 {
-    if (unlikely(captures_are_open()) && record->kind >= CALL_LAUNCH && record->kind <= CALL_MEMSET &&
-        captures_take_in(record))
+    if (unlikely(captures_are_open()) && call_kind_has(record->kind, CALL_QUEUES_WORK) && captures_take_in(record))
         record->flags |= CALL_IS_CAPTURED;
 }
 
@@ -149,8 +149,8 @@ static void publish(const struct api_callback *callback, struct cuda_call *recor
     record->correlation = callback->correlation;
     recorder_call_begin(record);
     state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
-    state.lacks_arguments = record->kind >= CALL_LAUNCH && record->kind <= CALL_MEMSET &&
-                            !(record->flags & (CALL_HAS_BYTES | CALL_HAS_STREAM));
+    state.lacks_arguments =
+        call_kind_has(record->kind, CALL_QUEUES_WORK) && !(record->flags & (CALL_HAS_BYTES | CALL_HAS_STREAM));
     remember_side(callback->correlation);
 }
 
@@ -159,7 +159,7 @@ static void add_to_open_call(const struct api_callback *callback)
     const struct api *api = callback->form.api;
     if (!state.correlation) /* a hook began it, and CUDA has started since */
         state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
-    else if (api->kind == CALL_OTHER || api->kind == CALL_SYNC)
+    else if (!call_kind_has(api->kind, CALL_QUEUES_WORK | CALL_CHANGES_MEMORY))
         return;
     if (callback->correlation != state.correlation) {
         remember_side(callback->correlation);

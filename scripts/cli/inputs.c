@@ -206,6 +206,7 @@ bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
             return false;
         }
     }
+    inputs->recordings.count = companions_drop_paired(inputs->recordings.items, inputs->recordings.count);
     drop_repeated_processes(inputs);
     share_clocks(inputs);
     array_sort(&inputs->recordings, compare_ranks);
@@ -226,11 +227,10 @@ static void count_losses(struct sink *sink, const struct process *process)
 void inputs_play(struct inputs *inputs, struct sink *sink, struct sink *also)
 {
     struct loss_counter counter = {{.process_end = count_losses}, memset(inputs->losses, 0, sizeof inputs->losses)};
-    array_each (recording, &inputs->recordings) {
-        progress_begin("processing", (*recording)->path);
-        timeline_play(*recording, (struct sink *const[]){&counter.sink, sink, also, NULL}, progress_show);
-        progress_end();
-    }
+    progress_begin("processing", inputs->recordings.count == 1 ? inputs->recordings.items[0]->path : "the recordings");
+    timeline_play_all(inputs->recordings.items, inputs->recordings.count,
+                      (struct sink *const[]){&counter.sink, sink, also, NULL}, progress_show);
+    progress_end();
 }
 
 void inputs_close(struct inputs *inputs)

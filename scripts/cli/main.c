@@ -17,8 +17,11 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", run_main, "profile a program and its children"},
+    {"attach", attach_main, "sample a program that is already running"},
+    {"control", control_main, "open or close a running job's capture window, or mark it"},
     {"export", export_main, "write one trace from recordings or other traces"},
     {"report", report_main, "print the statistics of recordings, traces or a report"},
+    {"diff", diff_main, "say what explains the difference between two runs"},
     {"check", check_main, "compare runs with a baseline or a budget, for CI"},
     {"doctor", doctor_main, "say what would be traced on this machine"},
 };
@@ -88,7 +91,7 @@ static int dispatch(int count, char **arguments)
     }
     const char *name = arguments[asks_for_help ? 2 : 1];
     for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++) {
-        if (strcmp(name, command->name) != 0)
+        if (!command->main || strcmp(name, command->name) != 0)
             continue;
         chosen = command;
         return asks_for_help ? command->main(2, (char *[]){arguments[2], "--help", NULL})

@@ -99,7 +99,7 @@ void cuda_call_end(struct tally *tally, struct span *span, const struct span *pa
     if (is_left_out(tally, notes, span->begin_ns))
         return;
     struct row *row = row_named(&tally->totals.api, span->label.text);
-    row->sums.failures += span->result != 0;
+    row->sums.failures += call_has_failed(span->result);
     uint64_t ns = tally_add_span(tally, row, span) ? span->end_ns - span->begin_ns : 0;
 
     /* Other tools' traces show the driver call inside the runtime call that made it. */
@@ -191,8 +191,9 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
         call_site(tally, &notes)->sums.gpu_ns += ns;
 }
 
-void cuda_archive(struct tally *tally, struct archive *archive)
+void cuda_archive(void *state, struct archive *archive)
 {
+    struct tally *tally = state;
     archive_map(archive, &tally->half_copies, sizeof(struct half_copy));
     const struct half_copy *half;
     map_each (half, &tally->half_copies)

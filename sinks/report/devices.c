@@ -77,8 +77,9 @@ void devices_reset(struct tally *tally)
     map_free(&tally->device_zones);
 }
 
-void devices_archive(struct tally *tally, struct archive *archive)
+void devices_archive(void *state, struct archive *archive)
 {
+    struct tally *tally = state;
     archive_map(archive, &tally->devices, sizeof(struct device));
     archive_map(archive, &tally->device_zones, sizeof(struct device_zone));
     archive_map(archive, &tally->memory_zones, sizeof(struct memory_use));
@@ -92,15 +93,17 @@ void devices_archive(struct tally *tally, struct archive *archive)
     }
 }
 
-static json_t *describe_zones(const struct report *report, uint32_t id, const uint32_t *zones)
+static json_t *describe_zones(const struct tally *tally, uint32_t id)
 {
+    const struct report *report = tally->report;
     const struct row *rows = report->totals.zones.rows.items;
     size_t count = report->totals.zones.rows.count;
     struct device_zone *nested = memory_new(count * sizeof *nested);
     const struct device_zone *own;
-    map_each (own, &report->tally.device_zones) {
+    map_each (own, &tally->device_zones) {
         uint64_t key = map_key_of(own);
-        for (uint32_t zone = zones[(uint32_t)key]; key >> 32 == id && zone != WHOLE_RUN; zone = rows[zone].parent) {
+        for (uint32_t zone = tally->report_zones[(uint32_t)key]; key >> 32 == id && zone != WHOLE_RUN;
+             zone = rows[zone].parent) {
             nested[zone].gpu_ns += own->gpu_ns;
             nested[zone].operations += own->operations;
         }
@@ -135,28 +138,29 @@ static json_t *describe_memory(const struct device *device)
     return list;
 }
 
-static json_t *describe_memory_by_zone(const struct report *report, uint32_t id, const uint32_t *zones)
+static json_t *describe_memory_by_zone(const struct tally *tally, uint32_t id)
 {
     json_t *list = json_array();
     const struct memory_use *use;
-    map_each (use, &report->tally.memory_zones) {
+    map_each (use, &tally->memory_zones) {
         uint64_t key = map_key_of(use);
         if (key >> 32 != id || !use->peak)
             continue;
         json_t *item = describe_use(use, (uint8_t)key);
-        json_object_set_new(item, "path", json_zone_path(report, zones[(uint32_t)key >> KIND_BITS]));
+        json_object_set_new(item, "path",
+                            json_zone_path(tally->report, tally->report_zones[(uint32_t)key >> KIND_BITS]));
         json_array_append_new(list, item);
     }
     json_sort_by(list, "peak_bytes");
     return list;
 }
 
-static json_t *describe(const struct report *report, uint32_t id, const struct device *device, const uint32_t *zones)
+static json_t *describe(const struct tally *tally, uint32_t id, const struct device *device)
 {
     static const char *const keys[][2] = {[GPU_KERNEL] = {"kernels", "kernel_ns"},
                                           [GPU_COPY] = {"copies", "copy_ns"},
                                           [GPU_MEMSET] = {"memsets", "memset_ns"}};
-    const struct process *process = report->tally.process;
+    const struct process *process = tally->process;
     const struct device_work *work = &device->work;
     bool measured = has_gpu_data(process) || work->last_ns;
     uint64_t span_ns = (uint64_t)work->last_ns - work->first_ns;
@@ -171,9 +175,9 @@ static json_t *describe(const struct report *report, uint32_t id, const struct d
         json_object_set_new(item, keys[kind][1], json_measured(measured, work->ns[kind]));
     }
     json_object_set_new(item, "unattributed_ns", json_measured(measured, work->unattributed_ns));
-    json_object_set_new(item, "zones", describe_zones(report, id, zones));
+    json_object_set_new(item, "zones", describe_zones(tally, id));
     json_object_set_new(item, "memory", describe_memory(device));
-    json_object_set_new(item, "memory_by_zone", describe_memory_by_zone(report, id, zones));
+    json_object_set_new(item, "memory_by_zone", describe_memory_by_zone(tally, id));
     return item;
 }
 
@@ -182,9 +186,8 @@ static int compare_ids(const void *left, const void *right)
     return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
-void devices_describe(struct report *report, const uint32_t *zones)
+void devices_describe(struct tally *tally)
 {
-    struct tally *tally = &report->tally;
     array_each (fact, &tally->process->dictionary->facts) {
         if (fact->subject == FACT_DEVICE)
             find_device(tally, fact->key);
@@ -197,7 +200,7 @@ void devices_describe(struct report *report, const uint32_t *zones)
     array_each (id, &ids) {
         device = map_find(&tally->devices, *id);
         if (device)
-            json_array_append_new(report->devices, describe(report, *id, device, zones));
+            json_array_append_new(tally->report->devices, describe(tally, *id, device));
     }
     array_free(&ids);
 }

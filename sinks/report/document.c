@@ -1,5 +1,5 @@
 /* Puts the report's parts together. */
-#include "sinks/report/tally.h"
+#include "sinks/report/analysis.h"
 
 #include "sinks/describe.h"
 
@@ -76,7 +76,7 @@ static void note_folding(struct report *report)
 
 static json_t *describe_run(const struct report *report)
 {
-    const json_t *processes = report->processes;
+    const json_t *processes = report_main_processes(report);
     json_t *metadata = first_known(processes, "metadata", json_object());
     const char *description = json_string_value(json_object_get(metadata, "description"));
     bool has_processes = json_array_size(processes);
@@ -95,13 +95,17 @@ static json_t *describe_run(const struct report *report)
         json_object_set_new(run, loss_keys[loss], sum_over(processes, loss_keys[loss], true));
     json_object_set_new(run, "gpu", json_string(describe_gpu_status(processes)));
     json_object_set_new(run, "overhead_ns", sum_over(processes, "overhead_ns", false));
-    json_object_set_new(run, "notes", json_copy(report->notes));
     return run;
 }
 
 json_t *report_to_json(struct report *report)
 {
     note_folding(report);
+    if (!json_array_size(report->processes)) {
+        report->begin_ns = report->observed_begin_ns;
+        report->end_ns = report->observed_end_ns;
+        report->measured_ns = report->end_ns - report->begin_ns;
+    }
     json_sort_by(report->threads, "events");
     json_t *document =
         json_pack("{ss si so so so so so so so so so so so so}", "format", REPORT_FORMAT, "version", REPORT_VERSION,
@@ -110,6 +114,9 @@ json_t *report_to_json(struct report *report)
                   figures_of_sites(report, true), "call_sites", figures_of_sites(report, false), "devices",
                   json_copy(report->devices), "threads", json_copy(report->threads), "processes",
                   json_copy(report->processes), "straggler", straggler_find(report), "stood", json_copy(report->stood));
-    json_object_set_new(memory_checked(document), "findings", findings_make(document));
+    json_object_set_new(memory_checked(document), "observed", json_copy(report->observed));
+    json_object_set_new(document, "findings", findings_make(document));
+    analyses_describe(report, document);
+    json_object_set_new(json_object_get(document, "run"), "notes", json_copy(report->notes));
     return document;
 }

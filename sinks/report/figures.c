@@ -182,7 +182,7 @@ json_t *figures_of_frames(const struct report *report)
     struct histogram run = {0};
     uint64_t run_ns = MIN((uint64_t)(report->end_ns - report->begin_ns), report->measured_ns);
     bool is_one = run_is_one_frame(report);
-    if (is_one && json_array_size(report->processes))
+    if (is_one && json_array_size(report_main_processes(report)))
         histogram_add(&run, run_ns);
     const struct histogram *durations = is_one ? &run : &whole->durations;
     uint64_t count = durations->moments.count;
@@ -230,7 +230,7 @@ static json_t *describe_zone(const struct report *report, uint32_t zone)
     return item;
 }
 
-json_t *figures_of_zones(const struct report *report)
+json_t *figures_of_zones(struct report *report)
 {
     const struct row *rows = report->totals.zones.rows.items;
     size_t count = report->totals.zones.rows.count;
@@ -256,8 +256,12 @@ json_t *figures_of_zones(const struct report *report)
     array_free(&order);
 
     json_t *list = json_array();
+    json_array_clear(report->zone_items);
+    for (size_t zone = 0; zone < count; zone++)
+        json_array_append_new(report->zone_items, json_null());
     for (uint32_t zone = links[WHOLE_RUN].first_child; zone;) {
-        json_array_append_new(list, describe_zone(report, zone));
+        json_array_set_new(report->zone_items, zone, describe_zone(report, zone));
+        json_array_append(list, json_array_get(report->zone_items, zone));
         if (links[zone].first_child) {
             zone = links[zone].first_child;
             continue;

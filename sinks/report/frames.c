@@ -1,7 +1,8 @@
 /* Decides where frames begin and end, and times them. */
-#include "sinks/report/tally.h"
+#include "sinks/report/analysis.h"
 
 #include "core/text.h"
+#include "core/zone_names.h"
 
 #include <strings.h>
 
@@ -14,9 +15,9 @@ static unsigned find_role(struct tally *tally, name_id name)
     const char *text = dictionary_text(dictionary, name);
     const struct entry *symbol = dictionary_entry(dictionary, name, ENTRY_SYMBOL);
     unsigned role = ROLE_IS_KNOWN;
-    if (tally->root && strcasecmp(text, tally->root) == 0)
+    if (tally->root && zone_name_is_chosen(tally->root, text))
         role |= ROLE_ROOT;
-    if (tally->frame && strcasecmp(text, tally->frame) == 0)
+    if (tally->frame && zone_name_is_chosen(tally->frame, text))
         role |= ROLE_FRAME;
     if (tally->frame &&
         (text_names_function(tally->frame, text) || (symbol && !strcasecmp(symbol->bytes, tally->frame))))
@@ -48,6 +49,10 @@ static uint64_t begin_frame(struct tally *tally, int64_t ns)
     frames->current_begin_ns = ns;
     if (frames->current == tally->warmup + 1)
         idleness_restart(tally, ns); /* the GPU's wait for the program to start is no finding */
+    array_each (follower, &tally->followers) {
+        if ((*follower)->frame_begin)
+            (*follower)->frame_begin(*follower, frames->current, ns);
+    }
     return frames->current;
 }
 
@@ -61,6 +66,11 @@ static void cut_frame(struct tally *tally, uint64_t number)
 static void end_frame(struct tally *tally, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_whole)
 {
     struct frame_sums *sums = &tally->frames.sums;
+    bool is_measured = is_whole && number > tally->cut.up_to && number > tally->warmup;
+    array_each (follower, &tally->followers) {
+        if ((*follower)->frame_end)
+            (*follower)->frame_end(*follower, number, begin_ns, end_ns, is_measured);
+    }
     if (number <= tally->cut.up_to)
         return;
     sums->total++;

@@ -124,7 +124,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
 
 void histogram_archive(struct histogram *histogram, struct archive *archive)
 {
-    archive_value(archive, histogram->moments);
+    archive_struct(archive, histogram->moments);
     archive_value(archive, histogram->first_bucket);
     archive_array(archive, &histogram->buckets);
     archive_array(archive, &histogram->exact);

@@ -17,12 +17,12 @@ static name_id intern(struct report *report, const char *key, json_t *value)
     return id;
 }
 
-static name_id merge_name(struct report *report, name_id name)
+static name_id merge_name(struct tally *tally, name_id name)
 {
     if (name == NAME_FOLDED)
         return name;
-    const char *text = dictionary_text(report->tally.process->dictionary, name);
-    return intern(report, text, json_string(text));
+    const char *text = dictionary_text(tally->process->dictionary, name);
+    return intern(tally->report, text, json_string(text));
 }
 
 static name_id merge_site_name(struct report *report, struct site_resolver *resolver, name_id site)
@@ -57,10 +57,10 @@ static void note_lead(struct lead *lead, uint64_t ns, size_t process)
 }
 
 /* Returns whether it ran in a measured frame. */
-static bool move_row(struct report *report, struct row *into, struct row *from)
+static bool move_row(struct tally *tally, struct row *into, struct row *from)
 {
-    if (report->tally.process->rank >= 0)
-        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(report->processes));
+    if (tally->process->rank >= 0)
+        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(tally->report->processes));
     add_words(&into->sums, &from->sums, sizeof from->sums);
     histogram_merge(&into->durations, &from->durations);
     histogram_free(&from->durations);
@@ -69,7 +69,7 @@ static bool move_row(struct report *report, struct row *into, struct row *from)
         struct series *series = from->series[metric];
         if (!series)
             continue;
-        series_settle(series, &report->tally.cut);
+        series_settle(series, &tally->cut);
         is_in_frames |= series->per_frame.moments.count != 0;
         row_series(into, metric)->total += series->total;
         histogram_merge(&into->series[metric]->per_frame, &series->per_frame);
@@ -80,18 +80,18 @@ static bool move_row(struct report *report, struct row *into, struct row *from)
 }
 
 /* Returns each row's place in `into`, on the heap. */
-static uint32_t *move_table(struct report *report, struct table *into, struct table *from, uint64_t frames)
+static uint32_t *move_table(struct tally *tally, struct table *into, struct table *from, uint64_t frames)
 {
     uint32_t *places = memory_new(from->rows.count * sizeof *places);
     struct map framed = {0}; /* several rows may share a place, which must count the frames once */
     for (size_t index = 0; index < from->rows.count; index++) {
         struct row *row = &from->rows.items[index];
         if (index != WHOLE_RUN)
-            places[index] = table_row(into, places[row->parent], merge_name(report, row->name));
+            places[index] = table_row(into, places[row->parent], merge_name(tally, row->name));
         struct row *place = &into->rows.items[places[index]];
         /* The zones inside a folded one are part of its time already. */
         bool is_absorbed = index != WHOLE_RUN && places[index] == places[row->parent];
-        if (!is_absorbed && move_row(report, place, row) && !map_find(&framed, places[index])) {
+        if (!is_absorbed && move_row(tally, place, row) && !map_find(&framed, places[index])) {
             (void)map_add(&framed, places[index], 0);
             place->frames += frames;
         }
@@ -100,17 +100,18 @@ static uint32_t *move_table(struct report *report, struct table *into, struct ta
     return places;
 }
 
-static void merge_sites(struct report *report, const uint32_t *zones)
+static void merge_sites(struct tally *tally)
 {
-    struct site_resolver *resolver = site_resolver_new(report->tally.process->dictionary);
+    struct report *report = tally->report;
+    struct site_resolver *resolver = site_resolver_new(tally->process->dictionary);
     struct map site_names = {0};
     const struct site_row *site;
-    map_each (site, &report->tally.totals.sites) {
+    map_each (site, &tally->totals.sites) {
         name_id *name = map_add(&site_names, site->key.site, sizeof *name);
         if (!*name)
             *name = merge_site_name(report, resolver, site->key.site);
-        struct site_key key = {zones[site->key.zone], *name, site->key.call ? merge_name(report, site->key.call) : 0,
-                               site->key.direction};
+        struct site_key key = {tally->report_zones[site->key.zone], *name,
+                               site->key.call ? merge_name(tally, site->key.call) : 0, site->key.direction};
         struct site_row *into = totals_site(&report->totals, key);
         add_words(&into->sums, &site->sums, sizeof site->sums);
         into->largest_bytes = MAX(into->largest_bytes, site->largest_bytes);
@@ -119,13 +120,12 @@ static void merge_sites(struct report *report, const uint32_t *zones)
     site_resolver_free(resolver);
 }
 
-uint32_t *merge_totals(struct report *report)
+void merge_totals(struct tally *tally)
 {
-    struct totals *into = &report->totals, *from = &report->tally.totals;
+    struct totals *into = &tally->report->totals, *from = &tally->totals;
     uint64_t frames = from->zones.rows.items[WHOLE_RUN].durations.moments.count;
-    uint32_t *zones = move_table(report, &into->zones, &from->zones, frames);
-    free(move_table(report, &into->kernels, &from->kernels, frames));
-    free(move_table(report, &into->api, &from->api, frames));
-    merge_sites(report, zones);
-    return zones;
+    tally->report_zones = move_table(tally, &into->zones, &from->zones, frames);
+    free(move_table(tally, &into->kernels, &from->kernels, frames));
+    free(move_table(tally, &into->api, &from->api, frames));
+    merge_sites(tally);
 }

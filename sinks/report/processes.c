@@ -38,12 +38,13 @@ void processes_note_open_span(struct tally *tally, const struct span *span)
 }
 
 /* `thread` is NULL for ranges. Empties `open`. */
-static void add_standing(struct report *report, const struct thread_view *thread, json_t *open)
+static void add_standing(struct tally *tally, const struct thread_view *thread, json_t *open)
 {
+    struct report *report = tally->report;
     if (!json_array_size(open))
         return;
-    json_array_append_new(report->stood, json_pack("{sI so ss? so}", "pid", (json_int_t)report->tally.process->pid,
-                                                   "tid", json_measured(thread, thread ? thread->tid : 0), "thread",
+    json_array_append_new(report->stood, json_pack("{sI so ss? so}", "pid", (json_int_t)tally->process->pid, "tid",
+                                                   json_measured(thread, thread ? thread->tid : 0), "thread",
                                                    thread ? thread->name : NULL, "open", json_copy(open)));
     json_array_clear(open);
 }
@@ -51,7 +52,7 @@ static void add_standing(struct report *report, const struct thread_view *thread
 void processes_thread_end(struct sink *sink, const struct thread_view *thread)
 {
     struct tally *tally = tally_of(sink);
-    add_standing((struct report *)sink, thread, tally->open_spans);
+    add_standing(tally, thread, tally->open_spans);
     tally->wait_ticks += thread->health.wait_ticks;
 
     struct thread_row *row = tally->threads.count < THREADS_MAX ? array_push(&tally->threads) : NULL;
@@ -73,10 +74,11 @@ static uint64_t ns_of_ticks(const struct process *process, double ticks)
     return ns > 0 ? (uint64_t)MIN(ns, (double)TIME_LIMIT_NS) : 0;
 }
 
-static void add_threads(struct report *report)
+static void add_threads(struct tally *tally)
 {
-    const struct process *process = report->tally.process;
-    array_each (thread, &report->tally.threads) {
+    struct report *report = tally->report;
+    const struct process *process = tally->process;
+    array_each (thread, &tally->threads) {
         const struct stream_health *health = &thread->health;
         char *name = text_copy_valid(thread->name);
         json_t *high_water =
@@ -109,9 +111,9 @@ static uint64_t time_in_top_level_zones(const struct table *zones)
     return ns;
 }
 
-static json_t *describe_figures(struct report *report)
+static json_t *describe_figures(struct tally *tally)
 {
-    const struct tally *tally = &report->tally;
+    struct report *report = tally->report;
     const struct process *process = tally->process;
     const struct row *whole = &tally->totals.zones.rows.items[WHOLE_RUN];
     const struct histogram *frames = &whole->durations;
@@ -138,9 +140,9 @@ static json_t *describe_figures(struct report *report)
     return item;
 }
 
-static void add_frames(struct report *report)
+static void add_frames(struct tally *tally)
 {
-    const struct tally *tally = &report->tally;
+    struct report *report = tally->report;
     const struct frame_sums *own = &tally->frames.sums;
     struct frame_sums *all = &report->frame_sums;
     all->total += own->total;
@@ -158,9 +160,9 @@ static void add_frames(struct report *report)
     }
 }
 
-static void add_notes(struct report *report)
+static void add_notes(struct tally *tally)
 {
-    const struct tally *tally = &report->tally;
+    struct report *report = tally->report;
     const struct process *process = tally->process;
     char *who = process->rank < 0 ? text_copy(process->program) : text_format("rank %d", process->rank);
     if (tally->frame && tally->frames.begun < 2)
@@ -186,21 +188,40 @@ static void add_notes(struct report *report)
     free(who);
 }
 
-void processes_add(struct report *report)
+/* It changes no figure of the processes that recorded. */
+static void add_observed(struct tally *tally)
 {
-    const struct process *process = report->tally.process;
+    const struct process *process = tally->process;
+    struct report *report = tally->report;
+    json_t *item = describe_process(process);
+    json_object_set_new(item, "cpu", json_pack("s?", dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU)));
+    json_object_set_new(item, "duration_ns", json_count(process->end_ns - process->begin_ns));
+    bool is_first = !json_array_size(report->observed);
+    report->observed_begin_ns = is_first ? process->begin_ns : MIN(report->observed_begin_ns, process->begin_ns);
+    report->observed_end_ns = MAX(report->observed_end_ns, process->end_ns);
+    json_array_append_new(report->observed, item);
+    tally->report_zones = memory_new(tally->totals.zones.rows.count * sizeof *tally->report_zones);
+}
+
+void processes_add(struct tally *tally)
+{
+    struct report *report = tally->report;
+    const struct process *process = tally->process;
+    if (process->is_only_observed) {
+        add_observed(tally);
+        return;
+    }
     bool is_first = !json_array_size(report->processes);
     report->begin_ns = is_first ? process->begin_ns : MIN(report->begin_ns, process->begin_ns);
     report->end_ns = MAX(report->end_ns, process->end_ns);
-    report->measured_ns += MAX(process->end_ns - MAX(process->begin_ns, report->tally.reset_ns), 0);
+    report->measured_ns += MAX(process->end_ns - MAX(process->begin_ns, tally->reset_ns), 0);
 
-    json_t *item = describe_figures(report);
-    add_frames(report);
-    add_threads(report);
-    add_standing(report, NULL, report->tally.open_ranges);
-    add_notes(report);
-    uint32_t *zones = merge_totals(report);
-    devices_describe(report, zones);
-    free(zones);
+    json_t *item = describe_figures(tally);
+    add_frames(tally);
+    add_threads(tally);
+    add_standing(tally, NULL, tally->open_ranges);
+    add_notes(tally);
+    merge_totals(tally);
+    devices_describe(tally);
     json_array_append_new(report->processes, item);
 }

@@ -1,5 +1,5 @@
 /* The report as a sink: follows zones and ranges, and hands the rest on. */
-#include "sinks/report/tally.h"
+#include "sinks/report/analysis.h"
 
 #include "core/log.h"
 #include "core/settings.h"
@@ -17,6 +17,8 @@ static void take_recorded_settings(struct tally *tally)
 
 static void tally_free(struct tally *tally)
 {
+    analyses_unfollow(tally);
+    free(tally->report_zones);
     array_free(&tally->roles);
     totals_free(&tally->totals);
     map_free(&tally->cut.numbers);
@@ -30,39 +32,43 @@ static void tally_free(struct tally *tally)
     array_free(&tally->threads);
     json_decref(tally->open_spans);
     json_decref(tally->open_ranges);
-    *tally = (struct tally){0};
+}
+
+static void take_options(struct tally *tally, const struct report_options *options)
+{
+    bool overrides = options->root || options->frame || options->warmup >= 0;
+    if (overrides && tally->process->retired_until_ns) {
+        log_warn("part of the run is already folded into statistics, so it keeps its own root, frame and warm-up");
+        return;
+    }
+    if (options->root) {
+        tally->root = *options->root ? options->root : NULL;
+        tally->frame = NULL; /* which would otherwise go on making the frames */
+    }
+    if (options->frame)
+        tally->frame = *options->frame ? options->frame : NULL;
+    if (options->warmup >= 0)
+        tally->warmup = options->warmup;
 }
 
 static void process_begin(struct sink *sink, const struct process *process)
 {
-    struct report *report = (struct report *)sink;
-    struct tally *tally = &report->tally;
+    struct tally *tally = tally_of(sink);
     tally_free(tally);
-    *tally = (struct tally){.process = process, .open_spans = json_array(), .open_ranges = json_array()};
+    *tally = (struct tally){tally->sink, tally->report, .process = process, .open_spans = json_array(),
+                            .open_ranges = json_array()};
     totals_init(&tally->totals);
     take_recorded_settings(tally);
-
-    bool overrides = report->root_option || report->frame_option || report->warmup_option >= 0;
-    if (overrides && process->retired_until_ns) {
-        log_warn("part of the run is already folded into statistics, so it keeps its own root, frame and warm-up");
-        return;
-    }
-    if (report->root_option) {
-        tally->root = *report->root_option ? report->root_option : NULL;
-        tally->frame = NULL; /* which would otherwise go on making the frames */
-    }
-    if (report->frame_option)
-        tally->frame = *report->frame_option ? report->frame_option : NULL;
-    if (report->warmup_option >= 0)
-        tally->warmup = report->warmup_option;
+    take_options(tally, &tally->report->options);
+    analyses_follow(tally);
 }
 
 static void process_end(struct sink *sink, const struct process *process)
 {
-    (void)process;
-    frames_finish(tally_of(sink));
-    processes_add((struct report *)sink);
-    tally_free(tally_of(sink));
+    struct tally *tally = tally_of(sink);
+    frames_finish(tally);
+    processes_add(tally);
+    tell_followers(&tally->followers, process_end, process);
 }
 
 static inline unsigned role_of(struct tally *tally, name_id name)
@@ -84,9 +90,9 @@ static void begin_root(struct tally *tally, struct span *root)
     }
 }
 
-static void span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
+HOT_INLINE void begin_span(struct tally *tally, const struct thread_view *thread, struct span *span,
+                           struct span *parent)
 {
-    struct tally *tally = tally_of(sink);
     struct span_notes *notes = notes_of(span);
     unsigned role = role_of(tally, span->label.text);
     if (span->kind == SPAN_CALL && span->call.kernel && !(span->call.flags & CALL_IS_CAPTURED) &&
@@ -129,9 +135,8 @@ static inline void cover(struct span_notes *outer, int64_t begin_ns, int64_t end
     outer->inner_end_ns = end_ns;
 }
 
-static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
+HOT_INLINE void end_span(struct tally *tally, const struct thread_view *thread, struct span *span, struct span *parent)
 {
-    struct tally *tally = tally_of(sink);
     struct span_notes *notes = notes_of(span);
     if (unlikely(span->flags & SPAN_OPEN_AT_END))
         processes_note_open_span(tally, span);
@@ -160,17 +165,63 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
             tally_add(tally, row, METRIC_SELF_NS, notes->frame,
                       MAX(span->end_ns - span->begin_ns - notes->inner_ns, 0));
     }
-    if (unlikely(notes->flags & NOTE_IS_ROOT))
+}
+
+static void span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
+{
+    struct tally *tally = tally_of(sink);
+    begin_span(tally, thread, span, parent);
+    tell_followers(&tally->span_followers, span_begin, thread, span, parent);
+}
+
+static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
+{
+    struct tally *tally = tally_of(sink);
+    end_span(tally, thread, span, parent);
+    tell_followers(&tally->span_followers, span_end, thread, span, parent);
+    if (unlikely(notes_of(span)->flags & NOTE_IS_ROOT))
         frames_end_root(tally, span);
 }
 
 static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns, struct label label,
-                 struct payload payload)
+                 struct payload payload, const struct arguments *arguments)
 {
-    (void)thread;
-    (void)payload;
     if (role_of(tally_of(sink), label.text) & ROLE_FRAME)
         frames_start_next(tally_of(sink), ns);
+    tell_followers(&tally_of(sink)->followers, mark, thread, ns, label, payload, arguments);
+}
+
+static void counter(struct sink *sink, const struct thread_view *thread, int64_t ns, struct label label, double value)
+{
+    tell_followers(&tally_of(sink)->followers, counter, thread, ns, label, value);
+}
+
+static void observation(struct sink *sink, const struct observation *observed)
+{
+    tell_followers(&tally_of(sink)->followers, observation, observed);
+}
+
+static void gpu_work(struct sink *sink, const struct gpu_event *event)
+{
+    cuda_gpu_work(sink, event);
+    tell_followers(&tally_of(sink)->followers, gpu_work, event);
+}
+
+static void gpu_memory(struct sink *sink, const struct memory_event *event)
+{
+    devices_note_memory(sink, event);
+    tell_followers(&tally_of(sink)->followers, gpu_memory, event);
+}
+
+static void thread_begin(struct sink *sink, const struct thread_view *thread)
+{
+    tell_followers(&tally_of(sink)->followers, thread_begin, thread);
+}
+
+static void thread_end(struct sink *sink, const struct thread_view *thread)
+{
+    processes_thread_end(sink, thread);
+    tell_followers(&tally_of(sink)->followers, thread_end, thread);
 }
 
 static void reset(struct sink *sink, int64_t ns)
@@ -181,63 +232,72 @@ static void reset(struct sink *sink, int64_t ns)
     frames_reset(tally);
     idleness_restart(tally, ns);
     devices_reset(tally);
-}
-
-static void archive_threads(struct tally *tally, struct archive *archive)
-{
-    size_t count = archive_count(archive, tally->threads.count);
-    for (size_t index = 0; index < count && !archive->failed; index++) {
-        struct thread_row *thread = array_at(&tally->threads, index);
-        archive_text(archive, &thread->name);
-        archive_value(archive, thread->tid);
-        archive_value(archive, thread->events);
-        archive_value(archive, thread->health);
-    }
-    archive_value(archive, tally->unlisted_threads);
-    archive_value(archive, tally->wait_ticks);
+    tell_followers(&tally->followers, reset, ns);
 }
 
 static void archive(struct sink *sink, struct archive *archive)
 {
     struct tally *tally = tally_of(sink);
-    totals_archive(&tally->totals, archive);
-    archive_time(archive, &tally->reset_ns);
-    archive_value(archive, tally->frames);
-    archive_value(archive, tally->cut.up_to);
-    archive_map(archive, &tally->cut.numbers, 0);
-    archive_value(archive, tally->idleness);
-    archive_array(archive, &tally->idle_zones);
-    cuda_archive(tally, archive);
-    devices_archive(tally, archive);
-    archive_threads(tally, archive);
-
-    size_t zone_count = tally->totals.zones.rows.count;
-    archive->failed |= tally->frames.open_root_count > OPEN_ROOTS_MAX || tally->idleness.zone >= zone_count;
-    array_each (zone, &tally->idle_zones)
-        archive->failed |= *zone >= zone_count;
+    sections_archive(tally, archive);
     if (archive->loading && archive->failed)
         process_begin(sink, tally->process);
+    else
+        analyses_archive(tally, archive);
+}
+
+static void close_tally(struct sink *sink)
+{
+    tally_free(tally_of(sink));
+    free(sink);
+}
+
+static struct sink *open_tally(struct sink *sink, const struct process *process, struct recording *recording)
+{
+    (void)process;
+    (void)recording;
+    struct tally *tally = memory_new(sizeof *tally);
+    tally->report = (struct report *)sink;
+    tally->sink = (struct sink){
+        .close = close_tally,
+        .process_begin = process_begin,
+        .thread_begin = thread_begin,
+        .span_begin = span_begin,
+        .span_end = span_end,
+        .mark = mark,
+        .counter = counter,
+        .gpu_work = gpu_work,
+        .gpu_memory = gpu_memory,
+        .observation = observation,
+        .reset = reset,
+        .thread_end = thread_end,
+        .process_end = process_end,
+        .archive = archive,
+    };
+    return &tally->sink;
+}
+
+static struct report_options copy_options(const struct report_options *options)
+{
+    struct report_options copy = options ? *options : (struct report_options){.warmup = -1};
+    copy.root = copy.root ? text_copy_valid(copy.root) : NULL;
+    copy.frame = copy.frame ? text_copy_valid(copy.frame) : NULL;
+    struct what_if *changes = memory_new(copy.what_if_count * sizeof *changes);
+    for (size_t index = 0; index < copy.what_if_count; index++)
+        changes[index] = (struct what_if){text_copy_valid(copy.what_if[index].name), copy.what_if[index].factor};
+    copy.what_if = changes;
+    return copy;
 }
 
 struct report *report_new(const struct report_options *options)
 {
     struct report *report = memory_new(sizeof *report);
     *report = (struct report){
-        .sink = {.process_begin = process_begin,
-                 .span_begin = span_begin,
-                 .span_end = span_end,
-                 .mark = mark,
-                 .gpu_work = cuda_gpu_work,
-                 .gpu_memory = devices_note_memory,
-                 .reset = reset,
-                 .thread_end = processes_thread_end,
-                 .process_end = process_end,
-                 .archive = archive},
-        .root_option = options && options->root ? text_copy_valid(options->root) : NULL,
-        .frame_option = options && options->frame ? text_copy_valid(options->frame) : NULL,
-        .warmup_option = options ? options->warmup : -1,
+        .sink = {.open = open_tally},
+        .options = copy_options(options),
         .names = json_pack("[n]"),
         .name_ids = json_object(),
+        .zone_items = json_array(),
+        .observed = json_array(),
         .processes = json_array(),
         .threads = json_array(),
         .devices = json_array(),
@@ -245,6 +305,7 @@ struct report *report_new(const struct report_options *options)
         .notes = json_array(),
     };
     totals_init(&report->totals);
+    analyses_begin(report);
     return report;
 }
 
@@ -257,13 +318,16 @@ void report_free(struct report *report)
 {
     if (!report)
         return;
-    tally_free(&report->tally);
+    analyses_free(report);
     totals_free(&report->totals);
-    json_t *held[] = {report->names,   report->name_ids, report->processes, report->threads,
-                      report->devices, report->stood,    report->notes,     report->frame_name};
+    json_t *held[] = {report->names,   report->name_ids, report->zone_items, report->observed, report->processes,
+                      report->threads, report->devices,  report->stood,      report->notes,    report->frame_name};
     for (size_t index = 0; index < COUNT_OF(held); index++)
         json_decref(held[index]);
-    free(report->root_option);
-    free(report->frame_option);
+    for (size_t index = 0; index < report->options.what_if_count; index++)
+        free((char *)report->options.what_if[index].name);
+    free((void *)report->options.what_if);
+    free((char *)report->options.root);
+    free((char *)report->options.frame);
     free(report);
 }

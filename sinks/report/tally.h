@@ -94,8 +94,14 @@ struct thread_row {
 
 enum name_role { ROLE_IS_KNOWN = 1, ROLE_ROOT = 2, ROLE_FRAME = 4, ROLE_FRAME_KERNEL = 8 };
 
-/* The process that is being played. */
+struct follower;
+
+/* A process that is being played. */
 struct tally {
+    struct sink sink;
+    struct report *report;
+    ARRAY(struct follower *) followers, span_followers; /* the analyses' sinks */
+    uint32_t *report_zones; /* from process_end on: the report's row for each of the process's */
     const struct process *process;
     const char *root, *frame; /* NULL if not set */
     uint64_t warmup;
@@ -118,26 +124,33 @@ struct tally {
 
 struct report {
     struct sink sink;
-    struct tally tally;
-    char *root_option, *frame_option;
-    int64_t warmup_option;
+    struct report_options options; /* its texts and lists are the report's own copies */
+    void **analyses;               /* the state of each */
 
     /* The processes that have ended: */
     struct totals totals;
-    json_t *names;    /* by id: a string, or a site */
-    json_t *name_ids; /* by text */
+    json_t *names;      /* by id: a string, or a site */
+    json_t *name_ids;   /* by text */
+    json_t *zone_items; /* while the document is made: each row's item, or null */
+    json_t *observed;   /* the processes that recorded nothing themselves */
     json_t *processes, *threads, *devices, *stood, *notes;
     json_t *frame_name;
     const char *frame_source;
     struct frame_sums frame_sums;
     uint64_t framed_ns, measured_ns; /* summed over the processes: the span of the frames, and of all statistics */
-    int64_t begin_ns, end_ns;
+    int64_t begin_ns, end_ns, observed_begin_ns, observed_end_ns;
     bool has_gpu_data, sees_cuda_calls;
 };
 
+/* Those that recorded, or else those that were only observed. */
+static inline const json_t *report_main_processes(const struct report *report)
+{
+    return json_array_size(report->processes) ? report->processes : report->observed;
+}
+
 static inline struct tally *tally_of(struct sink *sink)
 {
-    return &((struct report *)sink)->tally;
+    return (struct tally *)sink;
 }
 
 static inline struct span_notes *notes_of(struct span *span)
@@ -154,6 +167,12 @@ static inline uint32_t zone_of(const struct tally *tally, const struct span_note
 static inline bool is_left_out(const struct tally *tally, const struct span_notes *notes, int64_t begin_ns)
 {
     return notes->flags & NOTE_WARMUP || begin_ns < tally->reset_ns;
+}
+
+/* Whether what happens now, at `ns`, belongs in the statistics. */
+static inline bool tally_counts_moment(const struct tally *tally, int64_t ns)
+{
+    return ns >= tally->reset_ns && !(tally->frames.current && tally->frames.current <= tally->warmup);
 }
 
 static inline void notes_set_frame(const struct tally *tally, struct span_notes *notes, uint64_t frame)
@@ -209,7 +228,7 @@ void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_fra
 void cuda_call_begin(struct tally *tally, const struct thread_view *thread, struct span *call);
 void cuda_call_end(struct tally *tally, struct span *call, const struct span *parent);
 void cuda_gpu_work(struct sink *sink, const struct gpu_event *event);
-void cuda_archive(struct tally *tally, struct archive *archive);
+void cuda_archive(void *state, struct archive *archive);
 
 /* idleness.c */
 /* The thread that feeds the GPUs is in `zone` from now on. */
@@ -221,19 +240,21 @@ void idleness_restart(struct tally *tally, int64_t ns);
 void devices_note_work(struct tally *tally, const struct gpu_event *event, uint32_t zone);
 void devices_note_memory(struct sink *sink, const struct memory_event *event);
 void devices_reset(struct tally *tally);
-void devices_archive(struct tally *tally, struct archive *archive);
-/* `zones` gives the report's row for each of the process's. */
-void devices_describe(struct report *report, const uint32_t *zones);
+void devices_archive(void *state, struct archive *archive);
+void devices_describe(struct tally *tally);
+
+/* sections.c */
+void sections_archive(struct tally *tally, struct archive *archive);
 
 /* merge.c */
-/* Moves the process's totals into the report's. Returns the report's row for each of its zones, on the heap. */
-uint32_t *merge_totals(struct report *report);
+/* Moves the process's totals into the report's. Sets `report_zones`. */
+void merge_totals(struct tally *tally);
 
 /* processes.c */
 void processes_note_open_span(struct tally *tally, const struct span *span);
 void processes_thread_end(struct sink *sink, const struct thread_view *thread);
 /* Adds all that is known of the process to the report. */
-void processes_add(struct report *report);
+void processes_add(struct tally *tally);
 /* Adds a sentence to the report's notes, unless it is there. Takes the text, which is on the heap. */
 void report_note(struct report *report, char *text);
 
@@ -245,7 +266,7 @@ void json_set_cuda_totals(json_t *object, const struct row *row, bool has_gpu_da
 /* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
 void json_sort_by(json_t *list, const char *key);
 json_t *figures_of_frames(const struct report *report);
-json_t *figures_of_zones(const struct report *report);
+json_t *figures_of_zones(struct report *report);
 json_t *figures_of_kernels(const struct report *report);
 json_t *figures_of_api(const struct report *report);
 json_t *figures_of_sites(const struct report *report, bool copies);

@@ -86,13 +86,18 @@ void totals_free(struct totals *totals)
 
 static void archive_figures(struct row *row, struct archive *archive)
 {
-    archive_value(archive, row->sums);
+    archive_struct(archive, row->sums);
     histogram_archive(&row->durations, archive);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        bool exists = row->series[metric];
+    size_t metrics = archive_count(archive, METRIC_COUNT);
+    for (size_t metric = 0; metric < metrics; metric++) {
+        bool is_known = metric < METRIC_COUNT, exists = is_known && row->series[metric];
         archive_flag(archive, &exists);
-        if (exists)
-            series_archive(row_series(row, metric), archive);
+        if (!exists)
+            continue;
+        struct series *series = is_known ? row_series(row, metric) : memory_new(sizeof *series);
+        series_archive(series, archive);
+        if (!is_known)
+            series_delete(series);
     }
 }
 

@@ -105,7 +105,7 @@ static char *put_real(struct chrome *chrome, char *next, double value)
     return next + size;
 }
 
-static char *put_argument(struct chrome *chrome, char *next, const struct argument *argument)
+static char *put_argument(struct chrome *chrome, char *next, const struct trace_argument *argument)
 {
     *next++ = '"';
     next = APPEND(stpcpy(next, argument->key), "\":");
@@ -216,7 +216,7 @@ static void write_event(struct encoder *encoder, const struct trace_event *event
         write_arrow(chrome, event);
 }
 
-static void write_metadata(struct chrome *chrome, const char *kind, struct track track, struct argument argument)
+static void write_metadata(struct chrome *chrome, const char *kind, struct track track, struct trace_argument argument)
 {
     char *next = APPEND(stpcpy(APPEND(start_line(chrome, 'M'), ",\"name\":\""), kind), "\"");
     next = put_argument(chrome, APPEND(put_track(chrome, next, track), ",\"ts\":0,\"args\":{"), &argument);
@@ -227,15 +227,17 @@ static void name_process(struct encoder *encoder, uint32_t pid, const char *name
 {
     struct chrome *chrome = (struct chrome *)encoder;
     struct track track = {pid, 0};
-    write_metadata(chrome, "process_name", track, (struct argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
-    write_metadata(chrome, "process_sort_index", track, (struct argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
+    write_metadata(chrome, "process_name", track, (struct trace_argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
+    write_metadata(chrome, "process_sort_index", track,
+                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
 }
 
 static void name_track(struct encoder *encoder, struct track track, const char *name, uint32_t order)
 {
     struct chrome *chrome = (struct chrome *)encoder;
-    write_metadata(chrome, "thread_name", track, (struct argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
-    write_metadata(chrome, "thread_sort_index", track, (struct argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
+    write_metadata(chrome, "thread_name", track, (struct trace_argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
+    write_metadata(chrome, "thread_sort_index", track,
+                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
 }
 
 static void forget_names(struct encoder *encoder)

@@ -17,7 +17,7 @@ struct track {
 
 enum argument_type { ARGUMENT_UNSIGNED, ARGUMENT_SIGNED, ARGUMENT_REAL, ARGUMENT_TRUE, ARGUMENT_TEXT, ARGUMENT_TRIPLE };
 
-struct argument {
+struct trace_argument {
     const char *key; /* a literal that needs no escaping */
     enum argument_type type;
     union {
@@ -32,7 +32,7 @@ struct argument {
 enum shape { SHAPE_SLICE, SHAPE_RANGE, SHAPE_MARK, SHAPE_COUNTER };
 enum arrow { ARROW_NONE, ARROW_LEAVES, ARROW_ARRIVES };
 
-#define ARGUMENTS_MAX 16
+#define TRACE_ARGUMENTS_MAX 16
 
 /* Slices of a track nest, and come in the order of their ends. Ranges belong to the process and may overlap. */
 struct trace_event {
@@ -45,7 +45,7 @@ struct trace_event {
     uint64_t id;              /* of the arrow, below 2^53 and unique in the trace; or of the range, in its process */
     uint32_t depth;           /* of a slice: how many lie around it on its track, at most */
     size_t argument_count;    /* a counter has one, its "value" */
-    struct argument arguments[ARGUMENTS_MAX];
+    struct trace_argument arguments[TRACE_ARGUMENTS_MAX];
 };
 
 struct encoder {

@@ -132,8 +132,9 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
 }
 
 static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns, struct label label,
-                 struct payload payload)
+                 struct payload payload, const struct arguments *arguments)
 {
+    (void)arguments;
     struct trace *trace = (struct trace *)sink;
     struct trace_event event;
     struct spelled spelled;

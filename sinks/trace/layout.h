@@ -54,7 +54,7 @@ static inline void event_init(struct trace_event *event, enum shape shape, const
     event->argument_count = 0;
 }
 
-#define event_add(event, ...) ((event)->arguments[(event)->argument_count++] = (struct argument){__VA_ARGS__})
+#define event_add(event, ...) ((event)->arguments[(event)->argument_count++] = (struct trace_argument){__VA_ARGS__})
 #define event_add_number(event, key, value) event_add(event, key, ARGUMENT_UNSIGNED, .as_unsigned = (value))
 #define event_add_text(event, key, text) event_add(event, key, ARGUMENT_TEXT, .as_text = {text, 0})
 #define event_add_flag(event, key) event_add(event, key, ARGUMENT_TRUE, {0})

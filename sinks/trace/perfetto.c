@@ -223,7 +223,7 @@ static inline void put_label(struct perfetto *perfetto, const char *category, st
         protobuf_text(batch, EVENT_NAME, name.text);
 }
 
-static void put_value(struct perfetto *perfetto, const struct argument *argument)
+static void put_value(struct perfetto *perfetto, const struct trace_argument *argument)
 {
     protobuf *batch = &perfetto->batch;
     switch (argument->type) {
@@ -261,7 +261,7 @@ static void put_arguments(struct perfetto *perfetto, const struct trace_event *e
 {
     protobuf *batch = &perfetto->batch;
     for (size_t index = 0; index < event->argument_count; index++) {
-        const struct argument *argument = &event->arguments[index];
+        const struct trace_argument *argument = &event->arguments[index];
         size_t annotation = protobuf_open(batch, EVENT_ANNOTATION);
         protobuf_integer(batch, ANNOTATION_NAME_IID,
                          intern_literal(perfetto, &perfetto->known.keys, INTERNED_ANNOTATION_NAME, argument->key));
@@ -302,7 +302,7 @@ static void write_counter(struct perfetto *perfetto, const struct trace_event *e
         *known = uuid;
         describe_counter(perfetto, uuid, event);
     }
-    const struct argument *value = &event->arguments[0];
+    const struct trace_argument *value = &event->arguments[0];
     struct message message = open_event(perfetto, uuid);
     protobuf_integer(&perfetto->batch, EVENT_TYPE, TYPE_COUNTER);
     if (value->type == ARGUMENT_REAL)

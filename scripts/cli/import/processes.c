@@ -278,31 +278,6 @@ static void restore_ending(struct recording *recording, const json_t *descriptio
         recording_note_damage(recording, "the recording that it came from was");
 }
 
-static struct recording *open_image(const char *path, struct store_image image)
-{
-    struct recording *recording = memory_new(sizeof *recording);
-    *recording = (struct recording){.path = text_copy(path), .directory = -1, .open_segment_fd = -1};
-    recording->identity = image.state->identity;
-    recording->end_tick = image.state->end_tick;
-    memcpy(recording->losses, image.state->losses, sizeof recording->losses);
-    timebase_add(&recording->timebase, image.state->samples[0].sample);
-    timebase_add(&recording->timebase, image.state->samples[1].sample);
-    array_each (each, &image.blocks) {
-        struct block *block = *each;
-        *array_push(&recording->extents) =
-            (struct extent){block->stream,    block->tid, block->sequence, block->first_tick,
-                            block->last_tick, 1,          UINT32_MAX,      .copy = block};
-    }
-    int names = memfd_create(NAMES_FILE, MFD_CLOEXEC);
-    file_write(names, image.names, image.names_size);
-    dictionary_load(&recording->dictionary, names);
-    close(names);
-    array_free(&image.blocks);
-    free(image.names);
-    free(image.state);
-    return recording;
-}
-
 static struct recording *write_recording(struct import *import, struct imported_process *process, int64_t epoch_ns)
 {
     import_complete_calls(import, process);
@@ -327,7 +302,7 @@ static struct recording *write_recording(struct import *import, struct imported_
     int64_t end_ns = process->last_ns + !process->description;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         store_count_loss(store, loss, process->losses[loss]);
-    struct recording *recording = open_image(import->path, store_take_image(store, end_ns));
+    struct recording *recording = recording_adopt(import->path, store_take_image(store, end_ns));
     restore_ending(recording, process->description);
     return recording;
 }

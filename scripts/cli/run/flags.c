@@ -10,9 +10,11 @@
 enum { FLAG_REPEAT = 256, FLAG_FIRST_SETTING };
 
 static const char *const value_words[] = {
-    [VALUE_BACKENDS] = "LIST", [VALUE_PATH] = "FILE",   [VALUE_TEXT] = "TEXT",
-    [VALUE_COUNT] = "N",       [VALUE_CHOICE] = "WORD", [VALUE_CHOICE_OR_PATH] = "WORD",
-    [VALUE_DURATION] = "TIME", [VALUE_SIZE] = "SIZE",   [VALUE_SWITCH] = "",
+    [VALUE_BACKENDS] = "LIST", [VALUE_PATH] = "FILE",           [VALUE_TEXT] = "TEXT",
+    [VALUE_COUNT] = "N",       [VALUE_CHOICE] = "WORD",         [VALUE_CHOICE_OR_PATH] = "WORD",
+    [VALUE_DURATION] = "TIME", [VALUE_SIZE] = "SIZE",           [VALUE_SWITCH] = "",
+    [VALUE_CAPTURE] = "WORD",  [VALUE_CHOICE_OR_RATE] = "WORD", [VALUE_CHOICE_OR_KEYS] = "LIST",
+    [VALUE_SOURCES] = "LIST",
 };
 
 /* The setting's key, with hyphens. */

@@ -1,0 +1,79 @@
+/* Folds a recording's oldest segments into its checkpoint. */
+#include "core/read/timeline.h"
+
+#include "core/read/checkpoint.h"
+#include "core/read/companions.h"
+#include "core/read/playback.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+/* Readers share this lock. It is held alone only for moments, so that a retiring process which is stopped rarely has
+ * it. */
+static bool set_lock(const struct recording *recording, int operation)
+{
+    if (recording->companion && flock(recording->companion->directory, operation | LOCK_NB) != 0 &&
+        errno == EWOULDBLOCK)
+        return false;
+    return flock(recording->directory, operation | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+/* Notes how many of the source's segments are now played, up to `limit`. */
+static void settle(struct source *source, uint32_t limit)
+{
+    if (!source->recording)
+        return;
+    uint32_t newest = source->first_segment; /* which is still being written */
+    array_each (extent, &source->recording->extents)
+        newest = extent->copy ? newest : MAX(newest, extent->segment);
+    uint32_t first_needed = limit == UINT32_MAX ? newest : limit;
+    array_each (stream, &source->streams)
+        first_needed = MIN(first_needed, cursor_oldest_segment(&stream->cursor));
+    source->retired_bytes += source_bytes_before(source, first_needed);
+    source->first_segment = MAX(source->first_segment, first_needed);
+}
+
+/* `full` is the process's recording, or its companion. */
+static int64_t retire_pair(struct recording *recording, struct recording *full, struct sink *sink,
+                           uint32_t first_wanted)
+{
+    if (!recording_hold(recording) || (recording->companion && !recording_hold(recording->companion)))
+        return -errno;
+    if (!set_lock(recording, LOCK_EX) || !set_lock(recording, LOCK_SH))
+        return -EWOULDBLOCK;
+
+    struct player player;
+    playback_start(&player, recording, (struct sink *const[]){sink, NULL}, recording_begin_ns(recording));
+    uint64_t horizon = 0;
+    array_each (extent, &full->extents)
+        horizon = extent->segment < first_wanted ? MAX(horizon, extent->last_tick) : horizon;
+    playback_advance(&player, horizon);
+
+    bool is_own = player.own.recording == full;
+    settle(&player.own, is_own ? first_wanted : UINT32_MAX);
+    settle(&player.companion, is_own ? UINT32_MAX : first_wanted);
+    player.process.retired_until_ns = MAX(player.process.retired_until_ns, timebase_ns(&recording->timebase, horizon));
+    player.last_launcher_id = player.last_launcher ? player.last_launcher->id : 0;
+
+    int error = recording_read_error(recording);
+    if (!error)
+        error = set_lock(recording, LOCK_EX) ? checkpoint_save(&player) : -EWOULDBLOCK;
+    if (!error && player.own.recording)
+        recording_delete_segments_before(player.own.recording, player.own.first_segment);
+    if (!error && player.companion.recording)
+        recording_delete_segments_before(player.companion.recording, player.companion.first_segment);
+    int64_t first_needed = (is_own ? player.own : player.companion).first_segment;
+    playback_free(&player);
+    return error ? error : first_needed;
+}
+
+int64_t timeline_retire(struct recording *recording, struct sink *sink, uint32_t first_wanted)
+{
+    struct recording *host = recording_is_companion(recording) ? companion_open_host(recording) : NULL;
+    if (!host)
+        return retire_pair(recording, recording, sink, first_wanted);
+    flock(recording->directory, LOCK_UN); /* the host has opened it again */
+    int64_t result = retire_pair(host, host->companion, sink, first_wanted);
+    recording_close(host);
+    return result;
+}

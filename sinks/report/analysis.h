@@ -1,0 +1,67 @@
+/* An analysis adds figures to the report. It is one file, which ends with REPORT_ANALYSIS(...). */
+#pragma once
+
+#include "sinks/report/tally.h"
+
+struct view;
+
+/* Begins an analysis's state for one process. The report calls the sink's callbacks, all but `open`, each after its
+ * own work: a span's notes then give its row and its frame, and at process_end the tally has `report_zones` and the
+ * process is the last of the report's "processes" (or "observed"). When segments are retired, `archive` takes the place
+ * of process_end. The report frees the follower after `close`. */
+struct follower {
+    struct sink sink;
+    void (*frame_begin)(struct follower *, uint64_t number, int64_t ns);
+    /* A frame is not measured if it is warm-up, cut, or outside the part that is reported on. */
+    void (*frame_end)(struct follower *, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured);
+    /* Set before process_begin: */
+    const struct analysis *analysis;
+    struct tally *tally;
+    void *state;        /* the analysis's, shared by all processes */
+    bool lacks_history; /* events were retired without its section, so totals over the run are not known */
+};
+
+struct analysis {
+    /* Analyses run, and show their tables, by rising stage. Figures are below 100, and what builds on them above. */
+    int stage;
+    const char *tag; /* of its checkpoint section: four letters */
+    uint32_t version;
+    size_t state_size; /* it starts as zeroes */
+    /* A follower from memory_new(), or NULL if the process has nothing for this analysis. Those with span callbacks
+     * slow every zone. Each of these functions may be NULL. */
+    struct follower *(*follow)(const struct tally *tally);
+    /* Adds its fields once all processes have ended. */
+    void (*describe)(void *state, struct report *report, json_t *document);
+    void (*free_state)(void *state);
+    /* Its part of the table, from the document alone. */
+    void (*show)(struct view *view);
+};
+
+#define REPORT_ANALYSIS(...)                                                                                    \
+    static const struct analysis this_analysis = {__VA_ARGS__};                                                 \
+    static const struct analysis *const this_analysis_entry __attribute__((section("report_analyses"), used)) = \
+        &this_analysis
+
+/* By rising stage; NULL after the last. */
+const struct analysis *analysis_at(size_t index);
+
+/* In `describe`: the item of "zones" for one of the report's rows; NULL if it is not listed. */
+static inline json_t *report_zone_item(const struct report *report, uint32_t zone)
+{
+    json_t *item = json_array_get(report->zone_items, zone);
+    return json_is_object(item) ? item : NULL;
+}
+
+#define tell_followers(list, callback, ...)                              \
+    array_each (follower, list) {                                        \
+        if ((*follower)->sink.callback)                                  \
+            (*follower)->sink.callback(&(*follower)->sink, __VA_ARGS__); \
+    }
+
+/* For the report's own files: */
+void analyses_begin(struct report *report);
+void analyses_follow(struct tally *tally);
+void analyses_archive(struct tally *tally, struct archive *archive);
+void analyses_unfollow(struct tally *tally);
+void analyses_describe(struct report *report, json_t *document);
+void analyses_free(struct report *report);
