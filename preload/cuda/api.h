@@ -21,8 +21,8 @@ struct api_call {
     struct cuda_call record;
     uint8_t role;
     bool began_capture;
-    const void *event;
-    const void *function; /* the kernel's host stub or handle */
+    bool event_is_external; /* recording it during a capture does not make it part of that */
+    const void *function;   /* the kernel's host stub or handle */
 };
 
 struct api {

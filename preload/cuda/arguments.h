@@ -9,7 +9,8 @@
 #define NOTHING (void)0
 #define BYTES(count) (call->record.flags |= CALL_HAS_BYTES, call->record.bytes = (count))
 #define ON(handle) (call->record.flags |= CALL_HAS_STREAM, call->record.stream = (uintptr_t)(handle))
-#define EVENT(handle) (call->event = (handle))
+#define EVENT(handle) (call->record.flags |= CALL_HAS_EVENT, call->record.event = (uintptr_t)(handle))
+#define EXTERNAL_IF(condition) (call->event_is_external = (condition))
 #define COPY(count, way) (BYTES(count), call->record.direction = MIN((unsigned)(way), COPY_UNKNOWN))
 #define PEER_COPY(count) (BYTES(count), call->record.direction = COPY_PTOP)
 #define TRIPLE(field, x, y, z) (call->record.field[0] = (x), call->record.field[1] = (y), call->record.field[2] = (z))

@@ -70,7 +70,8 @@ HOT_INLINE bool wants_site(enum call_kind kind)
 
 HOT_INLINE void mark_if_captured(struct cuda_call *record)
 {
-    if (unlikely(captures_are_open()) && call_kind_has(record->kind, CALL_QUEUES_WORK) && captures_take_in(record))
+    if (unlikely(captures_are_open()) && call_kind_has(record->kind, CALL_QUEUES_WORK | CALL_ORDERS_WORK) &&
+        captures_take_in(record))
         record->flags |= CALL_IS_CAPTURED;
 }
 

@@ -79,7 +79,7 @@ void captures_leave(const struct api_call *call, int result)
 {
     if (!captures_are_open())
         return;
-    uint64_t stream = key_of_stream(call->record.stream), event = (uintptr_t)call->event;
+    uint64_t stream = key_of_stream(call->record.stream), event = call->event_is_external ? 0 : call->record.event;
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
     if ((call->role == ROLE_BEGIN_CAPTURE && result && call->began_capture) ||
@@ -101,7 +101,8 @@ bool captures_take_in(const struct cuda_call *call)
     if (!(call->flags & CALL_HAS_STREAM))
         return call->kind == CALL_LAUNCH && begun_by_thread;
     pthread_mutex_lock(&lock);
-    bool is_member = origin_of(key_of_stream(call->stream));
+    bool is_member =
+        origin_of(key_of_stream(call->stream)) || (call->kind == CALL_STREAM_WAIT && origin_of(call->event));
     pthread_mutex_unlock(&lock);
     return is_member;
 }

@@ -72,9 +72,12 @@ static enum copy_direction direction_between(CUmemorytype source, CUmemorytype d
     X(cuStreamSynchronize, SYNC, NONE, ON(p->hStream)) \
     X(cuStreamQuery, OTHER, NONE, ON(p->hStream)) \
     X(cuStreamDestroy_v2, OTHER, DESTROY_STREAM, ON(p->hStream)) \
-    X(cuStreamWaitEvent, OTHER, WAIT_FOR_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
-    X(cuEventRecord, OTHER, RECORD_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
-    X(cuEventRecordWithFlags, OTHER, RECORD_EVENT, ON(p->hStream), EVENT(p->flags & CU_EVENT_RECORD_EXTERNAL ? NULL : p->hEvent))
+    X(cuStreamWaitEvent, STREAM_WAIT, WAIT_FOR_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
+    X(cuEventSynchronize, SYNC, NONE, EVENT(p->hEvent)) \
+    X(cuEventQuery, OTHER, NONE, EVENT(p->hEvent)) \
+    X(cuEventDestroy_v2, OTHER, NONE, EVENT(p->hEvent)) \
+    X(cuEventRecord, EVENT_RECORD, RECORD_EVENT, ON(p->hStream), EVENT(p->hEvent)) \
+    X(cuEventRecordWithFlags, EVENT_RECORD, RECORD_EVENT, ON(p->hStream), EVENT(p->hEvent), EXTERNAL_IF(p->flags & CU_EVENT_RECORD_EXTERNAL))
 // clang-format on
 
 /* cuda.h renames many of these, but # and ## see a row's own spelling. */

@@ -61,7 +61,7 @@
     \
     X(cudaDeviceSynchronize, BARE, ONLY, SYNC, NONE, (), NOTHING) \
     X(cudaStreamSynchronize, v3020, ptsz, SYNC, NONE, (cudaStream_t), ON(p->stream)) \
-    X(cudaEventSynchronize, BARE, ONLY, SYNC, NONE, (cudaEvent_t), NOTHING) \
+    X(cudaEventSynchronize, v3020, ONLY, SYNC, NONE, (cudaEvent_t), EVENT(p->event)) \
     \
     X(cudaStreamCreate, BARE, ONLY, OTHER, NONE, (cudaStream_t *), NOTHING) \
     X(cudaStreamCreateWithFlags, BARE, ONLY, OTHER, NONE, (cudaStream_t *, unsigned), NOTHING) \
@@ -69,18 +69,18 @@
     X(cudaStreamDestroy, v5050, ONLY, OTHER, DESTROY_STREAM, (cudaStream_t), ON(p->stream)) \
     X(cudaStreamQuery, v3020, ptsz, OTHER, NONE, (cudaStream_t), ON(p->stream)) \
     X(cudaStreamAddCallback, v5000, ptsz, OTHER, NONE, (cudaStream_t, cudaStreamCallback_t, void *, unsigned), ON(p->stream)) \
-    X(cudaStreamWaitEvent, v3020, ptsz, OTHER, WAIT_FOR_EVENT, (cudaStream_t, cudaEvent_t, unsigned), ON(p->stream), EVENT(p->event)) \
+    X(cudaStreamWaitEvent, v3020, ptsz, STREAM_WAIT, WAIT_FOR_EVENT, (cudaStream_t, cudaEvent_t, unsigned), ON(p->stream), EVENT(p->event)) \
     X(cudaStreamBeginCapture, v10000, ptsz, OTHER, BEGIN_CAPTURE, (cudaStream_t, enum cudaStreamCaptureMode), ON(p->stream)) \
     X(cudaStreamBeginCaptureToGraph, v12030, ptsz, OTHER, BEGIN_CAPTURE, (cudaStream_t, cudaGraph_t, const cudaGraphNode_t *, const cudaGraphEdgeData *, size_t, enum cudaStreamCaptureMode), ON(p->stream)) \
     X(cudaStreamEndCapture, v10000, ptsz, OTHER, END_CAPTURE, (cudaStream_t, cudaGraph_t *), ON(p->stream)) \
     \
     X(cudaEventCreate, BARE, ONLY, OTHER, NONE, (cudaEvent_t *), NOTHING) \
     X(cudaEventCreateWithFlags, BARE, ONLY, OTHER, NONE, (cudaEvent_t *, unsigned), NOTHING) \
-    X(cudaEventDestroy, BARE, ONLY, OTHER, NONE, (cudaEvent_t), NOTHING) \
-    X(cudaEventQuery, BARE, ONLY, OTHER, NONE, (cudaEvent_t), NOTHING) \
+    X(cudaEventDestroy, v3020, ONLY, OTHER, NONE, (cudaEvent_t), EVENT(p->event)) \
+    X(cudaEventQuery, v3020, ONLY, OTHER, NONE, (cudaEvent_t), EVENT(p->event)) \
     X(cudaEventElapsedTime, BARE, ONLY, OTHER, NONE, (float *, cudaEvent_t, cudaEvent_t), NOTHING) \
-    X(cudaEventRecord, v3020, ptsz, OTHER, RECORD_EVENT, (cudaEvent_t, cudaStream_t), ON(p->stream), EVENT(p->event)) \
-    X(cudaEventRecordWithFlags, v11010, ptsz, OTHER, RECORD_EVENT, (cudaEvent_t, cudaStream_t, unsigned), ON(p->stream), EVENT(p->flags & cudaEventRecordExternal ? NULL : p->event)) \
+    X(cudaEventRecord, v3020, ptsz, EVENT_RECORD, RECORD_EVENT, (cudaEvent_t, cudaStream_t), ON(p->stream), EVENT(p->event)) \
+    X(cudaEventRecordWithFlags, v11010, ptsz, EVENT_RECORD, RECORD_EVENT, (cudaEvent_t, cudaStream_t, unsigned), ON(p->stream), EVENT(p->event), EXTERNAL_IF(p->flags & cudaEventRecordExternal)) \
     \
     X(cudaGraphLaunch, v10000, ptsz, GRAPH_LAUNCH, NONE, (cudaGraphExec_t, cudaStream_t), ON(p->stream)) \
     X(cudaGraphUpload, v10000, ptsz, OTHER, NONE, (cudaGraphExec_t, cudaStream_t), ON(p->stream)) \
