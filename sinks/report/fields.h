@@ -17,6 +17,13 @@ static inline double field_amount(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
+/* A pid, a rank or the like; 0 if there is none. */
+static inline long long field_id(const json_t *object, const char *key)
+{
+    double id = field_amount(object, key);
+    return id > 0 && id < 0x1p62 ? (long long)id : 0;
+}
+
 /* "" if there is none. */
 static inline const char *field_text(const json_t *object, const char *key)
 {

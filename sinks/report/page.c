@@ -1,16 +1,31 @@
 #include "sinks/report/page.h"
 
+#include "sinks/report/table_names.h"
 #include "sinks/report/wording.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define COLUMN_GAP 2
 #define NARROWEST_NAME 8
 #define DEEPEST_INDENT 10
-#define MARKDOWN_CELL_WIDTH 200
-#define ELLIPSIS "..."
+#define READABLE_NAME 24 /* figures give way to keep this much of a name */
+#define COLUMNS_KEPT 3
+#define NARROWEST_PAGE 40
+#define WIDEST_PAGE 200
+#define WIDEST_CELL 200
+
+struct page page_for(int fd, bool markdown)
+{
+    struct winsize window;
+    const char *columns = getenv("COLUMNS");
+    long width = ioctl(fd, TIOCGWINSZ, &window) == 0 ? window.ws_col : columns ? strtol(columns, NULL, 10) : 0;
+    return (struct page){.markdown = markdown,
+                         .color = color_is_wanted(fd),
+                         .width = width > 0 ? (size_t)MIN(MAX(width, NARROWEST_PAGE), WIDEST_PAGE) : 0};
+}
 
 static void put_bytes(struct page *page, const char *bytes, size_t size)
 {
@@ -53,6 +68,12 @@ void page_gap(struct page *page)
         put(page, "\n");
 }
 
+void page_end_section(struct page *page)
+{
+    if (page->blocks)
+        json_array_append_new(page->blocks, json_object());
+}
+
 static char *escaped(const struct page *page, const char *text)
 {
     return page->markdown ? name_for_markdown(text) : name_for_terminal(text);
@@ -70,7 +91,7 @@ static char *format_escaped(const struct page *page, const char *format, va_list
 static void put_wrapped(struct page *page, const char *text, size_t indent, size_t later_indent, enum style style)
 {
     for (; *text; indent = later_indent) {
-        size_t size = text_fitting(text, PAGE_WIDTH - indent);
+        size_t size = text_fitting(text, page_width(page) - indent);
         const char *space = text[size] ? memrchr(text, ' ', size + 1) : NULL;
         size = space && space > text ? (size_t)(space - text) : size;
         char *line = memory_checked(strndup(text, size));
@@ -89,7 +110,9 @@ void page_heading(struct page *page, const char *format, ...)
     char *text = format_escaped(page, format, arguments);
     va_end(arguments);
     page_gap(page);
-    if (page->markdown) {
+    if (page->blocks) {
+        json_array_append_new(page->blocks, json_pack("{ss}", "heading", text));
+    } else if (page->markdown) {
         put(page, page->text.count ? "### " : "## ");
         put(page, text);
         put(page, "\n\n");
@@ -105,7 +128,9 @@ void page_line(struct page *page, int level, const char *format, ...)
     va_start(arguments, format);
     char *text = format_escaped(page, format, arguments);
     va_end(arguments);
-    if (page->markdown) {
+    if (page->blocks) {
+        json_array_append_new(page->blocks, json_pack("{ss si}", "line", text, "level", level));
+    } else if (page->markdown) {
         if (!level)
             page_gap(page);
         put(page, level > 1 ? "  - " : level ? "- " : "");
@@ -176,18 +201,31 @@ static void measure(const struct grid *grid, size_t *widths)
         for (size_t index = column; index < grid->cells.count; index += grid->columns) {
             const struct cell *cell = &grid->cells.items[index];
             is_used |= index != column && (column == 0 || (*cell->text && strcmp(cell->text, "-") != 0));
-            widths[column] = MAX(widths[column], MIN(indent_of(cell) + text_width(cell->text), MARKDOWN_CELL_WIDTH));
+            widths[column] = MAX(widths[column], MIN(indent_of(cell) + text_width(cell->text), WIDEST_CELL));
         }
         widths[column] = is_used ? widths[column] : 0;
     }
 }
 
-static void narrow_to_page(const struct grid *grid, size_t *widths)
+/* The width of the row, if names get no more than `name_width`. */
+static size_t row_width(const struct grid *grid, const size_t *widths, size_t name_width)
 {
     size_t total = 0;
-    for (size_t column = 0; column < grid->columns; column++)
-        total += widths[column] ? widths[column] + COLUMN_GAP : 0;
-    for (; total > PAGE_WIDTH + COLUMN_GAP; total--) {
+    for (size_t column = 0; column < grid->columns; column++) {
+        if (widths[column])
+            total += MIN(widths[column], grid->alignments[column] == ALIGN_NUMBER ? SIZE_MAX : name_width) + COLUMN_GAP;
+    }
+    return total - COLUMN_GAP;
+}
+
+static void narrow_to_page(const struct grid *grid, size_t *widths)
+{
+    size_t room = page_width(grid->page);
+    for (size_t column = grid->columns - 1; column >= COLUMNS_KEPT; column--) {
+        if (grid->alignments[column] == ALIGN_NUMBER && row_width(grid, widths, READABLE_NAME) > room)
+            widths[column] = 0;
+    }
+    for (size_t total = row_width(grid, widths, SIZE_MAX); total > room; total--) {
         size_t *widest = NULL;
         for (size_t column = 0; column < grid->columns; column++) {
             if (grid->alignments[column] != ALIGN_NUMBER && widths[column] > (widest ? *widest : NARROWEST_NAME))
@@ -199,38 +237,45 @@ static void narrow_to_page(const struct grid *grid, size_t *widths)
     }
 }
 
-static char *shortened(const char *text, size_t width, enum alignment alignment)
+/* Deep rows give up some of their indent, so that something of their names is left. */
+static size_t indent_within(const struct cell *cell, size_t width)
 {
-    size_t full = text_width(text), room = width - MIN(width, strlen(ELLIPSIS));
-    if (full <= width)
-        return text_copy(text);
-    size_t start_room = alignment == ALIGN_PATH ? 0 : alignment == ALIGN_ZONE ? room / 2 : room;
-    size_t end_room = room - start_room;
-    const char *end = text + text_fitting(text, full - end_room);
-    if (text_width(end) > end_room) /* the cut fell inside a wide character */
-        end = text + text_fitting(text, full - end_room + 1);
-    return text_format("%.*s" ELLIPSIS "%s", (int)text_fitting(text, start_room), text, end);
+    return MIN(indent_of(cell), width - MIN(width, MIN(text_width(cell->text), NARROWEST_NAME)));
+}
+
+static void fit_names(struct grid *grid, size_t column, size_t width)
+{
+    size_t rows = grid->cells.count / grid->columns;
+    struct fitted_name *names = memory_new(rows * sizeof *names);
+    for (size_t row = 0; row < rows; row++) {
+        const struct cell *cell = &grid->cells.items[row * grid->columns + column];
+        names[row] = (struct fitted_name){.text = cell->text, .width = width - indent_within(cell, width)};
+    }
+    enum alignment alignment = grid->alignments[column];
+    names_fit(names, rows, alignment == ALIGN_PATH ? CUT_START : alignment == ALIGN_ZONE ? CUT_MIDDLE : CUT_END);
+    for (size_t row = 0; row < rows; row++) {
+        struct cell *cell = &grid->cells.items[row * grid->columns + column];
+        free(cell->text);
+        cell->text = names[row].fitted;
+    }
+    free(names);
 }
 
 static void put_text_cell(struct page *page, const struct cell *cell, size_t width, enum alignment alignment)
 {
-    size_t indent = MIN(indent_of(cell), width - MIN(width, strlen(ELLIPSIS)));
-    char *text = shortened(cell->text, width - indent, alignment);
-    size_t padding = width - MIN(width, indent + text_width(text));
+    size_t indent = indent_within(cell, width), padding = width - MIN(width, indent + text_width(cell->text));
     put_times(page, " ", alignment == ALIGN_NUMBER ? padding : indent);
-    put_styled(page, text, cell->style);
+    put_styled(page, cell->text, cell->style);
     put_times(page, " ", (alignment == ALIGN_NUMBER ? 0 : padding) + COLUMN_GAP);
-    free(text);
 }
 
-static void put_markdown_cell(struct page *page, const struct cell *cell, enum alignment alignment)
+static void put_markdown_cell(struct page *page, const struct cell *cell)
 {
-    char *text = shortened(cell->text, MARKDOWN_CELL_WIDTH, alignment), *safe = name_for_markdown(text);
+    char *safe = name_for_markdown(cell->text);
     put(page, " ");
     put_times(page, "&nbsp;", indent_of(cell));
-    put(page, strcmp(text, "-") == 0 ? text : safe);
+    put(page, strcmp(cell->text, "-") == 0 ? cell->text : safe);
     put(page, " |");
-    free(text);
     free(safe);
 }
 
@@ -242,20 +287,16 @@ static void put_markdown_rule(const struct grid *grid, const size_t *widths)
     end_line(grid->page);
 }
 
-static void put_rows(const struct grid *grid)
+static void put_rows(const struct grid *grid, const size_t *widths)
 {
     struct page *page = grid->page;
-    size_t widths[GRID_COLUMNS_MAX] = {0};
-    measure(grid, widths);
-    if (!page->markdown)
-        narrow_to_page(grid, widths);
     page_gap(page);
     for (size_t first = 0; first < grid->cells.count; first += grid->columns) {
         put(page, page->markdown ? "|" : "");
         for (size_t column = 0; column < grid->columns; column++) {
             const struct cell *cell = &grid->cells.items[first + column];
             if (widths[column] && page->markdown)
-                put_markdown_cell(page, cell, grid->alignments[column]);
+                put_markdown_cell(page, cell);
             else if (widths[column])
                 put_text_cell(page, cell, widths[column], grid->alignments[column]);
         }
@@ -265,11 +306,42 @@ static void put_rows(const struct grid *grid)
     }
 }
 
+/* {"are_numbers": [for each column], "rows": [[indent, cell...]]}, with the headings as the first row. */
+static void add_block(const struct grid *grid, const size_t *widths)
+{
+    json_t *are_numbers = json_array(), *rows = json_array();
+    for (size_t first = 0; first < grid->cells.count; first += grid->columns) {
+        json_t *row = json_pack("[i]", grid->cells.items[first].indent);
+        for (size_t column = 0; column < grid->columns; column++) {
+            if (!widths[column])
+                continue;
+            json_array_append_new(row, json_string(grid->cells.items[first + column].text));
+            if (!first)
+                json_array_append_new(are_numbers, json_boolean(grid->alignments[column] == ALIGN_NUMBER));
+        }
+        json_array_append_new(rows, row);
+    }
+    json_array_append_new(grid->page->blocks, json_pack("{so so}", "are_numbers", are_numbers, "rows", rows));
+}
+
+static void lay_out(struct grid *grid)
+{
+    size_t widths[GRID_COLUMNS_MAX] = {0};
+    measure(grid, widths);
+    if (!grid->page->markdown && !grid->page->blocks)
+        narrow_to_page(grid, widths);
+    for (size_t column = 0; column < grid->columns; column++) {
+        if (widths[column] && grid->alignments[column] != ALIGN_NUMBER)
+            fit_names(grid, column, widths[column]);
+    }
+    (grid->page->blocks ? add_block : put_rows)(grid, widths);
+}
+
 void grid_finish(struct grid *grid)
 {
     grid_end_row(grid);
     if (grid->cells.count > grid->columns)
-        put_rows(grid);
+        lay_out(grid);
     array_each (cell, &grid->cells)
         free(cell->text);
     array_free(&grid->cells);

@@ -1,24 +1,38 @@
-/* Lays out headings, paragraphs and grids, as text at 100 columns or as Markdown. All text given here is escaped. */
+/* Lays out headings, paragraphs and grids: as text, as Markdown, or as blocks that sinks/html/ makes a web page of.
+ * All text given here is escaped. */
 #pragma once
 
 #include "core/containers.h"
 
+#include <jansson.h>
+
 #define PAGE_WIDTH 100
 #define GRID_COLUMNS_MAX 12
 
-/* Zeroed but for the two choices. */
+/* Zeroed but for the choices. */
 struct page {
     bool markdown, color;
+    size_t width;   /* of text; 0 is PAGE_WIDTH */
+    json_t *blocks; /* a list that receives everything in place of `text`, or NULL */
     ARRAY(char) text;
 };
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_FIRST_HUE, STYLE_HUES = 6 };
+
+/* A page that suits where the descriptor leads: in colour on a terminal that wants it, and as wide as that is. */
+struct page page_for(int fd, bool markdown);
+static inline size_t page_width(const struct page *page)
+{
+    return page->width ? page->width : PAGE_WIDTH;
+}
 
 void page_heading(struct page *page, const char *format, ...) PRINTF_LIKE(2);
 /* A paragraph, wrapped. Levels 1 and 2 are items of a list. */
 void page_line(struct page *page, int level, const char *format, ...) PRINTF_LIKE(3);
 /* A blank line, unless there is one. */
 void page_gap(struct page *page);
+/* Parts what follows from the last heading. Only the web page shows it. */
+void page_end_section(struct page *page);
 /* The text, on the heap. */
 char *page_finish(struct page *page);
 
@@ -36,7 +50,9 @@ struct grid {
 };
 
 /* `headings` are separated by '|'. If space is short, text under one that starts with '<' loses its end, with '^' its
- * middle, and with '/' its start. The rest are over numbers. A column that holds nothing is left out. */
+ * middle, and with '/' its start. C++ names first lose their arguments and scopes, and names that differ still do.
+ * The other headings are over numbers, and the last of those go if the page is too narrow. A column that holds nothing
+ * is left out. */
 struct grid grid_new(struct page *page, const char *headings);
 /* Adds the next cell, whose address lasts until the one after. */
 struct cell *grid_add(struct grid *grid, const char *text);

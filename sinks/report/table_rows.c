@@ -89,6 +89,11 @@ void rows_show_list(struct view *view, const json_t *list, const char *names, co
     json_decref(kept);
 }
 
+void rows_add_name(struct grid *grid, const json_t *item)
+{
+    grid_add(grid, field_text(item, "name"));
+}
+
 enum style rows_hue(const char *name)
 {
     return STYLE_FIRST_HUE + checksum(name, strcspn(name, "./:")) % STYLE_HUES;

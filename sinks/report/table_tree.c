@@ -2,7 +2,6 @@
 #include "sinks/report/table.h"
 
 #define DEEPEST_SHOWN 512
-#define DEFAULT_ROWS 30
 
 struct node {
     const char *name;
@@ -21,6 +20,7 @@ struct tree {
     struct grid grid;
     ARRAY(struct node) nodes; /* the first stands above the top level */
     json_t *places;           /* of nodes, by parent and name */
+    size_t rows_left;         /* for the nodes that weigh just `least_weight` */
     double least_weight;      /* of a row of its own */
 };
 
@@ -50,7 +50,7 @@ static double rank_of(const json_t *item, const char *sort)
     return field_amount(item, sort) + (strcmp(sort, "total_ns") == 0 ? field_amount(item, "partial_ns") : 0);
 }
 
-static void add_item(struct tree *tree, const json_t *item, const char *sort)
+static void add_item(struct tree *tree, const json_t *item, const char *sort, const char *filter)
 {
     const json_t *path = json_object_get(item, "path");
     size_t place = 0, depth = json_array_size(path);
@@ -63,16 +63,17 @@ static void add_item(struct tree *tree, const json_t *item, const char *sort)
         return;
     nodes[place].item = item;
     nodes[place].rank = rank_of(item, sort);
-    if (strstr(nodes[place].name, tree->view->filter)) {
+    if (strstr(nodes[place].name, filter)) {
         for (; place; place = nodes[place].parent)
             nodes[place].is_kept = true;
     }
 }
 
+/* By weight, or a zone with little time of its own would hide the hot one inside it. */
 static int compare_nodes(const void *left, const void *right)
 {
     const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
-    return a->rank != b->rank ? COMPARE(b->rank, a->rank) : COMPARE(a, b);
+    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a, b);
 }
 
 static void add_row(struct tree *tree, const struct node *node, size_t depth, enum style hue, bool is_closed)
@@ -89,11 +90,16 @@ static void add_row(struct tree *tree, const struct node *node, size_t depth, en
     rows_add_figures(&tree->grid, tree->columns, node->item);
 }
 
+static bool earns_row(const struct tree *tree, const struct node *node)
+{
+    return node->weight > tree->least_weight || (node->weight == tree->least_weight && tree->rows_left);
+}
+
 static bool shows_children(const struct tree *tree, const struct node *node, size_t depth)
 {
     bool any_is_heavy = false;
     array_each (child, &node->children)
-        any_is_heavy |= (*child)->weight >= tree->least_weight;
+        any_is_heavy |= earns_row(tree, *child);
     return any_is_heavy && depth + 1 < tree->view->depth;
 }
 
@@ -102,21 +108,27 @@ static void add_children(struct tree *tree, struct node *parent, size_t depth,
                          enum style hue) // NOLINT(misc-no-recursion)
 {
     json_t *rest = NULL;
+    double rest_weight = 0;
     array_sort(&parent->children, compare_nodes);
     for (size_t index = 0; index < parent->children.count; index++) {
         struct node *node = parent->children.items[index];
-        bool would_fold_alone = !rest && index + 1 == parent->children.count && !tree->view->top_is_chosen;
-        if ((index >= tree->view->top || node->weight < tree->least_weight) && !would_fold_alone) {
+        bool would_fold_alone = !depth && !rest && index + 1 == parent->children.count && !tree->view->top_is_chosen;
+        if ((index >= tree->view->top || !earns_row(tree, node)) && !would_fold_alone) {
             rows_fold(&rest, tree->columns, node->item);
+            rest_weight += node->weight;
             continue;
         }
+        tree->rows_left -= node->weight <= tree->least_weight && tree->rows_left;
         enum style own = depth <= 1 || strpbrk(node->name, "./:") ? rows_hue(node->name) : hue;
         bool is_open = shows_children(tree, node, depth);
         add_row(tree, node, depth, own, !is_open);
         if (is_open)
             add_children(tree, node, depth + 1, own);
     }
-    rows_add_folded(&tree->grid, tree->columns, rest, (int)depth);
+    if (!depth || rest_weight >= tree->least_weight)
+        rows_add_folded(&tree->grid, tree->columns, rest, (int)depth);
+    else
+        json_decref(rest);
 }
 
 static int compare_weights(const void *left, const void *right)
@@ -124,8 +136,8 @@ static int compare_weights(const void *left, const void *right)
     return COMPARE(*(const double *)right, *(const double *)left);
 }
 
-/* Links the kept nodes. Unless the user chose how many rows to see, only the heaviest few dozen get one. */
-static void weigh(struct tree *tree)
+/* Links the kept nodes. Only the `rows` heaviest get a row. */
+static void weigh(struct tree *tree, size_t rows)
 {
     ARRAY(double) weights = {0};
     for (size_t index = tree->nodes.count - 1; index; index--) {
@@ -139,27 +151,61 @@ static void weigh(struct tree *tree)
         *array_push(&weights) = node->weight;
     }
     array_sort(&weights, compare_weights);
-    if (!tree->view->top_is_chosen && weights.count > DEFAULT_ROWS)
-        tree->least_weight = weights.items[DEFAULT_ROWS - 1];
+    if (weights.count > rows)
+        tree->least_weight = weights.items[rows - 1];
+    tree->rows_left = rows;
+    array_each (weight, &weights)
+        tree->rows_left -= *weight > tree->least_weight;
     array_free(&weights);
 }
 
+static void tree_free(struct tree *tree)
+{
+    array_each (node, &tree->nodes)
+        array_free(&node->children);
+    array_free(&tree->nodes);
+    json_decref(tree->places);
+}
+
 void tree_show(struct view *view, const json_t *list, const char *heading, const struct column *columns,
-               const char *sort, bool hides_empty)
+               const char *sort, unsigned traits)
 {
     struct tree tree = {view, columns, rows_start(view, heading, columns), .places = json_object()};
     *array_push(&tree.nodes) = (struct node){0};
     size_t index;
     const json_t *item;
     json_array_foreach (list, index, item) {
-        if (!hides_empty || !is_all_zero(item, columns))
-            add_item(&tree, item, sort);
+        if (!(traits & TREE_HIDES_EMPTY) || !is_all_zero(item, columns))
+            add_item(&tree, item, sort, view->filter);
     }
-    weigh(&tree);
+    weigh(&tree, traits & TREE_BRIEF ? view->tree_rows / 2 : view->tree_rows);
     add_children(&tree, tree.nodes.items, 0, STYLE_PLAIN);
     grid_finish(&tree.grid);
-    array_each (node, &tree.nodes)
-        array_free(&node->children);
-    array_free(&tree.nodes);
-    json_decref(tree.places);
+    tree_free(&tree);
+}
+
+json_t *tree_heaviest(const json_t *list, const char *key, size_t most)
+{
+    struct tree tree = {.places = json_object()};
+    *array_push(&tree.nodes) = (struct node){0};
+    size_t index;
+    const json_t *item;
+    json_array_foreach (list, index, item)
+        add_item(&tree, item, key, "");
+    weigh(&tree, most);
+    json_t *heaviest = json_array();
+    size_t *places = memory_new(tree.nodes.count * sizeof *places);
+    for (index = 1; index < tree.nodes.count; index++) {
+        const struct node *node = &tree.nodes.items[index];
+        if (!(node->weight > 0) || !earns_row(&tree, node))
+            continue;
+        tree.rows_left -= node->weight == tree.least_weight;
+        places[index] = json_array_size(heaviest);
+        json_t *parent = node->parent ? json_integer((json_int_t)places[node->parent]) : json_null();
+        json_array_append_new(heaviest, json_pack("{ss so sf}", "name", node->name, "parent", parent, "total_ns",
+                                                  fmin(node->weight, 0x1p63)));
+    }
+    free(places);
+    tree_free(&tree);
+    return heaviest;
 }

@@ -17,6 +17,11 @@ struct scaled scaled_count(double count);   /* "12,345", and from ten million "1
 struct scaled scaled_share(double share);   /* 0.123 gives "12%" */
 struct scaled scaled_number(double number); /* three digits: "59.9" */
 
+static inline const char *plural_ending(double count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* These return text on the heap. */
 /* Safe for a terminal: control characters and changes of direction are spelt out, as in \n, \x1b and \u202e. */
 char *name_for_terminal(const char *name);

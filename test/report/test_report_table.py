@@ -108,7 +108,7 @@ def test_long_tails_fold_into_their_sum(sandbox):
     table = table_of(sandbox, {"kernels": kernels, "zones": zones, "runs": [{}, {}]})
     assert rows_under("Kernel", table)[10:] == [["(5 more)", "10", "440 ns"]]
     names = [row[0] for row in rows_under("Zone", table)]
-    assert len(names) == 30 and names[-1] == "z9 (+10)"
+    assert len(names) == 20 and names[-1] == "z9 (+10)"
     assert "holds 2 runs" in table
 
 
