@@ -1,95 +1,78 @@
 #include "core/write/drain.h"
 
 #include "core/shield.h"
+#include "core/write/retiring.h"
 #include "core/write/segments.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* It polls, so that a recording thread never pays for a wake-up. A large ring lasts ten times as long. */
+/* They poll, so that a recording thread never pays for a wake-up. A large ring lasts ten times as long. */
 #define POLL_NS NS_PER_MS
 #define IDLE_NS (100 * NS_PER_MS)
-#define RETIRE_RETRY_NS (200 * NS_PER_MS)
-#define TOLERATED_EXTRA_SEGMENTS 1
+/* The usual 8 MB would use up all that a host may lock. */
+#define STACK_BYTES (256 * KIB)
 #define UNSHARE_DESCRIPTORS 2U /* CLOSE_RANGE_UNSHARE */
 
+enum round { ROUND_IDLE, ROUND_WORKED, ROUND_LEFT_MORE };
+
+struct helper {
+    pthread_t thread;
+    pid_t tid;
+    bool is_joinable, is_running;
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over starting and stopping */
-static pthread_t thread;
-static pid_t thread_id;
-static bool joinable, running, stop_requested, retiring_works;
-static retire_function *retire;
+static struct helper helpers[HELPER_KINDS];
+static bool stop_requested;
+static size_t (*least_stack_size)(const pthread_attr_t *);
 
-void drain_set_retirer(retire_function *function)
+void drain_init(void)
 {
-    retire = function;
+    /* A thread's stack also holds the thread-locals of the whole program, and only glibc knows their size. */
+    least_stack_size = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
 }
 
-bool drain_is_running(void)
+static enum round drain_rings(void)
 {
-    return __atomic_load_n(&running, __ATOMIC_ACQUIRE);
-}
-
-bool drain_is_behind(void)
-{
-    /* Retiring allocates, and the host's malloc may open zones: the thread must not wait for itself. */
-    return segments_over_limit() > TOLERATED_EXTRA_SEGMENTS && __atomic_load_n(&retiring_works, __ATOMIC_RELAXED) &&
-           gettid() != __atomic_load_n(&thread_id, __ATOMIC_RELAXED);
-}
-
-static bool drain_all_rings(void)
-{
-    bool worked = false;
+    enum round round = rings_make_wanted() ? ROUND_WORKED : ROUND_IDLE;
     for (struct ring *ring = rings_first(); ring; ring = ring->next) {
-        if (ring_backlog(ring))
-            worked |= segments_drain(ring);
+        if (ring_backlog(ring) && segments_drain(ring) == DRAIN_DONE)
+            round = MAX(round, ring_backlog(ring) >= ring->block_count / 4 ? ROUND_LEFT_MORE : ROUND_WORKED);
     }
-    return worked;
+    return round;
 }
 
-static bool any_ring_is_filling(void)
+static enum round retire_segments(void)
 {
-    for (struct ring *ring = rings_first(); ring; ring = ring->next) {
-        if (ring_backlog(ring) >= ring->block_count / 4)
-            return true;
-    }
-    return false;
+    return retiring_is_due() && retiring_catch_up() ? ROUND_LEFT_MORE : ROUND_IDLE;
 }
 
-/* With descriptors of its own, the thread cannot write into a file that the host opened after closing all of its. */
-static void leave_host_descriptors(void)
+static void *run(void *state)
 {
-    if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, UNSHARE_DESCRIPTORS) == 0) {
-        close(STDIN_FILENO);
-        close(STDOUT_FILENO);
-    }
-}
+    struct helper *helper = state;
+    bool drains = helper == &helpers[HELPER_DRAIN];
+    __atomic_store_n(&helper->tid, gettid(), __ATOMIC_RELAXED);
+    pthread_setname_np(pthread_self(), drains ? "zprof-drain" : "zprof-retire");
+    /* With a table of its own, and an empty one, the thread neither writes into a file that the host opened after
+     * closing all of its, nor keeps one open that the host has closed. */
+    syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
 
-static void *run(void *unused)
-{
-    __atomic_store_n(&thread_id, gettid(), __ATOMIC_RELAXED);
-    pthread_setname_np(pthread_self(), "zprof-drain");
-    leave_host_descriptors();
-    int64_t now = clock_ns(CLOCK_MONOTONIC), last_work = now, retire_after = now;
-    while (now - last_work < IDLE_NS && !__atomic_load_n(&stop_requested, __ATOMIC_RELAXED)) {
-        bool worked = drain_all_rings();
-        if (retire && segments_over_limit() && now >= retire_after) {
-            __atomic_store_n(&retiring_works, true, __ATOMIC_RELAXED);
-            bool retired = retire(segments_first_wanted());
-            __atomic_store_n(&retiring_works, retired, __ATOMIC_RELAXED);
-            retire_after = retired ? now : now + RETIRE_RETRY_NS;
-            worked |= retired;
-        }
-        if (!worked || !any_ring_is_filling())
+    int64_t last_work_ns = clock_ns(CLOCK_MONOTONIC);
+    for (bool is_last_round = false; !is_last_round;) {
+        is_last_round = __atomic_load_n(&stop_requested, __ATOMIC_RELAXED);
+        enum round round = drains ? drain_rings() : retire_segments();
+        if (round != ROUND_IDLE)
+            last_work_ns = clock_ns(CLOCK_MONOTONIC);
+        is_last_round |= clock_ns(CLOCK_MONOTONIC) - last_work_ns > IDLE_NS;
+        if (round != ROUND_LEFT_MORE && !is_last_round)
             clock_sleep(POLL_NS);
-        now = clock_ns(CLOCK_MONOTONIC);
-        if (worked)
-            last_work = now;
     }
-    __atomic_store_n(&retiring_works, false, __ATOMIC_RELAXED);
-    __atomic_store_n(&running, false, __ATOMIC_RELEASE);
-    return unused;
+    __atomic_store_n(&helper->is_running, false, __ATOMIC_RELEASE);
+    return NULL;
 }
 
 /* After pthread_exit from main, the last thread may already be running the exit handlers. glibc no longer counts it,
@@ -102,39 +85,78 @@ static bool may_be_last_thread_exiting(void)
     return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
 }
 
-void drain_start(void)
+static void create_thread(struct helper *helper)
 {
+    if (helper->is_joinable)
+        pthread_join(helper->thread, NULL);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (least_stack_size)
+        pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + STACK_BYTES);
+    __atomic_store_n(&helper->is_running, true, __ATOMIC_RELAXED);
+    helper->is_joinable = pthread_create(&helper->thread, &attributes, run, helper) == 0;
+    if (!helper->is_joinable)
+        __atomic_store_n(&helper->is_running, false, __ATOMIC_RELAXED);
+    pthread_attr_destroy(&attributes);
+}
+
+bool drain_start(enum helper_kind kind)
+{
+    struct helper *helper = &helpers[kind];
+    if (__atomic_load_n(&helper->is_running, __ATOMIC_ACQUIRE))
+        return true;
+    if (inside_signal_handler())
+        return false;
     SHIELD_HOST(); /* the thread inherits the blocked signals */
-    if ((!segments_over_limit() && may_be_last_thread_exiting()) || pthread_mutex_trylock(&lock) != 0)
-        return;
-    if (!drain_is_running()) {
-        if (joinable)
-            pthread_join(thread, NULL);
-        __atomic_store_n(&running, true, __ATOMIC_RELAXED);
-        joinable = pthread_create(&thread, NULL, run, NULL) == 0;
-        if (!joinable)
-            __atomic_store_n(&running, false, __ATOMIC_RELAXED);
-    }
+    if (may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
+        return false;
+    if (!__atomic_load_n(&helper->is_running, __ATOMIC_ACQUIRE))
+        create_thread(helper);
+    bool has_started = helper->is_joinable;
     pthread_mutex_unlock(&lock);
+    return has_started;
+}
+
+static void join_thread(struct helper *helper)
+{
+    pthread_join(helper->thread, NULL);
+    helper->is_joinable = false;
+    /* A joined thread stays in its group a moment longer. */
+    for (int try = 0; try < 1000 && tgkill(getpid(), helper->tid, 0) == 0; try++)
+        clock_sleep(NS_PER_MS / 50);
 }
 
 void drain_stop(void)
 {
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
-    if (joinable) {
-        __atomic_store_n(&stop_requested, true, __ATOMIC_RELAXED);
-        pthread_join(thread, NULL);
-        stop_requested = joinable = false;
-        /* A joined thread stays in its group a moment longer. */
-        for (int try = 0; try < 1000 && tgkill(getpid(), thread_id, 0) == 0; try++)
-            clock_sleep(NS_PER_MS / 50);
+    __atomic_store_n(&stop_requested, true, __ATOMIC_RELAXED);
+    for (struct helper *helper = helpers; helper < helpers + HELPER_KINDS; helper++) {
+        if (helper->is_joinable)
+            join_thread(helper);
     }
+    __atomic_store_n(&stop_requested, false, __ATOMIC_RELAXED);
     pthread_mutex_unlock(&lock);
+    retiring_warn_of_failure();
 }
 
 void drain_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    joinable = running = stop_requested = retiring_works = false;
+    stop_requested = false;
+    for (struct helper *helper = helpers; helper < helpers + HELPER_KINDS; helper++)
+        *helper = (struct helper){0};
+}
+
+static old_retire_function *old_retirer;
+
+static int retire_in_process(unsigned first_wanted)
+{
+    return gettid() == helpers[HELPER_RETIRE].tid && old_retirer(first_wanted) ? 0 : -11;
+}
+
+void drain_set_retirer(old_retire_function *function)
+{
+    old_retirer = function;
+    retiring_configure(retire_in_process);
 }

@@ -1,5 +1,6 @@
 #include "core/write/recorder.h"
 
+#include "core/settings.h"
 #include "core/write/drain.h"
 #include "core/write/gpu_stream.h"
 #include "core/write/names.h"
@@ -8,6 +9,9 @@
 #include "core/write/window.h"
 
 #define RANGE_NOT_WRITTEN (UINT64_C(1) << 62)
+
+/* What a run keeps on disk when nothing but its statistics is wanted. */
+#define REPORT_ONLY_BYTES (128 * MIB)
 
 static uint64_t last_range_id;
 static uint64_t last_inherited_range_id;
@@ -298,6 +302,26 @@ static void end_thread(struct thread *thread)
 void recorder_init(void)
 {
     threads_init(end_thread);
+    drain_init();
+}
+
+void recorder_start(const struct recorder_setup *setup)
+{
+    uint64_t limit = setting_number(SETTING_MAX_SIZE);
+    if (!limit && !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !setting_number(SETTING_KEEP))
+        limit = REPORT_ONLY_BYTES;
+    segments_set_limit(limit);
+    if (setup->retire)
+        retiring_configure(setup->retire);
+    streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
+
+    /* Timed from the start of the run, so that all of its processes capture the same stretch. */
+    struct clock_sample origin = clock_origin();
+    int64_t opens_ns =
+        origin.monotonic_ns - (origin.realtime_ns - setup->run->start_ns) + setting_number(SETTING_DELAY);
+    int64_t duration_ns = setting_number(SETTING_DURATION);
+    window_configure(setting_number(SETTING_CAPTURE) == CAPTURE_API, setting_number(SETTING_DELAY) ? opens_ns : 0,
+                     duration_ns ? opens_ns + duration_ns : 0);
 }
 
 void recorder_after_fork(void)
@@ -307,6 +331,7 @@ void recorder_after_fork(void)
     names_after_fork();
     rings_after_fork();
     segments_after_fork();
+    retiring_after_fork();
     drain_after_fork();
     window_after_fork();
     gpu_stream_after_fork();

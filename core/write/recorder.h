@@ -3,6 +3,8 @@
  * keep errno, and wait only when the ring is full. */
 #pragma once
 
+#include "core/run.h"
+#include "core/write/retiring.h"
 #include "core/write/thread.h"
 
 /* An NVTX domain is the name_id of its name, and the default domain 0. These two lie beyond all of those. */
@@ -10,7 +12,17 @@
 #define DOMAIN_CUDA_CALLS (NAME_TABLE_FULL + 2)
 #define LEVEL_UNMATCHED (-1)
 
+struct recorder_setup {
+    const struct run *run;
+    /* Called under a shield when there is something to store. Returns whether there is a recording. */
+    bool (*open_recording)(void);
+    retire_function *retire;
+};
+
+/* Does what may allocate. */
 void recorder_init(void);
+/* Takes the settings, which must not change from now on. */
+void recorder_start(const struct recorder_setup *setup);
 void recorder_after_fork(void);
 
 int recorder_begin_slowly(struct open_zone zone, enum record_type type, const void *body, size_t body_size);

@@ -9,11 +9,15 @@
 #include <sys/mman.h>
 
 #define RINGS_PER_SLAB 512
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ring *first_ring;
 static struct ring *slab;
 static unsigned ring_count, large_ring_count;
+static bool large_ring_is_wanted;
 
 struct ring *rings_first(void)
 {
@@ -48,16 +52,44 @@ static struct ring *create(uint32_t block_count)
     return ring;
 }
 
-struct ring *ring_take(uint32_t block_count)
+static struct ring *take_free(uint32_t block_count)
 {
     for (struct ring *ring = rings_first(); ring; ring = ring->next) {
         if (ring->block_count == block_count && !__atomic_exchange_n(&ring->taken, true, __ATOMIC_ACQUIRE))
             return ring;
     }
-    pthread_mutex_lock(&lock);
-    struct ring *ring = create(block_count);
-    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+struct ring *ring_take(uint32_t block_count)
+{
+    struct ring *ring = take_free(block_count);
+    if (!ring) {
+        pthread_mutex_lock(&lock);
+        ring = create(block_count);
+        pthread_mutex_unlock(&lock);
+    }
     return ring;
+}
+
+struct ring *ring_take_large_if_ready(void)
+{
+    struct ring *ring = take_free(LARGE_RING_BLOCKS);
+    __atomic_store_n(&large_ring_is_wanted, !ring, __ATOMIC_RELAXED);
+    return ring;
+}
+
+bool rings_make_wanted(void)
+{
+    if (!__atomic_exchange_n(&large_ring_is_wanted, false, __ATOMIC_RELAXED))
+        return false;
+    struct ring *ring = ring_take(LARGE_RING_BLOCKS);
+    if (!ring)
+        return false;
+    /* The first store to a page of a file goes through the file system, which the writer is so spared. */
+    madvise(ring->blocks, LARGE_RING_BLOCKS * BLOCK_BYTES, MADV_POPULATE_WRITE);
+    ring_give_back(ring);
+    return true;
 }
 
 void ring_give_back(struct ring *ring)
@@ -82,4 +114,5 @@ void rings_after_fork(void)
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     first_ring = slab = NULL;
     ring_count = large_ring_count = 0;
+    large_ring_is_wanted = false;
 }

@@ -1,6 +1,5 @@
 #include "core/write/segments.h"
 
-#include "core/log.h"
 #include "core/shield.h"
 #include "core/write/storage.h"
 
@@ -21,39 +20,87 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned oldest, newest;
 static uint64_t newest_size;
 static int64_t retry_at_ns;
+static int last_error;
 static uint64_t segment_size = LARGEST_SEGMENT;
-static unsigned most_segments = UINT32_MAX;
+/* With more segments than the limit, the oldest are due for retirement. None is begun beyond the bound. */
+static unsigned limit = UINT32_MAX, bound = UINT32_MAX;
+static bool bound_is_lifted;
 
 void segments_set_limit(uint64_t bytes)
 {
-    segment_size = bytes ? MIN(LARGEST_SEGMENT, bytes / FEWEST_SEGMENTS) : LARGEST_SEGMENT;
-    most_segments = bytes ? MIN(bytes / segment_size, UINT32_MAX) : UINT32_MAX;
+    if (!bytes)
+        return;
+    /* A job takes as long as its segment is large, and the program records on meanwhile. So segments stay small
+     * beside the room between the limit and the bound, which is at least two of them. */
+    segment_size = MIN(LARGEST_SEGMENT, MAX(bytes / 32, MIN(SMALL_SEGMENT, bytes / FEWEST_SEGMENTS)));
+    bound = MIN((bytes + SEGMENTS_EXTRA_BYTES) / segment_size, UINT32_MAX);
+    limit = MIN(bytes / segment_size, bound - 2);
 }
 
-unsigned segments_over_limit(void)
+void segments_lift_bound(bool is_lifted)
+{
+    __atomic_store_n(&bound_is_lifted, is_lifted, __ATOMIC_RELAXED);
+}
+
+static unsigned segment_count(void)
 {
     unsigned first = __atomic_load_n(&oldest, __ATOMIC_ACQUIRE);
-    unsigned count = __atomic_load_n(&newest, __ATOMIC_ACQUIRE) - first + 1;
-    return count > most_segments ? count - most_segments : 0;
+    return __atomic_load_n(&newest, __ATOMIC_ACQUIRE) - first + 1;
+}
+
+bool segments_over_limit(void)
+{
+    return segment_count() > limit;
 }
 
 unsigned segments_first_wanted(void)
 {
     /* Each retirement rewrites the checkpoint, which can outweigh a small segment, so those go two at a time. */
-    return oldest + segments_over_limit() + (segment_size < SMALL_SEGMENT);
+    return __atomic_load_n(&newest, __ATOMIC_ACQUIRE) + 1 - limit + (segment_size < SMALL_SEGMENT);
+}
+
+static bool segment_exists(int directory, unsigned number)
+{
+    char name[32];
+    snprintf(name, sizeof name, SEGMENT_FILE, number);
+    return faccessat(directory, name, F_OK, AT_EACCESS) == 0;
+}
+
+bool segments_note_deleted(void)
+{
+    int directory = storage_open(".", O_RDONLY | O_DIRECTORY);
+    if (directory < 0)
+        return false;
+    unsigned first = oldest;
+    while (first < __atomic_load_n(&newest, __ATOMIC_ACQUIRE) && !segment_exists(directory, first))
+        first++;
+    close(directory);
+    return __atomic_exchange_n(&oldest, first, __ATOMIC_RELEASE) != first;
+}
+
+void segments_delete_in(int directory, unsigned number)
+{
+    unsigned first = number;
+    while (first && segment_exists(directory, first - 1))
+        first--;
+    /* From the oldest on, so that a kill leaves no gap. */
+    for (; first < number; first++) {
+        char name[32];
+        snprintf(name, sizeof name, SEGMENT_FILE, first);
+        unlinkat(directory, name, 0);
+    }
 }
 
 void segments_delete_before(unsigned number)
 {
     int directory = storage_open(".", O_RDONLY | O_DIRECTORY);
-    if (directory < 0)
-        return;
-    for (; oldest < number; __atomic_store_n(&oldest, oldest + 1, __ATOMIC_RELEASE)) {
-        char name[32];
-        snprintf(name, sizeof name, SEGMENT_FILE, oldest);
-        unlinkat(directory, name, 0);
-    }
+    segments_delete_in(directory, number);
     close(directory);
+}
+
+static bool newest_is_full(void)
+{
+    return newest_size + BLOCK_BYTES > segment_size;
 }
 
 static void start_segment(void)
@@ -75,7 +122,7 @@ static int append(const struct iovec *pieces, int count)
     for (; result >= 0 && result < count && left >= (ssize_t)pieces[result].iov_len; result++) {
         left -= pieces[result].iov_len;
         newest_size += pieces[result].iov_len;
-        __atomic_fetch_add(&storage_state->drained_bytes, pieces[result].iov_len, __ATOMIC_RELEASE);
+        storage_count_drained(pieces[result].iov_len);
     }
     if (result == 0) /* a short write does not say why; the next byte does */
         result = pwrite(fd, "", 1, newest_size + left) < 0 ? -errno : -EIO;
@@ -88,7 +135,7 @@ static int append(const struct iovec *pieces, int count)
 
 static int drain_batch(struct ring *ring, uint32_t available)
 {
-    if (newest_size + BLOCK_BYTES > segment_size)
+    if (newest_is_full())
         start_segment();
     struct iovec pieces[BATCH_BLOCKS];
     int count = 0;
@@ -111,26 +158,27 @@ static int drain_batch(struct ring *ring, uint32_t available)
     return drained;
 }
 
-bool segments_are_failing(void)
+int segments_recent_error(void)
 {
-    int64_t retry_at = __atomic_load_n(&retry_at_ns, __ATOMIC_RELAXED);
-    return retry_at && clock_ns(CLOCK_MONOTONIC_COARSE) < retry_at;
+    int64_t retry_at = __atomic_load_n(&retry_at_ns, __ATOMIC_ACQUIRE);
+    return retry_at && clock_ns(CLOCK_MONOTONIC_COARSE) < retry_at ? __atomic_load_n(&last_error, __ATOMIC_RELAXED) : 0;
 }
 
-bool segments_drain(struct ring *ring)
+enum drain_result segments_drain(struct ring *ring)
 {
-    if (segments_are_failing())
-        return false;
+    if (segments_recent_error())
+        return DRAIN_REFUSED;
     pthread_mutex_lock(&lock);
     uint32_t backlog = ring_backlog(ring);
-    int result = backlog ? drain_batch(ring, backlog) : 0;
+    bool is_at_bound =
+        backlog && newest_is_full() && segment_count() >= bound && !__atomic_load_n(&bound_is_lifted, __ATOMIC_RELAXED);
+    int result = backlog && !is_at_bound ? drain_batch(ring, backlog) : 0;
     pthread_mutex_unlock(&lock);
     if (result >= 0)
-        return true;
-    __atomic_store_n(&retry_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS, __ATOMIC_RELAXED);
-    if (!storage_state->end_tick)
-        log_warn_once("cannot write to %s: %s; events are being dropped", storage_path(), error_text(result));
-    return false;
+        return is_at_bound ? DRAIN_AT_BOUND : DRAIN_DONE;
+    __atomic_store_n(&last_error, result, __ATOMIC_RELAXED);
+    __atomic_store_n(&retry_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS, __ATOMIC_RELEASE);
+    return DRAIN_REFUSED;
 }
 
 void segments_after_fork(void)
@@ -139,4 +187,5 @@ void segments_after_fork(void)
     oldest = newest = 0;
     newest_size = 0;
     retry_at_ns = 0;
+    bound_is_lifted = false;
 }

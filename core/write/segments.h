@@ -3,17 +3,32 @@
 
 #include "core/write/ring.h"
 
-/* Returns false if the disk refused; the blocks then stay in the ring, and the next try is a while later. */
-bool segments_drain(struct ring *ring);
-/* Whether the last drain failed so recently that another would not be tried. Needs no shield. */
-bool segments_are_failing(void);
+/* How far the segments may pass their limit while the oldest are being retired. */
+#define SEGMENTS_EXTRA_BYTES (16 * MIB)
+
+enum drain_result {
+    DRAIN_DONE,
+    DRAIN_REFUSED,   /* by the disk; the next try is a while later */
+    DRAIN_AT_BOUND, /* segments must be retired first */
+};
+
+/* Unless it is done, the blocks stay in the ring. */
+enum drain_result segments_drain(struct ring *ring);
+/* Why the last drain was refused, if that was so recent that another would not be tried; else 0. Needs no shield. */
+int segments_recent_error(void);
 
 /* Keeps the segments near `bytes` in all, by offering the oldest for retirement. 0 is no limit. */
 void segments_set_limit(uint64_t bytes);
-/* How many segments stand beyond the limit. Needs no shield. */
-unsigned segments_over_limit(void);
+/* While nothing can be retired, growing is better than losing events or holding the program up for good. */
+void segments_lift_bound(bool is_lifted);
+/* Whether any are due for retirement. Needs no shield. */
+bool segments_over_limit(void);
 /* The number of the first segment that is to be kept. */
 unsigned segments_first_wanted(void);
-/* Deletes every segment before `number`. */
-void segments_delete_before(unsigned number);
+/* Finds out which segments a retirement has deleted. Returns whether any. */
+bool segments_note_deleted(void);
 void segments_after_fork(void);
+
+/* For the job that retires, in any process: deletes the segments before `number` from a recording's directory. */
+void segments_delete_in(int directory, unsigned number);
+void segments_delete_before(unsigned number);

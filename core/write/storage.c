@@ -23,6 +23,48 @@ static unsigned sample_count;
 static uint64_t next_sample_tick = UINT64_MAX; /* UINT64_MAX while none may be taken */
 static double ns_per_tick = 1;
 
+static struct state *current_state(void)
+{
+    return __atomic_load_n(&storage_state, __ATOMIC_ACQUIRE);
+}
+
+void loss_count(enum loss loss, int64_t count)
+{
+    __atomic_fetch_add(&current_state()->losses[loss], count, __ATOMIC_RELAXED);
+}
+
+const uint64_t *storage_losses(void)
+{
+    return current_state()->losses;
+}
+
+void storage_count_drained(uint64_t bytes)
+{
+    __atomic_fetch_add(&current_state()->drained_bytes, bytes, __ATOMIC_RELEASE);
+}
+
+void storage_note_window_closed(uint64_t tick)
+{
+    __atomic_store_n(&current_state()->window_closed_tick, tick, __ATOMIC_RELAXED);
+}
+
+void storage_note_end(void)
+{
+    uint64_t tick = clock_ticks();
+    storage_sample_clock(tick);
+    __atomic_store_n(&current_state()->end_tick, tick, __ATOMIC_RELAXED);
+}
+
+bool storage_has_ended(void)
+{
+    return __atomic_load_n(&current_state()->end_tick, __ATOMIC_RELAXED);
+}
+
+void storage_set_exported(bool is_exported)
+{
+    current_state()->is_exported = is_exported;
+}
+
 static void add_clock_sample(struct clock_sample now)
 {
     double rate = clock_ns_per_tick(&now);
@@ -214,8 +256,10 @@ int storage_create(const char *path, int64_t run_start_ns)
     }
 
     snprintf(directory_path, sizeof directory_path, "%s", path);
-    memcpy(state->losses, storage_state->losses, sizeof state->losses);
+    state->window_closed_tick = __atomic_load_n(&unstored_state.window_closed_tick, __ATOMIC_RELAXED);
     __atomic_store_n(&storage_state, state, __ATOMIC_RELEASE);
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        loss_count(loss, (int64_t)__atomic_exchange_n(&unstored_state.losses[loss], 0, __ATOMIC_RELAXED));
     sample_count = 2;
     add_clock_sample(clock_take_sample());
     return 0;
@@ -238,8 +282,11 @@ void storage_remove(void)
 
 void storage_forget(void)
 {
-    if (storage_state != &unstored_state)
+    if (storage_state != &unstored_state) {
+        memcpy(unstored_state.losses, storage_state->losses, sizeof unstored_state.losses);
+        unstored_state.window_closed_tick = storage_state->window_closed_tick;
         storage_disown(storage_state, sizeof *storage_state);
+    }
     storage_state = &unstored_state;
     directory_path[0] = '\0';
     next_sample_tick = UINT64_MAX;
@@ -249,5 +296,6 @@ void storage_after_fork(void)
 {
     storage_forget();
     memset(unstored_state.losses, 0, sizeof unstored_state.losses);
+    unstored_state.end_tick = 0;
     forked_at = clock_take_sample();
 }

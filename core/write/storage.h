@@ -6,10 +6,17 @@
 /* Never NULL: until the recording exists, and if it cannot, this is ordinary memory. */
 extern HIDDEN struct state *storage_state;
 
-static inline void loss_count(enum loss loss, int64_t count)
-{
-    __atomic_fetch_add(&storage_state->losses[loss], count, __ATOMIC_RELAXED);
-}
+/* These keep the state file's figures, which are in ordinary memory while there is none. They need no shield. */
+void loss_count(enum loss loss, int64_t count);
+/* By enum loss. */
+const uint64_t *storage_losses(void);
+void storage_count_drained(uint64_t bytes);
+/* 0 says that the capture window is open. */
+void storage_note_window_closed(uint64_t tick);
+/* The process is exiting normally. */
+void storage_note_end(void);
+bool storage_has_ended(void);
+void storage_set_exported(bool is_exported);
 
 /* Creates the recording at `path`. Returns -EEXIST if a live process, or any that began after `run_start_ns`, has it.
  * An earlier run's recording is moved aside. */

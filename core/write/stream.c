@@ -1,7 +1,9 @@
 #include "core/write/stream.h"
 
+#include "core/log.h"
 #include "core/shield.h"
 #include "core/write/drain.h"
+#include "core/write/retiring.h"
 #include "core/write/segments.h"
 #include "core/write/storage.h"
 
@@ -104,45 +106,63 @@ static bool take_first_ring(struct stream *stream)
 
 static void move_to_large_ring(struct stream *stream)
 {
-    struct ring *large = stream->ring->block_count < LARGE_RING_BLOCKS ? ring_take(LARGE_RING_BLOCKS) : NULL;
+    if (stream->ring->block_count == LARGE_RING_BLOCKS)
+        return;
+    /* A thread that drops cannot bridge the time until the drain thread has made one. */
+    struct ring *large = drop_when_full ? ring_take(LARGE_RING_BLOCKS) : ring_take_large_if_ready();
     if (large) {
         stream_close(stream);
         stream->ring = large;
     }
 }
 
-static void start_drain_thread(void)
+static void drain_own_ring(struct stream *stream)
 {
-    if (!drain_is_running() && !inside_signal_handler())
-        drain_start();
+    uint64_t began = clock_ticks();
+    for (bool can_go_on = true; can_go_on && !next_block_is_free(stream);) {
+        enum drain_result result = segments_drain(stream->ring);
+        can_go_on = result == DRAIN_DONE || (result == DRAIN_AT_BOUND && retiring_catch_up());
+    }
+    stream->health.waits++;
+    stream->health.wait_ticks += clock_ticks() - began;
+}
+
+static bool disk_is_refusing(void)
+{
+    int error = segments_recent_error();
+    if (error && !storage_has_ended())
+        log_warn_once("cannot write to %s: %s; events are being dropped", storage_path(), error_text(error));
+    return error;
 }
 
 /* Returns whether the next block is free afterwards. */
 static bool relieve_full_ring(struct stream *stream)
 {
-    if (segments_are_failing())
-        return false;
     int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
-    if (drop_when_full && now == stream->last_stall_ns)
+    if (disk_is_refusing() || (drop_when_full && now == stream->last_stall_ns))
         return false;
-    bool sustained = drop_when_full || now - stream->last_stall_ns < SUSTAINED_NS;
+    bool is_sustained = drop_when_full || now - stream->last_stall_ns < SUSTAINED_NS;
+    bool has_help = is_sustained && drain_start(HELPER_DRAIN);
     stream->last_stall_ns = now;
-    if (sustained || segments_over_limit())
-        start_drain_thread();
 
     SHIELD_HOST();
-    uint64_t began = clock_ticks();
-    if (sustained)
+    if (has_help)
         move_to_large_ring(stream);
-    if (drop_when_full && drain_is_running())
-        return next_block_is_free(stream);
-    while (drain_is_behind())
-        clock_sleep(NS_PER_MS);
-    while (!next_block_is_free(stream) && segments_drain(stream->ring))
-        ;
-    stream->health.waits++;
-    stream->health.wait_ticks += clock_ticks() - began;
-    return next_block_is_free(stream);
+    if (!next_block_is_free(stream) && !(drop_when_full && has_help))
+        drain_own_ring(stream);
+    if (next_block_is_free(stream))
+        return true;
+    disk_is_refusing(); /* this may be the last event, and so the last chance to say why it is lost */
+    return false;
+}
+
+static void see_to_retiring(void)
+{
+    retiring_warn_of_failure();
+    if (!retiring_is_due() || drain_start(HELPER_RETIRE))
+        return;
+    SHIELD_HOST();
+    retiring_catch_up();
 }
 
 bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size)
@@ -158,6 +178,8 @@ bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size)
     begin_block(stream, tick);
     /* A large ring that is half full will not wait for a thread that has gone idle. */
     if (ring_backlog(stream->ring) == LARGE_RING_BLOCKS / 2)
-        start_drain_thread();
+        drain_start(HELPER_DRAIN);
+    if (segments_over_limit())
+        see_to_retiring();
     return true;
 }

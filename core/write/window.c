@@ -36,7 +36,7 @@ static void apply(uint64_t tick)
         __atomic_store_n(&recent_openings[opening_count++ % COUNT_OF(recent_openings)], tick, __ATOMIC_RELAXED);
     __atomic_store_n(&is_open, open, __ATOMIC_SEQ_CST);
     if (!is_shut)
-        __atomic_store_n(&storage_state->window_closed_tick, open ? 0 : tick, __ATOMIC_RELAXED);
+        storage_note_window_closed(open ? 0 : tick);
     if (!open)
         threads_visit(tell_thread_of_close, NULL);
 }
