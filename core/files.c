@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+static bool host_locks_memory;
+
 int file_write(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -73,10 +75,44 @@ void directory_remove(const char *path)
     rmdir(path);
 }
 
+/* After mlockall(MCL_FUTURE), a new mapping is filled at once and counts against the host's allowance. One page that
+ * is unlocked and then grown does neither. */
+static void *map_unlocked(size_t size, int flags, int fd, uint64_t offset)
+{
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset);
+    if (page == MAP_FAILED)
+        return NULL;
+    munlock(page, 1);
+    void *pages = mremap(page, 1, size, MREMAP_MAYMOVE);
+    if (pages != MAP_FAILED)
+        return pages;
+    munmap(page, 1);
+    return NULL;
+}
+
+static void *map(size_t size, int flags, int fd, uint64_t offset)
+{
+    if (__atomic_load_n(&host_locks_memory, __ATOMIC_RELAXED))
+        return map_unlocked(size, flags, fd, offset);
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset);
+    if (pages != MAP_FAILED)
+        return pages;
+    return errno == EAGAIN ? map_unlocked(size, flags, fd, offset) : NULL;
+}
+
 void *pages_allocate(size_t size)
 {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
+    return map(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+void *pages_map(int fd, uint64_t offset, size_t size)
+{
+    return map(size, MAP_SHARED, fd, offset);
+}
+
+void pages_stay_unlocked(void)
+{
+    __atomic_store_n(&host_locks_memory, true, __ATOMIC_RELAXED);
 }
 
 bool text_ends_with(const char *text, const char *ending)

@@ -16,6 +16,10 @@ int file_reserve(int fd, uint64_t offset, uint64_t size);
 void directory_remove(const char *path);
 /* Zeroed memory straight from the kernel, or NULL. */
 void *pages_allocate(size_t size);
+/* Maps part of a file, shared and writable. NULL, with errno set, on failure. */
+void *pages_map(int fd, uint64_t offset, size_t size);
+/* Keeps later pages out of the host's mlockall(). */
+void pages_stay_unlocked(void);
 
 static inline bool file_is_same(const struct stat *a, const struct stat *b)
 {

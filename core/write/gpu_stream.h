@@ -5,5 +5,8 @@
 #include "core/records.h"
 
 void gpu_stream_write_work(const struct gpu_work *work);
+void gpu_stream_write_works(const struct gpu_work *works, size_t count);
 void gpu_stream_write_memory(const struct gpu_memory *memory);
+/* An observation, which is no event. */
+void gpu_stream_write(enum record_type type, const void *body, size_t body_size);
 void gpu_stream_after_fork(void);

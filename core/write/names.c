@@ -1,24 +1,23 @@
 #include "core/write/names.h"
 
+#include "core/encode.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/shield.h"
+#include "core/write/names_file.h"
 #include "core/write/storage.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define FIRST_SLOT_COUNT 4096U
 #define HINT_COUNT 8192
-#define FILE_GROWTH (64 * KIB)
 
 /* Open addressing, at most half full. A slot holds a hash in its high half, and in its low half one more than the
  * entry's offset in the arena. Outgrown tables stay mapped, since a reader may be inside one. */
-struct table {
+struct name_index {
     uint32_t mask;
     uint64_t slots[];
 };
@@ -29,12 +28,16 @@ static const struct {
 } empty_table;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table *table = (struct table *)&empty_table;
-static char *arena;
+static struct name_index *table = (struct name_index *)&empty_table;
+/* The arena grows by pieces, since address space that is only reserved still counts when the host locks its memory. */
+static char *pieces[DICTIONARY_MAX_BYTES / NAMES_PIECE_BYTES];
 static size_t arena_used;
 static name_id last_id;
-static char *file_mapping; /* holds the same bytes as the arena */
-static size_t file_size;
+
+HOT_INLINE struct entry *entry_at(size_t offset)
+{
+    return (struct entry *)(pieces[offset / NAMES_PIECE_BYTES] + offset % NAMES_PIECE_BYTES);
+}
 
 HOT_INLINE uint32_t hash_of(enum entry_kind kind, const void *bytes, size_t size)
 {
@@ -44,20 +47,20 @@ HOT_INLINE uint32_t hash_of(enum entry_kind kind, const void *bytes, size_t size
 HOT_INLINE const struct entry *find(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
 {
     /* Both loads pair with the releases in put_slot() and grow_table(). */
-    const struct table *current = __atomic_load_n(&table, __ATOMIC_ACQUIRE);
+    const struct name_index *current = __atomic_load_n(&table, __ATOMIC_ACQUIRE);
     for (uint32_t index = hash;; index++) {
         uint64_t slot = __atomic_load_n(&current->slots[index & current->mask], __ATOMIC_ACQUIRE);
         if (unlikely(!slot))
             return NULL;
         if (unlikely(slot >> 32 != hash))
             continue;
-        const struct entry *entry = (const void *)(arena + (uint32_t)slot - 1);
+        const struct entry *entry = entry_at((uint32_t)slot - 1);
         if (likely(entry->size == size && entry->kind == kind && memcmp(entry->bytes, bytes, size) == 0))
             return entry;
     }
 }
 
-static void put_slot(struct table *into, uint64_t slot)
+static void put_slot(struct name_index *into, uint64_t slot)
 {
     uint32_t index = slot >> 32;
     while (into->slots[index & into->mask])
@@ -68,7 +71,7 @@ static void put_slot(struct table *into, uint64_t slot)
 static bool grow_table(void)
 {
     uint32_t count = MAX(FIRST_SLOT_COUNT, 2 * (table->mask + 1));
-    struct table *grown = pages_allocate(sizeof *grown + count * sizeof grown->slots[0]);
+    struct name_index *grown = pages_allocate(sizeof *grown + count * sizeof grown->slots[0]);
     if (!grown)
         return false;
     grown->mask = count - 1;
@@ -80,43 +83,35 @@ static bool grow_table(void)
     return true;
 }
 
-static bool grow_file(void)
+/* Where an entry of that size would go: none lies across two pieces. */
+static size_t next_offset(size_t size)
 {
-    int fd = storage_open(NAMES_FILE, O_RDWR);
-    if (fd < 0)
-        return false;
-    bool grown = file_reserve(fd, file_size, FILE_GROWTH) == 0;
-    close(fd);
-    if (grown)
-        file_size += FILE_GROWTH;
-    return grown;
+    size_t used = __atomic_load_n(&arena_used, __ATOMIC_RELAXED);
+    bool fits = used % NAMES_PIECE_BYTES + entry_stride(size) <= NAMES_PIECE_BYTES;
+    return fits ? used : roundup(used, NAMES_PIECE_BYTES);
 }
 
-static bool is_full(size_t stride)
+/* Whether such an entry would pass 1/`divisor` of the limits. */
+static bool is_full(size_t size, unsigned divisor)
 {
-    return __atomic_load_n(&last_id, __ATOMIC_RELAXED) + 1 >= NAME_TABLE_FULL ||
-           __atomic_load_n(&arena_used, __ATOMIC_RELAXED) + stride > DICTIONARY_MAX_BYTES;
+    return __atomic_load_n(&last_id, __ATOMIC_RELAXED) + 1 >= FIRST_CONTROL_NAME / divisor ||
+           next_offset(size) >= DICTIONARY_MAX_BYTES / divisor;
 }
 
-static struct entry *append(enum entry_kind kind, const void *bytes, size_t size)
+/* Returns one more than the entry's offset, or 0 if there is no room. */
+static uint32_t append(enum entry_kind kind, const void *bytes, size_t size)
 {
-    size_t offset = arena_used, stride = entry_stride(size);
-    if (!arena)
-        arena = pages_allocate(DICTIONARY_MAX_BYTES);
-    if (!arena || is_full(stride) || (file_mapping && offset + stride > file_size && !grow_file()))
-        return NULL;
+    if (is_full(size, 1))
+        return 0;
+    size_t offset = next_offset(size), piece = offset / NAMES_PIECE_BYTES;
+    if ((!pieces[piece] && !(pieces[piece] = pages_allocate(NAMES_PIECE_BYTES))) || !names_file_reach(piece))
+        return 0;
 
     /* Counted before it is written, so that a fork in between leaves the child a gap and not a clash. */
-    __atomic_store_n(&arena_used, offset + stride, __ATOMIC_RELAXED);
-    struct entry *entry = (void *)(arena + offset);
-    entry->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_SEQ_CST);
-    entry->size = size;
-    entry->kind = kind;
-    memcpy(entry->bytes, bytes, size);
-    entry->checksum = entry_checksum(entry);
-    if (file_mapping)
-        memcpy(file_mapping + offset, entry, stride);
-    return entry;
+    __atomic_store_n(&arena_used, offset + entry_stride(size), __ATOMIC_RELAXED);
+    encode_entry(entry_at(offset), __atomic_add_fetch(&last_id, 1, __ATOMIC_SEQ_CST), kind, bytes, size);
+    names_file_put(offset % NAMES_PIECE_BYTES, entry_at(offset));
+    return offset + 1;
 }
 
 static name_id count_unstored(void)
@@ -131,13 +126,16 @@ static name_id count_unstored(void)
 /* NULL if there is no room. */
 COLD static const struct entry *insert(uint32_t hash, enum entry_kind kind, const void *bytes, size_t size)
 {
-    if (is_full(entry_stride(size)))
+    if (is_full(size, 1))
         return NULL;
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
     const struct entry *entry = find(hash, kind, bytes, size);
-    if (!entry && (last_id < table->mask / 2 || grow_table()) && (entry = append(kind, bytes, size)))
-        put_slot(table, (uint64_t)hash << 32 | (uint32_t)((const char *)entry - arena + 1));
+    uint32_t place = !entry && (last_id < table->mask / 2 || grow_table()) ? append(kind, bytes, size) : 0;
+    if (place) {
+        entry = entry_at(place - 1);
+        put_slot(table, (uint64_t)hash << 32 | place);
+    }
     pthread_mutex_unlock(&lock);
     return entry;
 }
@@ -154,21 +152,20 @@ HOT_INLINE name_id id_of(const struct entry *entry)
     return likely(entry) ? entry->id : count_unstored();
 }
 
-COLD static size_t cut_at_character(const char *text)
+HOT_INLINE size_t kept_size(const char *text)
 {
+    size_t size = strlen(text);
+    if (likely(size <= NAME_MAX_BYTES))
+        return size;
     loss_count(LOSS_NAMES_CUT, 1);
-    size_t size = NAME_MAX_BYTES;
-    while (size > NAME_MAX_BYTES - 3 && (text[size] & 0xc0) == 0x80)
-        size--;
-    return size;
+    return encode_cut_size(text);
 }
 
 HOT_INLINE const struct entry *intern_text(enum entry_kind kind, const char *text)
 {
     if (unlikely(!text))
         text = "(null)";
-    size_t size = strlen(text);
-    return intern(kind, text, likely(size <= NAME_MAX_BYTES) ? size : cut_at_character(text));
+    return intern(kind, text, kept_size(text));
 }
 
 __attribute__((noinline)) static name_id look_up_text(const char *text, const struct entry **hint)
@@ -186,6 +183,16 @@ name_id name_of_text(const char *text)
     const struct entry **hint = &hints[(uintptr_t)text / 8 % HINT_COUNT];
     const struct entry *guess = __atomic_load_n(hint, __ATOMIC_ACQUIRE);
     return likely(guess && text && strcmp(guess->bytes, text) == 0) ? guess->id : look_up_text(text, hint);
+}
+
+name_id name_of_value(const char *text)
+{
+    if (likely(!is_full(0, 2)) || !text)
+        return name_of_text(text);
+    size_t size = kept_size(text);
+    const struct entry *entry = find(hash_of(ENTRY_TEXT, text, size), ENTRY_TEXT, text, size);
+    loss_count(LOSS_NAMES_UNSTORED, !entry);
+    return entry ? entry->id : NAME_TABLE_FULL;
 }
 
 name_id name_of_symbol(const char *mangled)
@@ -233,12 +240,8 @@ uint32_t names_count(void)
 
 int names_store(void)
 {
-    int error;
     pthread_mutex_lock(&lock);
-    file_size = roundup(MAX(arena_used, 1), FILE_GROWTH);
-    file_mapping = storage_map_new(NAMES_FILE, file_size, DICTIONARY_MAX_BYTES, &error);
-    if (file_mapping && arena_used)
-        memcpy(file_mapping, arena, arena_used);
+    int error = names_file_create(pieces, howmany(arena_used, NAMES_PIECE_BYTES));
     pthread_mutex_unlock(&lock);
     return error;
 }
@@ -246,7 +249,4 @@ int names_store(void)
 void names_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (file_mapping)
-        storage_disown(file_mapping, DICTIONARY_MAX_BYTES);
-    file_mapping = NULL;
 }

@@ -4,8 +4,13 @@
 
 #include "core/records.h"
 
+/* The ids from here on are for the marks of `zprof control`. */
+#define FIRST_CONTROL_NAME (NAME_TABLE_FULL - 256)
+
 /* NULL is "(null)". A longer text than NAME_MAX_BYTES is cut and counted. Never 0. */
 name_id name_of_text(const char *text);
+/* For an argument's text. A new one is refused once the dictionary is half full, so that names keep their room. */
+name_id name_of_value(const char *text);
 name_id name_of_symbol(const char *mangled);
 name_id name_of_label(struct label label);
 name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size);
@@ -17,5 +22,5 @@ void fact_set_name(enum fact_subject subject, uint64_t key, name_id value);
 uint32_t names_count(void);
 /* Writes the entries so far into the new recording, and every later one as it comes. */
 int names_store(void);
-/* The child keeps its ids, since programs cache them, but not its parent's file. */
+/* The child keeps its ids, since programs cache them. */
 void names_after_fork(void);

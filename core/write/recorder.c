@@ -4,6 +4,7 @@
 #include "core/write/drain.h"
 #include "core/write/gpu_stream.h"
 #include "core/write/names.h"
+#include "core/write/names_file.h"
 #include "core/write/segments.h"
 #include "core/write/storage.h"
 #include "core/write/window.h"
@@ -327,6 +328,7 @@ void recorder_start(const struct recorder_setup *setup)
 void recorder_after_fork(void)
 {
     last_inherited_range_id = last_range_id;
+    names_file_after_fork();
     storage_after_fork();
     names_after_fork();
     rings_after_fork();

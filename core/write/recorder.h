@@ -78,8 +78,7 @@ HOT_INLINE int recorder_begin_by(uint64_t (*read_clock)(void), struct open_zone 
         uint64_t tick = read_clock();
         if (likely(recorder_can_be_fast(thread, tick) && stream->used <= STREAM_ROOM &&
                    thread->depth < ZONE_MAX_DEPTH)) {
-            uint64_t record =
-                ((uint64_t)zone.name << SHORT_OFFSET_BITS | (tick - stream->time_base)) << FORM_BITS | FORM_SHORT_BEGIN;
+            uint64_t record = encode_short_begin(zone.name, tick - stream->time_base);
             recorder_push_written(thread, zone);
             stream_put_short(stream, &record, sizeof record, SHORT_BEGIN_BYTES);
             recorder_set_busy(false);
@@ -131,7 +130,7 @@ HOT_INLINE int recorder_end_by(uint64_t (*read_clock)(void), uint32_t domain, in
     int level = thread->stack[--thread->depth].level;
     stream->depth--;
     if (likely(!result)) {
-        uint32_t record = (uint32_t)(tick - stream->time_base) << FORM_BITS | FORM_SHORT_END;
+        uint32_t record = encode_short_end(tick - stream->time_base);
         stream_put_short(stream, &record, sizeof record, SHORT_END_BYTES);
     } else {
         stream_put(stream, RECORD_END, 0, tick, &(struct zone_end){stream->depth, result}, sizeof(struct zone_end));

@@ -34,9 +34,8 @@ static struct ring *create(uint32_t block_count)
 
     char name[32];
     snprintf(name, sizeof name, RING_PREFIX "%u", ring_count);
-    size_t size = block_count * BLOCK_BYTES;
     int error;
-    uint8_t *blocks = storage_map_new(name, size, size, &error);
+    uint8_t *blocks = storage_map_end(name, 0, block_count * BLOCK_BYTES, &error);
     if (!blocks) {
         if (!large)
             log_warn_once("cannot add a ring to %s: %s; events are being dropped", storage_path(), error_text(error));

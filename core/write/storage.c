@@ -121,26 +121,30 @@ int storage_open(const char *name, int flags)
     return fd;
 }
 
-void *storage_map_new(const char *name, size_t size, size_t mapped_size, int *error)
+static void *map_file(int fd, uint64_t offset, size_t size, int *error)
 {
-    int fd = storage_open(name, O_RDWR | O_CREAT | O_TRUNC);
+    *error = file_reserve(fd, offset, size);
+    void *mapping = *error ? NULL : pages_map(fd, offset, size);
+    if (!*error && !mapping)
+        *error = -errno;
+    if (*error)
+        (void)!ftruncate(fd, (off_t)offset);
+    return mapping;
+}
+
+void *storage_map_end(const char *name, uint64_t offset, size_t size, int *error)
+{
+    int fd = storage_open(name, O_RDWR | O_CREAT);
     if (fd < 0) {
         *error = fd;
         return NULL;
     }
-    void *mapping = MAP_FAILED;
-    *error = file_reserve(fd, 0, size);
-    if (*error == 0)
-        mapping = mmap(NULL, mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (*error == 0 && mapping == MAP_FAILED)
-        *error = -errno;
+    void *mapping = map_file(fd, offset, size, error);
     /* The mapping keeps the lock after close(), and only death or exec ends it: that is how readers know. */
-    if (*error == 0)
+    if (mapping && strcmp(name, STATE_FILE) == 0)
         flock(fd, LOCK_EX | LOCK_NB);
-    else
-        (void)!ftruncate(fd, 0);
     close(fd);
-    return *error ? NULL : mapping;
+    return mapping;
 }
 
 void storage_disown(void *mapping, size_t size)
@@ -239,7 +243,7 @@ int storage_create(const char *path, int64_t run_start_ns)
         directory_path[0] = '\0';
         return error;
     }
-    struct state *state = storage_map_new(STATE_FILE, sizeof *state, sizeof *state, &error);
+    struct state *state = storage_map_end(STATE_FILE, 0, sizeof *state, &error);
     if (state) {
         describe_process(&state->identity);
         /* Two, so that a recording has a rate from the moment that it has a name. */

@@ -27,8 +27,9 @@ bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns);
 const char *storage_path(void);
 /* Opens a file of the recording afresh, since hosts close and reuse descriptors. */
 int storage_open(const char *name, int flags);
-/* Creates a file of `size` bytes and maps `mapped_size` of it, shared. Returns NULL and sets `error` on failure. */
-void *storage_map_new(const char *name, size_t size, size_t mapped_size, int *error);
+/* Extends a file, which may be new, by `size` bytes from `offset`, and maps those, shared. Returns NULL and sets
+ * `error` on failure. */
+void *storage_map_end(const char *name, uint64_t offset, size_t size, int *error);
 /* Cuts a mapping off from its file but leaves it writable, in case a fork interrupted a store to it. */
 void storage_disown(void *mapping, size_t size);
 /* Deletes the recording, unless another process is reading it. */

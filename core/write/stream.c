@@ -48,16 +48,10 @@ static void begin_block(struct stream *stream, uint64_t tick)
     stream->health.ring_blocks = stream->ring->block_count;
     stream->health.ring_high_water = MAX(stream->health.ring_high_water, ring_backlog(stream->ring) + 1);
     struct block *block = ring_block(stream->ring, stream->ring->head);
-    *block = (struct block){
-        .stream = stream->id,
-        .tid = stream->tid,
-        .sequence = stream->sequence++,
-        .first_tick = tick,
-        .events_before = stream->events,
-        .ns_per_tick = (float)storage_ns_per_tick(),
-        .depth_before = stream->depth,
-        .health = stream->health,
-    };
+    *block = encode_block_header(stream->id, stream->tid, stream->sequence++, tick, storage_ns_per_tick());
+    block->events_before = stream->events;
+    block->depth_before = stream->depth;
+    block->health = stream->health;
     memcpy(block->thread_name, stream->name, sizeof stream->name);
     __atomic_store_n(&block->magic, BLOCK_MAGIC, __ATOMIC_RELEASE); /* the header is whole before it counts */
     stream->block = block;

@@ -1,9 +1,8 @@
 /* One writer's sequence of records, cut into blocks that pass through a ring. A stream has one writer at a time. */
 #pragma once
 
+#include "core/encode.h"
 #include "core/write/ring.h"
-
-#include <string.h>
 
 struct stream {
     struct block *block; /* being filled; NULL if there is none */
@@ -58,11 +57,7 @@ HOT_INLINE void stream_put(struct stream *stream, enum record_type type, uint8_t
     uint8_t *next = block->records + used;
     /* Long records use lines up faster than stores can take them back from the core that drained them. */
     __builtin_prefetch(next + PREFETCH_BYTES, 1);
-    struct record_header header = {type << FORM_BITS | FORM_LONG, flags, body_size, tick};
-    memcpy(next, &header, sizeof header);
-    if (body_size)
-        memcpy(next + sizeof header, body, body_size);
-    stream_publish(stream, block, used + sizeof header + body_size);
+    stream_publish(stream, block, used + encode_record(next, type, flags, tick, body, body_size));
 }
 
 /* Makes room for a long record at `tick` or later, waiting for the drain if that is the policy. Returns false if the
