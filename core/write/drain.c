@@ -48,7 +48,10 @@ static enum round drain_rings(void)
 
 static enum round retire_segments(void)
 {
-    return retiring_is_due() && retiring_catch_up() ? ROUND_LEFT_MORE : ROUND_IDLE;
+    if (!retiring_is_due())
+        return ROUND_IDLE;
+    retiring_catch_up();
+    return ROUND_LEFT_MORE;
 }
 
 static void *run(void *state)

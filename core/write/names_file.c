@@ -10,7 +10,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifdef MORE_NAMES_PREFIX
 #define MOST_ANCESTORS 8
+#else
+#define MORE_NAMES_PREFIX "names-"
+#define MOST_ANCESTORS 0
+#endif
 
 /* Which pieces a recording keeps where. A fork's child needs all of its parent's names, so it links the parent's files,
  * of which the finished pieces never change, and starts its own file after those. */
@@ -49,11 +54,13 @@ static void name_link(char name[64], size_t first_piece, size_t end_piece)
 static bool holds_pieces(const char *name, char *const *pieces, size_t count)
 {
     int fd = storage_open(name, O_RDONLY | O_NONBLOCK);
-    char sample[256];
-    bool holds = fd >= 0;
+    char *stored = pages_allocate(NAMES_PIECE_BYTES);
+    bool holds = fd >= 0 && stored;
     for (size_t index = 0; holds && index < count; index++)
-        holds = file_read_at(fd, sample, sizeof sample, index * NAMES_PIECE_BYTES) == sizeof sample &&
-                memcmp(sample, pieces[index], sizeof sample) == 0;
+        holds = file_read_at(fd, stored, NAMES_PIECE_BYTES, index * NAMES_PIECE_BYTES) == NAMES_PIECE_BYTES &&
+                memcmp(stored, pieces[index], NAMES_PIECE_BYTES) == 0;
+    if (stored)
+        munmap(stored, NAMES_PIECE_BYTES);
     if (fd >= 0)
         close(fd);
     return holds;

@@ -9,6 +9,7 @@
 
 #define FIRST_PAUSE_NS (50 * NS_PER_MS)
 #define PAUSE_FOR_READER_NS (200 * NS_PER_MS)
+#define LONGEST_WAIT_SECONDS 5
 #define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
 
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
@@ -39,14 +40,19 @@ static void run_job(void)
         __atomic_store_n(&last_error, error, __ATOMIC_RELAXED);
 }
 
-bool retiring_catch_up(void)
+void retiring_catch_up(void)
 {
-    if (pthread_mutex_lock(&lock) != 0)
-        return false;
+    /* A job may be stopped, or, in a sandbox where it runs inside the host, wait for a lock that this thread holds. */
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LONGEST_WAIT_SECONDS;
+    if (pthread_mutex_timedlock(&lock, &deadline) != 0) {
+        segments_lift_bound(true);
+        return;
+    }
     if (retiring_is_due())
         run_job();
     pthread_mutex_unlock(&lock);
-    return true;
 }
 
 void retiring_warn_of_failure(void)

@@ -10,9 +10,9 @@ typedef int retire_function(unsigned first_wanted);
 void retiring_configure(retire_function *retire);
 /* Whether segments are over the limit, and no job has failed just now. */
 bool retiring_is_due(void);
-/* Waits for a job that is under way, and then runs one if it is still due. Call it under a shield. Returns false if
- * this thread is itself inside a job, as when the job allocates and the host's malloc opens zones. */
-bool retiring_catch_up(void);
+/* Waits for a job that is under way, and then runs one if it is still due. Afterwards, either there is room below the
+ * segments' bound or that is lifted. Call it under a shield. */
+void retiring_catch_up(void);
 /* Says once why retiring fails. For the host's threads, since zprof's own have no stderr. */
 void retiring_warn_of_failure(void);
 void retiring_after_fork(void);

@@ -38,7 +38,8 @@ static inline void ring_finish_block(struct ring *ring)
 
 /* Takes a free ring of that size or makes one; NULL if neither can be done. Call it under a shield. */
 struct ring *ring_take(uint32_t block_count);
-/* Takes a free large ring. If there is none, leaves word for rings_make_wanted(), since making one takes milliseconds. */
+/* Takes a free large ring. If there is none, leaves word for rings_make_wanted(), since making one takes milliseconds.
+ */
 struct ring *ring_take_large_if_ready(void);
 /* Makes a large ring if one was asked for, and returns whether it did. Call it under a shield. */
 bool rings_make_wanted(void);

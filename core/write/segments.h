@@ -8,7 +8,7 @@
 
 enum drain_result {
     DRAIN_DONE,
-    DRAIN_REFUSED,   /* by the disk; the next try is a while later */
+    DRAIN_REFUSED,  /* by the disk; the next try is a while later */
     DRAIN_AT_BOUND, /* segments must be retired first */
 };
 

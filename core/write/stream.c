@@ -113,9 +113,10 @@ static void move_to_large_ring(struct stream *stream)
 static void drain_own_ring(struct stream *stream)
 {
     uint64_t began = clock_ticks();
-    for (bool can_go_on = true; can_go_on && !next_block_is_free(stream);) {
-        enum drain_result result = segments_drain(stream->ring);
-        can_go_on = result == DRAIN_DONE || (result == DRAIN_AT_BOUND && retiring_catch_up());
+    for (enum drain_result result = DRAIN_DONE; result != DRAIN_REFUSED && !next_block_is_free(stream);) {
+        result = segments_drain(stream->ring);
+        if (result == DRAIN_AT_BOUND)
+            retiring_catch_up();
     }
     stream->health.waits++;
     stream->health.wait_ticks += clock_ticks() - began;
