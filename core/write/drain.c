@@ -65,13 +65,11 @@ static void *run(void *state)
     syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
 
     int64_t last_work_ns = clock_ns(CLOCK_MONOTONIC);
-    for (bool is_last_round = false; !is_last_round;) {
-        is_last_round = __atomic_load_n(&stop_requested, __ATOMIC_RELAXED);
+    while (!__atomic_load_n(&stop_requested, __ATOMIC_RELAXED) && clock_ns(CLOCK_MONOTONIC) - last_work_ns < IDLE_NS) {
         enum round round = drains ? drain_rings() : retire_segments();
         if (round != ROUND_IDLE)
             last_work_ns = clock_ns(CLOCK_MONOTONIC);
-        is_last_round |= clock_ns(CLOCK_MONOTONIC) - last_work_ns > IDLE_NS;
-        if (round != ROUND_LEFT_MORE && !is_last_round)
+        if (round != ROUND_LEFT_MORE)
             clock_sleep(POLL_NS);
     }
     __atomic_store_n(&helper->is_running, false, __ATOMIC_RELEASE);
@@ -138,6 +136,8 @@ void drain_stop(void)
         if (helper->is_joinable)
             join_thread(helper);
     }
+    if (retiring_is_due()) /* the last blocks may have passed the limit */
+        retiring_catch_up();
     __atomic_store_n(&stop_requested, false, __ATOMIC_RELAXED);
     pthread_mutex_unlock(&lock);
     retiring_warn_of_failure();
@@ -155,7 +155,7 @@ static old_retire_function *old_retirer;
 
 static int retire_in_process(unsigned first_wanted)
 {
-    return gettid() == helpers[HELPER_RETIRE].tid && old_retirer(first_wanted) ? 0 : -11;
+    return (stop_requested || gettid() == helpers[HELPER_RETIRE].tid) && old_retirer(first_wanted) ? 0 : -11;
 }
 
 void drain_set_retirer(old_retire_function *function)

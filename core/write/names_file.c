@@ -10,12 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifdef MORE_NAMES_PREFIX
 #define MOST_ANCESTORS 8
-#else
-#define MORE_NAMES_PREFIX "names-"
-#define MOST_ANCESTORS 0
-#endif
 
 /* Which pieces a recording keeps where. A fork's child needs all of its parent's names, so it links the parent's files,
  * of which the finished pieces never change, and starts its own file after those. */

@@ -273,10 +273,51 @@ void recorder_note(enum record_type type, const void *body, size_t body_size)
     leave(&visit);
 }
 
+/* Returns how many bytes the arguments take. */
+static size_t copy_arguments(struct argument *to, const struct argument *from, size_t count)
+{
+    size_t size = MIN(count, ARGUMENTS_MAX) * sizeof *from;
+    if (size)
+        memcpy(to, from, size);
+    return size;
+}
+
+struct annotation_with_arguments {
+    struct annotation annotation;
+    struct argument arguments[ARGUMENTS_MAX];
+} PACKED;
+
+int recorder_zone_begin_with(struct open_zone zone, struct payload payload, const struct argument *arguments,
+                             size_t count)
+{
+    struct annotation_with_arguments body;
+    body.annotation = (struct annotation){zone.name, payload};
+    size_t size = sizeof body.annotation + copy_arguments(body.arguments, arguments, count);
+    return recorder_begin_with(zone, RECORD_ZONE_BEGIN, &body, size);
+}
+
+void recorder_mark_with(struct annotation annotation, const struct argument *arguments, size_t count)
+{
+    struct annotation_with_arguments body;
+    body.annotation = annotation;
+    recorder_event(RECORD_MARK, &body, sizeof annotation + copy_arguments(body.arguments, arguments, count));
+}
+
+uint64_t recorder_range_begin_with(struct annotation annotation, const struct argument *arguments, size_t count)
+{
+    struct {
+        struct range_begin range;
+        struct argument arguments[ARGUMENTS_MAX];
+    } PACKED body;
+    uint64_t id = __atomic_add_fetch(&last_range_id, 1, __ATOMIC_RELAXED);
+    body.range = (struct range_begin){id, annotation};
+    size_t size = sizeof body.range + copy_arguments(body.arguments, arguments, count);
+    return recorder_event(RECORD_RANGE_BEGIN, &body, size) ? id : id | RANGE_NOT_WRITTEN;
+}
+
 uint64_t recorder_range_begin(struct annotation annotation)
 {
-    struct range_begin range = {__atomic_add_fetch(&last_range_id, 1, __ATOMIC_RELAXED), annotation};
-    return recorder_event(RECORD_RANGE_BEGIN, &range, sizeof range) ? range.id : range.id | RANGE_NOT_WRITTEN;
+    return recorder_range_begin_with(annotation, NULL, 0);
 }
 
 void recorder_range_end(uint64_t id)
