@@ -12,14 +12,15 @@ CUDA_LIB := $(abspath $(CUDA_DIR)/lib)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Ipreload/include
-# Lets a prefetch ask for a line to write to.
-MACHINE_FLAGS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
-LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(MACHINE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -pthread $(CFLAGS)
+if_accepted = $(shell $(CC) $(1) -Werror -fsyntax-only -xc /dev/null 2>/dev/null && echo $(1))
+# A prefetch may ask for a line to write to, and thread-locals are fast without needing glibc's spare static room.
+MACHINE_FLAGS := $(call if_accepted,-mprfchw) $(call if_accepted,-mtls-dialect=gnu2)
+LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(MACHINE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -fdata-sections -pthread $(CFLAGS)
 TEST_CFLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O2 -g -pthread
 # Static and hidden: every child process loads the library, and jansson's names clash with json-c's.
 STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -static-libgcc -Wl,--exclude-libs,ALL
 
-objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
+objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*.cpp,$(1)))))
 ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)
 PRELOAD_OBJECTS := $(call objects_in,preload preload/*)
 CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
@@ -39,13 +40,25 @@ AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 $(CUDA_READY): | $(AFTER_SETUP)
 	scripts/find-cuda.sh $(CUDA_DIR)
 
-$(BUILD)/obj/preload/%.o: preload/%.c | $(CUDA_READY) $(AFTER_SETUP)
+# Named after the flags, so that objects built with others are built again.
+FLAGS_STAMP := $(BUILD)/obj/flags-$(firstword $(shell echo '$(subst ',,$(LIBRARY_CFLAGS))' | cksum))
+$(FLAGS_STAMP):
+	mkdir -p $(@D)
+	rm -f $(@D)/flags-*
+	touch $@
+
+$(BUILD)/obj/preload/%.o: preload/%.c $(FLAGS_STAMP) | $(CUDA_READY) $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LIBRARY_CFLAGS) $(CUDA_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
+$(BUILD)/obj/%.o: %.c $(FLAGS_STAMP) | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LIBRARY_CFLAGS) -MMD -MP -c $< -o $@
+
+# RapidJSON is headers alone, and with these flags needs no C++ runtime.
+$(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(filter-out -std=%,$(LIBRARY_CFLAGS)) -std=gnu++17 -fno-exceptions -fno-rtti -MMD -MP -c $< -o $@
 
 # nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
 $(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) preload/exports.map

@@ -19,23 +19,71 @@ void log_set_level(enum log_level level)
     __atomic_store_n(&shown_level, level, __ATOMIC_RELAXED);
 }
 
+enum log_level log_get_level(void)
+{
+    return __atomic_load_n(&shown_level, __ATOMIC_RELAXED);
+}
+
 void log_pin_stderr(void)
 {
     pinned = true;
     fstat(STDERR_FILENO, &pinned_stderr);
 }
 
+bool log_has_stderr(void)
+{
+    struct stat now;
+    return !pinned || (fstat(STDERR_FILENO, &now) == 0 && file_is_same(&now, &pinned_stderr));
+}
+
 void log_verbatim(const char *text, size_t size)
 {
     SHIELD_HOST_INTERRUPTIBLE();
-    struct stat now;
-    if (!pinned || (fstat(STDERR_FILENO, &now) == 0 && file_is_same(&now, &pinned_stderr)))
+    if (log_has_stderr())
         file_write(STDERR_FILENO, text, size);
+}
+
+/* Returns the size of the UTF-8 character, or 0 if there is none. libc's decoders allocate and follow the locale. */
+static size_t decode(const unsigned char *text, uint32_t *code)
+{
+    static const uint32_t least_of_size[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t size = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf8 ? 4 : 0;
+    *code = size > 1 ? *text & 0x7fU >> size : *text;
+    for (size_t index = 1; index < size; index++) {
+        if ((text[index] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[index] & 0x3f);
+    }
+    return *code >= least_of_size[size] ? size : 0;
+}
+
+static bool acts_on_terminal(uint32_t code)
+{
+    bool is_control = code < ' ' || (code >= 0x7f && code <= 0x9f);
+    bool breaks_or_turns_line = code == 0x61c || code == 0x200e || code == 0x200f ||
+                                (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return is_control || breaks_or_turns_line;
+}
+
+char *text_disarm(char *text)
+{
+    char *kept = text;
+    for (const char *next = text; *next;) {
+        uint32_t code;
+        size_t size = decode((const unsigned char *)next, &code);
+        if (size && !acts_on_terminal(code))
+            kept = (char *)memmove(kept, next, size) + size;
+        else
+            *kept++ = '?';
+        next += MAX(size, 1);
+    }
+    *kept = '\0';
+    return text;
 }
 
 void log_line(enum log_level level, const char *format, ...)
 {
-    if (level > __atomic_load_n(&shown_level, __ATOMIC_RELAXED))
+    if (level > log_get_level())
         return;
     char line[3 * KIB] = "zprof: ";
     size_t size = strlen(line);
@@ -43,10 +91,7 @@ void log_line(enum log_level level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line + size, sizeof line - size, format, arguments);
     va_end(arguments);
-    for (; line[size]; size++) {
-        if ((unsigned char)line[size] < ' ' || line[size] == '\177')
-            line[size] = '?';
-    }
+    size = strlen(text_disarm(line));
     line[size] = '\n';
     log_verbatim(line, size + 1);
 }

@@ -57,19 +57,47 @@ static _Unwind_Reason_Code inspect_frame(struct _Unwind_Context *context, void *
     return _URC_NORMAL_STOP;
 }
 
-bool inside_signal_handler(void)
+static enum walk_result walk_stack(void)
 {
     stack_t alternate; /* asked first, since such a stack may be too small for the unwinder */
     if (sigaltstack(NULL, &alternate) == 0 && alternate.ss_flags & SS_ONSTACK)
-        return true;
-
+        return WALK_MET_SIGNAL_FRAME;
     enum walk_result result = WALK_CUT_SHORT;
     _Unwind_Backtrace(inspect_frame, &result);
+    return result;
+}
+
+/* While a handler runs, the kernel blocks its signal and all of its sa_mask. */
+static bool mask_fits_handler_of(int number, const sigset_t *blocked)
+{
+    struct sigaction action;
+    if (!sigismember(blocked, number) || sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_IGN ||
+        (action.sa_handler == SIG_DFL && !(action.sa_flags & SA_RESETHAND)))
+        return false;
+    for (int other = 1; other <= SIGSYS; other++) {
+        if (other != SIGKILL && other != SIGSTOP && sigismember(&action.sa_mask, other) && !sigismember(blocked, other))
+            return false;
+    }
+    return true;
+}
+
+bool inside_signal_handler(void)
+{
+    enum walk_result result = walk_stack();
     if (result != WALK_CUT_SHORT)
         return result == WALK_MET_SIGNAL_FRAME;
 
-    /* Code without unwind tables hides the rest of the stack. A running handler blocks its own signal. */
+    /* A fiber, or code without unwind tables, hides the rest of the stack. */
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    return !sigisemptyset(&blocked);
+    for (int number = 1; number < NSIG; number++) {
+        if (mask_fits_handler_of(number, &blocked))
+            return true;
+    }
+    return false;
+}
+
+bool surely_inside_signal_handler(void)
+{
+    return walk_stack() == WALK_MET_SIGNAL_FRAME;
 }

@@ -28,3 +28,5 @@ void shield_discard_signal_of(int error);
 
 /* Whether this thread may be running a signal handler, where malloc and most of libc can deadlock. */
 bool inside_signal_handler(void);
+/* The same, but where the stack does not tell, the answer is no. */
+bool surely_inside_signal_handler(void);

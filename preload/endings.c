@@ -4,9 +4,9 @@
 #include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/storage.h"
-#include "preload/next.h"
 #include "preload/outputs.h"
-#include "preload/session.h"
+#include "preload/process/mode.h"
+#include "preload/process/next.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -15,13 +15,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* What pthread_atfork() calls in glibc. */
-int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library);
-
 // clang-format off
 #define WRAPPED(X) \
-    X(_exit) X(kill) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(daemon) X(unshare) X(setns) \
-    X(__register_atfork)
+    X(_exit) X(kill) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(daemon) X(unshare) X(setns)
 // clang-format on
 
 /* Looked up at load, since these are called from signal handlers and vfork children, where dlsym is unsafe. */
@@ -38,21 +34,6 @@ __attribute__((constructor)) static void find_next_functions(void)
 void endings_init(void)
 {
     at_quick_exit(outputs_finish);
-}
-
-void endings_watch_forks(void)
-{
-    static bool is_watching;
-    if (!__atomic_exchange_n(&is_watching, true, __ATOMIC_RELAXED))
-        CALL_NEXT(__register_atfork, NULL, NULL, session_after_fork, NULL);
-}
-
-/* A child's handlers run in the order of registration, and linked libraries register before our constructor runs. Ours
- * must come first, or theirs would record into the parent's rings. */
-EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library)
-{
-    endings_watch_forks();
-    return CALL_NEXT(__register_atfork, prepare, parent, child, library);
 }
 
 /* The program's buffered output goes first, so that a kill during a long export cannot take it. If writing it raises

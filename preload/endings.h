@@ -2,5 +2,3 @@
 #pragma once
 
 void endings_init(void);
-/* Registers the fork handler, unless that is done. */
-void endings_watch_forks(void);

@@ -11,10 +11,10 @@
 #include "core/write/window.h"
 #include "preload/cuda/flusher.h"
 #include "preload/cuda/gpu.h"
-#include "preload/destination.h"
-#include "preload/isolated.h"
+#include "preload/process/destination.h"
+#include "preload/process/isolated.h"
+#include "preload/process/mode.h"
 #include "preload/reporting.h"
-#include "preload/session.h"
 #include "sinks/output.h"
 #include "sinks/trace.h"
 

@@ -42,10 +42,3 @@ char *library_find(char **fault)
     free(command);
     return path;
 }
-
-const char *library_rival(const char *variable)
-{
-    const char *value = getenv(variable);
-    const char *slash = value ? strrchr(value, '/') : NULL;
-    return value && *value && !strstr(slash ? slash : value, "libzprof") ? value : NULL;
-}

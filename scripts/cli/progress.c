@@ -1,6 +1,7 @@
 #include "scripts/cli/progress.h"
 
 #include "core/clock.h"
+#include "core/log.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +12,8 @@
 #define ERASE_LINE "\033[K"
 
 static struct {
-    const char *action, *name;
+    const char *action;
+    char name[51];
     int64_t due_ns;
     bool is_shown;
 } line;
@@ -19,7 +21,8 @@ static struct {
 void progress_begin(const char *action, const char *path)
 {
     line.action = action;
-    line.name = basename(path);
+    snprintf(line.name, sizeof line.name, "%s", basename(path));
+    text_disarm(line.name);
     line.due_ns = isatty(STDERR_FILENO) ? clock_ns(CLOCK_MONOTONIC) + QUIET_AT_FIRST_NS : INT64_MAX;
 }
 
@@ -31,7 +34,7 @@ void progress_show(double share)
     line.due_ns = now_ns + REFRESH_NS;
     line.is_shown = true;
     /* The cursor goes back to the margin, so that a warning meanwhile overwrites the line. */
-    fprintf(stderr, "zprof: %s %.50s: %.0f%%" ERASE_LINE "\r", line.action, line.name, 100 * MIN(share, 1));
+    fprintf(stderr, "zprof: %s %s: %.0f%%" ERASE_LINE "\r", line.action, line.name, 100 * MIN(share, 1));
 }
 
 void progress_end(void)

@@ -43,15 +43,10 @@ static bool add_preload(const char *library)
 /* Libraries' constructors read these before the library's own has run, and static programs never run it. */
 static void request_injection(const char *library)
 {
-    bool forwards = setting_number(SETTING_BACKEND) & BACKEND_NVTX;
-    const char *rival = library_rival(NVTX_INJECTION_VARIABLE);
-    if (!rival)
+    struct injection injection = injection_choose(library, true);
+    if (injection.nvtx)
         setenv(NVTX_INJECTION_VARIABLE, library, true);
-    else if (!forwards)
-        log_warn("the program's NVTX ranges go to %s and not to zprof; unset " NVTX_INJECTION_VARIABLE
-                 " to record them",
-                 rival);
-    if (!forwards && setting_number(SETTING_CUPTI) != CUPTI_CHOICE_OFF && !library_rival(CUDA_INJECTION_VARIABLE))
+    if (injection.cuda)
         setenv(CUDA_INJECTION_VARIABLE, library, true);
 }
 

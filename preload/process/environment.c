@@ -1,10 +1,7 @@
-#include "preload/environment.h"
+#include "preload/process/environment.h"
 
-#include "core/files.h"
-#include "core/log.h"
-#include "core/settings.h"
-#include "preload/next.h"
-#include "preload/session.h"
+#include "preload/process/mode.h"
+#include "preload/process/next.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +9,7 @@
 #include <unistd.h>
 
 static char library_path[PATH_MAX];
-static bool wants_nvtx, wants_cuda;
+static struct injection injection;
 static char *(*next_getenv)(const char *);
 
 /* libc's own, since bash defines a setenv that does not work this early. */
@@ -53,27 +50,22 @@ void environment_mark_run(void)
     set_variable(RUN_VARIABLE, mark);
 }
 
+const char *environment_library_path(void)
+{
+    return library_path;
+}
+
 const char *environment_other_tool(const char *variable)
 {
-    const char *value = secure_getenv(variable);
-    /* Any copy of zprof counts as ours: the one that is loaded must be the one that is injected. */
-    return value && *value && !strstr(basename(value), "libzprof") && strcmp(value, library_path) != 0 ? value : NULL;
+    return injection_rival(variable, library_path);
 }
 
 void environment_request_injection(void)
 {
-    const char *rival = environment_other_tool(NVTX_INJECTION_VARIABLE);
-    bool forwards = setting_number(SETTING_BACKEND) & BACKEND_NVTX;
-    if (rival && !forwards && !session_run.settings_are_inherited)
-        log_warn_once("the program's NVTX ranges go to %s and not to zprof; unset " NVTX_INJECTION_VARIABLE
-                      " to record them",
-                      rival);
-    wants_nvtx = !rival;
-    wants_cuda = !forwards && setting_number(SETTING_CUPTI) != CUPTI_CHOICE_OFF &&
-                 !environment_other_tool(CUDA_INJECTION_VARIABLE);
-    if (wants_nvtx)
+    injection = injection_choose(library_path, !session_run.settings_are_inherited);
+    if (injection.nvtx)
         set_variable(NVTX_INJECTION_VARIABLE, library_path);
-    if (wants_cuda)
+    if (injection.cuda)
         set_variable(CUDA_INJECTION_VARIABLE, library_path);
 }
 
@@ -100,5 +92,5 @@ EXPORT char *getenv(const char *name)
     if (!is_nvtx && strcmp(name, CUDA_INJECTION_VARIABLE) != 0)
         return NULL;
     session_init();
-    return (is_nvtx ? wants_nvtx : wants_cuda) ? library_path : NULL;
+    return (is_nvtx ? injection.nvtx : injection.cuda) ? library_path : NULL;
 }

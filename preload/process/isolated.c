@@ -1,4 +1,4 @@
-#include "preload/isolated.h"
+#include "preload/process/isolated.h"
 
 #include "core/clock.h"
 #include "core/files.h"

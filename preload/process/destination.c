@@ -1,4 +1,4 @@
-#include "preload/destination.h"
+#include "preload/process/destination.h"
 
 #include "core/log.h"
 #include "core/settings.h"
@@ -6,7 +6,8 @@
 #include "core/write/names.h"
 #include "core/write/storage.h"
 #include "core/write/window.h"
-#include "preload/session.h"
+#include "preload/process/facts.h"
+#include "preload/process/mode.h"
 #include "sinks/output.h"
 
 #include <errno.h>
@@ -24,6 +25,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { NOT_TRIED, OPEN, FAILED, CLOSED_UNTRIED } status;
 static bool is_settled;
+static int rank;
 static char infix[32]; /* what sets this process's names apart; "" for the plain ones */
 /* Static, since a first event may come on a signal handler's small stack. */
 static char trace_path[PATH_MAX], report_path[PATH_MAX], recording_path[PATH_MAX], quoted[2][PATH_MAX];
@@ -47,8 +49,7 @@ static const char *anchor_path(void)
 
 static bool resolve(enum setting setting, char path[PATH_MAX])
 {
-    return run_expand_path(&session_run, setting_text(setting), session_rank, false, path) &&
-           path_add_infix(path, infix);
+    return run_expand_path(&session_run, setting_text(setting), rank, false, path) && path_add_infix(path, infix);
 }
 
 static bool resolve_paths(void)
@@ -121,6 +122,7 @@ static void announce_recording(void)
 
 static bool create_recording(void)
 {
+    rank = facts_note_rank(); /* only now, since a launcher's workers set it themselves */
     int error = -EEXIST;
     for (int attempt = 0; error == -EEXIST && attempt < MOST_NAMES_TRIED; attempt++) {
         choose_infix(attempt);
@@ -181,8 +183,10 @@ static const char *current_path(const char *path)
         return path;
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
-    if (!destination_was_tried())
+    if (!destination_was_tried()) {
+        rank = run_find_rank();
         resolve_paths();
+    }
     pthread_mutex_unlock(&lock);
     return path;
 }

@@ -1,83 +1,29 @@
-#include "preload/session.h"
-
-#include "core/files.h"
+/* Starts the library and each of its parts: at load, when the backend is bound, and in the child of a fork. */
 #include "core/log.h"
 #include "core/settings.h"
 #include "core/shield.h"
-#include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "core/write/segments.h"
 #include "core/write/window.h"
 #include "preload/abi.h"
 #include "preload/cuda/gpu.h"
-#include "preload/destination.h"
 #include "preload/endings.h"
-#include "preload/environment.h"
 #include "preload/outputs.h"
+#include "preload/process/destination.h"
+#include "preload/process/environment.h"
+#include "preload/process/facts.h"
+#include "preload/process/mode.h"
+#include "preload/process/next.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 /* What a run keeps on disk when nothing but its statistics is wanted. */
 #define REPORT_ONLY_BYTES (128 * MIB)
 
-unsigned session_bound_mode;
-struct run session_run;
-int session_rank;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the settings, until they are bound */
-static pid_t own_pid;
 static bool prepared_to_record;
 static bool backend_is_wanted;
-
-static void note_cpu(void)
-{
-    static char facts[1024];
-    file_read_text("/proc/cpuinfo", facts, sizeof facts);
-    char *line = strstr(facts, "model name"), *model = line ? strstr(line, ": ") : NULL;
-    if (model) {
-        model[strcspn(model, "\n")] = '\0';
-        fact_set(FACT_RUN, RUN_CPU, model + strlen(": "));
-    }
-
-    /* The least of a few tries, since an interrupt may land in one. */
-    uint64_t least = UINT64_MAX;
-    for (int try = 0; try < 3; try++) {
-        uint64_t first = clock_ticks(), last = first;
-        for (int read = 0; read < CLOCK_COST_READS; read++)
-            last = clock_ticks();
-        least = MIN(least, last - first);
-    }
-    snprintf(facts, sizeof facts, "%llu", (unsigned long long)least);
-    fact_set(FACT_RUN, RUN_CLOCK_COST, facts);
-}
-
-static void note_process(void)
-{
-    static char command[NAME_MAX_BYTES];
-    size_t length = file_read_text("/proc/self/cmdline", command, sizeof command);
-    for (size_t index = 0; index + 1 < length; index++)
-        command[index] = command[index] ? command[index] : ' ';
-    fact_set(FACT_RUN, RUN_COMMAND, command);
-    fact_set(FACT_RUN, RUN_PROGRAM, program_invocation_short_name);
-
-    struct utsname system;
-    if (uname(&system) == 0)
-        fact_set(FACT_RUN, RUN_HOST, system.nodename);
-    if (session_rank >= 0) {
-        char rank[16];
-        snprintf(rank, sizeof rank, "%d", session_rank);
-        fact_set(FACT_RUN, RUN_RANK, rank);
-    }
-    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
-        if (setting_is_set(setting))
-            fact_set(FACT_SETTING, setting, setting_text(setting));
-    }
-}
 
 static void configure_window(void)
 {
@@ -99,8 +45,7 @@ static void start_recorder(void)
     streams_configure(destination_open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
     outputs_init();
     configure_window();
-    note_process();
-    note_cpu();
+    facts_note_process();
 }
 
 static unsigned bind_once(void)
@@ -138,21 +83,35 @@ unsigned session_bind_if_wanted(void)
     return __atomic_load_n(&backend_is_wanted, __ATOMIC_RELAXED) ? session_bind() : 0;
 }
 
-bool session_is_own_process(void)
-{
-    return own_pid == getpid();
-}
-
 /* No lock is held across a fork: the child takes nothing from the parent that another thread could leave half done. */
-void session_after_fork(void)
+static void after_fork(void)
 {
     SHIELD_HOST();
-    own_pid = getpid();
+    session_claim_process();
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     recorder_after_fork();
     destination_after_fork();
     outputs_after_fork();
     gpu_after_fork();
+}
+
+/* What pthread_atfork() calls in glibc. */
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library);
+static __typeof__(&__register_atfork) next_register_atfork;
+
+static void watch_forks(void)
+{
+    if (!__atomic_load_n(&next_register_atfork, __ATOMIC_RELAXED) &&
+        !__atomic_exchange_n(&next_register_atfork, NEXT(__register_atfork), __ATOMIC_RELAXED))
+        next_register_atfork(NULL, NULL, after_fork, NULL);
+}
+
+/* A child's handlers run in the order of registration, and linked libraries register before our constructor runs. Ours
+ * must come first, or theirs would record into the parent's rings. */
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library)
+{
+    watch_forks();
+    return next_register_atfork(prepare, parent, child, library);
 }
 
 /* Does what allocates or changes the environment now, so that a first event in a signal handler need not. */
@@ -176,12 +135,11 @@ static void apply_settings(void)
 static void init_once(void)
 {
     SHIELD_HOST();
-    own_pid = getpid();
+    session_claim_process();
     log_pin_stderr();
     run_join(&session_run);
-    session_rank = run_find_rank();
     bool all_valid = settings_load_environment(!session_run.settings_are_inherited);
-    endings_watch_forks();
+    watch_forks();
     environment_init();
     apply_settings();
     if (!all_valid)

@@ -1,0 +1,21 @@
+/* Where this process's recording and outputs go. No process of a run overwrites another's files. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Claims the names and creates the recording, the first time. Returns whether there is one. Safe in signal handlers;
+ * call it under a shield. */
+bool destination_open_recording(void);
+/* Whether the process came as far as its first event, and the recording was made or could not be. */
+bool destination_was_tried(void);
+/* No recording may be started from now on. */
+void destination_close(void);
+
+/* The paths as they stand, resolved. Until the first event they are what this process would take if it were alone. */
+const char *destination_trace_path(void);
+const char *destination_report_path(void);
+/* Settles what cannot be known before the outputs are first written. */
+void destination_settle(void);
+/* Warns that nothing was recorded, if this is the run's first process and no other has recorded. */
+void destination_explain_silence(void);
+void destination_after_fork(void);

@@ -1,0 +1,64 @@
+#include "preload/process/facts.h"
+
+#include "core/clock.h"
+#include "core/files.h"
+#include "core/run.h"
+#include "core/settings.h"
+#include "core/write/names.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+static void note_cpu(void)
+{
+    static char facts[1024];
+    file_read_text("/proc/cpuinfo", facts, sizeof facts);
+    char *line = strstr(facts, "model name"), *model = line ? strstr(line, ": ") : NULL;
+    if (model) {
+        model[strcspn(model, "\n")] = '\0';
+        fact_set(FACT_RUN, RUN_CPU, model + strlen(": "));
+    }
+
+    /* The least of a few tries, since an interrupt may land in one. */
+    uint64_t least = UINT64_MAX;
+    for (int try = 0; try < 3; try++) {
+        uint64_t first = clock_ticks(), last = first;
+        for (int read = 0; read < CLOCK_COST_READS; read++)
+            last = clock_ticks();
+        least = MIN(least, last - first);
+    }
+    snprintf(facts, sizeof facts, "%llu", (unsigned long long)least);
+    fact_set(FACT_RUN, RUN_CLOCK_COST, facts);
+}
+
+void facts_note_process(void)
+{
+    static char command[NAME_MAX_BYTES];
+    size_t length = file_read_text("/proc/self/cmdline", command, sizeof command);
+    for (size_t index = 0; index + 1 < length; index++)
+        command[index] = command[index] ? command[index] : ' ';
+    fact_set(FACT_RUN, RUN_COMMAND, command);
+    fact_set(FACT_RUN, RUN_PROGRAM, program_invocation_short_name);
+
+    struct utsname system;
+    if (uname(&system) == 0)
+        fact_set(FACT_RUN, RUN_HOST, system.nodename);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (setting_is_set(setting))
+            fact_set(FACT_SETTING, setting, setting_text(setting));
+    }
+    note_cpu();
+}
+
+int facts_note_rank(void)
+{
+    int rank = run_find_rank();
+    if (rank >= 0) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", rank);
+        fact_set(FACT_RUN, RUN_RANK, text);
+    }
+    return rank;
+}
