@@ -34,6 +34,11 @@ uint32_t checksum(const void *bytes, size_t size)
     return (uint32_t)XXH3_64bits(bytes, size);
 }
 
+uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes, size, seed);
+}
+
 void state_identity_seal(struct state_identity *identity)
 {
     memcpy(identity->magic, STATE_MAGIC, sizeof identity->magic);

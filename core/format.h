@@ -19,6 +19,7 @@
 #define SEGMENT_FILE SEGMENT_PREFIX "%08u"
 
 uint32_t checksum(const void *bytes, size_t size);
+uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed);
 
 /* --- state: who recorded, what was lost, and the clock --- */
 

@@ -1,10 +1,12 @@
 #include "core/settings.h"
 
+#include "core/counters.h"
 #include "core/log.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <locale.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -224,6 +226,8 @@ bool setting_parse(enum setting setting, const char *text, int64_t *number)
     const struct setting_definition *definition = &setting_definitions[setting];
     struct word word = trim(text, strlen(text));
     uint64_t first, last;
+    counter_set counters;
+    char fault[COUNTERS_FAULT_MAX];
     *number = 0;
     if (strlen(text) >= PATH_MAX)
         return false;
@@ -242,7 +246,7 @@ bool setting_parse(enum setting setting, const char *text, int64_t *number)
     case VALUE_CAPTURE:
         return parse_choice(definition, word, number) || frame_range_parse(text, &first, &last);
     case VALUE_CHOICE_OR_KEYS:
-        return parse_choice(definition, word, number) || word.length;
+        return parse_choice(definition, word, number) || counters_parse(text, &counters, fault);
     case VALUE_CHOICE_OR_RATE:
         return parse_choice(definition, word, number) || look_up(word, switches, number) || parse_rate(text, number);
     case VALUE_DURATION:
@@ -287,12 +291,22 @@ static bool store(enum setting setting, const char *text, int source)
     return true;
 }
 
+struct setting_fault setting_fault(enum setting setting, const char *text)
+{
+    struct setting_fault fault;
+    counter_set counters;
+    _Static_assert(sizeof fault.text >= COUNTERS_FAULT_MAX, "it holds the counters' own message");
+    if (setting != SETTING_COUNTERS || counters_parse(text, &counters, fault.text))
+        snprintf(fault.text, sizeof fault.text, "expected %s", setting_definitions[setting].expected);
+    return fault;
+}
+
 static void warn_of_bad_value(enum setting setting, const char *name, const char *text)
 {
     if (strlen(text) >= PATH_MAX)
         log_warn("ignoring %s: it is longer than %d bytes", name, PATH_MAX - 1);
     else
-        log_warn("ignoring %s=%s: expected %s", name, text, setting_definitions[setting].expected);
+        log_warn("ignoring %s=%s: %s", name, text, setting_fault(setting, text).text);
 }
 
 static bool load_variable(enum setting setting, const char *variable, bool warn)

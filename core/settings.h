@@ -77,6 +77,13 @@ int setting_set(enum setting setting, const char *text);
 /* Reads `text` as a value of the setting without storing it. */
 bool setting_parse(enum setting setting, const char *text, int64_t *number);
 
+struct setting_fault {
+    char text[200];
+};
+
+/* What is wrong with a value that setting_parse() refused. */
+struct setting_fault setting_fault(enum setting setting, const char *text);
+
 bool setting_is_set(enum setting setting);
 /* The value in effect: "" if there is none. */
 const char *setting_text(enum setting setting);

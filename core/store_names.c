@@ -2,16 +2,8 @@
 
 #include "core/encode.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define RESERVED_COUNT (1U << 16)
 #define RESERVED_BYTES (4 * MIB)
-
-uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(bytes, size, seed);
-}
 
 static name_id append(struct name_table *table, enum entry_kind kind, const void *bytes, size_t size, bool is_for_fact)
 {

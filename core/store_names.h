@@ -11,7 +11,6 @@ struct name_table {
     uint64_t cut, unstored; /* uses of names that were too long, or found no room */
 };
 
-uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed);
 /* NAME_TABLE_FULL if there is no room. Bytes past NAME_MAX_BYTES are cut. They must not lie in this table. */
 name_id name_table_add(struct name_table *table, enum entry_kind kind, const void *bytes, size_t size);
 name_id name_table_text(struct name_table *table, const char *text);

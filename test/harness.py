@@ -27,7 +27,7 @@ RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLUR
 
 def clean_environment(**variables):
     """This process's environment without anything that steers zprof, plus `variables`; None leaves one out."""
-    steering = ("ZPROF_", "OVPHYSX_", "LD_PRELOAD", "NVTX_INJECTION", "CUDA_INJECTION", *RANK_VARIABLES)
+    steering = ("COLUMNS", "ZPROF_", "OVPHYSX_", "LD_PRELOAD", "NVTX_INJECTION", "CUDA_INJECTION", *RANK_VARIABLES)
     kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
     return {name: str(value) for name, value in {**kept, **variables}.items() if value is not None}
 

@@ -17,7 +17,11 @@ static void add_to_zones(struct tally *tally, const struct span_notes *notes, en
     for (uint32_t zone = zone_of(tally, notes);; zone = rows[zone].parent) {
         tally_add(tally, &rows[zone], metric, notes->frame, amount);
         if (zone == WHOLE_RUN)
-            return;
+            break;
+    }
+    credits_each (credit, tally, notes) {
+        for (uint32_t zone = credit->zone; zone != WHOLE_RUN; zone = rows[zone].parent)
+            tally_add(tally, &rows[zone], metric, notes->frame, amount);
     }
 }
 
@@ -100,7 +104,7 @@ void cuda_call_end(struct tally *tally, struct span *span, const struct span *pa
         return;
     struct row *row = row_named(&tally->totals.api, span->label.text);
     row->sums.failures += call_has_failed(span->result);
-    uint64_t ns = tally_add_span(tally, row, span) ? span->end_ns - span->begin_ns : 0;
+    uint64_t ns = tally_add_span(tally, row, span, 0) ? span->end_ns - span->begin_ns : 0;
 
     /* Other tools' traces show the driver call inside the runtime call that made it. */
     bool repeats_parent = parent && parent->kind == SPAN_CALL && parent->call.kind == call->kind;
@@ -182,7 +186,7 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
         return;
     uint64_t ns = event->end_ns - event->begin_ns;
     add_to_zones(tally, &notes, METRIC_GPU_NS, ns);
-    devices_note_work(tally, event, zone_of(tally, &notes));
+    devices_note_work(tally, event, &notes);
     if (work->kind == GPU_KERNEL)
         tally_add_duration(tally, row_named(&tally->totals.kernels, work->kernel), notes.frame, ns);
     if (work->kind == GPU_COPY)

@@ -13,7 +13,14 @@ static struct device *find_device(struct tally *tally, uint32_t id)
     return map_add(&tally->devices, id, sizeof(struct device));
 }
 
-void devices_note_work(struct tally *tally, const struct gpu_event *event, uint32_t zone)
+static void add_to_zone(struct tally *tally, const struct gpu_event *event, uint32_t zone)
+{
+    struct device_zone *sums = map_add(&tally->device_zones, key_of_pair(event->work.device, zone), sizeof *sums);
+    sums->gpu_ns += event->end_ns - event->begin_ns;
+    sums->operations++;
+}
+
+void devices_note_work(struct tally *tally, const struct gpu_event *event, const struct span_notes *notes)
 {
     struct device *device = find_device(tally, event->work.device);
     if (!device)
@@ -27,9 +34,9 @@ void devices_note_work(struct tally *tally, const struct gpu_event *event, uint3
     work->ns[event->work.kind] += ns;
     work->unattributed_ns += event->launch ? 0 : ns;
 
-    struct device_zone *sums = map_add(&tally->device_zones, key_of_pair(event->work.device, zone), sizeof *sums);
-    sums->gpu_ns += ns;
-    sums->operations++;
+    add_to_zone(tally, event, zone_of(tally, notes));
+    credits_each (credit, tally, notes)
+        add_to_zone(tally, event, credit->zone);
 }
 
 static void change_use(struct memory_use *use, const struct gpu_memory *memory)

@@ -62,8 +62,10 @@ static void note_folding(struct report *report)
 {
     const struct totals *totals = &report->totals;
     if (has_folded_rows(&totals->zones))
-        report_note(report, text_format("Zones past %d distinct paths, or %d deep, are folded into \"(other)\".",
-                                        ROWS_MAX, PATH_MAX_DEPTH));
+        report_note(
+            report,
+            text_format("Short zones past %d distinct paths, and all past %d or %d deep, are folded into \"(other)\".",
+                        ROWS_MAX, ZONE_ROWS_MAX, PATH_MAX_DEPTH));
     bool folds = has_folded_rows(&totals->kernels) || has_folded_rows(&totals->api);
     const struct site_row *site;
     map_each (site, &totals->sites)

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-#define FOLDED_TEXT "(other)"
-
 static const char *const metric_keys[METRIC_COUNT] = {
     [METRIC_CALLS] = "calls",
     [METRIC_TOTAL_NS] = "total_ns",
@@ -181,6 +179,8 @@ json_t *figures_of_frames(const struct report *report)
     const struct row *whole = &report->totals.zones.rows.items[WHOLE_RUN];
     struct histogram run = {0};
     uint64_t run_ns = MIN((uint64_t)(report->end_ns - report->begin_ns), report->measured_ns);
+    if (report->options.until_ns)
+        run_ns = MIN(run_ns, (uint64_t)(report->options.until_ns - report->options.from_ns));
     bool is_one = run_is_one_frame(report);
     if (is_one && json_array_size(report_main_processes(report)))
         histogram_add(&run, run_ns);
@@ -216,7 +216,7 @@ static json_t *describe_zone(const struct report *report, uint32_t zone)
 {
     const struct row *rows = report->totals.zones.rows.items, *row = &rows[zone];
     uint64_t calls = row->durations.moments.count;
-    uint64_t parent_ns = row->parent == WHOLE_RUN ? report->measured_ns : time_of(&rows[row->parent]);
+    uint64_t parent_ns = row->parent == WHOLE_RUN ? row->captured_ns : time_of(&rows[row->parent]);
     json_t *item = json_pack("{so sb so}", "path", json_zone_path(report, zone), "range", row->sums.ranges != 0,
                              "calls", json_count(calls));
     set_durations(item, &row->durations);

@@ -1,6 +1,8 @@
 /* Decides where frames begin and end, and times them. */
 #include "sinks/report/analysis.h"
 
+#include "core/read/zone_uses.h"
+#include "core/settings.h"
 #include "core/text.h"
 #include "core/zone_names.h"
 
@@ -31,6 +33,38 @@ unsigned frames_role_of(struct tally *tally, name_id name)
     if (unlikely(!*role))
         *role = find_role(tally, name);
     return *role;
+}
+
+static void note_root(void *has_root, struct zone_use use)
+{
+    *(bool *)has_root |= use.is_root;
+}
+
+/* The first, if the program has several optimizers. NULL if it has none. */
+static const char *optimizer_step(struct dictionary *dictionary)
+{
+    for (name_id id = 1; id < dictionary->offsets.count; id++) {
+        const struct entry *entry = dictionary_entry(dictionary, id, ENTRY_TEXT);
+        if (entry && pattern_matches(OPTIMIZER_STEP_PATTERN, strlen(OPTIMIZER_STEP_PATTERN), entry->bytes))
+            return dictionary_text(dictionary, id);
+    }
+    return NULL;
+}
+
+void frames_adopt_optimizer(struct tally *tally)
+{
+    struct dictionary *dictionary = tally->process->dictionary;
+    const char *setting = dictionary_fact(dictionary, FACT_SETTING, SETTING_AUTO);
+    int64_t sources;
+    if (tally->root || tally->frame || tally->frames.root_name || !setting ||
+        !setting_parse(SETTING_AUTO, setting, &sources) || !(sources & AUTO_TORCH))
+        return;
+    const char *step = optimizer_step(dictionary);
+    bool has_root = false;
+    if (step && !tally->frames.begun)
+        zone_uses_visit(tally->recording, note_root, &has_root);
+    tally->frame = has_root ? NULL : step;
+    tally->frame_is_adopted = tally->frame != NULL;
 }
 
 void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame)
@@ -66,13 +100,18 @@ static void cut_frame(struct tally *tally, uint64_t number)
 static void end_frame(struct tally *tally, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_whole)
 {
     struct frame_sums *sums = &tally->frames.sums;
-    bool is_measured = is_whole && number > tally->cut.up_to && number > tally->warmup;
+    bool is_in_part = begin_ns >= tally->from_ns && end_ns <= tally->until_ns;
+    bool is_measured = is_whole && is_in_part && number > tally->cut.up_to && number > tally->warmup;
     array_each (follower, &tally->followers) {
         if ((*follower)->frame_end)
             (*follower)->frame_end(*follower, number, begin_ns, end_ns, is_measured);
     }
     if (number <= tally->cut.up_to)
         return;
+    if (!is_in_part) {
+        cut_frame(tally, number);
+        return;
+    }
     sums->total++;
     if (number <= tally->warmup) {
         sums->warmup++;

@@ -79,24 +79,47 @@ static bool move_row(struct tally *tally, struct row *into, struct row *from)
     return is_in_frames;
 }
 
+/* Whether it may draw on the rows past ROWS_MAX. What holds for a zone holds for those around it. */
+static bool matters(const struct row *row)
+{
+    return row->series[METRIC_GPU_NS] || row->series[METRIC_LAUNCHES] || row->series[METRIC_SYNCS] ||
+           row->durations.moments.sum + row->sums.partial_ns >= LONG_ZONE_NS;
+}
+
+static uint32_t place_row(struct tally *tally, struct table *into, uint32_t parent, const struct table *from,
+                          uint32_t index)
+{
+    const struct row *row = &from->rows.items[index];
+    if (from != &tally->totals.zones || row->name == NAME_FOLDED)
+        return table_row(into, parent, merge_name(tally, row->name));
+    const char *text = tally_zone_name(tally, index);
+    return table_add_row(into, parent, intern(tally->report, text, json_string(text)),
+                         matters(row) ? ZONE_ROWS_MAX : ROWS_MAX);
+}
+
 /* Returns each row's place in `into`, on the heap. */
 static uint32_t *move_table(struct tally *tally, struct table *into, struct table *from, uint64_t frames)
 {
+    enum { HAS_FRAMES = 1, HAS_TIME = 2 };
+    const struct process *process = tally->process;
+    int64_t captured_ns = MIN(tally_measured_ns(tally), process->end_ns - process->begin_ns - process->uncaptured_ns);
     uint32_t *places = memory_new(from->rows.count * sizeof *places);
-    struct map framed = {0}; /* several rows may share a place, which must count the frames once */
+    ARRAY(uint8_t) counted = {0}; /* several rows may share a place, which must count the process once */
     for (size_t index = 0; index < from->rows.count; index++) {
         struct row *row = &from->rows.items[index];
         if (index != WHOLE_RUN)
-            places[index] = table_row(into, places[row->parent], merge_name(tally, row->name));
-        struct row *place = &into->rows.items[places[index]];
+            places[index] = place_row(tally, into, places[row->parent], from, index);
         /* The zones inside a folded one are part of its time already. */
-        bool is_absorbed = index != WHOLE_RUN && places[index] == places[row->parent];
-        if (!is_absorbed && move_row(tally, place, row) && !map_find(&framed, places[index])) {
-            (void)map_add(&framed, places[index], 0);
-            place->frames += frames;
-        }
+        if (index != WHOLE_RUN && places[index] == places[row->parent])
+            continue;
+        struct row *place = &into->rows.items[places[index]];
+        uint8_t *known = array_at(&counted, places[index]), has = row_is_empty(row) ? 0 : HAS_TIME;
+        has |= move_row(tally, place, row) ? HAS_FRAMES : 0;
+        place->frames += has & ~*known & HAS_FRAMES ? frames : 0;
+        place->captured_ns += has & ~*known & HAS_TIME ? captured_ns : 0;
+        *known |= has;
     }
-    map_free(&framed);
+    array_free(&counted);
     return places;
 }
 

@@ -1,6 +1,7 @@
 /* What the report says of each process on its own: its figures, its threads, its health and where it stood. */
 #include "sinks/report/tally.h"
 
+#include "core/files.h"
 #include "core/text.h"
 #include "sinks/describe.h"
 
@@ -154,10 +155,25 @@ static void add_frames(struct tally *tally)
     bool has_frames = tally->frames.begun > (tally->frame ? 1 : 0);
     if (has_frames && !report->frame_source) {
         report->frame_source = tally->frame ? "frame" : "root";
-        report->frame_name = json_string(
-            tally->frame ? tally->frame
-                         : dictionary_text(tally->process->dictionary, MIN(tally->frames.root_name, NAME_TABLE_FULL)));
+        report->frame_name = json_string(tally->frame ? tally->frame
+                                                      : row_names_text(&tally->row_names, tally->process->dictionary,
+                                                                       MIN(tally->frames.root_name, NAME_TABLE_FULL)));
     }
+}
+
+static void suggest_root(struct tally *tally)
+{
+    const struct row *rows = tally->totals.zones.rows.items;
+    uint32_t longest = WHOLE_RUN;
+    for (uint32_t zone = 1; zone < tally->totals.zones.rows.count; zone++) {
+        const char *name = tally_zone_name(tally, zone);
+        if (rows[zone].durations.moments.sum > rows[longest].durations.moments.sum && text_ends_with(name, "#") &&
+            !text_ends_with(name, "0x#"))
+            longest = zone;
+    }
+    if (2 * rows[longest].durations.moments.sum > time_in_top_level_zones(&tally->totals.zones))
+        report_note(tally->report,
+                    text_format("For figures per frame, add --root '%s'.", tally_zone_name(tally, longest)));
 }
 
 static void add_notes(struct tally *tally)
@@ -165,7 +181,7 @@ static void add_notes(struct tally *tally)
     struct report *report = tally->report;
     const struct process *process = tally->process;
     char *who = process->rank < 0 ? text_copy(process->program) : text_format("rank %d", process->rank);
-    if (tally->frame && tally->frames.begun < 2)
+    if (tally->frame && tally->frames.begun < 2 && !tally->frame_is_adopted)
         report_note(report, text_format("ZPROF_FRAME makes no frames in %s: \"%s\" occurs %s.", who, tally->frame,
                                         tally->frames.begun ? "only once" : "nowhere"));
     else if (tally->root && !tally->frames.begun)
@@ -178,8 +194,10 @@ static void add_notes(struct tally *tally)
     else if (tally->warmup && tally->frames.sums.total == tally->frames.sums.warmup && !tally->reset_ns)
         report_note(report,
                     text_format("Every frame of %s was warm-up (ZPROF_WARMUP is %" PRIu64 ").", who, tally->warmup));
-    if (tally->reset_ns)
+    if (tally->reset_ns > tally->from_ns)
         report_note(report, text_format("The statistics of %s were reset, and cover what began after that.", who));
+    if (!tally->root && !tally->frame && !tally->frames.begun)
+        suggest_root(tally);
     if (tally->unlisted_threads)
         report_note(report, text_format("%" PRIu64 " threads of %s count in the figures but are not listed.",
                                         tally->unlisted_threads, who));
@@ -214,7 +232,7 @@ void processes_add(struct tally *tally)
     bool is_first = !json_array_size(report->processes);
     report->begin_ns = is_first ? process->begin_ns : MIN(report->begin_ns, process->begin_ns);
     report->end_ns = MAX(report->end_ns, process->end_ns);
-    report->measured_ns += MAX(process->end_ns - MAX(process->begin_ns, tally->reset_ns), 0);
+    report->measured_ns += tally_measured_ns(tally);
 
     json_t *item = describe_figures(tally);
     add_frames(tally);

@@ -41,6 +41,23 @@ static void archive_threads(void *state, struct archive *archive)
     archive_value(archive, tally->wait_ticks);
 }
 
+static void archive_row_names(void *state, struct archive *archive)
+{
+    archive_map(archive, &((struct tally *)state)->row_names.verdicts, sizeof(uint32_t));
+}
+
+static void archive_warmup(void *state, struct archive *archive)
+{
+    archive_map(archive, &((struct tally *)state)->warmup_inside, sizeof(int64_t));
+}
+
+/* For a section that older checkpoints lack. */
+static void allow(struct tally *tally, struct archive *archive, const char *tag,
+                  void (*describe)(void *, struct archive *))
+{
+    archive->failed = archive->failed || archive_section(archive, tag, 1, describe, tally) == SECTION_DAMAGED;
+}
+
 static void require(struct tally *tally, struct archive *archive, const char *tag,
                     void (*describe)(void *, struct archive *))
 {
@@ -55,4 +72,7 @@ void sections_archive(struct tally *tally, struct archive *archive)
     require(tally, archive, "copy", cuda_archive);
     require(tally, archive, "devs", devices_archive);
     require(tally, archive, "thrd", archive_threads);
+    allow(tally, archive, "name", archive_row_names);
+    allow(tally, archive, "cred", credits_archive);
+    allow(tally, archive, "warm", archive_warmup);
 }

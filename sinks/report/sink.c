@@ -1,4 +1,4 @@
-/* The report as a sink: follows zones and ranges, and hands the rest on. */
+/* The report as a sink: sets up a tally for each process, and hands its events on. */
 #include "sinks/report/analysis.h"
 
 #include "core/log.h"
@@ -19,6 +19,9 @@ static void tally_free(struct tally *tally)
 {
     analyses_unfollow(tally);
     free(tally->report_zones);
+    row_names_free(&tally->row_names);
+    credits_free(&tally->credits);
+    map_free(&tally->warmup_inside);
     array_free(&tally->roles);
     totals_free(&tally->totals);
     map_free(&tally->cut.numbers);
@@ -51,15 +54,45 @@ static void take_options(struct tally *tally, const struct report_options *optio
         tally->warmup = options->warmup;
 }
 
+static void take_part(struct tally *tally, const struct report_options *options)
+{
+    const struct process *process = tally->process;
+    int64_t from_ns = process->run_begin_ns + MIN(options->from_ns, TIME_LIMIT_NS);
+    if ((options->from_ns || options->until_ns) && from_ns < process->retired_until_ns)
+        log_warn("the first %.3f s are already folded into statistics, which count whole",
+                 (double)(process->retired_until_ns - process->run_begin_ns) / NS_PER_SECOND);
+    if (options->from_ns && from_ns >= process->retired_until_ns)
+        tally->reset_ns = tally->from_ns = from_ns;
+    if (options->until_ns)
+        tally->until_ns = process->run_begin_ns + MIN(options->until_ns, TIME_LIMIT_NS);
+}
+
+/* After the checkpoint, if there is one, since what was decided before it must stand. */
+static void look_ahead(struct tally *tally)
+{
+    if (tally->process->is_only_observed)
+        return;
+    frames_adopt_optimizer(tally);
+    row_names_decide(&tally->row_names, tally->recording, tally->frame ? tally->frame : tally->root);
+}
+
 static void process_begin(struct sink *sink, const struct process *process)
 {
     struct tally *tally = tally_of(sink);
     tally_free(tally);
-    *tally = (struct tally){tally->sink, tally->report, .process = process, .open_spans = json_array(),
+    *tally = (struct tally){tally->sink,
+                            tally->report,
+                            .process = process,
+                            .recording = tally->recording,
+                            .until_ns = INT64_MAX,
+                            .open_spans = json_array(),
                             .open_ranges = json_array()};
     totals_init(&tally->totals);
     take_recorded_settings(tally);
     take_options(tally, &tally->report->options);
+    take_part(tally, &tally->report->options);
+    if (!process->retired_until_ns)
+        look_ahead(tally);
     analyses_follow(tally);
 }
 
@@ -69,118 +102,6 @@ static void process_end(struct sink *sink, const struct process *process)
     frames_finish(tally);
     processes_add(tally);
     tell_followers(&tally->followers, process_end, process);
-}
-
-static inline unsigned role_of(struct tally *tally, name_id name)
-{
-    return tally->root || tally->frame ? frames_role_of(tally, name) : 0;
-}
-
-static void begin_root(struct tally *tally, struct span *root)
-{
-    struct span_notes *notes = notes_of(root);
-    if (notes->flags & NOTE_IN_ROOT) {
-        notes->flags |= NOTE_TRANSPARENT;
-        return;
-    }
-    notes->flags |= NOTE_IN_ROOT;
-    if (!tally->frame) {
-        notes->flags |= NOTE_IS_ROOT;
-        notes_set_frame(tally, notes, frames_begin_root(tally, root));
-    }
-}
-
-HOT_INLINE void begin_span(struct tally *tally, const struct thread_view *thread, struct span *span,
-                           struct span *parent)
-{
-    struct span_notes *notes = notes_of(span);
-    unsigned role = role_of(tally, span->label.text);
-    if (span->kind == SPAN_CALL && span->call.kernel && !(span->call.flags & CALL_IS_CAPTURED) &&
-        role_of(tally, span->call.kernel) & ROLE_FRAME_KERNEL)
-        role |= ROLE_FRAME;
-    if (unlikely(role & ROLE_FRAME) && !(span->flags & SPAN_CLIPPED)) {
-        frames_start_next(tally, span->begin_ns);
-        notes->flags = NOTE_STARTS_FRAME;
-    }
-
-    /* A range may outlast the zone where it began, so it is no part of it. */
-    const struct span_notes *around = parent && span->kind != SPAN_RANGE ? notes_of(parent) : NULL;
-    if (around) {
-        notes->zone = zone_of(tally, around);
-        notes->flags |= around->flags & NOTE_IN_ROOT;
-    }
-    bool inherits_frame = around && around->flags & NOTE_IN_ROOT && !tally->frame;
-    notes_set_frame(tally, notes, inherits_frame ? around->frame : tally->frames.current);
-    if (span->kind == SPAN_CALL) {
-        cuda_call_begin(tally, thread, span);
-        return;
-    }
-
-    if (unlikely(span->flags & SPAN_ROOT || role & ROLE_ROOT))
-        begin_root(tally, span);
-    if (unlikely(notes->flags & NOTE_TRANSPARENT))
-        return;
-    uint32_t outer = notes->zone;
-    notes->zone = table_row(&tally->totals.zones, outer, span->label.text);
-    if (unlikely(notes->zone == outer)) /* inside a folded row */
-        notes->flags |= NOTE_TRANSPARENT;
-    if (unlikely(thread->tid == tally->idleness.tid) && span->kind == SPAN_ZONE)
-        idleness_move(tally, notes->zone, span->begin_ns);
-}
-
-/* Zones of different NVTX domains may cross, so only the time that no earlier one covered is added. */
-static inline void cover(struct span_notes *outer, int64_t begin_ns, int64_t end_ns)
-{
-    outer->inner_ns += MAX(end_ns - MAX(begin_ns, outer->inner_end_ns), 0);
-    outer->inner_end_ns = end_ns;
-}
-
-HOT_INLINE void end_span(struct tally *tally, const struct thread_view *thread, struct span *span, struct span *parent)
-{
-    struct span_notes *notes = notes_of(span);
-    if (unlikely(span->flags & SPAN_OPEN_AT_END))
-        processes_note_open_span(tally, span);
-    if (span->kind == SPAN_CALL) {
-        cuda_call_end(tally, span, parent);
-        return;
-    }
-
-    if (unlikely(span->flags & SPAN_CROSSED) && span[1].kind == SPAN_ZONE && !(span[1].flags & SPAN_LOST))
-        cover(notes, span[1].begin_ns, span->end_ns);
-    struct span_notes *outer = parent && parent->kind == SPAN_ZONE ? notes_of(parent) : NULL;
-    if (unlikely(notes->flags & NOTE_TRANSPARENT)) {
-        if (outer)
-            outer->inner_ns += notes->inner_ns;
-        return;
-    }
-    if (outer)
-        cover(outer, span->begin_ns, span->end_ns);
-
-    struct row *row = &tally->totals.zones.rows.items[zone_of(tally, notes)];
-    if (thread && unlikely(thread->tid == tally->idleness.tid) && !(span->flags & SPAN_CROSSED))
-        idleness_move(tally, parent ? zone_of(tally, notes_of(parent)) : WHOLE_RUN, span->end_ns);
-    if (likely(!is_left_out(tally, notes, span->begin_ns))) {
-        row->sums.ranges += span->kind == SPAN_RANGE;
-        if (tally_add_span(tally, row, span))
-            tally_add(tally, row, METRIC_SELF_NS, notes->frame,
-                      MAX(span->end_ns - span->begin_ns - notes->inner_ns, 0));
-    }
-}
-
-static void span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
-{
-    struct tally *tally = tally_of(sink);
-    begin_span(tally, thread, span, parent);
-    tell_followers(&tally->span_followers, span_begin, thread, span, parent);
-}
-
-static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
-{
-    struct tally *tally = tally_of(sink);
-    end_span(tally, thread, span, parent);
-    tell_followers(&tally->span_followers, span_end, thread, span, parent);
-    if (unlikely(notes_of(span)->flags & NOTE_IS_ROOT))
-        frames_end_root(tally, span);
 }
 
 static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns, struct label label,
@@ -227,7 +148,9 @@ static void thread_end(struct sink *sink, const struct thread_view *thread)
 static void reset(struct sink *sink, int64_t ns)
 {
     struct tally *tally = tally_of(sink);
-    tally->reset_ns = ns;
+    if (ns >= tally->until_ns)
+        return;
+    tally->reset_ns = MAX(ns, tally->from_ns);
     totals_clear(&tally->totals);
     frames_reset(tally);
     idleness_restart(tally, ns);
@@ -243,6 +166,10 @@ static void archive(struct sink *sink, struct archive *archive)
         process_begin(sink, tally->process);
     else
         analyses_archive(tally, archive);
+    if (archive->loading && tally->process->retired_until_ns)
+        look_ahead(tally);
+    if (archive->loading && tally->from_ns)
+        reset(sink, tally->process->retired_until_ns);
 }
 
 static void close_tally(struct sink *sink)
@@ -254,15 +181,15 @@ static void close_tally(struct sink *sink)
 static struct sink *open_tally(struct sink *sink, const struct process *process, struct recording *recording)
 {
     (void)process;
-    (void)recording;
     struct tally *tally = memory_new(sizeof *tally);
     tally->report = (struct report *)sink;
+    tally->recording = recording;
     tally->sink = (struct sink){
         .close = close_tally,
         .process_begin = process_begin,
         .thread_begin = thread_begin,
-        .span_begin = span_begin,
-        .span_end = span_end,
+        .span_begin = zones_span_begin,
+        .span_end = zones_span_end,
         .mark = mark,
         .counter = counter,
         .gpu_work = gpu_work,

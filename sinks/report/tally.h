@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sinks/report.h"
+#include "sinks/report/row_names.h"
 #include "sinks/report/totals.h"
 
 #define SLOWEST_FRAMES 5
@@ -22,6 +23,7 @@ struct __attribute__((may_alias)) span_notes {
         struct { /* of a call, for its GPU records */
             name_id name, site;
             uint32_t direction;
+            uint32_t credit; /* one more than the first of its credits; 0 if it has none */
         };
     };
 };
@@ -30,11 +32,13 @@ _Static_assert(sizeof(struct span_notes) == sizeof(struct notes), "the timeline 
 
 enum note_flag {
     NOTE_IN_ROOT = 1,
-    NOTE_IS_ROOT = 2,       /* its frame ends with it */
-    NOTE_STARTS_FRAME = 4,  /* it is an occurrence of ZPROF_FRAME */
-    NOTE_TRANSPARENT = 8,   /* a zone with no row of its own */
-    NOTE_WARMUP = 16,       /* left out */
-    NOTE_COPY_IS_KNOWN = 32 /* the call gives the copy's size and direction; else its GPU record does */
+    NOTE_IS_ROOT = 2,        /* its frame ends with it */
+    NOTE_STARTS_FRAME = 4,   /* it is an occurrence of ZPROF_FRAME */
+    NOTE_TRANSPARENT = 8,    /* a zone with no row of its own */
+    NOTE_WARMUP = 16,        /* left out */
+    NOTE_HOLDS_WARMUP = 64,  /* part of its time is left out */
+    NOTE_REPEATS_ROOT = 128, /* a root inside a root, and so transparent */
+    NOTE_COPY_IS_KNOWN = 32  /* the call gives the copy's size and direction; else its GPU record does */
 };
 
 struct slow_frame {
@@ -94,6 +98,22 @@ struct thread_row {
 
 enum name_role { ROLE_IS_KNOWN = 1, ROLE_ROOT = 2, ROLE_FRAME = 4, ROLE_FRAME_KERNEL = 8 };
 
+/* A further row that a call's work counts in. */
+struct credit {
+    uint32_t zone, next; /* `next` is as a call's notes have it */
+};
+
+struct open_range {
+    uint64_t id;
+    uint32_t tid, zone;
+};
+
+struct credits {
+    ARRAY(struct credit) links;
+    struct map index; /* of uint32_t, by `next` and zone */
+    ARRAY(struct open_range) ranges;
+};
+
 struct follower;
 
 /* A process that is being played. */
@@ -103,12 +123,18 @@ struct tally {
     ARRAY(struct follower *) followers, span_followers; /* the analyses' sinks */
     uint32_t *report_zones; /* from process_end on: the report's row for each of the process's */
     const struct process *process;
+    struct recording *recording;
+    struct row_names row_names;
+    struct credits credits;
+    struct map warmup_inside; /* of int64_t, for open zones: the time that is left out */
     const char *root, *frame; /* NULL if not set */
+    bool frame_is_adopted;    /* no one asked for it */
     uint64_t warmup;
     ARRAY(uint8_t) roles; /* by name */
 
     struct totals totals;
-    int64_t reset_ns; /* what began before this is left out */
+    int64_t reset_ns;          /* what began before this is left out */
+    int64_t from_ns, until_ns; /* the part to report on; `reset_ns` is no earlier than `from_ns` */
     struct frames frames;
     struct cut_frames cut;
     struct idleness idleness;
@@ -164,15 +190,34 @@ static inline uint32_t zone_of(const struct tally *tally, const struct span_note
     return likely(notes->zone < tally->totals.zones.rows.count) ? notes->zone : WHOLE_RUN;
 }
 
+/* The name of one of the process's zone rows. */
+static inline const char *tally_zone_name(const struct tally *tally, uint32_t zone)
+{
+    name_id name = tally->totals.zones.rows.items[zone].name;
+    return name == NAME_FOLDED ? FOLDED_TEXT : row_names_text(&tally->row_names, tally->process->dictionary, name);
+}
+
+/* Notes may have come through a checkpoint, so their list is not trusted either. */
+static inline const struct credit *credit_at(const struct tally *tally, uint32_t number)
+{
+    return number && number <= tally->credits.links.count ? &tally->credits.links.items[number - 1] : NULL;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here
+#define credits_each(item, tally, notes) \
+    for (const struct credit *item = credit_at(tally, (notes)->credit); item; item = credit_at(tally, item->next))
+// NOLINTEND(bugprone-macro-parentheses)
+
 static inline bool is_left_out(const struct tally *tally, const struct span_notes *notes, int64_t begin_ns)
 {
-    return notes->flags & NOTE_WARMUP || begin_ns < tally->reset_ns;
+    return notes->flags & NOTE_WARMUP || begin_ns < tally->reset_ns || begin_ns >= tally->until_ns;
 }
 
 /* Whether what happens now, at `ns`, belongs in the statistics. */
 static inline bool tally_counts_moment(const struct tally *tally, int64_t ns)
 {
-    return ns >= tally->reset_ns && !(tally->frames.current && tally->frames.current <= tally->warmup);
+    return ns >= tally->reset_ns && ns < tally->until_ns &&
+           !(tally->frames.current && tally->frames.current <= tally->warmup);
 }
 
 static inline void notes_set_frame(const struct tally *tally, struct span_notes *notes, uint64_t frame)
@@ -195,16 +240,23 @@ static inline void tally_add_duration(struct tally *tally, struct row *row, uint
 }
 
 /* Returns whether the span had a true duration. */
-static inline bool tally_add_span(struct tally *tally, struct row *row, struct span *span)
+static inline bool tally_add_span(struct tally *tally, struct row *row, struct span *span, int64_t left_out_ns)
 {
-    uint64_t ns = span->end_ns - span->begin_ns;
-    if (unlikely(span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))) {
+    uint64_t ns = MAX(MIN(span->end_ns, tally->until_ns) - span->begin_ns - left_out_ns, 0);
+    if (unlikely(span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || span->end_ns > tally->until_ns)) {
         row->sums.partial_calls++;
         row->sums.partial_ns += ns;
         return false;
     }
     tally_add_duration(tally, row, notes_of(span)->frame, ns);
     return true;
+}
+
+/* The stretch of the process's life that its statistics cover. For process_end. */
+static inline int64_t tally_measured_ns(const struct tally *tally)
+{
+    const struct process *process = tally->process;
+    return MAX(MIN(process->end_ns, tally->until_ns) - MAX(process->begin_ns, tally->reset_ns), 0);
 }
 
 static inline bool has_gpu_data(const struct process *process)
@@ -214,6 +266,12 @@ static inline bool has_gpu_data(const struct process *process)
 
 /* frames.c */
 unsigned frames_role_of(struct tally *tally, name_id name);
+static inline unsigned role_of(struct tally *tally, name_id name)
+{
+    return tally->root || tally->frame ? frames_role_of(tally, name) : 0;
+}
+/* With nothing else to make frames, the steps of PyTorch's optimizer do. */
+void frames_adopt_optimizer(struct tally *tally);
 /* For each occurrence of ZPROF_FRAME. */
 void frames_start_next(struct tally *tally, int64_t ns);
 /* Returns the frame's number. */
@@ -223,6 +281,17 @@ void frames_end_root(struct tally *tally, struct span *root);
 void frames_reset(struct tally *tally);
 void frames_finish(struct tally *tally);
 void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame);
+
+/* zones.c */
+void zones_span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
+void zones_span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
+
+/* credits.c */
+void credits_give(struct tally *tally, const struct thread_view *thread, struct span_notes *notes);
+void credits_begin_range(struct tally *tally, const struct thread_view *thread, struct span *range);
+void credits_end_range(struct tally *tally, const struct span *range);
+void credits_archive(void *state, struct archive *archive);
+void credits_free(struct credits *credits);
 
 /* cuda.c */
 void cuda_call_begin(struct tally *tally, const struct thread_view *thread, struct span *call);
@@ -237,7 +306,7 @@ void idleness_note_work(struct tally *tally, const struct gpu_event *event, bool
 void idleness_restart(struct tally *tally, int64_t ns);
 
 /* devices.c */
-void devices_note_work(struct tally *tally, const struct gpu_event *event, uint32_t zone);
+void devices_note_work(struct tally *tally, const struct gpu_event *event, const struct span_notes *notes);
 void devices_note_memory(struct sink *sink, const struct memory_event *event);
 void devices_reset(struct tally *tally);
 void devices_archive(void *state, struct archive *archive);

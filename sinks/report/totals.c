@@ -11,13 +11,16 @@ static uint32_t append_row(struct table *table, uint32_t parent, name_id name)
     return index;
 }
 
-uint32_t table_add_row(struct table *table, uint32_t parent, name_id name)
+uint32_t table_add_row(struct table *table, uint32_t parent, name_id name, size_t rows_max)
 {
     if (table->rows.items[parent].name == NAME_FOLDED)
         return parent;
-    if (table->rows.count > ROWS_MAX || table->rows.items[parent].depth >= PATH_MAX_DEPTH)
-        name = NAME_FOLDED;
     const uint32_t *index = map_find(&table->index, key_of_pair(parent, name));
+    if (index)
+        return *index;
+    if (table->rows.count > rows_max || table->rows.items[parent].depth >= PATH_MAX_DEPTH)
+        name = NAME_FOLDED;
+    index = map_find(&table->index, key_of_pair(parent, name));
     return index ? *index : append_row(table, parent, name);
 }
 

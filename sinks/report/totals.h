@@ -6,9 +6,13 @@
 #include "sinks/report/series.h"
 
 #define ROWS_MAX 10000
+/* Past ROWS_MAX, zones that take long or start GPU work still get rows, up to this many in all. */
+#define ZONE_ROWS_MAX 60000
+#define LONG_ZONE_NS NS_PER_MS
 #define PATH_MAX_DEPTH 256
 /* Names the row that takes whatever comes past those limits. */
 #define NAME_FOLDED (NAME_TABLE_FULL + 1)
+#define FOLDED_TEXT "(other)"
 /* The first row of every table is the parent of the top level. Among zones it stands for the frame itself. */
 #define WHOLE_RUN 0
 
@@ -49,7 +53,8 @@ struct row {
     struct series *series[METRIC_COUNT]; /* each NULL until it has something */
     struct row_sums sums;
     /* In the report's totals only: */
-    uint64_t frames; /* measured ones, of the processes where it ran in any */
+    uint64_t frames;      /* measured ones, of the processes where it ran in any */
+    uint64_t captured_ns; /* of the processes where it ran */
     struct lead lead;
 };
 
@@ -96,7 +101,7 @@ void totals_archive(struct totals *totals, struct archive *archive);
 void totals_free(struct totals *totals);
 
 /* Finds or adds a row. Addresses of rows last until the next call. */
-uint32_t table_add_row(struct table *table, uint32_t parent, name_id name);
+uint32_t table_add_row(struct table *table, uint32_t parent, name_id name, size_t rows_max);
 /* Finds or adds one. Its address lasts until the next call. */
 struct site_row *totals_site(struct totals *totals, struct site_key key);
 bool row_is_empty(const struct row *row);
@@ -104,7 +109,7 @@ bool row_is_empty(const struct row *row);
 static inline uint32_t table_row(struct table *table, uint32_t parent, name_id name)
 {
     const uint32_t *index = map_find(&table->index, key_of_pair(parent, name));
-    return likely(index) ? *index : table_add_row(table, parent, name);
+    return likely(index) ? *index : table_add_row(table, parent, name, ROWS_MAX);
 }
 
 static inline struct series *row_series(struct row *row, enum metric metric)

@@ -50,7 +50,7 @@ static bool apply_setting(enum setting setting, const char *text)
 {
     int64_t number;
     if (*text && !setting_parse(setting, text, &number)) {
-        usage_error("--%s %.200s: expected %s", flag_name(setting), text, setting_definitions[setting].expected);
+        usage_error("--%s %.200s: %s", flag_name(setting), text, setting_fault(setting, text).text);
         return false;
     }
     setenv(setting_definitions[setting].variable, text, true);

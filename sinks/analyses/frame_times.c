@@ -1,0 +1,94 @@
+/* How frame times went over the run, in a bounded number of points. */
+#include "sinks/describe.h"
+#include "sinks/report/analysis.h"
+
+#define POINTS_MAX 512
+
+struct point {
+    uint64_t frames, total_ns, max_ns;
+};
+
+struct frame_times {
+    struct follower follower;
+    uint64_t first;
+    uint32_t halvings; /* a point holds two to the power of this many frames */
+    ARRAY(struct point) points;
+};
+
+static void halve(struct frame_times *times)
+{
+    struct point *points = times->points.items;
+    for (size_t index = 0; index < times->points.count; index++) {
+        struct point from = points[index], *into = &points[index / 2];
+        points[index] = (struct point){0};
+        *into =
+            (struct point){into->frames + from.frames, into->total_ns + from.total_ns, MAX(into->max_ns, from.max_ns)};
+    }
+    times->points.count = (times->points.count + 1) / 2;
+    times->halvings++;
+}
+
+static void frame_end(struct follower *follower, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured)
+{
+    struct frame_times *times = (struct frame_times *)follower;
+    if (!is_measured)
+        return;
+    times->first = times->first ? times->first : number;
+    uint64_t place = number - MIN(number, times->first), ns = end_ns - begin_ns;
+    while (place >> times->halvings >= POINTS_MAX)
+        halve(times);
+    struct point *point = array_at(&times->points, place >> times->halvings);
+    *point = (struct point){point->frames + 1, point->total_ns + ns, MAX(point->max_ns, ns)};
+}
+
+static void forget(struct sink *sink)
+{
+    struct frame_times *times = (struct frame_times *)sink;
+    array_free(&times->points);
+    times->first = times->halvings = 0;
+}
+
+static void reset(struct sink *sink, int64_t ns)
+{
+    (void)ns;
+    forget(sink);
+}
+
+static void archive(struct sink *sink, struct archive *archive)
+{
+    struct frame_times *times = (struct frame_times *)sink;
+    archive_value(archive, times->first);
+    archive_value(archive, times->halvings);
+    archive_array(archive, &times->points);
+    archive->failed |= times->halvings > 55;
+}
+
+static void process_end(struct sink *sink, const struct process *process)
+{
+    (void)process;
+    struct frame_times *times = (struct frame_times *)sink;
+    json_t *described = json_null();
+    if (times->points.count) {
+        json_t *means = json_array(), *longest = json_array();
+        array_each (point, &times->points) {
+            json_array_append_new(means, json_measured(point->frames, point->total_ns / MAX(point->frames, 1)));
+            json_array_append_new(longest, json_measured(point->frames, point->max_ns));
+        }
+        described = json_pack("{so so so so}", "first", json_count(times->first), "frames_per_point",
+                              json_count(UINT64_C(1) << times->halvings), "mean_ns", means, "max_ns", longest);
+    }
+    const json_t *processes = times->follower.tally->report->processes;
+    json_object_set_new(json_array_get(processes, json_array_size(processes) - 1), "frame_times", described);
+}
+
+static struct follower *follow(const struct tally *tally)
+{
+    if (tally->process->is_only_observed)
+        return NULL;
+    struct frame_times *times = memory_new(sizeof *times);
+    times->follower = (struct follower){
+        {.close = forget, .reset = reset, .archive = archive, .process_end = process_end}, .frame_end = frame_end};
+    return &times->follower;
+}
+
+REPORT_ANALYSIS(.stage = 1, .tag = "ftim", .version = 1, .follow = follow);
