@@ -16,8 +16,8 @@
 /* On a variable's declaration, saves the hot path a load through the global offset table. */
 #define HIDDEN __attribute__((visibility("hidden")))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-/* Initial-exec never allocates, but draws on a small reserve under dlopen: keep such variables to a few words. */
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+/* Reached through a TLS descriptor: cheap when preloaded, and dlopen needs none of glibc's static reserve. */
+#define THREAD_LOCAL __thread
 
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)

@@ -106,6 +106,17 @@ static inline void cover(struct span_notes *outer, int64_t begin_ns, int64_t end
     outer->inner_end_ns = end_ns;
 }
 
+/* A zone that outlasts this one is no part of it. Recordings of version 1 keep the paths that their reports had. */
+COLD static void part_from_crossing(struct tally *tally, const struct thread_view *thread, struct span *zone,
+                                    struct span *parent)
+{
+    if (tally->recording->identity.version != 1)
+        place_again(tally, thread, zone + 1 - thread->stack.items,
+                    parent ? zone_of(tally, notes_of(parent)) : WHOLE_RUN, ROWS_MAX);
+    else if (zone[1].kind == SPAN_ZONE && !(zone[1].flags & SPAN_LOST))
+        cover(notes_of(zone), zone[1].begin_ns, zone->end_ns);
+}
+
 static uint64_t key_of_open_zone(const struct thread_view *thread, const struct span *zone)
 {
     return (uint64_t)zone->begin_ns * NAME_MAX_COUNT ^ thread->tid;
@@ -150,10 +161,8 @@ HOT_INLINE void end_zone(struct tally *tally, const struct thread_view *thread, 
     } else {
         if (unlikely(span->end_ns - span->begin_ns >= LONG_ZONE_NS) && is_folded(tally, notes))
             unfold(tally, thread);
-        /* A zone that outlasts this one is no part of it. */
         if (unlikely(span->flags & SPAN_CROSSED))
-            place_again(tally, thread, span + 1 - thread->stack.items,
-                        parent ? zone_of(tally, notes_of(parent)) : WHOLE_RUN, ROWS_MAX);
+            part_from_crossing(tally, thread, span, parent);
         if (unlikely(notes->flags & (NOTE_WARMUP | NOTE_HOLDS_WARMUP)))
             warmup_ns = pass_on_warmup(tally, thread, span, outer);
     }

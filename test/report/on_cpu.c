@@ -105,9 +105,26 @@ static void distinct_names(void)
     ZPROF_ZONE("all");
     for (long index = 0; index < number_argument(0); index++) {
         char name[32];
-        snprintf(name, sizeof name, "item %ld", index);
+        /* Letters, since names that differ only in a number share a row. */
+        for (int place = snprintf(name, sizeof name, "item %ld", index); name[--place] != ' ';)
+            name[place] += 'a' - '0';
         zprof_zone_begin(name);
         zones("inside", 1);
+        zprof_zone_end();
+    }
+}
+
+/* STEPS, each named by its number, with layers whose numbers recur. */
+static void numbered_steps(void)
+{
+    char name[32];
+    for (long step = 1; step <= number_argument(0); step++) {
+        snprintf(name, sizeof name, "step %ld", step);
+        zprof_zone_begin(name);
+        for (int layer = 1; layer <= 6; layer++) {
+            snprintf(name, sizeof name, "layer %d", layer);
+            zones(name, 1);
+        }
         zprof_zone_end();
     }
 }
@@ -287,4 +304,4 @@ static void at_scale(void)
 
 SCENARIOS(SCENARIO(random_trees), SCENARIO(overlapping_roots), SCENARIO(named), SCENARIO(distinct_names),
           SCENARIO(deep), SCENARIO(crossing_domains), SCENARIO(cut_frames), SCENARIO(stuck), SCENARIO(while_running),
-          SCENARIO(steps), SCENARIO(long_run), SCENARIO(short_threads), SCENARIO(at_scale))
+          SCENARIO(steps), SCENARIO(long_run), SCENARIO(short_threads), SCENARIO(at_scale), SCENARIO(numbered_steps))

@@ -180,18 +180,23 @@ def test_roots_that_overlap_keep_their_own_zones(sandbox):
     assert (report["frames"]["count"], per_frame["calls"], per_frame["total_ns"]["n"]) == (60, 2, 60)
 
 
-def test_zones_that_cross_are_not_subtracted_twice(sandbox):
+def test_zones_that_cross_stand_side_by_side_and_are_not_subtracted_twice(sandbox):
     zones = by_path(report_of(sandbox, ON_CPU, "crossing_domains")["zones"])
-    outer, first, second = (zones[path] for path in ("outer", "outer/first", "outer/first/second"))
-    assert outer["self_ns"] + first["self_ns"] + second["self_ns"] == outer["total_ns"]
+    assert sorted(zones) == ["outer", "outer/first", "outer/second"]
+    first, second = (
+        next(each for each in sandbox.trace().select("X") if each["name"] == name) for name in ("first", "second")
+    )
+    assert zones["outer"]["self_ns"] == zones["outer"]["total_ns"] - (second["end"] - first["begin"])
+    assert zones["outer/first"]["self_ns"] == zones["outer/first"]["total_ns"]
 
 
 def test_paths_past_the_limit_fold_and_lose_no_time(sandbox):
     report = report_of(sandbox, ON_CPU, "distinct_names", 12000, **REPORT_ONLY)
     zones = report["zones"]
-    assert 10000 <= len(zones) <= 10002
+    delayed = [zone for zone in zones[2:] if (zone["max_ns"] or 0) >= 1_000_000]  # such zones keep their rows
+    assert 10000 <= len(zones) <= 10002 + len(delayed)
     assert sum(zone["calls"] for zone in zones if len(zone["path"]) == 2) == 12000
-    assert by_path(zones)["all/(other)"]["calls"] == 7000
+    assert 7000 - len(delayed) <= by_path(zones)["all/(other)"]["calls"] <= 7000
     assert sum(zone["self_ns"] for zone in zones) == zones[0]["total_ns"]
     assert "10000 distinct paths" in report["run"]["notes"][0]
 
