@@ -107,8 +107,10 @@ static char *put_real(struct chrome *chrome, char *next, double value)
 
 static char *put_argument(struct chrome *chrome, char *next, const struct trace_argument *argument)
 {
-    *next++ = '"';
-    next = APPEND(stpcpy(next, argument->key), "\":");
+    if (unlikely(argument->key_id))
+        next = APPEND(put_text(chrome, next, (struct trace_text){argument->key, argument->key_id}), ":");
+    else
+        next = APPEND(stpcpy(APPEND(next, "\""), argument->key), "\":");
     switch (argument->type) {
     case ARGUMENT_UNSIGNED:
         return put_unsigned(next, argument->as_unsigned);
@@ -229,7 +231,7 @@ static void name_process(struct encoder *encoder, uint32_t pid, const char *name
     struct track track = {pid, 0};
     write_metadata(chrome, "process_name", track, (struct trace_argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
     write_metadata(chrome, "process_sort_index", track,
-                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
+                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, .as_unsigned = order});
 }
 
 static void name_track(struct encoder *encoder, struct track track, const char *name, uint32_t order)
@@ -237,7 +239,7 @@ static void name_track(struct encoder *encoder, struct track track, const char *
     struct chrome *chrome = (struct chrome *)encoder;
     write_metadata(chrome, "thread_name", track, (struct trace_argument){"name", ARGUMENT_TEXT, .as_text = {name, 0}});
     write_metadata(chrome, "thread_sort_index", track,
-                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, {order}});
+                   (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, .as_unsigned = order});
 }
 
 static void forget_names(struct encoder *encoder)

@@ -18,7 +18,7 @@ struct track {
 enum argument_type { ARGUMENT_UNSIGNED, ARGUMENT_SIGNED, ARGUMENT_REAL, ARGUMENT_TRUE, ARGUMENT_TEXT, ARGUMENT_TRIPLE };
 
 struct trace_argument {
-    const char *key; /* a literal that needs no escaping */
+    const char *key; /* a literal that needs no escaping, or with `key_id` a text of the dictionary */
     enum argument_type type;
     union {
         uint64_t as_unsigned;
@@ -27,12 +27,13 @@ struct trace_argument {
         struct trace_text as_text;
         uint32_t as_triple[3];
     };
+    name_id key_id;
 };
 
 enum shape { SHAPE_SLICE, SHAPE_RANGE, SHAPE_MARK, SHAPE_COUNTER };
 enum arrow { ARROW_NONE, ARROW_LEAVES, ARROW_ARRIVES };
 
-#define TRACE_ARGUMENTS_MAX 16
+#define TRACE_ARGUMENTS_MAX (16 + ARGUMENTS_MAX)
 
 /* Slices of a track nest, and come in the order of their ends. Ranges belong to the process and may overlap. */
 struct trace_event {

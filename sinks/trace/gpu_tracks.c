@@ -1,6 +1,4 @@
-/* Lays out what happened on the GPUs, by Kineto's conventions: a process for each device and a track for each
- * stream, with the zones that launched the work projected beside it. */
-#include "sinks/trace/layout.h"
+#include "sinks/trace/gpu_tracks.h"
 
 #include "sinks/describe.h"
 
@@ -26,7 +24,7 @@ struct gpu_stream {
     struct map projections; /* by the zones' tid */
 };
 
-static uint32_t device_pid(struct trace *trace, uint32_t device)
+uint32_t gpu_tracks_pid(struct trace *trace, uint32_t device)
 {
     uint32_t *pid = map_add(&trace->gpu_pids, device, sizeof *pid);
     if (*pid)
@@ -53,7 +51,7 @@ static struct gpu_stream *stream_of(struct trace *trace, const struct gpu_work *
         const char *label = dictionary_fact(trace->process->dictionary, FACT_STREAM_NAME, key);
         stream->name =
             label ? text_format("%s (stream %u)", label, work->stream) : text_format("stream %u", work->stream);
-        stream->pid = device_pid(trace, work->device);
+        stream->pid = gpu_tracks_pid(trace, work->device);
     }
     return stream;
 }
@@ -171,7 +169,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *gpu)
 static void gpu_memory(struct sink *sink, const struct memory_event *change)
 {
     struct trace *trace = (struct trace *)sink;
-    uint32_t pid = change->memory.kind == MEMORY_PINNED ? trace->pid : device_pid(trace, change->memory.device);
+    uint32_t pid = change->memory.kind == MEMORY_PINNED ? trace->pid : gpu_tracks_pid(trace, change->memory.device);
     char name[48];
     snprintf(name, sizeof name, "%s memory in use (bytes)", memory_kind_names[change->memory.kind]);
     struct trace_event event;

@@ -1,7 +1,7 @@
-/* Lays out what happened on the CPU: zones, CUDA calls, ranges, marks and counters. */
-#include "sinks/trace/layout.h"
+#include "sinks/trace/host_tracks.h"
 
 #include "sinks/describe.h"
+#include "sinks/trace_words.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,7 +12,7 @@
 /* Holds the texts that are made for one event's arguments. */
 struct spelled {
     char color[8];
-    char stream[20];
+    char stream[20], event[20];
 };
 
 static struct track thread_track(const struct trace *trace, uint32_t tid)
@@ -34,8 +34,47 @@ static void add_real(struct trace_event *event, const char *key, double value)
         event_add_text(event, key, isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
 }
 
-static void add_attributes(const struct trace *trace, struct trace_event *event, const struct label *label,
-                           struct payload payload, struct spelled *spelled)
+static void add_payload(const struct trace *trace, struct trace_event *event, const char *key, struct payload payload)
+{
+    if (payload.type == PAYLOAD_UNSIGNED)
+        event_add_number(event, key, payload.as_unsigned);
+    else if (payload.type == PAYLOAD_SIGNED)
+        event_add(event, key, ARGUMENT_SIGNED, .as_signed = payload.as_signed);
+    else if (payload.type == PAYLOAD_REAL)
+        add_real(event, key, payload.as_real);
+    else if (payload.type == PAYLOAD_TEXT)
+        event_add(event, key, ARGUMENT_TEXT, .as_text = trace_name(trace, MIN(payload.as_unsigned, NAME_TABLE_FULL)));
+}
+
+static void add_arguments(const struct trace *trace, struct trace_event *event, const struct arguments *arguments)
+{
+    for (size_t index = 0; index < MIN(arguments->count, ARGUMENTS_MAX); index++) {
+        struct trace_text key = trace_name(trace, arguments->items[index].key);
+        const char *renamed = renamed_argument_key(key.text);
+        size_t place = event->argument_count;
+        add_payload(trace, event, renamed ? renamed : key.text, arguments->items[index].value);
+        event->arguments[place].key_id = renamed ? 0 : key.id;
+    }
+}
+
+static void add_category(const struct trace *trace, struct trace_event *event, const struct label *label)
+{
+    const struct zone_source *source = label->domain ? NULL : zone_source_of(label->category);
+    const char *name = source ? NULL
+                              : dictionary_fact(trace->process->dictionary, FACT_CATEGORY_NAME,
+                                                key_of_pair(label->domain, label->category));
+    if (source && source->is_trace_category)
+        event->category = source->name;
+    else if (source)
+        event_add_text(event, "source", source->name);
+    else if (name)
+        event_add_text(event, "category", name);
+    else
+        event_add_number(event, "category", label->category);
+}
+
+static inline void add_attributes(const struct trace *trace, struct trace_event *event, const struct label *label,
+                                  struct payload payload, const struct arguments *arguments, struct spelled *spelled)
 {
     if (label->domain)
         event_add(event, "domain", ARGUMENT_TEXT, .as_text = trace_name(trace, label->domain));
@@ -43,20 +82,12 @@ static void add_attributes(const struct trace *trace, struct trace_event *event,
         snprintf(spelled->color, sizeof spelled->color, "#%06x", label->color & 0xffffff);
         event_add_text(event, "color", spelled->color);
     }
-    if (label->category) {
-        const char *name = dictionary_fact(trace->process->dictionary, FACT_CATEGORY_NAME,
-                                           key_of_pair(label->domain, label->category));
-        if (name)
-            event_add_text(event, "category", name);
-        else
-            event_add_number(event, "category", label->category);
-    }
-    if (payload.type == PAYLOAD_UNSIGNED)
-        event_add_number(event, "payload", payload.as_unsigned);
-    else if (payload.type == PAYLOAD_SIGNED)
-        event_add(event, "payload", ARGUMENT_SIGNED, .as_signed = payload.as_signed);
-    else if (payload.type == PAYLOAD_REAL)
-        add_real(event, "payload", payload.as_real);
+    if (label->category)
+        add_category(trace, event, label);
+    if (payload.type)
+        add_payload(trace, event, "payload", payload);
+    if (arguments)
+        add_arguments(trace, event, arguments);
 }
 
 static void add_call(const struct trace *trace, struct trace_event *event, const struct span *span,
@@ -80,6 +111,10 @@ static void add_call(const struct trace *trace, struct trace_event *event, const
         /* Not "stream", which makes HolisticTraceAnalysis count the call as GPU work. */
         snprintf(spelled->stream, sizeof spelled->stream, "0x%" PRIx64, call->stream);
         event_add_text(event, "stream handle", spelled->stream);
+    }
+    if (call->flags & CALL_HAS_EVENT) {
+        snprintf(spelled->event, sizeof spelled->event, "0x%" PRIx64, call->event);
+        event_add_text(event, "event handle", spelled->event);
     }
     if (call->flags & CALL_IS_CAPTURED)
         event_add_flag(event, "captured");
@@ -121,7 +156,7 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
     if (span->kind == SPAN_CALL)
         add_call(trace, &event, span, &spelled);
     else
-        add_attributes(trace, &event, &span->label, span->payload, &spelled);
+        add_attributes(trace, &event, &span->label, span->payload, span->arguments, &spelled);
     if (span->flags & SPAN_ROOT)
         event_add_flag(&event, "root");
     if (span->flags & SPAN_UNFINISHED)
@@ -134,12 +169,11 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
 static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns, struct label label,
                  struct payload payload, const struct arguments *arguments)
 {
-    (void)arguments;
     struct trace *trace = (struct trace *)sink;
     struct trace_event event;
     struct spelled spelled;
     event_init(&event, SHAPE_MARK, ANNOTATION, thread_track(trace, thread->tid), trace_name(trace, label.text), ns, ns);
-    add_attributes(trace, &event, &label, payload, &spelled);
+    add_attributes(trace, &event, &label, payload, arguments, &spelled);
     trace_emit(trace, &event);
 }
 

@@ -1,4 +1,4 @@
-/* The trace sink's state, shared by the files that lay out the host's tracks and the GPU's. */
+/* The trace sink's state, and what the files that lay out tracks share. */
 #pragma once
 
 #include "sinks/trace.h"
@@ -26,11 +26,12 @@ struct trace {
     /* Of the process being written: */
     const struct process *process;
     uint32_t pid;
-    int64_t reset_ns;          /* when the statistics last started afresh; 0 if they never did */
-    struct map crossing_lanes; /* lanes, by tid */
-    struct map gpu_pids;       /* by device */
-    struct map gpu_streams;    /* by device, context and stream */
-    struct map memory_peaks;   /* by device and kind */
+    int64_t reset_ns;              /* when the statistics last started afresh; 0 if they never did */
+    struct map crossing_lanes;     /* lanes, by tid */
+    struct map gpu_pids;           /* by device */
+    struct map gpu_streams;        /* by device, context and stream */
+    struct map memory_peaks;       /* by device and kind */
+    struct sample_tracks *samples; /* NULL until the first sample */
 };
 
 static inline struct trace_text trace_name(const struct trace *trace, name_id id)
@@ -54,14 +55,14 @@ static inline void event_init(struct trace_event *event, enum shape shape, const
     event->argument_count = 0;
 }
 
-#define event_add(event, ...) ((event)->arguments[(event)->argument_count++] = (struct trace_argument){__VA_ARGS__})
+#define event_add(event, ...) \
+    ((event)->arguments[(event)->argument_count++] = (struct trace_argument){.key = __VA_ARGS__})
 #define event_add_number(event, key, value) event_add(event, key, ARGUMENT_UNSIGNED, .as_unsigned = (value))
 #define event_add_text(event, key, text) event_add(event, key, ARGUMENT_TEXT, .as_text = {text, 0})
-#define event_add_flag(event, key) event_add(event, key, ARGUMENT_TRUE, {0})
+#define event_add_flag(event, key) event_add(event, key, ARGUMENT_TRUE)
 #define event_add_triple(event, key, values) \
     event_add(event, key, ARGUMENT_TRIPLE, .as_triple = {(values)[0], (values)[1], (values)[2]})
 
-/* layout.c */
 /* Takes the event's times from the timeline's axis to the trace's, cuts it to the part that is kept, and writes it. */
 void trace_emit(struct trace *trace, struct trace_event *event);
 /* Whether the trace shows the moment. */
@@ -71,11 +72,3 @@ struct track trace_add_track(struct trace *trace, uint32_t pid, char *name);
 /* The first lane that is free over the times, now taken for them. One that is new has no tid yet. */
 struct lane *lanes_take(lanes *all, int64_t begin_ns, int64_t end_ns);
 uint64_t trace_arrow_id(const struct trace *trace, uint32_t correlation);
-
-/* host_tracks.c */
-void host_tracks_connect(struct sink *sink);
-void host_tracks_finish(struct trace *trace);
-
-/* gpu_tracks.c */
-void gpu_tracks_connect(struct sink *sink);
-void gpu_tracks_finish(struct trace *trace);
