@@ -1,8 +1,3 @@
-/* Call sites: where in the program a CUDA call came from. sinks/sites.h gives them names. */
 #pragma once
 
-#include "core/records.h"
-
-/* The calling thread's innermost frames outside zprof and CUDA, as an ENTRY_SITE; 0 if there are none to be had.
- * Any thread may call it, from hooks and CUPTI callbacks too. It keeps errno. */
-name_id site_capture(void);
+#include "preload/sites/capture.h"

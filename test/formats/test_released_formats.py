@@ -29,6 +29,18 @@ def as_far_as(new, old):
     return new
 
 
+def without_names_from_files(value):
+    """A recording that keeps no names gets them from whatever binaries and debug files this machine has."""
+    if isinstance(value, list):
+        return [without_names_from_files(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "frames" in value and "text" in value:
+        outermost = [frame for frame in value["frames"] if not frame["inlined"]]
+        return [(frame["module"], frame["build_id"], frame["offset"]) for frame in outermost]
+    return {key: without_names_from_files(item) for key, item in value.items()}
+
+
 def test_there_is_an_archive():
     assert ARCHIVES
 
@@ -37,6 +49,8 @@ def test_there_is_an_archive():
 def test_a_recording_gives_the_report_that_it_gave_and_a_whole_trace(released, name):
     then = json.loads((released.directory / f"{name}.report.json").read_text())
     now = json.loads(released.zprof("report", "--json", f"{name}.zprof").stdout)
+    if not (released.directory / f"{name}.zprof/places").exists():
+        now, then = without_names_from_files(now), without_names_from_files(then)
     assert as_far_as(now, then) == then
     other = released.recover(f"{name}.zprof").other
     assert (other["emitted"], other["dropped"], other["processes"][0]["damage"]) == (then["run"]["emitted"], 0, None)

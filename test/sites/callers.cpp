@@ -10,6 +10,9 @@
 
 extern "C" void probe_keep();
 extern "C" unsigned probe_capture();
+extern "C" void probe_capture_held();
+extern "C" bool probe_is_holding();
+extern "C" void probe_release();
 
 static volatile int after_call; /* a store to it prevents a tail call */
 
@@ -72,11 +75,49 @@ static int fork_while_capturing(const char *plugin)
     return status != 0;
 }
 
+/* Its capture is held up inside the dictionary, until the other thread's has ended. */
+static int capture_in_parallel()
+{
+    probe_capture();
+    std::thread held(probe_capture_held);
+    while (!probe_is_holding())
+        usleep(1000);
+    alarm(20);
+    bool has_site = probe_capture();
+    probe_release();
+    held.join();
+    return !has_site;
+}
+
+static unsigned latest_site;
+
+static void capture_on_a_thread()
+{
+    std::thread([] { latest_site = probe_capture(); }).join();
+}
+
+/* The program's own fork handler, registered first, runs after zprof's and waits for a thread that copies. */
+static int capture_during_fork()
+{
+    pthread_atfork(capture_on_a_thread, nullptr, nullptr);
+    capture_on_a_thread();
+    latest_site = 0;
+    alarm(20);
+    if (fork() == 0)
+        _exit(0);
+    wait(nullptr);
+    return !latest_site;
+}
+
 int main(int, char **arguments)
 {
     std::string scenario = arguments[1];
     if (scenario == "fork")
         return fork_while_capturing(arguments[2]);
+    if (scenario == "parallel")
+        return capture_in_parallel();
+    if (scenario == "during-fork")
+        return capture_during_fork();
     if (scenario == "plugins") {
         call_plugins(arguments + 2);
     } else {

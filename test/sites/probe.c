@@ -1,21 +1,33 @@
 /* Captures and describes call sites with no recording in between. It is built as a libcuda.so.1, so that the real
  * cudart, which opens the driver in its first call, runs it too. */
 #include "core/write/names.h"
-#include "preload/sites.h"
-#include "sinks/sites.h"
+#include "preload/sites/capture.h"
+#include "sinks/site_names.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static char entries[MIB];
 static size_t entries_size;
-static struct dictionary dictionary = {.bytes = entries};
+static struct dictionary dictionary = {.bytes.items = entries};
 static name_id sites[64];
 static size_t site_count;
+static __thread bool is_held;
+static _Atomic bool is_holding, is_released;
+
+name_id name_of_text(const char *text)
+{
+    return name_of_bytes(ENTRY_TEXT, text, strlen(text));
+}
 
 name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size)
 {
+    while (is_held && kind == ENTRY_SITE && !is_released) {
+        is_holding = true;
+        usleep(1000);
+    }
     for (name_id id = 1; id < dictionary.offsets.count; id++) {
         const struct entry *known = dictionary_entry(&dictionary, id, kind);
         if (known && known->size == size && memcmp(known->bytes, bytes, size) == 0)
@@ -36,6 +48,23 @@ EXPORT name_id probe_capture(void)
     if (errno != EINTR)
         abort();
     return site;
+}
+
+/* A capture that does not end until probe_release(). */
+EXPORT void probe_capture_held(void)
+{
+    is_held = true;
+    probe_capture();
+}
+
+EXPORT bool probe_is_holding(void)
+{
+    return is_holding;
+}
+
+EXPORT void probe_release(void)
+{
+    is_released = true;
 }
 
 EXPORT void probe_keep(void)

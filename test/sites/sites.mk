@@ -2,9 +2,15 @@ SITES := $(BUILD)/sites
 SITES_PLUGINS := $(SITES)/first.so $(SITES)/other.so $(SITES)/libcublas.so
 TEST_BINARIES += $(SITES)/libcuda.so.1 $(SITES)/callers $(SITES_PLUGINS)
 
-$(SITES)/libcuda.so.1: test/sites/probe.c $(BUILD)/obj/preload/sites.o $(filter-out %/names.o,$(ENGINE_OBJECTS))
+# An archive, so that the probe gets only what it uses.
+$(SITES)/engine.a: $(filter-out %/write/names.o,$(ENGINE_OBJECTS))
 	@mkdir -p $(@D)
-	$(CC) -shared $(LIBRARY_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,-soname,$(@F),-z,nodelete,--gc-sections
+	rm -f $@ && $(AR) qcs $@ $^
+
+$(SITES)/libcuda.so.1: test/sites/probe.c $(filter $(BUILD)/obj/preload/sites/%,$(PRELOAD_OBJECTS)) \
+		$(BUILD)/obj/preload/jansson_link.o $(SITES)/engine.a
+	@mkdir -p $(@D)
+	$(CC) -shared $(LIBRARY_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,-soname,$(@F),-z,nodelete,--gc-sections,--wrap=stdin
 
 $(SITES)/callers: test/sites/callers.cpp $(SITES)/libcuda.so.1
 	$(CXX) $(WARNINGS) -O2 -g -pthread $^ -o $@ -ldl -Wl,--build-id

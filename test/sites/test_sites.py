@@ -122,6 +122,20 @@ def test_fork_while_another_thread_captures(sandbox):
     assert probe(sandbox, SITES / "callers", "fork", SITES / "first.so") == ([], "")
 
 
+@pytest.mark.parametrize("scenario", ["parallel", "during-fork"])
+def test_a_capture_waits_neither_for_another_nor_for_a_fork(sandbox, scenario):
+    assert probe(sandbox, SITES / "callers", scenario) == ([], "")
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_library_with_no_build_id_is_named_unless_it_was_rebuilt(sandbox, is_rebuilt):
+    for source, copy in (("first.so", "plugin.so"), ("other.so", "new.so")):
+        subprocess.run(["objcopy", "-R", ".note.gnu.build-id", SITES / source, sandbox.directory / copy], check=True)
+    variables = {"RENAME_FROM": "new.so", "RENAME_TO": "plugin.so"} if is_rebuilt else {}
+    (site,), _ = probe(sandbox, SITES / "callers", "plugins", "./plugin.so", **variables)
+    assert (site["frames"][0]["build_id"], site["function"]) == (None, None if is_rebuilt else "in_first")
+
+
 @pytest.mark.parametrize(("library", "remedy"), [("libunwind.so.8", "libunwind8"), ("libdw.so.1", "libdw1")])
 def test_a_library_that_cannot_be_loaded_warns_once(sandbox, library, remedy):
     (sandbox.directory / library).touch()

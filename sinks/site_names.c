@@ -1,9 +1,10 @@
-#include "sinks/sites.h"
+#include "sinks/site_names.h"
 
 #include "core/cuda_libraries.h"
+#include "core/site_format.h"
 #include "core/text.h"
 #include "sinks/describe.h"
-#include "sinks/symbols.h"
+#include "sinks/site_places.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -14,24 +15,16 @@
 #define LAUNCH_STUB "__device_stub_" /* nvcc's, followed by the kernel's symbol */
 #define OFFSETS_IN_TEXT 3
 
-struct module {
-    char *path; /* valid UTF-8 */
-    char build_id[2 * sizeof((struct module_entry){0}).build_id + 1];
-    struct symbols *symbols; /* NULL if the file is of no use */
-    struct map places;       /* source_places, by offset */
-};
-
 struct site_resolver {
     struct dictionary *dictionary;
-    struct map modules; /* struct module *, by id */
+    struct site_places *places;
 };
 
 struct frame {
-    const struct module *module;
+    const struct recorded_module *module;
     uint64_t offset;
     struct source_place place;
     char *function; /* demangled, or NULL */
-    char *file;     /* valid UTF-8, or NULL */
     bool is_inlined;
 };
 
@@ -40,7 +33,7 @@ typedef ARRAY(struct frame) frame_list;
 struct site_resolver *site_resolver_new(struct dictionary *dictionary)
 {
     struct site_resolver *resolver = memory_new(sizeof *resolver);
-    resolver->dictionary = dictionary;
+    *resolver = (struct site_resolver){dictionary, site_places_new(dictionary)};
     return resolver;
 }
 
@@ -48,37 +41,11 @@ void site_resolver_free(struct site_resolver *resolver)
 {
     if (!resolver)
         return;
-    struct module **module;
-    map_each (module, &resolver->modules) {
-        source_places *places;
-        map_each (places, &(*module)->places)
-            array_free(places);
-        map_free(&(*module)->places);
-        symbols_close((*module)->symbols);
-        free((*module)->path);
-        free(*module);
-    }
-    map_free(&resolver->modules);
+    site_places_free(resolver->places);
     free(resolver);
 }
 
 /* --- From recorded frames to places in the source --- */
-
-static struct module *open_module(const struct entry *entry)
-{
-    struct module *module = memory_new(sizeof *module);
-    struct module_entry recorded;
-    if (!entry || entry->size < sizeof recorded) {
-        module->path = text_copy("(module lost)");
-        return module;
-    }
-    memcpy(&recorded, entry->bytes, sizeof recorded);
-    for (size_t index = 0; index < MIN(recorded.build_id_size, sizeof recorded.build_id); index++)
-        snprintf(module->build_id + 2 * index, 3, "%02x", recorded.build_id[index]);
-    module->path = text_copy_valid(entry->bytes + sizeof recorded);
-    module->symbols = symbols_open(entry->bytes + sizeof recorded, &recorded);
-    return module;
-}
 
 /* Without parameters, and without the suffix of a compiler's clone, as in "solve.constprop.0". */
 static char *function_name(const char *symbol)
@@ -93,25 +60,14 @@ static char *function_name(const char *symbol)
 
 static void add_frames(struct site_resolver *resolver, struct site_frame recorded, frame_list *frames)
 {
-    struct module **slot = map_add(&resolver->modules, recorded.module, sizeof(struct module *));
-    if (!*slot)
-        *slot = open_module(dictionary_entry(resolver->dictionary, recorded.module, ENTRY_MODULE));
-    struct module *module = *slot;
-
-    source_places *places = map_add(&module->places, recorded.offset, sizeof *places);
-    if (!places->count && module->symbols)
-        symbols_look_up(module->symbols, recorded.offset - 1, places); /* a return address lies after its call */
-    else if (!places->count)
-        *array_push(places) = (struct source_place){0};
-
-    array_each (place, places) {
+    source_places places = site_places_of(resolver->places, recorded);
+    array_each (place, &places) {
         *array_push(frames) = (struct frame){
-            .module = module,
+            .module = site_places_module(resolver->places, recorded.module),
             .offset = recorded.offset,
             .place = *place,
             .function = place->symbol ? function_name(place->symbol) : NULL,
-            .file = place->file ? text_copy_valid(place->file) : NULL,
-            .is_inlined = place + 1 < places->items + places->count,
+            .is_inlined = place + 1 < places.items + places.count,
         };
     }
 }
@@ -147,13 +103,13 @@ static bool is_cuda_code(const struct frame *frame)
         "*/include/cccl/*", "*/include/thrust/*",   "*/include/cub/*", NULL,
     };
     return library_owner_of(frame->module->path) != LIBRARY_OF_USER || matches_any(frame->function, functions) ||
-           matches_any(frame->file, files);
+           matches_any(frame->place.file, files);
 }
 
 /* For the rest of the API. Programs name their own functions so too: it counts only with no source file to go by. */
 static bool looks_like_cuda_api(const struct frame *frame)
 {
-    return !frame->file && frame->function && fnmatch("cuda[[:upper:]]*", frame->function, 0) == 0;
+    return !frame->place.file && frame->function && fnmatch("cuda[[:upper:]]*", frame->function, 0) == 0;
 }
 
 /* Debug information may leave out a function's namespace. */
@@ -192,8 +148,8 @@ static const struct frame *users_frame(const frame_list *frames)
 static char *short_text(const struct frame *frame, const frame_list *frames)
 {
     const char *module = basename(frame->module->path);
-    if (frame->function && frame->file)
-        return text_format("%s (%s:%d)", frame->function, basename(frame->file), frame->place.line);
+    if (frame->function && frame->place.file)
+        return text_format("%s (%s:%d)", frame->function, basename(frame->place.file), frame->place.line);
     if (frame->function)
         return text_format("%s (%s+0x%" PRIx64 ")", frame->function, module, frame->offset);
 
@@ -210,13 +166,13 @@ static char *short_text(const struct frame *frame, const frame_list *frames)
 
 static json_t *describe_place(const struct frame *frame)
 {
-    return memory_checked(json_pack("{s:s?, s:s?, s:o}", "function", frame->function, "file", frame->file, "line",
-                                    frame->file ? json_integer(frame->place.line) : json_null()));
+    return memory_checked(json_pack("{s:s?, s:s?, s:o}", "function", frame->function, "file", frame->place.file, "line",
+                                    frame->place.file ? json_integer(frame->place.line) : json_null()));
 }
 
 static json_t *describe_frame(const struct frame *frame)
 {
-    const struct module *module = frame->module;
+    const struct recorded_module *module = frame->module;
     json_t *described = memory_checked(json_pack("{s:s, s:s?, s:o, s:b}", "module", module->path, "build_id",
                                                  module->build_id[0] ? module->build_id : NULL, "offset",
                                                  json_count(frame->offset), "inlined", frame->is_inlined));
@@ -224,26 +180,75 @@ static json_t *describe_frame(const struct frame *frame)
     return described;
 }
 
+static json_t *describe_python_frame(struct dictionary *dictionary, struct site_frame frame)
+{
+    uint32_t line = (uint32_t)frame.offset;
+    return memory_checked(json_pack("{s:s, s:s, s:o}", "function", dictionary_text(dictionary, frame.offset >> 32),
+                                    "file", dictionary_text(dictionary, frame.module), "line",
+                                    line ? json_integer(line) : json_null()));
+}
+
+static json_t *users_python_frame(const json_t *frames)
+{
+    size_t index;
+    json_t *frame;
+    json_array_foreach (frames, index, frame) {
+        if (!python_file_is_library(json_string_value(json_object_get(frame, "file"))))
+            return frame;
+    }
+    return json_array_get(frames, 0);
+}
+
+/* A line of the user's own extension says more than the Python that called it. One of the framework's says less. */
+static bool says_more_than_python(const struct frame *frame)
+{
+    static const char *const frameworks[] = {"python*", "libpython*", "libffi*", "libtorch*", "libc10*", NULL};
+    const char *module = frame->module->path;
+    return frame->place.file && !python_file_is_library(module) && !matches_any(basename(module), frameworks);
+}
+
+static json_t *describe_chosen(const frame_list *frames, const json_t *python_frames)
+{
+    const struct frame *native = frames->count ? users_frame(frames) : NULL;
+    json_t *place = users_python_frame(python_frames);
+    char *text;
+    if (native && (!place || says_more_than_python(native))) {
+        text = short_text(native, frames);
+        place = describe_place(native);
+    } else {
+        text = text_format("%s (%s:%lld)", json_string_value(json_object_get(place, "function")),
+                           basename(json_string_value(json_object_get(place, "file"))),
+                           json_integer_value(json_object_get(place, "line")));
+        json_incref(place);
+    }
+    json_t *described = memory_checked(json_pack("{s:s}", "text", text));
+    json_object_update_new(described, place);
+    free(text);
+    return described;
+}
+
 json_t *site_describe(struct site_resolver *resolver, name_id site)
 {
     const struct entry *entry = dictionary_entry(resolver->dictionary, site, ENTRY_SITE);
-    size_t count = entry ? MIN(entry->size / sizeof(struct site_frame), SITE_MAX_FRAMES) : 0;
-    frame_list frames = {0};
-    for (size_t index = 0; index < count; index++)
-        add_frames(resolver, ((const struct site_frame *)entry->bytes)[index], &frames);
-    if (!frames.count)
+    size_t count = entry ? MIN(entry->size / sizeof(struct site_frame), SITE_MAX_FRAMES + SITE_MAX_PYTHON_FRAMES) : 0;
+    if (!count)
         return NULL;
+    frame_list frames = {0};
+    json_t *python_frames = memory_checked(json_array());
+    for (size_t index = 0; index < count; index++) {
+        struct site_frame recorded = ((const struct site_frame *)entry->bytes)[index];
+        if (dictionary_entry(resolver->dictionary, recorded.module, ENTRY_TEXT))
+            json_array_append_new(python_frames, describe_python_frame(resolver->dictionary, recorded));
+        else
+            add_frames(resolver, recorded, &frames);
+    }
 
-    const struct frame *chosen = users_frame(&frames);
-    char *text = short_text(chosen, &frames);
-    json_t *described = memory_checked(json_pack("{s:s}", "text", text)), *list = memory_checked(json_array());
-    free(text);
-    json_object_update_new(described, describe_place(chosen));
+    json_t *described = describe_chosen(&frames, python_frames), *list = memory_checked(json_array());
     json_object_set_new(described, "frames", list);
+    json_object_set_new(described, "python_frames", python_frames);
     array_each (frame, &frames) {
         json_array_append_new(list, describe_frame(frame));
         free(frame->function);
-        free(frame->file);
     }
     array_free(&frames);
     return described;

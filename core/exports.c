@@ -1,0 +1,107 @@
+#include "core/exports.h"
+
+#include <string.h>
+
+static void read_tables(const ElfW(Dyn) * entry, struct exports *object)
+{
+    for (; entry->d_tag != DT_NULL; entry++) {
+        /* The loader has added the base, unless the section is read-only, as the vDSO's is. */
+        void *table = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object->base ? object->base : 0));
+        if (entry->d_tag == DT_SYMTAB)
+            object->symbols = table;
+        else if (entry->d_tag == DT_STRTAB)
+            object->names = table;
+        else if (entry->d_tag == DT_GNU_HASH)
+            object->gnu_hash = table;
+        else if (entry->d_tag == DT_HASH)
+            object->old_hash = table;
+        else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+            object->relocations[entry->d_tag == DT_JMPREL].items = table;
+        else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
+            object->relocations[entry->d_tag == DT_PLTRELSZ].count = entry->d_un.d_val / sizeof(ElfW(Rela));
+    }
+}
+
+struct visitor {
+    bool (*visit)(const struct exports *, void *context);
+    void *context;
+};
+
+static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    const struct visitor *visitor = context;
+    struct exports object = {.path = info->dlpi_name,
+                             .base = info->dlpi_addr,
+                             .segments = info->dlpi_phdr,
+                             .segment_count = info->dlpi_phnum};
+    for (size_t index = 0; index < object.segment_count; index++) {
+        if (object.segments[index].p_type == PT_DYNAMIC)
+            read_tables((const void *)(object.base + object.segments[index].p_vaddr), &object);
+    }
+    return object.symbols && object.names && visitor->visit(&object, visitor->context);
+}
+
+bool exports_visit(bool (*visit)(const struct exports *, void *context), void *context)
+{
+    return dl_iterate_phdr(visit_object, &(struct visitor){visit, context});
+}
+
+static bool defines(const struct exports *object, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = &object->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && strcmp(object->names + symbol->st_name, name) == 0;
+}
+
+/* The table is four numbers, a Bloom filter, the buckets, and a hash for each symbol, odd where its chain ends. */
+static uint32_t find_by_gnu_hash(const struct exports *object, const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *next = name; *next; next++)
+        hash = hash * 33 + (unsigned char)*next;
+    const uint32_t bucket_count = object->gnu_hash[0], first_hashed = object->gnu_hash[1];
+    const uint32_t *buckets = object->gnu_hash + 4 + object->gnu_hash[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
+        uint32_t stored = buckets[bucket_count + index - first_hashed];
+        if ((stored | 1) == (hash | 1) && defines(object, index, name))
+            return index;
+        if (stored & 1)
+            break;
+    }
+    return 0;
+}
+
+ElfW(Sym) * exports_symbol(const struct exports *object, const char *name)
+{
+    uint32_t index = 0;
+    if (object->gnu_hash) {
+        index = find_by_gnu_hash(object, name);
+    } else if (object->old_hash) {
+        for (uint32_t next = 1; next < object->old_hash[1] && !index; next++)
+            index = defines(object, next, name) ? next : 0;
+    }
+    return index ? &object->symbols[index] : NULL;
+}
+
+void *exports_address(const struct exports *object, const char *name)
+{
+    const ElfW(Sym) *symbol = exports_symbol(object, name);
+    return symbol ? (void *)(object->base + symbol->st_value) : NULL;
+}
+
+struct search {
+    const char *name;
+    struct exports *found;
+};
+
+static bool take_if_it_defines(const struct exports *object, void *context)
+{
+    const struct search *search = context;
+    *search->found = *object;
+    return exports_symbol(object, search->name);
+}
+
+bool exports_with(const char *name, struct exports *found)
+{
+    return exports_visit(take_if_it_defines, &(struct search){name, found});
+}
