@@ -1,0 +1,10 @@
+/* ZPROF_AUTO: zones from PyTorch, MPI and Python's collector, with no change to the program. */
+#pragma once
+
+/* Call it whenever the settings have changed and ask for a recording. It binds nothing. */
+void auto_start(void);
+/* For getenv(). Each of the libraries reads its variables as it starts, which tells of a dlopen() without a wrapper
+ * that would change the search path. */
+void auto_notice_getenv(const char *variable);
+/* Before the last export: notes which libraries were there and gave no zones. It takes the loader's lock. */
+void auto_finish(void);

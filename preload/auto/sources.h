@@ -1,0 +1,8 @@
+/* What gives zones. Each is started once, with its library relocated, though perhaps not yet constructed. */
+#pragma once
+
+#include "core/exports.h"
+
+void torch_start(const struct exports *library);
+void mpi_start(const struct exports *library);
+void collector_start(const struct exports *python);
