@@ -14,6 +14,7 @@
 
 #define FIRST_SLOT_COUNT 4096U
 #define HINT_COUNT 8192
+#define OFFSETS_PER_PIECE 16384U
 
 /* Open addressing, at most half full. A slot holds a hash in its high half, and in its low half one more than the
  * entry's offset in the arena. Outgrown tables stay mapped, since a reader may be inside one. */
@@ -33,6 +34,7 @@ static struct name_index *table = (struct name_index *)&empty_table;
 static char *pieces[DICTIONARY_MAX_BYTES / NAMES_PIECE_BYTES];
 static size_t arena_used;
 static name_id last_id;
+static uint32_t *offsets[NAME_MAX_COUNT / OFFSETS_PER_PIECE]; /* by id */
 
 HOT_INLINE struct entry *entry_at(size_t offset)
 {
@@ -104,8 +106,14 @@ static uint32_t append(enum entry_kind kind, const void *bytes, size_t size)
     if (is_full(size, 1))
         return 0;
     size_t offset = next_offset(size), piece = offset / NAMES_PIECE_BYTES;
-    if ((!pieces[piece] && !(pieces[piece] = pages_allocate(NAMES_PIECE_BYTES))) || !names_file_reach(piece))
+    uint32_t **by_id = &offsets[(last_id + 1) / OFFSETS_PER_PIECE];
+    if (!pieces[piece])
+        pieces[piece] = pages_allocate(NAMES_PIECE_BYTES);
+    if (!*by_id)
+        *by_id = pages_allocate(OFFSETS_PER_PIECE * sizeof **by_id);
+    if (!pieces[piece] || !*by_id || !names_file_reach(piece))
         return 0;
+    (*by_id)[(last_id + 1) % OFFSETS_PER_PIECE] = offset;
 
     /* Counted before it is written, so that a fork in between leaves the child a gap and not a clash. */
     __atomic_store_n(&arena_used, offset + entry_stride(size), __ATOMIC_RELAXED);
@@ -231,6 +239,13 @@ void fact_set_name(enum fact_subject subject, uint64_t key, name_id value)
     pthread_mutex_unlock(&lock);
     if (!stored)
         count_unstored();
+}
+
+const struct entry *names_entry(name_id id)
+{
+    if (!id || id > __atomic_load_n(&last_id, __ATOMIC_ACQUIRE))
+        return NULL;
+    return entry_at(offsets[id / OFFSETS_PER_PIECE][id % OFFSETS_PER_PIECE]);
 }
 
 uint32_t names_count(void)

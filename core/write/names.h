@@ -2,7 +2,7 @@
  * call these, from signal handlers too; only a new entry takes a lock. */
 #pragma once
 
-#include "core/records.h"
+#include "core/format.h"
 
 /* The ids from here on are for the marks of `zprof control`. */
 #define FIRST_CONTROL_NAME (NAME_TABLE_FULL - 256)
@@ -18,6 +18,8 @@ name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size);
 void fact_set(enum fact_subject subject, uint64_t key, const char *value);
 void fact_set_name(enum fact_subject subject, uint64_t key, name_id value);
 
+/* NULL if there is no such id. */
+const struct entry *names_entry(name_id id);
 /* How many entries there are. */
 uint32_t names_count(void);
 /* Writes the entries so far into the new recording, and every later one as it comes. */

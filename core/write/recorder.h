@@ -1,5 +1,5 @@
 /* Records this thread's events. The inline fast paths read the clock, store a packed record and publish it; all else
- * goes through one slow path. Any thread may call these once recorder_init() has run, from signal handlers too. They
+ * goes through one slow path. Any thread may call these once recorder_start() has run, from signal handlers too. They
  * keep errno, and wait only when the ring is full. */
 #pragma once
 
@@ -25,14 +25,19 @@ void recorder_init(void);
 void recorder_start(const struct recorder_setup *setup);
 void recorder_after_fork(void);
 
+/* The slot's shortcut, or 0 where the fast paths have more to do: read the system's clock, look names up in the
+ * selection, or find the slot. Those go out of line, so that the usual ones call nothing and save no registers. */
+extern HIDDEN intptr_t recorder_shortcut;
+
+/* A NULL `body` is the name alone. */
+int recorder_begin_generally(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
+int recorder_push_generally(name_id name, uint32_t domain);
+int recorder_end_generally(uint32_t domain, int32_t result);
 int recorder_begin_slowly(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
-/* The same fast paths for the system's clock, kept apart so that the usual ones call nothing and save no registers. */
-int recorder_begin_by_system_clock(struct open_zone zone);
-int recorder_end_by_system_clock(uint32_t domain, int32_t result);
 int recorder_end_slowly(uint32_t domain, int32_t result, uint64_t tick);
 
-/* A mark, a counter or the begin of a range. Returns whether it was written. */
-bool recorder_event(enum record_type type, const void *body, size_t body_size);
+/* A mark or a counter, whose body begins with the name. */
+void recorder_event(enum record_type type, const void *body, size_t body_size);
 /* A record that is no event of its own: a correlation or a reset. */
 void recorder_note(enum record_type type, const void *body, size_t body_size);
 /* Never 0. The range may end on any thread. */
@@ -44,111 +49,145 @@ int recorder_zone_begin_with(struct open_zone zone, struct payload payload, cons
                              size_t count);
 void recorder_range_end(uint64_t id);
 
-HOT_INLINE void recorder_set_busy(bool busy)
-{
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    recorder_is_busy = busy;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
-
 HOT_INLINE bool recorder_can_be_fast(const struct thread *thread, uint64_t tick)
 {
     return tick - thread->stream.time_base < __atomic_load_n(&thread->fast_span, __ATOMIC_RELAXED);
 }
 
-/* The level that a new zone of the domain would have. */
-HOT_INLINE uint16_t recorder_next_level(uint32_t domain)
+HOT_INLINE uint16_t thread_next_level(const struct thread *thread, uint32_t domain)
 {
-    const struct thread *thread = this_thread;
-    for (uint32_t index = thread->depth; index--;) {
+    for (uint32_t index = thread->depth; index; index--) {
         if (likely(thread->stack[index].domain == domain))
             return thread->stack[index].level + 1;
     }
     return 0;
 }
 
-HOT_INLINE void recorder_push_written(struct thread *thread, struct open_zone zone)
+/* The level that a new zone of the domain would have. */
+HOT_INLINE uint16_t recorder_next_level(uint32_t domain)
 {
-    thread->stack[thread->depth++] = zone;
-    thread->stream.depth++;
+    return thread_next_level(this_slot.thread, domain);
+}
+
+HOT_INLINE void thread_push_written(struct thread *thread, struct open_zone zone)
+{
+    thread->stack[++thread->depth] = zone;
     thread->stream.events++;
 }
 
-HOT_INLINE int recorder_begin_by(uint64_t (*read_clock)(void), struct open_zone zone)
+/* With `checks_depth` false, only the fast paths may have pushed zones since the slow one set fast_room. */
+HOT_INLINE int recorder_begin_in(struct thread_slot *slot, uint64_t (*read_clock)(void), bool checks_depth,
+                                 struct open_zone zone)
 {
-    if (likely(!recorder_is_busy)) {
-        recorder_set_busy(true);
-        struct thread *thread = this_thread;
+    if (likely(!slot->is_busy)) {
+        slot_set_busy(slot, true);
+        struct thread *thread = slot->thread;
         struct stream *stream = &thread->stream;
         uint64_t tick = read_clock();
-        if (likely(recorder_can_be_fast(thread, tick) && stream->used <= STREAM_ROOM &&
-                   thread->depth < ZONE_MAX_DEPTH)) {
+        if (likely(recorder_can_be_fast(thread, tick) && stream->used < thread->fast_room &&
+                   (!checks_depth || thread->depth < ZONE_MAX_DEPTH))) {
             uint64_t record = encode_short_begin(zone.name, tick - stream->time_base);
-            recorder_push_written(thread, zone);
+            thread_push_written(thread, zone);
             stream_put_short(stream, &record, sizeof record, SHORT_BEGIN_BYTES);
-            recorder_set_busy(false);
+            slot_set_busy(slot, false);
             return zone.level;
         }
-        recorder_set_busy(false);
+        slot_set_busy(slot, false);
     }
     return recorder_begin_slowly(zone, RECORD_ZONE_BEGIN, NULL, 0);
+}
+
+HOT_INLINE int recorder_begin_long_in(struct thread_slot *slot, uint64_t (*read_clock)(void), struct open_zone zone,
+                                      enum record_type type, const void *body, size_t body_size)
+{
+    if (likely(!slot->is_busy)) {
+        slot_set_busy(slot, true);
+        struct thread *thread = slot->thread;
+        uint64_t tick = read_clock();
+        if (likely(recorder_can_be_fast(thread, tick) && stream_has_room(&thread->stream, body_size) &&
+                   thread->depth < ZONE_MAX_DEPTH)) {
+            stream_put(&thread->stream, type, zone.flags & FLAG_ROOT, tick, body, body_size);
+            thread_push_written(thread, zone);
+            slot_set_busy(slot, false);
+            return zone.level;
+        }
+        slot_set_busy(slot, false);
+    }
+    return recorder_begin_slowly(zone, type, body, body_size);
+}
+
+/* How many open zones the stream has. */
+HOT_INLINE uint32_t thread_written_depth(const struct thread *thread)
+{
+    return thread->depth - thread->unwritten - thread->ignored + thread->owed_count;
+}
+
+HOT_INLINE bool zone_may_end_fast(struct open_zone zone, uint32_t domain)
+{
+    uint64_t word;
+    memcpy(&word, &zone, sizeof word);
+    return word >> ZONE_BITS_BELOW_DOMAIN == domain;
+}
+
+HOT_INLINE int recorder_end_in(struct thread_slot *slot, uint64_t (*read_clock)(void), uint32_t domain, int32_t result)
+{
+    if (unlikely(slot->is_busy))
+        return LEVEL_UNMATCHED; /* in a signal handler whose begin was dropped too */
+    slot_set_busy(slot, true);
+    struct thread *thread = slot->thread;
+    struct stream *stream = &thread->stream;
+    uint64_t tick = read_clock();
+    struct open_zone zone = thread->stack[thread->depth];
+    if (unlikely(!recorder_can_be_fast(thread, tick) || !zone_may_end_fast(zone, domain) ||
+                 !stream_has_room(stream, sizeof(struct zone_end))))
+        return recorder_end_slowly(domain, result, tick);
+
+    thread->depth--;
+    if (likely(!result)) {
+        uint32_t record = encode_short_end(tick - stream->time_base);
+        stream_put_short(stream, &record, sizeof record, SHORT_END_BYTES);
+    } else {
+        struct zone_end end = {thread_written_depth(thread), result};
+        stream_put(stream, RECORD_END, 0, tick, &end, sizeof end);
+    }
+    slot_set_busy(slot, false);
+    return zone.level;
 }
 
 /* Opens a zone that has only a name. Returns its level. */
 HOT_INLINE int recorder_begin(struct open_zone zone)
 {
-    return likely(clock_uses_counter) ? recorder_begin_by(clock_counter, zone) : recorder_begin_by_system_clock(zone);
+    intptr_t shortcut = recorder_shortcut;
+    return likely(shortcut) ? recorder_begin_in(slot_by_shortcut(shortcut), clock_counter, false, zone)
+                            : recorder_begin_generally(zone, RECORD_ZONE_BEGIN, NULL, 0);
+}
+
+/* The same, at the next level of the domain. */
+HOT_INLINE int recorder_push(name_id name, uint32_t domain)
+{
+    intptr_t shortcut = recorder_shortcut;
+    if (unlikely(!shortcut))
+        return recorder_push_generally(name, domain);
+    struct thread_slot *slot = slot_by_shortcut(shortcut);
+    struct open_zone zone = {.name = name, .domain = domain, .level = thread_next_level(slot->thread, domain)};
+    return recorder_begin_in(slot, clock_counter, false, zone);
 }
 
 /* Opens a zone or a CUDA call with a long record, whose body begins with the name. Returns its level. */
 HOT_INLINE int recorder_begin_with(struct open_zone zone, enum record_type type, const void *body, size_t body_size)
 {
-    if (likely(!recorder_is_busy)) {
-        recorder_set_busy(true);
-        struct thread *thread = this_thread;
-        uint64_t tick = clock_ticks();
-        if (likely(recorder_can_be_fast(thread, tick) && stream_has_room(&thread->stream, body_size) &&
-                   thread->depth < ZONE_MAX_DEPTH)) {
-            stream_put(&thread->stream, type, zone.flags, tick, body, body_size);
-            recorder_push_written(thread, zone);
-            recorder_set_busy(false);
-            return zone.level;
-        }
-        recorder_set_busy(false);
-    }
-    return recorder_begin_slowly(zone, type, body, body_size);
-}
-
-HOT_INLINE int recorder_end_by(uint64_t (*read_clock)(void), uint32_t domain, int32_t result)
-{
-    if (unlikely(recorder_is_busy))
-        return LEVEL_UNMATCHED; /* in a signal handler whose begin was dropped too */
-    recorder_set_busy(true);
-    struct thread *thread = this_thread;
-    struct stream *stream = &thread->stream;
-    uint64_t tick = read_clock();
-    if (unlikely(!recorder_can_be_fast(thread, tick) || !stream->depth ||
-                 thread->stack[thread->depth - 1].domain != domain ||
-                 !stream_has_room(stream, sizeof(struct zone_end))))
-        return recorder_end_slowly(domain, result, tick);
-
-    int level = thread->stack[--thread->depth].level;
-    stream->depth--;
-    if (likely(!result)) {
-        uint32_t record = encode_short_end(tick - stream->time_base);
-        stream_put_short(stream, &record, sizeof record, SHORT_END_BYTES);
-    } else {
-        stream_put(stream, RECORD_END, 0, tick, &(struct zone_end){stream->depth, result}, sizeof(struct zone_end));
-    }
-    recorder_set_busy(false);
-    return level;
+    intptr_t shortcut = recorder_shortcut;
+    return likely(shortcut)
+               ? recorder_begin_long_in(slot_by_shortcut(shortcut), clock_counter, zone, type, body, body_size)
+               : recorder_begin_generally(zone, type, body, body_size);
 }
 
 /* Closes the domain's innermost zone; `result` is a CUDA call's. Returns its level, or LEVEL_UNMATCHED. */
 HOT_INLINE int recorder_end(uint32_t domain, int32_t result)
 {
-    return likely(clock_uses_counter) ? recorder_end_by(clock_counter, domain, result)
-                                      : recorder_end_by_system_clock(domain, result);
+    intptr_t shortcut = recorder_shortcut;
+    return likely(shortcut) ? recorder_end_in(slot_by_shortcut(shortcut), clock_counter, domain, result)
+                            : recorder_end_generally(domain, result);
 }
 
 HOT_INLINE void recorder_call_begin(const struct cuda_call *call)

@@ -43,9 +43,18 @@ void storage_count_drained(uint64_t bytes)
     __atomic_fetch_add(&current_state()->drained_bytes, bytes, __ATOMIC_RELEASE);
 }
 
-void storage_note_window_closed(uint64_t tick)
+static struct clock_sample process_start(void)
 {
-    __atomic_store_n(&current_state()->window_closed_tick, tick, __ATOMIC_RELAXED);
+    return forked_at.tick ? forked_at : clock_origin();
+}
+
+void storage_note_window(bool opens, uint64_t tick)
+{
+    struct state *state = current_state();
+    uint64_t closed_since = MAX(state->window_closed_tick, process_start().tick);
+    if (opens && tick > closed_since)
+        state->closed_ticks += tick - closed_since;
+    __atomic_store_n(&state->window_closed_tick, opens ? 0 : tick, __ATOMIC_RELAXED);
 }
 
 void storage_note_end(void)
@@ -156,7 +165,7 @@ static void describe_process(struct state_identity *identity)
 {
     identity->pid = getpid();
     identity->parent_pid = getppid();
-    identity->start = forked_at.tick ? forked_at : clock_origin();
+    identity->start = process_start();
     identity->uses_counter = clock_uses_counter;
     clock_read_boot_id(identity->boot_id, sizeof identity->boot_id);
     state_identity_seal(identity);
@@ -233,6 +242,12 @@ static int publish_directory(const char *path, int64_t run_start_ns)
     return storage_move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
 }
 
+static void copy_window(struct state *to, const struct state *from)
+{
+    to->window_closed_tick = __atomic_load_n(&from->window_closed_tick, __ATOMIC_RELAXED);
+    to->closed_ticks = from->closed_ticks;
+}
+
 int storage_create(const char *path, int64_t run_start_ns)
 {
     /* Built under another name and renamed, so that nobody sees a recording without its lock. */
@@ -260,7 +275,7 @@ int storage_create(const char *path, int64_t run_start_ns)
     }
 
     snprintf(directory_path, sizeof directory_path, "%s", path);
-    state->window_closed_tick = __atomic_load_n(&unstored_state.window_closed_tick, __ATOMIC_RELAXED);
+    copy_window(state, &unstored_state);
     __atomic_store_n(&storage_state, state, __ATOMIC_RELEASE);
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         loss_count(loss, (int64_t)__atomic_exchange_n(&unstored_state.losses[loss], 0, __ATOMIC_RELAXED));
@@ -288,7 +303,7 @@ void storage_forget(void)
 {
     if (storage_state != &unstored_state) {
         memcpy(unstored_state.losses, storage_state->losses, sizeof unstored_state.losses);
-        unstored_state.window_closed_tick = storage_state->window_closed_tick;
+        copy_window(&unstored_state, storage_state);
         storage_disown(storage_state, sizeof *storage_state);
     }
     storage_state = &unstored_state;
@@ -300,6 +315,6 @@ void storage_after_fork(void)
 {
     storage_forget();
     memset(unstored_state.losses, 0, sizeof unstored_state.losses);
-    unstored_state.end_tick = 0;
+    unstored_state.end_tick = unstored_state.closed_ticks = 0;
     forked_at = clock_take_sample();
 }

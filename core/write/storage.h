@@ -11,8 +11,8 @@ void loss_count(enum loss loss, int64_t count);
 /* By enum loss. */
 const uint64_t *storage_losses(void);
 void storage_count_drained(uint64_t bytes);
-/* 0 says that the capture window is open. */
-void storage_note_window_closed(uint64_t tick);
+/* The capture window opens or closes. One caller at a time. */
+void storage_note_window(bool opens, uint64_t tick);
 /* The process is exiting normally. */
 void storage_note_end(void);
 bool storage_has_ended(void);

@@ -81,6 +81,11 @@ static bool next_block_is_free(const struct stream *stream)
     return ring_backlog(stream->ring) + (stream->block != NULL) < stream->ring->block_count;
 }
 
+bool streams_open_recording(void)
+{
+    return open_recording();
+}
+
 static bool take_first_ring(struct stream *stream)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);

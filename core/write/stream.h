@@ -7,7 +7,7 @@
 struct stream {
     struct block *block; /* being filled; NULL if there is none */
     uint32_t used;       /* of its records */
-    uint32_t depth;      /* zones whose begin is written and whose end is not */
+    uint32_t depth;      /* zones whose begin is written and whose end is not; kept for the start of a block */
     uint64_t time_base;  /* that short records count from */
     uint64_t events;     /* written: zones, calls, ranges, marks, counters and GPU records */
     uint64_t sequence;
@@ -25,6 +25,7 @@ struct stream {
 
 /* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording. */
 void streams_configure(bool (*open_recording)(void), bool drop_when_full);
+bool streams_open_recording(void);
 
 /* The block is passed in, since the compiler must assume that writing a record has changed every pointer. */
 HOT_INLINE void stream_publish(struct stream *stream, struct block *block, uint32_t used)

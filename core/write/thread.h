@@ -3,17 +3,29 @@
 
 #include "core/write/stream.h"
 
+enum zone_state {
+    ZONE_WRITTEN,
+    ZONE_OUTSIDE, /* of the capture window; it gets a late begin if that opens */
+    ZONE_DROPPED, /* it gets a late begin if there is room again */
+    ZONE_IGNORED, /* excluded, or recorded by the parent of a fork */
+};
+
+/* Beside the flags of records. */
+#define ZONE_IS_CHOSEN_ROOT 4
+
 /* One word, so that the fast path keeps it in a register and stores it at once. */
 struct open_zone {
     uint64_t name : 22;
-    uint64_t domain : 22; /* an end closes the innermost zone of its own domain */
     uint64_t level : 12;  /* within the domain, as NVTX reports it */
-    uint64_t flags : 8;   /* enum record_flag, and ZONE_WAS_DROPPED */
+    uint64_t flags : 4;   /* enum record_flag */
+    uint64_t domain : 22; /* an end closes the innermost zone of its own domain */
+    /* The recorder's own. Where both are 0, the fast path may end the zone. */
+    uint64_t state : 3;
+    uint64_t is_last_frame : 1;
 };
 
+#define ZONE_BITS_BELOW_DOMAIN 38
 _Static_assert(2 * NAME_TABLE_FULL < 1 << 22 && ZONE_MAX_DEPTH < 1 << 12, "a field is too narrow");
-
-#define ZONE_WAS_DROPPED 0x80
 
 /* An end that has happened but found no room yet. */
 struct owed_end {
@@ -22,38 +34,67 @@ struct owed_end {
     uint8_t flags;
 };
 
-/* The stack has three parts, from the bottom: `inherited` zones that the parent of a fork recorded; zones whose begin
- * is in the stream; and `unwritten` zones, begun outside the capture window or dropped. */
 struct thread {
     /* The fast path serves ticks below stream.time_base + fast_span. It is 0, sending all to the slow path, unless
      * a block is open and the stream is up to date with the stack. Other threads set it to 0 too. */
     uint64_t fast_span;
+    /* While stream.used is below this, both the block and the stack have room for a short record. */
+    uint32_t fast_room;
     uint32_t depth;
-    uint32_t inherited;
     struct stream stream;
-    uint32_t unwritten;
+    uint32_t unwritten; /* zones on the stack that are outside or dropped; none has a written one above it */
+    uint32_t ignored;
     uint32_t too_deep;
     uint32_t owed_count;
     uint32_t dropped_in_handlers; /* added to by signal handlers, which may not touch the stream */
     bool outlived_first_destructors;
+    bool is_late;       /* it recorded again after its destructor, and will get no other */
+    bool may_be_reaped; /* by another thread, once the kernel no longer knows its tid */
     /* The first capture window that closed since this thread last looked; both 0 if none has. */
     uint64_t missed_open_tick;
     uint64_t missed_close_tick;
     struct thread *previous, *next;
-    struct open_zone stack[ZONE_MAX_DEPTH];
+    struct open_zone stack[1 + ZONE_MAX_DEPTH]; /* from 1 to depth; at 0 lies one that no end matches */
     struct owed_end owed[ZONE_MAX_DEPTH];
 };
 
-/* Never NULL: a thread that has not recorded yet points to a constant whose fast path is shut. */
-extern HIDDEN THREAD_LOCAL struct thread *this_thread;
-/* Set inside the recorder, so that a signal handler's events cannot land in a half-written record. */
-extern HIDDEN THREAD_LOCAL bool recorder_is_busy;
+struct thread_slot {
+    /* Never NULL: a thread that has not recorded yet points to a constant whose fast path is shut. */
+    struct thread *thread;
+    /* Set inside the recorder, so that a signal handler's events cannot land in a half-written record. */
+    bool is_busy;
+    bool has_ended;
+};
 
-/* `at_thread_end` runs on each recording thread as it ends. */
+extern HIDDEN THREAD_LOCAL struct thread_slot this_slot;
+
+HOT_INLINE void slot_set_busy(struct thread_slot *slot, bool is_busy)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    slot->is_busy = is_busy;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+/* A way to any thread's slot that calls nothing, for slot_by_shortcut(); 0 if there is none, as when the library was
+ * loaded late and glibc had to allocate its thread-locals. */
+intptr_t slot_find_shortcut(void);
+
+HOT_INLINE struct thread_slot *slot_by_shortcut(intptr_t shortcut)
+{
+#if defined(__x86_64__)
+    __asm__("add %%fs:0, %0" : "+r"(shortcut));
+    return (struct thread_slot *)shortcut;
+#else
+    (void)shortcut;
+    return &this_slot;
+#endif
+}
+
+/* `at_thread_end` runs on each recording thread as it ends, or later on another, with the recorder busy. */
 void threads_init(void (*at_thread_end)(struct thread *));
-/* This thread's state, made at first need; NULL without memory. */
-struct thread *thread_attach(void);
-bool thread_is_attached(void);
+/* This thread's state, made at first need; NULL without memory. Call it with the recorder busy. */
+struct thread *thread_attach(struct thread_slot *slot);
+bool thread_is_attached(const struct thread_slot *slot);
 /* Visits every thread's state under a lock. Call it under a shield. */
 void threads_visit(void (*visit)(struct thread *, void *), void *context);
 /* Events written by all threads, ended ones included. Approximate while they record. */

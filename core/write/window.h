@@ -1,13 +1,21 @@
-/* The capture window: whether events are recorded just now. It is open when both the program's start and stop calls
- * (with ZPROF_CAPTURE=api) and the time (ZPROF_DELAY, ZPROF_DURATION) allow. */
+/* The capture window: whether events are recorded just now. It is open when the time (ZPROF_DELAY, ZPROF_DURATION)
+ * allows, and the latest request is a start. Requests come from `zprof control`, and, as ZPROF_CAPTURE chooses, from
+ * the program's calls or its frames. */
 #pragma once
 
-#include "core/base.h"
+#include "core/run.h"
 
-/* `from_ns` and `until_ns` are monotonic times; 0 is no bound. */
-void window_configure(bool follows_requests, int64_t from_ns, int64_t until_ns);
+/* Takes the settings. */
+void window_start(const struct run *run);
+/* Outside `zprof run`, orders come through the process's own recording. Whether that is needed now, and not joined. */
+bool window_awaits_recording(void);
+/* Call it under a shield, once creating the recording has been tried. */
+void window_join_recording(void);
+
 /* The program's start or stop. */
 void window_request(bool open);
+/* Whether the frames ask for an open window. Until its first call, a process follows the frames of the others. */
+void window_follow_own_frames(bool open);
 /* Closes it for good, at exit. Open zones stay open. */
 void window_shut(void);
 

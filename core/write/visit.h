@@ -1,0 +1,11 @@
+/* The recorder's one slow path. Each pass first brings the thread's stream up to date with all that has happened since
+ * its last, and afterwards opens the fast path again if it can. */
+#pragma once
+
+#include "core/write/thread.h"
+
+/* Returns whether the record was written. One that `is_event` counts as dropped otherwise, inside the window. Any other
+ * concerns what is already written, so the window does not matter to it. */
+bool visit_write(enum record_type type, const void *body, size_t body_size, bool is_event);
+/* For threads_init(). */
+void visit_end_thread(struct thread *thread);
