@@ -1,15 +1,17 @@
 #include "preload/abi.h"
 
+#include "core/counters.h"
 #include "core/settings.h"
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "core/write/window.h"
 #include "preload/cuda/gpu.h"
-#include "preload/destination.h"
 #include "preload/nvtx_out.h"
 #include "preload/outputs.h"
-#include "preload/session.h"
+#include "preload/process/destination.h"
+#include "preload/process/mode.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -228,6 +230,14 @@ void zprof_reset_statistics(void)
         recorder_note(RECORD_RESET, NULL, 0);
 }
 
+char *zprof_counters_json(void)
+{
+    int saved_errno = errno;
+    char *text = counters_list_json();
+    errno = saved_errno;
+    return text;
+}
+
 void zprof_free(char *text)
 {
     free(text);
@@ -264,6 +274,7 @@ EXPORT struct zprof_api zprof_api_table = {
     .reset_statistics = zprof_reset_statistics,
     .nvtx_push = zprof_nvtx_push,
     .nvtx_pop = zprof_nvtx_pop,
+    .counters_json = zprof_counters_json,
 };
 
 void abi_set_enabled(bool enabled)

@@ -112,8 +112,8 @@ int recorder_end_generally(uint32_t domain, int32_t result)
         slot_set_busy(slot, true);
         struct thread *thread = slot->thread;
         struct open_zone zone = thread->stack[thread->depth];
-        bool is_ignored =
-            thread->ignored && zone.state == ZONE_IGNORED && zone.domain == domain && !zone.is_last_frame && !thread->too_deep;
+        bool is_ignored = thread->ignored && zone.state == ZONE_IGNORED && zone.domain == domain &&
+                          !zone.is_last_frame && !thread->too_deep;
         thread->depth -= is_ignored;
         thread->ignored -= is_ignored;
         slot_set_busy(slot, false);
@@ -244,11 +244,20 @@ void recorder_start(const struct recorder_setup *setup)
     segments_set_limit(limit);
     if (setup->retire)
         retiring_configure(setup->retire);
-    streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
+    if (setup->open_recording)
+        streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
     window_start(setup->run);
     selection_start();
     slot_shortcut = slot_find_shortcut();
     recorder_shortcut = clock_uses_counter && !selection_traits ? slot_shortcut : 0;
+}
+
+extern struct run session_run __attribute__((weak));
+
+void window_configure(bool follows_requests, int64_t from_ns, int64_t until_ns)
+{
+    (void)follows_requests, (void)from_ns, (void)until_ns;
+    recorder_start(&(struct recorder_setup){&session_run, NULL, NULL});
 }
 
 void recorder_after_fork(void)

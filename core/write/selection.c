@@ -118,14 +118,17 @@ bool frame_begins(enum name_trait by)
     uint64_t number = __atomic_add_fetch(&frames_begun, 1, __ATOMIC_RELAXED);
     /* A frame between markers is whole only if the next marker is recorded too. */
     uint64_t last = last_frame + (by == TRAIT_MARKER);
-    if (!__atomic_exchange_n(&has_own_frames, true, __ATOMIC_RELAXED) || number == first_frame)
-        window_follow_own_frames(number >= first_frame && number <= last);
+    bool is_first_here = !__atomic_exchange_n(&has_own_frames, true, __ATOMIC_RELAXED);
+    if (number == first_frame || (is_first_here && number > first_frame && number <= last))
+        window_request_for_frames(true);
+    else if (is_first_here)
+        window_stop_following();
     return number == last;
 }
 
 void last_frame_ends(void)
 {
-    window_follow_own_frames(false);
+    window_request_for_frames(false);
 }
 
 void selection_after_fork(void)

@@ -86,7 +86,8 @@ static void reap_one_if_dead(bool newest)
     struct thread *thread = next_to_check && !newest ? next_to_check : first_thread;
     if (thread && !newest)
         next_to_check = thread->next;
-    bool is_dead = thread && thread->may_be_reaped && tgkill(own_pid, (pid_t)thread->stream.tid, 0) != 0 && errno == ESRCH;
+    bool is_dead =
+        thread && thread->may_be_reaped && tgkill(own_pid, (pid_t)thread->stream.tid, 0) != 0 && errno == ESRCH;
     if (is_dead)
         thread->may_be_reaped = false;
     pthread_mutex_unlock(&lock);

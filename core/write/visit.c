@@ -24,7 +24,8 @@ static bool write_record(struct thread *thread, enum record_type type, uint8_t f
 static bool write_owed_ends(struct thread *thread)
 {
     const struct owed_end *owed = thread->owed;
-    while (thread->owed_count && write_record(thread, RECORD_END, owed->flags, owed->tick, &owed->end, sizeof owed->end)) {
+    while (thread->owed_count &&
+           write_record(thread, RECORD_END, owed->flags, owed->tick, &owed->end, sizeof owed->end)) {
         owed++;
         thread->owed_count--;
     }

@@ -200,14 +200,22 @@ void window_request(bool open)
     pthread_mutex_unlock(&lock);
 }
 
-void window_follow_own_frames(bool open)
+void window_request_for_frames(bool open)
 {
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
-    bool has_followed = __atomic_exchange_n(&follows_others, false, __ATOMIC_RELAXED);
-    /* Frames that are not yet wanted leave a start by `zprof control` standing. */
-    if (open || !has_followed || followed_ns >= obeyed_ns)
-        take_request(open);
+    __atomic_store_n(&follows_others, false, __ATOMIC_RELAXED);
+    take_request(open);
+    pthread_mutex_unlock(&lock);
+}
+
+void window_stop_following(void)
+{
+    SHIELD_HOST();
+    pthread_mutex_lock(&lock);
+    /* A start by `zprof control` stands. */
+    if (__atomic_exchange_n(&follows_others, false, __ATOMIC_RELAXED) && followed_ns >= obeyed_ns)
+        take_request(false);
     pthread_mutex_unlock(&lock);
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/run.h"
 
+void window_configure(bool follows_requests, int64_t from_ns, int64_t until_ns);
 /* Takes the settings. */
 void window_start(const struct run *run);
 /* Outside `zprof run`, orders come through the process's own recording. Whether that is needed now, and not joined. */
@@ -14,8 +15,10 @@ void window_join_recording(void);
 
 /* The program's start or stop. */
 void window_request(bool open);
-/* Whether the frames ask for an open window. Until its first call, a process follows the frames of the others. */
-void window_follow_own_frames(bool open);
+/* The first frame that is wanted begins, or the last one ends. */
+void window_request_for_frames(bool open);
+/* The process has frames of its own. Until then, it follows the window of those that do. */
+void window_stop_following(void);
 /* Closes it for good, at exit. Open zones stay open. */
 void window_shut(void);
 

@@ -71,9 +71,10 @@ ZPROF_FUNCTION void zprof_stream_sync_pretty(void *stream);
 ZPROF_FUNCTION void zprof_device_sync(int device);
 
 /* These return text that zprof_free releases, or NULL if it cannot be had. */
-ZPROF_FUNCTION char *zprof_report_json(void);  /* the report so far */
-ZPROF_FUNCTION char *zprof_report_table(void); /* the same as a table */
-ZPROF_FUNCTION char *zprof_devices_json(void); /* the devices and their memory; it never starts CUDA */
+ZPROF_FUNCTION char *zprof_report_json(void);   /* the report so far */
+ZPROF_FUNCTION char *zprof_report_table(void);  /* the same as a table */
+ZPROF_FUNCTION char *zprof_devices_json(void);  /* the devices and their memory; it never starts CUDA */
+ZPROF_FUNCTION char *zprof_counters_json(void); /* the keys that ZPROF_COUNTERS takes */
 ZPROF_FUNCTION void zprof_free(char *text);
 /* Starts the report's statistics afresh. The trace keeps everything. */
 ZPROF_FUNCTION void zprof_reset_statistics(void);
@@ -124,6 +125,7 @@ struct zprof_api {
     void (*device_sync)(int);
     void (*nvtx_push)(const char *);
     void (*nvtx_pop)(void);
+    char *(*counters_json)(void);
 };
 
 #ifdef __cplusplus
@@ -235,6 +237,8 @@ ZPROF_FUNCTION void zprof_stream_sync_pretty(void *stream)
 ZPROF_FUNCTION char *zprof_report_json(void) { return ZPROF_IF_LOADED(report_json, (), ZPROF_NULL); }
 ZPROF_FUNCTION char *zprof_report_table(void) { return ZPROF_IF_LOADED(report_table, (), ZPROF_NULL); }
 ZPROF_FUNCTION char *zprof_devices_json(void) { return ZPROF_IF_LOADED(devices_json, (), ZPROF_NULL); }
+ZPROF_FUNCTION char *zprof_counters_json(void) /* an older library's table ends before it */
+    { return ZPROF_CALL(api->size > offsetof(struct zprof_api, counters_json), counters_json, (), ZPROF_NULL); }
 ZPROF_FUNCTION void zprof_free(char *text) { ZPROF_IF_LOADED(free_text, (text), ZPROF_NOTHING); }
 ZPROF_FUNCTION void zprof_reset_statistics(void) { ZPROF_IF_ENABLED(reset_statistics, (), ZPROF_NOTHING); }
 ZPROF_FUNCTION void zprof_device_sync(int device) { ZPROF_IF_LOADED(device_sync, (device), ZPROF_NOTHING); }

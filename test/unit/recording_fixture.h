@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/read/timeline.h"
+#include "core/settings.h"
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "core/write/storage.h"
@@ -18,8 +19,11 @@ static inline bool fixture_start(bool follows_requests)
 {
     clock_init();
     recorder_init();
-    streams_configure(fixture_is_open, false);
-    window_configure(follows_requests, 0, 0);
+    static struct run run;
+    run.start_ns = clock_origin().realtime_ns;
+    setting_set(SETTING_CAPTURE, follows_requests ? "api" : "all");
+    setting_set(SETTING_KEEP, "1");
+    recorder_start(&(struct recorder_setup){.run = &run, .open_recording = fixture_is_open});
     return storage_create(FIXTURE_PATH, 0) == 0 && names_store() == 0;
 }
 

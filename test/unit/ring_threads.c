@@ -100,7 +100,7 @@ UNIT_TEST(a_window_that_flaps_breaks_nothing)
 {
     run_writers(flap_window);
     struct tally tally = read_back();
-    assert_int_equal(tally.dropped + tally.damaged + storage_state->losses[LOSS_UNMATCHED_ENDS], 0);
+    assert_int_equal(tally.dropped + tally.damaged + storage_losses()[LOSS_UNMATCHED_ENDS], 0);
 }
 
 int main(void)

@@ -155,7 +155,7 @@ UNIT_TEST(a_damaged_dictionary_loses_only_names)
 
 UNIT_TEST(a_newer_format_is_refused)
 {
-    struct state_identity *identity = &storage_state->identity;
+    struct state_identity *identity = pages_map(storage_open(STATE_FILE, O_RDWR), 0, sizeof *identity);
     identity->version++;
     identity->version_inverted = ~identity->version;
     assert_null(recording_open(FIXTURE_PATH));
