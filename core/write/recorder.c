@@ -56,7 +56,7 @@ HOT_INLINE int begin_excluded(struct thread_slot *slot, struct open_zone zone)
 static bool is_inside_root(const struct thread *thread)
 {
     for (uint32_t index = thread->depth; index; index--) {
-        if (thread->stack[index].flags & (FLAG_ROOT | ZONE_IS_CHOSEN_ROOT))
+        if (thread->stack[index].flags & ZONE_IS_CHOSEN_ROOT)
             return true;
     }
     return false;
@@ -86,8 +86,9 @@ __attribute__((noinline)) static int begin_frame(unsigned traits, struct open_zo
 HOT_INLINE int begin_selected(struct thread_slot *slot, struct open_zone zone, enum record_type type, const void *body,
                               size_t body_size)
 {
-    unsigned traits = type == RECORD_CALL_BEGIN ? traits_of_call(body)
-                                                : traits_of(zone.name) | (zone.flags & FLAG_ROOT ? TRAIT_ROOT : 0);
+    unsigned traits = type == RECORD_CALL_BEGIN
+                          ? traits_of_call(body)
+                          : traits_of(zone.name) | (zone.flags & FLAG_ROOT ? traits_of_any_root() : 0);
     if (likely(!traits))
         return begin_in(slot, zone, type, body, body_size);
     return traits & TRAIT_EXCLUDED ? begin_excluded(slot, zone) : begin_frame(traits, zone, type, body, body_size);

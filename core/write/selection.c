@@ -19,6 +19,8 @@ uint8_t *selection_traits;
 
 static uint64_t first_frame, last_frame; /* 0 unless frames choose the window */
 static const char *root_pattern, *marker_pattern;
+static bool counts_optimizer_steps;
+static name_id first_optimizer;
 static unsigned counted_by; /* the trait that makes the frames; 0 while either may */
 static uint64_t frames_begun;
 static bool has_own_frames;
@@ -30,8 +32,7 @@ void selection_start(void)
         root_pattern = setting_is_set(SETTING_ROOT) ? setting_text(SETTING_ROOT) : NULL;
         marker_pattern = setting_is_set(SETTING_FRAME) ? setting_text(SETTING_FRAME) : NULL;
         counted_by = marker_pattern ? TRAIT_MARKER : 0;
-        if (!root_pattern && !marker_pattern && setting_number(SETTING_AUTO) & AUTO_TORCH)
-            marker_pattern = OPTIMIZER_STEP_PATTERN;
+        counts_optimizer_steps = !root_pattern && !marker_pattern && setting_number(SETTING_AUTO) & AUTO_TORCH;
     }
     if (!first_frame && !setting_is_set(SETTING_EXCLUDE))
         return;
@@ -82,10 +83,21 @@ static bool is_marker_kernel(const char *symbol)
            (*text && zone_name_is_chosen(marker_pattern, text));
 }
 
+static bool is_marker(name_id name, const char *text)
+{
+    if (marker_pattern)
+        return zone_name_is_chosen(marker_pattern, text);
+    if (!counts_optimizer_steps || !pattern_matches(OPTIMIZER_STEP_PATTERN, strlen(OPTIMIZER_STEP_PATTERN), text))
+        return false;
+    /* Of several optimizers, the first makes the frames, as in the report. */
+    __atomic_compare_exchange_n(&first_optimizer, &(name_id){0}, name, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return __atomic_load_n(&first_optimizer, __ATOMIC_RELAXED) == name;
+}
+
 static unsigned traits_of_entry(const struct entry *entry)
 {
     if (entry->kind == ENTRY_SYMBOL)
-        return setting_is_set(SETTING_FRAME) && marker_pattern && is_marker_kernel(entry->bytes) ? TRAIT_MARKER : 0;
+        return marker_pattern && is_marker_kernel(entry->bytes) ? TRAIT_MARKER : 0;
     struct label label = {.text = entry->id};
     if (entry->kind == ENTRY_LABEL)
         memcpy(&label, entry->bytes, sizeof label);
@@ -94,7 +106,7 @@ static unsigned traits_of_entry(const struct entry *entry)
         return 0;
     return (is_excluded(text_of(label.domain), text) ? TRAIT_EXCLUDED : 0) |
            (root_pattern && zone_name_is_chosen(root_pattern, text) ? TRAIT_ROOT : 0) |
-           (marker_pattern && zone_name_is_chosen(marker_pattern, text) ? TRAIT_MARKER : 0);
+           (is_marker(label.text, text) ? TRAIT_MARKER : 0);
 }
 
 unsigned selection_find_traits(name_id name)
@@ -105,6 +117,11 @@ unsigned selection_find_traits(name_id name)
     unsigned traits = TRAIT_KNOWN | traits_of_entry(entry);
     __atomic_store_n(&selection_traits[name], traits, __ATOMIC_RELAXED);
     return traits;
+}
+
+unsigned traits_of_any_root(void)
+{
+    return first_frame && !root_pattern ? TRAIT_ROOT : 0;
 }
 
 bool frame_begins(enum name_trait by)

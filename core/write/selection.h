@@ -24,6 +24,9 @@ HOT_INLINE unsigned traits_of(name_id name)
     return (likely(traits) ? traits : selection_find_traits(name)) & ~TRAIT_KNOWN;
 }
 
+/* What zprof_root_begin() adds to those of the name. */
+unsigned traits_of_any_root(void);
+
 /* Call this before an event with TRAIT_ROOT or TRAIT_MARKER is recorded, but not for a root inside another. It opens
  * the window at the first frame that is wanted. Returns whether the last one ends with this event: with a root's end,
  * or just after a marker. The caller then says so. */

@@ -39,7 +39,7 @@ static void *tell_random_story(void *unused)
         }
         char text[16];
         snprintf(text, sizeof text, "zone %u", random_below(&seed, NAMES));
-        struct open_zone zone = {name_of_text(text), domain, recorder_next_level(domain), 0};
+        struct open_zone zone = {.name = name_of_text(text), .domain = domain, .level = recorder_next_level(domain)};
         assert_int_equal(recorder_begin(zone), open[domain].count);
         *array_push(&open[domain]) = zone.name;
         *array_push(&told) = (uint32_t)zone.name | BEGIN;
