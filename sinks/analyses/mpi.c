@@ -1,0 +1,164 @@
+/* Each rank's time in MPI, between its MPI_Init and its MPI_Finalize. */
+#include "core/auto.h"
+#include "sinks/describe.h"
+#include "sinks/report/analysis.h"
+#include "sinks/report/table.h"
+
+#include <fnmatch.h>
+
+enum mpi_role { ROLE_UNKNOWN, ROLE_MESSAGE, ROLE_WAIT, ROLE_COLLECTIVE, ROLE_INIT, ROLE_FINALIZE };
+
+struct mpi_sums {
+    uint64_t calls, bytes;
+    uint64_t ns[ROLE_COLLECTIVE + 1]; /* a moment at which several threads are in MPI counts once */
+    int64_t counted_until_ns;
+    int64_t started_ns, finalized_ns; /* 0 if not seen */
+};
+
+struct mpi_rank {
+    struct follower follower;
+    struct mpi_sums sums;
+    ARRAY(uint8_t) roles; /* by name */
+};
+
+struct mpi_ranks {
+    json_t *list;
+};
+
+static enum mpi_role role_by_name(const char *name)
+{
+    if (fnmatch("MPI_Init*", name, 0) == 0)
+        return ROLE_INIT;
+    if (strcmp(name, "MPI_Finalize") == 0)
+        return ROLE_FINALIZE;
+    if (fnmatch("MPI_@(Wait*|Test*|*probe|Win_*)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        return ROLE_WAIT;
+    bool is_message = fnmatch("MPI_@(*send*|*recv|Start*|Put|Get|Accumulate)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+    return is_message ? ROLE_MESSAGE : ROLE_COLLECTIVE;
+}
+
+static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
+{
+    (void)thread, (void)parent;
+    if (span->kind != SPAN_ZONE || span->label.category != CATEGORY_MPI)
+        return;
+    struct mpi_rank *rank = (struct mpi_rank *)sink;
+    struct mpi_sums *sums = &rank->sums;
+    const struct tally *tally = rank->follower.tally;
+    uint8_t *role = array_at(&rank->roles, span->label.text);
+    if (*role == ROLE_UNKNOWN)
+        *role = role_by_name(dictionary_text(tally->process->dictionary, span->label.text));
+
+    if (*role == ROLE_INIT) {
+        sums->started_ns = span->end_ns;
+    } else if (*role == ROLE_FINALIZE) {
+        sums->finalized_ns = span->begin_ns;
+    } else if (!is_left_out(tally, notes_of(span), span->begin_ns)) {
+        const struct payload *bytes = arguments_find(span->arguments, tally->process->dictionary, MPI_ARGUMENT_BYTES);
+        int64_t end_ns = MIN(span->end_ns, tally->until_ns);
+        sums->calls++;
+        sums->bytes += bytes ? bytes->as_unsigned : 0;
+        sums->ns[*role] += MAX(end_ns - MAX(span->begin_ns, sums->counted_until_ns), 0);
+        sums->counted_until_ns = MAX(sums->counted_until_ns, end_ns);
+    }
+}
+
+static void reset(struct sink *sink, int64_t ns)
+{
+    (void)ns;
+    struct mpi_sums *sums = &((struct mpi_rank *)sink)->sums;
+    *sums = (struct mpi_sums){.started_ns = sums->started_ns, .finalized_ns = sums->finalized_ns};
+}
+
+static void archive_sums(struct sink *sink, struct archive *archive)
+{
+    struct mpi_sums *sums = &((struct mpi_rank *)sink)->sums;
+    archive_value(archive, sums->calls);
+    archive_value(archive, sums->bytes);
+    archive_value(archive, sums->ns);
+    archive_time(archive, &sums->counted_until_ns);
+    archive_time(archive, &sums->started_ns);
+    archive_time(archive, &sums->finalized_ns);
+}
+
+/* The stretch in which its calls could count. */
+static int64_t measured_ns(const struct tally *tally, const struct mpi_sums *sums)
+{
+    const struct process *process = tally->process;
+    int64_t from_ns = MAX(MAX(process->begin_ns, tally->reset_ns), sums->started_ns);
+    int64_t until_ns = MIN(sums->finalized_ns ? sums->finalized_ns : process->end_ns, tally->until_ns);
+    if (tally->warmup)
+        from_ns = MAX(from_ns, tally->frames.sums.first_ns);
+    return MIN(until_ns - from_ns, process->end_ns - process->begin_ns - process->uncaptured_ns);
+}
+
+static void process_end(struct sink *sink, const struct process *process)
+{
+    const struct mpi_rank *rank = (struct mpi_rank *)sink;
+    const struct mpi_sums *sums = &rank->sums;
+    struct mpi_ranks *ranks = rank->follower.state;
+    if (!sums->calls && !sums->started_ns)
+        return;
+    bool is_whole = !rank->follower.lacks_history;
+    uint64_t total_ns = sums->ns[ROLE_MESSAGE] + sums->ns[ROLE_WAIT] + sums->ns[ROLE_COLLECTIVE];
+    int64_t span_ns = measured_ns(rank->follower.tally, sums);
+    if (!ranks->list)
+        ranks->list = json_array();
+    json_array_append_new(
+        ranks->list,
+        json_pack("{so si so so so so so so so}", "rank",
+                  process->rank >= 0 ? json_integer(process->rank) : json_null(), "pid", process->pid, "calls",
+                  json_measured(is_whole, sums->calls), "bytes", json_measured(is_whole, sums->bytes), "total_ns",
+                  json_measured(is_whole, total_ns), "share",
+                  is_whole && span_ns > 0 ? json_real(MIN((double)total_ns / (double)span_ns, 1)) : json_null(),
+                  "point_to_point_ns", json_measured(is_whole, sums->ns[ROLE_MESSAGE]), "wait_ns",
+                  json_measured(is_whole, sums->ns[ROLE_WAIT]), "collective_ns",
+                  json_measured(is_whole, sums->ns[ROLE_COLLECTIVE])));
+}
+
+static void close_rank(struct sink *sink)
+{
+    array_free(&((struct mpi_rank *)sink)->roles);
+}
+
+static struct follower *follow(const struct tally *tally)
+{
+    if (!dictionary_fact(tally->process->dictionary, FACT_CATEGORY_NAME, CATEGORY_MPI))
+        return NULL;
+    struct mpi_rank *rank = memory_new(sizeof *rank);
+    rank->follower.sink = (struct sink){
+        .close = close_rank, .span_end = span_end, .reset = reset, .archive = archive_sums, .process_end = process_end};
+    return &rank->follower;
+}
+
+static void describe(void *state, struct report *report, json_t *document)
+{
+    (void)report;
+    json_t *list = ((struct mpi_ranks *)state)->list;
+    if (list)
+        json_sort_by(list, "total_ns");
+    json_object_set_new(document, "mpi", list ? json_incref(list) : json_array());
+}
+
+static void free_state(void *state)
+{
+    json_decref(((struct mpi_ranks *)state)->list);
+}
+
+static void add_rank_name(struct grid *grid, const json_t *item)
+{
+    bool has_rank = json_is_number(json_object_get(item, "rank"));
+    grid_take(grid, text_format(has_rank ? "rank %lld" : "pid %lld", field_id(item, has_rank ? "rank" : "pid")));
+}
+
+static void show(struct view *view)
+{
+    rows_show_list(view, view_part(view, "mpi"), "<Time in MPI",
+                   COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), {"Share", "share", scaled_share, 0},
+                           TIME_IF_ANY("Point to point", "point_to_point_ns"), TIME_IF_ANY("Waits", "wait_ns"),
+                           TIME_IF_ANY("Collectives", "collective_ns"), BYTES_SUM("Bytes", "bytes")),
+                   add_rank_name);
+}
+
+REPORT_ANALYSIS(.stage = 40, .tag = "mpir", .version = 1, .state_size = sizeof(struct mpi_ranks), .follow = follow,
+                .describe = describe, .free_state = free_state, .show = show);

@@ -1,0 +1,73 @@
+"""ZPROF_AUTO=torch on real releases."""
+
+import json
+import socket
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from real.environments import TORCH_RELEASES, python
+
+JOBS = Path(__file__).parent / "torch_jobs.py"
+STEPS = 6
+OPTIMIZER_STEP = "Optimizer.step#SGD.step"
+every_release = pytest.mark.parametrize("release", TORCH_RELEASES)
+
+
+def profile(sandbox, *command, flags=("--auto", "torch")):
+    arguments = ["run", *flags, "-o", "trace.json", "--report", "report.json", "--", *command]
+    result = sandbox.zprof(*arguments, OMP_NUM_THREADS=1, CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
+    return result, json.loads((sandbox.directory / "report.json").read_text())
+
+
+def zones_of(events):
+    return [event for event in events if event.get("cat") in ("cpu_op", "user_annotation") and event["ph"] == "X"]
+
+
+def counts_of(events):
+    return Counter((event["cat"], event["name"]) for event in zones_of(events))
+
+
+@every_release
+@pytest.mark.parametrize("job", ["train", "compiled"])
+def test_names_and_counts_are_those_of_torch_profiler_beside_it(sandbox, release, job):
+    _, report = profile(sandbox, python(release), JOBS, job, "torch.json")
+    theirs = counts_of(json.loads((sandbox.directory / "torch.json").read_text())["traceEvents"])
+    ours = counts_of(sandbox.trace().events)
+    assert theirs["user_annotation", OPTIMIZER_STEP] == STEPS and theirs["cpu_op", "aten::mm"] >= STEPS
+    assert not theirs - ours
+    if job == "train":  # compiling turns the profiler off for some of its own operators
+        assert ours == theirs
+    assert report["frames"]["count"] >= STEPS - 1
+
+
+@every_release
+def test_threads_and_forked_workers(sandbox, release):
+    profile(sandbox, python(release), JOBS, "workers")
+    zones = zones_of(sandbox.trace().events)
+    (on_thread,) = [zone for zone in zones if zone["name"] == "aten::cumsum"]
+    squares = Counter(zone["pid"] for zone in zones if zone["name"] == "aten::square")
+    assert on_thread["tid"] != on_thread["pid"]
+    assert list(squares.values()) == [4, 4] and on_thread["pid"] not in squares
+
+
+def test_ranges_that_do_not_nest_and_operators_that_throw_leave_nothing_open(sandbox):
+    _, report = profile(sandbox, python("torch"), JOBS, "unnested")
+    by_name = {zone["path"][-1]: zone for zone in report["zones"]}
+    assert by_name["first"]["total_ns"] > 0.2e9 and by_name["handed over"]["calls"] == 1
+    assert by_name["aten::mm"]["path"] == ["aten::mm"] and by_name["aten::cumsum"]["path"] == ["aten::cumsum"]
+
+
+def test_two_ranks_on_gloo_give_one_trace_and_the_slow_rank(sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    result, report = profile(sandbox, python("torch"), *torchrun, JOBS, "distributed")
+    steps = Counter(zone["pid"] for zone in zones_of(sandbox.trace().events) if zone["name"] == OPTIMIZER_STEP)
+    assert list(steps.values()) == [STEPS, STEPS]
+    assert report["straggler"]["rank"] == 1 and "ank 1" in result.stderr
+
+
+def test_without_the_flag_the_last_line_gives_it(sandbox):
+    result, _ = profile(sandbox, python("torch"), JOBS, "train", flags=())
+    assert result.stderr.splitlines()[-1].endswith("add --auto torch")

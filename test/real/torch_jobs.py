@@ -1,0 +1,91 @@
+"""Small PyTorch programs, chosen by the first argument. With a second, torch.profiler writes its trace there."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+
+import torch
+from torch.profiler import record_function
+
+STEPS = 6
+
+
+def make_model():
+    return torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.ReLU(), torch.nn.Linear(64, 4))
+
+
+def train(model=None, before_backward=lambda: None):
+    model = model or make_model()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        with record_function("forward"):
+            loss = model(torch.ones(16, 32)).square().mean()
+        before_backward()
+        loss.backward()
+        optimizer.step()
+
+
+def compiled():
+    model = make_model()
+    train(torch.compile(model, backend="aot_eager", fullgraph=True))
+
+
+class Squares(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return torch.full((2,), index).square()
+
+
+def workers():
+    thread = threading.Thread(target=lambda: torch.ones(2).cumsum(0))
+    thread.start()
+    thread.join()
+    assert len(list(torch.utils.data.DataLoader(Squares(), num_workers=2, multiprocessing_context="fork"))) == 8
+
+
+def unnested():
+    first, second, handed_over = record_function("first"), record_function("second"), record_function("handed over")
+    first.__enter__()
+    time.sleep(0.2)
+    second.__enter__()
+    first.__exit__(None, None, None)
+    second.__exit__(None, None, None)
+
+    handed_over.__enter__()
+    thread = threading.Thread(target=handed_over.__exit__, args=(None, None, None))
+    thread.start()
+    thread.join()
+    with contextlib.suppress(RuntimeError):
+        torch.mm(torch.ones(2, 3), torch.ones(2, 3))
+    torch.ones(2).cumsum(0)
+
+
+def distributed():
+    torch.distributed.init_process_group("gloo")
+    delay = 0.2 if os.environ["RANK"] == "1" else 0
+    train(torch.nn.parallel.DistributedDataParallel(make_model()), lambda: time.sleep(delay))
+    torch.distributed.destroy_process_group()
+
+
+def under_nvtx():
+    """As emit_nvtx() does, which itself needs a GPU."""
+    from torch._C import _autograd, _profiler
+
+    settings = _profiler.ProfilerConfig(_profiler.ProfilerState.NVTX, *[False] * 5, _profiler._ExperimentalConfig())
+    _autograd._enable_profiler(settings, set())
+    train()
+    _autograd._disable_profiler()
+
+
+job = globals()[sys.argv[1]]
+if len(sys.argv) > 2:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        job()
+    profiler.export_chrome_trace(sys.argv[2])
+else:
+    job()
