@@ -8,7 +8,13 @@ from harness import LIBRARY, ROOT
 WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns", "daemon", "__register_atfork"}
 WRAPPED |= {"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"}
 WRAPPED |= {"__asan_default_options", "__tsan_default_suppressions"}
-ENTRY_POINTS = {"zprof_api_table", "InitializeInjection", "InitializeInjectionNvtx2"}
+ENTRY_POINTS = {
+    "zprof_api_table",
+    "InitializeInjection",
+    "InitializeInjectionNvtx2",
+    "InitializeInjectionNvtxExtension",
+}
+HOOK = r"(__)?cuda\w+@libcudart\.so\.1[23]|cupti\w+@libcupti\.so\.1[23]"
 
 
 def tool(*command):
@@ -20,7 +26,7 @@ def test_the_export_list():
     declared = set(re.findall(r"^ZPROF_FUNCTION .*?(zprof_\w+)\(", header, re.MULTILINE))
     symbols = {line.split()[2] for line in tool("nm", "-D", "--defined-only").splitlines() if line.split()[1] != "A"}
     # One @: a hook is never the default version, so that it cannot make CUDA look present.
-    hooks = {symbol for symbol in symbols if re.fullmatch(r"(__)?cuda\w+@libcudart\.so\.1[23]", symbol)}
+    hooks = {symbol for symbol in symbols if re.fullmatch(HOOK, symbol)}
     assert len(declared) > 20 and hooks
     assert symbols - hooks == WRAPPED | {name + "@@ZPROF_1" for name in declared | ENTRY_POINTS}
 
