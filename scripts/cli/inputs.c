@@ -40,13 +40,13 @@ static bool is_sound_report(const char *path, const json_t *document)
 
 static bool add_file(struct inputs *inputs, const char *path)
 {
-    if (text_ends_with(path, ".pftrace")) {
-        log_warn("cannot read %s: zprof writes .pftrace but does not read it; use a .json trace or the recording",
-                 path);
+    if (!import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events}, &inputs->report))
         return false;
-    }
-    return import_file(path, &inputs->recordings, &inputs->report) &&
-           (!inputs->report || is_sound_report(path, inputs->report));
+    if (json_is_null(inputs->report))
+        log_warn("cannot read %s: zprof reads only the .pftrace files that it writes, and this is another tool's or is "
+                 "cut short",
+                 path);
+    return !inputs->report || (!json_is_null(inputs->report) && is_sound_report(path, inputs->report));
 }
 
 static bool add_entries(struct inputs *inputs, const char *folder);
@@ -66,11 +66,10 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return add_recording(inputs, path);
     if (S_ISDIR(status.st_mode))
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
-    if (!S_ISREG(status.st_mode) || !status.st_size ||
-        (!text_ends_with(name, ".json") && !text_ends_with(name, ".json.gz")))
+    if (!S_ISREG(status.st_mode) || !status.st_size || !import_knows_ending(name))
         return true;
     json_t *other = NULL;
-    bool is_read = import_file(path, &inputs->recordings, &other);
+    bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events}, &other);
     json_decref(other);
     return is_read;
 }
@@ -96,6 +95,30 @@ static bool add_entries(struct inputs *inputs, const char *folder)
     return is_sound;
 }
 
+/* JAX and TensorFlow keep a folder for each run, named by its time. Returns the newest
+ * run's, or NULL if this is no such log folder. */
+static char *newest_logged_run(const char *folder)
+{
+    static const char *const layouts[] = {"plugins/profile", "profile", "."};
+    char *newest = NULL;
+    for (size_t layout = 0; layout < COUNT_OF(layouts) && !newest; layout++) {
+        char *runs = text_format("%s/%s", folder, layouts[layout]);
+        struct dirent **entries = NULL;
+        int count = scandir(runs, &entries, NULL, versionsort), found = 0;
+        while (count-- > 0) {
+            const char *name = entries[count]->d_name;
+            if (fnmatch("[0-9][0-9][0-9][0-9]_[0-9][0-9]_[0-9][0-9]_[0-9]*", name, 0) == 0 && !found++)
+                newest = text_format("%s/%s", runs, name);
+            free(entries[count]);
+        }
+        if (found > 1)
+            log_info("%s holds %d runs; reading the newest, %s", folder, found, newest);
+        free(entries);
+        free(runs);
+    }
+    return newest;
+}
+
 static bool add_path(struct inputs *inputs, const char *path)
 {
     struct stat status;
@@ -106,9 +129,12 @@ static bool add_path(struct inputs *inputs, const char *path)
     size_t before = inputs->recordings.count;
     if (!add_entries(inputs, path))
         return false;
-    if (inputs->recordings.count == before)
+    char *run = inputs->recordings.count == before ? newest_logged_run(path) : NULL;
+    bool is_sound = !run || add_entries(inputs, run);
+    free(run);
+    if (is_sound && inputs->recordings.count == before)
         log_warn("cannot read %s: it is not a recording, and holds no recording or trace", path);
-    return inputs->recordings.count > before;
+    return is_sound && inputs->recordings.count > before;
 }
 
 static const char *run_fact(struct recording *recording, enum run_fact key)
@@ -238,6 +264,7 @@ void inputs_close(struct inputs *inputs)
     array_each (recording, &inputs->recordings)
         recording_close(*recording);
     array_free(&inputs->recordings);
+    map_free(&inputs->by_events);
     json_decref(inputs->report);
     inputs->report = NULL;
 }

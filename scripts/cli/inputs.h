@@ -9,6 +9,7 @@ struct inputs {
     json_t *report;              /* if the input was a report; there are then no recordings */
     int64_t begin_ns;            /* of the earliest process */
     uint64_t losses[LOSS_KINDS]; /* of all processes, once they are played */
+    struct map by_events;        /* the importer's */
 };
 
 /* Returns false after a one-line message, leaving nothing to close. */

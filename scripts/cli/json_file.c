@@ -2,6 +2,8 @@
 
 #include "core/containers.h"
 #include "core/log.h"
+#include "scripts/cli/import/json_tape.h"
+#include "scripts/cli/import/limits.h"
 #include "scripts/cli/progress.h"
 
 #include <errno.h>
@@ -12,10 +14,15 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#define WINDOW_BYTES MIB
+#define WINDOW_BYTES (256 * KIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-/* jansson reports a character that the window's end cuts in two at the character's start. */
-#define CHARACTER_MAX_BYTES 4
+/* A token that the window's end cuts in two may be reported at its start, as a pair of escaped surrogates is. */
+#define TOKEN_MAX_BYTES 16
+/* What any file may make the reader hold: text of one value, and jansson's trees. A large file may ask for more. */
+#define FREE_VALUE_BYTES (32 * MIB)
+#define FREE_TREE_BYTES (96 * MIB)
+#define TREE_BYTES_PER_CONTAINER 240
+#define TREE_BYTES_PER_SCALAR 110
 
 struct place {
     uint64_t line, column;
@@ -25,22 +32,44 @@ struct json_file {
     const char *path;
     gzFile stream;
     uint64_t size, max_bytes;
+    uint64_t value_max_bytes, tree_bytes_left;
     size_t decoding_flags;
     ARRAY(char) window;
+    char *scratch; /* a copy of it, which the parser overwrites */
+    bool is_ascii;
     struct place window_place; /* of its first byte */
     size_t next, value_start;  /* in the window */
     bool is_all_read, has_failed;
     const char *read_error; /* why reading stopped early */
+    struct json_tape tape;
 };
+
+/* The inner loop's fixed length lets the compiler use vectors. */
+static inline size_t count_bytes(const char *text, size_t size, uint8_t mask, uint8_t wanted)
+{
+    enum { STRIDE = 128 };
+    size_t count = 0, done = 0;
+    for (; done + STRIDE <= size; done += STRIDE) {
+        uint8_t in_stride = 0;
+        for (size_t index = 0; index < STRIDE; index++)
+            in_stride += (text[done + index] & mask) == wanted;
+        count += in_stride;
+    }
+    for (; done < size; done++)
+        count += (text[done] & mask) == wanted;
+    return count;
+}
 
 static struct place place_of(const struct json_file *file, size_t offset)
 {
     struct place place = file->window_place;
     const char *text = file->window.items, *end = text + offset;
-    for (const char *line_end; (line_end = memchr(text, '\n', end - text)); text = line_end + 1)
-        place = (struct place){place.line + 1, 1};
-    for (; text < end; text++)
-        place.column += (*text & 0xc0) != 0x80;
+    const char *line_end = memrchr(text, '\n', offset);
+    if (line_end) {
+        place = (struct place){place.line + count_bytes(text, offset, 0xff, '\n'), 1};
+        text = line_end + 1;
+    }
+    place.column += end - text - count_bytes(text, end - text, 0xc0, 0x80);
     return place;
 }
 
@@ -68,6 +97,24 @@ static const char *stream_error(gzFile stream)
     return code == Z_OK ? NULL : code == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged";
 }
 
+static void grow_window(struct json_file *file, size_t capacity)
+{
+    free(file->scratch);
+    file->scratch = NULL;
+    file->window.items = memory_checked(realloc(file->window.items, capacity));
+    file->window.capacity = capacity;
+    file->scratch = memory_new(capacity + 1 + TAPE_PADDING);
+}
+
+static void check_size(struct json_file *file)
+{
+    uint64_t unpacked = gztell(file->stream);
+    if (MAX(file->size, unpacked) > file->max_bytes)
+        json_file_fail(file, "the file is over the limit of %" PRIu64 " MiB of JSON", file->max_bytes / MIB);
+    else if (!gzdirect(file->stream) && file->size && unpacks_too_far(gzoffset(file->stream), unpacked))
+        json_file_fail(file, UNPACKS_TOO_FAR "; if it is a trace, unpack it with gunzip");
+}
+
 /* Forgets what is taken and reads on. The window doubles if one value fills it. */
 static void read_more(struct json_file *file)
 {
@@ -75,16 +122,18 @@ static void read_more(struct json_file *file)
     file->window.count -= file->next;
     memmove(file->window.items, file->window.items + file->next, file->window.count);
     file->next = file->value_start = 0;
-    array_reserve(&file->window, file->window.count + 1);
+    if (file->window.count == file->window.capacity)
+        grow_window(file, MIN(2 * file->window.capacity, file->value_max_bytes));
 
     size_t room = file->window.capacity - file->window.count;
     int got = gzread(file->stream, file->window.items + file->window.count, room);
     file->window.count += MAX(got, 0);
+    *(char *)mempcpy(file->scratch, file->window.items, file->window.count) = '\0';
+    file->is_ascii = !count_bytes(file->scratch, file->window.count, 0x80, 0x80);
     file->is_all_read = got < (int)room;
     if (file->is_all_read)
         file->read_error = stream_error(file->stream);
-    if (MAX(file->size, (uint64_t)gztell(file->stream)) > file->max_bytes)
-        json_file_fail(file, "the file is over the limit of %" PRIu64 " MiB of JSON", file->max_bytes / MIB);
+    check_size(file);
 }
 
 static bool starts_with(const struct json_file *file, const char *bytes)
@@ -101,11 +150,18 @@ struct json_file *json_file_open(const char *path, uint64_t max_bytes)
         return NULL;
     }
     struct json_file *file = memory_new(sizeof *file);
-    *file = (struct json_file){
-        .path = path, .stream = stream, .size = status.st_size, .max_bytes = max_bytes, .window_place = {1, 1}};
+    file->path = path;
+    file->stream = stream;
+    file->size = status.st_size;
+    file->max_bytes = max_bytes;
+    file->window_place = (struct place){1, 1};
     file->decoding_flags = JSON_ALLOW_NUL;
-    gzbuffer(stream, 128 * KIB);
-    array_reserve(&file->window, WINDOW_BYTES);
+    gzbuffer(stream, 64 * KIB);
+    /* About what a report of this size takes as a tree. A pipe's size is not known. */
+    uint64_t earned = S_ISREG(status.st_mode) ? MIN(file->size, max_bytes) * (gzdirect(stream) ? 8 : 100) : 1024 * MIB;
+    file->value_max_bytes = MIN(FREE_VALUE_BYTES + earned / 4, JSON_VALUE_MAX_BYTES);
+    file->tree_bytes_left = FREE_TREE_BYTES + earned;
+    grow_window(file, WINDOW_BYTES);
     read_more(file);
     if (starts_with(file, BYTE_ORDER_MARK)) {
         file->next = strlen(BYTE_ORDER_MARK);
@@ -125,6 +181,7 @@ void json_file_close(struct json_file *file)
 {
     gzclose(file->stream);
     array_free(&file->window);
+    free(file->scratch);
     free(file);
 }
 
@@ -152,54 +209,77 @@ bool json_file_accept(struct json_file *file, char character)
     return is_next;
 }
 
-static void fail_to_decode(struct json_file *file, const json_error_t *error, bool reached_end)
+static void fail_to_parse(struct json_file *file, enum tape_fault fault)
 {
-    size_t offset = file->next + MAX(error->position - 1, 0);
-    enum json_error_code code = json_error_code(error);
-    if (reached_end)
+    size_t offset = file->next + file->tape.size;
+    if (offset >= file->window.count)
         fail_at_end(file);
-    else if (code == json_error_stack_overflow)
+    else if (fault == TAPE_TOO_DEEP)
         fail_at(file, offset, "values are nested too deeply");
-    else if (code == json_error_invalid_utf8)
-        fail_at(file, offset + (error->position > 0), "this is not UTF-8, in which JSON must be saved");
+    else if (fault == TAPE_NOT_UTF8)
+        fail_at(file, offset, "this is not UTF-8, in which JSON must be saved");
     else
-        fail_at(file, offset, error->text);
+        fail_at(file, offset, file->tape.syntax_error);
 }
 
-/* Tracers write 64-bit addresses and ids, which are too big for jansson's integers. */
-static json_t *decode(const struct json_file *file, json_error_t *error)
-{
-    const char *text = file->window.items + file->next;
-    size_t size = file->window.count - file->next;
-    size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | file->decoding_flags;
-    json_t *value = json_loadb(text, size, flags, error);
-    if (!value && json_error_code(error) == json_error_numeric_overflow)
-        value = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, error);
-    return value;
-}
-
-json_t *json_file_value(struct json_file *file)
+bool json_file_take(struct json_file *file)
 {
     while (json_file_peek(file) != EOF) {
         size_t left = file->window.count - file->next;
-        json_error_t error;
-        json_t *value = decode(file, &error);
-        bool may_go_on = !file->is_all_read && (size_t)error.position + CHARACTER_MAX_BYTES >= left;
-        if (value && !may_go_on) {
+        enum tape_fault fault = json_tape_parse(&file->tape, file->scratch + file->next, file->is_ascii);
+        if (file->is_all_read || file->tape.size + TOKEN_MAX_BYTES < left) {
+            if (fault) {
+                fail_to_parse(file, fault);
+                return false;
+            }
             file->value_start = file->next;
-            file->next += error.position;
-            return value;
+            file->next += file->tape.size;
+            return true;
         }
-        json_decref(value);
-        if (!may_go_on)
-            fail_to_decode(file, &error, (size_t)error.position >= left);
-        else if (left >= JSON_VALUE_MAX_BYTES)
-            json_file_fail(file, "this value is over the limit of %zu MiB", JSON_VALUE_MAX_BYTES / MIB);
-        else
-            read_more(file);
+        if (left >= file->value_max_bytes)
+            return json_file_fail(file, "this value is over the limit of %" PRIu64 " MiB for a file of this size",
+                                  file->value_max_bytes / MIB);
+        read_more(file);
     }
-    fail_at_end(file);
-    return NULL;
+    return fail_at_end(file);
+}
+
+const struct value *json_file_fields(struct json_file *file)
+{
+    if (!json_file_take(file) ||
+        (file->tape.is_full && !json_file_reject_value(file, "this event has too many fields")))
+        return NULL;
+    return file->tape.values;
+}
+
+static uint64_t tree_bytes(const struct json_tape *tape)
+{
+    return tape->size + tape->container_count * TREE_BYTES_PER_CONTAINER + tape->scalar_count * TREE_BYTES_PER_SCALAR;
+}
+
+bool json_file_tree_fits(const struct json_file *file)
+{
+    return tree_bytes(&file->tape) <= file->tree_bytes_left;
+}
+
+json_t *json_file_tree(struct json_file *file)
+{
+    const struct json_tape *tape = &file->tape;
+    if (!json_file_tree_fits(file)) {
+        json_file_reject_value(file, "this value would take far more memory than a file of this size should");
+        return NULL;
+    }
+    file->tree_bytes_left -= tree_bytes(tape);
+    const char *text = file->window.items + file->value_start;
+    size_t flags = JSON_DECODE_ANY | file->decoding_flags;
+    json_error_t error;
+    json_t *value = json_loadb(text, tape->size, flags, &error);
+    /* Tracers write 64-bit addresses and ids, which are too big for jansson's integers. */
+    if (!value && json_error_code(&error) == json_error_numeric_overflow)
+        value = json_loadb(text, tape->size, flags | JSON_DECODE_INT_AS_REAL, &error);
+    if (!value)
+        fail_at(file, file->value_start + MAX(error.position - 1, 0), *error.text ? error.text : "out of memory");
+    return value;
 }
 
 bool json_file_fail(struct json_file *file, const char *format, ...)
@@ -238,7 +318,7 @@ json_t *json_file_load(const char *path)
     if (!file)
         return NULL;
     file->decoding_flags = JSON_REJECT_DUPLICATES;
-    json_t *document = json_file_value(file);
+    json_t *document = json_file_take(file) ? json_file_tree(file) : NULL;
     if (json_file_peek(file) != EOF)
         json_file_fail_expecting(file, "the end of the file");
     if (file->has_failed) {

@@ -6,13 +6,15 @@
 
 #include <jansson.h>
 
-/* The most text that one value may take: an event of a trace, a part of a report, or a whole budget. */
+/* The most text that one value may take, in a large file: an event of a trace, a part of a report, or a whole budget.
+ */
 #define JSON_VALUE_MAX_BYTES (256 * MIB)
 
 /* Loads a whole file, in which no object may repeat a key. NULL after the message. */
 json_t *json_file_load(const char *path);
 
 struct json_file;
+struct value;
 
 /* The text may have up to `max_bytes`, after decompression. NULL after the message. */
 struct json_file *json_file_open(const char *path, uint64_t max_bytes);
@@ -21,8 +23,15 @@ void json_file_close(struct json_file *file);
 int json_file_peek(struct json_file *file);
 /* Takes the next character if it is this one. */
 bool json_file_accept(struct json_file *file, char character);
-/* Takes the next value. NULL after the message. */
-json_t *json_file_value(struct json_file *file);
+/* Takes the next value, which stays at hand until further reading. Returns false after the message. */
+bool json_file_take(struct json_file *file);
+/* Takes the next value as an event's fields, which last until further reading. NULL after the message. */
+const struct value *json_file_fields(struct json_file *file);
+/* Whether the value at hand, with those before it, would take no more memory as a tree than the file's size warrants.
+ */
+bool json_file_tree_fits(const struct json_file *file);
+/* The value at hand. NULL after the message. */
+json_t *json_file_tree(struct json_file *file);
 /* Reports a failure at the next character. Returns false. */
 bool json_file_fail(struct json_file *file, const char *format, ...) PRINTF_LIKE(2);
 /* Reports that something else than `what` comes next, or nothing does. Returns false. */

@@ -29,12 +29,30 @@ struct chrome {
     struct escaped cache[CACHE_SLOTS];
 };
 
+/* Perfetto 52 takes the quote after an escaped backslash for an escaped quote, and refuses the file. */
+static char *dump(const json_t *value, size_t flags)
+{
+    char *json = memory_checked(json_dumps(value, flags));
+    if (likely(!strstr(json, "\\\\\"")))
+        return json;
+    char *respelled = memory_new(3 * strlen(json) + 1), *next = respelled;
+    for (const char *from = json; *from; from++) {
+        *next++ = *from;
+        if (*from == '\\' && *++from == '\\')
+            next = APPEND(next, "u005c");
+        else if (next[-1] == '\\')
+            *next++ = *from;
+    }
+    free(json);
+    return respelled;
+}
+
 static char *escape(const char *text)
 {
     json_t *string = json_string(text);
-    char *json = json_dumps(string, JSON_ENCODE_ANY);
+    char *json = dump(string, JSON_ENCODE_ANY);
     json_decref(string);
-    return memory_checked(json);
+    return json;
 }
 
 static bool needs_no_escaping(const char *text)
@@ -256,7 +274,7 @@ static void forget_names(struct encoder *encoder)
 /* With jansson's spaces: HolisticTraceAnalysis finds the rank only when it is written `"rank": 3`. */
 static void write_fields(struct chrome *chrome, const char *before, json_t *fields, const char *after)
 {
-    char *json = memory_checked(json_dumps(fields, JSON_EMBED));
+    char *json = dump(fields, JSON_EMBED);
     output_write(chrome->output, before, strlen(before));
     output_write(chrome->output, json, strlen(json));
     output_write(chrome->output, after, strlen(after));

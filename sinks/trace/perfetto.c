@@ -305,6 +305,8 @@ static void write_counter(struct perfetto *perfetto, const struct trace_event *e
     const struct trace_argument *value = &event->arguments[0];
     struct message message = open_event(perfetto, uuid);
     protobuf_integer(&perfetto->batch, EVENT_TYPE, TYPE_COUNTER);
+    protobuf_integer(&perfetto->batch, EVENT_CATEGORY_IID,
+                     intern_literal(perfetto, &perfetto->known.categories, INTERNED_CATEGORY, event->category));
     if (value->type == ARGUMENT_REAL)
         protobuf_double(&perfetto->batch, EVENT_COUNTER_DOUBLE, value->as_real);
     else

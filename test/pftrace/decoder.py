@@ -120,6 +120,7 @@ class Pftrace:
         event = {**self._tracks[one(message, 11)], "begin": ns, "end": ns, "args": {}}
         if 3 in message:
             event["cat"] = interned[1, one(message, 3)]
+        if 10 in message or 23 in message:
             event["name"] = interned[2, one(message, 10)] if 10 in message else one(message, 23).decode()
         for annotation in map(fields, message.get(4, [])):
             event["args"][interned[3, one(annotation, 1)]] = self._read_value(annotation, interned)

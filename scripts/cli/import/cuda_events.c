@@ -1,37 +1,64 @@
-/* Reads CUDA calls and GPU work by the conventions of PyTorch's Kineto, which zprof's own traces follow. */
+#include "scripts/cli/import/cuda_events.h"
+
 #include "core/call_kinds.h"
-#include "scripts/cli/import/model.h"
 #include "sinks/describe.h"
 
 #include <stdio.h>
-#include <string.h>
+#include <strings.h>
+
+/* Kineto has no handles, so they are made up, clear of the numbers that stand for default streams. */
+#define MADE_UP_HANDLE (UINT64_C(1) << 56)
+#define UNRECORDED_EVENT (UINT64_C(1) << 32)
+
+/* What a call waited for; 0 where it did not. */
+struct wait {
+    uint64_t stream, event;
+};
 
 static bool is_either(const char *category, const char *current, const char *older)
 {
-    return strcmp(category, current) == 0 || strcmp(category, older) == 0;
+    return (*category == *current && strcmp(category, current) == 0) ||
+           (*category == *older && strcmp(category, older) == 0);
 }
 
 /* Kineto leaves suffixes such as "_v2" on some names. */
-static enum call_kind kind_of_call(const char *name)
+enum call_kind import_call_kind(struct import *import, name_id name)
 {
-    char plain[64];
-    snprintf(plain, sizeof plain, "%.*s", (int)strcspn(name, "_"), name);
-    return call_kind_of(plain);
-}
-
-/* The index of the word that `text` starts with. */
-static uint8_t find_word(const char *text, const char *const *words, size_t count, uint8_t otherwise)
-{
-    for (size_t index = 0; text && index < count; index++) {
-        if (strncmp(text, words[index], strlen(words[index])) == 0)
-            return index;
+    const char *text = import_text_of(import, name);
+    if (!text)
+        return CALL_OTHER;
+    struct name_note *note = array_at(&import->notes, name);
+    if (unlikely(!note->call_kind)) {
+        char plain[64];
+        snprintf(plain, sizeof plain, "%.*s", (int)strcspn(text, "_ "), text);
+        note->call_kind = call_kind_of(plain) + 1;
     }
-    return otherwise;
+    return note->call_kind - 1;
 }
 
-static uint8_t find_memory_kind(const char *text)
+enum copy_direction copy_direction_in(const char *text)
 {
-    return find_word(text, memory_kind_names, MEMORY_KINDS, MEMORY_UNKNOWN);
+    static const char spellings[COPY_DIRECTIONS][2][16] = {
+        [COPY_HTOH] = {"H2H", "HostToHost"},   [COPY_HTOD] = {"H2D", "HostToDevice"},
+        [COPY_DTOH] = {"D2H", "DeviceToHost"}, [COPY_DTOD] = {"D2D", "DeviceToDevice"},
+        [COPY_PTOP] = {"P2P", "PeerToPeer"},
+    };
+    for (enum copy_direction direction = 0; direction < COPY_DIRECTIONS; direction++) {
+        if (direction != COPY_UNKNOWN &&
+            (strstr(text, copy_direction_names[direction]) || strstr(text, spellings[direction][0]) ||
+             strstr(text, spellings[direction][1])))
+            return direction;
+    }
+    return COPY_UNKNOWN;
+}
+
+enum memory_kind memory_kind_at(const char *text)
+{
+    for (enum memory_kind kind = 0; text && kind < MEMORY_KINDS; kind++) {
+        if (strncasecmp(text, memory_kind_names[kind], strlen(memory_kind_names[kind])) == 0)
+            return kind;
+    }
+    return MEMORY_UNKNOWN;
 }
 
 static const char *text_after(const char *text, const char *separator)
@@ -40,9 +67,47 @@ static const char *text_after(const char *text, const char *separator)
     return found ? found + strlen(separator) : NULL;
 }
 
-static uint32_t dimension(const json_t *arguments, const char *key, size_t axis)
+/* `into` is three uint32_t, and may be unaligned. */
+static void read_triple(const struct value *list, void *into)
 {
-    return whole_number(json_array_get(json_object_get(arguments, key), axis));
+    uint32_t triple[3] = {0};
+    size_t axis = 0;
+    value_each (item, list) {
+        if (axis < COUNT_OF(triple))
+            triple[axis++] = value_count(item);
+    }
+    memcpy(into, triple, sizeof triple);
+}
+
+static void read_call_argument(struct import *import, struct call_detail *detail, const struct value *argument)
+{
+    struct cuda_call *call = &detail->call;
+    bool is_launch = call->kind == CALL_LAUNCH;
+    if (value_has_key(argument, "correlation")) {
+        call->correlation = value_count(argument);
+    } else if (is_launch ? value_has_key(argument, "shared memory")
+                         : value_has_key(argument, "bytes") || value_has_key(argument, "size")) {
+        call->flags |= CALL_HAS_BYTES;
+        call->bytes = value_count(argument);
+    } else if (value_has_key(argument, "stream handle")) {
+        call->flags |= CALL_HAS_STREAM;
+        call->stream = strtoull(value_text(argument), NULL, 16);
+    } else if (value_has_key(argument, "event handle")) {
+        call->flags |= CALL_HAS_EVENT;
+        call->event = strtoull(value_text(argument), NULL, 16);
+    } else if (value_has_key(argument, "direction")) {
+        call->direction = copy_direction_in(value_text(argument));
+    } else if (value_has_key(argument, "kernel") && *value_text(argument)) {
+        call->kernel = name_table_symbol(&import->names, argument->text);
+    } else if (value_has_key(argument, "grid")) {
+        read_triple(argument, (char *)call + offsetof(struct cuda_call, grid));
+    } else if (value_has_key(argument, "block")) {
+        read_triple(argument, (char *)call + offsetof(struct cuda_call, block));
+    } else if (value_has_key(argument, "captured") && argument->type == VALUE_TRUE) {
+        call->flags |= CALL_IS_CAPTURED;
+    } else if (value_has_key(argument, "result")) {
+        detail->result = (int32_t)value_whole(argument);
+    }
 }
 
 bool import_cuda_call(struct import *import, struct event *event)
@@ -50,85 +115,115 @@ bool import_cuda_call(struct import *import, struct event *event)
     bool is_driver = strcmp(event->category, "cuda_driver") == 0;
     if (!is_driver && !is_either(event->category, "cuda_runtime", "Runtime"))
         return false;
-    const json_t *arguments = event->arguments;
-    struct cuda_call call = {
-        .name = name_table_text(&import->names, event->name),
-        .kind = kind_of_call(event->name),
-        .flags = is_driver ? CALL_IS_DRIVER : 0,
-        .direction = find_word(field_text(arguments, "direction"), copy_direction_names, COPY_DIRECTIONS, COPY_UNKNOWN),
-        .correlation = field_count(arguments, "correlation"),
-        .stream = strtoull(field_text(arguments, "stream handle"), NULL, 16),
-    };
-    const char *size_key = call.kind == CALL_LAUNCH ? "shared memory" : "bytes";
-    call.bytes = field_count(arguments, size_key);
-    call.flags |= (json_object_get(arguments, size_key) ? CALL_HAS_BYTES : 0) |
-                  (json_object_get(arguments, "stream handle") ? CALL_HAS_STREAM : 0) |
-                  (json_is_true(json_object_get(arguments, "captured")) ? CALL_IS_CAPTURED : 0);
-    if (*field_text(arguments, "kernel"))
-        call.kernel = name_table_symbol(&import->names, field_text(arguments, "kernel"));
-    for (size_t axis = 0; axis < 3; axis++) {
-        call.grid[axis] = dimension(arguments, "grid", axis);
-        call.block[axis] = dimension(arguments, "block", axis);
-    }
-    int32_t result = (int32_t)whole_number(json_object_get(arguments, "result"));
-    *array_push(&import->calls) = (struct imported_call){call, result};
+    name_id name = name_table_text(&import->names, event->name);
+    struct call_detail detail = {.call = {.name = name,
+                                          .kind = import_call_kind(import, name),
+                                          .flags = is_driver ? CALL_IS_DRIVER : 0,
+                                          .direction = COPY_UNKNOWN}};
+    value_each (argument, event->arguments)
+        read_call_argument(import, &detail, argument);
     event->item.kind = ITEM_CALL;
-    event->item.detail = import->calls.count;
+    event->item.detail = import_keep_detail(import, &detail, sizeof detail);
     event->process->has_calls = true;
     return true;
 }
 
-static void read_kernel(struct import *import, const struct event *event, struct gpu_work *work)
+static uint64_t stream_handle(uint32_t device, uint32_t context, uint32_t stream)
 {
-    work->kernel = name_table_symbol(&import->names, event->name);
-    work->registers = field_count(event->arguments, "registers per thread");
-    work->bytes = field_count(event->arguments, "shared memory");
-    for (size_t axis = 0; axis < 3; axis++) {
-        work->grid[axis] = dimension(event->arguments, "grid", axis);
-        work->block[axis] = dimension(event->arguments, "block", axis);
+    /* CUPTI numbers the streams of all contexts together. ROCm has no contexts, and numbers each device's. */
+    return MADE_UP_HANDLE | key_of_pair(context ? 0 : (uint16_t)device, stream);
+}
+
+static uint64_t handle_of_member(const struct value *arguments, const char *key)
+{
+    const struct value *member = value_member(arguments, key);
+    int64_t stream = member ? value_whole(member) : -1;
+    bool is_none = stream < 0 || stream >= UINT32_MAX;
+    return is_none ? 0 : stream_handle(member_count(arguments, "device"), member_count(arguments, "context"), stream);
+}
+
+/* Each record of an event gets a handle of its own, from the correlation by which waits name it. */
+bool import_cuda_sync(struct import *import, const struct event *event)
+{
+    if (strcmp(event->category, "cuda_sync") != 0)
+        return false;
+    const struct value *arguments = event->arguments;
+    const struct value *record = value_member(arguments, "wait_on_cuda_event_record_corr_id");
+    uint32_t correlation = value_count(record);
+    struct wait wait = {.stream = handle_of_member(arguments, "stream")};
+    if (record)
+        wait.event = MADE_UP_HANDLE | (correlation ? correlation : UNRECORDED_EVENT);
+    if (correlation)
+        *(uint64_t *)map_add(&import->recorded, correlation, sizeof(uint64_t)) =
+            handle_of_member(arguments, "wait_on_stream");
+    *(struct wait *)map_add(&import->waits, member_count(arguments, "correlation"), sizeof wait) = wait;
+    return true;
+}
+
+/* Returns whether it is one that only GPU work has. */
+static bool read_work_argument(struct gpu_work *work, const struct value *argument)
+{
+    if (value_has_key(argument, "correlation")) {
+        work->correlation = value_count(argument);
+        return true;
     }
+    if (value_has_key(argument, "stream")) {
+        work->stream = value_count(argument);
+        return true;
+    }
+    if (value_has_key(argument, "device") || (value_has_key(argument, "inDevice") && !work->device))
+        work->device = value_count(argument);
+    else if (value_has_key(argument, "context") || (value_has_key(argument, "inContext") && !work->context))
+        work->context = value_count(argument);
+    else if (work->kind == GPU_KERNEL ? value_has_key(argument, "shared memory") : value_has_key(argument, "bytes"))
+        work->bytes = value_count(argument);
+    else if (value_has_key(argument, "registers per thread"))
+        work->registers = value_count(argument);
+    else if (value_has_key(argument, "grid"))
+        read_triple(argument, work->grid);
+    else if (value_has_key(argument, "block"))
+        read_triple(argument, work->block);
+    else if (value_has_key(argument, "graph id"))
+        work->graph = value_count(argument);
+    else if (value_has_key(argument, "fromDevice"))
+        work->source_device = value_count(argument);
+    else if (value_has_key(argument, "toDevice"))
+        work->destination_device = value_count(argument);
+    return false;
 }
 
 /* From a name such as "Memcpy HtoD (Pageable -> Device)" or "Memset (Device)". */
-static void read_transfer(const struct event *event, struct gpu_work *work)
+static void read_transfer(const char *name, struct gpu_work *work)
 {
-    work->bytes = field_count(event->arguments, "bytes");
-    work->destination_kind = find_memory_kind(text_after(event->name, work->kind == GPU_COPY ? "-> " : "("));
+    work->destination_kind = memory_kind_at(text_after(name, work->kind == GPU_COPY ? "-> " : "("));
     if (work->kind != GPU_COPY)
         return;
-    work->source_kind = find_memory_kind(text_after(event->name, "("));
-    work->direction = find_word(text_after(event->name, " "), copy_direction_names, COPY_DIRECTIONS, COPY_UNKNOWN);
-    work->source_device = field_count(event->arguments, "fromDevice");
-    work->destination_device = field_count(event->arguments, "toDevice");
+    work->source_kind = memory_kind_at(text_after(name, "("));
+    work->direction = copy_direction_in(name);
 }
 
 bool import_gpu_work(struct import *import, struct event *event)
 {
-    const json_t *arguments = event->arguments;
+    bool is_copy = is_either(event->category, "gpu_memcpy", "Memcpy");
+    bool is_memset = is_either(event->category, "gpu_memset", "Memset");
+    if (!is_copy && !is_memset && !is_either(event->category, "kernel", "Kernel"))
+        return false;
     struct gpu_work work = {.begin_tick = event->item.begin_ns,
-                            .duration_ns = event->item.end_ns - event->item.begin_ns};
-    if (is_either(event->category, "gpu_memcpy", "Memcpy"))
-        work.kind = GPU_COPY;
-    else if (is_either(event->category, "gpu_memset", "Memset"))
-        work.kind = GPU_MEMSET;
-    else if (!is_either(event->category, "kernel", "Kernel"))
+                            .duration_ns = event->item.end_ns - event->item.begin_ns,
+                            .kind = is_copy     ? GPU_COPY
+                                    : is_memset ? GPU_MEMSET
+                                                : GPU_KERNEL};
+    bool is_on_gpu = false; /* other tools use these categories for work on the CPU */
+    value_each (argument, event->arguments)
+        is_on_gpu |= read_work_argument(&work, argument);
+    if (!is_on_gpu)
         return false;
-    /* Other tools use these categories for work on the CPU. */
-    if (!json_object_get(arguments, "stream") && !json_object_get(arguments, "correlation"))
-        return false;
-
-    work.correlation = field_count(arguments, "correlation");
-    work.device = field_count(arguments, json_object_get(arguments, "device") ? "device" : "inDevice");
-    work.context = field_count(arguments, "context");
-    work.stream = field_count(arguments, "stream");
-    work.graph = field_count(arguments, "graph id");
     if (work.kind == GPU_KERNEL)
-        read_kernel(import, event, &work);
+        work.kernel = name_table_symbol(&import->names, event->name);
     else
-        read_transfer(event, &work);
-    *array_push(&event->process->gpu_work) = work;
-    import_thread(import, event->process, json_object_get(event->fields, "tid"))->gpu_stream =
-        key_of_pair(work.context, work.stream);
+        read_transfer(event->name, &work);
+    *long_array_push(&event->process->gpu_work) = work;
+    import_thread(import, event->process, event->tid)->gpu_stream = key_of_pair(work.context, work.stream);
     return true;
 }
 
@@ -141,42 +236,69 @@ bool import_gpu_memory(struct event *event)
     if (!strstr(event->name, " in use"))
         return true;
     struct imported_process *process = event->process;
-    struct gpu_memory memory = {.tick = event->item.begin_ns, .kind = find_memory_kind(event->name)};
-    uint64_t before = process->memory_in_use[memory.kind], after = field_count(event->arguments, "value");
+    struct gpu_memory memory = {.tick = event->item.begin_ns, .kind = memory_kind_at(event->name)};
+    uint64_t before = process->memory_in_use[memory.kind], after = member_count(event->arguments, "value");
     process->memory_in_use[memory.kind] = after;
     memory.is_release = after < before;
     memory.bytes = memory.is_release ? before - after : after - before;
     uint64_t group = hash_bytes(&memory.bytes, sizeof memory.bytes, key_of_pair(process->pid, memory.kind));
     uint64_t *count = map_add(&process->allocations, group, sizeof *count);
     memory.address = group + (memory.is_release ? --*count : (*count)++);
-    *array_push(&process->gpu_memory) = memory;
+    *long_array_push(&process->gpu_memory) = memory;
     return true;
 }
 
-static void complete_call(struct cuda_call *call, const struct gpu_work *work)
+void import_index_gpu_work(struct imported_process *process)
 {
-    if (call->kind == CALL_LAUNCH && work->kind == GPU_KERNEL && !call->kernel) {
+    /* Backwards, so that a graph's launch finds its first piece of work. */
+    for (size_t index = process->gpu_work.count; index--;)
+        *(size_t *)map_add(&process->work_by_correlation, process->gpu_work.items[index].correlation, sizeof index) =
+            index;
+}
+
+static void complete_by_work(struct cuda_call *call, struct gpu_work *work, bool is_foreign)
+{
+    bool is_transfer = call->kind == CALL_COPY || call->kind == CALL_MEMSET;
+    if (call->kind == CALL_LAUNCH && work->kind == GPU_KERNEL && !call->kernel)
         call->kernel = work->kernel;
-    } else if ((call->kind == CALL_COPY || call->kind == CALL_MEMSET) && !(call->flags & CALL_HAS_BYTES)) {
+    if (call->kind == CALL_COPY && call->direction == COPY_UNKNOWN && work->kind == GPU_COPY && is_foreign)
+        call->direction = work->direction;
+    /* ROCm does some transfers with kernels, and gives the size of others on the call alone. */
+    if (is_transfer && work->kind != GPU_KERNEL && !(call->flags & CALL_HAS_BYTES)) {
         call->flags |= CALL_HAS_BYTES;
         call->bytes = work->bytes;
         call->direction = work->direction;
+    } else if (is_transfer && work->kind != GPU_KERNEL && !work->bytes) {
+        work->bytes = call->bytes;
+    }
+    if (is_foreign && !(call->flags & CALL_HAS_STREAM)) {
+        call->flags |= CALL_HAS_STREAM;
+        call->stream = stream_handle(work->device, work->context, work->stream);
     }
 }
 
-void import_complete_calls(struct import *import, struct imported_process *process)
+static void complete_by_wait(struct cuda_call *call, struct wait wait)
 {
-    struct map by_correlation = {0};
-    array_each (work, &process->gpu_work)
-        *(const struct gpu_work **)map_add(&by_correlation, work->correlation, sizeof(void *)) = work;
-    array_each (thread, &process->threads) {
-        array_each (item, &(*thread)->items) {
-            struct cuda_call *call = item->kind == ITEM_CALL ? &import->calls.items[item->detail - 1].call : NULL;
-            const struct gpu_work **work =
-                call && call->correlation ? map_find(&by_correlation, call->correlation) : NULL;
-            if (work)
-                complete_call(call, *work);
-        }
+    call->flags |= (wait.stream ? CALL_HAS_STREAM : 0) | (wait.event ? CALL_HAS_EVENT : 0);
+    call->stream = wait.stream;
+    call->event = wait.event;
+}
+
+void import_complete_call(const struct import *import, struct imported_process *process, struct cuda_call *call)
+{
+    if (!call->correlation)
+        return;
+    if (call_kind_has(call->kind, CALL_QUEUES_WORK)) {
+        const size_t *index = map_find(&process->work_by_correlation, call->correlation);
+        if (index)
+            complete_by_work(call, &process->gpu_work.items[*index], !process->description);
+    } else if (call->kind == CALL_EVENT_RECORD) {
+        const uint64_t *stream = map_find(&import->recorded, call->correlation);
+        if (stream)
+            complete_by_wait(call, (struct wait){*stream, MADE_UP_HANDLE | call->correlation});
+    } else if (call->kind == CALL_SYNC || call->kind == CALL_STREAM_WAIT) {
+        const struct wait *wait = map_find(&import->waits, call->correlation);
+        if (wait)
+            complete_by_wait(call, *wait);
     }
-    map_free(&by_correlation);
 }

@@ -1,13 +1,17 @@
 /* A trace in memory, between its reading and its writing as recordings. Times are the file's, in nanoseconds. */
 #pragma once
 
-#include "core/store.h"
-#include "scripts/cli/import/import.h"
+#include "core/store_names.h"
+#include "scripts/cli/import/value.h"
 
-#define NAMED_CATEGORY (1U << 31)
+#include <jansson.h>
+
 #define IMPORT_MAX_PROCESSES 4096
+#define IMPORT_MAX_THREADS 100000
 /* Above any real pid or tid, and below those that the trace sink makes up. */
 #define FIRST_MADE_UP_ID (1U << 22)
+/* With a name_id, the number of a category that the trace gives by name. */
+#define NAMED_CATEGORY (1U << 31)
 
 enum item_kind {
     ITEM_ZONE,
@@ -18,6 +22,7 @@ enum item_kind {
     ITEM_RANGE_BEGIN,
     ITEM_RANGE_END,
     ITEM_RESET,
+    ITEM_GONE,
 };
 
 enum item_flag {
@@ -25,6 +30,7 @@ enum item_flag {
     ITEM_CLIPPED = FLAG_CLIPPED,
     ITEM_UNFINISHED = 4,
     ITEM_HAS_EDGES = 8, /* it came as B and E, so the file's order says how it nests */
+    ITEM_IS_PYTHON = 16,
 };
 
 /* One event of a thread. There are tens of millions, so the rare parts lie elsewhere. */
@@ -36,17 +42,24 @@ struct item {
         double value; /* of a counter */
     };
     name_id name;
-    uint32_t detail; /* one more than an index of the import's calls or payloads; 0 if there is none */
+    uint32_t detail; /* for import_load_detail(); 0 if there is none */
     uint32_t order;  /* in the file */
     uint8_t kind;
     uint8_t flags;
     uint16_t depth; /* among those with edges */
 };
 
-struct imported_call {
-    struct cuda_call call;
+/* The detail of a call. */
+struct call_detail {
     int32_t result;
-};
+    struct cuda_call call;
+} PACKED;
+
+/* The detail of a zone, a range or a mark. A key of 0 ends the arguments. */
+struct annotation_detail {
+    struct payload payload;
+    struct argument arguments[ARGUMENTS_MAX];
+} PACKED;
 
 struct imported_thread {
     uint32_t tid;
@@ -67,6 +80,7 @@ struct imported_process {
     name_id name;
     bool has_events, has_calls; /* on the CPU */
     int64_t first_ns, last_ns;
+    uint64_t fingerprint; /* of its events, whatever their order and spelling */
     ARRAY(struct imported_thread *) threads;
     struct map threads_by_key;
     ARRAY(struct range_edge) range_edges;
@@ -79,56 +93,77 @@ struct imported_process {
     const json_t *description;      /* zprof's own, or NULL */
     struct imported_process *owner; /* of a GPU */
     uint32_t device;                /* likewise */
+    struct map work_by_correlation; /* indices */
+};
+
+/* What has been worked out for a name, so that it is done once. */
+struct name_note {
+    uint32_t category;
+    name_id label;       /* the text with that category alone */
+    uint8_t call_kind;   /* one more than it */
+    uint16_t stored_for; /* one more than the number of the recording in which it is `stored` */
+    name_id stored;
 };
 
 struct import {
     const char *path;
-    json_t *header; /* everything beside the events */
+    json_t *header; /* what is of use beside the events */
     struct name_table names;
+    ARRAY(struct name_note) notes; /* by name */
+    ARRAY(uint32_t) details;
     ARRAY(struct imported_process *) processes;
     struct map processes_by_key;
-    ARRAY(struct imported_call) calls;
-    ARRAY(struct payload) payloads;
-    struct map categories; /* a set of domain << 32 | category */
-    uint32_t event_count;
-    uint32_t made_up_ids;
+    struct map categories;      /* a set of domain << 32 | category */
+    struct map waits, recorded; /* what cuda_sync events say of calls, by correlation */
+    uint32_t event_count, thread_count, made_up_ids;
 };
 
-/* One event as it is being read. */
+/* One event as it is being read. Texts are never NULL. */
 struct event {
-    const json_t *fields, *arguments;
+    char phase;
     const char *name, *category;
+    const struct value *pid, *tid, *id, *arguments;
     struct imported_process *process;
-    struct item item;
+    struct item item; /* the file's reader sets its times */
 };
 
-/* events.c */
-/* Returns NULL, or what is wrong with the event. */
-const char *import_event(struct import *import, const json_t *fields);
-struct imported_thread *import_thread(struct import *import, struct imported_process *process, const json_t *tid);
-/* Tools write 7 as 7.0 or "7" too. 0 for anything else. */
-int64_t whole_number(const json_t *value);
-/* The field as a number from 0 up; 0 if it is anything else. */
-uint64_t field_count(const json_t *object, const char *key);
-/* The field as text; "" if it is anything else. */
-const char *field_text(const json_t *object, const char *key);
+/* As array_push(), but leaves spare room untouched, which then takes no memory. */
+#define long_array_push(array)                                                                                  \
+    (unlikely((array)->count == (array)->capacity)                                                              \
+         ? (void)((array)->items = long_array_grow((array)->items, &(array)->capacity, sizeof *(array)->items)) \
+         : (void)0,                                                                                             \
+     &(array)->items[(array)->count++])
+__attribute__((returns_nonnull)) void *long_array_grow(void *items, size_t *capacity, size_t item_size);
 
-/* cuda_events.c. Each returns false, and does nothing, unless the event is of its kind. */
-bool import_cuda_call(struct import *import, struct event *event);
-bool import_gpu_work(struct import *import, struct event *event);
-bool import_gpu_memory(struct event *event);
-/* Tells the calls that lack it what their GPU work shows: kernel, bytes and direction. */
-void import_complete_calls(struct import *import, struct imported_process *process);
+/* Tools write ids as numbers, as digits in quotes, and as names. */
+uint64_t import_key_of(const struct value *id);
+struct imported_process *import_process(struct import *import, const struct value *pid);
+struct imported_thread *import_thread(struct import *import, struct imported_process *process, const struct value *tid);
+/* One that the file does not have. */
+struct imported_thread *import_new_thread(struct import *import, struct imported_process *process, name_id name);
+void import_free_events(struct imported_process *process);
+void import_free(struct import *import);
 
-/* pairing.c */
-/* Sorts each thread's items, and pairs B with E and b with e. */
-void import_pair_edges(struct imported_process *process);
+/* 0 unless it is text that is not empty. */
+name_id import_name_of(struct import *import, const struct value *text);
+/* NULL for no name. It lasts until the next name is added. */
+const char *import_text_of(const struct import *import, name_id id);
+/* The text with a category. A name that is a label already stays as it is. */
+name_id import_label(struct import *import, name_id text, uint32_t category);
 
-/* streams.c */
-name_id import_store_name(const struct import *import, struct store *store, name_id id);
-void import_write_thread(struct import *import, struct imported_process *process, struct imported_thread *thread,
-                         struct store *store);
+/* Keeps the bytes, less the zeroes at their end. */
+uint32_t import_keep_detail(struct import *import, const void *bytes, size_t size);
+/* Copies to the start of `into`, which the caller has cleared. */
+void import_load_detail(const struct import *import, uint32_t detail, void *into);
 
-/* processes.c */
-/* Returns false after a message. */
-bool import_write_recordings(struct import *import, recording_list *recordings);
+static inline bool item_is_slice(const struct item *item)
+{
+    return item->kind <= ITEM_CALL;
+}
+
+static inline bool item_ends_before(const struct item *slice, const struct item *next)
+{
+    bool is_inside_by_order = slice->flags & ITEM_HAS_EDGES && next->depth > slice->depth;
+    return slice->end_ns < next->begin_ns ||
+           (slice->end_ns == next->begin_ns && !is_inside_by_order && !(slice->flags & ITEM_UNFINISHED));
+}

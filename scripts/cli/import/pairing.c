@@ -1,16 +1,14 @@
-/* Puts a process's events in order, and gives each begin its end. */
-#include "scripts/cli/import/model.h"
+#include "scripts/cli/import/pairing.h"
 
 static int64_t slice_end(const struct item *item)
 {
-    return item->kind <= ITEM_CALL ? item->end_ns : item->begin_ns;
+    return item_is_slice(item) ? item->end_ns : item->begin_ns;
 }
 
 /* Of those that begin together, parents come first: by the file's order for B and E, and otherwise by length. */
-static int compare_items(const void *left, const void *right)
+HOT_INLINE int compare_items(const struct item *a, const struct item *b)
 {
-    const struct item *a = left, *b = right;
-    if (a->begin_ns != b->begin_ns)
+    if (likely(a->begin_ns != b->begin_ns))
         return COMPARE(a->begin_ns, b->begin_ns);
     if ((a->flags ^ b->flags) & ITEM_HAS_EDGES)
         return a->flags & ITEM_HAS_EDGES ? -1 : 1;
@@ -19,6 +17,40 @@ static int compare_items(const void *left, const void *right)
     if (!(a->flags & ITEM_HAS_EDGES) && a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
     return COMPARE(a->order, b->order);
+}
+
+static size_t run_end(const struct item *items, size_t start, size_t count)
+{
+    size_t end = start + 1;
+    while (end < count && compare_items(&items[end - 1], &items[end]) <= 0)
+        end++;
+    return MIN(end, count);
+}
+
+/* Tools write a few sorted runs, one for each kind of event, which this merges in as few passes. qsort would take
+ * twenty, and a copy of all the items. */
+void import_sort_items(struct imported_thread *thread)
+{
+    struct item *items = thread->items.items, *spare = NULL;
+    size_t count = thread->items.count, spare_count = 0;
+    while (count && run_end(items, 0, count) < count) {
+        for (size_t start = 0, end; start < count; start = end) {
+            size_t middle = run_end(items, start, count), left = middle, right;
+            end = run_end(items, middle, count);
+            right = end - middle;
+            if (right > spare_count) {
+                free(spare);
+                spare = memory_checked(reallocarray(NULL, spare_count = right, sizeof *spare));
+            }
+            if (right)
+                memcpy(spare, items + middle, right * sizeof *spare);
+            for (struct item *into = items + end; right;) {
+                bool takes_left = left > start && compare_items(&items[left - 1], &spare[right - 1]) > 0;
+                *--into = takes_left ? items[--left] : spare[--right];
+            }
+        }
+    }
+    free(spare);
 }
 
 static int compare_range_edges(const void *left, const void *right)
@@ -34,11 +66,11 @@ static void add_range_end(const struct range_edge *begin, const struct range_edg
     if (begin->item.flags & ITEM_UNFINISHED)
         return;
     /* Later than the begin, since the two may be on different threads. */
-    *array_push(&end->thread->items) = (struct item){.begin_ns = MAX(end->item.begin_ns, begin->item.begin_ns + 1),
-                                                     .range_id = begin->item.order,
-                                                     .order = end->item.order,
-                                                     .kind = ITEM_RANGE_END,
-                                                     .flags = begin->item.flags};
+    *long_array_push(&end->thread->items) = (struct item){.begin_ns = MAX(end->item.begin_ns, begin->item.begin_ns + 1),
+                                                          .range_id = begin->item.order,
+                                                          .order = end->item.order,
+                                                          .kind = ITEM_RANGE_END,
+                                                          .flags = begin->item.flags};
 }
 
 /* Ranges that share an id nest. Each gets its begin's place in the file as an id of its own. */
@@ -51,7 +83,7 @@ static void pair_ranges(struct imported_process *process)
             open.count = 0;
         if (edge->item.kind == ITEM_RANGE_BEGIN) {
             *array_push(&open) = edge;
-            struct item *begin = array_push(&edge->thread->items);
+            struct item *begin = long_array_push(&edge->thread->items);
             *begin = edge->item;
             begin->range_id = begin->order;
         } else if (open.count) {
@@ -68,7 +100,7 @@ static void pair_slices(struct imported_process *process, struct imported_thread
 {
     ARRAY(struct item *) open = {0};
     size_t kept = 0;
-    array_sort(&thread->items, compare_items);
+    import_sort_items(thread);
     array_each (item, &thread->items) {
         if (item->kind == ITEM_END && open.count) {
             open.items[--open.count]->end_ns = item->begin_ns;

@@ -1,42 +1,48 @@
-/* Writes a thread's sorted items as the begins and ends that the thread would have recorded. */
-#include "scripts/cli/import/model.h"
+#include "scripts/cli/import/streams.h"
 
-#include <string.h>
-
-/* Other tools round a slice's start and its length apart, so neighbours may seem to overlap by this much. */
-#define ROUNDING_NS 1000
+#include "scripts/cli/import/cuda_events.h"
 
 struct open_slice {
     const struct item *item;
     size_t first_to_end; /* the level, among this one and those outside it */
+    int32_t result;
 };
 
 struct writer {
-    struct import *import;
-    struct imported_process *process;
-    struct store *store;
+    const struct destination *destination;
     struct store_stream *stream;
     ARRAY(struct open_slice) open;
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): labels refer only to texts
-name_id import_store_name(const struct import *import, struct store *store, name_id id)
+name_id import_store_name(const struct destination *destination, name_id id)
 {
-    const struct entry *entry = name_table_entry(&import->names, id);
-    if (!entry)
+    struct import *import = destination->import;
+    if (!id || id >= import->names.offsets.count)
         return id;
-    if (entry->kind != ENTRY_LABEL)
-        return name_table_add(store_names(store), entry->kind, entry->bytes, entry->size);
+    if (likely(array_at(&import->notes, id)->stored_for == destination->number))
+        return import->notes.items[id].stored;
+    const struct entry *entry = name_table_entry(&import->names, id);
     struct label label;
-    memcpy(&label, entry->bytes, sizeof label);
-    label.text = import_store_name(import, store, label.text);
-    label.domain = import_store_name(import, store, label.domain);
-    return name_table_add(store_names(store), ENTRY_LABEL, &label, sizeof label);
+    if (entry->kind == ENTRY_LABEL) {
+        memcpy(&label, entry->bytes, sizeof label);
+        label.text = import_store_name(destination, label.text);
+        label.domain = import_store_name(destination, label.domain);
+    }
+    const void *bytes = entry->kind == ENTRY_LABEL ? (const void *)&label : entry->bytes;
+    import->notes.items[id].stored_for = destination->number;
+    return import->notes.items[id].stored =
+               name_table_add(store_names(destination->store), entry->kind, bytes, entry->size);
+}
+
+static uint64_t tick_of(const struct writer *writer, int64_t ns)
+{
+    return store_tick(writer->destination->store, ns);
 }
 
 static void put(struct writer *writer, enum record_type type, uint8_t flags, int64_t ns, const void *body, size_t size)
 {
-    store_record(writer->stream, type, flags, store_tick(writer->store, ns), body, size);
+    store_record(writer->stream, type, flags, tick_of(writer, ns), body, size);
 }
 
 static const struct item *slice_at(const struct writer *writer, size_t level)
@@ -58,50 +64,20 @@ static size_t first_to_end(const struct writer *writer)
     return writer->open.items[writer->open.count - 1].first_to_end;
 }
 
-static void end_slice(struct writer *writer, size_t level, int64_t ns)
+static void end_slice(struct writer *writer, size_t level)
 {
-    const struct item *slice = slice_at(writer, level);
-    struct zone_end end = {level, slice->kind == ITEM_CALL ? writer->import->calls.items[slice->detail - 1].result : 0};
+    struct open_slice *place = &writer->open.items[level];
+    const struct item *slice = place->item;
     /* Only a thread's end makes a span unfinished. Elsewhere, a clipped one is as close: its length is not known. */
     uint8_t flags = slice->flags & (ITEM_CLIPPED | ITEM_UNFINISHED) ? FLAG_CLIPPED : 0;
-    put(writer, RECORD_END, flags, ns, &end, sizeof end);
-    struct open_slice *place = &writer->open.items[level];
-    memmove(place, place + 1, (--writer->open.count - level) * sizeof *place);
-    note_first_to_end(writer, level);
-}
-
-static bool ends_before(const struct item *slice, const struct item *next)
-{
-    bool is_inside_by_order = slice->flags & ITEM_HAS_EDGES && next->depth > slice->depth;
-    return slice->end_ns < next->begin_ns ||
-           (slice->end_ns == next->begin_ns && !is_inside_by_order && !(slice->flags & ITEM_UNFINISHED));
-}
-
-/* A slice that sticks out of the open one by a rounding error is either its child, or comes after it. */
-static void undo_rounding(struct writer *writer, struct item *slice)
-{
-    while (writer->open.count) {
-        size_t level = writer->open.count - 1;
-        int64_t outer_end_ns = slice_at(writer, level)->end_ns;
-        int64_t inside_ns = outer_end_ns - slice->begin_ns, outside_ns = slice->end_ns - outer_end_ns;
-        if (outside_ns <= 0 || MIN(inside_ns, outside_ns) > ROUNDING_NS)
-            return;
-        if (outside_ns <= inside_ns) {
-            slice->end_ns = outer_end_ns;
-            return;
-        }
-        end_slice(writer, level, slice->begin_ns);
+    size_t above = --writer->open.count - level;
+    if (likely(!above && !flags && !place->result)) {
+        store_end_zone(writer->stream, tick_of(writer, slice->end_ns));
+        return;
     }
-}
-
-static struct annotation annotation_of(const struct writer *writer, const struct item *item)
-{
-    struct annotation annotation = {.name = import_store_name(writer->import, writer->store, item->name)};
-    if (item->kind == ITEM_COUNTER)
-        annotation.payload = (struct payload){PAYLOAD_REAL, .as_real = item->value};
-    else if (item->detail)
-        annotation.payload = writer->import->payloads.items[item->detail - 1];
-    return annotation;
+    put(writer, RECORD_END, flags, slice->end_ns, &(struct zone_end){level, place->result}, sizeof(struct zone_end));
+    memmove(place, place + 1, above * sizeof *place);
+    note_first_to_end(writer, level);
 }
 
 /* A trace does not say which edge was clipped. Only a slice with no end must carry that on its begin. */
@@ -110,44 +86,83 @@ static uint8_t begin_flags(const struct item *item)
     return item->flags & (item->flags & ITEM_UNFINISHED ? ITEM_ROOT | ITEM_CLIPPED : ITEM_ROOT);
 }
 
+static struct payload stored_payload(const struct writer *writer, struct payload payload)
+{
+    if (payload.type == PAYLOAD_TEXT)
+        payload.as_unsigned = import_store_name(writer->destination, payload.as_unsigned);
+    return payload;
+}
+
+/* A range's body, of which a zone's, a mark's and a counter's are the part from `name` on. */
+struct annotation_body {
+    uint64_t range_id;
+    name_id name;
+    struct annotation_detail detail;
+} PACKED;
+
 static void write_annotation(struct writer *writer, enum record_type type, const struct item *item)
 {
-    struct annotation annotation = annotation_of(writer, item);
-    size_t size = annotation.payload.type ? sizeof annotation : sizeof annotation.name;
-    put(writer, type, begin_flags(item), item->begin_ns, &annotation, size);
+    struct annotation_body body = {item->range_id, import_store_name(writer->destination, item->name), {{0}, {{0}}}};
+    import_load_detail(writer->destination->import, item->detail, &body.detail);
+    body.detail.payload = type == RECORD_COUNTER ? (struct payload){PAYLOAD_REAL, .as_real = item->value}
+                                                 : stored_payload(writer, body.detail.payload);
+    size_t count = 0;
+    for (; count < ARGUMENTS_MAX && body.detail.arguments[count].key; count++) {
+        struct argument *argument = &body.detail.arguments[count];
+        *argument = (struct argument){import_store_name(writer->destination, argument->key),
+                                      stored_payload(writer, argument->value)};
+    }
+    size_t start = type == RECORD_RANGE_BEGIN ? 0 : offsetof(struct annotation_body, name);
+    size_t end = offsetof(struct annotation_body, detail.arguments) + count * sizeof(struct argument);
+    put(writer, type, type == RECORD_RANGE_BEGIN ? 0 : begin_flags(item), item->begin_ns, (char *)&body + start,
+        end - start);
 }
 
-static void begin_slice(struct writer *writer, struct item *slice)
+/* Returns its result. */
+static int32_t write_call(struct writer *writer, const struct item *item)
 {
-    if (!writer->process->description)
-        undo_rounding(writer, slice);
+    const struct destination *destination = writer->destination;
+    struct call_detail detail = {0};
+    import_load_detail(destination->import, item->detail, &detail);
+    struct cuda_call call = detail.call;
+    import_complete_call(destination->import, destination->process, &call);
+    call.name = import_store_name(destination, call.name);
+    call.kernel = import_store_name(destination, call.kernel);
+    /* A reader fills a short body with zeroes. */
+    size_t size = sizeof call;
+    for (uint32_t last; size && (memcpy(&last, (char *)&call + size - sizeof last, sizeof last), !last);)
+        size -= sizeof last;
+    put(writer, RECORD_CALL_BEGIN, begin_flags(item), item->begin_ns, &call, size);
+    return detail.result;
+}
+
+static void begin_slice(struct writer *writer, const struct item *slice)
+{
     if (writer->open.count == ZONE_MAX_DEPTH) {
-        writer->process->losses[LOSS_TOO_DEEP]++;
-        writer->process->losses[LOSS_DROPPED]++;
+        store_count_loss(writer->destination->store, LOSS_TOO_DEEP, 1);
+        store_count_loss(writer->destination->store, LOSS_DROPPED, 1);
         return;
     }
-    array_push(&writer->open)->item = slice;
-    note_first_to_end(writer, writer->open.count - 1);
-    if (slice->kind == ITEM_ZONE) {
+    int32_t result = 0;
+    if (slice->kind == ITEM_CALL)
+        result = write_call(writer, slice);
+    else if (slice->detail || begin_flags(slice))
         write_annotation(writer, RECORD_ZONE_BEGIN, slice);
-        return;
-    }
-    struct cuda_call *call = &writer->import->calls.items[slice->detail - 1].call;
-    call->name = import_store_name(writer->import, writer->store, call->name);
-    call->kernel = import_store_name(writer->import, writer->store, call->kernel);
-    put(writer, RECORD_CALL_BEGIN, begin_flags(slice), slice->begin_ns, call, sizeof *call);
+    else
+        store_begin_zone(writer->stream, tick_of(writer, slice->begin_ns),
+                         import_store_name(writer->destination, slice->name));
+    *array_push(&writer->open) = (struct open_slice){.item = slice, .result = result};
+    note_first_to_end(writer, writer->open.count - 1);
 }
 
-static void write_item(struct writer *writer, struct item *item)
+static void write_item(struct writer *writer, const struct item *item)
 {
-    struct store *store = writer->store;
-    if (item->kind == ITEM_ZONE || item->kind == ITEM_CALL) {
+    if (item_is_slice(item)) {
         begin_slice(writer, item);
     } else if (item->kind == ITEM_RANGE_BEGIN) {
-        struct range_begin begin = {item->range_id, annotation_of(writer, item)};
-        put(writer, RECORD_RANGE_BEGIN, 0, item->begin_ns, &begin, sizeof begin);
+        write_annotation(writer, RECORD_RANGE_BEGIN, item);
     } else if (item->kind == ITEM_RANGE_END) {
-        struct range_end end = {item->range_id, item->flags & ITEM_CLIPPED ? store_tick(store, item->begin_ns) : 0};
+        struct range_end end = {item->range_id, item->flags & ITEM_CLIPPED ? tick_of(writer, item->begin_ns) : 0};
         put(writer, RECORD_RANGE_END, 0, item->begin_ns, &end, sizeof end);
     } else if (item->kind == ITEM_RESET) {
         put(writer, RECORD_RESET, 0, item->begin_ns, NULL, 0);
@@ -163,24 +178,74 @@ static void end_remaining_slices(struct writer *writer)
         const struct item *slice = slice_at(writer, first_to_end(writer));
         if (slice->flags & ITEM_UNFINISHED && slice_at(writer, 0)->flags & ITEM_UNFINISHED) {
             /* The record takes a nanosecond of its own. */
-            if (slice->end_ns < writer->process->last_ns)
+            if (slice->end_ns < writer->destination->process->last_ns)
                 put(writer, RECORD_THREAD_END, 0, slice->end_ns - 1, NULL, 0);
             return;
         }
-        end_slice(writer, first_to_end(writer), slice->end_ns);
+        end_slice(writer, first_to_end(writer));
     }
 }
 
-void import_write_thread(struct import *import, struct imported_process *process, struct imported_thread *thread,
-                         struct store *store)
+static void write_thread(const struct destination *destination, struct imported_thread *thread)
 {
-    struct writer writer = {import, process, store, store_stream(store, thread->tid), {0}};
+    struct writer writer = {destination, store_stream(destination->store, thread->tid), {0}};
     array_each (item, &thread->items) {
-        while (writer.open.count && ends_before(slice_at(&writer, first_to_end(&writer)), item))
-            end_slice(&writer, first_to_end(&writer), slice_at(&writer, first_to_end(&writer))->end_ns);
+        if (item->kind == ITEM_GONE)
+            continue;
+        while (writer.open.count && item_ends_before(slice_at(&writer, first_to_end(&writer)), item))
+            end_slice(&writer, first_to_end(&writer));
         write_item(&writer, item);
     }
     end_remaining_slices(&writer);
-    store_end_stream(store, thread->tid);
+    store_end_stream(destination->store, thread->tid);
     array_free(&writer.open);
+    array_free(&thread->items);
+}
+
+static int compare_work(const void *left, const void *right)
+{
+    return COMPARE((int64_t)((const struct gpu_work *)left)->begin_tick,
+                   (int64_t)((const struct gpu_work *)right)->begin_tick);
+}
+
+static int compare_memory(const void *left, const void *right)
+{
+    const struct gpu_memory *a = left, *b = right;
+    return a->tick != b->tick ? COMPARE((int64_t)a->tick, (int64_t)b->tick) : COMPARE(a->is_release, b->is_release);
+}
+
+static void write_gpu_stream(const struct destination *destination)
+{
+    const struct imported_process *process = destination->process;
+    struct store *store = destination->store;
+    struct store_stream *stream = store_stream(store, GPU_STREAM_TID);
+    for (size_t works = 0, changes = 0; works < process->gpu_work.count || changes < process->gpu_memory.count;) {
+        int64_t work_ns =
+            works < process->gpu_work.count ? (int64_t)process->gpu_work.items[works].begin_tick : INT64_MAX;
+        int64_t change_ns =
+            changes < process->gpu_memory.count ? (int64_t)process->gpu_memory.items[changes].tick : INT64_MAX;
+        if (work_ns <= change_ns) {
+            struct gpu_work work = process->gpu_work.items[works++];
+            work.begin_tick = store_tick(store, work_ns);
+            work.kernel = import_store_name(destination, work.kernel);
+            store_record(stream, RECORD_GPU_WORK, 0, work.begin_tick, &work, sizeof work);
+        } else {
+            struct gpu_memory memory = process->gpu_memory.items[changes++];
+            memory.tick = store_tick(store, change_ns);
+            store_record(stream, RECORD_GPU_MEMORY, 0, memory.tick, &memory, sizeof memory);
+        }
+    }
+}
+
+void import_write_streams(const struct destination *destination)
+{
+    struct imported_process *process = destination->process;
+    array_sort(&process->gpu_work, compare_work);
+    array_sort(&process->gpu_memory, compare_memory);
+    import_index_gpu_work(process);
+    array_each (thread, &process->threads)
+        write_thread(destination, *thread);
+    map_free(&process->work_by_correlation);
+    write_gpu_stream(destination);
+    import_free_events(process);
 }

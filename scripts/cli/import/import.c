@@ -1,0 +1,48 @@
+#include "scripts/cli/import/import.h"
+
+#include "core/files.h"
+#include "core/log.h"
+#include "scripts/cli/import/document.h"
+#include "scripts/cli/import/pftrace.h"
+#include "scripts/cli/import/processes.h"
+#include "scripts/cli/progress.h"
+
+struct task {
+    struct import import;
+    struct imports *imports;
+    json_t **other;
+};
+
+bool import_knows_ending(const char *name)
+{
+    return text_ends_with(name, ".json") || text_ends_with(name, ".json.gz") || text_ends_with(name, ".pftrace");
+}
+
+/* Returns whether all went well. */
+static int read_file(void *context)
+{
+    struct task *task = context;
+    struct import *import = &task->import;
+    import->header = memory_checked(json_object());
+    bool is_trace, is_perfetto = text_ends_with(import->path, ".pftrace");
+    if (!(is_perfetto ? import_read_pftrace(import, &is_trace) : import_read_json(import, &is_trace)))
+        return false;
+    if (is_trace)
+        return import_write_recordings(import, task->imports);
+    *task->other = is_perfetto ? json_null() : json_incref(import->header);
+    return true;
+}
+
+bool import_file(const char *path, struct imports *imports, json_t **other)
+{
+    struct task task = {{.path = path}, imports, other};
+    progress_begin("reading", path);
+    int result = memory_guarded(read_file, &task);
+    progress_end();
+    if (result < 0) {
+        log_warn("%s: there is not enough memory for its events, %u so far", path, task.import.event_count);
+        return false; /* what was being built is in no state to be freed */
+    }
+    import_free(&task.import);
+    return result;
+}

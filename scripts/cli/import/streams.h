@@ -1,0 +1,18 @@
+/* Writes a process's sorted events as the records that it would have made. */
+#pragma once
+
+#include "core/store.h"
+#include "scripts/cli/import/model.h"
+
+/* The recording that is being written. */
+struct destination {
+    struct import *import;
+    struct imported_process *process;
+    struct store *store;
+    uint16_t number; /* among the import's, from 1 */
+};
+
+/* The id that a name of the import has in the recording. */
+name_id import_store_name(const struct destination *destination, name_id id);
+/* Frees each thread's items once they are written. */
+void import_write_streams(const struct destination *destination);
