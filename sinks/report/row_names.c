@@ -237,10 +237,10 @@ void row_names_decide(struct row_names *names, struct recording *recording, cons
             enrol(&census, id, plain, chosen && zone_name_is_chosen(chosen, dictionary_text(dictionary, id)));
         free(plain);
     }
-    bool has_relatives = false;
+    bool needs_verdict = false;
     array_each (family, &census.families)
-        has_relatives |= family->members > 1;
-    if (has_relatives)
+        needs_verdict |= family->members > 1 && !map_find(&names->verdicts, family->key);
+    if (needs_verdict)
         zone_uses_visit(recording, count_use, &census);
     array_each (family, &census.families)
         give_verdict(names, family);
