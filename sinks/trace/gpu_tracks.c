@@ -1,6 +1,8 @@
 #include "sinks/trace/gpu_tracks.h"
 
+#include "core/counters.h"
 #include "sinks/describe.h"
+#include "sinks/trace_words.h"
 
 #include <stdio.h>
 
@@ -188,6 +190,33 @@ static void gpu_memory(struct sink *sink, const struct memory_event *change)
     }
 }
 
+/* A reading holds from the start of its interval. Most repeat the one before, and add nothing to a track. */
+void gpu_tracks_observe(struct trace *trace, const struct observation *observation)
+{
+    struct counter_reading reading;
+    if (!counter_reading_unpack(observation->type, observation->body, observation->size, &reading) ||
+        !trace_keeps(trace, observation->ns))
+        return;
+    int64_t ns = observation->ns - (int64_t)MIN(reading.duration_ns, (uint64_t)observation->ns);
+    ns = MAX(ns, MAX(trace->process->begin_ns, trace->options.base_ns + trace->options.from_ns));
+    uint32_t pid = gpu_tracks_pid(trace, reading.device);
+    struct counter_reading *shown = map_add(&trace->device_counters, reading.device, sizeof *shown);
+    for (enum counter_key key = 0; key < COUNTER_KEYS; key++) {
+        bool is_repeat = shown->present & COUNTER_BIT(key) && shown->values[key] == reading.values[key];
+        if (!(reading.present & COUNTER_BIT(key)) || is_repeat)
+            continue;
+        shown->present |= COUNTER_BIT(key);
+        shown->values[key] = reading.values[key];
+        char name[48];
+        snprintf(name, sizeof name, "%s (%s)", counter_definitions[key].key, counter_definitions[key].unit);
+        struct trace_event event;
+        event_init(&event, SHAPE_COUNTER, OBSERVED_CATEGORY "counter", (struct track){pid, pid},
+                   (struct trace_text){name, 0}, ns, ns);
+        event_add(&event, "value", ARGUMENT_REAL, .as_real = reading.values[key]);
+        trace_emit(trace, &event);
+    }
+}
+
 void gpu_tracks_connect(struct sink *sink)
 {
     sink->gpu_work = gpu_work;
@@ -210,4 +239,5 @@ void gpu_tracks_finish(struct trace *trace)
     map_free(&trace->gpu_streams);
     map_free(&trace->gpu_pids);
     map_free(&trace->memory_peaks);
+    map_free(&trace->device_counters);
 }

@@ -31,6 +31,7 @@ struct trace {
     struct map gpu_pids;           /* by device */
     struct map gpu_streams;        /* by device, context and stream */
     struct map memory_peaks;       /* by device and kind */
+    struct map device_counters;    /* the values last written, by device */
     struct sample_tracks *samples; /* NULL until the first sample */
 };
 

@@ -41,6 +41,11 @@ static void reset(struct sink *sink, int64_t ns)
     ((struct trace *)sink)->reset_ns = ns;
 }
 
+static void observation(struct sink *sink, const struct observation *observation)
+{
+    gpu_tracks_observe((struct trace *)sink, observation);
+}
+
 /* Adds what the command needs to make the same report from the trace as from the recording. */
 static json_t *describe_traced_process(const struct trace *trace, const struct process *process)
 {
@@ -95,7 +100,8 @@ struct trace *trace_open(const struct trace_options *options, int *error)
         free(trace);
         return NULL;
     }
-    trace->sink = (struct sink){.process_begin = process_begin, .reset = reset, .process_end = process_end};
+    trace->sink = (struct sink){
+        .process_begin = process_begin, .observation = observation, .reset = reset, .process_end = process_end};
     host_tracks_connect(&trace->sink);
     gpu_tracks_connect(&trace->sink);
     trace->options = *options;

@@ -71,7 +71,8 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
         keeps_after = !keeps_before;
     }
     int64_t longest_ns = MAX(keeps_before ? before_ns : 0, keeps_after ? after_ns : 0);
-    if (before_ns + after_ns - longest_ns > longest_ns / 100)
+    bool is_python_edge = rank_of(slice) == RANK_PYTHON && keeps_before != keeps_after;
+    if (before_ns + after_ns - longest_ns > longest_ns / 100 && !is_python_edge)
         slice->flags |= ITEM_CLIPPED;
     if (keeps_after) {
         struct item *piece = memory_new(sizeof *piece);
@@ -110,15 +111,26 @@ static bool belongs_to_guest(const struct nester *nester, const struct item *sli
            (!outer || outer->begin_ns <= nester->guest.begin_ns);
 }
 
+/* A slice that was cut ends where a higher one does, and so must those inside it. */
+static enum rank rank_of_end(const struct nester *nester)
+{
+    enum rank rank = RANK_PYTHON;
+    int64_t end_ns = innermost(nester)->end_ns;
+    for (size_t level = nester->open.count; level-- && nester->open.items[level]->end_ns == end_ns;)
+        rank = MAX(rank, rank_of(nester->open.items[level]));
+    return rank;
+}
+
 /* Resolves one crossing: `slice` then fits in `outer` or is gone, or else `outer` is closed. */
 static void part(struct nester *nester, struct item *outer, struct item *slice)
 {
     int64_t inside_ns = outer->end_ns - slice->begin_ns, outside_ns = slice->end_ns - outer->end_ns;
     /* Calls are timed by another clock than operators, and must stay whole and on their thread. */
     bool is_inexact = MIN(inside_ns, outside_ns) <= ROUNDING_NS || slice->kind == ITEM_CALL || outer->kind == ITEM_CALL;
-    if (rank_of(slice) < rank_of(outer) && slice->kind != ITEM_CALL) {
+    bool yields = rank_of(slice) < rank_of_end(nester);
+    if (yields && slice->kind != ITEM_CALL) {
         cut(nester, slice, outer->end_ns);
-    } else if ((is_inexact && outside_ns <= inside_ns) || rank_of(slice) < rank_of(outer)) {
+    } else if ((is_inexact && outside_ns <= inside_ns) || yields) {
         slice->end_ns = outer->end_ns;
     } else if (rank_of(slice) > rank_of(outer) && outer->kind != ITEM_CALL) {
         close_innermost(nester);
