@@ -92,7 +92,7 @@ bool zone_name_plain(const char *text, char *plain)
 
 bool zone_name_is_in_row(const char *row, const char *text)
 {
-    char plain[3 * NAME_MAX_BYTES + 1]; /* repairing UTF-8 can treble a name */
+    char plain[3 * NAME_MAX_BYTES + 1] = ""; /* repairing UTF-8 can treble a name */
     if (strlen(text) >= sizeof plain)
         return strcmp(row, text) == 0;
     zone_name_plain(text, plain);

@@ -25,7 +25,8 @@ static void archive_item(struct archive *archive, void *item, size_t size, size_
 {
     size_t shared = MIN(size, stored_size);
     archive_bytes(archive, item, shared);
-    memset((char *)item + shared, 0, size - shared);
+    if (size > shared)
+        memset((char *)item + shared, 0, size - shared);
     archive->failed |= stored_size - shared > archive->bytes.count - archive->offset;
     archive->offset += archive->failed ? 0 : stored_size - shared;
 }
@@ -78,14 +79,16 @@ void archive_map(struct archive *archive, struct map *map, size_t value_size)
     size_t left = archive_count(archive, map->count);
     uint32_t stored_size = value_size;
     archive_value(archive, stored_size);
-    for (; left && !archive->failed; left--) {
-        uint64_t key = 0;
-        if (!archive->loading) {
-            value = map_next(map, value);
-            key = map_key_of(value);
+    if (!archive->loading) {
+        map_each (value, map) {
+            archive_bytes(archive, &(uint64_t){map_key_of(value)}, sizeof(uint64_t));
+            archive_bytes(archive, value, value_size);
         }
+        return;
+    }
+    for (uint64_t key; left && !archive->failed; left--) {
         archive_value(archive, key);
-        archive_item(archive, archive->loading ? map_add(map, key, value_size) : value, value_size, stored_size);
+        archive_item(archive, map_add(map, key, value_size), value_size, stored_size);
     }
 }
 

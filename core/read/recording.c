@@ -123,7 +123,8 @@ static bool load_state(struct recording *recording)
     return !is_newer;
 }
 
-static void add_block(struct recording *recording, const struct block *block, struct extent place)
+__attribute__((nonnull)) static void add_block(struct recording *recording, const struct block *block,
+                                               struct extent place)
 {
     struct extent *last = recording->extents.count ? &recording->extents.items[recording->extents.count - 1] : NULL;
     if (last && !last->copy && !place.copy && last->stream == block->stream && last->segment == place.segment &&
