@@ -24,6 +24,7 @@ objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $(addsuffix /*.
 ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)
 PRELOAD_OBJECTS := $(call objects_in,preload preload/*)
 CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
+JOB_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS))
 
 .PHONY: all setup help clean
 .DELETE_ON_ERROR:
@@ -61,10 +62,11 @@ $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 	$(CC) $(filter-out -std=%,$(LIBRARY_CFLAGS)) -std=gnu++17 -fno-exceptions -fno-rtti -MMD -MP -c $< -o $@
 
 # nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
-$(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) preload/exports.map
-	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm \
+# The library is also the program of its jobs. Of the command's code, the linker keeps only what those reach.
+$(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) $(JOB_OBJECTS) preload/exports.map
+	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $$($(CC) -print-file-name=Scrt1.o) $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm \
 		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-Bsymbolic-functions,-z,nodelete,-z,now \
-		-Wl,--gc-sections,--as-needed,--wrap=stdin
+		-Wl,--gc-sections,--as-needed,--wrap=stdin,--entry=_start,--defsym=main=job_main
 	ln -sf libzprof.so $@.0
 
 $(BUILD)/zprof: $(CLI_OBJECTS) $(ENGINE_OBJECTS)

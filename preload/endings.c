@@ -93,7 +93,7 @@ static bool before_exec(void)
     if (!session_is_own_process() || !*storage_path() || outputs_write(OCCASION_EXEC) != 0 ||
         setting_number(SETTING_KEEP))
         return false;
-    storage_state->is_exported = true;
+    storage_set_exported(true);
     return true;
 }
 
@@ -101,7 +101,7 @@ static bool before_exec(void)
     bool is_marked = before_exec();                \
     int result = CALL_NEXT(function, __VA_ARGS__); \
     if (is_marked)                                 \
-        storage_state->is_exported = false;        \
+        storage_set_exported(false);               \
     return result
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])

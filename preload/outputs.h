@@ -1,5 +1,7 @@
-/* Writes this process's outputs from its own recording, through the same reader that recovers a dead one's. */
+/* When this process's outputs are written. Jobs write them, from its recording. */
 #pragma once
+
+#include <stdbool.h>
 
 enum occasion {
     OCCASION_FLUSH,
@@ -8,8 +10,11 @@ enum occasion {
     OCCASION_EXIT,
 };
 
-void outputs_init(void);
-/* Writes the outputs as they stand, unless they already hold everything. Returns 0 or a negative errno. */
+/* For recorder_start(). */
+bool outputs_open_recording(void);
+int outputs_retire(unsigned first_wanted);
+
+/* Writes the outputs as they stand. Returns 0 or a negative errno. */
 int outputs_write(enum occasion occasion);
 /* Stops recording, writes the outputs, and removes the recording. Safe in a signal handler, and more than once. */
 void outputs_finish(void);

@@ -3,50 +3,24 @@
 #include "core/settings.h"
 #include "core/shield.h"
 #include "core/write/recorder.h"
-#include "core/write/segments.h"
-#include "core/write/window.h"
 #include "preload/abi.h"
 #include "preload/cuda/gpu.h"
 #include "preload/endings.h"
+#include "preload/nvtx_start.h"
 #include "preload/outputs.h"
 #include "preload/process/destination.h"
 #include "preload/process/environment.h"
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
+#include "preload/process/sandbox.h"
 
 #include <errno.h>
 #include <pthread.h>
 
-/* What a run keeps on disk when nothing but its statistics is wanted. */
-#define REPORT_ONLY_BYTES (128 * MIB)
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the settings, until they are bound */
 static bool prepared_to_record;
 static bool backend_is_wanted;
-
-static void configure_window(void)
-{
-    /* Timed from the start of the run, so that all of its processes capture the same stretch. */
-    struct clock_sample origin = clock_origin();
-    int64_t opens_ns =
-        origin.monotonic_ns - (origin.realtime_ns - session_run.start_ns) + setting_number(SETTING_DELAY);
-    int64_t duration_ns = setting_number(SETTING_DURATION);
-    window_configure(setting_number(SETTING_CAPTURE) == CAPTURE_API, setting_number(SETTING_DELAY) ? opens_ns : 0,
-                     duration_ns ? opens_ns + duration_ns : 0);
-}
-
-static void start_recorder(void)
-{
-    uint64_t limit = setting_number(SETTING_MAX_SIZE);
-    if (!limit && !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !setting_number(SETTING_KEEP))
-        limit = REPORT_ONLY_BYTES;
-    segments_set_limit(limit);
-    streams_configure(destination_open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
-    outputs_init();
-    configure_window();
-    facts_note_process();
-}
 
 static unsigned bind_once(void)
 {
@@ -56,7 +30,8 @@ static unsigned bind_once(void)
     if (!mode) {
         mode = MODE_BOUND;
         if (settings_want_recording()) {
-            start_recorder();
+            recorder_start(&(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire});
+            facts_note_process();
             mode |= MODE_RECORDS;
         }
         if (setting_number(SETTING_BACKEND) & BACKEND_NVTX)
@@ -103,7 +78,7 @@ static void watch_forks(void)
 {
     if (!__atomic_load_n(&next_register_atfork, __ATOMIC_RELAXED) &&
         !__atomic_exchange_n(&next_register_atfork, NEXT(__register_atfork), __ATOMIC_RELAXED))
-        next_register_atfork(NULL, NULL, after_fork, NULL);
+        next_register_atfork(nvtx_start_wait, NULL, after_fork, NULL);
 }
 
 /* A child's handlers run in the order of registration, and linked libraries register before our constructor runs. Ours
@@ -121,6 +96,7 @@ static void apply_settings(void)
     if (records && !prepared_to_record) {
         clock_init();
         recorder_init();
+        sandbox_init();
         environment_mark_run();
         endings_init();
         prepared_to_record = true;

@@ -3,7 +3,6 @@
 #include "core/clock.h"
 #include "core/containers.h"
 #include "core/files.h"
-#include "core/log.h"
 #include "core/shield.h"
 
 #include <errno.h>
@@ -14,24 +13,6 @@
 #include <zlib.h>
 
 #define BUFFER_BYTES (2 * OUTPUT_RESERVE_MAX)
-#define NOT_A_FILE ESPIPE
-
-int output_check_target(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return errno == ENOENT ? 0 : -errno;
-    if (S_ISDIR(status.st_mode))
-        return -EISDIR;
-    /* /dev/stdout leads to an ordinary file when it is redirected, but the rename would replace the link. */
-    bool is_system_link = strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
-    return S_ISREG(status.st_mode) && !is_system_link ? 0 : -NOT_A_FILE;
-}
-
-const char *output_error_text(int error)
-{
-    return error == -NOT_A_FILE ? "It is a device or a pipe, not a file" : error_text(error);
-}
 
 char *output_partial_path(const char *path)
 {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/base.h"
+#include "core/output_path.h"
 
 #include <jansson.h>
 
@@ -18,11 +19,6 @@ struct output {
     uint64_t size; /* before compression */
     int error;
 };
-
-/* Whether a rename onto `path` would replace no more than an ordinary file. Allocates nothing. */
-int output_check_target(const char *path);
-/* The cause of an error of these functions, in words. */
-const char *output_error_text(int error);
 
 /* The name that the file has until it is whole. On the heap. */
 char *output_partial_path(const char *path);

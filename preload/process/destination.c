@@ -1,23 +1,20 @@
 #include "preload/process/destination.h"
 
 #include "core/log.h"
+#include "core/output_path.h"
 #include "core/settings.h"
 #include "core/shield.h"
 #include "core/write/names.h"
 #include "core/write/storage.h"
-#include "core/write/window.h"
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
-#include "sinks/output.h"
+#include "preload/process/ovphysx.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define MOST_NAMES_TRIED 1000
@@ -35,8 +32,7 @@ static bool writes_trace(void)
     return setting_number(SETTING_BACKEND) & BACKEND_TRACE;
 }
 
-/* The output that the recording lies beside. */
-static enum setting anchor(void)
+enum setting destination_anchor(void)
 {
     return !writes_trace() && !setting_is_set(SETTING_OUTPUT) && setting_is_set(SETTING_REPORT) ? SETTING_REPORT
                                                                                                 : SETTING_OUTPUT;
@@ -44,7 +40,7 @@ static enum setting anchor(void)
 
 static const char *anchor_path(void)
 {
-    return anchor() == SETTING_REPORT ? report_path : trace_path;
+    return destination_anchor() == SETTING_REPORT ? report_path : trace_path;
 }
 
 static bool resolve(enum setting setting, char path[PATH_MAX])
@@ -99,11 +95,7 @@ static int try_name_in_run_folder(void)
 
 static void check_report_path(void)
 {
-    int error = output_check_target(report_path);
-    char *directory = strcpy(quoted[0], report_path);
-    strrchr(directory, '/')[1] = '\0';
-    if (!error && access(directory, W_OK) != 0)
-        error = -errno;
+    int error = output_check_writable(strcpy(quoted[0], report_path));
     if (error)
         log_warn("cannot write %s: %s; set ZPROF_REPORT to a writable path", report_path, output_error_text(error));
     else if (!run_has_written(&session_run, report_path))
@@ -139,14 +131,12 @@ static bool create_recording(void)
     }
     if (error) {
         log_warn("cannot write %s: %s; nothing will be recorded. Set %s to a writable path", anchor_path(),
-                 output_error_text(error), setting_definitions[anchor()].variable);
+                 output_error_text(error), setting_definitions[destination_anchor()].variable);
         return false;
     }
-    if (!window_is_open())
-        storage_state->window_closed_tick = window_closed_tick();
     if (session_run.folder[0])
         return true;
-    if (settings_want_report_file() && anchor() != SETTING_REPORT)
+    if (settings_want_report_file() && destination_anchor() != SETTING_REPORT)
         check_report_path();
     announce_recording();
     return true;
@@ -201,37 +191,12 @@ const char *destination_report_path(void)
     return current_path(report_path);
 }
 
-/* Does not ask the loader: in a fork's child, its lock may be held by a thread that is no longer there. */
-static bool ovphysx_is_loaded(void)
+bool destination_report_name_is_shared(void)
 {
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (!maps)
-        return false;
-    char *line = NULL;
-    size_t capacity = 0;
-    bool found = false;
-    while (!found && getline(&line, &capacity, maps) > 0)
-        found = strstr(basename(line), "libovphysx") != NULL;
-    free(line);
-    fclose(maps);
-    return found;
+    return settings_want_report_file() && destination_anchor() != SETTING_REPORT &&
+           strchr(setting_text(SETTING_OUTPUT), '%') && !strchr(setting_text(SETTING_REPORT), '%');
 }
 
-/* NVIDIA's ovphysx reads the same two variables, and with "trace" writes a file of its own. */
-static bool ovphysx_writes_its_own_trace(void)
-{
-    const char *text = secure_getenv(setting_definitions[SETTING_BACKEND].ovphysx_variable);
-    int64_t backends;
-    return text && setting_parse(SETTING_BACKEND, text, &backends) && backends == BACKEND_TRACE && ovphysx_is_loaded();
-}
-
-static void suggest_one_file(void)
-{
-    log_warn_once("ovphysx writes a trace of its own. For one file with its zones and zprof's, run with "
-                  "OVPHYSX_PROFILER=nvtx ZPROF_BACKEND=trace");
-}
-
-/* The trace's name does not always make the report's unique: only one of them may have a %p. */
 static void claim_report_path(void)
 {
     for (int attempt = 1; attempt < MOST_NAMES_TRIED; attempt++) {
@@ -250,60 +215,13 @@ void destination_settle(void)
     if (is_settled)
         return;
     is_settled = true;
-    bool ovphysx_writes = ovphysx_writes_its_own_trace();
-    if (ovphysx_writes)
-        suggest_one_file();
-    const char *ours = secure_getenv(setting_definitions[SETTING_OUTPUT].variable);
-    const char *theirs = secure_getenv(setting_definitions[SETTING_OUTPUT].ovphysx_variable);
-    bool same_path = !ours || !*ours || (theirs && strcmp(ours, theirs) == 0);
-    if (!infix[0] && writes_trace() && ((ovphysx_writes && same_path) || run_has_written(&session_run, trace_path))) {
+    bool ovphysx_takes_it = ovphysx_writes_its_own_trace() && ovphysx_has_our_path();
+    if (!infix[0] && writes_trace() && (ovphysx_takes_it || run_has_written(&session_run, trace_path))) {
         choose_infix(1);
         resolve(SETTING_OUTPUT, trace_path);
     }
-    if (settings_want_report_file() && anchor() != SETTING_REPORT)
+    if (settings_want_report_file() && destination_anchor() != SETTING_REPORT)
         claim_report_path();
-}
-
-static bool another_process_has_recorded(void)
-{
-    /* Matches the outputs and the recordings, with and without a pid. */
-    char pattern[PATH_MAX + 1];
-    if (!run_expand_path(&session_run, setting_text(anchor()), 0, true, pattern) || !path_add_infix(pattern, "*"))
-        return false;
-    strcat(pattern, "*");
-    glob_t matches;
-    bool found = false;
-    if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0) {
-        for (size_t index = 0; index < matches.gl_pathc; index++)
-            found |= run_has_written(&session_run, matches.gl_pathv[index]);
-    }
-    globfree(&matches);
-    return found;
-}
-
-void destination_explain_silence(void)
-{
-    /* With the table alone, a child that recorded leaves no file to tell by. */
-    struct rusage children;
-    bool children_may_have = !writes_trace() && !settings_want_report_file() &&
-                             getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_maxrss;
-    if (getpid() != session_run.first_pid || children_may_have)
-        return;
-    if (ovphysx_writes_its_own_trace())
-        suggest_one_file();
-    else if (another_process_has_recorded())
-        return;
-    else if (setting_number(SETTING_CAPTURE) == CAPTURE_API && !window_has_opened())
-        log_warn("nothing was recorded: ZPROF_CAPTURE is api, and the program called neither zprof_start nor "
-                 "cudaProfilerStart");
-    else if (session_bound_mode && (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION) ||
-                                    setting_number(SETTING_CAPTURE) == CAPTURE_API))
-        log_warn("nothing was recorded: no event fell inside the capture window (ZPROF_CAPTURE, ZPROF_DELAY, "
-                 "ZPROF_DURATION)");
-    else
-        log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
-                 "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
-                 program_invocation_short_name);
 }
 
 void destination_after_fork(void)

@@ -1,7 +1,10 @@
 /* Where this process's recording and outputs go. No process of a run overwrites another's files. */
 #pragma once
 
-#include <stdbool.h>
+#include "core/settings.h"
+
+/* The output that the recording lies beside. */
+enum setting destination_anchor(void);
 
 /* Claims the names and creates the recording, the first time. Returns whether there is one. Safe in signal handlers;
  * call it under a shield. */
@@ -16,6 +19,6 @@ const char *destination_trace_path(void);
 const char *destination_report_path(void);
 /* Settles what cannot be known before the outputs are first written. */
 void destination_settle(void);
-/* Warns that nothing was recorded, if this is the run's first process and no other has recorded. */
-void destination_explain_silence(void);
+/* The trace's name does not always make the report's unique: only one of them may have a %p. */
+bool destination_report_name_is_shared(void);
 void destination_after_fork(void);

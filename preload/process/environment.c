@@ -10,7 +10,6 @@
 
 static char library_path[PATH_MAX];
 static struct injection injection;
-static char *(*next_getenv)(const char *);
 
 /* libc's own, since bash defines a setenv that does not work this early. */
 static void set_variable(const char *name, const char *value)
@@ -37,7 +36,6 @@ static void make_preload_absolute(const char *loaded_as)
 
 void environment_init(void)
 {
-    __atomic_store_n(&next_getenv, NEXT(getenv), __ATOMIC_RELAXED);
     Dl_info library;
     if (dladdr((void *)environment_init, &library) && realpath(library.dli_fname, library_path))
         make_preload_absolute(library.dli_fname);
@@ -69,28 +67,7 @@ void environment_request_injection(void)
         set_variable(CUDA_INJECTION_VARIABLE, library_path);
 }
 
-/* For callers that come before our constructor, such as allocators, for whom even dlsym is too much. */
-static char *search_environment(const char *name)
+struct injection environment_injection(void)
 {
-    size_t length = strlen(name);
-    for (char **entry = environ; length && entry && *entry; entry++) {
-        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return *entry + length + 1;
-    }
-    return NULL;
-}
-
-/* Setting the injection variables is not enough: linked libraries' constructors read them before ours has run, and
- * hosts clear their environment. Every other name passes straight through. */
-EXPORT char *getenv(const char *name)
-{
-    char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
-    char *value = next ? next(name) : search_environment(name);
-    if (value)
-        return value;
-    bool is_nvtx = strcmp(name, NVTX_INJECTION_VARIABLE) == 0;
-    if (!is_nvtx && strcmp(name, CUDA_INJECTION_VARIABLE) != 0)
-        return NULL;
-    session_init();
-    return (is_nvtx ? injection.nvtx : injection.cuda) ? library_path : NULL;
+    return injection;
 }

@@ -10,5 +10,7 @@ const char *environment_library_path(void);
 void environment_mark_run(void);
 /* Points both injection variables at this library, unless another tool has them. */
 void environment_request_injection(void);
+/* Which of them that was. */
+struct injection environment_injection(void);
 /* The value of an injection variable if it names another tool's library; otherwise NULL. */
 const char *environment_other_tool(const char *variable);

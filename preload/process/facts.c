@@ -2,14 +2,17 @@
 
 #include "core/clock.h"
 #include "core/files.h"
-#include "core/run.h"
 #include "core/settings.h"
 #include "core/write/names.h"
+#include "preload/process/mode.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
+
+static int noted_rank = -1;
 
 static void note_cpu(void)
 {
@@ -54,11 +57,20 @@ void facts_note_process(void)
 
 int facts_note_rank(void)
 {
-    int rank = run_find_rank();
+    int rank = noted_rank = run_find_rank();
     if (rank >= 0) {
         char text[16];
         snprintf(text, sizeof text, "%d", rank);
         fact_set(FACT_RUN, RUN_RANK, text);
     }
     return rank;
+}
+
+void facts_note_late_rank(void)
+{
+    /* A launcher may set the variable for each of its children in turn. Under `zprof run`, that is the first process.
+     */
+    bool is_launcher = (session_run.folder[0] ? getppid() : getpid()) == session_run.first_pid;
+    if (!is_launcher && run_find_rank() != noted_rank)
+        facts_note_rank();
 }

@@ -5,6 +5,7 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,7 +15,12 @@
 #define STALLED_NS (300 * NS_PER_MS)
 #define LONGEST_NS (20 * NS_PER_SECOND) /* against an allocator whose lock spins */
 
-static int start_copy(void *work)
+struct copy {
+    const struct job *job;
+    struct job_reply reply;
+};
+
+static int start_copy(void *context)
 {
     /* None of the host's handlers may run here, and a crash must leave no core file. */
     sigset_t all;
@@ -22,17 +28,13 @@ static int start_copy(void *work)
     sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return ((int (*)(void *))work)(NULL);
+    struct copy *shared = context;
+    shared->reply = job_perform(shared->job, NULL);
+    return 0;
 }
 
-bool run_isolated(int (*work)(void *))
+static bool finishes(pid_t copy)
 {
-    /* No fork handlers run, and with no exit signal the host's own wait() and SIGCHLD never see the copy. */
-    char *stack = pages_allocate(STACK_BYTES);
-    pid_t copy = stack ? clone(start_copy, stack + STACK_BYTES, 0, (void *)work) : -1;
-    if (copy < 0)
-        return false;
-
     clockid_t cpu_clock = CLOCK_MONOTONIC;
     clock_getcpuclockid(copy, &cpu_clock);
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC), moved_ns = began_ns, cpu_ns = 0;
@@ -49,4 +51,17 @@ bool run_isolated(int (*work)(void *))
         clock_sleep(NS_PER_MS);
     }
     return status == 0;
+}
+
+void isolated_perform(const struct job *job, struct job_reply *reply)
+{
+    char *stack = pages_allocate(STACK_BYTES);
+    struct copy *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (!stack || shared == MAP_FAILED)
+        return;
+    shared->job = job;
+    /* No fork handlers run, and with no exit signal the host's own wait() and SIGCHLD never see the copy. */
+    pid_t copy = clone(start_copy, stack + STACK_BYTES, 0, shared);
+    if (copy > 0 && finishes(copy))
+        *reply = shared->reply;
 }

@@ -1,50 +1,27 @@
 /* zprof export: recovers, snapshots, converts and merges. */
-#include "scripts/cli/export.h"
-
 #include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/interrupt.h"
-#include "sinks/output.h"
+#include "scripts/cli/views.h"
+#include "sinks/html.h"
+#include "sinks/trace.h"
 
 #include <signal.h>
 #include <stdio.h>
 
 static const char help[] =
-    "usage: zprof export INPUT... -o OUT [--from TIME] [--to TIME]\n"
+    "usage: zprof export INPUT... -o OUT [--from TIME] [--to TIME] [--last TIME]\n"
     "\n"
     "Writes one trace. An INPUT is a recording (*.zprof), even of a program that was killed or still runs;\n"
     "a Chrome trace, plain or gzip; or a folder of either. Several inputs share one time axis.\n"
     "\n"
-    "  -o, --output OUT   the trace; its ending picks the format: .json, .json.gz or .pftrace\n"
+    "  -o, --output OUT   its ending picks the format: .json, .json.gz or .pftrace for a trace,\n"
+    "                     .html for the report as a page, .folded for the sampled stacks\n"
     "      --from TIME    leave out what comes before this time, such as 2s or 500ms from the start\n"
-    "      --to TIME      leave out what comes after this time\n";
-
-bool export_trace(struct inputs *inputs, struct trace_options options, struct sink *also, const char *source)
-{
-    int error;
-    struct trace_summary summary;
-    options.base_ns = inputs->begin_ns;
-    interrupt_catch(SIGINT);
-    interrupt_catch(SIGTERM);
-    interrupt_catch(SIGHUP);
-    interrupt_set_leftover(output_partial_path(options.path));
-    struct trace *trace = trace_open(&options, &error);
-    if (trace) {
-        inputs_play(inputs, trace_sink(trace), also);
-        error = trace_close(trace, &summary);
-    }
-    interrupt_set_leftover(NULL);
-    if (!trace || error) {
-        log_warn("cannot write %s: %s", options.path, output_error_text(error));
-        return false;
-    }
-    if (options.from_ns > summary.length_ns)
-        log_warn("--from lies past the end of the run, which took %.3f s", (double)summary.length_ns / NS_PER_SECOND);
-    trace_announce(options.path, &summary, source);
-    return true;
-}
+    "      --to TIME      leave out what comes after this time\n"
+    "      --last TIME    keep only this much of the end, as of a flight recording\n";
 
 /* A cut or another tool's trace would lose events for good. */
 static bool replaces_an_input(const char *output, char *const *paths, size_t count)
@@ -57,51 +34,90 @@ static bool replaces_an_input(const char *output, char *const *paths, size_t cou
     return false;
 }
 
-int export_main(int count, char **arguments)
-{
-    enum { FROM = 256, TO };
-    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
-                                          {"from", required_argument, NULL, FROM},
-                                          {"to", required_argument, NULL, TO},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    struct trace_options options = {.until_ns = INT64_MAX};
-    for (int flag; (flag = flag_next(count, arguments, ":o:h", flags)) != -1;) {
-        switch (flag) {
-        case 'o':
-            options.path = optarg;
-            break;
-        case FROM:
-        case TO:
-            if (!duration_parse(optarg, flag == FROM ? &options.from_ns : &options.until_ns))
-                return usage_error("%s %s: expected a time such as 2s or 500ms", flag == FROM ? "--from" : "--to",
-                                   optarg);
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return 0;
-        default:
-            return EXIT_BAD_INPUT;
-        }
-    }
-    if (optind == count)
-        return usage_error("name a recording or a trace to export");
-    if (!options.path || !*options.path)
-        return usage_error("name the trace to write with -o");
-    if (options.until_ns <= options.from_ns)
-        return usage_error("--to must be later than --from");
-    if (replaces_an_input(options.path, arguments + optind, count - optind))
-        return usage_error("%s is an input too; give -o another name", options.path);
+struct end_finder {
+    struct sink sink;
+    int64_t end_ns;
+};
 
+static void note_end(struct sink *sink, const struct process *process)
+{
+    struct end_finder *finder = (struct end_finder *)sink;
+    finder->end_ns = MAX(finder->end_ns, process->end_ns);
+}
+
+/* Only its last event tells when a killed process ended. The second reading gives the warnings. */
+static int64_t length_of_run(struct inputs *inputs)
+{
+    struct end_finder finder = {{.process_end = note_end}, inputs->begin_ns};
+    enum log_level level = log_get_level();
+    log_set_level(LOG_OFF);
+    inputs_play(inputs, &finder.sink, NULL);
+    log_set_level(level);
+    return finder.end_ns - inputs->begin_ns;
+}
+
+static bool parse_time(const char *flag, int64_t *ns)
+{
+    return duration_parse(optarg, ns) || !usage_error("%s %s: expected a time such as 2s or 500ms", flag, optarg);
+}
+
+static int export(struct views *views, int64_t last_ns, char *const *paths, size_t count)
+{
     struct inputs inputs;
-    if (!inputs_open(&inputs, arguments + optind, count - optind))
+    if (!inputs_open(&inputs, paths, count))
         return EXIT_BAD_INPUT;
+    interrupt_catch(SIGINT);
+    interrupt_catch(SIGTERM);
+    interrupt_catch(SIGHUP);
+    views->source = count == 1 ? paths[0] : "INPUT...";
+    if (last_ns > 0 && !inputs.report) {
+        int64_t length_ns = length_of_run(&inputs);
+        views->from_ns = MAX(length_ns - last_ns, 0);
+    }
     bool is_written = false;
-    if (inputs.report)
-        log_warn("%s is a report, which holds no events to export", arguments[optind]);
+    if (!inputs.report)
+        is_written = views_write(views, &inputs) == 0;
+    else if (text_ends_with(views->trace, HTML_ENDING) && !views->from_ns && !views->until_ns && last_ns < 0)
+        is_written = views_write_report(views, views->trace, inputs.report) == 0;
     else
-        is_written = export_trace(&inputs, options, NULL, count - optind == 1 ? arguments[optind] : "INPUT...");
+        log_warn("%s is a report, which holds no events to export", paths[0]);
     losses_announce(inputs.losses);
     inputs_close(&inputs);
     return is_written ? 0 : EXIT_BAD_INPUT;
+}
+
+int export_main(int count, char **arguments)
+{
+    enum { FROM = 256, TO, LAST };
+    static const struct option flags[] = {
+        {"output", required_argument, NULL, 'o'}, {"from", required_argument, NULL, FROM},
+        {"to", required_argument, NULL, TO},      {"last", required_argument, NULL, LAST},
+        {"help", no_argument, NULL, 'h'},         {0}};
+    const char *output = NULL;
+    int64_t from_ns = 0, until_ns = INT64_MAX, last_ns = -1;
+    for (int flag; (flag = flag_next(count, arguments, ":o:h", flags)) != -1;) {
+        if (flag == 'h') {
+            fputs(help, stdout);
+            return 0;
+        }
+        if (flag == 'o')
+            output = optarg;
+        else if (!(flag == FROM && parse_time("--from", &from_ns)) && !(flag == TO && parse_time("--to", &until_ns)) &&
+                 !(flag == LAST && parse_time("--last", &last_ns)))
+            return EXIT_BAD_INPUT;
+    }
+    if (optind == count)
+        return usage_error("name a recording or a trace to export");
+    if (!output || !*output)
+        return usage_error("name the trace to write with -o");
+    if (until_ns <= from_ns)
+        return usage_error("--to must be later than --from");
+    if (last_ns == 0)
+        return usage_error("--last must be longer than 0");
+    if (last_ns > 0 && (from_ns || until_ns != INT64_MAX))
+        return usage_error("--last counts from the end, and does not go with --from or --to");
+    if (replaces_an_input(output, arguments + optind, count - optind))
+        return usage_error("%s is an input too; give -o another name", output);
+    struct views views = {.trace = output, .from_ns = from_ns, .until_ns = until_ns == INT64_MAX ? 0 : until_ns};
+    return export(&views, last_ns, arguments + optind, count - optind);
 }

@@ -24,12 +24,17 @@ void interrupt_die_of(int number)
     _exit(EXIT_SIGNAL_BASE + number); /* a container's first process survives its own signals */
 }
 
+void interrupt_remove_leftover(void)
+{
+    if (leftover)
+        unlink(leftover);
+}
+
 static void on_signal(int number)
 {
     if (clock_ns(CLOCK_MONOTONIC) < ignored_until_ns)
         return;
-    if (leftover)
-        unlink(leftover);
+    interrupt_remove_leftover();
     interrupt_die_of(number);
 }
 

@@ -7,6 +7,7 @@
 void interrupt_catch(int number);
 /* Takes the path of the file to remove, on the heap; NULL once there is none. */
 void interrupt_set_leftover(char *path);
+void interrupt_remove_leftover(void);
 /* Lets caught signals pass unheeded for this long. */
 void interrupt_ignore_for(int64_t ns);
 __attribute__((noreturn)) void interrupt_die_of(int number);

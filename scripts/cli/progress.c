@@ -23,7 +23,8 @@ void progress_begin(const char *action, const char *path)
     line.action = action;
     snprintf(line.name, sizeof line.name, "%s", basename(path));
     text_disarm(line.name);
-    line.due_ns = isatty(STDERR_FILENO) ? clock_ns(CLOCK_MONOTONIC) + QUIET_AT_FIRST_NS : INT64_MAX;
+    line.due_ns = log_get_level() >= LOG_INFO && isatty(STDERR_FILENO) ? clock_ns(CLOCK_MONOTONIC) + QUIET_AT_FIRST_NS
+                                                                       : INT64_MAX;
 }
 
 void progress_show(double share)
@@ -34,12 +35,14 @@ void progress_show(double share)
     line.due_ns = now_ns + REFRESH_NS;
     line.is_shown = true;
     /* The cursor goes back to the margin, so that a warning meanwhile overwrites the line. */
-    fprintf(stderr, "zprof: %s %s: %.0f%%" ERASE_LINE "\r", line.action, line.name, 100 * MIN(share, 1));
+    char text[128];
+    snprintf(text, sizeof text, "zprof: %s %s: %.0f%%" ERASE_LINE "\r", line.action, line.name, 100 * MIN(share, 1));
+    log_verbatim(text, strlen(text));
 }
 
 void progress_end(void)
 {
     if (line.is_shown)
-        fputs(ERASE_LINE, stderr);
+        log_verbatim(ERASE_LINE, strlen(ERASE_LINE));
     line.is_shown = false;
 }

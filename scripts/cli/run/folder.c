@@ -48,7 +48,7 @@ int folder_claim(const char *path)
 bool folder_has_recordings(const char *path)
 {
     DIR *folder = opendir(path);
-    bool found = false;
+    bool found = !folder && errno != ENOENT; /* what cannot be listed must not pass for empty */
     for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
         found = text_ends_with(entry->d_name, RECORDING_ENDING);
     if (folder)

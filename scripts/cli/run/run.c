@@ -1,16 +1,15 @@
 /* zprof run: the program's processes only record, and this process makes one trace and one report of it all. */
 #include "core/log.h"
+#include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/export.h"
 #include "scripts/cli/run/flags.h"
 #include "scripts/cli/run/folder.h"
 #include "scripts/cli/run/program.h"
-#include "scripts/cli/table.h"
-#include "sinks/output.h"
+#include "scripts/cli/views.h"
+#include "sinks/trace.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -60,23 +59,6 @@ static int try_names(struct job *job, const char *infix)
     return error ? error : folder_claim(job->folder);
 }
 
-static bool warn_if_unwritten(const char *path, int error)
-{
-    if (error)
-        log_warn("cannot write %s: %s", path, output_error_text(error));
-    return !error;
-}
-
-static int check_writable(const char *path)
-{
-    char *copy = text_copy(path);
-    int error = output_check_target(path);
-    if (!error && access(dirname(copy), W_OK | X_OK) != 0)
-        error = -errno;
-    free(copy);
-    return error;
-}
-
 /* The program's processes get the path as it is here, whatever their own pid, host and rank. */
 static void pass_path_on(enum setting setting, const char *path)
 {
@@ -104,9 +86,9 @@ static bool claim_names(struct job *job)
         error = try_names(job, infix);
         free(infix);
     }
-    if (!warn_if_unwritten(anchor_path(job), error))
+    if (output_warn_if_unwritten(anchor_path(job), error))
         return false;
-    if (job->writes_report && !warn_if_unwritten(job->report_path, check_writable(job->report_path))) {
+    if (job->writes_report && output_warn_if_unwritten(job->report_path, output_check_writable(job->report_path))) {
         folder_remove(job->folder);
         return false;
     }
@@ -164,29 +146,16 @@ static struct program_end run_repeatedly(struct job *job)
     }
 }
 
-static bool add_each_run(const struct job *job, json_t *document)
+static json_t *report_each_run(const struct job *job)
 {
     json_t *runs = json_array();
-    json_object_set_new(document, "runs", runs);
     array_each (folder, &job->recorded) {
-        if (json_array_append_new(runs, inputs_load_report(folder, 1, NULL)) != 0)
-            return false;
+        if (json_array_append_new(runs, inputs_load_report(folder, 1, NULL)) != 0) {
+            json_decref(runs);
+            return NULL;
+        }
     }
-    return true;
-}
-
-static bool finish_report(const struct job *job, struct report *report)
-{
-    json_t *document = report_to_json(report);
-    if (job->prints_table)
-        table_print(stderr, document, (struct table_options){0});
-    bool is_written =
-        !job->writes_report || ((!job->flags.repeat || add_each_run(job, document)) &&
-                                warn_if_unwritten(job->report_path, output_json_file(job->report_path, document)));
-    if (job->writes_report && is_written)
-        log_info("wrote the report to %s", job->report_path);
-    json_decref(document);
-    return is_written;
+    return runs;
 }
 
 static void mention_survivors(const struct inputs *inputs)
@@ -198,32 +167,33 @@ static void mention_survivors(const struct inputs *inputs)
     }
 }
 
-static bool write_outputs(const struct job *job)
+static int write_outputs(void *context)
 {
+    const struct job *job = context;
+    struct views views = {.trace = job->writes_trace ? job->trace_path : NULL,
+                          .report = job->writes_report ? job->report_path : NULL,
+                          .source = setting_number(SETTING_KEEP) ? job->folder : NULL,
+                          .prints_table = job->prints_table};
+    if (job->writes_report && job->flags.repeat && !(views.runs = report_each_run(job)))
+        return -EIO;
     struct inputs inputs;
-    if (!inputs_open(&inputs, job->recorded.items, job->recorded.count))
-        return false;
-    mention_survivors(&inputs);
-    struct report *report = job->prints_table || job->writes_report ? report_new(NULL) : NULL;
-    struct sink *totals = report ? report_sink(report) : NULL;
-    bool is_written = true;
-    if (job->writes_trace)
-        is_written = export_trace(&inputs, (struct trace_options){.path = job->trace_path}, totals,
-                                  setting_number(SETTING_KEEP) ? job->folder : NULL);
-    else
-        inputs_play(&inputs, totals, NULL);
-    inputs_close(&inputs);
-    if (report) {
-        is_written = is_written && finish_report(job, report);
-        report_free(report);
+    int error = -EIO;
+    if (inputs_open(&inputs, job->recorded.items, job->recorded.count)) {
+        mention_survivors(&inputs);
+        error = views_write(&views, &inputs);
+        losses_announce(inputs.losses);
+        inputs_close(&inputs);
     }
-    losses_announce(inputs.losses);
-    return is_written;
+    json_decref(views.runs);
+    return error ? -EIO : 0;
 }
 
 static bool conclude(struct job *job)
 {
-    bool is_written = !job->recorded.count || write_outputs(job);
+    int error = job->recorded.count ? memory_guarded(write_outputs, job) : 0;
+    if (error == -ENOMEM)
+        log_warn("out of memory while reading the recordings");
+    bool is_written = !error;
     if (!is_written)
         say_how_to_recover(job, LOG_WARN, "the recording stays; try again");
     else if (job->recorded.count && setting_number(SETTING_KEEP))

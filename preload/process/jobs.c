@@ -1,0 +1,111 @@
+#include "preload/process/jobs.h"
+
+#include "core/loaded.h"
+#include "core/log.h"
+#include "core/shield.h"
+#include "preload/process/environment.h"
+#include "preload/process/isolated.h"
+#include "preload/process/mode.h"
+#include "preload/process/sandbox.h"
+#include "preload/process/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* For the table's look, and for finding the libraries that name functions. The rest would only steer a job astray. */
+static const char passed_variables[][20] = {"COLUMNS=", "NO_COLOR=", "TERM=", "LD_LIBRARY_PATH=", "ASAN_OPTIONS="};
+
+static void choose_environment(const char **chosen)
+{
+    for (size_t index = 0; index < COUNT_OF(passed_variables); index++) {
+        char **entry = environ;
+        while (entry && *entry && strncmp(*entry, passed_variables[index], strlen(passed_variables[index])) != 0)
+            entry++;
+        if (entry && *entry)
+            *chosen++ = *entry;
+    }
+    *chosen = NULL;
+}
+
+/* Through the loader, since a library need not have the right to be executed. */
+static bool spawn_job(struct job *job, struct spawn *spawn)
+{
+    const char *loader = loader_path(), *library = environment_library_path();
+    if (!loader || faccessat(AT_FDCWD, library, R_OK, AT_EACCESS) != 0)
+        return false;
+    if (!spawn->lends_stderr) {
+        job->options.log_level = LOG_OFF;
+        job->options.prints_table = false;
+    }
+    struct job_words words;
+    job_to_words(job, &words);
+    const char *arguments[2 + JOB_WORDS + 1] = {loader, library}, *environment[COUNT_OF(passed_variables) + 1];
+    memcpy(arguments + 2, words.words, sizeof words.words);
+    choose_environment(environment);
+    spawn->arguments = arguments;
+    spawn->environment = environment;
+    bool has_started = spawn_run(spawn);
+    spawn->arguments = spawn->environment = NULL;
+    int status = spawn->wait_status;
+    return has_started && status != W_EXITCODE(JOB_NOT_STARTED, 0) &&
+           !(WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS);
+}
+
+static struct job_reply take_reply(const struct spawn *spawn, char **text)
+{
+    struct job_reply reply = {.error = -EIO};
+    if (WIFSIGNALED(spawn->wait_status))
+        log_warn("the process that reads the recording was ended by signal %d", WTERMSIG(spawn->wait_status));
+    if (spawn->wait_status || spawn->output_size < sizeof reply)
+        return reply;
+    memcpy(&reply, spawn->output, sizeof reply);
+    if (text && !reply.error)
+        *text = strndup(spawn->output + sizeof reply, spawn->output_size - sizeof reply);
+    return reply;
+}
+
+static void add_host(struct job *job)
+{
+    job->options.log_level = log_get_level();
+    job->options.host = getpid();
+    job->options.run_start_ns = session_run.start_ns;
+}
+
+struct job_reply jobs_run(struct job job, char **text)
+{
+    add_host(&job);
+    bool may_start = sandbox_allows_processes();
+    struct spawn spawn = {.lends_stderr = job.options.kind != JOB_RETIRE && log_has_stderr()};
+    struct job spawned = job;
+    bool has_run = may_start && spawn_job(&spawned, &spawn);
+    struct job_reply reply = has_run ? take_reply(&spawn, text) : (struct job_reply){.error = -EDEADLK};
+    spawn_release(&spawn);
+    if (has_run)
+        return reply;
+    log_debug("no process can be started for a job, so it runs inside the program");
+    if (text || !inside_signal_handler())
+        return job_perform(&job, text);
+    if (may_start && job.options.is_last)
+        isolated_perform(&job, &reply);
+    return reply;
+}
+
+pid_t jobs_leave(struct job job)
+{
+    if (!sandbox_allows_processes())
+        return 0;
+    /* These two would inherit their own orphan. */
+    int is_subreaper = false;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    if (is_subreaper || getpid() == 1)
+        return 0;
+    add_host(&job);
+    struct spawn spawn = {.is_orphan = true};
+    bool has_started = spawn_job(&job, &spawn);
+    spawn_release(&spawn);
+    return has_started ? spawn.pid : 0;
+}

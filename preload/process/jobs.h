@@ -1,0 +1,9 @@
+/* Has jobs done: by the library run as a program, or failing that inside the host. Call these under a shield. */
+#pragma once
+
+#include "core/job.h"
+
+/* Waits for the job. Safe in signal handlers, unless `text` is given: that gets a report, on the heap. */
+struct job_reply jobs_run(struct job job, char **text);
+/* Starts a job that outlives this process. Returns its pid, or 0 where there can be none. */
+pid_t jobs_leave(struct job job);

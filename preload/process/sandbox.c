@@ -1,0 +1,67 @@
+#include "preload/process/sandbox.h"
+
+#include "core/files.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define UNKNOWN (-1)
+#define OWN_STATUS "/proc/thread-self/status"
+
+static int filters_at_start = UNKNOWN;
+
+static int count_filters(const char *status_path)
+{
+    static const char count_key[] = "\nSeccomp_filters:", mode_key[] = "\nSeccomp:";
+    char status[3 * KIB];
+    file_read_text(status_path, status, sizeof status);
+    const char *count = strstr(status, count_key), *mode = strstr(status, mode_key);
+    if (count)
+        return (int)strtol(count + strlen(count_key), NULL, 10);
+    return mode ? strtol(mode + strlen(mode_key), NULL, 10) != 0 : UNKNOWN; /* before Linux 5.9 */
+}
+
+void sandbox_init(void)
+{
+    filters_at_start = count_filters(OWN_STATUS);
+}
+
+/* Filters are known to be harmless if the parent started this process under the same ones, as in a container. The
+ * parent of a container's first process cannot be seen, and a lone filter there is taken for the runtime's. */
+static bool filters_allow_processes(void)
+{
+    int filters = count_filters(OWN_STATUS);
+    if (filters == UNKNOWN)
+        return prctl(PR_GET_SECCOMP) <= 0;
+    if (!filters || filters != filters_at_start)
+        return !filters;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/status", getppid());
+    int parents = count_filters(path);
+    return filters == (parents == UNKNOWN ? 1 : parents);
+}
+
+/* Our process would be the first of the host's new namespace, whose end ends that for good. */
+static bool children_get_another_pid_namespace(void)
+{
+    static const char theirs_path[] = "/proc/thread-self/ns/pid_for_children";
+    struct stat ours, theirs;
+    return lstat(theirs_path, &theirs) == 0 && stat("/proc/thread-self/ns/pid", &ours) == 0 &&
+           (stat(theirs_path, &theirs) != 0 || !file_is_same(&ours, &theirs));
+}
+
+/* It ends a program that clones in any way but libc's own three. */
+static bool is_under_valgrind(void)
+{
+    const char *preloaded = secure_getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "/vgpreload_");
+}
+
+bool sandbox_allows_processes(void)
+{
+    return filters_allow_processes() && !children_get_another_pid_namespace() && !is_under_valgrind();
+}

@@ -1,0 +1,8 @@
+/* Whether this process can start another without harm. A seccomp filter may kill it for trying, and cannot be asked. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Notes the filters that the process was born with. */
+void sandbox_init(void);
+bool sandbox_allows_processes(void);

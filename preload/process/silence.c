@@ -1,0 +1,53 @@
+#include "preload/process/silence.h"
+
+#include "core/log.h"
+#include "core/write/window.h"
+#include "preload/process/destination.h"
+#include "preload/process/mode.h"
+#include "preload/process/ovphysx.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static bool another_process_has_recorded(void)
+{
+    /* Matches the outputs and the recordings, with and without a pid. */
+    char pattern[PATH_MAX + 1];
+    if (!run_expand_path(&session_run, setting_text(destination_anchor()), 0, true, pattern) ||
+        !path_add_infix(pattern, "*"))
+        return false;
+    strcat(pattern, "*");
+    glob_t matches;
+    bool found = false;
+    if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0) {
+        for (size_t index = 0; index < matches.gl_pathc; index++)
+            found |= run_has_written(&session_run, matches.gl_pathv[index]);
+    }
+    globfree(&matches);
+    return found;
+}
+
+void silence_explain(void)
+{
+    /* With the table alone, a child that recorded leaves no file to tell by. */
+    struct rusage children;
+    bool children_may_have = !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !settings_want_report_file() &&
+                             getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_maxrss;
+    if (getpid() != session_run.first_pid || children_may_have || ovphysx_writes_its_own_trace() ||
+        another_process_has_recorded())
+        return;
+    if (setting_number(SETTING_CAPTURE) == CAPTURE_API && !window_has_opened())
+        log_warn("nothing was recorded: ZPROF_CAPTURE is api, and the program called neither zprof_start nor "
+                 "cudaProfilerStart");
+    else if (session_bound_mode && (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION) ||
+                                    setting_number(SETTING_CAPTURE) == CAPTURE_API))
+        log_warn("nothing was recorded: no event fell inside the capture window (ZPROF_CAPTURE, ZPROF_DELAY, "
+                 "ZPROF_DURATION)");
+    else
+        log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
+                 "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
+                 program_invocation_short_name);
+}

@@ -1,0 +1,140 @@
+#include "scripts/cli/views.h"
+
+#include "core/files.h"
+#include "core/log.h"
+#include "scripts/cli/interrupt.h"
+#include "sinks/html.h"
+#include "sinks/output.h"
+#include "sinks/report/fields.h"
+#include "sinks/report/page.h"
+#include "sinks/trace.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static bool is_page(const char *path)
+{
+    return path && text_ends_with(path, HTML_ENDING);
+}
+
+/* A name without an ending promises nothing. */
+static void warn_of_false_ending(const char *path, const char *content, const char *other_endings)
+{
+    const char *name = basename(path);
+    if (*name && strchr(name + 1, '.') && !text_ends_with(name, ".json") && !text_ends_with(name, ".json.gz"))
+        log_warn("%s holds %s in JSON, whatever its ending; the other formats are %s", path, content, other_endings);
+}
+
+static int write_trace(const struct views *views, struct inputs *inputs, struct sink *also)
+{
+    int error;
+    struct trace_options options = {
+        .path = views->trace, .base_ns = inputs->begin_ns, .from_ns = views->from_ns, .until_ns = views->until_ns};
+    struct trace *trace = trace_open(&options, &error);
+    if (!trace) {
+        if (also)
+            inputs_play(inputs, also, NULL);
+        return error;
+    }
+    struct trace_summary summary;
+    inputs_play(inputs, trace_sink(trace), also);
+    error = trace_close(trace, &summary);
+    if (error || views->is_quiet)
+        return error;
+    if (views->from_ns > summary.length_ns)
+        log_warn("--from lies past the end of the run, which took %.3f s", (double)summary.length_ns / NS_PER_SECOND);
+    if (!text_ends_with(views->trace, ".pftrace"))
+        warn_of_false_ending(views->trace, "a Chrome trace", ".pftrace, .html and .folded");
+    trace_announce(views->trace, &summary, views->source);
+    return 0;
+}
+
+static void print_table(struct views *views, const json_t *document)
+{
+    int64_t events = (int64_t)field_amount(json_object_get(document, "run"), "emitted");
+    if (views->has_printed_table && events == views->events_in_table)
+        return;
+    struct page page = page_for(STDERR_FILENO, false);
+    char *table = report_format(document, &(struct table_options){.color = page.color, .width = page.width});
+    log_verbatim(table, strlen(table));
+    free(table);
+    views->has_printed_table = true;
+    views->events_in_table = events;
+}
+
+int views_write_report(const struct views *views, const char *path, const json_t *document)
+{
+    interrupt_set_leftover(output_partial_path(path));
+    int error = is_page(path) ? html_write_report(path, document) : output_json_file(path, document);
+    if (output_warn_if_unwritten(path, error) || views->is_quiet)
+        return error;
+    if (!is_page(path))
+        warn_of_false_ending(path, "the report", ".json.gz and .html");
+    log_info("wrote the report to %s", path);
+    return 0;
+}
+
+static int show_report(struct views *views, struct report *report)
+{
+    json_t *document = report_to_json(report);
+    if (views->runs)
+        json_object_set(document, "runs", views->runs);
+    if (views->prints_table)
+        print_table(views, document);
+    int page_error = is_page(views->trace) ? views_write_report(views, views->trace, document) : 0;
+    int error = views->report ? views_write_report(views, views->report, document) : 0;
+    json_decref(document);
+    return page_error ? page_error : error;
+}
+
+static int check_all_was_read(const struct inputs *inputs)
+{
+    array_each (recording, &inputs->recordings) {
+        int error = recording_read_error(*recording);
+        if (error) {
+            log_warn("the outputs lack events, since part of %s could not be read: %s", (*recording)->path,
+                     error_text(error));
+            return error;
+        }
+    }
+    return 0;
+}
+
+struct writing {
+    struct views *views;
+    struct inputs *inputs;
+};
+
+static int write_all(void *context)
+{
+    struct views *views = ((struct writing *)context)->views;
+    struct inputs *inputs = ((struct writing *)context)->inputs;
+    struct report_options options = {.warmup = -1, .from_ns = views->from_ns, .until_ns = views->until_ns};
+    struct report *report = views->report || views->prints_table || is_page(views->trace) ? report_new(&options) : NULL;
+    struct sink *totals = report ? report_sink(report) : NULL;
+    int error = 0;
+    if (views->trace && !is_page(views->trace)) {
+        interrupt_set_leftover(output_partial_path(views->trace));
+        error = output_warn_if_unwritten(views->trace, write_trace(views, inputs, totals));
+    } else {
+        inputs_play(inputs, totals, NULL);
+    }
+    if (report) {
+        int report_error = show_report(views, report);
+        error = error ? error : report_error;
+        report_free(report);
+    }
+    int read_error = check_all_was_read(inputs);
+    return error ? error : read_error;
+}
+
+int views_write(struct views *views, struct inputs *inputs)
+{
+    int error = memory_guarded(write_all, &(struct writing){views, inputs});
+    if (error == -ENOMEM) {
+        log_warn("out of memory while writing the outputs");
+        interrupt_remove_leftover();
+    }
+    interrupt_set_leftover(NULL);
+    return error;
+}
