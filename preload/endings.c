@@ -4,6 +4,7 @@
 #include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/storage.h"
+#include "preload/auto/auto.h"
 #include "preload/outputs.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
@@ -46,6 +47,8 @@ static void finish_at_exit(int status, void *unused)
     sigset_t held;
     fcloseall(); /* what exit() does next. Unlike fflush(NULL), it waits for no thread that is reading a stream */
     sigpending(&held);
+    if (session_is_own_process() && !inside_signal_handler())
+        auto_finish();
     outputs_finish();
     if (sigismember(&held, SIGPIPE)) /* again, since a failed message of ours discards it */
         raise(SIGPIPE);

@@ -1,4 +1,5 @@
 /* Answers for the injection variables. */
+#include "preload/auto/auto.h"
 #include "preload/nvtx_start.h"
 #include "preload/process/environment.h"
 #include "preload/process/mode.h"
@@ -30,6 +31,7 @@ static char *search_environment(const char *name)
  * hosts clear their environment. Every other name passes straight through. */
 EXPORT char *getenv(const char *name)
 {
+    auto_notice_getenv(name);
     char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
     char *value = next ? next(name) : search_environment(name);
     bool is_nvtx = name[0] == 'N' && strcmp(name, NVTX_INJECTION_VARIABLE) == 0;

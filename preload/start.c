@@ -4,6 +4,7 @@
 #include "core/shield.h"
 #include "core/write/recorder.h"
 #include "preload/abi.h"
+#include "preload/auto/auto.h"
 #include "preload/cuda/gpu.h"
 #include "preload/endings.h"
 #include "preload/nvtx_start.h"
@@ -101,8 +102,10 @@ static void apply_settings(void)
         endings_init();
         prepared_to_record = true;
     }
-    if (records)
+    if (records) {
         environment_request_injection();
+        auto_start();
+    }
     bool wanted = records || setting_number(SETTING_BACKEND);
     __atomic_store_n(&backend_is_wanted, wanted, __ATOMIC_RELAXED);
     abi_set_enabled(wanted);

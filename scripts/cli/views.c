@@ -7,6 +7,7 @@
 #include "sinks/output.h"
 #include "sinks/report/fields.h"
 #include "sinks/report/page.h"
+#include "sinks/site_places.h"
 #include "sinks/trace.h"
 
 #include <errno.h>
@@ -100,6 +101,12 @@ static int check_all_was_read(const struct inputs *inputs)
     return 0;
 }
 
+static void keep_places(struct inputs *inputs)
+{
+    array_each (recording, &inputs->recordings)
+        site_places_keep(&(*recording)->dictionary);
+}
+
 struct writing {
     struct views *views;
     struct inputs *inputs;
@@ -112,6 +119,8 @@ static int write_all(void *context)
     struct report_options options = {.warmup = -1, .from_ns = views->from_ns, .until_ns = views->until_ns};
     struct report *report = views->report || views->prints_table || is_page(views->trace) ? report_new(&options) : NULL;
     struct sink *totals = report ? report_sink(report) : NULL;
+    if (views->keeps_recordings)
+        keep_places(inputs);
     int error = 0;
     if (views->trace && !is_page(views->trace)) {
         interrupt_set_leftover(output_partial_path(views->trace));
@@ -124,6 +133,8 @@ static int write_all(void *context)
         error = error ? error : report_error;
         report_free(report);
     }
+    if (error && views->owns_recordings)
+        keep_places(inputs);
     int read_error = check_all_was_read(inputs);
     return error ? error : read_error;
 }

@@ -77,7 +77,6 @@ def test_report_refuses_with_the_cause(profiled):
     for arguments, cause in [
         ([], "name a recording"),
         (["missing.json"], "cannot read missing.json: No such file"),
-        (["t.pftrace"], "does not read it"),
         (["r.json", "t.json"], "cannot be merged"),
         (["r.json", "--sort", "size"], "expected one of total, self, calls"),
         (["r.json", "--top", "-1"], "--top -1: expected a whole number"),

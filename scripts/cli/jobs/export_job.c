@@ -35,6 +35,8 @@ struct job_reply export_job_perform(const struct job *job, bool has_exited)
     struct views views = {.trace = *job->trace ? job->trace : NULL,
                           .report = *job->report ? job->report : NULL,
                           .source = options->keeps ? job->recording : NULL,
+                          .owns_recordings = true,
+                          .keeps_recordings = options->keeps,
                           .is_quiet = !options->announces,
                           .prints_table = options->prints_table,
                           .has_printed_table = options->events_in_table >= 0,

@@ -5,6 +5,7 @@
 #include "scripts/cli/jobs/export_job.h"
 #include "scripts/cli/jobs/watch.h"
 #include "sinks/report.h"
+#include "sinks/site_places.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -21,6 +22,7 @@ static int retire(const struct job *job)
     struct recording *recording = recording_open(job->recording);
     if (!recording)
         return -ENOENT;
+    site_places_keep(&recording->dictionary);
     struct report *report = report_new(NULL);
     int64_t first_needed = timeline_retire(recording, report_sink(report), job->options.first_wanted);
     report_free(report);

@@ -173,6 +173,8 @@ static int write_outputs(void *context)
     struct views views = {.trace = job->writes_trace ? job->trace_path : NULL,
                           .report = job->writes_report ? job->report_path : NULL,
                           .source = setting_number(SETTING_KEEP) ? job->folder : NULL,
+                          .owns_recordings = true,
+                          .keeps_recordings = setting_number(SETTING_KEEP),
                           .prints_table = job->prints_table};
     if (job->writes_report && job->flags.repeat && !(views.runs = report_each_run(job)))
         return -EIO;
