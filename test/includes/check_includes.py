@@ -1,0 +1,96 @@
+"""Checks that includes between folders point the way that docs/design.md says, and that none form a circle.
+
+A source file and the header of the same name count as one module."""
+
+import graphlib
+import itertools
+import re
+import sys
+from pathlib import Path
+
+CORE = ["core"]
+WRITING = [*CORE, "core/write", "preload/include"]
+PROCESS = [*WRITING, "preload/process"]
+READING = [*CORE, "core/read", "sinks/*"]
+
+# Each room and what it may use besides itself. "x/*" is x with all that is below it; the first that fits counts.
+ROOMS = {
+    "core": [],
+    "core/write": CORE,
+    "core/read": CORE,
+    "sinks/*": [*CORE, "core/read", "preload/include"],
+    "preload/include": [],
+    "preload/process": WRITING,
+    "preload/sites": PROCESS,
+    "preload/sample": PROCESS,
+    "preload/cuda": [*PROCESS, "preload/sites"],
+    "preload/auto": [*PROCESS, "preload/sites", "preload/cuda"],
+    "preload/counters": [*PROCESS, "preload/cuda"],
+    "preload": [*PROCESS, "preload/*"],
+    "preload/*": [*PROCESS, "preload/cuda"],
+    "scripts/cli/*": [*READING, "core/write", "preload/include"],
+    "scripts/python/*": ["preload/include"],
+}
+
+
+def is_in(folder, room):
+    return folder == room or (room.endswith("/*") and f"{folder}/".startswith(room[:-1]))
+
+
+def folder_of(path):
+    return path.rpartition("/")[0]
+
+
+def read_includes(root):
+    """(file, line, included file) for each include of one of the product's own files."""
+    for top in ("core", "sinks", "preload", "scripts"):
+        for path in sorted((root / top).rglob("*")):
+            if path.suffix not in (".c", ".h", ".cpp"):
+                continue
+            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+                match = re.match(r'\s*#\s*include\s+"(.+)"', line)
+                for found in (root / match[1], path.parent / match[1]) if match else ():
+                    if found.is_file():
+                        yield str(path.relative_to(root)), number, str(found.resolve().relative_to(root))
+                        break
+
+
+def wrong_directions(includes):
+    for path, number, included in includes:
+        own, other = folder_of(path), folder_of(included)
+        room = next((room for room in ROOMS if is_in(own, room)), None)
+        if room is None:
+            yield f"{path}:{number}: {own}/ is not in the table of {Path(__file__).name}"
+            continue
+        allowed = [*ROOMS[room], own if room == "preload/*" else room]
+        if not any(is_in(other, each) for each in allowed):
+            yield f"{path}:{number}: {own}/ may not include {included}"
+
+
+def circles(includes):
+    uses = {}
+    for path, _, included in includes:
+        module, other = path.rpartition(".")[0], included.rpartition(".")[0]
+        if module != other:
+            uses.setdefault(module, {})[other] = path
+    while True:
+        try:
+            graphlib.TopologicalSorter(uses).prepare()
+            return
+        except graphlib.CycleError as error:
+            circle = error.args[1][::-1]
+            yield "a circle of includes: " + " -> ".join(uses[a][b] for a, b in itertools.pairwise(circle)) + " -> back"
+            del uses[circle[0]][circle[1]]
+
+
+def main():
+    root = Path(sys.argv[1] if len(sys.argv) > 1 else ".").resolve()
+    includes = list(read_includes(root))
+    faults = [*wrong_directions(includes), *circles(includes)]
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
