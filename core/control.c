@@ -4,10 +4,8 @@
 #include "core/format.h"
 #include "core/settings.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -66,6 +64,18 @@ static bool is_of_job(int parent, const char *name, struct job_identity job)
     return is_ours;
 }
 
+struct job_visit {
+    struct job_identity job;
+    bool (*visit)(int parent, const char *name, void *context);
+    void *context;
+};
+
+static bool visit_if_of_job(int parent, const char *name, void *state)
+{
+    const struct job_visit *wanted = state;
+    return !is_of_job(parent, name, wanted->job) || wanted->visit(parent, name, wanted->context);
+}
+
 void control_visit_job(const char *path, struct job_identity job,
                        bool (*visit)(int parent, const char *name, void *context), void *context)
 {
@@ -76,15 +86,7 @@ void control_visit_job(const char *path, struct job_identity job,
     close(directory);
     if (parent < 0)
         return;
-    struct dirent64 entries[4]; /* opendir would allocate */
-    bool goes_on = true;
-    for (ssize_t size; goes_on && (size = getdents64(parent, entries, sizeof entries)) > 0;) {
-        for (ssize_t offset = 0; goes_on && offset < size;) {
-            const struct dirent64 *entry = (void *)((char *)entries + offset);
-            goes_on = !is_of_job(parent, entry->d_name, job) || visit(parent, entry->d_name, context);
-            offset += entry->d_reclen;
-        }
-    }
+    directory_visit(parent, visit_if_of_job, &(struct job_visit){job, visit, context});
     close(parent);
 }
 

@@ -10,6 +10,9 @@
 #define CONTROL_POLL_NS (10 * NS_PER_MS)
 #define CONTROL_NOTICE_NS (25 * NS_PER_MS)
 
+/* The thread that the marks of `zprof control` are on. No real one has so high a number. */
+#define CONTROL_TID 999999999
+
 struct window_edge {
     int64_t ns;
     uint32_t pid;

@@ -58,19 +58,32 @@ int file_reserve(int fd, uint64_t offset, uint64_t size)
     return -error;
 }
 
+void directory_visit(int directory, bool (*visit)(int directory, const char *name, void *context), void *context)
+{
+    struct dirent64 entries[8]; /* opendir would allocate */
+    for (ssize_t size; (size = getdents64(directory, entries, sizeof entries)) > 0;) {
+        for (ssize_t offset = 0; offset < size;) {
+            const struct dirent64 *entry = (void *)((char *)entries + offset);
+            if (!visit(directory, entry->d_name, context))
+                return;
+            offset += entry->d_reclen;
+        }
+    }
+}
+
+static bool remove_file(int directory, const char *name, void *unused)
+{
+    (void)unused;
+    unlinkat(directory, name, 0);
+    return true;
+}
+
 void directory_remove(const char *path)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory < 0)
         return;
-    struct dirent64 entries[8]; /* opendir would allocate */
-    for (ssize_t size; (size = getdents64(directory, entries, sizeof entries)) > 0;) {
-        for (ssize_t offset = 0; offset < size;) {
-            const struct dirent64 *entry = (void *)((char *)entries + offset);
-            unlinkat(directory, entry->d_name, 0);
-            offset += entry->d_reclen;
-        }
-    }
+    directory_visit(directory, remove_file, NULL);
     close(directory);
     rmdir(path);
 }

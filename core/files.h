@@ -12,6 +12,8 @@ size_t file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 size_t file_read_text(const char *path, char *text, size_t size);
 /* Claims disk space now, so that a later store through a mapping cannot raise SIGBUS. */
 int file_reserve(int fd, uint64_t offset, uint64_t size);
+/* Calls `visit` for each entry of a directory that was just opened, until it returns false. */
+void directory_visit(int directory, bool (*visit)(int directory, const char *name, void *context), void *context);
 /* Deletes a directory that holds only files. */
 void directory_remove(const char *path);
 /* Zeroed memory straight from the kernel, or NULL. */

@@ -3,6 +3,7 @@
 #include "core/shield.h"
 #include "core/write/retiring.h"
 #include "core/write/segments.h"
+#include "core/write/storage.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -54,15 +55,22 @@ static enum round retire_segments(void)
     return ROUND_LEFT_MORE;
 }
 
+/* With a table of its own that has none of the host's files, the thread neither writes into one that the host opened
+ * after closing all of its, nor keeps one open that the host has closed. */
+static void leave_host_descriptors(void)
+{
+    int held = storage_held_descriptor();
+    if (syscall(SYS_close_range, held + 1, ~0U, UNSHARE_DESCRIPTORS) == 0 && held > 0)
+        syscall(SYS_close_range, 0, held - 1, 0);
+}
+
 static void *run(void *state)
 {
     struct helper *helper = state;
     bool drains = helper == &helpers[HELPER_DRAIN];
     __atomic_store_n(&helper->tid, gettid(), __ATOMIC_RELAXED);
     pthread_setname_np(pthread_self(), drains ? "zprof-drain" : "zprof-retire");
-    /* With a table of its own, and an empty one, the thread neither writes into a file that the host opened after
-     * closing all of its, nor keeps one open that the host has closed. */
-    syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
+    leave_host_descriptors();
 
     int64_t last_work_ns = clock_ns(CLOCK_MONOTONIC);
     while (!__atomic_load_n(&stop_requested, __ATOMIC_RELAXED) && clock_ns(CLOCK_MONOTONIC) - last_work_ns < IDLE_NS) {

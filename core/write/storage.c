@@ -12,11 +12,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define HELD_DESCRIPTOR 200 /* or above, out of the way of the numbers that the host expects next */
+
 static struct state unstored_state;
 struct state *storage_state = &unstored_state;
 
 static char directory_path[PATH_MAX];
 static struct stat directory_status;
+static int held_directory = -1;
 static struct clock_sample forked_at;
 
 static unsigned sample_count;
@@ -105,17 +108,43 @@ double storage_ns_per_tick(void)
 
 /* Checks the inode and its owner, so that nothing planted under the recording's name is followed. The owner's number
  * changes when the host enters a user namespace. */
-static int open_directory(void)
+static int open_if_ours(int from, const char *path)
 {
-    int directory = open(directory_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int directory = openat(from, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory < 0)
         return -errno;
     struct stat status;
     if (fstat(directory, &status) == 0 && file_is_same(&status, &directory_status) &&
-        (status.st_uid == directory_status.st_uid || status.st_uid == geteuid()))
+        (status.st_uid == __atomic_load_n(&directory_status.st_uid, __ATOMIC_RELAXED) || status.st_uid == geteuid()))
         return directory;
     close(directory);
     return -ENOENT;
+}
+
+static int open_directory(void)
+{
+    int directory = open_if_ours(AT_FDCWD, directory_path), held = storage_held_descriptor();
+    return directory < 0 && held >= 0 ? open_if_ours(held, ".") : directory;
+}
+
+/* The host may have closed it, and used its number again. */
+int storage_held_descriptor(void)
+{
+    int held = __atomic_load_n(&held_directory, __ATOMIC_RELAXED);
+    struct stat status;
+    return held >= 0 && fstat(held, &status) == 0 && file_is_same(&status, &directory_status) ? held : -1;
+}
+
+void storage_hold(int directory)
+{
+    if (storage_held_descriptor() < 0)
+        __atomic_store_n(&held_directory, fcntl(directory, F_DUPFD_CLOEXEC, HELD_DESCRIPTOR), __ATOMIC_RELAXED);
+}
+
+void storage_change_owner(int directory, uid_t user)
+{
+    if (fchown(directory, user, -1) == 0)
+        __atomic_store_n(&directory_status.st_uid, user, __ATOMIC_RELAXED);
 }
 
 int storage_open(const char *name, int flags)
@@ -313,6 +342,10 @@ void storage_forget(void)
 
 void storage_after_fork(void)
 {
+    int held = storage_held_descriptor();
+    if (held >= 0)
+        close(held);
+    held_directory = -1;
     storage_forget();
     memset(unstored_state.losses, 0, sizeof unstored_state.losses);
     unstored_state.end_tick = unstored_state.closed_ticks = 0;

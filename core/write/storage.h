@@ -3,6 +3,8 @@
 
 #include "core/format.h"
 
+#include <sys/types.h>
+
 /* Never NULL: until the recording exists, and if it cannot, this is ordinary memory. */
 extern HIDDEN struct state *storage_state;
 
@@ -30,6 +32,11 @@ int storage_open(const char *name, int flags);
 /* Extends a file, which may be new, by `size` bytes from `offset`, and maps those, shared. Returns NULL and sets
  * `error` on failure. */
 void *storage_map_end(const char *name, uint64_t offset, size_t size, int *error);
+/* For when the recording's path will be out of reach: keeps a copy of a descriptor of its directory. */
+void storage_hold(int directory);
+/* That copy, or -1. */
+int storage_held_descriptor(void);
+void storage_change_owner(int directory, uid_t user);
 /* Cuts a mapping off from its file but leaves it writable, in case a fork interrupted a store to it. */
 void storage_disown(void *mapping, size_t size);
 /* Deletes the recording, unless another process is reading it. */
