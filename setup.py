@@ -61,7 +61,8 @@ class BuildWithMake(build_ext):
         if subprocess.run(["make", "-s", f"-j{jobs}", "BUILD=build", LIBRARY, COMMAND], env=environment).returncode:
             sys.exit("zprof's library did not build; the cause is above")
         super().run()
-        self.copy_file(LIBRARY, str(Path(self.build_lib, "zprof")))
+        for built in (LIBRARY, COMMAND):  # the latter for `python -m zprof`
+            self.copy_file(built, str(Path(self.build_lib, "zprof")))
 
 
 (version,) = re.findall(r'#define ZPROF_VERSION "(.*)"', Path(HEADERS[0]).read_text(encoding="utf-8"))
@@ -74,9 +75,10 @@ setup(
     ext_modules=[
         Extension(
             "zprof._sections",
-            ["scripts/python/sections.c"],
+            ["scripts/python/sections.c", "scripts/python/tree.c"],
             include_dirs=["preload/include"],
-            depends=HEADERS,
+            depends=[*HEADERS, "scripts/python/tree.h"],
+            extra_compile_args=["-fvisibility=hidden"],
             py_limited_api=True,
         )
     ],

@@ -6,6 +6,6 @@ lint: CUDA_CFLAGS += -isystem $(PYTHON_INCLUDE)
 
 all: $(if $(wildcard $(PYTHON_INCLUDE)/Python.h),$(PYTHON_EXTENSION))
 
-$(PYTHON_EXTENSION): scripts/python/sections.c preload/include/zprof.h | $(AFTER_SETUP)
+$(PYTHON_EXTENSION): $(wildcard scripts/python/*.[ch]) preload/include/zprof.h | $(AFTER_SETUP)
 	@mkdir -p $(@D)
-	$(CC) -shared $(LIBRARY_CFLAGS) $(LDFLAGS) -isystem $(PYTHON_INCLUDE) $< -o $@
+	$(CC) -shared $(LIBRARY_CFLAGS) $(LDFLAGS) -isystem $(PYTHON_INCLUDE) $(filter %.c,$^) -o $@

@@ -1,43 +1,16 @@
 /* zprof._sections: the hot path of zprof.Profiler, which in Python would cost more than nvtx.annotate does.
  * It uses only the stable ABI, so one build serves every Python from 3.9 on. The GIL guards all state. */
-#define Py_LIMITED_API 0x03090000
-#include <Python.h>
+#include "tree.h"
 
 #define ZPROF_BUILDING_LIBRARY /* the types alone: Python hands over the table */
 #include "zprof.h"
 
-#include <pthread.h>
-#include <stdbool.h>
 #include <time.h>
 
 #define OUTSIDE_ROOTS (-1)
+#define KNOWN_CODES 256
 
-/* A section at one path. Durations are in nanoseconds. */
-struct node {
-    Py_ssize_t parent;
-    PyObject *name;
-    unsigned long long calls, total, least, most;
-    unsigned __int128 squares;
-};
-
-struct open_call {
-    pthread_t thread;
-    const struct section *section;
-    Py_ssize_t node; /* what its children hang from */
-    bool has_own_node;
-    bool is_warmup;
-    bool is_traced;
-    uint64_t began;
-};
-
-struct tree {
-    PyObject ob_base;
-    struct node *nodes;
-    struct open_call *open; /* of all threads, oldest first */
-    Py_ssize_t node_count, node_capacity, open_count, open_capacity;
-    long long warmup_left;
-    int syncs, device, to_nvtx;
-};
+PyCodeObject *PyFrame_GetCode(PyFrameObject *frame); /* in 3.9 too, though its headers may not say so */
 
 struct section {
     PyObject ob_base;
@@ -50,6 +23,9 @@ struct section {
 static const struct zprof_api *api;
 static int zones_wait_for_gpu;
 static PyObject *tree_type;
+static struct { /* of zprof._suspending and zprof._section */
+    PyObject *needs_a_look, *enter, *leave, *place_in_task;
+} suspensions;
 
 /* The GPU's host callbacks may need the GIL. Otherwise it is kept, or other threads would stretch the section. */
 #define CALL_LIBRARY(waits_for_gpu, call)                                    \
@@ -65,86 +41,6 @@ static uint64_t now_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
-
-/* The array with room for one more item, or NULL with an exception set. */
-static void *with_room(void *items, Py_ssize_t count, Py_ssize_t *capacity, size_t item_size)
-{
-    if (count < *capacity)
-        return items;
-    Py_ssize_t wanted = 2 * count + 16;
-    items = PyMem_Realloc(items, wanted * item_size);
-    if (!items)
-        return PyErr_NoMemory();
-    *capacity = wanted;
-    return items;
-}
-
-static void free_object(PyObject *object)
-{
-    PyTypeObject *type = Py_TYPE(object);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
-    Py_DECREF(type);
-}
-
-/* --- Tree --- */
-
-static PyObject *tree_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
-{
-    struct tree *tree = (struct tree *)PyType_GenericAlloc(type, 0);
-    if (tree && !PyArg_ParseTuple(arguments, "Lpip", &tree->warmup_left, &tree->syncs, &tree->device, &tree->to_nvtx))
-        Py_CLEAR(tree);
-    return (PyObject *)tree;
-}
-
-static void tree_free(struct tree *tree)
-{
-    for (Py_ssize_t index = 0; index < tree->node_count; index++)
-        Py_DECREF(tree->nodes[index].name);
-    PyMem_Free(tree->nodes);
-    PyMem_Free(tree->open);
-    free_object(&tree->ob_base);
-}
-
-static PyObject *tree_nodes(struct tree *tree, PyObject *Py_UNUSED(nothing))
-{
-    PyObject *list = PyList_New(0);
-    for (Py_ssize_t index = 0; list && index < tree->node_count; index++) {
-        struct node node = tree->nodes[index];
-        PyObject *item =
-            Py_BuildValue("nOKKKKKK", node.parent, node.name, node.calls, node.total, node.least, node.most,
-                          (unsigned long long)(node.squares >> 64), (unsigned long long)node.squares);
-        if (!item || PyList_Append(list, item) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(item);
-    }
-    return list;
-}
-
-static PyObject *tree_warmup_left(struct tree *tree, PyObject *Py_UNUSED(nothing))
-{
-    return PyLong_FromLongLong(tree->warmup_left);
-}
-
-/* This thread's latest open call, of `section` unless that is NULL. */
-static struct open_call *latest_call(const struct tree *tree, const struct section *section)
-{
-    pthread_t thread = pthread_self();
-    for (Py_ssize_t index = tree->open_count; index-- > 0;) {
-        struct open_call *call = &tree->open[index];
-        if (pthread_equal(call->thread, thread) && (!section || call->section == section))
-            return call;
-    }
-    return NULL;
-}
-
-static void add_duration(struct node *node, uint64_t duration)
-{
-    node->calls++;
-    node->total += duration;
-    node->squares += (unsigned __int128)duration * duration;
-    node->least = duration < node->least ? duration : node->least;
-    node->most = duration > node->most ? duration : node->most;
 }
 
 /* --- Section --- */
@@ -206,24 +102,111 @@ static Py_ssize_t node_under(struct section *section, Py_ssize_t parent)
     return index;
 }
 
+static bool parse_place(PyObject *tuple, struct place *place)
+{
+    return PyArg_ParseTuple(tuple, PLACE_FORMAT, &place->turn, &place->node, &place->has_own_node, &place->is_warmup);
+}
+
+/* Under the later of the thread's innermost call and the task's. False with an exception set. */
+static bool find_place(struct section *section, struct place *place)
+{
+    struct tree *tree = section->tree;
+    *place = (struct place){.node = OUTSIDE_ROOTS};
+    if (tree->apart_count) {
+        PyObject *in_task = PyObject_CallFunctionObjArgs(suspensions.place_in_task, tree, NULL);
+        bool is_read = in_task && (in_task == Py_None || parse_place(in_task, place));
+        Py_XDECREF(in_task);
+        if (!is_read)
+            return false;
+    }
+    const struct open_call *outer = tree_latest_call(tree, NULL);
+    if (outer && outer->place.turn > place->turn)
+        *place = outer->place;
+    place->turn = ++tree->turns;
+
+    /* A root inside a root, and a section outside any, have no place in the report. */
+    place->has_own_node = section->is_root == (place->node == OUTSIDE_ROOTS);
+    if (place->has_own_node && section->is_root) {
+        place->is_warmup = tree->warmup_left > 0;
+        tree->warmup_left -= place->is_warmup;
+    }
+    return !place->has_own_node || (place->node = node_under(section, place->node)) >= 0;
+}
+
+static void wait_for_device(const struct tree *tree)
+{
+    if (tree->syncs)
+        CALL_LIBRARY(true, api->device_sync(tree->device));
+}
+
+static PyObject *section_begin_apart(struct section *section, PyObject *Py_UNUSED(nothing))
+{
+    struct place place;
+    if (!find_place(section, &place))
+        return NULL;
+    section->tree->apart_count++;
+    wait_for_device(section->tree);
+    return Py_BuildValue("OOi(" PLACE_FORMAT ")", section->tree, section->name, section->is_root, place.turn,
+                         place.node, place.has_own_node, place.is_warmup);
+}
+
+static PyObject *section_end_apart(struct section *section, PyObject *arguments)
+{
+    PyObject *tuple;
+    struct place place;
+    unsigned long long began;
+    if (!PyArg_ParseTuple(arguments, "O!K", &PyTuple_Type, &tuple, &began) || !parse_place(tuple, &place))
+        return NULL;
+    wait_for_device(section->tree);
+    section->tree->apart_count--;
+    tree_add_duration(section->tree, place, now_ns() - began);
+    Py_RETURN_NONE;
+}
+
+static int call_for_truth(PyObject *function, void *first, void *second)
+{
+    PyObject *answer = PyObject_CallFunctionObjArgs(function, first, second, NULL);
+    int truth = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return truth;
+}
+
+/* Lets `function` enter or leave the section if its caller is code that can be suspended. Returns whether it did, or
+ * -1 with an exception set. */
+static int offer_to(PyObject *function, struct section *section)
+{
+    static struct {
+        PyObject *code; /* owned, so that its address cannot come again */
+        int needs_a_look;
+    } known[KNOWN_CODES];
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (!frame)
+        return false;
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame), *spare = code;
+    __auto_type slot = &known[(uintptr_t)code / 64 % KNOWN_CODES];
+    int needs_a_look = slot->code == code ? slot->needs_a_look : call_for_truth(suspensions.needs_a_look, code, NULL);
+    if (needs_a_look >= 0) {
+        spare = slot->code;
+        slot->code = code;
+        slot->needs_a_look = needs_a_look;
+    }
+    Py_XDECREF(spare);
+    return needs_a_look > 0 ? call_for_truth(function, section, frame) : needs_a_look;
+}
+
+static PyObject *none_unless_failed(int outcome)
+{
+    if (outcome < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static bool open_call(struct section *section, bool is_traced)
 {
     struct tree *tree = section->tree;
-    const struct open_call *outer = latest_call(tree, NULL);
-    struct open_call call = {.thread = pthread_self(),
-                             .section = section,
-                             .node = outer ? outer->node : OUTSIDE_ROOTS,
-                             .is_warmup = outer && outer->is_warmup,
-                             .is_traced = is_traced};
-    /* A root inside a root, and a section outside any, have no place in the report. */
-    call.has_own_node = section->is_root == (call.node == OUTSIDE_ROOTS);
-    if (call.has_own_node && section->is_root) {
-        call.is_warmup = tree->warmup_left > 0;
-        tree->warmup_left -= call.is_warmup;
-    }
-    if (call.has_own_node && (call.node = node_under(section, call.node)) < 0)
+    struct open_call call = {.thread = pthread_self(), .section = section, .is_traced = is_traced};
+    if (!find_place(section, &call.place))
         return false;
-
     struct open_call *open = with_room(tree->open, tree->open_count, &tree->open_capacity, sizeof call);
     if (!open)
         return false;
@@ -234,19 +217,21 @@ static bool open_call(struct section *section, bool is_traced)
 
 static PyObject *section_enter(struct section *section, PyObject *Py_UNUSED(nothing))
 {
+    int is_taken = offer_to(suspensions.enter, section);
+    if (is_taken)
+        return none_unless_failed(is_taken);
     const struct tree *tree = section->tree;
     const char *name = PyBytes_AsString(section->encoded_name);
     bool is_traced = __atomic_load_n(&api->enabled, __ATOMIC_RELAXED);
     if (!open_call(section, is_traced))
         return NULL;
-    if (tree->syncs)
-        CALL_LIBRARY(true, api->device_sync(tree->device));
+    wait_for_device(tree);
     if (tree->to_nvtx)
         api->nvtx_push(name);
     if (is_traced)
         CALL_LIBRARY(zones_wait_for_gpu, (section->is_root ? api->root_begin : api->zone_begin)(name));
     /* Looked up again, since other threads may have run. */
-    struct open_call *call = latest_call(tree, section);
+    struct open_call *call = tree_latest_call(tree, section);
     if (call)
         call->began = now_ns();
     Py_RETURN_NONE;
@@ -254,19 +239,20 @@ static PyObject *section_enter(struct section *section, PyObject *Py_UNUSED(noth
 
 static PyObject *section_exit(struct section *section, PyObject *Py_UNUSED(exception))
 {
+    int is_taken = offer_to(suspensions.leave, section);
+    if (is_taken)
+        return none_unless_failed(is_taken);
     struct tree *tree = section->tree;
-    if (tree->syncs)
-        CALL_LIBRARY(true, api->device_sync(tree->device));
+    wait_for_device(tree);
     uint64_t ended = now_ns();
-    struct open_call *found = latest_call(tree, section);
+    struct open_call *found = tree_latest_call(tree, section);
     if (!found) /* entered on another thread, as a generator's may be */
         Py_RETURN_NONE;
     struct open_call call = *found;
     tree->open_count--;
     memmove(found, found + 1, (tree->open + tree->open_count - found) * sizeof call);
 
-    if (call.has_own_node && !call.is_warmup)
-        add_duration(&tree->nodes[call.node], ended - call.began);
+    tree_add_duration(tree, call.place, ended - call.began);
     if (call.is_traced)
         CALL_LIBRARY(zones_wait_for_gpu, api->zone_end());
     if (tree->to_nvtx)
@@ -288,20 +274,28 @@ static PyObject *use_library(PyObject *Py_UNUSED(module), PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyMethodDef tree_methods[] = {
-    {"nodes", (PyCFunction)tree_nodes, METH_NOARGS, NULL},
-    {"warmup_left", (PyCFunction)tree_warmup_left, METH_NOARGS, NULL},
-    {0},
-};
+static PyObject *use_suspensions(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "OOOO", &suspensions.needs_a_look, &suspensions.enter, &suspensions.leave,
+                          &suspensions.place_in_task))
+        return NULL;
+    Py_INCREF(arguments); /* which keeps them for good */
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef section_methods[] = {
     {"__enter__", (PyCFunction)section_enter, METH_NOARGS, NULL},
     {"__exit__", (PyCFunction)section_exit, METH_VARARGS, NULL},
+    {"begin_apart", (PyCFunction)section_begin_apart, METH_NOARGS, NULL},
+    {"end_apart", (PyCFunction)section_end_apart, METH_VARARGS, NULL},
     {0},
 };
-static PyMethodDef module_methods[] = {{"use_library", use_library, METH_VARARGS, NULL}, {0}};
+static PyMethodDef module_methods[] = {
+    {"use_library", use_library, METH_VARARGS, NULL},
+    {"use_suspensions", use_suspensions, METH_VARARGS, NULL},
+    {0},
+};
 
-static PyType_Slot tree_slots[] = {
-    {Py_tp_new, tree_new}, {Py_tp_dealloc, tree_free}, {Py_tp_methods, tree_methods}, {0}};
 static PyType_Slot section_slots[] = {
     {Py_tp_new, section_new}, {Py_tp_dealloc, section_free}, {Py_tp_methods, section_methods}, {0}};
 

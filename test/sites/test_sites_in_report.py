@@ -1,6 +1,7 @@
 """Call sites from the CUDA call to the report, on the test double."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,32 @@ def test_backtrace_all_adds_synchronisations_and_off_removes_all(sandbox):
     assert "cudaDeviceSynchronize" in source_line(sync["site"])
     rows = report_of(sandbox, "shared13", "basic", ZPROF_BACKTRACE="off")["memcpy_sites"]
     assert [row["site"] for row in rows] == [None, None]
+
+
+def sites_in(report):
+    return sorted((row["site"] for row in report["memcpy_sites"]), key=lambda site: site["text"])
+
+
+@pytest.mark.parametrize("way", ["preload", "run"])
+@pytest.mark.parametrize("fate", ["gone", "rebuilt"])
+def test_a_kept_recording_keeps_its_names(sandbox, way, fate):
+    app = sandbox.directory / "app"
+    shutil.copy(command("static")[0], app)
+    variables = {"ZPROF_KEEP": 1, "ZPROF_REPORT": "report.json", **double_variables()}
+    if way == "run":
+        sandbox.zprof("run", "-o", "trace.json", "--", app, "basic", **variables)
+    else:
+        sandbox.run(app, "basic", **variables)
+    then = sites_in(json.loads((sandbox.directory / "report.json").read_text()))
+    assert all(site["line"] for site in then)
+
+    app.unlink()
+    if fate == "rebuilt":
+        shutil.copy(command("shared13")[0], app)
+    assert sites_in(json.loads(sandbox.zprof("report", "--json", "trace.json.zprof").stdout)) == then
+
+    (places,) = sandbox.directory.glob("**/places")
+    for damaged in ("", '{"1+2": 3', "[]"):
+        places.write_text(damaged)
+        now = sites_in(json.loads(sandbox.zprof("report", "--json", "trace.json.zprof").stdout))
+        assert [site["text"][:6] for site in now] == ["app+0x"] * len(then)

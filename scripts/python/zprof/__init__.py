@@ -2,6 +2,7 @@
 
 from ._abi import (
     counter,
+    counters,
     device_sync,
     devices,
     flush,
@@ -33,6 +34,7 @@ __all__ = [
     "Report",
     "Scope",
     "counter",
+    "counters",
     "device_sync",
     "devices",
     "flush",

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import json
 import os
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p, string_at
 from typing import Any
 
-from . import _library
+from . import _library, _suspending
 from ._library import declare, encode
 from ._scope import Scope
 
@@ -106,6 +108,26 @@ def zone_end() -> None:
     _library.zone_end()
 
 
+_threads_in_suspendable_roots: set[int] = set()
+
+
+def begin_across_suspensions(name: str, may_be_frame: bool) -> Callable[[], None]:
+    """Returns what ends it. It is a range, but a thread may have one that is a root zone: all else nests in that."""
+    thread = threading.get_ident()
+    if not may_be_frame or thread in _threads_in_suspendable_roots:
+        range_id = range_begin(name)
+        return lambda: range_end(range_id)
+
+    def end_root() -> None:
+        _threads_in_suspendable_roots.discard(thread)
+        if threading.get_ident() == thread:
+            zone_end()
+
+    _threads_in_suspendable_roots.add(thread)
+    zone_begin(name, is_root=True)
+    return end_root
+
+
 class _Zone(Scope):
     __slots__ = ("name", "color", "is_root")
 
@@ -113,10 +135,16 @@ class _Zone(Scope):
         self.name, self.color, self.is_root = name, color, is_root
 
     def __enter__(self) -> None:
-        zone_begin(self.name, color=self.color, is_root=self.is_root)
+        frame = sys._getframe(1)
+        if not (_suspending.needs_a_look(frame.f_code) and _suspending.enter(self, frame)):
+            zone_begin(self.name, color=self.color, is_root=self.is_root)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        _library.zone_end()
+        if not (_suspending.open_blocks and _suspending.leave(self, sys._getframe(1))):
+            _library.zone_end()
+
+    def begin_suspendable(self, is_in_coroutine: bool, /) -> Callable[[], None]:
+        return begin_across_suspensions(self.name, self.is_root and is_in_coroutine)
 
 
 def zone(name: str, *, color: int | None = None, is_root: bool = False) -> Scope:
@@ -178,6 +206,11 @@ def reset_statistics() -> None:
 def devices() -> list[dict[str, Any]]:
     """The CUDA devices and their memory; empty until the program has started CUDA."""
     return list(json.loads(_text_from("devices_json") or "[]"))
+
+
+def counters() -> list[dict[str, Any]]:
+    """The GPU counters that the setting "counters" takes: each has a `key`, `group`, `unit` and `meaning`."""
+    return list(json.loads(_text_from("counters_json") or "[]"))
 
 
 def device_sync(device: int = -1) -> None:

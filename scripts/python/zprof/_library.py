@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_PACKAGE = Path(__file__).resolve().parent
-_CHECKOUT_BUILD = _PACKAGE.parent.parent.parent / "build"
+PACKAGE = Path(__file__).resolve().parent
+CHECKOUT_BUILD = PACKAGE.parent.parent.parent / "build"
 _SONAME = "libzprof.so.0"
 
-if (_PACKAGE.parent / "sections.c").exists():  # a checkout
-    sys.modules["zprof"].__path__.append(str(_CHECKOUT_BUILD / "python"))
+if (PACKAGE.parent / "sections.c").exists():  # a checkout
+    sys.modules["zprof"].__path__.append(str(CHECKOUT_BUILD / "python"))
 try:
     from ._sections import use_library
 except ModuleNotFoundError:
@@ -36,7 +36,7 @@ def _load() -> ctypes.CDLL:
         return ctypes.CDLL(_SONAME, os.RTLD_NOLOAD)
     except OSError:
         pass
-    places = (_PACKAGE / "libzprof.so", _CHECKOUT_BUILD / "libzprof.so")
+    places = (PACKAGE / "libzprof.so", CHECKOUT_BUILD / "libzprof.so")
     try:
         return ctypes.CDLL(str(next(filter(Path.exists, places), places[0])))
     except OSError as error:

@@ -10,7 +10,8 @@ from typing import Any, Protocol, Union
 from . import _library, _report
 from ._figures import tallies_by_path
 from ._scope import Scope
-from ._sections import Section, Tree
+from ._section import ScopedSection
+from ._sections import Tree
 
 _CURRENT_DEVICE = -1
 _NOTHING = Scope()
@@ -60,12 +61,8 @@ def _cuda_index(device: Device) -> int | None:
     return _CURRENT_DEVICE if index is None else int(index)
 
 
-class _Section(Section, Scope):
-    __slots__ = ()
-
-
 class Profiler:
-    """Times nested sections, with settings and figures of its own. Each thread has its own nesting.
+    """Times nested sections, with settings and figures of its own. Each thread and task has its own nesting.
 
     While the library has a backend, each section is also a zone there. With `cfg` None, it does nothing.
     `device` is a torch.device, a text such as "cuda:1" or "cpu", a CUDA device's number, or None for the current one.
@@ -103,7 +100,7 @@ class Profiler:
             pass
         if not isinstance(name, str):
             raise TypeError(f"a section's name must be a str, not {type(name).__name__}")
-        return known.setdefault(name, _Section(self._tree, name, _library.encode(name), is_root))
+        return known.setdefault(name, ScopedSection(self._tree, name, _library.encode(name), is_root))
 
     def report(self) -> _report.Report:
         """Logs the table, writes the JSON if there is an `output_path`, and returns the figures; {} when off."""

@@ -12,7 +12,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Scope:
-    """A context manager that is also a decorator. It may be reused, nested in itself and shared between threads.
+    """A context manager that is also a decorator. It may be reused, nested in itself and shared by threads and tasks.
 
     This base class does nothing.
     """
@@ -26,14 +26,21 @@ class Scope:
         pass
 
     def __call__(self, function: _Function) -> _Function:
-        suspends = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-        if any(test(function) for test in suspends):
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             warnings.warn(
-                f"zprof cannot time {function!r}, whose body runs after the call returns; "
-                "use `with` inside it, around code that does not yield or await",
+                f"zprof cannot time {function!r}, whose body runs after the call returns; use `with` inside it",
                 stacklevel=2,
             )
             return function
+
+        if inspect.iscoroutinefunction(function):
+
+            @functools.wraps(function)
+            async def awaited_inside_scope(*arguments: Any, **keywords: Any) -> Any:
+                with self:
+                    return await function(*arguments, **keywords)
+
+            return cast(_Function, awaited_inside_scope)
 
         enter, leave = self.__enter__, self.__exit__  # `with` would look them up at every call
 

@@ -1,0 +1,18 @@
+AUTO := $(BUILD)/auto
+TEST_BINARIES += $(AUTO)/libmpi.so $(AUTO)/libtorch_cpu.so $(AUTO)/seeks_mpi $(AUTO)/uses_mpi $(AUTO)/uses_mpi.so
+
+$(AUTO)/libmpi.so: test/auto/small_mpi.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) -shared -fPIC $< -o $@
+
+$(AUTO)/libtorch_cpu.so: test/auto/small_torch.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(WARNINGS) -O1 -shared -fPIC $< -o $@
+
+$(AUTO)/seeks_mpi: test/auto/seeks_mpi.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) -fPIC $< -o $@ -ldl
+
+$(AUTO)/uses_mpi.so: AUTO_FLAGS := -shared -fPIC -Wl,-z,now
+$(AUTO)/uses_mpi $(AUTO)/uses_mpi.so: test/auto/uses_mpi.c $(AUTO)/libmpi.so
+	$(CC) $(TEST_CFLAGS) $(AUTO_FLAGS) $< -o $@ -L$(AUTO) -lmpi -Wl,-rpath,'$$ORIGIN'

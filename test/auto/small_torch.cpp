@@ -1,0 +1,69 @@
+/* A stand-in that calls observers by C++'s own conventions. test/real has the real releases. */
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+namespace at
+{
+struct ObserverContext {
+    virtual ~ObserverContext() = default;
+};
+
+struct RecordFunction;
+
+struct RecordFunctionCallback {
+    std::unique_ptr<ObserverContext> (*start)(const RecordFunction &);
+    void (*end)(const RecordFunction &, ObserverContext *);
+    double probability;
+    bool scopes[10], needs[3];
+};
+
+static std::vector<RecordFunctionCallback> observers;
+
+uint64_t addGlobalCallback(RecordFunctionCallback observer)
+{
+    observers.push_back(observer);
+    return observers.size();
+}
+
+struct RecordFunction {
+    const char *text;
+    bool is_asynchronous;
+    const RecordFunctionCallback *observer;
+    std::unique_ptr<ObserverContext> context;
+    const char *name() const;
+    bool isAsync() const;
+};
+
+const char *RecordFunction::name() const
+{
+    return text;
+}
+
+bool RecordFunction::isAsync() const
+{
+    return is_asynchronous;
+}
+} // namespace at
+
+static const char *const log_level = getenv("TORCH_CPP_LOG_LEVEL");
+
+extern "C" at::RecordFunction *begin(const char *name, int scope, bool is_asynchronous)
+{
+    auto *operation = new at::RecordFunction{name, is_asynchronous, nullptr, nullptr};
+    for (const auto &observer : at::observers) {
+        if (observer.scopes[scope]) {
+            operation->observer = &observer;
+            operation->context = observer.start(*operation);
+        }
+    }
+    return operation;
+}
+
+extern "C" void end(at::RecordFunction *operation)
+{
+    if (operation->observer)
+        operation->observer->end(*operation, operation->context.get());
+    delete operation;
+}

@@ -1,0 +1,111 @@
+"""ZPROF_AUTO on Python itself, and on stand-ins for PyTorch and MPI."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from auto.collector_checks import assert_collections_are_zones
+from harness import BUILD
+from python.scripts import PYTHON
+
+AUTO = BUILD / "auto"
+OPERATIONS = """
+import ctypes, threading
+torch = ctypes.CDLL("./torch/lib/libtorch_cpu.so")
+torch.begin.restype, torch.end.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+OPERATOR, SCRIPT, USER = 0, 2, 7
+def end_elsewhere(operation):
+    thread = threading.Thread(target=torch.end, args=[operation])
+    thread.start()
+    thread.join()
+step = torch.begin(b"step", USER, False)
+script = torch.begin(b"scripted", SCRIPT, False)
+torch.end(torch.begin(b"aten::mm", OPERATOR, False))
+torch.end(script)
+collective = torch.begin(b"gloo:all_reduce", USER, True)
+torch.end(step)
+end_elsewhere(collective)
+end_elsewhere(torch.begin(b"handed over", USER, False))
+torch.end(torch.begin(b"aten::add", OPERATOR, False))
+"""
+
+
+def report_of(sandbox, *command, **variables):
+    result = sandbox.run(*command, ZPROF_REPORT="report.json", ZPROF_LOG="warn", **variables)
+    path = sandbox.directory / "report.json"
+    return json.loads(path.read_text()) if path.exists() else None, result.stderr
+
+
+def install_torch(sandbox, version_file):
+    (sandbox.directory / "torch/lib").mkdir(parents=True)
+    shutil.copy(AUTO / "libtorch_cpu.so", sandbox.directory / "torch/lib")
+    (sandbox.directory / "torch/version.py").write_text(version_file)
+
+
+@pytest.mark.parametrize("line", ["__version__ = '2.11.0+cu130'", '__version__: str = "2.16.1"'])
+def test_operators_and_ranges(sandbox, line):
+    install_torch(sandbox, f"__all__ = ['__version__']\n{line}\n")
+    report, stderr = report_of(sandbox, sys.executable, "-c", OPERATIONS, ZPROF_AUTO="torch")
+    paths = [("step",), ("step", "scripted"), ("step", "scripted", "aten::mm"), ("gloo:all_reduce",)]
+    paths += [("handed over",), ("aten::add",)]
+    assert {tuple(zone["path"]): zone["calls"] for zone in report["zones"]} == dict.fromkeys(paths, 1)
+    assert stderr == "" and report["suggestions"] == []
+
+
+@pytest.mark.parametrize("version_file", ["\n__version__ = '2.99.0'", "\n__version__ = '2.1.2'", "", "\n__version__"])
+def test_an_unknown_release_gets_one_note_and_no_zones(sandbox, version_file):
+    install_torch(sandbox, version_file)
+    report, stderr = report_of(sandbox, sys.executable, "-c", OPERATIONS, ZPROF_AUTO="torch")
+    (note,) = [line for line in stderr.splitlines() if "PyTorch" in line]
+    assert "gives no zones" in note and not (report and report["zones"])
+
+
+def test_the_last_line_gives_the_flag_for_what_was_loaded(sandbox):
+    install_torch(sandbox, "\n__version__ = '2.11.0'")
+    program = f"{OPERATIONS}\nimport zprof; zprof.mark('m'); ctypes.CDLL('{AUTO}/libmpi.so')"
+    for auto, ending in (("off", "add --auto torch,mpi"), ("torch", "add --auto mpi")):
+        result = sandbox.zprof("run", "--auto", auto, "--", sys.executable, "-c", program, **PYTHON)
+        assert result.stderr.splitlines()[-1].endswith(ending)
+
+
+@pytest.mark.parametrize("loading", ["linked", "dlopen"])
+def test_mpi_calls_keep_their_arguments_and_results(sandbox, loading):
+    loader = f"import ctypes, sys; sys.exit(ctypes.CDLL('{AUTO}/uses_mpi.so').run_calls(2))"
+    command = [AUTO / "uses_mpi"] if loading == "linked" else [sys.executable, "-c", loader]
+    report, stderr = report_of(sandbox, *command, ZPROF_AUTO="mpi", RANK=3)
+    zones = sorted(sandbox.trace().select("X"), key=lambda zone: zone["begin"])
+    keys = ("bytes", "peer", "ranks", "sequence")
+    assert [(zone["name"], *map(zone["args"].get, keys)) for zone in zones if zone["name"] != "MPI_Init"] == [
+        ("MPI_Send", 80, 3, None, None),
+        ("MPI_Send", 0, None, None, None),
+        ("MPI_Send", 8 << 32, 2, None, None),
+        ("MPI_Sendrecv", 8, 1, None, None),
+        ("MPI_Alltoall", 64, None, 4, 1),
+        ("MPI_Alltoall", 64, None, 4, 2),
+    ]
+    (rank,) = report["mpi"]
+    assert (rank["rank"], rank["calls"], rank["bytes"], stderr) == (3, 6, (8 << 32) + 216, "")
+    assert rank["total_ns"] == sum(zone["total_ns"] for zone in report["zones"] if zone["path"] != ["MPI_Init"])
+
+
+def test_time_in_mpi_outlives_retired_segments(sandbox):
+    report, _ = report_of(
+        sandbox, AUTO / "uses_mpi", 300_000, ZPROF_AUTO="mpi", ZPROF_MAX_SIZE="1M", ZPROF_OUTPUT="t.pftrace"
+    )
+    assert report["processes"][0]["retired"] > 0 and report["mpi"][0]["calls"] == 300_004
+
+
+def test_mpi_is_not_found_where_it_is_not(sandbox):
+    sandbox.run(AUTO / "seeks_mpi", ZPROF_AUTO="all")
+
+
+@pytest.mark.parametrize("flags", [[], ["-I", "-X", "dev"]])
+def test_collections_are_zones(sandbox, flags):
+    assert_collections_are_zones(sandbox, sys.executable, *flags)
+
+
+def test_the_setting_works_from_a_python_that_is_already_running(sandbox):
+    program = "import gc, zprof; zprof.set_config('auto', 'gc'); zprof.mark('m'); gc.collect(1)"
+    sandbox.run(sys.executable, "-c", program, LD_PRELOAD=None, **PYTHON)
+    assert "gc (gen1)" in sandbox.trace().counts()
