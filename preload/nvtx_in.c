@@ -1,40 +1,13 @@
-#include "preload/nvtx_in.h"
-
+/* zprof as an NVTX tool: the core modules. */
 #include "core/containers.h"
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "preload/cuda/gpu.h"
-#include "preload/cuda/nvtx_names.h"
-#include "preload/session.h"
-
-/* The handles of domains and registered strings are name ids, so they need no memory and survive a fork. */
-static name_id id_of_handle(const void *handle)
-{
-    return MIN((uintptr_t)handle, NAME_TABLE_FULL);
-}
-
-static void *handle_of_id(name_id id)
-{
-    return (void *)(uintptr_t)id;
-}
-
-const char *narrow(const wchar_t *wide, struct narrowed *buffer)
-{
-    if (!wide)
-        return NULL;
-    char *next = buffer->text;
-    for (; *wide && next <= buffer->text + NAME_MAX_BYTES; wide++) {
-        uint32_t code = *wide;
-        if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-            code = 0xfffd;
-        int continuations = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-        *next++ = (char)((continuations ? 0xff80 >> continuations : 0) | code >> 6 * continuations);
-        while (continuations--)
-            *next++ = (char)(0x80 | (code >> 6 * continuations & 0x3f));
-    }
-    *next = '\0';
-    return buffer->text;
-}
+#include "preload/nvtx_extensions.h"
+#include "preload/nvtx_names.h"
+#include "preload/nvtx_start.h"
+#include "preload/nvtx_text.h"
+#include "preload/process/mode.h"
 
 /* Out of line, to keep its buffer off the stack of the common calls. */
 __attribute__((noinline)) static name_id name_of_wide(const wchar_t *wide)
@@ -51,7 +24,7 @@ static name_id name_of_message(const nvtxEventAttributes_t *attributes)
     case NVTX_MESSAGE_TYPE_UNICODE:
         return name_of_wide(attributes->message.unicode);
     case NVTX_MESSAGE_TYPE_REGISTERED:
-        return attributes->message.registered ? id_of_handle(attributes->message.registered) : name_of_text(NULL);
+        return string_as_name(attributes->message.registered);
     default:
         return name_of_text("(unnamed)");
     }
@@ -77,18 +50,22 @@ static struct payload payload_of(const nvtxEventAttributes_t *attributes)
     }
 }
 
-static struct annotation annotation_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
+HOT_INLINE struct label label_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
 {
-    static const nvtxEventAttributes_t none;
-    if (!attributes)
-        attributes = &none;
-    struct label label = {
+    return (struct label){
         .text = name_of_message(attributes),
         .domain = id_of_handle(domain),
         .color = attributes->colorType == NVTX_COLOR_ARGB ? attributes->color : 0,
         .category = attributes->category,
     };
-    return (struct annotation){name_of_label(label), payload_of(attributes)};
+}
+
+static struct annotation annotation_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
+{
+    static const nvtxEventAttributes_t none;
+    if (!attributes)
+        attributes = &none;
+    return (struct annotation){name_of_label(label_of(domain, attributes)), payload_of(attributes)};
 }
 
 static struct annotation plain(name_id name)
@@ -114,6 +91,40 @@ HOT_INLINE int pop(name_id domain)
     return recorder_end(domain, 0);
 }
 
+HOT_INLINE bool has_binary_payloads(const nvtxEventAttributes_t *attributes)
+{
+    return unlikely(attributes && attributes->payloadType == NVTX_PAYLOAD_TYPE_EXT);
+}
+
+#define BINARY_PAYLOADS(attributes) \
+    (const nvtxPayloadData_t *)(uintptr_t)(attributes)->payload.ullValue, MAX((attributes)->reserved0, 0)
+
+static void DomainMarkEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event)
+{
+    if (has_binary_payloads(event))
+        extension_mark(label_of(domain, event), BINARY_PAYLOADS(event));
+    else
+        mark(annotation_of(domain, event));
+}
+
+static nvtxRangeId_t DomainRangeStartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event)
+{
+    return has_binary_payloads(event) ? extension_start(label_of(domain, event), BINARY_PAYLOADS(event))
+                                      : recorder_range_begin(annotation_of(domain, event));
+}
+
+static int DomainRangePushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event)
+{
+    return has_binary_payloads(event) ? extension_push(label_of(domain, event), BINARY_PAYLOADS(event))
+                                      : push(id_of_handle(domain), annotation_of(domain, event));
+}
+
+static void *register_wide(const wchar_t *text)
+{
+    struct narrowed buffer;
+    return string_register(narrow(text, &buffer));
+}
+
 static void name_category(nvtxDomainHandle_t domain, uint32_t category, const char *name)
 {
     fact_set(FACT_CATEGORY_NAME, key_of_pair(id_of_handle(domain), category), name);
@@ -134,14 +145,14 @@ static void name_thread_wide(uint32_t tid, const wchar_t *name)
 // clang-format off
 typedef const nvtxEventAttributes_t *attributes;
 typedef nvtxDomainHandle_t domain;
-static void MarkEx(attributes event) { mark(annotation_of(NULL, event)); }
+static void MarkEx(attributes event) { DomainMarkEx(NULL, event); }
 static void MarkA(const char *name) { mark(plain(name_of_text(name))); }
 static void MarkW(const wchar_t *name) { mark(plain(name_of_wide(name))); }
-static nvtxRangeId_t RangeStartEx(attributes event) { return recorder_range_begin(annotation_of(NULL, event)); }
+static nvtxRangeId_t RangeStartEx(attributes event) { return DomainRangeStartEx(NULL, event); }
 static nvtxRangeId_t RangeStartA(const char *name) { return recorder_range_begin(plain(name_of_text(name))); }
 static nvtxRangeId_t RangeStartW(const wchar_t *name) { return recorder_range_begin(plain(name_of_wide(name))); }
 static void RangeEnd(nvtxRangeId_t range) { recorder_range_end(range); }
-static int RangePushEx(attributes event) { return push(0, annotation_of(NULL, event)); }
+static int RangePushEx(attributes event) { return DomainRangePushEx(NULL, event); }
 static int RangePushA(const char *name) { return push(0, plain(name_of_text(name))); }
 static int RangePushW(const wchar_t *name) { return push(0, plain(name_of_wide(name))); }
 static int RangePop(void) { return pop(0); }
@@ -150,17 +161,17 @@ static void NameCategoryW(uint32_t category, const wchar_t *name) { name_categor
 static void NameOsThreadA(uint32_t tid, const char *name) { fact_set(FACT_THREAD_NAME, tid, name); }
 static void NameOsThreadW(uint32_t tid, const wchar_t *name) { name_thread_wide(tid, name); }
 
-static void DomainMarkEx(domain in, attributes event) { mark(annotation_of(in, event)); }
-static nvtxRangeId_t DomainRangeStartEx(domain in, attributes event) { return recorder_range_begin(annotation_of(in, event)); }
 static void DomainRangeEnd(domain in, nvtxRangeId_t range) { (void)in; recorder_range_end(range); }
-static int DomainRangePushEx(domain in, attributes event) { return push(id_of_handle(in), annotation_of(in, event)); }
 static int DomainRangePop(domain in) { return pop(id_of_handle(in)); }
 static void DomainNameCategoryA(domain in, uint32_t category, const char *name) { name_category(in, category, name); }
 static void DomainNameCategoryW(domain in, uint32_t category, const wchar_t *name) { name_category_wide(in, category, name); }
-static void *DomainRegisterStringA(domain in, const char *text) { (void)in; return handle_of_id(name_of_text(text)); }
-static void *DomainRegisterStringW(domain in, const wchar_t *text) { (void)in; return handle_of_id(name_of_wide(text)); }
+static void *DomainRegisterStringA(domain in, const char *text) { (void)in; return string_register(text); }
+static void *DomainRegisterStringW(domain in, const wchar_t *text) { (void)in; return register_wide(text); }
 static void *DomainCreateA(const char *name) { return handle_of_id(name_of_text(name)); }
 static void *DomainCreateW(const wchar_t *name) { return handle_of_id(name_of_wide(name)); }
+static void DomainResourceDestroy(nvtxResourceHandle_t resource) { (void)resource; }
+static void DomainDestroy(domain in) { (void)in; }
+static void Initialize(const void *reserved) { (void)reserved; }
 
 /* For ZPROF_SYNC=zones, which so costs the others nothing. */
 static int SyncedRangePushEx(attributes event) { gpu_sync_at_zone_edge(); return RangePushEx(event); }
@@ -185,20 +196,6 @@ static nvtxResourceHandle_t DomainResourceCreate(domain in, nvtxResourceAttribut
     return handle_of_id(1);
 }
 
-void nvtx_fill_module(const NvtxExportTableCallbacks *callbacks, NvtxCallbackModule module,
-                      const NvtxFunctionPointer *functions, size_t count)
-{
-    NvtxFunctionTable table;
-    unsigned size;
-    if (!callbacks->GetModuleFunctionTable(module, &table, &size))
-        return;
-    /* The table ends with an empty entry; `size` counts the entries before it, or one fewer in older versions. */
-    for (size_t id = 1; id < count && id <= size && table[id]; id++) {
-        if (functions[id])
-            *table[id] = functions[id];
-    }
-}
-
 #define CORE(name) [NVTX_CBID_CORE_##name] = (NvtxFunctionPointer)(name)
 #define CORE2(name) [NVTX_CBID_CORE2_##name] = (NvtxFunctionPointer)(name)
 
@@ -213,7 +210,7 @@ static void fill_synced_functions(const NvtxExportTableCallbacks *callbacks)
     nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE2, core2, COUNT_OF(core2));
 }
 
-/* Slots left empty do nothing, which is all that destroying a domain or a resource needs. */
+/* NVTX makes the slots that are left do nothing. */
 EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
 {
     static const NvtxFunctionPointer core[] = {
@@ -226,14 +223,18 @@ EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
         CORE2(DomainRangePushEx),     CORE2(DomainRangePop),      CORE2(DomainResourceCreate),
         CORE2(DomainNameCategoryA),   CORE2(DomainNameCategoryW), CORE2(DomainRegisterStringA),
         CORE2(DomainRegisterStringW), CORE2(DomainCreateA),       CORE2(DomainCreateW),
+        CORE2(DomainResourceDestroy), CORE2(DomainDestroy),       CORE2(Initialize),
     };
     const NvtxExportTableCallbacks *callbacks = get_export_table(NVTX_ETID_CALLBACKS);
-    if (!callbacks || !(session_mode() & MODE_RECORDS))
+    if (!callbacks || !(session_mode() & MODE_RECORDS)) {
+        nvtx_start_end();
         return 0;
+    }
     nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE, core, COUNT_OF(core));
     nvtx_fill_module(callbacks, NVTX_CB_MODULE_CORE2, core2, COUNT_OF(core2));
     if (session_mode() & MODE_SYNCS)
         fill_synced_functions(callbacks);
     nvtx_names_fill_modules(callbacks);
+    nvtx_start_end();
     return 1;
 }

@@ -2,7 +2,7 @@
 
 #include "core/containers.h"
 #include "core/shield.h"
-#include "preload/environment.h"
+#include "preload/process/environment.h"
 
 #include <errno.h>
 #include <nvtx3/nvToolsExt.h>

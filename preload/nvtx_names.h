@@ -1,7 +1,8 @@
 /* The names that a program gives its devices and streams through NVTX. */
 #pragma once
 
-#include "preload/nvtx_in.h"
+#include "core/records.h"
+#include "preload/nvtx_slots.h"
 
 void nvtx_names_fill_modules(const NvtxExportTableCallbacks *callbacks);
 /* Ignores any resource that is neither a device nor a stream. */
