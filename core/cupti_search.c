@@ -1,5 +1,6 @@
 #include "core/cupti_search.h"
 
+#include "core/cupti_trial.h"
 #include "core/loaded.h"
 
 #include <dlfcn.h>
@@ -14,6 +15,7 @@
 #define NEWEST_MAJOR 13
 #define FIRST_VERSION_OF_12 18
 #define FIRST_VERSION_OF_14 140000
+#define FIRST_DRIVER_FOR_12 525
 #define FIRST_DRIVER_FOR_13 580
 
 struct search {
@@ -167,12 +169,29 @@ static bool find(struct cupti_library *library, int major)
     return (major && try_everywhere(library, major, major)) || try_everywhere(library, NEWEST_MAJOR, OLDEST_MAJOR);
 }
 
+/* What the names of the files say: only a driver of a known release that suits the library leaves no doubt. */
+static bool surely_fits_driver(const struct cupti_library *library)
+{
+    long driver = loaded_release("*/libcuda.so*");
+    return driver >= (strstr(library->path, ".so.12") ? FIRST_DRIVER_FOR_12 : FIRST_DRIVER_FOR_13);
+}
+
+static void ask_version(void *function)
+{
+    ((int (*)(uint32_t *))function)(&(uint32_t){0});
+}
+
 static bool check_version(struct cupti_library *library)
 {
     int (*get_version)(uint32_t *) = dlsym(library->handle, "cuptiGetVersion");
     if (!get_version) {
         dlerror();
         snprintf(library->cause, sizeof library->cause, "%s is not CUPTI", library->path);
+        return false;
+    }
+    if (!surely_fits_driver(library) && trial_run(ask_version, (void *)get_version) == TRIAL_CRASHED) {
+        snprintf(library->cause, sizeof library->cause, "%s crashes, as it does without a driver that suits it",
+                 library->path);
         return false;
     }
     int error = get_version(&library->version); /* the newest releases need the driver even for this */

@@ -1,33 +1,34 @@
 #include "preload/cuda/activity.h"
 
-#include "core/files.h"
 #include "core/log.h"
 #include "core/shield.h"
 #include "core/write/storage.h"
+#include "preload/cuda/activity_buffers.h"
 #include "preload/cuda/activity_records.h"
+#include "preload/cuda/call_state.h"
 #include "preload/cuda/gpu_clock.h"
 #include "preload/cuda/memory_changes.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
-/* Small, since a buffer is withheld while any of its work runs, and a killed run loses what is withheld. */
-#define BUFFER_BYTES MIB
+#define SUSPICIOUS_LAUNCHES 4
+
+/* The first three are needed. */
+static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                           CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                           CUPTI_ACTIVITY_KIND_MEMORY2};
+#define NEEDED_KINDS 3
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the clock and the records; never held in a flush */
-static unsigned buffers_lent;
+static CUpti_BuffersCallbackCompleteFunc guest_complete;
 static uint64_t records_taken;
-static bool is_closed;
+static bool is_closed, is_handed_over, has_had_drops, has_api_activity;
 
 static void lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
-    int saved_errno = errno;
-    *buffer = pages_allocate(BUFFER_BYTES);
+    *buffer = buffer_lend();
     *size = *buffer ? BUFFER_BYTES : 0;
     *record_limit = 0;
-    __atomic_fetch_add(&buffers_lent, *buffer != NULL, __ATOMIC_RELAXED);
-    errno = saved_errno;
 }
 
 static void count_drops(void)
@@ -35,6 +36,7 @@ static void count_drops(void)
     size_t dropped = 0;
     if (cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == CUPTI_SUCCESS)
         loss_count(LOSS_GPU_DROPPED, (int64_t)dropped);
+    has_had_drops |= dropped != 0;
 }
 
 static void take_records(uint8_t *buffer, size_t valid_bytes)
@@ -44,15 +46,15 @@ static void take_records(uint8_t *buffer, size_t valid_bytes)
     CUptiResult result;
     while ((result = cupti.ActivityGetNextRecord(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
         activity_record_take(record);
-        __atomic_fetch_add(&records_taken, 1, __ATOMIC_RELAXED);
+        __atomic_store_n(&records_taken, records_taken + 1, __ATOMIC_RELAXED);
     }
+    activity_records_finish_buffer();
     if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) /* an incomplete record, past which nothing can be read */
         loss_count(LOSS_GPU_DROPPED, 1);
 }
 
 static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid_bytes)
 {
-    (void)context, (void)stream, (void)size;
     if (!buffer)
         return;
     SHIELD_HOST();
@@ -60,8 +62,11 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
     if (valid_bytes && !__atomic_load_n(&is_closed, __ATOMIC_RELAXED))
         take_records(buffer, valid_bytes);
     pthread_mutex_unlock(&lock);
-    munmap(buffer, BUFFER_BYTES);
-    __atomic_fetch_sub(&buffers_lent, 1, __ATOMIC_RELAXED);
+    CUpti_BuffersCallbackCompleteFunc complete = __atomic_load_n(&guest_complete, __ATOMIC_ACQUIRE);
+    if (buffer_is_lent(buffer))
+        buffer_take_back(buffer);
+    else if (complete)
+        complete(context, stream, buffer, size, valid_bytes);
 }
 
 static void enable_if_possible(CUpti_ActivityKind kind, bool with_earlier_records)
@@ -71,40 +76,99 @@ static void enable_if_possible(CUpti_ActivityKind kind, bool with_earlier_record
         log_debug("CUPTI gave %d for activity kind %d", result, kind);
 }
 
-bool activity_start(bool cuda_has_started)
-{
-    gpu_clock_sample();
-    /* Fresh pages are zeroed already, which saves the launching thread a megabyte of stores. */
-    cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &(size_t){sizeof(uint8_t)},
-                               &(uint8_t){true});
-    if (!cupti_check("cuptiActivityRegisterCallbacks", cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer)))
-        return false;
-    static const CUpti_ActivityKind work[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                                              CUPTI_ACTIVITY_KIND_MEMSET};
-    for (size_t index = 0; index < COUNT_OF(work); index++) {
-        if (!cupti_check("cuptiActivityEnable", cupti.ActivityEnable(work[index])))
-            return false;
-    }
-    enable_if_possible(CUPTI_ACTIVITY_KIND_MEMCPY2, false);
-    enable_if_possible(CUPTI_ACTIVITY_KIND_MEMORY2, false);
-    enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, cuda_has_started);
-    return true;
-}
-
 /* NVIDIA's guide ties correlation ids to the API activities, which cost time; other clients get ids without them. */
 static void enable_api_activity(void)
 {
-    static bool is_enabled;
-    if (is_enabled)
-        return;
-    is_enabled = true;
+    __atomic_store_n(&has_api_activity, true, __ATOMIC_RELAXED);
     log_debug("kernels came without correlation ids: turning on CUPTI's API activities");
     enable_if_possible(CUPTI_ACTIVITY_KIND_RUNTIME, false);
     enable_if_possible(CUPTI_ACTIVITY_KIND_DRIVER, false);
 }
 
+static void sample_clock(void)
+{
+    pthread_mutex_lock(&lock);
+    gpu_clock_sample();
+    pthread_mutex_unlock(&lock);
+}
+
+bool activity_start(bool cuda_has_started)
+{
+    sample_clock();
+    if (!cupti_check("cuptiActivityRegisterCallbacks", cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer)))
+        return false;
+    for (size_t index = 0; index < COUNT_OF(kinds); index++) {
+        if (index >= NEEDED_KINDS)
+            enable_if_possible(kinds[index], false);
+        else if (!cupti_check("cuptiActivityEnable", cupti.ActivityEnable(kinds[index])))
+            return false;
+    }
+    enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, cuda_has_started);
+    if (__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED))
+        enable_api_activity();
+    __atomic_store_n(&is_handed_over, false, __ATOMIC_RELAXED);
+    return true;
+}
+
+bool activity_uses(CUpti_ActivityKind kind)
+{
+    for (size_t index = 0; index < COUNT_OF(kinds); index++) {
+        if (kinds[index] == kind)
+            return true;
+    }
+    return __atomic_load_n(&has_api_activity, __ATOMIC_RELAXED) &&
+           (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER);
+}
+
+void activity_pause(void)
+{
+    for (size_t index = 0; index < COUNT_OF(kinds); index++)
+        cupti.ActivityDisable(kinds[index]);
+    if (__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED)) {
+        cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_RUNTIME);
+        cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_DRIVER);
+    }
+}
+
+void activity_hand_over(CUpti_BuffersCallbackCompleteFunc complete)
+{
+    __atomic_store_n(&guest_complete, complete, __ATOMIC_RELEASE);
+    __atomic_store_n(&is_handed_over, true, __ATOMIC_RELAXED);
+}
+
+void activity_follow_clock(CUpti_TimestampCallbackFunc clock)
+{
+    pthread_mutex_lock(&lock);
+    gpu_clock_follow(clock);
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t activity_tick_of(uint64_t timestamp)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t tick = gpu_clock_tick(gpu_clock_ns(timestamp));
+    pthread_mutex_unlock(&lock);
+    return tick;
+}
+
+void activity_check_last_launches(void)
+{
+    pthread_mutex_lock(&lock);
+    uint32_t correlation;
+    bool is_known = activity_records_newest_kernel(&correlation);
+    pthread_mutex_unlock(&lock);
+    if (is_known && !has_had_drops && !__atomic_load_n(&guest_complete, __ATOMIC_RELAXED) &&
+        calls_count_launches_after(correlation) >= SUSPICIOUS_LAUNCHES)
+        cupti_report_failure("CUPTI stopped giving records while launches went on, as when another profiler takes them",
+                             "run without the other profiler");
+}
+
 bool activity_collect(bool is_forced)
 {
+    if (__atomic_load_n(&is_handed_over, __ATOMIC_RELAXED) || activity_is_closed()) {
+        sample_clock();
+        return false;
+    }
     CUptiResult result = cupti.ActivityFlushAll(is_forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
     count_drops();
     pthread_mutex_lock(&lock);
@@ -113,14 +177,14 @@ bool activity_collect(bool is_forced)
         memory_changes_catch_up();
     bool lacks_ids = activity_records_lack_ids();
     pthread_mutex_unlock(&lock);
-    if (lacks_ids)
+    if (lacks_ids && !__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED))
         enable_api_activity();
     return cupti_check("cuptiActivityFlushAll", result);
 }
 
 bool activity_is_pending(void)
 {
-    return __atomic_load_n(&buffers_lent, __ATOMIC_RELAXED);
+    return buffers_lent() && !activity_is_closed();
 }
 
 uint64_t activity_progress(void)
@@ -131,6 +195,11 @@ uint64_t activity_progress(void)
 void activity_close(void)
 {
     __atomic_store_n(&is_closed, true, __ATOMIC_RELAXED);
+}
+
+bool activity_is_closed(void)
+{
+    return __atomic_load_n(&is_closed, __ATOMIC_RELAXED);
 }
 
 void activity_end_context(CUcontext context)

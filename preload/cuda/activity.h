@@ -11,7 +11,20 @@ bool activity_collect(bool is_forced);
 bool activity_is_pending(void);
 /* Grows with every record that arrives. */
 uint64_t activity_progress(void);
-/* Ignores any later buffer. */
+/* Ignores any later buffer, and calls CUPTI no more. */
 void activity_close(void);
+bool activity_is_closed(void);
+/* After the last flush: notices a second client that no hook saw, by the launches that got no record. */
+void activity_check_last_launches(void);
+/* As gpu_clock_tick(). */
+uint64_t activity_tick_of(uint64_t timestamp);
 /* A context's memory goes with it, and CUPTI has no record for that. */
 void activity_end_context(CUcontext context);
+
+/* For sharing CUPTI with a guest: */
+bool activity_uses(CUpti_ActivityKind kind);
+void activity_pause(void);
+/* Nothing is flushed until activity_start(). Buffers that are not zprof's go to `complete` from now on. */
+void activity_hand_over(CUpti_BuffersCallbackCompleteFunc complete);
+/* CUPTI stamps its records by this clock from now on. */
+void activity_follow_clock(CUpti_TimestampCallbackFunc clock);

@@ -7,13 +7,49 @@
 #include "core/write/gpu_stream.h"
 #include "core/write/names.h"
 #include "core/write/storage.h"
-#include "preload/cuda/calls.h"
+#include "preload/cuda/call_state.h"
 #include "preload/cuda/gpu_clock.h"
 #include "preload/cuda/memory_changes.h"
+#include "preload/cuda/used_gpus.h"
 
 #include <jansson.h>
+#include <string.h>
+
+#define BATCH_SIZE 64
+#define NAME_SLOTS 256
 
 static bool saw_kernel, saw_kernel_id;
+static uint32_t newest_kernel;
+
+/* These last for one buffer: afterwards, the address of a name may be another's. */
+static struct gpu_work batch[BATCH_SIZE];
+static size_t batch_count;
+static struct known_name {
+    const char *text;
+    name_id id;
+} known_names[NAME_SLOTS];
+
+static void write_batch(void)
+{
+    gpu_stream_write_works(batch, batch_count);
+    batch_count = 0;
+}
+
+void activity_records_finish_buffer(void)
+{
+    write_batch();
+    memset(known_names, 0, sizeof known_names);
+}
+
+static name_id name_of_kernel(const char *mangled)
+{
+    if (!mangled)
+        return name_of_text("(unnamed kernel)");
+    struct known_name *known = &known_names[(uintptr_t)mangled * UINT64_C(0x9e3779b97f4a7c15) >> 56];
+    if (known->text != mangled)
+        *known = (struct known_name){mangled, name_of_symbol(mangled)};
+    return known->id;
+}
 
 static enum memory_kind memory_kind_of(unsigned kind)
 {
@@ -42,16 +78,23 @@ static enum copy_direction direction_of(unsigned kind)
     return kind < COUNT_OF(directions) ? directions[kind] : COPY_UNKNOWN;
 }
 
-static void write_work(struct gpu_work *work, uint64_t end_ns)
+HOT_INLINE void write_work(struct gpu_work *work, uint64_t end)
 {
+    used_gpus_add(work->device);
     if (!call_was_in_window(work->correlation))
         return;
+    uint64_t end_ns = gpu_clock_ns(end);
+    work->own_begin_ns = gpu_clock_ns(work->own_begin_ns);
     work->begin_tick = gpu_clock_tick(work->own_begin_ns);
     work->duration_ns = end_ns - work->own_begin_ns;
-    if (work->begin_tick && end_ns >= work->own_begin_ns && gpu_clock_tick(end_ns))
-        gpu_stream_write_work(work);
-    else
+    if (!work->begin_tick || end_ns < work->own_begin_ns ||
+        (work->duration_ns > NS_PER_SECOND && !gpu_clock_tick(end_ns))) {
         loss_count(LOSS_GPU_BAD_TIMES, 1);
+        return;
+    }
+    batch[batch_count++] = *work;
+    if (batch_count == BATCH_SIZE)
+        write_batch();
 }
 
 #define WORK_FIELDS(work)                                                                            \
@@ -66,12 +109,14 @@ static void take_kernel(const CUpti_ActivityKernel10 *kernel)
     struct gpu_work work = {
         WORK_FIELDS(kernel),
         .kind = GPU_KERNEL,
-        .kernel = kernel->name ? name_of_symbol(kernel->name) : name_of_text("(unnamed kernel)"),
+        .kernel = name_of_kernel(kernel->name),
         .bytes = (uint64_t)kernel->staticSharedMemory + kernel->dynamicSharedMemory,
         .registers = kernel->registersPerThread,
         .grid = {kernel->gridX, kernel->gridY, kernel->gridZ},
         .block = {kernel->blockX, kernel->blockY, kernel->blockZ},
     };
+    if (!saw_kernel_id || (int32_t)(work.correlation - newest_kernel) > 0)
+        newest_kernel = work.correlation;
     saw_kernel = true;
     saw_kernel_id |= work.correlation != 0;
     write_work(&work, kernel->end);
@@ -101,7 +146,7 @@ static void take_memset(const CUpti_ActivityMemset4 *set)
 static void take_memory(const CUpti_ActivityMemory4 *memory)
 {
     struct gpu_memory change = {
-        .tick = gpu_clock_tick(memory->timestamp),
+        .tick = gpu_clock_tick(gpu_clock_ns(memory->timestamp)),
         .address = memory->address,
         .bytes = memory->bytes,
         .correlation = memory->correlationId,
@@ -168,4 +213,10 @@ void activity_record_take(const CUpti_Activity *record)
 bool activity_records_lack_ids(void)
 {
     return saw_kernel && !saw_kernel_id;
+}
+
+bool activity_records_newest_kernel(uint32_t *correlation)
+{
+    *correlation = newest_kernel;
+    return !activity_records_lack_ids();
 }

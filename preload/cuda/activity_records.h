@@ -4,5 +4,8 @@
 #include "preload/cuda/cupti_functions.h"
 
 void activity_record_take(const CUpti_Activity *record);
+void activity_records_finish_buffer(void);
+/* Gives 0 if no kernel has come. Returns false if ids tell nothing. */
+bool activity_records_newest_kernel(uint32_t *correlation);
 /* Whether kernels have come, and none with a correlation id. */
 bool activity_records_lack_ids(void);

@@ -1,5 +1,4 @@
 /* Becomes CUPTI's client: when the driver starts and loads zprof, or later if the backend is bound from code. */
-#include "core/cupti_search.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "core/shield.h"
@@ -11,70 +10,53 @@
 #include "preload/cuda/driver.h"
 #include "preload/cuda/flusher.h"
 #include "preload/cuda/gpu.h"
+#include "preload/cuda/guest.h"
 #include "preload/cuda/kernel_names.h"
-#include "preload/environment.h"
-#include "preload/session.h"
+#include "preload/cuda/used_gpus.h"
+#include "preload/process/environment.h"
+#include "preload/process/mode.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define CALLBACK_ID_LIMIT 2048
-#define TURN_OFF "set ZPROF_CUPTI=off to silence this"
 
-struct cupti_functions cupti;
-
-static struct cupti_library library;
 static struct api_form runtime_forms[CALLBACK_ID_LIMIT], driver_forms[CALLBACK_ID_LIMIT];
 static bool is_decided; /* whether to use CUPTI */
 
-void cupti_report_failure(const char *cause, const char *remedy)
+/* CUPTI has shut itself down, and tells nobody else. */
+COLD static void on_fatal_error(const CUpti_StateData *state)
 {
-    static bool has_failed;
-    if (__atomic_exchange_n(&has_failed, true, __ATOMIC_RELAXED))
-        return;
-    fact_set(FACT_RUN, RUN_GPU, cause);
-    log_warn("GPU work is %s: %s; %s", calls_have_callbacks ? "incomplete" : "not recorded", cause, remedy);
+    SHIELD_HOST();
+    char cause[512];
+    const char *message = state->notification.message ? state->notification.message : "no reason given";
+    snprintf(cause, sizeof cause, "CUPTI shut down on a fatal error (%d, %.*s)", state->notification.result,
+             (int)strcspn(message, "\n"), message);
+    cupti_report_failure(cause, cupti_remedy_for(state->notification.result));
+    activity_close();
+    calls_lose_callbacks();
 }
 
-static const char *remedy_for(CUptiResult result)
+COLD static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
 {
-    switch (result) {
-    case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
-        return "run without the other profiler or debugger, or " TURN_OFF;
-    case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
-        return "run as a user who may profile the GPU, or " TURN_OFF;
-    default:
-        return "set ZPROF_CUPTI to the path of a libcupti that is no newer than the driver (`pip install "
-               "nvidia-cuda-cupti` for CUDA 13, or nvidia-cuda-cupti-cu12)";
-    }
-}
-
-bool cupti_check(const char *function, CUptiResult result)
-{
-    if (result == CUPTI_SUCCESS)
-        return true;
-    const char *name = NULL;
-    cupti.GetResultString(result, &name);
-    const char *meaning = "CUPTI failed";
-    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-        meaning = "another profiler holds CUPTI";
-    else if (result == CUPTI_ERROR_NOT_INITIALIZED)
-        meaning = "CUPTI does not fit the driver";
-    char cause[PATH_MAX + 256];
-    snprintf(cause, sizeof cause, "%s (%s in %s gave %d, %s)", meaning, function, library.path, result,
-             name ? name : "an unknown error");
-    cupti_report_failure(cause, remedy_for(result));
-    return false;
+    uint32_t device;
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+        activity_end_context(resource->context);
+    else if (cupti.GetDeviceId(resource->context, &device) == CUPTI_SUCCESS && used_gpus_add(device))
+        flusher_hurry();
 }
 
 static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
     (void)unused;
+    if (unlikely(domain == CUPTI_CB_DOMAIN_STATE)) {
+        on_fatal_error(data);
+        return;
+    }
     if (unlikely(!__atomic_load_n(&calls_have_callbacks, __ATOMIC_ACQUIRE)))
         return;
     if (unlikely(domain == CUPTI_CB_DOMAIN_RESOURCE)) {
-        activity_end_context(((const CUpti_ResourceData *)data)->context);
+        on_resource(id, data);
         return;
     }
     const struct api_form *forms = domain == CUPTI_CB_DOMAIN_DRIVER_API ? driver_forms : runtime_forms;
@@ -109,26 +91,6 @@ static bool enable_callbacks(CUpti_SubscriberHandle subscriber, CUpti_CallbackDo
     return any_is_enabled || cupti_check("cuptiEnableCallback", last_error);
 }
 
-static bool find_function(const char *name, void *function)
-{
-    *(void **)function = dlsym(library.handle, name);
-    if (*(void **)function)
-        return true;
-    dlerror();
-    snprintf(library.cause, sizeof library.cause, "%s lacks %s", library.path, name);
-    return false;
-}
-
-static bool load_library(void)
-{
-    bool is_chosen = setting_number(SETTING_CUPTI) == CUPTI_CHOICE_PATH;
-#define FIND_FUNCTION(name) &&find_function("cupti" #name, (void *)&cupti.name)
-    if (cupti_library_open(is_chosen ? setting_text(SETTING_CUPTI) : NULL, &library) CUPTI_FUNCTIONS(FIND_FUNCTION))
-        return true;
-    cupti_report_failure(library.cause, library.remedy);
-    return false;
-}
-
 static void flush_at_exit(void)
 {
     flusher_flush(FLUSH_LAST);
@@ -138,7 +100,7 @@ static void attach(bool cuda_has_started)
 {
     SHIELD_HOST(); /* CUPTI's threads inherit the blocked signals */
     CUpti_SubscriberHandle subscriber;
-    if (__atomic_exchange_n(&is_decided, true, __ATOMIC_ACQ_REL) || !load_library() ||
+    if (__atomic_exchange_n(&is_decided, true, __ATOMIC_ACQ_REL) || !cupti_load() || !calls_prepare_notes() ||
         !cupti_check("cuptiSubscribe", cupti.Subscribe(&subscriber, on_callback, NULL)))
         return;
     if (!enable_callbacks(subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, runtime_forms) ||
@@ -147,16 +109,19 @@ static void attach(bool cuda_has_started)
         return;
     }
     cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 
     fact_set(FACT_RUN, RUN_GPU, GPU_OK);
-    if (!activity_start(cuda_has_started)) {
+    cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+    used_gpus_begin();
+    if (!guest_share_activities(cuda_has_started)) {
         cupti.Unsubscribe(subscriber);
         return;
     }
     flusher_enable();
     atexit(flush_at_exit); /* after CUPTI's own handler was added, so that it runs before */
     __atomic_store_n(&calls_have_callbacks, true, __ATOMIC_RELEASE);
-    log_debug("attached to %s, version %u", library.path, library.version);
+    log_debug("attached to %s, version %u", cupti_library.path, cupti_library.version);
 }
 
 /* Returns whether the settings and the environment allow CUPTI; if not, the outputs will say why. */
@@ -173,7 +138,7 @@ static bool cupti_is_allowed(void)
     } else if (rival) {
         char cause[512];
         snprintf(cause, sizeof cause, CUDA_INJECTION_VARIABLE " names another tool (%s)", rival);
-        cupti_report_failure(cause, "unset it, or " TURN_OFF);
+        cupti_report_failure(cause, "unset it, or " CUPTI_TURN_OFF);
     }
     return !reason && !rival;
 }
@@ -211,6 +176,7 @@ void gpu_after_fork(void)
         fact_set(FACT_RUN, RUN_GPU, GPU_NOT_USED);
     calls_have_callbacks = false;
     flusher_after_fork();
+    guest_after_fork();
     captures_after_fork();
     kernel_names_after_fork();
 }

@@ -8,32 +8,14 @@
 #include "preload/cuda/captures.h"
 #include "preload/cuda/flusher.h"
 #include "preload/cuda/kernel_names.h"
-#include "preload/session.h"
-#include "preload/sites.h"
-
-#define REMEMBERED_CALLS (1U << 20)
-
-enum window_side { SIDE_UNKNOWN, SIDE_INSIDE, SIDE_OUTSIDE };
-
-bool calls_have_callbacks;
-
-static uint8_t window_sides[REMEMBERED_CALLS]; /* by correlation */
-
-static THREAD_LOCAL struct {
-    struct api_call *unpublished; /* the hook's, until a callback gives it an id */
-    uint32_t correlation;         /* the latest by which the open call is known */
-    uint32_t callback_depth;
-    uint8_t side;
-    bool is_in_hook;
-    bool is_own;
-    bool lacks_arguments;
-} state;
+#include "preload/process/mode.h"
+#include "preload/sites/capture.h"
 
 static void act_on_entry(struct api_call *call)
 {
     if (call->role == ROLE_START_PROFILER && session_mode() & MODE_RECORDS)
         window_request(true);
-    else if (call->role == ROLE_DESTROY_CONTEXT && state.callback_depth == 1)
+    else if (call->role == ROLE_DESTROY_CONTEXT && call_state.callback_depth == 1)
         flusher_flush(FLUSH_FINISHED);
     else
         captures_enter(call);
@@ -83,19 +65,37 @@ HOT_INLINE void complete(struct api *api, struct cuda_call *record)
         record->site = site_capture();
 }
 
+/* A thread that was inside a call when CUPTI shut down is told of no exit. */
+COLD static void forget_callbacks(void)
+{
+    struct call_state *state = &call_state;
+    if (state->callback_depth && !state->is_in_hook)
+        recorder_call_end(0);
+    state->callback_depth = 0;
+}
+
+void calls_lose_callbacks(void)
+{
+    __atomic_store_n(&calls_have_callbacks, false, __ATOMIC_RELAXED);
+    forget_callbacks();
+}
+
 bool call_enter_hook(struct api *api, struct api_call *call)
 {
+    struct call_state *state = &call_state;
     if (unlikely(call->role))
         act_on_entry(call);
-    if (!(session_mode() & MODE_RECORDS) || unlikely(state.is_in_hook || state.callback_depth))
+    if (unlikely(state->callback_depth) && !__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
+        forget_callbacks();
+    if (!(session_mode() & MODE_RECORDS) || unlikely(state->is_in_hook || state->callback_depth))
         return false;
     if (call->function)
         call->record.kernel = kernel_name_find(call->function);
     complete(api, &call->record);
-    state.is_in_hook = true;
-    state.correlation = 0;
+    state->is_in_hook = true;
+    state->correlation = 0;
     if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
-        state.unpublished = call;
+        state->unpublished = call;
     else
         recorder_call_begin(&call->record);
     return true;
@@ -109,27 +109,22 @@ COLD static void publish_late(const struct api_call *call)
 
 void call_leave_hook(struct api_call *call, bool is_recorded, int result)
 {
+    struct call_state *state = &call_state;
     if (is_recorded) {
-        if (unlikely(state.unpublished))
+        if (unlikely(state->unpublished))
             publish_late(call);
         recorder_call_end(result);
-        state.unpublished = NULL;
-        state.is_in_hook = false;
+        state->unpublished = NULL;
+        state->is_in_hook = false;
     }
     if (unlikely(call->role))
         act_on_exit(call, result);
 }
 
-static void remember_side(uint32_t correlation)
+static void remember_side(struct call_state *state, uint32_t correlation)
 {
-    state.correlation = correlation;
-    __atomic_store_n(&window_sides[correlation % REMEMBERED_CALLS], state.side, __ATOMIC_RELAXED);
-}
-
-bool call_was_in_window(uint32_t correlation)
-{
-    uint8_t side = __atomic_load_n(&window_sides[correlation % REMEMBERED_CALLS], __ATOMIC_RELAXED);
-    return correlation && side != SIDE_UNKNOWN ? side == SIDE_INSIDE : window_is_open();
+    state->correlation = correlation;
+    call_remember(correlation, state->side);
 }
 
 static void describe(const struct api_callback *callback, struct api_call *call)
@@ -144,45 +139,47 @@ static void name_kernel(const struct api_callback *callback, struct cuda_call *r
         record->kernel = name_of_symbol(callback->kernel_name);
 }
 
-static void publish(const struct api_callback *callback, struct cuda_call *record)
+static void publish(struct call_state *state, const struct api_callback *callback, struct cuda_call *record)
 {
     name_kernel(callback, record);
     record->correlation = callback->correlation;
     recorder_call_begin(record);
-    state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
-    state.lacks_arguments =
+    state->side = window_is_open() ? CALL_WAS_INSIDE : CALL_WAS_OUTSIDE;
+    state->lacks_arguments =
         call_kind_has(record->kind, CALL_QUEUES_WORK) && !(record->flags & (CALL_HAS_BYTES | CALL_HAS_STREAM));
-    remember_side(callback->correlation);
+    state->is_launch = record->kind == CALL_LAUNCH && !captures_are_open();
+    remember_side(state, callback->correlation);
 }
 
-static void add_to_open_call(const struct api_callback *callback)
+static void add_to_open_call(struct call_state *state, const struct api_callback *callback)
 {
     const struct api *api = callback->form.api;
-    if (!state.correlation) /* a hook began it, and CUDA has started since */
-        state.side = window_is_open() ? SIDE_INSIDE : SIDE_OUTSIDE;
+    if (!state->correlation) /* a hook began it, and CUDA has started since */
+        state->side = window_is_open() ? CALL_WAS_INSIDE : CALL_WAS_OUTSIDE;
     else if (!call_kind_has(api->kind, CALL_QUEUES_WORK | CALL_CHANGES_MEMORY))
         return;
-    if (callback->correlation != state.correlation) {
-        remember_side(callback->correlation);
-        if (state.side == SIDE_INSIDE)
+    if (callback->correlation != state->correlation) {
+        remember_side(state, callback->correlation);
+        if (state->side == CALL_WAS_INSIDE)
             recorder_note(RECORD_CORRELATION, &callback->correlation, sizeof callback->correlation);
     }
-    if (state.lacks_arguments && state.side == SIDE_INSIDE && api->read_arguments) {
+    if (state->lacks_arguments && state->side == CALL_WAS_INSIDE && api->read_arguments) {
         struct api_call nested;
         describe(callback, &nested);
         name_kernel(callback, &nested.record);
         mark_if_captured(&nested.record);
         recorder_note(RECORD_CALL_ARGUMENTS, &nested.record, sizeof nested.record);
-        state.lacks_arguments = false;
+        state->lacks_arguments = false;
     }
 }
 
 void call_enter_callback(const struct api_callback *callback)
 {
-    if (state.is_own)
+    struct call_state *state = &call_state;
+    if (state->is_own)
         return;
     struct api *api = callback->form.api;
-    bool is_outermost = state.callback_depth++ == 0 && !state.is_in_hook;
+    bool is_outermost = state->callback_depth++ == 0 && !state->is_in_hook;
     struct api_call call;
     if (is_outermost || unlikely(api->role))
         describe(callback, &call);
@@ -192,43 +189,33 @@ void call_enter_callback(const struct api_callback *callback)
     }
     if (is_outermost) {
         complete(api, &call.record);
-        publish(callback, &call.record);
-    } else if (state.unpublished) {
-        publish(callback, &state.unpublished->record);
-        state.unpublished = NULL;
+        publish(state, callback, &call.record);
+    } else if (state->unpublished) {
+        publish(state, callback, &state->unpublished->record);
+        state->unpublished = NULL;
     } else {
-        add_to_open_call(callback);
+        add_to_open_call(state, callback);
     }
 }
 
 void call_leave_callback(const struct api_callback *callback, int result)
 {
-    if (state.is_own || !state.callback_depth) /* the call that starts CUDA may have had no entry */
+    struct call_state *state = &call_state;
+    if (state->is_own || !state->callback_depth) /* the call that starts CUDA may have had no entry */
         return;
-    if (--state.callback_depth == 0) {
-        state.lacks_arguments = false;
-        if (!state.is_in_hook)
+    if (--state->callback_depth == 0) {
+        if (state->is_launch && !result)
+            call_remember(state->correlation, state->side | CALL_OWES_KERNEL);
+        state->lacks_arguments = state->is_launch = false;
+        if (!state->is_in_hook)
             recorder_call_end(result);
     }
     uint8_t role = callback->form.api->role;
     /* The window closes after the outermost call, so that the call itself is whole. */
-    if (unlikely(role) && (role != ROLE_STOP_PROFILER || !(state.callback_depth || state.is_in_hook))) {
+    if (unlikely(role) && (role != ROLE_STOP_PROFILER || !(state->callback_depth || state->is_in_hook))) {
         struct api_call call;
         describe(callback, &call);
         call.began_capture = *callback->scratch;
         act_on_exit(&call, result);
     }
-}
-
-bool calls_begin_own(void)
-{
-    if (state.is_own || state.is_in_hook || state.callback_depth)
-        return false;
-    state.is_own = true;
-    return true;
-}
-
-void calls_end_own(void)
-{
-    state.is_own = false;
 }

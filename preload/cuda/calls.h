@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/cuda/api.h"
+#include "preload/cuda/call_state.h"
 
 /* Returns whether the call is the one being recorded, for call_leave_hook(). */
 bool call_enter_hook(struct api *api, struct api_call *call);
@@ -20,13 +21,5 @@ struct api_callback {
 void call_enter_callback(const struct api_callback *callback);
 void call_leave_callback(const struct api_callback *callback, int result);
 
-/* Whether CUPTI's callbacks are on. Hooks then leave it to them to begin a call, since they know its id. */
-extern HIDDEN bool calls_have_callbacks;
-
-/* Whether the call with this id came while the capture window was open. */
-bool call_was_in_window(uint32_t correlation);
-
-/* zprof's own CUDA calls go between these, and are not recorded. The first returns false, and needs no second, if the
- * thread is inside a CUDA call already. */
-bool calls_begin_own(void);
-void calls_end_own(void);
+/* CUPTI has shut down, and hooks are on their own again. */
+void calls_lose_callbacks(void);

@@ -1,12 +1,12 @@
 /* What the C ABI asks of the devices: synchronisation, their description, and the profiler's start and stop. */
 #include "core/log.h"
 #include "core/settings.h"
-#include "preload/abi.h"
-#include "preload/cuda/calls.h"
+#include "preload/cuda/call_state.h"
 #include "preload/cuda/captures.h"
 #include "preload/cuda/driver.h"
 #include "preload/cuda/gpu.h"
-#include "preload/session.h"
+#include "preload/process/exported.h"
+#include "preload/process/mode.h"
 
 #include <errno.h>
 #include <jansson.h>

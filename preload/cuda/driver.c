@@ -2,7 +2,7 @@
 
 #include "core/loaded.h"
 #include "core/shield.h"
-#include "preload/cuda/calls.h"
+#include "preload/cuda/call_state.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,7 +21,7 @@ static bool find_function(void *library, const char *name, void *function)
 }
 
 /* Looks again only when something has been loaded, since every zone may come this way. */
-static bool find_driver(void)
+bool driver_find(void)
 {
     static uint64_t loads_searched;
     if (__atomic_load_n(&is_found, __ATOMIC_ACQUIRE))
@@ -68,7 +68,7 @@ bool driver_run(void (*work)(void *), void *context)
     if (!calls_begin_own())
         return false;
     int saved_errno = errno, count;
-    bool may_call = find_driver() && !is_thread_of_driver() && !inside_signal_handler() &&
+    bool may_call = driver_find() && !is_thread_of_driver() && !inside_signal_handler() &&
                     driver.cuDeviceGetCount(&count) == CUDA_SUCCESS;
     if (may_call && work)
         run_relaxed(work, context);

@@ -8,6 +8,7 @@
 #define DRIVER_FUNCTIONS(X)              \
     X(cuDeviceGetCount)                  \
     X(cuDeviceGet)                       \
+    X(cuDeviceGetUuid_v2)                \
     X(cuDeviceGetName)                   \
     X(cuDeviceGetAttribute)              \
     X(cuDeviceTotalMem_v2)               \
@@ -36,6 +37,8 @@ extern HIDDEN struct driver driver;
 
 #define CURRENT_DEVICE (-1)
 
+/* Fills in `driver`, if the program has loaded one. For zprof's own threads, which may then just call it. */
+bool driver_find(void);
 bool driver_has_started(void);
 /* Runs `work`, whose calls are not recorded, if CUDA has started and this thread may call it. Keeps errno. */
 bool driver_run(void (*work)(void *), void *context);

@@ -3,9 +3,10 @@
 #include "core/clock.h"
 #include "core/shield.h"
 #include "preload/cuda/activity.h"
-#include "preload/cuda/calls.h"
+#include "preload/cuda/call_state.h"
 #include "preload/cuda/cupti_functions.h"
-#include "preload/session.h"
+#include "preload/cuda/used_gpus.h"
+#include "preload/process/mode.h"
 
 #include <pthread.h>
 
@@ -48,10 +49,13 @@ static void serve(void)
     enum flush flush = flusher.strongest;
     flusher.strongest = FLUSH_FINISHED;
     pthread_mutex_unlock(&lock);
+    used_gpus_announce();
     if (flush == FLUSH_FINISHED)
         activity_collect(false);
     else
         collect_everything();
+    if (flush == FLUSH_LAST)
+        activity_check_last_launches();
     pthread_mutex_lock(&lock);
     flusher.served = request;
     flusher.is_stuck = false;
@@ -100,6 +104,17 @@ COLD void flusher_wake(void)
     __atomic_store_n(&flusher_saw_activity, true, __ATOMIC_RELAXED);
     if (flusher.is_enabled)
         start_unless_running();
+    pthread_mutex_unlock(&lock);
+}
+
+void flusher_hurry(void)
+{
+    SHIELD_HOST();
+    pthread_mutex_lock(&lock);
+    if (flusher.is_enabled && start_unless_running()) {
+        flusher.requested++;
+        pthread_cond_broadcast(&changed);
+    }
     pthread_mutex_unlock(&lock);
 }
 

@@ -14,6 +14,8 @@ void flusher_enable(void);
 /* Returns when the records are in the recording, or CUPTI has stopped answering. It does nothing without CUPTI, in a
  * signal handler, or in the child of a fork. */
 void flusher_flush(enum flush flush);
+/* Begins the next round now, without waiting for it. */
+void flusher_hurry(void);
 void flusher_after_fork(void);
 
 extern HIDDEN bool flusher_saw_activity;

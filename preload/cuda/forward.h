@@ -1,10 +1,11 @@
-/* Finds the cudart function that a hook stands in for. A process may hold several copies of cudart, each with its own
- * state, as wheels ship them: so the answer depends on the object that the call came from. */
+/* Finds the cudart or CUPTI function that a hook stands in for. A process may hold several copies of cudart, each with
+ * its own state, as wheels ship them: so the answer depends on the object that the call came from. */
 #pragma once
 
 #include "core/base.h"
 
 #define FORWARD_SLOTS 512
+#define FORWARD_CUDART_SLOTS 480 /* the rest are for CUPTI's functions */
 
 /* A symbol that a hook defines. */
 struct hooked_symbol {

@@ -22,8 +22,53 @@ static struct sample *sample_at(uint64_t age)
     return &samples[(taken - 1 - age) % SAMPLE_COUNT];
 }
 
+/* A clock that another client has given CUPTI, in any unit: PyTorch's counts cycles. */
+static struct {
+    uint64_t (*read)(void);
+    struct pair {
+        uint64_t units;
+        int64_t realtime_ns, monotonic_ns;
+    } first, last;
+} guest;
+
+/* The closest of a few tries, since an interrupt may land in one. */
+static struct pair take_pair(void)
+{
+    struct pair best = {0};
+    int64_t least_ns = INT64_MAX;
+    for (int try = 0; try < 4; try++) {
+        int64_t before_ns = clock_ns(CLOCK_MONOTONIC);
+        struct pair pair = {guest.read(), clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC)};
+        best = pair.monotonic_ns - before_ns < least_ns ? pair : best;
+        least_ns = MIN(least_ns, pair.monotonic_ns - before_ns);
+    }
+    return best;
+}
+
+void gpu_clock_follow(uint64_t (*read)(void))
+{
+    if (guest.read == read)
+        return;
+    guest.read = read;
+    guest.first = guest.last = take_pair();
+}
+
+/* Records that were begun before the change may keep the old clock, so each time goes by the one that is nearer. */
+uint64_t gpu_clock_ns(uint64_t timestamp)
+{
+    if (likely(!guest.read) || !timestamp || guest.last.units == guest.first.units)
+        return timestamp;
+    double ns_per_unit =
+        (double)(guest.last.monotonic_ns - guest.first.monotonic_ns) / (double)(guest.last.units - guest.first.units);
+    double since_ns = (double)(int64_t)(timestamp - guest.last.units) * ns_per_unit;
+    double by_own_ns = (double)(int64_t)(timestamp - guest.last.realtime_ns);
+    return fabs(since_ns) < fabs(by_own_ns) ? guest.last.realtime_ns + (uint64_t)llround(since_ns) : timestamp;
+}
+
 void gpu_clock_sample(void)
 {
+    if (guest.read)
+        guest.last = take_pair();
     bool newest_is_worth_keeping =
         taken < 2 || sample_at(0)->clocks.monotonic_ns - sample_at(1)->clocks.monotonic_ns >= SPACING_NS;
     taken += newest_is_worth_keeping;

@@ -5,5 +5,9 @@
 #include "core/base.h"
 
 void gpu_clock_sample(void);
-/* 0 if the time lies nowhere near this run. */
+/* CUPTI's timestamps are this function's from now on. */
+void gpu_clock_follow(uint64_t (*read)(void));
+/* A timestamp as CUPTI gives them by itself, in nanoseconds. */
+uint64_t gpu_clock_ns(uint64_t timestamp);
+/* Takes such a one. 0 if the time lies nowhere near this run. */
 uint64_t gpu_clock_tick(uint64_t timestamp);

@@ -87,4 +87,4 @@ EXPORT_HOOKS(cudaGetKernel, get_kernel, false, (cudaKernel_t *, const void *))
 EXPORT_REGISTER_HOOK(12)
 EXPORT_REGISTER_HOOK(13)
 
-_Static_assert(__COUNTER__ <= FORWARD_SLOTS, "each hook needs a slot");
+_Static_assert(__COUNTER__ <= FORWARD_CUDART_SLOTS, "each hook needs a slot");

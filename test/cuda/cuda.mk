@@ -1,6 +1,6 @@
 # Programs for the CUDA tests, and what those tests fetch from PyPI.
 CUDA_TESTS := $(BUILD)/cuda-tests
-CUDA_TEST_CC = mkdir -p $(@D) && $(CC) $(TEST_CFLAGS) $(CUDA_CFLAGS) -Wno-unused-parameter
+CUDA_TEST_CC = mkdir -p $(@D) && $(CC) $(TEST_CFLAGS) $(CUDA_CFLAGS) -Wno-unused-parameter -Wno-missing-field-initializers
 
 # Other releases of NVIDIA's packages, for their headers and libraries. The build itself has CUDA 13.0.
 CUDA_RELEASES := $(DEPS)/cuda-releases
@@ -23,6 +23,16 @@ $(CUDA_TESTS)/scenes-static: test/cuda/scenes.c preload/include/zprof.h $(BUILD)
 		$(BUILD)/double/static/libcudart_static.a
 	$(CUDA_TEST_CC) $(filter-out %.h,$^) -o $@ -ldl
 
+$(CUDA_TESTS)/scenes-guest: test/cuda/guest.c $(BUILD)/double/obj/13/programs/kernels.o \
+		$(BUILD)/double/cudart13/libcudart.so.13 $(BUILD)/double/cupti13/libcupti.so.13
+	$(CUDA_TEST_CC) $^ -o $@ -ldl
+
+$(CUDA_TESTS)/collectives: test/cuda/collectives.c $(BUILD)/double/driver/libcuda.so.1
+	$(CUDA_TEST_CC) $^ -o $@ -ldl
+
+$(CUDA_TESTS)/payloads: test/cuda/payloads.c | $(CUDA_READY)
+	$(CUDA_TEST_CC) $< -o $@ -ldl
+
 # A plugin with a private, renamed cudart, as wheels ship them.
 $(CUDA_TESTS)/libcudart-%.so.13: $(BUILD)/double/static/libcudart_static.a
 	mkdir -p $(@D) && echo 'libcudart.so.13 { global: cuda*; __cuda*; local: *; };' >$@.map
@@ -42,7 +52,7 @@ $(CUDA_TESTS)/real13-per-thread: test/cuda/real_runtime.c | $(CUDA_READY)
 $(CUDA_TESTS)/real12: test/cuda/real_runtime.c | $(CUDA_READY) $(CUDA_RELEASES)/runtime-cu12+12.9.79/ready
 	$(CUDA_TEST_CC) -I$(CUDART12)/include $< -o $@ $(CUDART12)/lib/libcudart.so.12 -ldl -Wl,-rpath,$(CUDART12)/lib
 
-TEST_BINARIES += $(addprefix $(CUDA_TESTS)/,scenes scenes-static real13 real13-per-thread real12 \
+TEST_BINARIES += $(addprefix $(CUDA_TESTS)/,scenes scenes-static scenes-guest payloads collectives real13 real13-per-thread real12 \
 		$(foreach copy,a b,wheel-$(copy).so libcudart-$(copy).so.13)) \
 	$(CUDA_RELEASE_NAMES:%=$(CUDA_RELEASES)/%/ready) $(DEPS)/hta/ready
 

@@ -16,7 +16,7 @@ NO_DEVICES = {"CUDA_VISIBLE_DEVICES": "", "ZPROF_CUPTI": "off"}
 
 
 def described(trace):
-    unstable = ("correlation", "stream handle")
+    unstable = ("correlation", "stream handle", "event handle")
     return [
         (call["name"], {key: value for key, value in call["args"].items() if key not in unstable})
         for call in calls(trace)
@@ -110,6 +110,17 @@ def test_hooks_and_cupti_record_the_same_calls_once(sandbox, scenario):
     assert len(by_hooks) > 3
     assert described(trace_of(sandbox, f"static {scenario}")) == by_hooks
     assert described(trace_of(sandbox, f"shared13 {scenario}")) == by_hooks
+
+
+@pytest.mark.parametrize(("program", "settings"), [("static", {}), ("shared13", {"ZPROF_CUPTI": "off"})])
+def test_events_join_streams(sandbox, program, settings):
+    trace = trace_of(sandbox, f"{program} events", **settings)
+    start, produced, consumed = (call["args"] for call in calls(trace, "cudaEventRecord"))
+    (wait,), (sync,) = calls(trace, "cudaStreamWaitEvent"), calls(trace, "cudaEventSynchronize")
+    assert len({record["event handle"] for record in (start, produced, consumed)}) == 3
+    assert wait["args"]["event handle"] == produced["event handle"]
+    assert wait["args"]["stream handle"] == consumed["stream handle"] != produced["stream handle"]
+    assert sync["args"]["event handle"] == consumed["event handle"]
 
 
 def test_each_wheel_reaches_its_own_renamed_cudart(sandbox):

@@ -32,6 +32,7 @@ def check_degraded(sandbox, result, cause, remedy):
         ({"ZPROF_CUPTI": DOUBLE / "cupti-incomplete/libcupti.so.13"}, "lacks cuptiActivityGetNextRecord", INSTALL),
         ({"cupti_version": 14}, "version 14", INSTALL),
         ({"cupti_version": 140000}, "version 140000", INSTALL),
+        ({"fail": "cuptiGetVersion:crash"}, "crashes", INSTALL),
         ({"fail": "*:15"}, "does not fit the driver", INSTALL),
         ({"fail": "*:999"}, "CUPTI_ERROR_UNKNOWN", INSTALL),
         ({"fail": "cuptiEnableCallback:999"}, "cuptiEnableCallback", INSTALL),
@@ -167,3 +168,15 @@ def test_exit_from_a_signal_handler_still_writes_the_calls(sandbox):
 def test_no_device(sandbox):
     run(sandbox, "static basic", status=1, devices=0)
     assert [(call["name"], call["args"]["result"]) for call in calls(sandbox.trace())] == [("cudaMalloc", 100)]
+
+
+def test_a_fatal_error_is_the_cause_and_cupti_is_left_alone(sandbox):
+    result = run(sandbox, "shared13 basic", fatal=4)
+    trace = sandbox.trace()
+    assert "fatal error (8, the test double was asked to fail)" in trace.other["gpu"]
+    assert result.stderr.count("fatal error") == 1 and len(calls(trace, "cudaLaunchKernel")) == 15
+
+
+def test_doctor_survives_a_cupti_that_crashes(sandbox):
+    result = sandbox.zprof("doctor", **variables({"fail": "cuptiGetVersion:crash"}))
+    assert re.search(r"^warn +CUPTI .*libcupti.so.13 crashes", result.stdout, re.MULTILINE)

@@ -26,6 +26,7 @@ static const struct variable {
     {"FIRST_CORRELATION", .number = &settings.first_correlation},
     {"LAUNCH_CBID", .number = &settings.launch_cbid},
     {"UNKNOWN_CBIDS", .number = &settings.unknown_cbids},
+    {"FATAL", .number = &settings.fatal},
     {"RIVAL", .number = &settings.rival},
     {"CUPTI_VERSION", .number = &settings.cupti_version},
     {"IDS_NEED_API_ACTIVITY", .number = &settings.ids_need_api_activity},

@@ -11,6 +11,7 @@
 #define ATTRIBUTE_COUNT (CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS + 1)
 #define CLOCK_SAMPLE_NS 1000
 #define CLOCK_STEP_NS 200000
+#define RATE_BASELINE_NS 5000000
 
 static atomic_bool enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT], has_begun;
 static atomic_bool traced_calls[CUPTI_CB_DOMAIN_SIZE][CBID_LIMIT + 1];
@@ -46,10 +47,36 @@ uint32_t activity_thread_id(void)
     return thread_id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? (uint32_t)gettid() : (uint32_t)pthread_self();
 }
 
+/* A guest's clock, whose rate is measured once. */
+static _Atomic(CUpti_TimestampCallbackFunc) guest_clock;
+static double guest_units_per_ns;
+
+struct clock_pair {
+    uint64_t model_time, units;
+};
+
+static struct clock_pair read_both(CUpti_TimestampCallbackFunc clock)
+{
+    for (uint64_t tolerance = CLOCK_SAMPLE_NS / 4;; tolerance += CLOCK_SAMPLE_NS / 100) {
+        uint64_t before = fake_now(), units = clock(), spread = fake_now() - before;
+        if (spread <= tolerance)
+            return (struct clock_pair){before + spread / 2, units};
+    }
+}
+
+uint64_t activity_length(uint64_t ns)
+{
+    return guest_clock ? (uint64_t)((double)ns * guest_units_per_ns) : ns;
+}
+
 /* The offset between the clocks changes only at a step, so that work placed end to end stays so to the nanosecond. */
 uint64_t activity_timestamp(uint64_t model_time)
 {
     static atomic_int_least64_t kept_offset;
+    if (guest_clock) {
+        struct clock_pair now = read_both(guest_clock);
+        return now.units + (int64_t)((double)(int64_t)(model_time - now.model_time) * guest_units_per_ns);
+    }
     for (uint64_t tolerance = CLOCK_SAMPLE_NS;; tolerance += CLOCK_SAMPLE_NS / 10) {
         struct timespec real;
         uint64_t before = fake_now();
@@ -125,8 +152,17 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId cbid, uint8_t enable)
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
 {
-    (void)clock;
-    fake_abort("a timestamp callback zeroes kernel times in some CUPTI versions");
+    CUPTI_CONFIGURE();
+    if (!clock)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    if (!library_is_guest((const void *)clock))
+        fake_abort("a timestamp callback zeroes kernel times in some CUPTI versions");
+    struct clock_pair first = read_both(clock);
+    fake_wait_until(first.model_time + RATE_BASELINE_NS);
+    struct clock_pair last = read_both(clock);
+    guest_units_per_ns = (double)(last.units - first.units) / (double)(last.model_time - first.model_time);
+    guest_clock = clock;
+    return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
@@ -163,9 +199,10 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t 
 {
     CUPTI_CONFIGURE();
     CUPTI_RETURN_IF(check_attribute(attribute, size, value));
-    if (has_begun)
+    if (has_begun && !library_is_guest(__builtin_return_address(0)))
         fake_abort("%s was called after an activity was enabled", __func__);
-    if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && buffers_have_callbacks())
+    if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && buffers_have_callbacks() &&
+        !library_is_guest(__builtin_return_address(0)))
         fake_abort("per-thread buffers were set after the buffer callbacks");
     memcpy(&attributes[attribute], value, attribute_size(attribute));
     return CUPTI_SUCCESS;

@@ -299,7 +299,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
     CUPTI_CONFIGURE();
     if (!request || !complete)
         return CUPTI_ERROR_INVALID_PARAMETER;
-    if (activity_has_begun())
+    if (activity_has_begun() && request == request_callback && !library_is_guest((const void *)request))
         fake_abort("%s was called after an activity was enabled", __func__);
     complete_callback = complete;
     request_callback = request;

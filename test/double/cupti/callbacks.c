@@ -56,6 +56,7 @@ static CUptiResult subscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc 
         library_refuse(caller);
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     }
+    library_note_subscriber((const void *)callback);
     subscriber.user_data = user_data;
     subscriber.callback = callback;
     *handle = &subscriber;
@@ -181,4 +182,11 @@ void callbacks_resource(CUpti_CallbackIdResource event, CUcontext context, CUstr
         return;
     lent.resource = (CUpti_ResourceData){.context = context, .resourceHandle.stream = stream};
     invoke(SCOPE_RESOURCE_CALLBACK, CUPTI_CB_DOMAIN_RESOURCE, event, &lent.resource);
+}
+
+void callbacks_fatal_error(CUptiResult result, const char *message)
+{
+    CUpti_StateData state = {.notification = {result, message}};
+    if (is_enabled(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR))
+        invoke(SCOPE_RESOURCE_CALLBACK, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
 }

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 const struct fake_bridge *bridge;
 static pid_t owner;
 static atomic_bool is_torn_down;
-static const void *_Atomic refused_object;
+static const void *_Atomic refused_object, *_Atomic subscribed_object;
 
 static void on_call(struct fake_call *call, CUpti_ApiCallbackSite site)
 {
@@ -62,22 +63,41 @@ static const void *object_of(const void *address)
     return dladdr(address, &info) ? info.dli_fbase : NULL;
 }
 
+void library_note_subscriber(const void *callback)
+{
+    subscribed_object = object_of(callback);
+}
+
+bool library_is_guest(const void *address)
+{
+    return object_of(address) != subscribed_object;
+}
+
+/* As CUPTI finalises itself. */
+void library_fail_fatally(void)
+{
+    callbacks_fatal_error(CUPTI_ERROR_OUT_OF_MEMORY, "the test double was asked to fail");
+    tear_down();
+}
+
 void library_refuse(const void *caller)
 {
     refused_object = object_of(caller);
 }
 
 /* FAKE_CUDA_FAIL is a list such as "cuptiSubscribe:15,cuptiActivityFlushAll:hang". */
-static CUptiResult injected_fault(const char *function)
+static CUptiResult injected_fault(const char *function, bool needs_driver)
 {
     for (const char *entry = fake_settings()->fail; entry && *entry;) {
         size_t length = strcspn(entry, ":,");
         if (entry[length] != ':')
             fake_abort("FAKE_CUDA_FAIL needs FUNCTION:CODE");
         const char *outcome = entry + length + 1;
-        if (*entry == '*' || (strlen(function) == length && strncmp(entry, function, length) == 0)) {
+        if ((*entry == '*' && needs_driver) || (strlen(function) == length && strncmp(entry, function, length) == 0)) {
             if (strncmp(outcome, "hang", strlen("hang")) == 0)
                 fake_wait_until(INT64_MAX);
+            if (strncmp(outcome, "crash", strlen("crash")) == 0)
+                raise(SIGSEGV);
             return (CUptiResult)strtol(outcome, NULL, 10);
         }
         entry = outcome + strcspn(outcome, ",");
@@ -94,7 +114,7 @@ CUptiResult library_enter(const char *function, const void *caller)
         return CUPTI_ERROR_UNKNOWN;
     if (caller && refused_object && object_of(caller) == refused_object)
         fake_abort("%s was called by a client whose subscription was refused", function);
-    return injected_fault(function);
+    return injected_fault(function, true);
 }
 
 CUptiResult cuptiFinalize(void)
@@ -104,6 +124,7 @@ CUptiResult cuptiFinalize(void)
 
 CUptiResult cuptiGetVersion(uint32_t *version)
 {
+    CUPTI_RETURN_IF(injected_fault(__func__, false));
     *version = fake_settings()->cupti_version ?: FAKE_MAJOR >= 13 ? CUPTI_API_VERSION : 28;
     return CUPTI_SUCCESS;
 }

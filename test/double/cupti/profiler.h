@@ -25,6 +25,10 @@ extern const struct fake_bridge *bridge;
 
 CUptiResult library_enter(const char *function, const void *caller);
 void library_refuse(const void *caller);
+void library_note_subscriber(const void *callback);
+/* Whether the address lies outside the subscriber. Such a client may do what Kineto does, late as that is. */
+bool library_is_guest(const void *address);
+void library_fail_fatally(void);
 bool library_is_forked(void);
 bool library_is_torn_down(void);
 
@@ -32,6 +36,7 @@ bool library_is_torn_down(void);
 uint32_t callback_count(CUpti_CallbackDomain domain);
 void callbacks_call(struct fake_call *call, CUpti_ApiCallbackSite site);
 void callbacks_resource(CUpti_CallbackIdResource event, CUcontext context, CUstream stream);
+void callbacks_fatal_error(CUptiResult result, const char *message);
 
 /* activity.c */
 bool activity_is_enabled(CUpti_ActivityKind kind);
@@ -40,6 +45,7 @@ bool activity_has_begun(void);
 uint8_t activity_flag(CUpti_ActivityAttribute attribute);
 uint32_t activity_thread_id(void);
 uint64_t activity_timestamp(uint64_t model_time);
+uint64_t activity_length(uint64_t ns); /* in the units of the timestamps */
 
 /* records.c */
 #define UNKNOWN_KIND ((CUpti_ActivityKind)200)

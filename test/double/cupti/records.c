@@ -89,7 +89,7 @@ static void stamp(struct record *record, uint64_t start, uint64_t end)
     uint64_t stamped = activity_timestamp(start) + fake_settings()->skew_ns;
     record->starts_at = start;
     record->ends_at = end;
-    set_times(record, stamped, stamped + (end - start));
+    set_times(record, stamped, stamped + activity_length(end - start));
 }
 
 static void add_if_enabled(const struct record *record)
@@ -130,6 +130,8 @@ static void add_kernel(const struct fake_work *work)
     if (!activity_is_enabled(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))
         return;
     uint64_t number = ++kernels;
+    if (number == (uint64_t)settings->fatal)
+        library_fail_fatally();
     struct record record = {.kernel = {
                                 .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                 WORK_FIELDS(work),

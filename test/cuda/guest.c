@@ -1,0 +1,108 @@
+/* A program with a profiler of its own, which uses CUPTI as Kineto does and prints how many kernels it got. Each letter
+ * of the argument is a step. */
+#include "test/double/programs/kernels.h"
+
+#include <cupti.h>
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BUFFER_BYTES (4 * MIB)
+#define BUFFER_MARK 0x5a
+#define UNITS_PER_NS 3
+
+static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET,
+                                           CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_RUNTIME};
+static uint8_t *lent[64];
+static _Atomic int lent_count, kernels, strangers;
+static _Atomic uint64_t kernel_units;
+
+static uint64_t cycles(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1000 * MS + now.tv_nsec) * UNITS_PER_NS;
+}
+
+static void lend(uint8_t **buffer, size_t *size, size_t *record_limit)
+{
+    *buffer = lent[lent_count++] = memset(malloc(BUFFER_BYTES), BUFFER_MARK, BUFFER_BYTES);
+    *size = BUFFER_BYTES;
+    *record_limit = 0;
+}
+
+static void take(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid_bytes)
+{
+    bool is_own = false;
+    for (int index = 0; index < lent_count; index++)
+        is_own |= lent[index] == buffer;
+    strangers += !is_own;
+    for (CUpti_Activity *record = NULL; is_own && !cuptiActivityGetNextRecord(buffer, valid_bytes, &record);) {
+        const CUpti_ActivityKernel10 *kernel = (const void *)record;
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+            kernels++;
+            kernel_units += kernel->end - kernel->start;
+        }
+    }
+}
+
+static void switch_kinds(CUptiResult (*function)(CUpti_ActivityKind))
+{
+    for (size_t index = 0; index < sizeof kinds / sizeof *kinds; index++)
+        CHECK(function(kinds[index]));
+}
+
+static void batch(void)
+{
+    static int count;
+    char name[] = {(char)('A' + count++), '\0'};
+    RANGE(name) {
+        for (int index = 0; index < 10; index++)
+            launch(SAXPY, NULL, 100 * US);
+        CHECK(cudaDeviceSynchronize());
+    }
+}
+
+/* As a profiler that opens CUPTI itself, which no hook sees. */
+static void take_over_unseen(void)
+{
+    void *library = dlopen("libcupti.so.13", RTLD_LAZY);
+    CHECK(cuptiActivityFlushAll(0));
+    CHECK(((__typeof__(cuptiActivityRegisterCallbacks) *)dlsym(library, "cuptiActivityRegisterCallbacks"))(lend, take));
+}
+
+static void take_step(char step)
+{
+    switch (step) {
+    case 'k':
+        return batch();
+    case 't':
+        return CHECK(cuptiActivityRegisterTimestampCallback(cycles));
+    case 'r':
+        return CHECK(cuptiActivityRegisterCallbacks(lend, take));
+    case 'e':
+        return switch_kinds(cuptiActivityEnable);
+    case 'd':
+        return switch_kinds(cuptiActivityDisable);
+    case 'f':
+        return CHECK(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    case 'a':
+        return CHECK(
+            cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){0}));
+    case 'x':
+        return CHECK(cuptiFinalize());
+    case 'u':
+        return take_over_unseen();
+    default:
+        usleep(400000);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    for (const char *step = argv[1]; *step; step++)
+        take_step(*step);
+    printf("{\"kernels\": %d, \"units\": %llu, \"buffers\": %d, \"strangers\": %d}\n", kernels,
+           (unsigned long long)kernel_units, lent_count, strangers);
+}
