@@ -1,5 +1,6 @@
 #include "core/read/playback.h"
 
+#include "core/control.h"
 #include "core/log.h"
 #include "core/read/checkpoint.h"
 #include "core/read/gpu_join.h"
@@ -115,7 +116,8 @@ static void queue_streams(struct player *player, struct source *source)
     attach_streams(source, player->process.begin_ns);
     array_each (stream, &source->streams) {
         stream->cursor.recording = source->recording;
-        stream->is_observer = source == &player->companion;
+        bool holds_marks = player->process.is_only_observed && stream->view.tid == CONTROL_TID;
+        stream->is_observer = source == &player->companion && !holds_marks;
         if (!stream->is_observer && stream->id == player->last_launcher_id)
             player->last_launcher = stream;
         if (!stream->is_observer && stream->view.tid == GPU_STREAM_TID)
@@ -150,7 +152,7 @@ void playback_start(struct player *player, struct recording *recording, struct s
     if (archive.failed)
         recording_note_damage(recording, "its checkpoint is unreadable");
     array_free(&archive.bytes);
-    array_each (stream, &player->own.streams) {
+    array_each (stream, player_threads(player)) {
         if (stream->begun && !stream->ended)
             spans_begin_thread(player, stream);
     }

@@ -67,6 +67,12 @@ struct player {
             (*sink)->callback(*sink, __VA_ARGS__);                    \
     }
 
+/* The streams that may be threads. A companion has one if a job that is only observed was marked from outside. */
+static inline stream_list *player_threads(struct player *player)
+{
+    return player->own.recording ? &player->own.streams : &player->companion.streams;
+}
+
 /* Counts what a gap in the stream took. */
 static inline void player_count_gap(struct player *player, struct stream_reader *stream)
 {

@@ -442,7 +442,7 @@ void spans_finish(struct player *player)
         deliver_range_end(player, *open, flags, ns);
     array_free(&ranges);
 
-    array_each (stream, &player->own.streams) {
+    array_each (stream, player_threads(player)) {
         if (stream->begun && !stream->ended)
             end_thread(player, stream, flags, ns);
     }

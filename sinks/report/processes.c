@@ -1,6 +1,7 @@
 /* What the report says of each process on its own: its figures, its threads, its health and where it stood. */
 #include "sinks/report/tally.h"
 
+#include "core/control.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "sinks/describe.h"
@@ -55,6 +56,8 @@ void processes_thread_end(struct sink *sink, const struct thread_view *thread)
     struct tally *tally = tally_of(sink);
     add_standing(tally, thread, tally->open_spans);
     tally->wait_ticks += thread->health.wait_ticks;
+    if (thread->tid == CONTROL_TID)
+        return;
 
     struct thread_row *row = tally->threads.count < THREADS_MAX ? array_push(&tally->threads) : NULL;
     if (!row) { /* the busiest keep their places */
