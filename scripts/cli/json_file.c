@@ -44,16 +44,19 @@ struct json_file {
     struct json_tape tape;
 };
 
-/* The inner loop's fixed length lets the compiler use vectors. */
+/* Every byte passes through this twice, for the line numbers of messages and to spare ASCII its validation. */
 static inline size_t count_bytes(const char *text, size_t size, uint8_t mask, uint8_t wanted)
 {
-    enum { STRIDE = 128 };
+    typedef uint8_t vector __attribute__((vector_size(16)));
     size_t count = 0, done = 0;
-    for (; done + STRIDE <= size; done += STRIDE) {
-        uint8_t in_stride = 0;
-        for (size_t index = 0; index < STRIDE; index++)
-            in_stride += (text[done + index] & mask) == wanted;
-        count += in_stride;
+    while (done + sizeof(vector) <= size) {
+        vector sums = {0}, bytes;
+        for (int turn = 0; turn < UINT8_MAX && done + sizeof bytes <= size; turn++, done += sizeof bytes) {
+            memcpy(&bytes, text + done, sizeof bytes);
+            sums -= (vector)((bytes & mask) == wanted);
+        }
+        for (size_t lane = 0; lane < sizeof sums; lane++)
+            count += sums[lane];
     }
     for (; done < size; done++)
         count += (text[done] & mask) == wanted;

@@ -208,7 +208,7 @@ void gpu_tracks_observe(struct trace *trace, const struct observation *observati
         shown->present |= COUNTER_BIT(key);
         shown->values[key] = reading.values[key];
         char name[48];
-        snprintf(name, sizeof name, "%s (%s)", counter_definitions[key].key, counter_definitions[key].unit);
+        snprintf(name, sizeof name, "%.20s (%.6s)", counter_definitions[key].key, counter_definitions[key].unit);
         struct trace_event event;
         event_init(&event, SHAPE_COUNTER, OBSERVED_CATEGORY "counter", (struct track){pid, pid},
                    (struct trace_text){name, 0}, ns, ns);

@@ -3,9 +3,8 @@ extern "C" {
 #include "scripts/cli/import/json_tape.h"
 }
 
-#ifdef __SSE2__
-#define RAPIDJSON_SSE2
-#endif
+/* Its assertions cost a third of the speed. Its vector code is left off: a trace's strings are too short to gain. */
+#define RAPIDJSON_ASSERT(condition) (void)0
 /* Only a reader that copies strings has a stack to allocate. */
 #define RAPIDJSON_NEW(object) nullptr
 #define RAPIDJSON_DELETE(object) (void)(object)
@@ -95,7 +94,7 @@ struct recorder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, recorder> {
 
 } // namespace
 
-tape_fault json_tape_parse(json_tape *tape, char *text, bool is_ascii)
+__attribute__((flatten)) tape_fault json_tape_parse(json_tape *tape, char *text, bool is_ascii)
 {
     tape->container_count = tape->scalar_count = 0;
     tape->is_full = false;

@@ -7,8 +7,8 @@
 /* No event is read deeper than the items of a list in a list in its "args", nor past the first few of those. */
 #define TAPE_MAX_DEPTH 4
 #define TAPE_MAX_INNER_ITEMS 8
-/* The parser reads whole vectors. */
-#define TAPE_PADDING 32
+/* The parser reads all the bytes of a character before it finds that one was the end. */
+#define TAPE_PADDING 4
 
 enum tape_fault { TAPE_SOUND, TAPE_TOO_DEEP, TAPE_NOT_UTF8, TAPE_BAD_SYNTAX };
 
