@@ -218,9 +218,18 @@ static void allow_many_open_files(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+void inputs_arrange(struct inputs *inputs)
+{
+    inputs->begin_ns = INT64_MAX;
+    inputs->recordings.count = companions_drop_paired(inputs->recordings.items, inputs->recordings.count);
+    drop_repeated_processes(inputs);
+    share_clocks(inputs);
+    array_sort(&inputs->recordings, compare_ranks);
+}
+
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
 {
-    *inputs = (struct inputs){.begin_ns = INT64_MAX};
+    *inputs = (struct inputs){0};
     allow_many_open_files();
     for (size_t index = 0; index < count; index++) {
         bool added = add_path(inputs, paths[index]);
@@ -232,10 +241,7 @@ bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
             return false;
         }
     }
-    inputs->recordings.count = companions_drop_paired(inputs->recordings.items, inputs->recordings.count);
-    drop_repeated_processes(inputs);
-    share_clocks(inputs);
-    array_sort(&inputs->recordings, compare_ranks);
+    inputs_arrange(inputs);
     return true;
 }
 

@@ -14,6 +14,8 @@ struct inputs {
 
 /* Returns false after a one-line message, leaving nothing to close. */
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count);
+/* For recordings that the caller has opened itself: what inputs_open() does once it has all. It needs no importer. */
+void inputs_arrange(struct inputs *inputs);
 /* Delivers every recording to `sink`, and to `also` unless that is NULL. */
 void inputs_play(struct inputs *inputs, struct sink *sink, struct sink *also);
 void inputs_close(struct inputs *inputs);

@@ -1,17 +1,9 @@
 /* Turns a trace, zprof's own or another tool's, into recordings, so that one reader serves every input. */
 #pragma once
 
-#include "core/read/recording.h"
+#include "scripts/cli/import/processes.h"
 
 #include <jansson.h>
-
-typedef ARRAY(struct recording *) recording_list;
-
-/* Where imported processes go. */
-struct imports {
-    recording_list *recordings;
-    struct map *by_events; /* tells a process that an earlier file had; empty at first */
-};
 
 /* Whether a file in a folder may be a trace, by its name. */
 bool import_knows_ending(const char *name);
