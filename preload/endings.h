@@ -1,4 +1,4 @@
-/* The ways in which a process ends or changes that zprof must see: exit, _exit, quick_exit, exec and unshare. */
+/* The ways in which a process ends that zprof must see: exit, _exit, quick_exit and a SIGINT to itself. */
 #pragma once
 
 void endings_init(void);

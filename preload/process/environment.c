@@ -1,5 +1,6 @@
 #include "preload/process/environment.h"
 
+#include "core/program_file.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
 
@@ -36,6 +37,7 @@ static void make_preload_absolute(const char *loaded_as)
 
 void environment_init(void)
 {
+    program_file_init();
     Dl_info library;
     if (dladdr((void *)environment_init, &library) && realpath(library.dli_fname, library_path))
         make_preload_absolute(library.dli_fname);

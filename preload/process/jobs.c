@@ -32,9 +32,9 @@ static void choose_environment(const char **chosen)
 }
 
 /* Through the loader, since a library need not have the right to be executed. */
-static bool spawn_job(struct job *job, struct spawn *spawn)
+static bool spawn_job(struct job *job, const char *loader, struct spawn *spawn)
 {
-    const char *loader = loader_path(), *library = environment_library_path();
+    const char *library = environment_library_path();
     if (!loader || faccessat(AT_FDCWD, library, R_OK, AT_EACCESS) != 0)
         return false;
     if (!spawn->lends_stderr) {
@@ -81,7 +81,7 @@ struct job_reply jobs_run(struct job job, char **text)
     bool may_start = sandbox_allows_processes();
     struct spawn spawn = {.lends_stderr = job.options.kind != JOB_RETIRE && log_has_stderr()};
     struct job spawned = job;
-    bool has_run = may_start && spawn_job(&spawned, &spawn);
+    bool has_run = may_start && spawn_job(&spawned, loader_path(), &spawn);
     struct job_reply reply = has_run ? take_reply(&spawn, text) : (struct job_reply){.error = -EDEADLK};
     spawn_release(&spawn);
     if (has_run)
@@ -105,7 +105,16 @@ pid_t jobs_leave(struct job job)
         return 0;
     add_host(&job);
     struct spawn spawn = {.is_orphan = true};
-    bool has_started = spawn_job(&job, &spawn);
+    bool has_started = spawn_job(&job, loader_path(), &spawn);
     spawn_release(&spawn);
     return has_started ? spawn.pid : 0;
+}
+
+bool jobs_can_be_loaded_by(const char *loader)
+{
+    struct job job = {"", "", "", {.kind = JOB_NOTHING}};
+    struct spawn spawn = {0};
+    bool has_run = sandbox_allows_processes() && spawn_job(&job, loader, &spawn);
+    spawn_release(&spawn);
+    return has_run && !spawn.wait_status && spawn.output_size == sizeof(struct job_reply);
 }

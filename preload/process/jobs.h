@@ -7,3 +7,5 @@
 struct job_reply jobs_run(struct job job, char **text);
 /* Starts a job that outlives this process. Returns its pid, or 0 where there can be none. */
 pid_t jobs_leave(struct job job);
+/* Tries whether that loader can run the library. */
+bool jobs_can_be_loaded_by(const char *loader);

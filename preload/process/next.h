@@ -4,3 +4,14 @@
 #include <dlfcn.h>
 
 #define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+/* For functions that signal handlers and vfork children call, where dlsym is unsafe. `list` applies its argument to
+ * each of them. */
+#define FIND_NEXT_AT_LOAD(list)                                                           \
+    list(DECLARE_NEXT) __attribute__((constructor)) static void find_next_functions(void) \
+    {                                                                                     \
+        list(FIND_NEXT)                                                                   \
+    }
+#define DECLARE_NEXT(function) static __typeof__(&(function)) next_##function;
+#define FIND_NEXT(function) next_##function = NEXT(function);
+#define CALL_NEXT(function, ...) (next_##function ? next_##function : NEXT(function))(__VA_ARGS__)

@@ -3,6 +3,7 @@ import json
 import shutil
 import signal
 import struct
+import sys
 import time
 
 import pytest
@@ -173,3 +174,27 @@ def test_an_interrupted_export_leaves_no_file(sandbox):
     assert process.returncode == -signal.SIGTERM
     assert sandbox.files() == before
     shutil.rmtree(sandbox.directory / "r.json.zprof")
+
+
+def test_last_keeps_the_end_of_a_killed_run(sandbox):
+    script = "import nvtx, os, time\nnvtx.mark('early')\ntime.sleep(0.3)\nnvtx.mark('late')\nos.kill(os.getpid(), 9)"
+    sandbox.run(sys.executable, "-c", script, status=-9)
+    for last, marks in ("200ms", ["late"]), ("1h", ["early", "late"]):
+        sandbox.zprof("export", "trace.json.zprof", "--last", last, "-o", "end.json")
+        assert [mark["name"] for mark in sandbox.trace("end.json").select("i")] == marks
+    assert "does not go with" in refusal(sandbox, "export", "end.json", "--last", "1s", "--from", "1s", "-o", "x.json")
+
+
+def test_the_ending_picks_the_format_or_is_warned_of(sandbox):
+    sandbox.run(ACTOR, "frames=3", ZPROF_REPORT="bare.html")
+    sandbox.zprof("run", "-o", "run.html", "--report", "report.json", ACTOR, "frames=3")
+    sandbox.zprof("export", "trace.json", "-o", "trace.html")
+    sandbox.zprof("export", "report.json", "-o", "report.html")
+    for page in ("bare", "run", "trace", "report"):
+        text = (sandbox.directory / f"{page}.html").read_text()
+        assert text.lower().startswith("<!doctype html") and "collide" in text
+    assert "x.csv holds a Chrome trace in JSON" in sandbox.zprof("export", "trace.json", "-o", "x.csv").stderr
+
+
+def test_messages_carry_no_terminal_controls(sandbox):
+    assert "gone?]0;??31m?é.json" in refusal(sandbox, "export", "gone\x1b]0;\x07\u009b31m\u202eé.json", "-o", "x.json")

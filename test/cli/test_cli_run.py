@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, saved, start_zprof, zone_field
@@ -75,6 +76,31 @@ def test_signals_reach_the_program(sandbox, number, is_caught):
         process.send_signal(number)
         assert process.wait(TIMEOUT) == (number if is_caught else -number)
     assert sandbox.trace().counts() == THREE_FRAMES
+
+
+COUNTS_SIGNALS = """
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR1])
+if sys.argv[1] == "own group":
+    os.setpgid(0, 0)
+print("ready", flush=True)
+while signal.sigwait([signal.SIGINT, signal.SIGUSR1]) == signal.SIGINT:
+    print("interrupted", flush=True)
+"""
+
+
+@pytest.mark.parametrize("group", ["same group", "own group"])
+def test_a_signal_to_the_group_reaches_the_program_once(sandbox, group):
+    command = ["run", sys.executable, "-c", COUNTS_SIGNALS, group]
+    with start_zprof(sandbox, *command, start_new_session=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGSTOP)  # so that a second copy cannot merge with the first
+        os.killpg(process.pid, signal.SIGINT)
+        if group == "same group":
+            assert process.stdout.readline() == "interrupted\n"
+        process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGUSR1)
+        assert process.stdout.read() == "interrupted\n" * (group == "own group")
 
 
 def test_ctrl_c_at_a_terminal(sandbox):

@@ -1,7 +1,7 @@
 # Small programs that the tests in test/library run under the preloaded library.
 HOSTS := $(BUILD)/hosts
 HOST_HEADERS := test/hosts/scenario.h preload/include/zprof.h
-TEST_BINARIES += $(addprefix $(HOSTS)/,abi nvtx endings processes hazards own_json cplusplus nvidia_libraries \
+TEST_BINARIES += $(addprefix $(HOSTS)/,abi nvtx endings processes hazards jobs own_json cplusplus nvidia_libraries \
 	libinterposer.so libfork_handler.so libovphysx.so)
 
 $(HOSTS)/%: test/hosts/%.c $(HOST_HEADERS) | $(CUDA_READY)

@@ -6,7 +6,18 @@ import subprocess
 from harness import LIBRARY, ROOT
 
 WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns", "daemon", "__register_atfork"}
-WRAPPED |= {"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"}
+WRAPPED |= {
+    "execl",
+    "execle",
+    "execlp",
+    "execv",
+    "execve",
+    "execvp",
+    "execvpe",
+    "fexecve",
+    "posix_spawn",
+    "posix_spawnp",
+}
 WRAPPED |= {"__asan_default_options", "__tsan_default_suppressions"}
 ENTRY_POINTS = {
     "zprof_api_table",

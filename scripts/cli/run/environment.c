@@ -1,13 +1,19 @@
 /* The variables that bring the library into the program and its children. */
 #include "core/clock.h"
 #include "core/containers.h"
+#include "core/job.h"
 #include "core/log.h"
+#include "core/program_file.h"
 #include "core/settings.h"
 #include "scripts/cli/library.h"
 #include "scripts/cli/run/program.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <spawn.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void append_to_list(const char *variable, const char *item)
 {
@@ -50,11 +56,43 @@ static void request_injection(const char *library)
         setenv(CUDA_INJECTION_VARIABLE, library, true);
 }
 
-bool program_prepare_environment(void)
+/* Runs the library as a program, with the loader's complaints and the job's reply thrown away. */
+static bool loader_accepts(char *loader, char *library)
+{
+    struct job_words job;
+    job_to_words(&(struct job){"", "", "", {.kind = JOB_NOTHING}}, &job);
+    char *arguments[2 + JOB_WORDS + 1] = {loader, library};
+    memcpy(arguments + 2, job.words, sizeof job.words);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    pid_t trial;
+    int status = -1;
+    if (posix_spawn(&trial, loader, &actions, NULL, arguments, (char *[]){NULL}) == 0)
+        waitpid(trial, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+static bool can_load(const char *program, char *library)
+{
+    char loader[LOADER_PATH_MAX];
+    program_file_init();
+    int fd = program_file_open(program, true);
+    bool can = !program_file_has_other_loader(fd, loader) || loader_accepts(loader, library);
+    if (fd >= 0)
+        close(fd);
+    if (!can)
+        log_warn("%s runs without the library, since its loader, %s, cannot load that", program, loader);
+    return can;
+}
+
+bool program_prepare_environment(const char *program)
 {
     char *fault = NULL;
     char *library = library_find(&fault);
-    bool is_ready = library && add_preload(library);
+    bool is_ready = library && (!can_load(program, library) || add_preload(library));
     if (!library)
         log_warn("%s", fault);
     /* AddressSanitizer refuses to start behind any preloaded library, lest it replace malloc. Ours does not. */

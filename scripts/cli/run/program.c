@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
+#include "scripts/cli/run/witness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,9 +87,7 @@ static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *e
         if (number <= 0 || number == SIGCHLD)
             continue;
         end->was_interrupted |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
-        /* The terminal sends its keys' signals to the program too, and a second Ctrl-C often means "abort". */
-        bool is_from_keyboard = info.si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
-        if (!is_from_keyboard && info.si_pid != child)
+        if (info.si_pid != child && !(witness_saw(&info) && getpgid(child) == getpgrp()))
             kill(child, number);
     }
 }
@@ -97,11 +96,13 @@ struct program_end program_run(char *const *arguments)
 {
     sigset_t awaited, mask;
     take_over_signals(&awaited, &mask);
+    witness_start(&awaited);
     pid_t child = -1;
     int error = start(arguments, &mask, &child);
     struct program_end end = {.has_started = !error};
     if (child > 0)
         wait_for(child, &awaited, &end);
+    witness_stop();
     interrupt_ignore_for(ECHO_NS);
     sigprocmask(SIG_SETMASK, &mask, NULL);
 

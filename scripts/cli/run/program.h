@@ -4,7 +4,7 @@
 #include "core/run.h"
 
 /* Sets the preload and the injection variables for what is started from now on. False after a message. */
-bool program_prepare_environment(void);
+bool program_prepare_environment(const char *program);
 /* Begins a run whose processes only record, into `folder`. */
 void program_mark_run(struct run *run, const char *folder);
 

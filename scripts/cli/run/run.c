@@ -220,7 +220,7 @@ int run_main(int count, char **arguments)
     if (job.writes_trace && job.writes_report &&
         strcmp(setting_text(SETTING_OUTPUT), setting_text(SETTING_REPORT)) == 0)
         return usage_error("%s cannot be both the trace and the report", setting_text(SETTING_REPORT));
-    if (!program_prepare_environment())
+    if (!program_prepare_environment(job.flags.program[0]))
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
         return program_pass_on_end(program_run(job.flags.program));

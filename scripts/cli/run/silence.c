@@ -1,54 +1,21 @@
 /* Why a program recorded nothing. */
-#include "core/containers.h"
 #include "core/files.h"
 #include "core/log.h"
+#include "core/program_file.h"
 #include "core/settings.h"
 #include "scripts/cli/run/program.h"
 
-#include <elf.h>
-#include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
-
-/* Opens the file that execvp would run; negative if there is none to read. */
-static int open_program(const char *name)
-{
-    if (strchr(name, '/'))
-        return open(name, O_RDONLY | O_CLOEXEC);
-    const char *search_path = getenv("PATH");
-    char *folders = text_copy(search_path ? search_path : "/bin:/usr/bin"), *rest = folders;
-    int fd = -1;
-    for (const char *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
-        char *path = text_format("%s/%s", *folder ? folder : ".", name);
-        if (access(path, X_OK) == 0)
-            fd = open(path, O_RDONLY | O_CLOEXEC);
-        free(path);
-    }
-    free(folders);
-    return fd;
-}
-
-static bool names_a_loader(int fd, const Elf64_Ehdr *header)
-{
-    for (unsigned index = 0; index < header->e_phnum; index++) {
-        Elf64_Phdr segment = {0};
-        file_read_at(fd, &segment, sizeof segment, header->e_phoff + (uint64_t)index * header->e_phentsize);
-        if (segment.p_type == PT_INTERP)
-            return true;
-    }
-    return false;
-}
 
 /* NULL if nothing in the file keeps the library out. */
 static const char *obstacle_to_preloading(int fd)
 {
-    Elf64_Ehdr header;
+    char loader[LOADER_PATH_MAX];
     struct stat status;
-    if (file_read_at(fd, &header, sizeof header, 0) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return NULL;
-    if (header.e_ident[EI_CLASS] != ELFCLASS64)
+    enum program_kind kind = program_file_inspect(fd, loader);
+    if (kind == PROGRAM_32_BIT)
         return "is a 32-bit program, and the library is for 64-bit ones";
-    if (!names_a_loader(fd, &header))
+    if (kind == PROGRAM_STATIC)
         return "is linked statically, so no library can be preloaded into it; link it without -static";
     if (fstat(fd, &status) == 0 && ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
                                     (status.st_mode & S_ISGID && status.st_gid != getgid())))
@@ -58,7 +25,7 @@ static const char *obstacle_to_preloading(int fd)
 
 void program_explain_silence(const char *name)
 {
-    int fd = open_program(name);
+    int fd = program_file_open(name, true);
     const char *obstacle = fd < 0 ? NULL : obstacle_to_preloading(fd);
     if (fd >= 0)
         close(fd);
