@@ -177,7 +177,8 @@ const pathCard = (paths) => (paths.length ? card("Critical path", tabs(paths, dr
 
 // --- A diff's changes: bars to the right for slower, and to the left for faster ---
 
-function changesCard(changes) {
+function changesCard(bars) {
+  const changes = bars.map(({ name, change }) => ({ ...change, name }));
   if (!changes.length) return null;
   const differences = changes.map((change) => change.after_ns - change.before_ns);
   const faster = Math.max(0, ...differences.map((ns) => -ns)), whole = faster + Math.max(0, ...differences);
@@ -186,8 +187,8 @@ function changesCard(changes) {
     const bar = make("div.stack.thin", withTip(change.name, `from ${wordTime(change.before_ns)} to ${wordTime(change.after_ns)}`),
       make("div", { style: {
         marginLeft: percent((faster + Math.min(0, ns)) / whole), width: percent(Math.abs(ns) / whole),
-        background: `var(--${change.only_waits ? "idle" : ns > 0 ? "worse" : "better"})`,
+        background: `var(--${change.waits ? "idle" : ns > 0 ? "worse" : "better"})`,
       } }));
     return barRow(change.name, bar, `${ns > 0 ? "+" : ""}${wordTime(ns)}`);
-  })), legend([["Slower", "worse", 1], ["Faster", "better", 1], ["Only waits", "idle", +changes.some((change) => change.only_waits)]]));
+  })), legend([["Slower", "worse", 1], ["Faster", "better", 1], ["Waiting", "idle", +changes.some((change) => change.waits)]]));
 }

@@ -247,12 +247,14 @@ static void fit_names(struct grid *grid, size_t column, size_t width)
 {
     size_t rows = grid->cells.count / grid->columns;
     struct fitted_name *names = memory_new(rows * sizeof *names);
+    enum alignment alignment = grid->alignments[column];
+    enum cut cut = alignment == ALIGN_PATH ? CUT_START : alignment == ALIGN_ZONE ? CUT_MIDDLE : CUT_END;
     for (size_t row = 0; row < rows; row++) {
         const struct cell *cell = &grid->cells.items[row * grid->columns + column];
-        names[row] = (struct fitted_name){.text = cell->text, .width = width - indent_within(cell, width)};
+        names[row] = (struct fitted_name){
+            .text = cell->text, .width = width - indent_within(cell, width), .cut = cell->keeps_end ? CUT_START : cut};
     }
-    enum alignment alignment = grid->alignments[column];
-    names_fit(names, rows, alignment == ALIGN_PATH ? CUT_START : alignment == ALIGN_ZONE ? CUT_MIDDLE : CUT_END);
+    names_fit(names, rows);
     for (size_t row = 0; row < rows; row++) {
         struct cell *cell = &grid->cells.items[row * grid->columns + column];
         free(cell->text);

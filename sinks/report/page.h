@@ -40,6 +40,7 @@ struct cell {
     char *text;
     int indent;
     enum style style;
+    bool keeps_end; /* as a path does, whatever its column's heading says */
 };
 
 struct grid {

@@ -69,22 +69,12 @@ static char *word_kind(const json_t *finding)
     return words;
 }
 
-/* Takes the text. */
-static json_t *as_words(char *text)
-{
-    char *safe = name_for_terminal(text);
-    json_t *words = json_string(safe);
-    free(safe);
-    free(text);
-    return words;
-}
-
 static json_t *word_finding(const json_t *finding, size_t index)
 {
-    return json_pack("{sI so so so so so}", "index", (json_int_t)index, "kind", as_words(word_kind(finding)), "saving",
-                     as_words(word_saving(finding)), "place", as_words(word_place(finding)), "message",
-                     as_words(text_copy(field_text(finding, "message"))), "advice",
-                     as_words(text_copy(field_text(finding, "advice"))));
+    return json_pack("{sI so so so so so}", "index", (json_int_t)index, "kind", words_taken(word_kind(finding)),
+                     "saving", words_taken(word_saving(finding)), "place", words_taken(word_place(finding)), "message",
+                     words_taken(text_copy(field_text(finding, "message"))), "advice",
+                     words_taken(text_copy(field_text(finding, "advice"))));
 }
 
 /* Those of the steady state come first, since they recur, but the largest of the start-up keeps a place. */
@@ -115,9 +105,9 @@ static char *word_what_if(const json_t *what_if)
 
 json_t *table_word_answer(const json_t *document)
 {
-    return json_pack("{so so so so}", "title", as_words(word_title(json_object_get(document, "run"))), "summary",
-                     as_words(text_copy(field_text(json_object_get(document, "summary"), "message"))), "what_if",
-                     as_words(word_what_if(json_object_get(document, "what_if"))), "findings",
+    return json_pack("{so so so so}", "title", words_taken(word_title(json_object_get(document, "run"))), "summary",
+                     words_taken(text_copy(field_text(json_object_get(document, "summary"), "message"))), "what_if",
+                     words_taken(word_what_if(json_object_get(document, "what_if"))), "findings",
                      word_first_findings(document));
 }
 

@@ -107,6 +107,7 @@ static char *showing_difference(const char *text, size_t common, size_t width)
     size_t room = width - MIN(width, width / 3 + 2 * ELLIPSIS_WIDTH + SHOWN_PAST_DIFFERENCE);
     while (from > head && ((common - from < room && is_in_word(text[from - 1])) || (text[from] & 0xc0) == 0x80))
         from--;
+    head = MAX(head, text_fitting(text, width - MIN(width, ELLIPSIS_WIDTH + text_width(text + from))));
     if (from <= head + ELLIPSIS_WIDTH)
         return shortened(text, width, CUT_END);
     char *joined = text_format("%.*s" ELLIPSIS "%s", (int)head, text, text + from);
@@ -127,7 +128,6 @@ static char *showing_branch(const char *text, size_t common, size_t width)
 
 struct draft {
     struct fitted_name *name;
-    enum cut cut;
     char *simple;
 };
 
@@ -158,7 +158,7 @@ static void show_differences(struct draft *group, size_t count)
         bool simple_differs = strcmp(draft->simple, nearest->simple) != 0;
         const char *own = simple_differs ? draft->simple : draft->name->text;
         free(draft->name->fitted);
-        draft->name->fitted = (draft->cut == CUT_START ? showing_branch : showing_difference)(
+        draft->name->fitted = (draft->name->cut == CUT_START ? showing_branch : showing_difference)(
             own, common_size(own, simple_differs ? nearest->simple : nearest->name->text), draft->name->width);
     }
 }
@@ -193,13 +193,13 @@ static void mend_each_group(struct draft *drafts, size_t count, void (*mend)(str
     }
 }
 
-void names_fit(struct fitted_name *names, size_t count, enum cut cut)
+void names_fit(struct fitted_name *names, size_t count)
 {
     struct draft *drafts = memory_new(count * sizeof *drafts);
     for (size_t index = 0; index < count; index++) {
         struct fitted_name *name = &names[index];
-        drafts[index] = (struct draft){name, cut, simplified(name->text, name->width, cut)};
-        name->fitted = shortened(drafts[index].simple, name->width, cut);
+        drafts[index] = (struct draft){name, simplified(name->text, name->width, name->cut)};
+        name->fitted = shortened(drafts[index].simple, name->width, name->cut);
     }
     mend_each_group(drafts, count, show_differences);
     mend_each_group(drafts, count, number_alike);
@@ -211,8 +211,8 @@ void names_fit(struct fitted_name *names, size_t count, enum cut cut)
 char *name_fitted(const char *name, size_t width, enum cut cut)
 {
     char *safe = name_for_terminal(name);
-    struct fitted_name only = {.text = safe, .width = width};
-    names_fit(&only, 1, cut);
+    struct fitted_name only = {.text = safe, .width = width, .cut = cut};
+    names_fit(&only, 1);
     free(safe);
     return only.fitted;
 }

@@ -137,6 +137,15 @@ char *name_for_terminal(const char *name)
     return safe;
 }
 
+json_t *words_taken(char *text)
+{
+    char *safe = name_for_terminal(text);
+    json_t *words = json_string(safe);
+    free(safe);
+    free(text);
+    return words;
+}
+
 /* GitHub also makes links of addresses, mentions, issue numbers and :emoji:. */
 static bool acts_as_markup(const char *text, const char *at)
 {

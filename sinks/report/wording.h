@@ -30,6 +30,9 @@ char *name_for_markdown(const char *name);
 /* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
 char *path_text(const json_t *path);
 
+/* name_for_terminal() of text on the heap, which it frees, as a JSON string. */
+json_t *words_taken(char *text);
+
 /* The columns that text from name_for_terminal() takes. */
 size_t text_width(const char *text);
 /* How many bytes of it fit in `width` columns. */

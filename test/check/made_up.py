@@ -81,6 +81,23 @@ def report(program=PROGRAM, kernel_ns=2 * MS, kernel_calls=2, spread=0.01, frame
     }
 
 
+def sampled(document, hot=None, waits=None, queued=None):
+    """Adds samples. The arguments give, by zone, its functions' times, or its time blocked or queued, in a frame."""
+    frames = document["frames"]["count"]
+
+    def functions(within):
+        inner = [times for path, times in (hot or {}).items() if f"{path}/".startswith(within)]
+        return [{"name": name, "self_ns": ns * frames} for times in inner for name, ns in times.items()]
+
+    def total(times, within):
+        return sum(ns * frames for path, ns in (times or {}).items() if f"{path}/".startswith(within))
+
+    for zone in document["zones"]:
+        within = "/".join(zone["path"]) + "/"
+        zone.update(hot=functions(within), wait_ns=total(waits, within), runnable_ns=total(queued, within))
+    return {**document, "sampling": {"rate_hz": 1000}, "functions": functions("")}
+
+
 def repeated(reports):
     return {**reports[0], "runs": reports}
 

@@ -195,6 +195,9 @@ def test_runs_that_cannot_be_compared(sandbox):
         (["--baseline", "--current", "a"], "--baseline needs an input"),
         (["--budget", "a", "b", "--current", "c"], "b must follow"),
         (["--baseline", "a", "--current", "b", "--threshold", "-1"], "expected a percentage"),
+        (["--run-current", "true"], "give both --run-baseline and --run-current"),
+        (["--run-baseline", "true", "--run-current", "true", "--current", "a"], "not both"),
+        (["--runs", "3"], "at least 10"),
         (["--baseline", "gone.json", "--current", "b"], "gone.json"),
     ],
 )

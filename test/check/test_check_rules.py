@@ -5,7 +5,21 @@ import random
 import re
 
 import pytest
-from check.made_up import COUNTS, KERNEL, MS, PROGRAM, US, changed, check, interleaved, repeated, report, scaled
+from check.made_up import (
+    COUNTS,
+    KERNEL,
+    MS,
+    PROGRAM,
+    US,
+    budget,
+    changed,
+    check,
+    interleaved,
+    repeated,
+    report,
+    sampled,
+    scaled,
+)
 
 RELAX, UPLOAD, COLLIDE = "step/solve/relax", "step/solve/upload", "step/collide"
 
@@ -257,3 +271,97 @@ def test_names_stay_text(sandbox):
             text = check(sandbox, *sides, *flags).stdout
             assert "\x1b" not in text and "\n# c" not in text and "31m" in text
         assert not re.search(r"(?<!\\)(a\||<img|\[link|\*\*b)", text)
+
+
+def with_calls(**failures):
+    """A hundred calls of each name, of which so many failed."""
+    document = report()
+    document["api"] = [
+        {"name": name, "calls": 100, "failures": count, "per_frame": None} for name, count in failures.items()
+    ]
+    return document
+
+
+@pytest.mark.parametrize(
+    ("call", "before", "after", "status"),
+    [
+        ("cudaLaunchKernel", 0, 100, 2),
+        ("cudaLaunchKernel", 100, 100, 2),
+        ("cudaLaunchKernel", 0, 1, 2),
+        ("cudaLaunchKernel", 2, 2, 0),
+        ("hipStreamSynchronize", None, 30, 2),
+        ("cudaMalloc", None, 100, 2),
+        ("cudaMalloc", 0, 3, 0),
+        ("cudaGetDeviceCount", None, 100, 0),
+    ],
+)
+def test_failed_cuda_calls_never_pass_silently(sandbox, call, before, after, status):
+    sides = None if before is None else with_calls(**{call: before}), with_calls(**{call: after})
+    limits = budget(frame={"max": {"time": "1s"}})
+    outcome = check(sandbox, *sides, budget=limits)
+    assert outcome.status == status and f"{after} of 100 calls of {call} failed" in outcome.text
+    assert check(sandbox, *sides, "--allow-failed", budget=limits).status == 0
+
+
+def test_names_with_addresses_add_up(sandbox):
+    def run(*addresses, ns=MS):
+        return report(changed({f"step/<mm at {address:#x}>": {"ns": ns, "launches": 1} for address in addresses}))
+
+    before = run(0x7F3A10C45EC0, 0x7F3A10C45FF0)
+    assert check(sandbox, before, run(0x7FD8E2291EC0, 0x7FD8E2291FF0)).status == 0
+    outcome = check(sandbox, before, run(0x7FD8E2291EC0, 0x7FD8E2291FF0, ns=2 * MS))
+    assert outcome.blamed == ["step > <mm at 0x#>"] and "from 2.00 ms to 4.00 ms" in outcome.text
+
+
+def batch_by_batch():
+    """As a report from before numbered names were added up: a row for each frame's "batch N", and one inside each."""
+    document = report(changed({"step/batch": {"ns": MS}, "step/batch/load": {"ns": MS, "copies": 1}}), frames=20)
+    once = report({"batch": {"ns": MS}, "batch/load": {"ns": MS, "copies": 1}}, frames=1)["zones"]
+    document["zones"][-2:] = [
+        {
+            **zone,
+            "path": ["step", f"batch {number}", *zone["path"][1:]],
+            "per_frame": {**zone["per_frame"], "frames": 20, "calls": 0, "copies": 0},
+        }
+        for number in range(20)
+        for zone in once
+    ]
+    return document
+
+
+def test_an_older_baseline_and_budget_match_the_numbered_row(sandbox):
+    def added_up(ns):
+        return report(changed({"step/batch #": {"ns": MS}, "step/batch #/load": {"ns": ns, "copies": 1}}), frames=20)
+
+    limits = budget(zones=[{"path": ["step", "batch 3"], "max": {"time": "2.5ms"}}])
+    assert check(sandbox, batch_by_batch(), added_up(MS), budget=limits).status == 0
+    assert check(sandbox, added_up(MS), batch_by_batch()).status == 0
+    outcome = check(sandbox, batch_by_batch(), added_up(2 * MS), budget=limits)
+    assert outcome.blamed == ["step > batch #", "step > batch # > load"]
+
+
+def test_numbered_names_that_recur_stay_apart(sandbox):
+    layers = changed({f"step/layer {number}": {"ns": MS} for number in ("1", "2", "#")})
+    assert check(sandbox, report(layers), report(changed({"step/layer 2": None}, layers))).blamed == ["step > layer 2"]
+
+
+def on_a_busy_machine(work_ns, queued_ns, **run):
+    return sampled(report(changed({RELAX: {"ns": work_ns + queued_ns}}), **run), queued={RELAX: queued_ns})
+
+
+def test_time_queued_for_a_core_does_not_fail_against_a_saved_baseline(sandbox):
+    outcome = check(sandbox, on_a_busy_machine(4 * MS, 0), on_a_busy_machine(4 * MS, 3 * MS))
+    assert outcome.status == 0 and f"in noise {shown(RELAX)}" in outcome.text
+    assert check(sandbox, on_a_busy_machine(4 * MS, 0), on_a_busy_machine(5 * MS, 3 * MS)).blamed == [shown(RELAX)]
+
+
+def test_runs_in_turn_are_steadied_by_leaving_out_queued_time(sandbox):
+    chance = random.Random(1)
+
+    def side(work_ns, order):
+        starts = range(order, 40, 2)
+        return repeated([on_a_busy_machine(work_ns, chance.uniform(0, 8 * MS), begin_ns=start) for start in starts])
+
+    assert check(sandbox, side(4 * MS, 0), side(4 * MS, 1)).status == 0
+    outcome = check(sandbox, side(4 * MS, 0), side(4.4 * MS, 1))
+    assert outcome.blamed == [shown(RELAX)] and "unqueued time per frame rose" in outcome.text

@@ -58,3 +58,21 @@ def test_runs_in_turn_are_recognised_in_any_order_of_names(sandbox):
             sandbox.run(WORKLOAD, ZPROF_REPORT=f"{side}-{number * 7 % 10}.json", **on_the_double())
     names = [[f"{side}-{number}.json" for number in range(10)] for side in ("old", "new")]
     assert "10 baseline and 10 current runs, interleaved" in compare(sandbox, *names).text
+
+
+def in_turn(sandbox, old, new, *flags):
+    arguments = ["--run-baseline", old, "--run-current", new, "--runs", 10, "--threshold", "1e9", *flags]
+    return Outcome(sandbox.zprof("check", *arguments, status=None, TMPDIR=sandbox.directory, **on_the_double()))
+
+
+def test_one_quiet_command_runs_both_sides_in_turn(sandbox):
+    outcome = in_turn(sandbox, f"echo noise; printf a >>order; {WORKLOAD}", f"printf b >>order; {WORKLOAD} sync")
+    assert (outcome.blamed, outcome.stderr) == (["step > submit"], "") and "noise\n" not in outcome.stdout
+    assert "10 baseline and 10 current runs, interleaved" in outcome.text
+    assert sandbox.files() == ["order"] and (sandbox.directory / "order").read_text() == "abba" * 5
+
+
+def test_a_command_that_fails_is_shown(sandbox):
+    outcome = in_turn(sandbox, WORKLOAD, "echo no such scene >&2; exit 3")
+    assert (outcome.status, outcome.stdout, sandbox.files()) == (2, "", [])
+    assert "no such scene\n" in outcome.stderr and "failed with status 3" in outcome.stderr

@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "core/settings.h"
 #include "core/text.h"
+#include "core/zone_names.h"
 #include "scripts/cli/json_file.h"
 
 #include <stdarg.h>
@@ -193,29 +194,37 @@ static bool read_rule(struct rule *rule)
 
 /* --- Applying it --- */
 
-static bool matches(const struct rule *rule, const struct subject *subject)
+/* Loosely, a zone's name also stands for the row that it is added up in, as "step 12" does for "step #". */
+static bool is_named(const struct subject *subject, const char *name, bool loosely)
+{
+    return strcmp(name, subject->name) == 0 || (subject->kind == KERNEL && text_names_function(name, subject->name)) ||
+           (subject->kind == ZONE && loosely && zone_name_is_in_row(subject->name, name));
+}
+
+static bool matches(const struct rule *rule, const struct subject *subject, bool loosely)
 {
     if (subject->kind != rule->kind || subject->kind == FRAME)
         return subject->kind == rule->kind;
     const char *name = json_string_value(json_object_get(rule->object, "name"));
     if (name)
-        return strcmp(name, subject->name) == 0 ||
-               (subject->kind == KERNEL && text_names_function(name, subject->name));
+        return is_named(subject, name, loosely);
     const json_t *path = json_object_get(rule->object, "path");
     size_t depth = json_array_size(path);
     for (; depth && subject; depth--, subject = subject->parent) {
-        if (strcmp(json_string_value(json_array_get(path, depth - 1)), subject->name) != 0)
+        if (!is_named(subject, json_string_value(json_array_get(path, depth - 1)), loosely))
             return false;
     }
     return !depth && !subject;
 }
 
-static bool apply_rule(struct check *check, const struct rule *rule)
+/* Returns whether there were any. */
+static bool apply_to_matches(struct check *check, const struct rule *rule, bool loosely)
 {
     bool is_used = false;
-    array_each (each, &check->subjects) {
+    array_each (each, &check->compared.subjects) {
         struct subject *subject = *each;
-        if (!matches(rule, subject) || (rule->limits.count && !subject_presence(check, subject, CURRENT)))
+        if (!matches(rule, subject, loosely) ||
+            (rule->limits.count && !subject_presence(&check->compared, subject, CURRENT)))
             continue;
         is_used = true;
         subject->exempt |= rule->exempt;
@@ -225,7 +234,12 @@ static bool apply_rule(struct check *check, const struct rule *rule)
             *array_push(&check->limits) =
                 (struct limit){subject, limit->figure, limit->statistic, limit->most, text_copy(limit->place)};
     }
-    if (is_used || rule->kind == FRAME)
+    return is_used;
+}
+
+static bool apply_rule(struct check *check, const struct rule *rule)
+{
+    if (apply_to_matches(check, rule, false) || apply_to_matches(check, rule, true) || rule->kind == FRAME)
         return true;
     const json_t *name = json_object_get(rule->object, "name");
     char *wanted = memory_checked(json_dumps(name ? name : json_object_get(rule->object, "path"), JSON_ENCODE_ANY));

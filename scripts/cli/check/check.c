@@ -2,29 +2,33 @@
 #include "scripts/cli/check/check.h"
 
 #include "scripts/cli/command.h"
+#include "scripts/cli/report_flags.h"
 
 #include <stdio.h>
 
+#define DEFAULT_RUNS 30
+
 static const char help[] =
     "usage: zprof check [--baseline INPUT...] [--budget FILE] --current INPUT... [flags]\n"
+    "       zprof check --run-baseline COMMAND --run-current COMMAND [--budget FILE] [flags]\n"
     "\n"
     "Compares the current runs with a baseline, a budget or both. Each INPUT is one run (a report, a recording, a\n"
-    "Chrome trace, or a folder of ranks) or a report of repeated runs. Any increase in a count per frame fails; a "
-    "time\n"
-    "fails past the threshold and beyond the noise. On a shared machine, run the two builds in turn, 30 times each.\n"
+    "trace, or a folder of ranks) or a report of repeated runs. Any increase in a count per frame fails; a time fails\n"
+    "past the threshold and beyond the noise. The second form runs two shell commands in turn, which is the only way\n"
+    "to measure the noise of a shared machine.\n"
     "\n"
+    "      --runs N             how often each command is run; 30 by default\n"
     "      --threshold PERCENT  the slowdown that is tolerated; 5 unless the budget sets it\n"
     "      --markdown           print Markdown, for a CI summary\n"
     "      --allow-vanished     pass though a zone of the baseline is gone\n"
     "      --allow-dropped      compare though a run lost events\n"
-    "      --root NAME          for recordings and traces: treat this zone as a frame\n"
-    "      --frame NAME         likewise: start a frame at each zone, mark, kernel or CUDA call of this name\n"
-    "      --warmup N           likewise: leave the first N frames out\n"
-    "\n"
+    "      --allow-failed       compare though CUDA calls failed\n" REPORT_FLAGS_HELP "\n"
     "The exit status is 0 if it passed, 1 if it regressed, and 2 if the runs cannot be compared.\n";
 
 struct request {
     ARRAY(char *) paths[SIDES];
+    char *commands[SIDES];
+    int runs; /* 0 unless it was given */
     const char *budget;
     struct report_options report;
     bool markdown, wants_help;
@@ -40,79 +44,90 @@ static bool parse_threshold(const char *text, double *threshold)
     return false;
 }
 
-/* For the functions that return whether all is well. */
-#define refuse_usage(...) (usage_error(__VA_ARGS__), false)
+enum { INPUT = 1, OLD = FIRST_OWN_FLAG, NEW, RUN_OLD, RUN_NEW, RUNS, BUDGET, THRESHOLD, MARKDOWN, VANISH, DROP, FAIL };
+
+/* `side` is that of the latest --baseline or --current, or SIDES if another flag has come since. */
+static bool apply_flag(struct request *request, struct check *check, int flag, enum side side)
+{
+    switch (flag) {
+    case OLD:
+    case NEW:
+    case INPUT:
+        if (side == SIDES)
+            return refuse_usage("%s must follow --baseline or --current", optarg);
+        if (strncmp(optarg, "--", 2) == 0)
+            return refuse_usage("%s needs an input", side == BASELINE ? "--baseline" : "--current");
+        *array_push(&request->paths[side]) = optarg;
+        return true;
+    case RUN_OLD:
+    case RUN_NEW:
+        request->commands[flag == RUN_OLD ? BASELINE : CURRENT] = optarg;
+        return true;
+    case RUNS:
+        return flag_parse_count("--runs", optarg, FEWEST_PAIRS, &request->runs);
+    case BUDGET:
+        if (request->budget)
+            return refuse_usage("give only one --budget");
+        request->budget = optarg;
+        return true;
+    case THRESHOLD:
+        return parse_threshold(optarg, &check->threshold);
+    case MARKDOWN:
+        return request->markdown = true;
+    case VANISH:
+        return check->allows_vanished = true;
+    case DROP:
+        return check->allows_losses = true;
+    case FAIL:
+        return check->allows_failures = true;
+    case 'h':
+        return request->wants_help = true;
+    default:
+        return report_flag_apply(&request->report, flag);
+    }
+}
+
+static bool names_its_runs(const struct request *request)
+{
+    if (request->commands[BASELINE] || request->commands[CURRENT] || request->runs) {
+        if (!request->commands[BASELINE] || !request->commands[CURRENT])
+            return refuse_usage("give both --run-baseline and --run-current");
+        if (request->report.from_ns || request->report.until_ns)
+            return refuse_usage("--from and --to are for saved runs; use --warmup");
+        return !(request->paths[BASELINE].count + request->paths[CURRENT].count) ||
+               refuse_usage("give commands to run or saved runs, not both");
+    }
+    if (!request->paths[CURRENT].count)
+        return refuse_usage("name the runs to check with --current");
+    return request->paths[BASELINE].count || request->budget || refuse_usage("give a --baseline, a --budget or both");
+}
 
 static bool parse_flags(struct request *request, struct check *check, int count, char **arguments)
 {
-    enum { INPUT = 1, OLD = 256, NEW, BUDGET, THRESHOLD, MARKDOWN, VANISH, DROP, ROOT, FRAME_NAME, WARMUP };
     static const struct option flags[] = {{"baseline", required_argument, NULL, OLD},
                                           {"current", required_argument, NULL, NEW},
+                                          {"run-baseline", required_argument, NULL, RUN_OLD},
+                                          {"run-current", required_argument, NULL, RUN_NEW},
+                                          {"runs", required_argument, NULL, RUNS},
                                           {"budget", required_argument, NULL, BUDGET},
                                           {"threshold", required_argument, NULL, THRESHOLD},
                                           {"markdown", no_argument, NULL, MARKDOWN},
                                           {"allow-vanished", no_argument, NULL, VANISH},
                                           {"allow-dropped", no_argument, NULL, DROP},
-                                          {"root", required_argument, NULL, ROOT},
-                                          {"frame", required_argument, NULL, FRAME_NAME},
-                                          {"warmup", required_argument, NULL, WARMUP},
+                                          {"allow-failed", no_argument, NULL, FAIL},
                                           {"help", no_argument, NULL, 'h'},
+                                          REPORT_FLAGS,
                                           {0}};
     enum side side = SIDES;
-    int warmup = -1;
-    bool is_good = true;
-    for (int flag; is_good && (flag = flag_next(count, arguments, "-:h", flags)) != -1;) {
+    for (int flag; !request->wants_help && (flag = flag_next(count, arguments, "-:h", flags)) != -1;) {
         side = flag == OLD ? BASELINE : flag == NEW ? CURRENT : flag == INPUT ? side : SIDES;
-        switch (flag) {
-        case OLD:
-        case NEW:
-        case INPUT:
-            if (side == SIDES)
-                return refuse_usage("%s must follow --baseline or --current", optarg);
-            if (strncmp(optarg, "--", 2) == 0)
-                return refuse_usage("%s needs an input", side == BASELINE ? "--baseline" : "--current");
-            *array_push(&request->paths[side]) = optarg;
-            break;
-        case BUDGET:
-            is_good = !request->budget || refuse_usage("give only one --budget");
-            request->budget = optarg;
-            break;
-        case THRESHOLD:
-            is_good = parse_threshold(optarg, &check->threshold);
-            break;
-        case MARKDOWN:
-            request->markdown = true;
-            break;
-        case VANISH:
-            check->allows_vanished = true;
-            break;
-        case DROP:
-            check->allows_losses = true;
-            break;
-        case ROOT:
-            request->report.root = optarg;
-            break;
-        case FRAME_NAME:
-            request->report.frame = optarg;
-            break;
-        case WARMUP:
-            is_good = flag_parse_count("--warmup", optarg, 0, &warmup);
-            break;
-        case 'h':
-            request->wants_help = true;
-            return true;
-        default:
-            is_good = false;
-        }
+        if (!apply_flag(request, check, flag, side))
+            return false;
     }
-    request->report.warmup = warmup;
-    if (is_good && optind < count)
-        return refuse_usage("%s must follow --baseline or --current", arguments[optind]);
-    if (is_good && !request->paths[CURRENT].count)
-        return refuse_usage("name the runs to check with --current");
-    if (is_good && !request->paths[BASELINE].count && !request->budget)
-        return refuse_usage("give a --baseline, a --budget or both");
-    return is_good;
+    if (request->wants_help)
+        return true;
+    return optind < count ? refuse_usage("%s must follow --baseline or --current", arguments[optind])
+                          : names_its_runs(request);
 }
 
 /* What the budget sets for a zone holds for the zones inside it. */
@@ -120,7 +135,7 @@ static void hand_down_terms(struct check *check)
 {
     if (isnan(check->threshold))
         check->threshold = DEFAULT_THRESHOLD;
-    array_each (each, &check->subjects) {
+    array_each (each, &check->compared.subjects) {
         struct subject *subject = *each;
         if (isnan(subject->threshold))
             subject->threshold = subject->parent ? subject->parent->threshold : check->threshold;
@@ -133,19 +148,21 @@ static int compare(struct check *check, const struct request *request)
 {
     for (enum side side = 0; side < SIDES; side++) {
         array_each (path, &request->paths[side]) {
-            if (!runs_load(&check->runs[side], *path, &request->report))
+            if (!comparison_load(&check->compared, side, *path, &request->report))
                 return EXIT_BAD_INPUT;
         }
-        runs_sort(&check->runs[side]);
     }
-    subjects_gather(check);
+    if (request->commands[CURRENT] && !in_turn_run(&check->compared, request->commands,
+                                                   request->runs ? request->runs : DEFAULT_RUNS, &request->report))
+        return EXIT_BAD_INPUT;
+    comparison_settle(&check->compared);
     bool is_comparable = conditions_examine(check);
     if (is_comparable && request->budget && !budget_apply(check, request->budget))
         return EXIT_BAD_INPUT;
     hand_down_terms(check);
     if (!is_comparable)
         return verdict_print(check, request->markdown);
-    if (check->runs[BASELINE].count)
+    if (check->compared.runs[BASELINE].count)
         counts_compare(check);
     else if (!check->limits.count)
         check_obstruct(check, "%s sets no limit, and there is no baseline: nothing is checked.", request->budget);
@@ -157,25 +174,13 @@ static int compare(struct check *check, const struct request *request)
 
 static void check_free(struct check *check)
 {
-    for (enum side side = 0; side < SIDES; side++) {
-        array_each (run, &check->runs[side]) {
-            json_decref(run->report);
-            free(run->place);
-        }
-        array_free(&check->runs[side]);
-    }
-    array_each (subject, &check->subjects) {
-        free((*subject)->rows[BASELINE]);
-        free((*subject)->rows[CURRENT]);
-        free(*subject);
-    }
+    comparison_free(&check->compared);
     array_each (limit, &check->limits)
         free(limit->place);
     array_each (warning, &check->warnings)
         free(*warning);
     array_each (obstacle, &check->obstacles)
         free(*obstacle);
-    array_free(&check->subjects);
     array_free(&check->limits);
     array_free(&check->findings);
     array_free(&check->warnings);
@@ -184,7 +189,7 @@ static void check_free(struct check *check)
 
 int check_main(int count, char **arguments)
 {
-    struct request request = {0};
+    struct request request = {.report = NO_REPORT_FLAGS};
     struct check check = {.threshold = NAN};
     int status = 0;
     if (!parse_flags(&request, &check, count, arguments))

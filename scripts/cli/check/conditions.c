@@ -1,18 +1,12 @@
 /* Whether the runs can be compared at all, and what the reader should know before trusting the result. */
-#include "scripts/cli/check/change.h"
+#include "scripts/cli/check/check.h"
 
 #include "core/format.h"
 #include "core/records.h"
 
-#include <strings.h>
-
-#define each_run(run, check)                       \
-    for (enum side side = 0; side < SIDES; side++) \
-        array_each (run, &(check)->runs[side])
-
 static const struct run *first_run(const struct check *check)
 {
-    return check->runs[CURRENT].items;
+    return check->compared.runs[CURRENT].items;
 }
 
 static bool was_killed(const struct run *run)
@@ -50,7 +44,7 @@ static void examine_losses(struct check *check)
                                   BIT(LOSS_GPU_MISSING) | BIT(LOSS_TOO_DEEP);
     unsigned told = 0;
     bool told_of_damage = false, told_of_ending = false;
-    each_run(run, check)
+    each_run(run, &check->compared)
     {
         for (int loss = 0; loss < LOSS_KINDS; loss++) {
             double count = field_amount(part_of(run, "run"), loss_keys[loss]);
@@ -71,58 +65,28 @@ static void examine_losses(struct check *check)
     }
 }
 
-static const char *frame_name(const struct run *run)
-{
-    const json_t *frames = part_of(run, "frames");
-    return *field_text(frames, "name") ? field_text(frames, "name") : field_text(frames, "source");
-}
-
-static bool has_events(const struct run *run)
-{
-    return json_array_size(part_of(run, "zones")) || json_array_size(part_of(run, "kernels")) ||
-           json_array_size(part_of(run, "api"));
-}
-
-static bool have_like_frames(const struct run *one, const struct run *other)
-{
-    const char *source = field_text(part_of(one, "frames"), "source");
-    return strcmp(source, field_text(part_of(other, "frames"), "source")) == 0 &&
-           (strcmp(source, "frame") != 0 || strcasecmp(frame_name(one), frame_name(other)) == 0);
-}
-
-static char *describe_frames(const struct run *run)
-{
-    return run_is_one_frame(run) ? text_copy("is one frame") : text_format("has frames of \"%s\"", frame_name(run));
-}
-
 static bool examine_frames(struct check *check)
 {
     const struct run *first = first_run(check);
     check->compares_totals = true;
-    each_run(run, check)
+    each_run(run, &check->compared)
     {
-        if (!has_events(run)) {
+        if (!run->has_events) {
             check_obstruct(check, "%s has no zones, kernels or CUDA calls.", run->place);
-            return false;
-        }
-        if (!json_is_object(json_object_get(part_of(run, "frames"), "per_frame"))) {
-            check_obstruct(check, "%s has no whole frame after its warm-up.", run->place);
-            return false;
-        }
-        if (!have_like_frames(run, first)) {
-            char *own = describe_frames(run), *other = describe_frames(first);
-            check_obstruct(check, "%s %s, but %s %s.", run->place, own, first->place, other);
-            free(own);
-            free(other);
             return false;
         }
         check->compares_totals &=
             field_amount(part_of(run, "frames"), "count") == field_amount(part_of(first, "frames"), "count");
     }
+    char *fault = comparison_frames_fault(&check->compared);
+    if (fault) {
+        *array_push(&check->obstacles) = fault;
+        return false;
+    }
     bool has_totals = false;
-    array_each (subject, &check->subjects)
+    array_each (subject, &check->compared.subjects)
         has_totals |= (*subject)->kind == ZONE && !(*subject)->is_per_frame;
-    if (has_totals && !check->compares_totals && check->runs[BASELINE].count)
+    if (has_totals && !check->compares_totals && check->compared.runs[BASELINE].count)
         check_warn(check, "The runs differ in their number of frames, so zones outside the frames are not compared.");
     return true;
 }
@@ -130,7 +94,7 @@ static bool examine_frames(struct check *check)
 static bool examine_gpu_data(struct check *check)
 {
     const struct run *with_data = NULL, *without_data = NULL, *with_calls = NULL, *without_calls = NULL;
-    each_run(run, check)
+    each_run(run, &check->compared)
     {
         *(strcmp(field_text(part_of(run, "run"), "gpu"), GPU_OK) == 0 ? &with_data : &without_data) = run;
         *(isnan(field_number(part_of(run, "frames"), "launches")) ? &without_calls : &with_calls) = run;
@@ -151,7 +115,7 @@ static void examine_hardware(struct check *check, const char *part)
 {
     const json_t *known = NULL;
     const char *known_in = NULL;
-    each_run(run, check)
+    each_run(run, &check->compared)
     {
         const json_t *own = json_object_get(json_object_get(part_of(run, "run"), "hardware"), part);
         if (!json_string_length(own) && !json_array_size(own))
@@ -170,26 +134,9 @@ static void examine_hardware(struct check *check, const char *part)
     }
 }
 
-static double start_of(const struct check *check, enum side side, size_t run)
-{
-    return field_amount(part_of(&check->runs[side].items[run], "run"), "begin_ns");
-}
-
-/* Whether each side's run N began before either's run N + 1. */
-static bool is_interleaved(const struct check *check)
-{
-    size_t pairs = check->runs[BASELINE].count;
-    bool alternates = pairs >= FEWEST_PAIRS && pairs == check->runs[CURRENT].count;
-    for (size_t pair = 1; alternates && pair < pairs; pair++)
-        alternates = fmax(start_of(check, BASELINE, pair - 1), start_of(check, CURRENT, pair - 1)) <
-                     fmin(start_of(check, BASELINE, pair), start_of(check, CURRENT, pair));
-    return alternates;
-}
-
 static void examine_noise(struct check *check)
 {
-    check->is_interleaved = is_interleaved(check);
-    size_t fewest_runs = MIN(check->runs[BASELINE].count, check->runs[CURRENT].count);
+    size_t fewest_runs = MIN(check->compared.runs[BASELINE].count, check->compared.runs[CURRENT].count);
     if (fewest_runs < FEWEST_RUNS && field_amount(part_of(first_run(check), "frames"), "count") < FEWEST_FRAMES)
         check_warn(check,
                    "With so few frames and runs the noise is unknown, and a time may have to grow by %.0f%% to fail. "
@@ -200,13 +147,14 @@ static void examine_noise(struct check *check)
 bool conditions_examine(struct check *check)
 {
     examine_losses(check);
+    failures_examine(check);
     field_each (note, part_of(first_run(check), "run"), "notes") {
         if (json_is_string(note))
             check_warn(check, "%s: %s", first_run(check)->place, json_string_value(note));
     }
     if (!examine_frames(check) || !examine_gpu_data(check))
         return false;
-    check->compares_times = check->runs[BASELINE].count;
+    check->compares_times = check->compared.runs[BASELINE].count;
     examine_hardware(check, "cpu");
     examine_hardware(check, "gpus");
     if (check->compares_times)

@@ -1,13 +1,13 @@
 /* Judges what is the same on every machine: counts, and which zones and kernels there are. */
 #include "scripts/cli/check/check.h"
-#include "scripts/cli/check/statistics.h"
+#include "scripts/cli/compare/statistics.h"
 
 static double count_over_runs(const struct check *check, const struct subject *subject, enum side side,
                               enum figure figure, double quantile)
 {
     numbers counts = {0};
-    for (size_t run = 0; run < check->runs[side].count; run++) {
-        double count = subject_count(check, subject, side, run, figure);
+    array_each (run, &check->compared.runs[side]) {
+        double count = subject_count(&check->compared, subject, run, figure);
         if (!isnan(count))
             *array_push(&counts) = count;
     }
@@ -35,8 +35,8 @@ static bool is_compared(const struct check *check, const struct subject *subject
 
 static bool is_new(const struct check *check, const struct subject *subject)
 {
-    for (size_t run = 0; run < check->runs[BASELINE].count; run++) {
-        if (subject->rows[BASELINE][run])
+    array_each (run, &check->compared.runs[BASELINE]) {
+        if (measure_in(run, subject))
             return false;
     }
     return true;
@@ -56,9 +56,9 @@ static bool adds_to_known_whole(const struct check *check, const struct subject 
 /* A zone's counts include its children's, so it is blamed only for an increase beyond theirs. */
 static void compare_zones(struct check *check, enum figure figure)
 {
-    double *in_parts = memory_new(check->subjects.count * sizeof *in_parts);
-    for (size_t index = check->subjects.count; index--;) {
-        const struct subject *subject = check->subjects.items[index];
+    double *in_parts = memory_new(check->compared.subjects.count * sizeof *in_parts);
+    for (size_t index = check->compared.subjects.count; index--;) {
+        const struct subject *subject = check->compared.subjects.items[index];
         if (!(figures_of_kind[subject->kind] & BIT(figure)) || !is_compared(check, subject))
             continue;
         struct finding finding = compare_count(check, subject, figure);
@@ -86,7 +86,7 @@ static bool has_regressed(const struct check *check, unsigned figures)
 
 static bool launches_more(const struct check *check)
 {
-    struct finding launches = compare_count(check, frame_of(check), LAUNCHES);
+    struct finding launches = compare_count(check, frame_of(&check->compared), LAUNCHES);
     return launches.current > launches.baseline;
 }
 
@@ -95,7 +95,7 @@ static bool launches_more(const struct check *check)
 static void compare_calls(struct check *check)
 {
     bool explains = has_regressed(check, ALL_COUNTS), is_counted_by_zone = launches_more(check);
-    array_each (each, &check->subjects) {
+    array_each (each, &check->compared.subjects) {
         const struct subject *subject = *each;
         if ((subject->kind != KERNEL && subject->kind != CUDA_CALL) || !is_compared(check, subject))
             continue;
@@ -110,17 +110,17 @@ static void compare_calls(struct check *check)
 
 static bool has_vanished(const struct check *check, const struct subject *subject)
 {
-    return subject && subject_presence(check, subject, BASELINE) == check->runs[BASELINE].count &&
-           !subject_presence(check, subject, CURRENT);
+    return subject && subject_presence(&check->compared, subject, BASELINE) == check->compared.runs[BASELINE].count &&
+           !subject_presence(&check->compared, subject, CURRENT);
 }
 
 /* Libraries pick their kernels by the hardware, and builds rename them, so only a zone's going fails the check. */
 static void find_vanished(struct check *check)
 {
     bool has_unexcused = false;
-    array_each (each, &check->subjects) {
+    array_each (each, &check->compared.subjects) {
         struct subject *subject = *each;
-        if (subject->kind == CUDA_CALL || !has_vanished(check, subject) || has_vanished(check, subject->parent))
+        if (subject->kind >= CUDA_CALL || !has_vanished(check, subject) || has_vanished(check, subject->parent))
             continue;
         if (subject->parent)
             subject->parent->lost_a_child = true;

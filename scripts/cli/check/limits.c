@@ -1,17 +1,16 @@
 /* Holds the current runs to the budget's absolute limits. */
 #include "scripts/cli/check/check.h"
-#include "scripts/cli/check/statistics.h"
+#include "scripts/cli/compare/statistics.h"
 
 /* NaN if it was not measured. */
-static double figure_in_run(const struct check *check, const struct limit *limit, size_t run)
+static double figure_in_run(const struct check *check, const struct limit *limit, const struct run *run)
 {
     if (limit->figure >= FIRST_COUNT)
-        return subject_count(check, limit->subject, CURRENT, run, limit->figure);
+        return subject_count(&check->compared, limit->subject, run, limit->figure);
     struct sample sample;
-    if (subject_time(limit->subject, CURRENT, run, figure_names[limit->figure].in_report, &sample))
+    if (subject_time(limit->subject, run, limit->figure, &sample))
         return limit->statistic == P95 ? sample.p95 : sample.median;
-    bool had_none = limit->figure == GPU_TIME &&
-                    !isnan(field_number(frame_of(check)->rows[CURRENT][run], figure_names[GPU_TIME].in_report));
+    bool had_none = limit->figure == GPU_TIME && !isnan(total_in(run, frame_of(&check->compared), GPU_TIME));
     return had_none ? 0 : NAN;
 }
 
@@ -19,7 +18,7 @@ void limits_enforce(struct check *check)
 {
     array_each (limit, &check->limits) {
         numbers figures = {0};
-        for (size_t run = 0; run < check->runs[CURRENT].count; run++) {
+        array_each (run, &check->compared.runs[CURRENT]) {
             double figure = figure_in_run(check, limit, run);
             if (!isnan(figure))
                 *array_push(&figures) = figure;

@@ -1,13 +1,15 @@
 /* Judges times, from the innermost zones outwards. What a zone has been blamed or excused for is taken off the zones
  * around it, so that one of those fails only for a further slowdown. */
-#include "scripts/cli/check/change.h"
+#include "scripts/cli/check/check.h"
+
+#include "scripts/cli/compare/causes.h"
 
 /* Of any false alarm among all the times tested, before the threshold rules out more. */
 #define FALSE_ALARM_PROBABILITY 0.01
 /* Smaller increases come and go with the layout of a build and the cost of recording. */
 #define SMALLEST_NS 2000.0
 #define SMALLEST_SHARE_OF_FRAME 0.002
-#define STATISTICS (MEAN + 1)
+#define STATISTICS (UNQUEUED + 1)
 
 /* Of one subject and figure. Amounts are nanoseconds in an average frame. */
 struct ledger {
@@ -35,10 +37,11 @@ static double open_increase(const struct judge *judge, const struct subject *sub
     return increase_of(&ledger->changes[statistic]) - ledger->accounted[statistic];
 }
 
-static void measure(const struct judge *judge, const struct subject *subject, const char *key, struct change *changes)
+static void measure(const struct judge *judge, const struct subject *subject, enum figure figure,
+                    struct change *changes)
 {
     for (enum statistic statistic = 0; statistic < STATISTICS; statistic++)
-        changes[statistic] = change_of(judge->check, subject, key, statistic, judge->probability);
+        changes[statistic] = change_of(&judge->check->compared, subject, figure, statistic, judge->probability);
 }
 
 static enum verdict weigh(const struct judge *judge, const struct subject *subject, const struct change *change,
@@ -59,18 +62,28 @@ static struct finding finding_of(const struct subject *subject, enum figure figu
                                  const struct change *changes, enum verdict verdict)
 {
     const struct change *change = &changes[statistic];
-    return (struct finding){verdict,         subject,       figure, statistic, change->baseline,
-                            change->current, change->noise, NULL,   false};
+    return (struct finding){
+        verdict, subject, figure, statistic, change->baseline, change->current, .noise = change->noise};
 }
 
-/* By the fast frames; or by the mean if that alone regressed, as when only some frames are slower. */
+/* Runs that were not made in turn may have met a busier machine. That shows as time queued for a core. */
+static bool was_only_queued(const struct judge *judge, const struct subject *subject, const struct change *changes)
+{
+    const struct change *unqueued = &changes[UNQUEUED];
+    return !judge->check->compared.is_interleaved &&
+           unqueued->current <= unqueued->baseline * (1 + subject->threshold) &&
+           increase_of(&changes[MEAN]) - increase_of(unqueued) > increase_of(&changes[FAST_FRAMES]) / 2;
+}
+
+/* By the fast frames; or by a mean if that alone regressed, as when only some frames are slower, or when every frame
+ * is long enough to lose its core. */
 static struct finding assess(const struct judge *judge, const struct subject *subject, enum figure figure,
                              const struct change *changes, const double *accounted)
 {
     double excused[STATISTICS];
     struct change waits[STATISTICS];
     if (subject->kind != KERNEL)
-        measure(judge, subject, "sync_ns", waits);
+        measure(judge, subject, SYNC_TIME, waits);
     enum verdict verdicts[STATISTICS];
     for (enum statistic statistic = 0; statistic < STATISTICS; statistic++) {
         /* An excused kernel excuses the GPU time that holds it, and the waiting for it. */
@@ -80,7 +93,12 @@ static struct finding assess(const struct judge *judge, const struct subject *su
         verdicts[statistic] =
             weigh(judge, subject, &changes[statistic], fmax(accounted[statistic], fmax(excused[statistic], 0)));
     }
-    enum statistic chosen = verdicts[MEAN] == REGRESSED && verdicts[FAST_FRAMES] != REGRESSED ? MEAN : FAST_FRAMES;
+    if (verdicts[FAST_FRAMES] == REGRESSED && was_only_queued(judge, subject, changes))
+        verdicts[FAST_FRAMES] = WITHIN_NOISE;
+    enum statistic chosen = verdicts[FAST_FRAMES] == REGRESSED ? FAST_FRAMES
+                            : verdicts[MEAN] == REGRESSED      ? MEAN
+                            : verdicts[UNQUEUED] == REGRESSED  ? UNQUEUED
+                                                               : FAST_FRAMES;
     struct finding finding = finding_of(subject, figure, chosen, changes, verdicts[chosen]);
     finding.waits_for_gpu = subject->kind != KERNEL && figure != GPU_TIME && finding.verdict == REGRESSED &&
                             increase_of(&waits[chosen]) > increase_of(&changes[chosen]) / 2;
@@ -109,6 +127,8 @@ static struct finding blame_within(const struct judge *judge, struct finding fin
 static void add_finding(struct judge *judge, struct finding finding)
 {
     bool is_headline = finding.subject->kind == FRAME && finding.figure == TIME;
+    finding.waits = finding.verdict == REGRESSED && finding.figure != GPU_TIME &&
+                    change_is_waiting(&judge->check->compared, finding.subject);
     if (finding.verdict != STEADY || (is_headline && !isnan(finding.noise)))
         *array_push(&judge->check->findings) = finding;
 }
@@ -116,7 +136,7 @@ static void add_finding(struct judge *judge, struct finding finding)
 static void judge_self_time(struct judge *judge, const struct subject *zone)
 {
     struct change changes[STATISTICS];
-    measure(judge, zone, figure_names[SELF_TIME].in_report, changes);
+    measure(judge, zone, SELF_TIME, changes);
     struct finding finding = assess(judge, zone, SELF_TIME, changes, (double[STATISTICS]){0});
     add_finding(judge, finding);
     bool is_settled = finding.verdict == REGRESSED || zone->exempt & BIT(SELF_TIME);
@@ -153,7 +173,7 @@ static void judge_subject(struct judge *judge, const struct subject *subject)
         judge_self_time(judge, subject);
     if (subject->wraps_frames)
         return;
-    measure(judge, subject, figure_names[judge->figure].in_report, ledger->changes);
+    measure(judge, subject, judge->figure, ledger->changes);
     struct finding finding = assess(judge, subject, judge->figure, ledger->changes, ledger->accounted);
     bool is_blamed = finding.verdict == REGRESSED;
     if (is_blamed)
@@ -170,12 +190,12 @@ static bool is_judged(const struct check *check, const struct subject *subject, 
 
 static void judge_kernels(struct judge *judge)
 {
-    array_each (each, &judge->check->subjects) {
+    array_each (each, &judge->check->compared.subjects) {
         const struct subject *kernel = *each;
         if (kernel->kind != KERNEL || !is_judged(judge->check, kernel, TIME))
             continue;
         judge_subject(judge, kernel);
-        if (!kernel->is_per_frame || !has_own_terms(judge, kernel, frame_of(judge->check)))
+        if (!kernel->is_per_frame || !has_own_terms(judge, kernel, frame_of(&judge->check->compared)))
             continue;
         for (enum statistic statistic = 0; statistic < STATISTICS; statistic++)
             judge->excused_kernels[statistic] +=
@@ -187,10 +207,10 @@ static void judge_zones(struct judge *judge, enum figure figure)
 {
     struct check *check = judge->check;
     judge->figure = figure;
-    memset(judge->ledgers, 0, check->subjects.count * sizeof *judge->ledgers);
-    for (size_t index = check->subjects.count; index--;) {
-        const struct subject *subject = check->subjects.items[index];
-        if (subject->kind != KERNEL && is_judged(check, subject, figure))
+    memset(judge->ledgers, 0, check->compared.subjects.count * sizeof *judge->ledgers);
+    for (size_t index = check->compared.subjects.count; index--;) {
+        const struct subject *subject = check->compared.subjects.items[index];
+        if (subject->kind <= ZONE && is_judged(check, subject, figure))
             judge_subject(judge, subject);
     }
 }
@@ -199,26 +219,25 @@ static void judge_zones(struct judge *judge, enum figure figure)
 static size_t count_tests(const struct judge *judge)
 {
     size_t tests = 0;
-    array_each (each, &judge->check->subjects) {
+    array_each (each, &judge->check->compared.subjects) {
         for (enum figure figure = 0; figure < FIRST_COUNT; figure++) {
             struct sample sample;
             if (is_judged(judge->check, *each, figure) && (figure != SELF_TIME || (*each)->has_children) &&
-                subject_time(*each, CURRENT, 0, figure_names[figure].in_report, &sample) &&
+                subject_time(*each, judge->check->compared.runs[CURRENT].items, figure, &sample) &&
                 sample.median >= judge->smallest_ns)
-                tests += STATISTICS;
+                tests += STATISTICS - !!isnan(sample.unqueued);
         }
     }
-    return MAX(tests, STATISTICS);
+    return MAX(tests, STATISTICS - 1);
 }
 
 void times_compare(struct check *check)
 {
     struct judge judge = {.check = check, .figure = TIME, .probability = FALSE_ALARM_PROBABILITY};
-    struct change frame =
-        change_of(check, frame_of(check), figure_names[TIME].in_report, FAST_FRAMES, judge.probability);
+    struct change frame = change_of(&check->compared, frame_of(&check->compared), TIME, FAST_FRAMES, judge.probability);
     judge.smallest_ns = fmax(SMALLEST_NS, SMALLEST_SHARE_OF_FRAME * frame.baseline);
     judge.probability /= (double)count_tests(&judge);
-    judge.ledgers = memory_new(check->subjects.count * sizeof *judge.ledgers);
+    judge.ledgers = memory_new(check->compared.subjects.count * sizeof *judge.ledgers);
     judge_kernels(&judge);
     judge_zones(&judge, TIME);
     judge_zones(&judge, GPU_TIME);

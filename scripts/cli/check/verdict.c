@@ -1,25 +1,24 @@
-/* Prints the result: each failure as a sentence, with its name in full, and a table of what else moved. */
-#include "scripts/cli/check/change.h"
+/* Prints the result: what explains a failure, each failure as a sentence, and a table of what else moved. */
+#include "scripts/cli/check/check.h"
 
 #include "core/log.h"
 #include "scripts/cli/command.h"
-#include "sinks/report/page.h"
+#include "scripts/cli/compare/causes.h"
+#include "scripts/cli/compare/diff.h"
+#include "sinks/report/table_names.h"
 #include "sinks/report/wording.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-#define FAILURES_SHOWN 50
+#define FAILURES_SHOWN 15
+#define CHANGES_SHOWN 5
+#define NAME_WIDTH 80
 #define ROWS_SHOWN 10 /* of each other verdict */
 
 static bool is_failure(const struct finding *finding)
 {
     return finding->verdict <= VANISHED;
-}
-
-static bool has_frames(const struct check *check)
-{
-    return !run_is_one_frame(check->runs[CURRENT].items);
 }
 
 static bool has_limit(const struct finding *finding)
@@ -32,7 +31,8 @@ static double size_of(const struct finding *finding)
     return fabs(fmax(finding->current, 0) - fmax(finding->baseline, 0));
 }
 
-/* Within a verdict: counts before times, kernels before the zones that wait for them, and then the largest first. */
+/* Within a verdict: counts before times, kernels and zones before those that wait for them, and then the largest first.
+ */
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
@@ -40,6 +40,7 @@ static int compare_findings(const void *left, const void *right)
                           COMPARE(a->figure < FIRST_COUNT, b->figure < FIRST_COUNT),
                           COMPARE(b->subject->kind, a->subject->kind),
                           COMPARE(a->figure == GPU_TIME, b->figure == GPU_TIME),
+                          COMPARE(a->waits, b->waits),
                           COMPARE(size_of(b), size_of(a)),
                           COMPARE(a->subject->index, b->subject->index),
                           COMPARE(a->figure, b->figure)};
@@ -55,12 +56,14 @@ static int compare_findings(const void *left, const void *right)
 static char *subject_text(const struct check *check, const struct subject *subject)
 {
     if (subject->kind == FRAME)
-        return text_copy(has_frames(check) ? "the whole frame" : "the whole run");
-    if (subject->kind != ZONE)
-        return text_format("%s%s", subject->kind == KERNEL ? "kernel " : "", subject->name);
-    json_t *path = json_array();
-    for (; subject; subject = subject->parent)
-        json_array_insert_new(path, 0, json_string(subject->name));
+        return text_copy(comparison_has_frames(&check->compared) ? "the whole frame" : "the whole run");
+    if (subject->kind != ZONE) {
+        char *name = name_fitted(subject->name, NAME_WIDTH, CUT_END);
+        char *text = text_format("%s%s", subject->kind == KERNEL ? "kernel " : "", name);
+        free(name);
+        return text;
+    }
+    json_t *path = subject_path(subject);
     char *text = path_text(path);
     json_decref(path);
     return text;
@@ -70,9 +73,12 @@ static char *subject_text(const struct check *check, const struct subject *subje
 static char *figure_text(const struct check *check, const struct finding *finding, const char *per_frame)
 {
     const char *figure = figure_names[finding->figure].shown;
-    if (!has_frames(check) || !finding->subject->is_per_frame)
-        return text_format("%s%s", figure, has_frames(check) ? " per run" : "");
-    const char *statistic = finding->statistic == MEAN ? "mean " : finding->statistic == P95 ? "p95 " : "";
+    if (!comparison_has_frames(&check->compared) || !finding->subject->is_per_frame)
+        return text_format("%s%s", figure, comparison_has_frames(&check->compared) ? " per run" : "");
+    const char *statistic = finding->statistic == UNQUEUED ? "unqueued "
+                            : finding->statistic == MEAN   ? "mean "
+                            : finding->statistic == P95    ? "p95 "
+                                                           : "";
     return text_format("%s%s%s", statistic, figure, per_frame);
 }
 
@@ -100,6 +106,19 @@ static struct scaled change_text(const struct finding *finding)
 
 /* --- Failures --- */
 
+static char *explain_cause(const struct check *check, const struct finding *finding)
+{
+    if (finding->waits_for_gpu || finding->waits)
+        return text_format("; it waits longer%s", finding->waits_for_gpu ? " in synchronisations" : "");
+    const struct subject *function =
+        finding->figure <= SELF_TIME ? function_behind(&check->compared, finding->subject, finding->figure) : NULL;
+    if (!function)
+        return text_copy("");
+    char *name = name_fitted(function->name, NAME_WIDTH, CUT_END), *words = text_format("; samples point to %s", name);
+    free(name);
+    return words;
+}
+
 static char *explain_regression(const struct check *check, const struct finding *finding, const char *figure)
 {
     struct scaled before = amount_text(finding, finding->baseline), after = amount_text(finding, finding->current);
@@ -110,8 +129,8 @@ static char *explain_regression(const struct check *check, const struct finding 
     char *evidence = whole                   ? text_format(", which is most of a slowdown of %s", whole)
                      : isnan(finding->noise) ? text_copy("")
                                              : text_format(", with noise of %.1f%%", 100 * finding->noise);
-    char *sentence = text_format("%s%s%s.", movement, evidence,
-                                 finding->waits_for_gpu ? "; it waits longer in synchronisations" : "");
+    char *cause = explain_cause(check, finding), *sentence = text_format("%s%s%s.", movement, evidence, cause);
+    free(cause);
     free(movement);
     free(whole);
     free(evidence);
@@ -152,11 +171,10 @@ static void show_failures(struct page *page, const struct check *check, size_t f
     if (failures > FAILURES_SHOWN)
         page_line(page, 1, "And %zu more.", failures - FAILURES_SHOWN);
     page_gap(page);
-    if (is_slower && !check->is_interleaved)
+    if (is_slower && !check->compared.is_interleaved)
         page_line(page, 0,
                   "The runs were not interleaved, so a busier machine would look slower too. To rule that out, run "
-                  "the two builds in turn, %d times or more.",
-                  FEWEST_PAIRS);
+                  "the two builds in turn, with --run-baseline and --run-current.");
 }
 
 /* --- The rest --- */
@@ -183,7 +201,7 @@ static void show_table(struct page *page, const struct check *check)
     size_t seen[VERDICTS] = {0}, hidden = 0;
     page_gap(page);
     char *headings = text_format("<Verdict|/Where|<%s|Baseline|Budget|Current|Change|Noise",
-                                 has_frames(check) ? "Per frame" : "Figure");
+                                 comparison_has_frames(&check->compared) ? "Per frame" : "Figure");
     struct grid grid = grid_new(page, headings);
     free(headings);
     array_each (finding, &check->findings) {
@@ -202,7 +220,7 @@ static void show_table(struct page *page, const struct check *check)
 
 static void show_headline(struct page *page, const struct check *check, size_t failures)
 {
-    size_t before = check->runs[BASELINE].count, after = check->runs[CURRENT].count;
+    size_t before = check->compared.runs[BASELINE].count, after = check->compared.runs[CURRENT].count;
     if (check->obstacles.count)
         page_heading(page, "zprof check: cannot compare");
     else if (failures)
@@ -211,7 +229,7 @@ static void show_headline(struct page *page, const struct check *check, size_t f
         page_heading(page, "zprof check: passed%s", check->warnings.count ? ", with warnings" : "");
     if (before)
         page_line(page, 0, "%zu baseline and %zu current run%s%s; the threshold is %g%%.", before, after,
-                  after == 1 ? "" : "s", check->is_interleaved ? ", interleaved" : "", 100 * check->threshold);
+                  after == 1 ? "" : "s", check->compared.is_interleaved ? ", interleaved" : "", 100 * check->threshold);
     else
         page_line(page, 0, "%zu current run%s, and no baseline.", after, after == 1 ? "" : "s");
 }
@@ -223,12 +241,17 @@ int verdict_print(struct check *check, bool markdown)
     array_each (finding, &check->findings)
         failures += is_failure(finding);
 
-    struct page page = {.markdown = markdown, .color = !markdown && color_is_wanted(STDOUT_FILENO)};
+    struct page page = page_for(STDOUT_FILENO, markdown);
     show_headline(&page, check, failures);
     array_each (obstacle, &check->obstacles) {
         log_warn("%s", *obstacle);
         page_gap(&page);
         page_line(&page, 0, "%s", *obstacle);
+    }
+    if (failures && check->compared.runs[BASELINE].count) {
+        json_t *diff = diff_describe(&check->compared);
+        diff_show_opening(&page, diff, CHANGES_SHOWN);
+        json_decref(diff);
     }
     show_failures(&page, check, failures);
     show_table(&page, check);

@@ -1,4 +1,4 @@
-#include "scripts/cli/check/statistics.h"
+#include "scripts/cli/compare/statistics.h"
 
 #include <math.h>
 

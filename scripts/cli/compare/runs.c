@@ -1,12 +1,14 @@
 /* Loads each side's runs, and makes sure that they hold every figure that the gate reads: one that is missing or
  * misspelt must not count as unchanged. */
-#include "scripts/cli/check/check.h"
+#include "scripts/cli/compare/comparison.h"
 
 #include "core/format.h"
 #include "core/log.h"
+#include "scripts/cli/compare/change.h"
 #include "scripts/cli/inputs.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 enum { NUMBER = 1, TEXT = 2, OBJECT = 4, LIST = 8, OR_NULL = 16 };
 
@@ -111,9 +113,9 @@ static bool has_rows(const struct cursor *report, const char *key, enum subject_
     return true;
 }
 
-static bool run_is_sound(const struct run *run)
+static bool report_is_sound(const json_t *document, const char *place)
 {
-    struct cursor report = {run->report, NULL, run->place, -1};
+    struct cursor report = {document, NULL, place, -1};
     struct cursor facts = enter(&report, "run"), frames = enter(&report, "frames");
     struct cursor hardware = enter(&facts, "hardware");
     bool is_sound = has(&report, "run", OBJECT) && has(&facts, "gpu", TEXT) && has(&facts, "hardware", OBJECT) &&
@@ -127,15 +129,35 @@ static bool run_is_sound(const struct run *run)
            has_rows(&report, "api", CUDA_CALL);
 }
 
-/* Takes `place`. */
-static bool add_run(runs *side, json_t *report, char *place)
+/* What says how the run went, as against where its time went. */
+static json_t *facts_of(const json_t *report)
 {
-    struct run *run = array_push(side);
-    *run = (struct run){json_incref(report), place};
-    return run_is_sound(run);
+    json_t *processes = json_array();
+    field_each (process, report, "processes")
+        json_array_append_new(processes, json_pack("{ss ss}", "ending", field_text(process, "ending"), "damage",
+                                                   field_text(process, "damage")));
+    double duration_ns = field_amount(json_object_get(report, "run"), "duration_ns");
+    field_each (process, report, "observed")
+        duration_ns = fmax(duration_ns, field_amount(process, "duration_ns"));
+    return json_pack("{sO sO sO? so sf sf}", "run", json_object_get(report, "run"), "frames",
+                     json_object_get(report, "frames"), "summary", json_object_get(report, "summary"), "processes",
+                     processes, "rate_hz", field_amount(json_object_get(report, "sampling"), "rate_hz"), "duration_ns",
+                     duration_ns);
 }
 
-bool runs_load(runs *side, char *path, const struct report_options *options)
+/* Takes `place`. */
+static bool add_run(struct comparison *comparison, enum side side, const json_t *report, char *place)
+{
+    struct run *run = array_push(&comparison->runs[side]);
+    *run = (struct run){.place = place};
+    if (!report_is_sound(report, place))
+        return false;
+    run->report = facts_of(report);
+    subjects_gather(comparison, run, report);
+    return true;
+}
+
+bool comparison_load(struct comparison *comparison, enum side side, char *path, const struct report_options *options)
 {
     json_t *document = inputs_load_report(&path, 1, options);
     if (!document)
@@ -143,21 +165,92 @@ bool runs_load(runs *side, char *path, const struct report_options *options)
     const json_t *repeats = json_object_get(document, "runs");
     bool is_sound = true;
     if (!repeats)
-        is_sound = add_run(side, document, text_copy(path));
+        is_sound = add_run(comparison, side, document, text_copy(path));
     else if (!json_array_size(repeats))
         is_sound = refuse(&(struct cursor){document, NULL, path, -1}, "runs", "must list one report or more");
     field_each (report, document, "runs")
-        is_sound = is_sound && add_run(side, report, text_format("%s: runs[%zu]", path, report_index));
+        is_sound = is_sound && add_run(comparison, side, report, text_format("%s: runs[%zu]", path, report_index));
     json_decref(document);
     return is_sound;
 }
 
-static int compare_starts(const void *left, const void *right)
+static double start_of(const struct run *run)
 {
-    return COMPARE(field_amount(part_of(left, "run"), "begin_ns"), field_amount(part_of(right, "run"), "begin_ns"));
+    return field_amount(part_of(run, "run"), "begin_ns");
 }
 
-void runs_sort(runs *side)
+static int compare_starts(const void *left, const void *right)
 {
-    array_sort(side, compare_starts);
+    return COMPARE(start_of(left), start_of(right));
+}
+
+/* Whether each side's run N began before either's run N + 1. */
+static bool is_interleaved(const struct comparison *comparison)
+{
+    const struct run *old = comparison->runs[BASELINE].items, *new = comparison->runs[CURRENT].items;
+    size_t pairs = comparison->runs[BASELINE].count;
+    bool alternates = pairs >= FEWEST_PAIRS && pairs == comparison->runs[CURRENT].count;
+    for (size_t pair = 1; alternates && pair < pairs; pair++)
+        alternates =
+            fmax(start_of(&old[pair - 1]), start_of(&new[pair - 1])) < fmin(start_of(&old[pair]), start_of(&new[pair]));
+    return alternates;
+}
+
+void comparison_settle(struct comparison *comparison)
+{
+    for (enum side side = 0; side < SIDES; side++)
+        array_sort(&comparison->runs[side], compare_starts);
+    comparison->is_interleaved = is_interleaved(comparison);
+    subjects_settle(comparison);
+}
+
+static const char *frame_name(const struct run *run)
+{
+    const json_t *frames = part_of(run, "frames");
+    return *field_text(frames, "name") ? field_text(frames, "name") : field_text(frames, "source");
+}
+
+static bool have_like_frames(const struct run *one, const struct run *other)
+{
+    const char *source = field_text(part_of(one, "frames"), "source");
+    return strcmp(source, field_text(part_of(other, "frames"), "source")) == 0 &&
+           (strcmp(source, "frame") != 0 || strcasecmp(frame_name(one), frame_name(other)) == 0);
+}
+
+static char *describe_frames(const struct run *run)
+{
+    return run_is_one_frame(run) ? text_copy("is one frame") : text_format("has frames of \"%s\"", frame_name(run));
+}
+
+char *comparison_frames_fault(const struct comparison *comparison)
+{
+    const struct run *first = comparison->runs[CURRENT].items;
+    each_run(run, comparison)
+    {
+        if (run->has_events && !measure_in(run, frame_of(comparison))->is_framed)
+            return text_format("%s has no whole frame after its warm-up.", run->place);
+        if (!have_like_frames(run, first)) {
+            char *own = describe_frames(run), *other = describe_frames(first);
+            char *fault = text_format("%s %s, but %s %s.", run->place, own, first->place, other);
+            free(own);
+            free(other);
+            return fault;
+        }
+    }
+    return NULL;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    each_run(run, comparison)
+    {
+        json_decref(run->report);
+        free(run->place);
+        array_each (measure, &run->measures)
+            free(*measure);
+        array_free(&run->measures);
+    }
+    for (enum side side = 0; side < SIDES; side++)
+        array_free(&comparison->runs[side]);
+    subjects_free(comparison);
 }

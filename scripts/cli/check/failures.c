@@ -1,0 +1,53 @@
+/* A call that fails returns at once, so a run that lost its GPU looks faster, and has fewer launches too. */
+#include "scripts/cli/check/check.h"
+
+#include "core/call_kinds.h"
+
+struct worst {
+    const struct run *run;
+    double share; /* of its calls that failed */
+};
+
+static struct worst worst_run(const struct check *check, const struct subject *call, enum side side)
+{
+    struct worst worst = {0};
+    array_each (run, &check->compared.runs[side]) {
+        double share = total_in(run, call, FAILURES) / total_in(run, call, CALLS);
+        if (share > worst.share)
+            worst = (struct worst){run, share};
+    }
+    return worst;
+}
+
+static char *describe_failures(const struct subject *call, struct worst worst)
+{
+    return text_format("In %s, %.0f of %.0f calls of %s failed", worst.run->place, total_in(worst.run, call, FAILURES),
+                       total_in(worst.run, call, CALLS), call->name);
+}
+
+/* Programs probe with calls that may fail, and allocators free their caches and try again. So failures stand in the
+ * way if they are of calls that do the work, and either usual or more than the baseline's. */
+void failures_examine(struct check *check)
+{
+    char *gravest = NULL, *other = NULL;
+    array_each (each, &check->compared.subjects) {
+        const struct subject *call = *each;
+        if (call->kind != CUDA_CALL)
+            continue;
+        struct worst before = worst_run(check, call, BASELINE), after = worst_run(check, call, CURRENT);
+        enum call_kind kind = call_kind_of(call->name);
+        bool does_work = call_kind_has(kind, CALL_QUEUES_WORK | CALL_WAITS);
+        bool is_usual = fmax(before.share, after.share) > 0.5, is_more = after.share > 2 * before.share;
+        bool is_grave = (is_usual && (does_work || kind == CALL_ALLOCATE)) || (is_more && does_work);
+        if (is_grave && !gravest)
+            gravest = describe_failures(call, after.share >= before.share ? after : before);
+        else if (!is_grave && (is_more || (does_work && after.run)) && !other)
+            other = describe_failures(call, after);
+    }
+    if (gravest && !check->allows_failures)
+        check_obstruct(check, "%s, so its work was not done. Mend that, or pass --allow-failed.", gravest);
+    else if (gravest || other)
+        check_warn(check, "%s.", gravest ? gravest : other);
+    free(gravest);
+    free(other);
+}

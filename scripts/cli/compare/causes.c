@@ -1,0 +1,268 @@
+#include "scripts/cli/compare/causes.h"
+
+#include "core/call_kinds.h"
+#include "core/records.h"
+#include "core/zone_names.h"
+#include "scripts/cli/compare/statistics.h"
+
+#define STANDARD_ERRORS 2
+#define STANDARD_ERRORS_OF_SAMPLES 3 /* wider, since hundreds of functions are tried */
+#define LEAST_SHARE_OF_CHANGE 0.05
+#define LEAST_SHARE_OF_FRAME 0.002
+#define LEAST_SHARE_BEHIND 0.3
+/* What waits for a slower cause ranks as this much of itself: after that cause, but before trifles. */
+#define WEIGHT_OF_WAITING 0.05
+
+static bool is_sampled(const struct subject *subject)
+{
+    return subject->kind >= FUNCTION;
+}
+
+static double frames_in(const struct run *run)
+{
+    return run_is_one_frame(run) ? 1 : fmax(1, field_amount(part_of(run, "frames"), "count"));
+}
+
+/* Another tool's trace has no samples, and a run without CUPTI no kernels' times. */
+static bool is_measured(const struct run *run, const struct subject *subject)
+{
+    return is_sampled(subject)       ? field_amount(run->report, "rate_hz") > 0
+           : subject->kind == KERNEL ? strcmp(field_text(part_of(run, "run"), "gpu"), GPU_OK) == 0
+                                     : true;
+}
+
+static double amount_in(const struct run *run, const struct subject *subject, enum figure figure)
+{
+    struct sample sample;
+    if (!is_measured(run, subject))
+        return NAN;
+    if (subject->kind == FRAME && figure == TIME && !measure_in(run, subject)->is_framed)
+        return field_amount(run->report, "duration_ns");
+    if (is_sampled(subject))
+        return fmax(0, total_in(run, subject, SELF_TIME)) / frames_in(run);
+    if (!measure_in(run, subject))
+        return 0;
+    if (subject->kind != FRAME && run_is_one_frame(run))
+        return total_in(run, subject, figure);
+    if (figure >= FIRST_COUNT && figure != SYNC_TIME)
+        return total_in(run, subject, figure) / (subject->is_per_frame ? frames_in(run) : 1);
+    return subject_time(subject, run, figure, &sample) ? sample.mean : isnan(total_in(run, subject, figure)) ? NAN : 0;
+}
+
+static numbers amounts_of(const struct comparison *comparison, const struct subject *subject, enum side side,
+                          enum figure figure)
+{
+    numbers amounts = {0};
+    array_each (run, &comparison->runs[side]) {
+        double amount = amount_in(run, subject, figure);
+        if (!isnan(amount))
+            *array_push(&amounts) = amount;
+    }
+    return amounts;
+}
+
+double subject_amount(const struct comparison *comparison, const struct subject *subject, enum side side,
+                      enum figure figure)
+{
+    numbers amounts = amounts_of(comparison, subject, side, figure);
+    double sum = 0;
+    array_each (amount, &amounts)
+        sum += *amount;
+    /* A short run has no sample of most functions, so only the mean of many says anything. */
+    bool is_estimate = is_sampled(subject) || figure == BLOCKED_TIME || figure == SPIN_TIME;
+    double result = is_estimate && amounts.count ? sum / (double)amounts.count : numbers_quantile(&amounts, 0.5);
+    array_free(&amounts);
+    return result;
+}
+
+static double difference_of(const struct comparison *comparison, const struct subject *subject, enum figure figure)
+{
+    return subject_amount(comparison, subject, CURRENT, figure) - subject_amount(comparison, subject, BASELINE, figure);
+}
+
+/* The square of the standard error of the side's amount. */
+static double uncertainty_of(const struct comparison *comparison, const struct subject *subject, enum side side)
+{
+    const struct run *run = comparison->runs[side].items;
+    numbers amounts = amounts_of(comparison, subject, side, TIME);
+    double count = fmax(1, (double)amounts.count), variance = 0;
+    /* The quartiles of a normal distribution are 1.35 deviations apart, and p10 and p75 are 1.96. */
+    double across_runs = (numbers_quantile(&amounts, 0.75) - numbers_quantile(&amounts, 0.25)) / 1.35;
+    array_free(&amounts);
+    struct sample sample;
+    if (is_sampled(subject))
+        variance = subject_amount(comparison, subject, side, TIME) * NS_PER_SECOND /
+                   field_amount(run->report, "rate_hz") / frames_in(run);
+    else if (subject_time(subject, run, TIME, &sample))
+        variance = pow((sample.upper_quartile - sample.fast) / 1.96 * sample.share, 2) / sample.frames;
+    return fmax(variance, across_runs * across_runs) / count;
+}
+
+bool change_is_clear(const struct comparison *comparison, const struct subject *subject)
+{
+    double variance = uncertainty_of(comparison, subject, BASELINE) + uncertainty_of(comparison, subject, CURRENT);
+    return fabs(difference_of(comparison, subject, TIME)) >
+           (is_sampled(subject) ? STANDARD_ERRORS_OF_SAMPLES : STANDARD_ERRORS) * sqrt(variance);
+}
+
+/* For runs without samples, which cannot show that a thread was blocked. */
+static bool is_named_as_waiting(const char *name)
+{
+    static const char patterns[][28] = {
+        "*wait*",    "*synchroni*",        "*barrier*", "join", "join *", "idle", "MPI_*", "*::_local_scalar_dense",
+        "*.acquire", "*method acquire of*"};
+    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
+        if (pattern_matches(patterns[index], strlen(patterns[index]), name))
+            return true;
+    }
+    return false;
+}
+
+static double change_in_readback(const struct comparison *comparison, const struct subject *subject)
+{
+    return fmax(0, subject_amount(comparison, subject, CURRENT, READBACK_TIME)) -
+           fmax(0, subject_amount(comparison, subject, BASELINE, READBACK_TIME));
+}
+
+/* The part of the change in a subject's time that is waiting. */
+static double waiting_part(const struct comparison *comparison, const struct subject *subject)
+{
+    double whole = difference_of(comparison, subject, TIME), sign = whole < 0 ? -1 : 1;
+    if (subject->kind == KERNEL) { /* a collective's kernel runs until the last rank has joined */
+        const json_t *processes = part_of(comparison->runs[CURRENT].items, "processes");
+        return json_array_size(processes) > 1 && strcasestr(subject->name, "ccl") ? whole : 0;
+    }
+    enum call_kind call = subject->kind == CUDA_CALL ? call_kind_of(subject->name) : CALL_OTHER;
+    if (call == CALL_COPY)
+        return change_in_readback(comparison, frame_of(comparison));
+    if (subject->kind != ZONE)
+        return subject->kind == WAIT || call_kind_has(call, CALL_WAITS) ? whole : 0;
+    double blocked = difference_of(comparison, subject, BLOCKED_TIME);
+    double spinning = difference_of(comparison, subject, SPIN_TIME);
+    if ((isnan(blocked) && is_named_as_waiting(subject->name)) || strncmp(subject->name, "MPI_", strlen("MPI_")) == 0)
+        return whole;
+    double measured =
+        fmax(sign * (blocked + (isnan(spinning) ? 0 : spinning)),
+             sign * (difference_of(comparison, subject, SYNC_TIME) + change_in_readback(comparison, subject)));
+    return sign * fmax(0, measured);
+}
+
+bool change_is_waiting(const struct comparison *comparison, const struct subject *subject)
+{
+    return waiting_part(comparison, subject) / difference_of(comparison, subject, TIME) > 0.5;
+}
+
+const struct subject *function_behind(const struct comparison *comparison, const struct subject *zone,
+                                      enum figure figure)
+{
+    double whole = difference_of(comparison, zone, figure), best_share = LEAST_SHARE_BEHIND;
+    const struct subject *best = NULL;
+    array_each (each, &comparison->subjects) {
+        const struct subject *function = *each;
+        if (function->kind != FUNCTION_IN_ZONE || function->parent != zone || !change_is_clear(comparison, function))
+            continue;
+        double change = difference_of(comparison, function, TIME);
+        array_each (inner, &comparison->subjects) {
+            const struct subject *same =
+                figure == SELF_TIME && (*inner)->kind == ZONE && (*inner)->parent == zone
+                    ? subject_find(comparison, FUNCTION_IN_ZONE, *inner, function->name, function->variant)
+                    : NULL;
+            change -= same ? difference_of(comparison, same, TIME) : 0;
+        }
+        double share = change * (zone->is_per_frame ? 1 : frames_in(comparison->runs[CURRENT].items)) / whole;
+        if (share > best_share) {
+            best_share = share;
+            best = function;
+        }
+    }
+    return best;
+}
+
+static bool is_candidate(const struct subject *subject, bool within_frames)
+{
+    if (subject->kind == FRAME || subject->kind == FUNCTION_IN_ZONE || subject->wraps_frames)
+        return false;
+    return within_frames ? subject->is_per_frame || is_sampled(subject)
+                         : subject->kind == ZONE && !subject->is_per_frame;
+}
+
+/* Of the causes inside one zone. */
+struct listed {
+    double before, after, waiting;
+    bool has_any;
+};
+
+/* From the innermost zones outwards, so that a zone is a cause only for what the causes inside it leave over. */
+static cause_list pick_causes(const struct comparison *comparison, bool within_frames, double least_ns)
+{
+    /* Once the frame has surely changed, its parts' times say where, however much they scatter. */
+    bool trusts_times = change_is_clear(comparison, frame_of(comparison));
+    cause_list causes = {0};
+    struct listed *inside = memory_new(comparison->subjects.count * sizeof *inside);
+    for (size_t index = comparison->subjects.count; index--;) {
+        const struct subject *subject = comparison->subjects.items[index];
+        if (!is_candidate(subject, within_frames))
+            continue;
+        struct listed listed = inside[index];
+        double before = subject_amount(comparison, subject, BASELINE, TIME);
+        double after = subject_amount(comparison, subject, CURRENT, TIME);
+        struct cause cause = {subject, fmax(0, before - listed.before), fmax(0, after - listed.after),
+                              .is_rest = listed.has_any};
+        double change = cause.after - cause.before;
+        if (!isnan(before + after) && fabs(change) >= least_ns &&
+            (listed.has_any || (trusts_times && !is_sampled(subject)) || change_is_clear(comparison, subject))) {
+            double waiting = waiting_part(comparison, subject);
+            cause.waits = (waiting - listed.waiting) / change > 0.5;
+            *array_push(&causes) = cause;
+            listed = (struct listed){before, after, waiting, true};
+        }
+        if (subject->parent && listed.has_any) {
+            struct listed *outer = &inside[subject->parent->index];
+            *outer = (struct listed){outer->before + listed.before, outer->after + listed.after,
+                                     outer->waiting + listed.waiting, true};
+        }
+    }
+    free(inside);
+    return causes;
+}
+
+/* The most that one kind of work changed in this direction. Kinds are not added, as each tells the same time anew. */
+static double change_in_work(const cause_list *causes, double sign)
+{
+    double by_kind[SUBJECT_KINDS] = {0}, most = 0;
+    array_each (cause, causes) {
+        if (!cause->waits)
+            most = fmax(most, by_kind[cause->subject->kind] += fmax(0, sign * (cause->after - cause->before)));
+    }
+    return most;
+}
+
+static int compare_causes(const void *left, const void *right)
+{
+    const struct cause *a = left, *b = right;
+    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->subject->index, b->subject->index);
+}
+
+cause_list causes_find(const struct comparison *comparison, bool within_frames)
+{
+    const struct subject *frame = frame_of(comparison);
+    double sizes[SIDES];
+    for (enum side side = 0; side < SIDES; side++)
+        sizes[side] = within_frames ? subject_amount(comparison, frame, side, TIME)
+                                    : field_amount(comparison->runs[side].items->report, "duration_ns");
+    double change = sizes[CURRENT] - sizes[BASELINE], least_share = (within_frames ? 1 : 10) * LEAST_SHARE_OF_FRAME;
+    cause_list causes = pick_causes(
+        comparison, within_frames,
+        fmax(1, fmax(LEAST_SHARE_OF_CHANGE * fabs(change), least_share * fmin(sizes[BASELINE], sizes[CURRENT]))));
+    const double work[] = {change_in_work(&causes, -1), change_in_work(&causes, 1)};
+    bool has_direction = within_frames && change_is_clear(comparison, frame);
+    array_each (cause, &causes) {
+        double own = cause->after - cause->before;
+        cause->weight = fabs(own) * (cause->waits && work[own > 0] >= fabs(own) / 2 ? WEIGHT_OF_WAITING : 1);
+        /* What went the other way explains none of the change. It comes last, still with the largest first. */
+        if (has_direction && own * change < 0)
+            cause->weight = -1 / cause->weight;
+    }
+    array_sort(&causes, compare_causes);
+    return causes;
+}

@@ -1,0 +1,28 @@
+/* Which few subjects explain the change in the frame's time. Times are nanoseconds in the mean frame, since means add
+ * up; for what ran outside the frames, they are of the run. */
+#pragma once
+
+#include "scripts/cli/compare/comparison.h"
+
+struct cause {
+    const struct subject *subject;
+    double before, after;
+    bool is_rest; /* of a zone: without the zones inside it that are causes themselves */
+    bool waits;
+    double weight; /* by which causes are ordered */
+};
+
+typedef ARRAY(struct cause) cause_list;
+
+/* The figure of the side's median run. NaN if it was not measured, and 0 if the subject was not there. */
+double subject_amount(const struct comparison *comparison, const struct subject *subject, enum side side,
+                      enum figure figure);
+/* Whether the change in its time is more than its frames, its runs or its samples scatter. */
+bool change_is_clear(const struct comparison *comparison, const struct subject *subject);
+/* Whether the change in its time is mostly a change in waiting. */
+bool change_is_waiting(const struct comparison *comparison, const struct subject *subject);
+/* The sampled function with most of the change in a zone's TIME or SELF_TIME; NULL if none has much. */
+const struct subject *function_behind(const struct comparison *comparison, const struct subject *zone,
+                                      enum figure figure);
+/* Those within the frames, or else the zones outside them. What explains most comes first. */
+cause_list causes_find(const struct comparison *comparison, bool within_frames);

@@ -1,0 +1,169 @@
+/* The runs of two sides, matched row by row, for zprof diff and zprof check. Of each report it keeps only the figures
+ * that are compared, since a gate may be given dozens. */
+#pragma once
+
+#include "core/containers.h"
+#include "sinks/report.h"
+#include "sinks/report/fields.h"
+
+enum side { BASELINE, CURRENT, SIDES };
+
+enum figure {
+    TIME,
+    SELF_TIME,
+    GPU_TIME,
+    LAUNCHES,
+    SYNCS,
+    COPIES,
+    COPY_BYTES,
+    ALLOCATIONS,
+    CALLS,
+    FIGURES, /* The gate judges those above. The rest say why they changed. */
+    SYNC_TIME = FIGURES,
+    BLOCKED_TIME,
+    SPIN_TIME,
+    QUEUED_TIME,
+    SELF_QUEUED_TIME,
+    READBACK_TIME, /* in calls that copy to the host, which wait for the GPU's earlier work */
+    FAILURES,
+    MEASURED_FIGURES
+};
+
+#define FIRST_COUNT LAUNCHES
+#define BIT(number) (1U << (number))
+#define ALL_TIMES (BIT(FIRST_COUNT) - 1)
+#define ALL_COUNTS (BIT(FIGURES) - BIT(FIRST_COUNT))
+
+extern const struct figure_names {
+    char in_report[12], in_budget[12], shown[20];
+} figure_names[MEASURED_FIGURES];
+
+/* The last three are sampled: time on the CPU in a function, the same within one zone, and time blocked in one. */
+enum subject_kind { FRAME, ZONE, KERNEL, CUDA_CALL, FUNCTION, FUNCTION_IN_ZONE, WAIT, SUBJECT_KINDS };
+
+/* The figures that the gate judges for each kind of subject. */
+extern const unsigned figures_of_kind[SUBJECT_KINDS];
+
+/* A time over the frames that had any. */
+struct spread {
+    double frames, p10, p50, p75, p95, mean;
+};
+
+/* One subject in one run. */
+struct measure {
+    double totals[MEASURED_FIGURES]; /* NaN if not measured */
+    double std_ns;
+    bool is_framed; /* only then does the rest hold */
+    double frames;
+    double counts[FIGURES - FIRST_COUNT];   /* in the median frame */
+    struct spread spreads[FIRST_COUNT + 1]; /* of the three times, and of SYNC_TIME */
+};
+
+struct run {
+    json_t *report;                   /* without its long lists */
+    char *place;                      /* for messages: the file, and which of its runs */
+    ARRAY(struct measure *) measures; /* by subject; NULL, or too short, where the run has none */
+    bool has_events;                  /* zones, kernels or CUDA calls */
+};
+
+/* One thing that is measured, through all runs of both sides. */
+struct subject {
+    enum subject_kind kind;
+    char *name;
+    unsigned variant;       /* tells apart rows of one name, such as a zone and a range */
+    struct subject *parent; /* the zone around it, if any */
+    struct subject *whole;  /* whose figures include this one's, if any do */
+    bool is_per_frame;      /* else it ran outside the frames, and its figures are each run's totals */
+    bool has_children, wraps_frames;
+    size_t index;
+    /* For the gate: */
+    bool lost_a_child;
+    unsigned exempt;  /* bits of figures */
+    double threshold; /* NaN until a budget or the default sets it */
+};
+
+struct comparison {
+    ARRAY(struct run) runs[SIDES];    /* by start */
+    ARRAY(struct subject *) subjects; /* the frame first, and each zone after those around it */
+    json_t *indexes;                  /* of the subjects, by what tells them apart */
+    bool is_interleaved;
+};
+
+#define each_run(run, comparison)                  \
+    for (enum side side = 0; side < SIDES; side++) \
+        array_each (run, &(comparison)->runs[side])
+
+static inline struct subject *frame_of(const struct comparison *comparison)
+{
+    return comparison->subjects.items[0];
+}
+
+static inline const json_t *part_of(const struct run *run, const char *key)
+{
+    return json_object_get(run->report, key);
+}
+
+static inline bool run_is_one_frame(const struct run *run)
+{
+    return strcmp(field_text(part_of(run, "frames"), "source"), "run") == 0;
+}
+
+static inline bool comparison_has_frames(const struct comparison *comparison)
+{
+    return !run_is_one_frame(comparison->runs[CURRENT].items);
+}
+
+/* runs.c */
+/* Adds the input's runs. Returns false after a one-line message. */
+bool comparison_load(struct comparison *comparison, enum side side, char *path, const struct report_options *options);
+/* Once all are loaded. */
+void comparison_settle(struct comparison *comparison);
+/* Why the runs' frames cannot be compared, on the heap; NULL if they can. */
+char *comparison_frames_fault(const struct comparison *comparison);
+void comparison_free(struct comparison *comparison);
+
+/* subjects.c */
+void subjects_gather(struct comparison *comparison, struct run *run, const json_t *report);
+void subjects_settle(struct comparison *comparison);
+void subjects_free(struct comparison *comparison);
+/* NULL if there is none. */
+const struct subject *subject_find(const struct comparison *comparison, enum subject_kind kind,
+                                   const struct subject *parent, const char *name, unsigned variant);
+/* A zone's names, from the outermost down. */
+json_t *subject_path(const struct subject *zone);
+
+/* measures.c */
+struct measure *measure_read(const json_t *row);
+/* Adds `other` to `*sum`, which may be NULL, and frees it. */
+void measure_merge(struct measure **sum, struct measure *other);
+
+/* NULL if the run has no such row. */
+static inline const struct measure *measure_in(const struct run *run, const struct subject *subject)
+{
+    return subject->index < run->measures.count ? run->measures.items[subject->index] : NULL;
+}
+
+/* NaN if the run has no such row or figure. */
+static inline double total_in(const struct run *run, const struct subject *subject, enum figure figure)
+{
+    return measure_in(run, subject) ? measure_in(run, subject)->totals[figure] : NAN;
+}
+
+/* How many of the side's runs saw it finish. */
+size_t subject_presence(const struct comparison *comparison, const struct subject *subject, enum side side);
+/* A count in one run: 0 if the subject is not there, and NaN if it was not measured. */
+double subject_count(const struct comparison *comparison, const struct subject *subject, const struct run *run,
+                     enum figure figure);
+
+/* A time in one run, in each of the frames that had any. */
+struct sample {
+    double fast, median, upper_quartile, p95;
+    double mean;     /* over all frames */
+    double unqueued; /* the mean, less the time spent waiting for a core; NaN if that is not known */
+    double frames;   /* how many had any */
+    double share;    /* of all frames, that had any */
+    double scatter;  /* of the single calls, as a share of this time; NaN if there are few */
+};
+
+/* Returns false if the run has no such time. `figure` is one of the three times, or SYNC_TIME. */
+bool subject_time(const struct subject *subject, const struct run *run, enum figure figure, struct sample *sample);
