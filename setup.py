@@ -15,7 +15,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-LIBRARY, COMMAND = "build/libzprof.so", "build/zprof"
+LIBRARY, COMMAND, NOTICES = "build/libzprof.so", "build/zprof", "build/THIRD-PARTY-NOTICES"
 HEADERS = ["preload/include/zprof.h", "preload/include/zprof_profile.h"]
 
 # Debian's name for each package, with a header and perhaps an archive that it must supply.
@@ -25,6 +25,7 @@ PACKAGES = {
     "zlib1g-dev": ("zlib.h", "libz.a"),
     "libxxhash-dev": ("xxhash.h", None),
     "libdw-dev": ("elfutils/libdwfl.h", None),
+    "rapidjson-dev": ("rapidjson/reader.h", None),
     "python3-dev": ("Python.h", None),
 }
 
@@ -32,18 +33,19 @@ PACKAGES = {
 def is_usable(compiler: list[str], header: str, archive: str | None) -> bool:
     flags = shlex.split(" ".join(os.environ.get(name, "") for name in ("CFLAGS", "LDFLAGS")))
     flags += [f"-I{sysconfig.get_path('include')}", *([f"-l:{archive}"] if archive else [])]
+    language = "c++" if header.startswith(("rapidjson", "cstddef")) else "c"
     source = f"#include <{header}>\nint main(void) {{ return 0; }}\n"
     with tempfile.TemporaryDirectory() as folder:
-        command = [*compiler, "-xc", "-", "-o", f"{folder}/probe", *flags]
+        command = [*compiler, f"-x{language}", "-", "-o", f"{folder}/probe", *flags]
         return subprocess.run(command, input=source, text=True, capture_output=True).returncode == 0
 
 
 def require_system_packages() -> None:
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    if shutil.which(compiler[0]) and shutil.which("make"):
+    if shutil.which(compiler[0]) and shutil.which("make") and is_usable(compiler, "cstddef", None):
         missing = {package: files for package, files in PACKAGES.items() if not is_usable(compiler, *files)}
     else:
-        missing = {"build-essential": (compiler[0], "make")}
+        missing = {"build-essential": (compiler[0], "its C++ compiler", "make")}
     if missing:
         lines = [f"    {package} ({', '.join(filter(None, files))})\n" for package, files in missing.items()]
         sys.exit(
@@ -58,10 +60,11 @@ class BuildWithMake(build_ext):
         # pip isolates this build through PYTHONPATH, which would confuse the pip that fetches CUDA's headers.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         jobs = len(os.sched_getaffinity(0))
-        if subprocess.run(["make", "-s", f"-j{jobs}", "BUILD=build", LIBRARY, COMMAND], env=environment).returncode:
+        products = [LIBRARY, COMMAND, NOTICES]  # `python -m zprof` runs the package's own copy of the command
+        if subprocess.run(["make", "-s", f"-j{jobs}", "BUILD=build", *products], env=environment).returncode:
             sys.exit("zprof's library did not build; the cause is above")
         super().run()
-        for built in (LIBRARY, COMMAND):  # the latter for `python -m zprof`
+        for built in products:
             self.copy_file(built, str(Path(self.build_lib, "zprof")))
 
 

@@ -11,5 +11,9 @@ install: $(BUILD)/libzprof.so $(BUILD)/zprof ## Install under PREFIX (/usr/local
 uninstall: ## Remove what `make install` put under PREFIX
 	@$(INSTALLER) uninstall
 
-dist: $(BUILD)/libzprof.so $(BUILD)/zprof ## Pack a relocatable archive in build/dist
+$(BUILD)/THIRD-PARTY-NOTICES: scripts/install/notices.sh | $(CUDA_READY)
+	@mkdir -p $(@D)
+	CC='$(CC)' $< $(CUDA_DIR)/include/nvtx3/nvToolsExt.h >$@
+
+dist: $(BUILD)/libzprof.so $(BUILD)/zprof $(BUILD)/THIRD-PARTY-NOTICES ## Pack a relocatable archive in build/dist
 	@$(INSTALLER) dist

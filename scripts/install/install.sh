@@ -95,7 +95,7 @@ do_dist() {
     rm -rf "${folder:?}/$name"
     copy_into "$folder/$name"
     sed "s/@VERSION@/$VERSION/; s/@MACHINE@/$machine/; s/@GLIBC@/$glibc/" scripts/install/README.in >"$folder/$name/README"
-    install -D -m 644 -t "$folder/$name/share/doc/zprof" docs/*.md
+    install -D -m 644 -t "$folder/$name/share/doc/zprof" docs/*.md docs/*.png docs/*.svg "$BUILD/THIRD-PARTY-NOTICES"
     tar -C "$folder" --owner=0 --group=0 --sort=name -czf "$folder/$name.tar.gz" "$name"
     rm -rf "${folder:?}/$name"
     echo "Wrote $folder/$name.tar.gz, which needs glibc $glibc or later"

@@ -16,3 +16,9 @@ $(AUTO)/seeks_mpi: test/auto/seeks_mpi.c
 $(AUTO)/uses_mpi.so: AUTO_FLAGS := -shared -fPIC -Wl,-z,now
 $(AUTO)/uses_mpi $(AUTO)/uses_mpi.so: test/auto/uses_mpi.c $(AUTO)/libmpi.so
 	$(CC) $(TEST_CFLAGS) $(AUTO_FLAGS) $< -o $@ -L$(AUTO) -lmpi -Wl,-rpath,'$$ORIGIN'
+
+.PHONY: bench-auto
+NOT_TIDIED += test/bench/mpi_loop.c test/real/mpi_calls.c
+bench: bench-auto
+bench-auto: all ## Time ZPROF_AUTO beside torch.profiler (BENCH_AUTO_ARGS: --help)
+	python3 test/bench/bench_auto.py $(BENCH_AUTO_ARGS)

@@ -1,5 +1,6 @@
 """Each way of installing gives a zprof that does its main job outside the checkout. `make test-install` runs this."""
 
+import json
 import os
 import re
 import shlex
@@ -20,6 +21,14 @@ for _ in range(3):
     with profiler.section("step", is_root=True), profiler.section("solve"):
         pass
 print(profiler.report()["sections"]["step.solve"]["calls"], zprof.library_path())
+"""
+PLAIN_SCRIPT = """
+import gc, time
+def spin():
+    while time.process_time() < 0.5:
+        sum(range(1000))
+spin()
+gc.collect()
 """
 
 
@@ -63,6 +72,24 @@ def assert_main_job(prefix, folder):
     assert "solve" in run("zprof", "report", "run.json", cwd=folder, PATH=path)
     preloaded = run("zprof", "run", "--", "printenv", "LD_PRELOAD", cwd=folder, PATH=path)
     assert Path(preloaded.strip()).parent == prefix / "lib"
+
+
+def assert_profiles_a_plain_python(folder, *zprof):
+    """Samples, ZPROF_AUTO and the page."""
+    (folder / "plain.py").write_text(PLAIN_SCRIPT)
+    run(*zprof, "run", "--auto", "all", "--report", "plain.json", "--", sys.executable, "plain.py", cwd=folder)
+    take_trace(folder)
+    report = json.loads((folder / "plain.json").read_text())
+    assert "spin" in [function["name"] for function in report["functions"]]
+    assert ["gc (gen2)"] in [zone["path"] for zone in report["zones"]]
+    run(*zprof, "export", "plain.json", "-o", "plain.html", cwd=folder)
+    assert "gc (gen2)" in (folder / "plain.html").read_text()
+
+
+def assert_notices_are_whole(path):
+    notices = path.read_text()
+    holders = ("Petri Lehtinen", "Mark Adler", "Yann Collet", "Milo Yip", "NVIDIA", "GCC Runtime Library Exception")
+    assert [holder for holder in holders if holder not in notices] == [] and "had no /" not in notices
 
 
 def pkg_config(prefix, *arguments):
@@ -154,6 +181,8 @@ def unpacked(archive, tmp_path):
 def test_the_archive_works_anywhere_and_states_its_glibc(archive, unpacked, tmp_path):
     build_app(tmp_path, *pkg_config(unpacked, "--cflags", "--libs"))
     assert_main_job(unpacked, tmp_path)
+    assert_profiles_a_plain_python(tmp_path, unpacked / "bin/zprof")
+    assert_notices_are_whole(unpacked / "share/doc/zprof/THIRD-PARTY-NOTICES")
 
     path, glibc = archive
     symbols = run("nm", "-D", "bin/zprof", "lib/libzprof.so", cwd=unpacked)
@@ -201,6 +230,8 @@ def test_pip_install(tmp_path, pip, source):
 
     (package,) = venv.glob("lib/*/site-packages/zprof")
     assert (package / "py.typed").exists()
+    assert_profiles_a_plain_python(tmp_path, venv / "bin/python", "-m", "zprof")
+    assert_notices_are_whole(package / "THIRD-PARTY-NOTICES")
     assert "-abi3-linux_" in next(package.parent.glob("zprof-*.dist-info/WHEEL")).read_text()
     python = [venv / "bin/python", "-c", SCRIPT]
     assert run(*python, cwd=tmp_path, OVPHYSX_PROFILER="trace") == f"2 {package}/libzprof.so\n"

@@ -7,12 +7,12 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from harness import BUILD, clean_environment
+from harness import clean_environment
+from real.variables import ENVIRONMENTS
+from real.variables import OPEN_MPI_VARIABLES as OPEN_MPI_VARIABLES
 
-FOLDER = Path(os.environ.get("ZPROF_TEST_ENVS", BUILD / "deps/real")).resolve()
 MAY_INSTALL = "ZPROF_TEST_INSTALL" in os.environ  # `make test-real` sets it
 
 TORCH_RELEASES = ["torch-2.11", "torch-2.13", "torch"]
@@ -46,10 +46,10 @@ def install(name, folder):
 
 def environment(name):
     """The folder of one of the environments above."""
-    folder = FOLDER / name
+    folder = ENVIRONMENTS / name
     if not (folder / "ready").exists():
         if not MAY_INSTALL:
-            pytest.skip(f"{name} is not in {FOLDER}; `make test-real` installs it")
+            pytest.skip(f"{name} is not in {ENVIRONMENTS}; `make test-real` installs it")
         install(name, folder)
     return folder
 
@@ -61,17 +61,3 @@ def python(name):
 def program(name):
     """One from the system's packages."""
     return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
-
-
-# For Open MPI: on loopback and shared memory alone, as any user, with more ranks than cores.
-OPEN_MPI_VARIABLES = {
-    "OMPI_ALLOW_RUN_AS_ROOT": 1,
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_ess_singleton_isolated": 1,
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_mpi_yield_when_idle": 1,
-    "OMPI_MCA_rmaps_base_oversubscribe": 1,
-}

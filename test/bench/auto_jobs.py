@@ -1,0 +1,62 @@
+"""The PyTorch programs of bench_auto.py. Each prints its figures as JSON."""
+
+import ctypes
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+CPU = [torch.profiler.ProfilerActivity.CPU]
+
+
+def operator_ns():
+    negate, least = torch.ones(1).neg_, float("inf")
+    for _ in range(100):
+        began = time.perf_counter_ns()
+        for _ in range(1000):
+            negate()
+        least = min(least, (time.perf_counter_ns() - began) / 1000)
+    return least
+
+
+def one_operator(empty_observer=None):
+    """Under zprof, or else three ways in turn: an observer cannot be told from the machine's drift otherwise."""
+    figures = {"bare": operator_ns()}
+    if empty_observer:
+        with torch.profiler.profile(activities=CPU):
+            figures["torch.profiler"] = operator_ns()
+        library = ctypes.CDLL(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
+        add = library["_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"]
+        ctypes.CDLL(empty_observer).add_empty_observer(add)
+        figures["empty"] = operator_ns()
+    return figures
+
+
+def many_operators(profiler_trace=None):
+    began = time.monotonic()
+    if profiler_trace:
+        with torch.profiler.profile(activities=CPU) as profiler:
+            operator_ns()
+        profiler.export_chrome_trace(profiler_trace)
+        profiler.key_averages().table()
+    else:
+        operator_ns()
+    return {"began": began, "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
+
+
+def generate():
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    prompt, seconds = torch.tensor([[464, 2068, 7586]]), []
+    for tokens in (5, 100, 100, 100):
+        began = time.monotonic()
+        model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, pad_token_id=0)
+        seconds.append(time.monotonic() - began)
+    return {"seconds": min(seconds[1:])}
+
+
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])), flush=True)

@@ -1,0 +1,125 @@
+"""What ZPROF_AUTO costs, beside torch.profiler. Each figure is the least of its rounds."""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parents[1] / "build"
+sys.path.insert(0, str(HERE.parent))
+
+from real.variables import ENVIRONMENTS, OPEN_MPI_VARIABLES  # noqa: E402
+
+
+def under_zprof(*flags):
+    return [BUILD / "zprof", "run", "-o", "trace.json", *flags, "--"]
+
+
+def run(*command, **variables):
+    """Returns what it printed, when it ended, and the peak KiB of its first process."""
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **{name: str(value) for name, value in variables.items()}}
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        process, peak_kib = subprocess.Popen(command, env=environment, stdout=out, stderr=errors), 0
+        while process.poll() is None:
+            with contextlib.suppress(OSError, TypeError):
+                peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+            time.sleep(0.01)
+        ended = time.monotonic()
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(errors.read().strip().splitlines()[-1])
+        return out.read(), ended, peak_kib
+
+
+def torch_job(options, prefix, *arguments):
+    printed, ended, peak_kib = run(*prefix, options.python, HERE / "auto_jobs.py", *arguments, OMP_NUM_THREADS=1)
+    figures = json.loads(printed.splitlines()[-1])
+    if "began" in figures:  # zprof's own process counts too
+        return {"seconds": ended - figures["began"], "mb": (figures["peak_kib"] + peak_kib * bool(prefix)) / 1024}
+    return figures
+
+
+def least_of(options, ways):
+    """`ways` maps a name to the arguments of torch_job(). They take turns."""
+    rounds = [{name: torch_job(options, *way) for name, way in ways.items()} for _ in range(options.rounds)]
+    return {name: {key: min(each[name][key] for each in rounds) for key in rounds[0][name]} for name in ways}
+
+
+def one_operator(options):
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / "empty_observer.c", "-o", "empty.so"], check=True)
+    ways = {"others": ([], "one_operator", "./empty.so"), "zprof": (under_zprof("--auto", "torch"), "one_operator")}
+    figures = least_of(options, ways)
+    others, ours = figures["others"], figures["zprof"]["bare"]
+    yield "Added to an operator, over an empty callback", f"{ours - others['empty']:.0f} ns", ""
+    yield "  in all", f"{ours - others['bare']:.0f} ns", f"{others['torch.profiler'] - others['bare']:.0f} ns"
+
+
+def many_operators(options):
+    ways = {
+        "bare": ([], "many_operators"),
+        "zprof": (under_zprof("--auto", "torch"), "many_operators"),
+        "peer": ([], "many_operators", "torch.json"),
+    }
+    bare, *others = least_of(options, ways).values()
+    yield (
+        "100,000 operators to a trace and a table: added time",
+        *(f"{other['seconds'] - bare['seconds']:.2f} s" for other in others),
+    )
+    yield "  added memory", *(f"{other['mb'] - bare['mb']:.0f} MB" for other in others)
+
+
+def generation(options):
+    bare, ours = least_of(
+        options, {"bare": ([], "generate"), "zprof": (under_zprof("--auto", "all"), "generate")}
+    ).values()
+    slower = 100 * (ours["seconds"] / bare["seconds"] - 1)
+    yield f"distilgpt2, 100 tokens in {bare['seconds']:.2f} s: with --auto all and sampling", f"{slower:+.1f}%", ""
+
+
+def mpi(options):
+    if not shutil.which("mpicc"):
+        raise RuntimeError("mpicc is not on PATH")
+    subprocess.run(["mpicc", "-O2", HERE / "mpi_loop.c", "-o", "mpi_loop"], check=True)
+
+    def least(*prefix):
+        rounds = [map(float, run(*prefix, "./mpi_loop", **OPEN_MPI_VARIABLES)[0].split()) for _ in range(3)]
+        return [min(times) for times in zip(*rounds, strict=True)]
+
+    for name, bare, ours in zip(
+        ("MPI_Send", "MPI_Allreduce"), least(), least(*under_zprof("--auto", "mpi")), strict=True
+    ):
+        yield f"Added to {name}", f"{ours - bare:.0f} ns", ""
+
+
+def main():
+    measures = {measure.__name__: measure for measure in (mpi, one_operator, many_operators, generation)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", default=ENVIRONMENTS / "torch/bin/python", help="one with torch and transformers")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--only", choices=measures, action="append")
+    options = parser.parse_args()
+    options.python = Path(options.python).absolute()
+
+    print(f"{'ZPROF_AUTO':68}{'zprof':>10}{'torch.profiler':>16}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in options.only or measures:
+            try:
+                if name != "mpi" and not options.python.exists():
+                    raise RuntimeError(f"there is no {options.python}; `make test-real` installs it")
+                for row in measures[name](options):
+                    print("{:68}{:>10}{:>16}".format(*row), flush=True)
+            except RuntimeError as error:
+                print(f"{name} is skipped: {error}")
+
+
+main()
