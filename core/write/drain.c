@@ -158,16 +158,3 @@ void drain_after_fork(void)
     for (struct helper *helper = helpers; helper < helpers + HELPER_KINDS; helper++)
         *helper = (struct helper){0};
 }
-
-static old_retire_function *old_retirer;
-
-static int retire_in_process(unsigned first_wanted)
-{
-    return (stop_requested || gettid() == helpers[HELPER_RETIRE].tid) && old_retirer(first_wanted) ? 0 : -11;
-}
-
-void drain_set_retirer(old_retire_function *function)
-{
-    old_retirer = function;
-    retiring_configure(retire_in_process);
-}

@@ -13,6 +13,3 @@ bool drain_start(enum helper_kind kind);
 /* Ends both threads, and returns once the kernel no longer counts them. Load may start them again. */
 void drain_stop(void);
 void drain_after_fork(void);
-
-typedef bool old_retire_function(unsigned first_wanted);
-void drain_set_retirer(old_retire_function *retire);

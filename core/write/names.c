@@ -248,11 +248,6 @@ const struct entry *names_entry(name_id id)
     return entry_at(offsets[id / OFFSETS_PER_PIECE][id % OFFSETS_PER_PIECE]);
 }
 
-uint32_t names_count(void)
-{
-    return __atomic_load_n(&last_id, __ATOMIC_RELAXED);
-}
-
 int names_store(void)
 {
     pthread_mutex_lock(&lock);

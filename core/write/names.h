@@ -20,8 +20,6 @@ void fact_set_name(enum fact_subject subject, uint64_t key, name_id value);
 
 /* NULL if there is no such id. */
 const struct entry *names_entry(name_id id);
-/* How many entries there are. */
-uint32_t names_count(void);
 /* Writes the entries so far into the new recording, and every later one as it comes. */
 int names_store(void);
 /* The child keeps its ids, since programs cache them. */

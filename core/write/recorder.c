@@ -50,7 +50,7 @@ HOT_INLINE int begin_excluded(struct thread_slot *slot, struct open_zone zone)
         if (likely(has_room))
             return zone.level;
     }
-    return recorder_begin_slowly(zone, RECORD_ZONE_BEGIN, NULL, 0);
+    return visit_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
 }
 
 static bool is_inside_root(const struct thread *thread)
@@ -243,22 +243,12 @@ void recorder_start(const struct recorder_setup *setup)
     if (!limit && !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !setting_number(SETTING_KEEP))
         limit = REPORT_ONLY_BYTES;
     segments_set_limit(limit);
-    if (setup->retire)
-        retiring_configure(setup->retire);
-    if (setup->open_recording)
-        streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
+    retiring_configure(setup->retire);
+    streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
     window_start(setup->run);
     selection_start();
     slot_shortcut = slot_find_shortcut();
     recorder_shortcut = clock_uses_counter && !selection_traits ? slot_shortcut : 0;
-}
-
-extern struct run session_run __attribute__((weak));
-
-void window_configure(bool follows_requests, int64_t from_ns, int64_t until_ns)
-{
-    (void)follows_requests, (void)from_ns, (void)until_ns;
-    recorder_start(&(struct recorder_setup){&session_run, NULL, NULL});
 }
 
 void recorder_after_fork(void)

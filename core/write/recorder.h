@@ -5,12 +5,7 @@
 
 #include "core/run.h"
 #include "core/write/retiring.h"
-#include "core/write/thread.h"
-
-/* An NVTX domain is the name_id of its name, and the default domain 0. These two lie beyond all of those. */
-#define DOMAIN_ABI (NAME_TABLE_FULL + 1)
-#define DOMAIN_CUDA_CALLS (NAME_TABLE_FULL + 2)
-#define LEVEL_UNMATCHED (-1)
+#include "core/write/visit.h"
 
 struct recorder_setup {
     const struct run *run;
@@ -33,8 +28,6 @@ extern HIDDEN intptr_t recorder_shortcut;
 int recorder_begin_generally(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
 int recorder_push_generally(name_id name, uint32_t domain);
 int recorder_end_generally(uint32_t domain, int32_t result);
-int recorder_begin_slowly(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
-int recorder_end_slowly(uint32_t domain, int32_t result, uint64_t tick);
 
 /* A mark or a counter, whose body begins with the name. */
 void recorder_event(enum record_type type, const void *body, size_t body_size);
@@ -54,25 +47,10 @@ HOT_INLINE bool recorder_can_be_fast(const struct thread *thread, uint64_t tick)
     return tick - thread->stream.time_base < __atomic_load_n(&thread->fast_span, __ATOMIC_RELAXED);
 }
 
-HOT_INLINE uint16_t thread_next_level(const struct thread *thread, uint32_t domain)
-{
-    for (uint32_t index = thread->depth; index; index--) {
-        if (likely(thread->stack[index].domain == domain))
-            return thread->stack[index].level + 1;
-    }
-    return 0;
-}
-
 /* The level that a new zone of the domain would have. */
 HOT_INLINE uint16_t recorder_next_level(uint32_t domain)
 {
     return thread_next_level(this_slot.thread, domain);
-}
-
-HOT_INLINE void thread_push_written(struct thread *thread, struct open_zone zone)
-{
-    thread->stack[++thread->depth] = zone;
-    thread->stream.events++;
 }
 
 /* With `checks_depth` false, only the fast paths may have pushed zones since the slow one set fast_room. */
@@ -94,7 +72,7 @@ HOT_INLINE int recorder_begin_in(struct thread_slot *slot, uint64_t (*read_clock
         }
         slot_set_busy(slot, false);
     }
-    return recorder_begin_slowly(zone, RECORD_ZONE_BEGIN, NULL, 0);
+    return visit_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
 }
 
 HOT_INLINE int recorder_begin_long_in(struct thread_slot *slot, uint64_t (*read_clock)(void), struct open_zone zone,
@@ -113,13 +91,7 @@ HOT_INLINE int recorder_begin_long_in(struct thread_slot *slot, uint64_t (*read_
         }
         slot_set_busy(slot, false);
     }
-    return recorder_begin_slowly(zone, type, body, body_size);
-}
-
-/* How many open zones the stream has. */
-HOT_INLINE uint32_t thread_written_depth(const struct thread *thread)
-{
-    return thread->depth - thread->unwritten - thread->ignored + thread->owed_count;
+    return visit_begin(zone, type, body, body_size);
 }
 
 HOT_INLINE bool zone_may_end_fast(struct open_zone zone, uint32_t domain)
@@ -140,7 +112,7 @@ HOT_INLINE int recorder_end_in(struct thread_slot *slot, uint64_t (*read_clock)(
     struct open_zone zone = thread->stack[thread->depth];
     if (unlikely(!recorder_can_be_fast(thread, tick) || !zone_may_end_fast(zone, domain) ||
                  !stream_has_room(stream, sizeof(struct zone_end))))
-        return recorder_end_slowly(domain, result, tick);
+        return visit_end(domain, result, tick);
 
     thread->depth--;
     if (likely(!result)) {

@@ -96,16 +96,6 @@ void ring_give_back(struct ring *ring)
     __atomic_store_n(&ring->taken, false, __ATOMIC_RELEASE);
 }
 
-uint64_t rings_progress(void)
-{
-    uint64_t progress = 0;
-    for (struct ring *ring = rings_first(); ring; ring = ring->next) {
-        uint64_t head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE);
-        progress += head * BLOCK_BYTES + __atomic_load_n(&ring_block(ring, head)->size, __ATOMIC_RELAXED);
-    }
-    return progress;
-}
-
 void rings_after_fork(void)
 {
     for (struct ring *ring = first_ring; ring; ring = ring->next)

@@ -46,6 +46,4 @@ bool rings_make_wanted(void);
 void ring_give_back(struct ring *ring);
 /* The list of all rings, which any thread may walk. */
 struct ring *rings_first(void);
-/* A number that grows whenever anything is written to any ring. */
-uint64_t rings_progress(void);
 void rings_after_fork(void);

@@ -13,6 +13,8 @@
 #define LARGEST_SEGMENT (32 * MIB)
 #define SMALL_SEGMENT (4 * MIB)
 #define FEWEST_SEGMENTS 8
+/* How far the segments may pass their limit while the oldest are being retired. */
+#define MOST_EXTRA_BYTES (16 * MIB)
 #define BATCH_BLOCKS 16
 #define RETRY_NS (250 * NS_PER_MS)
 
@@ -33,7 +35,8 @@ void segments_set_limit(uint64_t bytes)
     /* A job takes as long as its segment is large, and the program records on meanwhile. So segments stay small
      * beside the room between the limit and the bound, which is at least two of them. */
     segment_size = MIN(LARGEST_SEGMENT, MAX(bytes / 32, MIN(SMALL_SEGMENT, bytes / FEWEST_SEGMENTS)));
-    bound = MIN((bytes + SEGMENTS_EXTRA_BYTES) / segment_size, UINT32_MAX);
+    uint64_t extra_bytes = MIN(MOST_EXTRA_BYTES, MAX(bytes, MOST_EXTRA_BYTES / 2));
+    bound = MIN((bytes + extra_bytes) / segment_size, UINT32_MAX);
     limit = MIN(bytes / segment_size, bound - 2);
 }
 
@@ -76,26 +79,6 @@ bool segments_note_deleted(void)
         first++;
     close(directory);
     return __atomic_exchange_n(&oldest, first, __ATOMIC_RELEASE) != first;
-}
-
-void segments_delete_in(int directory, unsigned number)
-{
-    unsigned first = number;
-    while (first && segment_exists(directory, first - 1))
-        first--;
-    /* From the oldest on, so that a kill leaves no gap. */
-    for (; first < number; first++) {
-        char name[32];
-        snprintf(name, sizeof name, SEGMENT_FILE, first);
-        unlinkat(directory, name, 0);
-    }
-}
-
-void segments_delete_before(unsigned number)
-{
-    int directory = storage_open(".", O_RDONLY | O_DIRECTORY);
-    segments_delete_in(directory, number);
-    close(directory);
 }
 
 static bool newest_is_full(void)

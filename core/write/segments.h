@@ -3,9 +3,6 @@
 
 #include "core/write/ring.h"
 
-/* How far the segments may pass their limit while the oldest are being retired. */
-#define SEGMENTS_EXTRA_BYTES (16 * MIB)
-
 enum drain_result {
     DRAIN_DONE,
     DRAIN_REFUSED,  /* by the disk; the next try is a while later */
@@ -28,7 +25,3 @@ unsigned segments_first_wanted(void);
 /* Finds out which segments a retirement has deleted. Returns whether any. */
 bool segments_note_deleted(void);
 void segments_after_fork(void);
-
-/* For the job that retires, in any process: deletes the segments before `number` from a recording's directory. */
-void segments_delete_in(int directory, unsigned number);
-void segments_delete_before(unsigned number);

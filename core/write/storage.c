@@ -15,7 +15,7 @@
 #define HELD_DESCRIPTOR 200 /* or above, out of the way of the numbers that the host expects next */
 
 static struct state unstored_state;
-struct state *storage_state = &unstored_state;
+static struct state *storage_state = &unstored_state;
 
 static char directory_path[PATH_MAX];
 static struct stat directory_status;

@@ -5,9 +5,6 @@
 
 #include <sys/types.h>
 
-/* Never NULL: until the recording exists, and if it cannot, this is ordinary memory. */
-extern HIDDEN struct state *storage_state;
-
 /* These keep the state file's figures, which are in ordinary memory while there is none. They need no shield. */
 void loss_count(enum loss loss, int64_t count);
 /* By enum loss. */

@@ -3,6 +3,11 @@
 
 #include "core/write/stream.h"
 
+/* An NVTX domain is the name_id of its name, and the default domain 0. These two lie beyond all of those. */
+#define DOMAIN_ABI (NAME_TABLE_FULL + 1)
+#define DOMAIN_CUDA_CALLS (NAME_TABLE_FULL + 2)
+#define LEVEL_UNMATCHED (-1)
+
 enum zone_state {
     ZONE_WRITTEN,
     ZONE_OUTSIDE, /* of the capture window; it gets a late begin if that opens */
@@ -57,6 +62,27 @@ struct thread {
     struct open_zone stack[1 + ZONE_MAX_DEPTH]; /* from 1 to depth; at 0 lies one that no end matches */
     struct owed_end owed[ZONE_MAX_DEPTH];
 };
+
+HOT_INLINE uint16_t thread_next_level(const struct thread *thread, uint32_t domain)
+{
+    for (uint32_t index = thread->depth; index; index--) {
+        if (likely(thread->stack[index].domain == domain))
+            return thread->stack[index].level + 1;
+    }
+    return 0;
+}
+
+HOT_INLINE void thread_push_written(struct thread *thread, struct open_zone zone)
+{
+    thread->stack[++thread->depth] = zone;
+    thread->stream.events++;
+}
+
+/* How many open zones the stream has. */
+HOT_INLINE uint32_t thread_written_depth(const struct thread *thread)
+{
+    return thread->depth - thread->unwritten - thread->ignored + thread->owed_count;
+}
 
 struct thread_slot {
     /* Never NULL: a thread that has not recorded yet points to a constant whose fast path is shut. */

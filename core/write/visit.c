@@ -1,7 +1,6 @@
 #include "core/write/visit.h"
 
 #include "core/shield.h"
-#include "core/write/recorder.h"
 #include "core/write/selection.h"
 #include "core/write/storage.h"
 #include "core/write/window.h"
@@ -161,7 +160,7 @@ static bool write_now(const struct visit *visit, enum record_type type, uint8_t 
     return true;
 }
 
-int recorder_begin_slowly(struct open_zone zone, enum record_type type, const void *body, size_t body_size)
+int visit_begin(struct open_zone zone, enum record_type type, const void *body, size_t body_size)
 {
     struct thread_slot *slot = &this_slot;
     struct visit visit;
@@ -218,8 +217,7 @@ static int end_zone(struct thread *thread, uint32_t domain, int32_t result, uint
     return zone.level;
 }
 
-/* Entered with the recorder busy. */
-int recorder_end_slowly(uint32_t domain, int32_t result, uint64_t tick)
+int visit_end(uint32_t domain, int32_t result, uint64_t tick)
 {
     struct thread_slot *slot = &this_slot;
     if (!thread_is_attached(slot)) {

@@ -5,7 +5,6 @@
 
 #include "core/run.h"
 
-void window_configure(bool follows_requests, int64_t from_ns, int64_t until_ns);
 /* Takes the settings. */
 void window_start(const struct run *run);
 /* Outside `zprof run`, orders come through the process's own recording. Whether that is needed now, and not joined. */

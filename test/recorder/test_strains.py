@@ -41,16 +41,16 @@ def disk_use(folder, pattern):
 
 
 @pytest.mark.parametrize(("scenario", "threads"), [("floods", 4), ("floods_in_handler", 1)])
-def test_the_segments_stay_within_the_cap_and_16_mb(sandbox, scenario, threads):
-    zones = 6_000_000  # 60 MB
-    host = sandbox.start(STRAINS, scenario, threads, zones // threads, ZPROF_MAX_SIZE="8M", **REPORT_ONLY)
+def test_the_segments_stay_within_the_cap_and_its_margin(sandbox, scenario, threads):
+    zones = 4_000_000  # 40 MB
+    host = sandbox.start(STRAINS, scenario, threads, zones // threads, ZPROF_MAX_SIZE="4M", **REPORT_ONLY)
     most = 0
     while host.poll() is None:
         most = max(most, disk_use(sandbox.directory / "report.json.zprof", "segment-*"))
         time.sleep(0.002)
     assert host.returncode == 0, host.communicate()
     host.communicate()
-    assert 0 < most <= (8 + 16) * MIB
+    assert 0 < most <= (4 + 8) * MIB
     assert (calls(sandbox), report(sandbox)["run"]["dropped"]) == ({"flood": zones}, 0)
 
 
@@ -59,7 +59,8 @@ def test_dropping_by_choice_is_counted(sandbox, policy):
     zones = 600_000  # more than a large ring holds
     sandbox.run(STRAINS, "outruns_the_drain", zones, ZPROF_OVERFLOW=policy, **REPORT_ONLY)
     run = report(sandbox)["run"]
-    assert (run["emitted"], run["unmatched_ends"], calls(sandbox)["flood"] + run["dropped"]) == (zones, 0, zones)
+    assert (run["emitted"], run["unmatched_ends"]) == (zones, 0)
+    assert zones - run["dropped"] - calls(sandbox)["flood"] in (0, 1)  # the last may have found no room for its end
     assert run["dropped"] > 100_000 if policy == "drop" else run["dropped"] == 0
 
 
