@@ -1,0 +1,178 @@
+/* Findings on what a run waits for. */
+#include "sinks/findings/findings.h"
+
+#include <inttypes.h>
+
+#define FEWEST_LAUNCHES 10 /* a frame, or a tenth of those of a run without frames */
+#define IDLE_SHARE 0.10
+#define OUTLIER_FACTOR 1.5
+#define FEWEST_FRAMES 5
+#define QUANTILES 1000
+#define SPINNING_SHARE 0.25
+
+static bool uses_gpu(const struct inquiry *inquiry)
+{
+    return inquiry->account->sums.gpu_operations;
+}
+
+static double steady_ns(const struct inquiry *inquiry)
+{
+    return account_length(inquiry->account, PHASE_STEADY);
+}
+
+/* Returns false, with nothing to free, unless the fix saves this share of the steady state. */
+static bool weigh(const struct inquiry *inquiry, enum fix fix, enum measure measure, double share,
+                  struct finding *finding)
+{
+    finding->phase = PHASE_STEADY;
+    finding->saving_ns = inquiry_saving(inquiry, PHASE_STEADY, fix);
+    if (!inquiry_is_worth(inquiry, PHASE_STEADY, finding->saving_ns, share))
+        return false;
+    json_t *places = inquiry_places_to_fix(inquiry, PHASE_STEADY, measure, fix);
+    finding->time_ns = places_total(places, "time_ns");
+    finding->evidence = places_gathered(places);
+    return true;
+}
+
+static void find_idle_gpu(const struct inquiry *inquiry)
+{
+    struct finding finding = {.kind = "gpu_idle",
+                              .advice = "Queue its next work before the CPU goes there, or shorten what the CPU does."};
+    if (!uses_gpu(inquiry) || !weigh(inquiry, FIX_HOST_WORK, BY_IDLE, IDLE_SHARE, &finding))
+        return;
+    if (!json_array_size(finding.evidence)) {
+        json_decref(finding.evidence);
+        weigh(inquiry, FIX_HOST_WORK, BY_PATH, IDLE_SHARE, &finding);
+    }
+    finding.message = text_format("The GPU waits for the host for %s of the time.",
+                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text);
+    finding.time_ns = places_total(json_object_get(inquiry->document, "processes"), "gpu_idle_ns");
+    inquiry_add(inquiry, finding);
+}
+
+static void find_launches(const struct inquiry *inquiry)
+{
+    const struct phase_sums *steady = &inquiry->account->sums.phases[PHASE_STEADY];
+    struct finding finding = {.kind = "launch_bound",
+                              .advice = "Capture them in a CUDA graph, or fuse kernels (torch.compile does both)."};
+    if (!uses_gpu(inquiry) || steady->launches < FEWEST_LAUNCHES * (steady->frames ? steady->frames : 10) ||
+        !weigh(inquiry, FIX_LAUNCHES, BY_PATH, LEAST_SHARE, &finding))
+        return;
+    finding.message =
+        text_format("The GPU outruns the host's %s launches %s.",
+                    scaled_count(inquiry_per_unit(inquiry, (double)steady->launches)).text, inquiry_unit(inquiry));
+    inquiry_add(inquiry, finding);
+}
+
+static void find_input(const struct inquiry *inquiry)
+{
+    struct finding finding = {
+        .kind = "input_starved",
+        .advice = "Load ahead in more workers (num_workers, prefetch_factor), or make each item cheaper."};
+    if (!weigh(inquiry, FIX_INPUT, BY_PATH, LEAST_SHARE, &finding))
+        return;
+    finding.message = text_format("The program waits for its input for %s of the time.",
+                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text);
+    inquiry_add(inquiry, finding);
+}
+
+static void find_communication(const struct inquiry *inquiry)
+{
+    struct finding finding = {.kind = "exposed_communication",
+                              .advice = "Start it earlier so that compute hides it, or send less or less often."};
+    if (!weigh(inquiry, FIX_COMMUNICATION, BY_PATH, LEAST_SHARE, &finding))
+        return;
+    finding.message = text_format("Communication holds the program up for %s of the time%s.",
+                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text,
+                                  inquiry->account->sums.collectives ? "" : ", which includes waits for other ranks");
+    inquiry_add(inquiry, finding);
+}
+
+/* What the slowest frame's path had more of than the typical one's. */
+static json_t *places_that_differ(const struct inquiry *inquiry, const struct path *typical)
+{
+    struct map usual = {0};
+    array_each (step, &typical->steps)
+        *(int64_t *)map_add(&usual, step->place, sizeof step->ns) += step->ns;
+    json_t *places = json_array();
+    array_each (step, &inquiry->account->slowest.steps) {
+        int64_t *usual_ns = map_add(&usual, step->place, sizeof *usual_ns), more_ns = step->ns - *usual_ns;
+        const struct place *place = graph_place(&inquiry->cast->graph, step->place);
+        *usual_ns = MAX(-more_ns, 0);
+        if (more_ns > 0)
+            json_array_append_new(places, inquiry_evidence(inquiry, place, NAN, (double)more_ns));
+    }
+    map_free(&usual);
+    return places_gathered(places);
+}
+
+static void find_outliers(const struct inquiry *inquiry)
+{
+    const struct account *account = inquiry->account;
+    const struct histogram *lengths = &account->frame_lengths;
+    const struct path *typical = account_typical_path(account);
+    uint64_t count = lengths->moments.count, looked_at = 0;
+    if (count < FEWEST_FRAMES || !typical)
+        return;
+    double median_ns = (double)histogram_percentile(lengths, 50), outliers = 0, excess_ns = 0;
+    double spread_ns = median_ns - (double)histogram_percentile(lengths, 25);
+    double least_ns = fmax(OUTLIER_FACTOR * median_ns, median_ns + 5 * spread_ns);
+    /* One by one from the top, and then in steps that grow. */
+    for (uint64_t step = 1; looked_at < count / 2; looked_at += step, step = 1 + looked_at / QUANTILES) {
+        double ns = (double)histogram_at_rank(lengths, count - looked_at);
+        if (ns < least_ns)
+            break;
+        outliers += (double)step;
+        excess_ns += (double)step * (ns - median_ns);
+    }
+    if ((double)account->slowest.total_ns < least_ns || !inquiry_is_worth(inquiry, PHASE_STEADY, excess_ns, IDLE_SHARE))
+        return;
+    char *message = text_format("%s of %s frames %s far slower than the usual %s; frame %" PRIu64 " takes %s.",
+                                scaled_count(outliers).text, scaled_count((double)count).text,
+                                outliers == 1 ? "is" : "are", scaled_time(median_ns).text, account->slowest.frame,
+                                scaled_time((double)account->slowest.total_ns).text);
+    inquiry_add(inquiry,
+                (struct finding){"outlier_frames", "Spread out or move away what only those frames do.", message, NULL,
+                                 places_that_differ(inquiry, typical), excess_ns, excess_ns, PHASE_STEADY});
+}
+
+static bool is_in_state(const struct place *place, unsigned fixes, unsigned state)
+{
+    (void)fixes;
+    return place->key.sampled == state + 1;
+}
+
+/* What these cost is processor time and contention, which no replay of one thread's path can turn into a saving. */
+static void find_contention(const struct inquiry *inquiry)
+{
+    const uint64_t *state_ns = inquiry->account->sums.state_ns;
+    double spinning_ns = (double)state_ns[STATE_SPINNING], gil_ns = (double)state_ns[STATE_GIL];
+    double cpu_ns = (double)state_ns[STATE_WORKING] + (double)state_ns[STATE_KERNEL] + spinning_ns;
+    double least_ns = fmax(SPINNING_SHARE * cpu_ns, fmax(IDLE_SHARE * steady_ns(inquiry), 50 * NS_PER_MS));
+    if (spinning_ns >= least_ns)
+        inquiry_add(
+            inquiry,
+            (struct finding){
+                "spin_wait", "Even out the threads' work, or use fewer (OMP_NUM_THREADS, OMP_WAIT_POLICY=passive).",
+                text_format("%s of the sampled CPU time goes to spinning in waits.",
+                            scaled_share(spinning_ns / cpu_ns).text),
+                NULL, places_gathered(inquiry_places(inquiry, PHASE_STEADY, BY_PATH, is_in_state, STATE_SPINNING)),
+                spinning_ns, NAN, PHASE_STEADY});
+    if (gil_ns >= least_ns)
+        inquiry_add(inquiry,
+                    (struct finding){
+                        "gil_contention", "Move Python's work into processes, or into code that releases the lock.",
+                        text_format("Threads wait %s for Python's global lock.", scaled_time(gil_ns).text), NULL,
+                        places_gathered(inquiry_places(inquiry, PHASE_STEADY, BY_PATH, is_in_state, STATE_GIL)), gil_ns,
+                        NAN, PHASE_STEADY});
+}
+
+void bottlenecks_find(const struct inquiry *inquiry)
+{
+    find_outliers(inquiry);
+    find_input(inquiry);
+    find_communication(inquiry);
+    find_idle_gpu(inquiry);
+    find_launches(inquiry);
+    find_contention(inquiry);
+}

@@ -1,0 +1,226 @@
+/* Says in a sentence or two what bounds a run: what its critical path is mostly made of in the steady state. */
+#include "sinks/findings/findings.h"
+
+#include "sinks/report/table_names.h"
+
+#define NAME_WIDTH 40
+#define STARTUP_SHARE 0.25
+#define STARTUP_NS 1e8
+#define BUSY_ELSEWHERE 0.5 /* CPUs' worth of work that others do while the leading thread waits */
+#define QUEUED_SHARE 0.25
+
+enum bound { BOUND_GPU, BOUND_COMMUNICATION, BOUND_CPU, BOUND_LAUNCHES, BOUND_WAITING, BOUND_UNKNOWN, BOUNDS };
+
+static enum bound bound_of(const struct place *place, unsigned fixes)
+{
+    if (fixes & (FIX(LAUNCHES) | FIX(TINY_COPIES)) && place->key.kind != STEP_COPY)
+        return BOUND_LAUNCHES;
+    switch (place->key.kind) {
+    case STEP_KERNEL:
+    case STEP_COPY:
+    case STEP_SYNC:
+        return BOUND_GPU;
+    case STEP_GAP:
+        return place->key.name ? BOUND_GPU : BOUND_UNKNOWN;
+    case STEP_COMMUNICATION:
+        return BOUND_COMMUNICATION;
+    case STEP_WAITING:
+        return place->key.sampled == STATE_GPU + 1 || place->key.sampled == STATE_SPINNING_FOR_GPU + 1 ? BOUND_GPU
+                                                                                                       : BOUND_WAITING;
+    case STEP_INPUT:
+        return place->key.sampled && !state_is_blocked(place->key.sampled - 1) ? BOUND_CPU : BOUND_WAITING;
+    default:
+        return BOUND_CPU;
+    }
+}
+
+static bool is_bound_by(const struct place *place, unsigned fixes, unsigned bound)
+{
+    return bound_of(place, fixes) == bound;
+}
+
+struct verdict {
+    const struct inquiry *inquiry;
+    enum phase phase;
+    enum bound bound;
+    double ns[BOUNDS], total_ns, input_ns, sampled_ns, unrecorded_share, state_ns[THREAD_STATES];
+};
+
+static void add_up_path(struct verdict *verdict)
+{
+    const struct place_sums *sums;
+    map_each (sums, &verdict->inquiry->account->places) {
+        const struct place *place = graph_place(&verdict->inquiry->cast->graph, account_place_of(sums));
+        double ns = account_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
+        verdict->ns[bound_of(place, account_fixes_of(sums))] += ns;
+        verdict->total_ns += ns;
+        verdict->input_ns += place->key.kind == STEP_INPUT ? ns : 0;
+        verdict->sampled_ns += place->key.sampled ? ns : 0;
+        if (place->key.sampled && place->key.kind == STEP_WAITING)
+            verdict->state_ns[place->key.sampled - 1] += ns;
+    }
+    field_each (device, verdict->inquiry->document, "devices")
+        verdict->unrecorded_share =
+            fmax(verdict->unrecorded_share, field_amount(json_object_get(device, "idle_causes"), "other") /
+                                                (field_amount(device, "busy_ns") + field_amount(device, "idle_ns")));
+    verdict->bound = BOUND_UNKNOWN;
+    for (int bound = 0; bound < BOUND_UNKNOWN; bound++)
+        verdict->bound = verdict->ns[bound] > verdict->ns[verdict->bound] ? (enum bound)bound : verdict->bound;
+}
+
+static enum thread_state longest_wait(const struct verdict *verdict)
+{
+    enum thread_state longest = STATE_OTHER;
+    for (int state = 0; state < THREAD_STATES; state++)
+        longest = verdict->state_ns[state] > verdict->state_ns[longest] ? (enum thread_state)state : longest;
+    return longest;
+}
+
+/* "84% of a 12.3 ms frame". On the heap. */
+static char *word_share(const struct verdict *verdict)
+{
+    const struct inquiry *inquiry = verdict->inquiry;
+    const struct account *account = inquiry->account;
+    struct scaled share = scaled_share(verdict->ns[verdict->bound] / verdict->total_ns);
+    if (account->sums.phases[PHASE_STEADY].frames)
+        return text_format("%s of a frame of %s", share.text, scaled_time(account_frame_ns(&account->sums)).text);
+    bool is_whole = account_length(account, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
+    return text_format("%s of the %s of %s", share.text,
+                       is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",
+                       scaled_time(verdict->total_ns).text);
+}
+
+/* The largest part of what bounds the run. Work on the GPU goes by name, and the host's by zone. */
+static json_t *largest_part(const struct verdict *verdict)
+{
+    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_PATH, is_bound_by, verdict->bound);
+    bool by_name = verdict->bound == BOUND_GPU ||
+                   (verdict->bound == BOUND_COMMUNICATION && *field_text(json_array_get(places, 0), "name"));
+    json_t *parts = by_name ? places_by_name(places) : places_gathered(json_incref(places));
+    json_t *largest = json_incref(json_array_get(parts, 0));
+    json_decref(parts);
+    json_decref(places);
+    return largest;
+}
+
+/* Of all threads and processes. On the heap; empty without samples. */
+static char *word_hottest(const struct verdict *verdict, const char *named_already)
+{
+    const json_t *functions = json_object_get(verdict->inquiry->document, "functions"), *hottest = NULL;
+    for (size_t index = 0; index < json_array_size(functions); index++) {
+        const json_t *function = json_array_get(functions, index);
+        hottest = field_amount(function, "self_ns") > field_amount(hottest, "self_ns") ? function : hottest;
+    }
+    if (!hottest || strcmp(field_text(hottest, "name"), named_already) == 0)
+        return text_copy("");
+    char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
+    char *text = text_format(" The hottest function is %s, with %s of the sampled CPU time.", name,
+                             scaled_share(field_amount(hottest, "self_ns") / places_total(functions, "self_ns")).text);
+    free(name);
+    return text;
+}
+
+/* A thread that only waits for its workers does not make the program one that waits. */
+static bool waits_for_workers(const struct verdict *verdict)
+{
+    enum thread_state wait = longest_wait(verdict);
+    double cpu_ns = places_total(json_object_get(verdict->inquiry->document, "functions"), "self_ns");
+    cpu_ns += (double)verdict->inquiry->account->sums.state_ns[STATE_RUNNABLE];
+    return verdict->bound == BOUND_WAITING && verdict->input_ns < verdict->ns[BOUND_WAITING] / 2 &&
+           wait != STATE_SLEEP && cpu_ns - verdict->ns[BOUND_CPU] > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
+}
+
+static const char *word_bound(const struct verdict *verdict)
+{
+    static const char *const waits[THREAD_STATES] = {[STATE_SPINNING] = "waiting for other threads",
+                                                     [STATE_LOCK] = "waiting for a lock or a thread",
+                                                     [STATE_GIL] = "waiting for Python's lock",
+                                                     [STATE_IO] = "waiting for I/O",
+                                                     [STATE_SLEEP] = "sleeping",
+                                                     [STATE_CHILD] = "waiting for a child process"};
+    static const char *const bounds[] = {"the GPU", "communication", "the CPU", "launches", "waiting"};
+    if (verdict->bound == BOUND_WAITING && verdict->input_ns >= verdict->ns[BOUND_WAITING] / 2)
+        return "waiting for input";
+    if (verdict->bound == BOUND_WAITING && waits[longest_wait(verdict)])
+        return waits[longest_wait(verdict)];
+    return verdict->bound == BOUND_CPU && verdict->sampled_ns == 0 ? "the host" : bounds[verdict->bound];
+}
+
+static char *word_verdict(struct verdict *verdict)
+{
+    const struct account *account = verdict->inquiry->account;
+    json_t *largest = largest_part(verdict);
+    char *place = place_text(largest), *share = word_share(verdict), *text;
+    double ns = field_amount(largest, "time_ns");
+    char *hottest = word_hottest(verdict, waits_for_workers(verdict) ? "" : field_text(largest, "name"));
+    if (waits_for_workers(verdict)) {
+        verdict->bound = BOUND_CPU;
+        text = text_format("Bound by the CPU, in workers that the main thread waits for during %s.%s", share, hottest);
+    } else if (!*place && verdict->bound == BOUND_CPU && !account->sums.gpu_operations && verdict->sampled_ns == 0) {
+        verdict->bound = BOUND_UNKNOWN;
+        text = text_copy("Most of the run is in no zone and has no samples, so what bounds it is not known.");
+    } else {
+        /* With no GPU, nothing else can take over the critical path. */
+        bool is_serial = !account->sums.gpu_operations && !account->sums.collectives && !*hottest;
+        char *halved =
+            text_format("; halving that would save %s%s", scaled_time(inquiry_per_unit(verdict->inquiry, ns / 2)).text,
+                        account->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
+        char *where = *place ? text_format(", most of all in %s (%s)%s", place,
+                                           scaled_share(ns / verdict->total_ns).text, is_serial ? halved : "")
+                             : text_copy("");
+        text = text_format("Bound by %s for %s%s.%s", word_bound(verdict), share, where,
+                           verdict->bound == BOUND_CPU ? hottest : "");
+        free(halved);
+        free(where);
+    }
+    json_decref(largest);
+    free(place);
+    free(share);
+    free(hottest);
+    return text;
+}
+
+/* At most one thing more, that changes how the verdict is to be read. On the heap. */
+static char *word_caveat(const struct verdict *verdict)
+{
+    const struct account *account = verdict->inquiry->account;
+    const uint64_t *state_ns = account->sums.state_ns;
+    double startup_ns = account_length(account, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
+    double wanted_ns = queued_ns + (double)state_ns[STATE_WORKING] + (double)state_ns[STATE_KERNEL];
+    if (account == results_late_rank(verdict->inquiry->cast))
+        return text_format(" That is on rank %d, which the others wait for.", account->rank);
+    if (verdict->phase == PHASE_STEADY && startup_ns > STARTUP_NS &&
+        startup_ns > STARTUP_SHARE * (startup_ns + account_length(account, PHASE_STEADY)))
+        return text_format(" Start-up took %s before that.", scaled_time(startup_ns).text);
+    if (verdict->unrecorded_share > STARTUP_SHARE)
+        return text_format(" The GPU waits for something unrecorded for %s of its time, so work may be missing.",
+                           scaled_share(verdict->unrecorded_share).text);
+    if (verdict->bound == BOUND_CPU && queued_ns > QUEUED_SHARE * wanted_ns)
+        return text_format(" Threads queued for a free CPU for %s of their time.",
+                           scaled_share(queued_ns / wanted_ns).text);
+    return text_copy("");
+}
+
+json_t *summary_make(const struct inquiry *inquiry)
+{
+    static const char *const keys[BOUNDS] = {"gpu", "communication", "cpu", "launches", "waiting", "unknown"};
+    const struct account *account = inquiry->account;
+    struct verdict verdict = {inquiry, .bound = BOUND_UNKNOWN};
+    if (account) {
+        verdict.phase = account_length(account, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
+        add_up_path(&verdict);
+    }
+    if (verdict.bound == BOUND_UNKNOWN)
+        return json_pack("{ss ss sn sn sn}", "bound_by", keys[BOUND_UNKNOWN], "message",
+                         "Too little was recorded to say what bounds the run.", "steady_ns", "startup_ns",
+                         "startup_frames");
+    char *text = word_verdict(&verdict), *caveat = word_caveat(&verdict);
+    json_t *summary =
+        json_pack("{ss ss+ so so so}", "bound_by", keys[verdict.bound], "message", text, caveat, "steady_ns",
+                  json_whole(account_length(account, PHASE_STEADY)), "startup_ns",
+                  json_whole(account->lacks_history ? NAN : account_length(account, PHASE_STARTUP)), "startup_frames",
+                  json_whole(account->lacks_history ? NAN : (double)account->sums.phases[PHASE_STARTUP].frames));
+    free(text);
+    free(caveat);
+    return summary;
+}

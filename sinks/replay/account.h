@@ -1,0 +1,153 @@
+/* What the replay has found out about one process. */
+#pragma once
+
+#include "core/samples.h"
+#include "sinks/replay/graph.h"
+#include "sinks/report/histogram.h"
+
+#include <jansson.h>
+
+#define TYPICAL_PATHS 32
+#define NEVER INT64_MAX
+
+enum phase { PHASE_STARTUP, PHASE_STEADY, PHASE_END, PHASES };
+enum idle_cause { IDLE_HOST, IDLE_LAUNCH, IDLE_STREAM, IDLE_GAPS, IDLE_OTHER, IDLE_CAUSES };
+
+/* A frame. Before the first, a lap instead runs from one kernel's first launch to another's. */
+struct lap {
+    uint64_t frame; /* 0 if it is none */
+    int64_t begin_ns, end_ns;
+    int64_t done_ns; /* its GPU work too */
+    node_id begin_node, end_node;
+    uint64_t launches;
+    bool is_measured;
+    struct moment begin, done;
+};
+
+/* Of one place, under one set of fixes, in one phase. */
+struct place_sums {
+    int64_t path_ns;  /* on the critical path */
+    int64_t idle_ns;  /* while a GPU waited for the host */
+    int64_t total_ns; /* of calls that a fix is about, waits included */
+    uint64_t calls;
+};
+
+struct path {
+    uint64_t frame;
+    int64_t total_ns;
+    pieces steps;
+};
+
+struct device_time {
+    int64_t busy_until_ns, kernels_until_ns, compute_until_ns, communication_until_ns;
+    uint64_t kernels_ns, compute_ns, communication_ns;
+    uint64_t idle_ns[IDLE_CAUSES];
+};
+
+/* The host kept a GPU waiting from `begin_ns` until the node was done. */
+struct host_delay {
+    node_id node;
+    int64_t begin_ns;
+    uint32_t device;
+};
+
+struct phase_sums {
+    struct moment length;
+    uint64_t launches, frames;
+};
+
+/* These add up over the run, and go into checkpoints as they are. */
+struct account_sums {
+    struct phase_sums phases[PHASE_END];
+    struct moment frames;    /* the steady ones' lengths, each until its GPU work was done */
+    struct moment whole;     /* the run's length */
+    uint64_t frames_wall_ns; /* the steady ones' own */
+    uint64_t collectives, came_last, waited_ns, caused_ns;
+    uint64_t state_ns[THREAD_STATES]; /* sampled, of the threads that were not idle */
+    uint64_t lead_ns;                 /* likewise, of the leading thread */
+    uint64_t gpu_operations, zones;
+    uint64_t path_stride; /* every so many steady frames has its path kept */
+    uint64_t steady_paths;
+    uint32_t has_frames, has_started; /* the start-up is over */
+};
+
+struct account {
+    uint32_t index, pid;
+    int rank;
+    bool has_gpu_data, is_only_observed, lacks_history, has_ended;
+    struct account_sums sums;
+    struct account_sums retired; /* the part of `sums` that a checkpoint gave, and that --what-if cannot change */
+    struct map places;           /* of struct place_sums, by account_key() */
+    struct map devices;          /* of struct device_time */
+    struct map idle_places;      /* of int64_t, by device and place */
+    struct histogram frame_lengths;
+    struct path slowest;
+    ARRAY(struct path) typical; /* of frames at even steps through the run */
+    json_t *device_items;       /* the report's, for this process */
+
+    /* What is still being worked out: */
+    ARRAY(struct lap) laps;
+    uint64_t laps_before;                  /* that have left the list */
+    size_t begins_read, ends_read, traced; /* how many in the list have had each done */
+    struct moment done;                    /* of the laps that have left */
+    ARRAY(struct host_delay) delays;
+    int64_t steady_lap_ns; /* when the first steady lap began; earlier laps' GPU work may go on past that */
+    int64_t last_lap_ns;   /* when the last measured one ended */
+    int64_t from_ns, steady_from_ns, steady_until_ns, traced_until_ns, waited_until_ns;
+    node_id latest_host, latest_gpu, last_node;
+    struct path tracing;
+};
+
+static inline uint64_t account_key(place_id place, enum phase phase, unsigned fixes)
+{
+    return key_of_pair(place, phase << 16 | fixes);
+}
+
+static inline place_id account_place_of(const struct place_sums *sums)
+{
+    return map_key_of(sums) >> 32;
+}
+
+static inline enum phase account_phase_of(const struct place_sums *sums)
+{
+    return (uint16_t)(map_key_of(sums) >> 16);
+}
+
+static inline unsigned account_fixes_of(const struct place_sums *sums)
+{
+    return (uint16_t)map_key_of(sums);
+}
+
+static inline enum phase account_phase_at(const struct account *account, int64_t ns)
+{
+    return ns < account->steady_from_ns ? PHASE_STARTUP : ns < account->steady_until_ns ? PHASE_STEADY : PHASE_END;
+}
+
+static inline struct place_sums *account_sums_at(struct account *account, place_id place, enum phase phase,
+                                                 unsigned fixes)
+{
+    return map_add(&account->places, account_key(place, phase, fixes), sizeof(struct place_sums));
+}
+
+/* What the fix would take off a length. */
+static inline double moment_saving(const struct moment *length, enum fix fix)
+{
+    return MAX(length->ns[FIX_NOTHING] - length->ns[fix], 0);
+}
+
+/* The mean steady frame. Where the host runs ahead of the GPU, a frame takes as long as its GPU work does. */
+static inline double account_frame_ns(const struct account_sums *sums)
+{
+    double wall_ns = (double)sums->frames_wall_ns, paced_ns = sums->frames.ns[FIX_NOTHING];
+    return (paced_ns > 1.1 * wall_ns ? paced_ns : wall_ns) / (double)sums->phases[PHASE_STEADY].frames;
+}
+
+/* Counts all that was taken for the steady state, or for its end, as start-up. */
+void account_restart(struct account *account);
+/* Forgets the figures, and keeps what is still being worked out. */
+void account_clear(struct account *account);
+/* The path of the kept frame of median length; NULL if there is none. */
+const struct path *account_typical_path(const struct account *account);
+/* Its places go with it, so it must be the only process's. `zone_count` bounds the rows that are loaded. */
+void account_archive(struct account *account, struct places *places, size_t zone_count, struct archive *archive);
+void account_free(struct account *account);

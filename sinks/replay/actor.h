@@ -1,0 +1,108 @@
+/* One process as the replay follows it. */
+#pragma once
+
+#include "sinks/replay/cast.h"
+#include "sinks/report/analysis.h"
+
+#define FENCE_TICKETS 4
+#define CHANGES_MAX 31
+
+enum zone_role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4 };
+
+/* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
+struct meaning {
+    place_id place;
+    uint32_t changes;
+    name_id function; /* of a stack: the one that names it */
+    uint16_t fixes;
+    uint8_t kind, role;
+    bool is_known;
+};
+
+struct host_thread {
+    place_id place;     /* where it is now */
+    uint32_t zone;      /* likewise */
+    int64_t charged_ns; /* the time before this is in `node` or in `pending` */
+    int64_t event_ns;   /* when it last began or ended something */
+    pieces pending;
+    node_id node;
+    const struct thread_view *view; /* NULL while it has only been sampled */
+    uint32_t tid;
+    uint32_t outer_zone; /* the leading thread's, when that last set it to work */
+    bool is_helper;      /* the leading thread is known to wait for it */
+    bool was_working;    /* a sample since its last event found it on a CPU */
+    bool has_launched;
+    int64_t stretch_ns;      /* since when it has neither launched nor waited */
+    uint32_t close_launches; /* in a row */
+    uint64_t last_stream;
+    node_id collective, polling; /* where each began */
+    struct {
+        size_t level; /* one more than its place in the stack; 0 outside a call */
+        node_id begin;
+        uint32_t correlation;
+    } call;
+};
+
+/* Work that the leading thread may turn out to have waited for. */
+struct errand {
+    struct host_thread *thread; /* NULL once it is over */
+    node_id from, end;
+    int64_t begin_ns, end_ns;
+    bool is_awaited;
+};
+
+/* GPU work that something waits for, as its launches' correlations, the newest first. */
+struct fence {
+    uint32_t tickets[FENCE_TICKETS];
+};
+
+/* A call that queues GPU work. */
+struct ticket {
+    node_id call_begin, call_end, work_begin, work_end;
+    struct fence awaits;
+    place_id call;
+    uint32_t lap;
+    uint16_t fixes; /* that its work turned out to be about */
+    uint8_t direction;
+    bool is_pageable;
+};
+
+struct stream_tail {
+    node_id begin, end, earlier_end;
+};
+
+struct actor {
+    struct follower follower;
+    struct cast *cast;
+    struct graph *graph;
+    struct account *account;
+    uint32_t *matched_changes;
+    int64_t from_ns, until_ns;
+    int64_t idle_from_ns; /* when the GPU work that has begun ends */
+    bool has_begun;
+
+    struct host_thread *lead;   /* the one that makes frames, else the one that launches, else the main one */
+    struct host_thread *cached; /* the last one looked up */
+    struct map threads;         /* of pointers, by tid */
+    ARRAY(struct errand) errands;
+    ARRAY(struct meaning) zones; /* by row */
+    ARRAY(uint8_t) kernel_kinds; /* by name */
+    struct map stacks;           /* of struct meaning, by innermost frame */
+    struct map open_ranges;      /* of node_id, for collectives */
+
+    struct { /* the report tells of a frame before the event that makes it */
+        bool ends, is_measured;
+        uint64_t begins;
+        int64_t ns;
+    } frame;
+    struct map kernels_seen;
+    node_id last_launch;
+
+    struct map tickets; /* by correlation */
+    ARRAY(uint32_t) ticket_order;
+    uint64_t tickets_issued;
+    struct map queues;  /* of struct queue, by the stream's handle */
+    struct map events;  /* of struct fence, by handle */
+    struct map streams; /* of struct stream_tail, by context and stream */
+    bool knows_a_launch;
+};

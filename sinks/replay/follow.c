@@ -1,0 +1,442 @@
+/* Takes a process's events into the graph. */
+#include "sinks/replay/follow.h"
+
+#include "core/auto.h"
+#include "sinks/replay/calls.h"
+#include "sinks/replay/laps.h"
+#include "sinks/replay/naming.h"
+#include "sinks/replay/results.h"
+#include "sinks/replay/threads.h"
+#include "sinks/replay/work.h"
+
+#define OPEN_RANGES_MAX 1024
+
+static struct actor *actor_of(struct sink *sink)
+{
+    return (struct actor *)sink;
+}
+
+static inline bool is_outside(const struct actor *actor, int64_t ns)
+{
+    return unlikely(ns < actor->from_ns || ns >= actor->until_ns);
+}
+
+static inline uint32_t row_of(const struct actor *actor, struct span *span)
+{
+    return span ? zone_of(actor->follower.tally, notes_of(span)) : WHOLE_RUN;
+}
+
+/* --- Frames. Of roots that overlap on several threads, only the first is followed. --- */
+
+static void pass_frame_edge(struct actor *actor, node_id node)
+{
+    struct account *account = actor->account;
+    const struct lap *lap = laps_open(account);
+    if (lap && (actor->frame.ends || !lap->frame))
+        laps_end(account, actor->frame.ns, node, actor->frame.ends && actor->frame.is_measured);
+    if (actor->frame.begins && !laps_open(account))
+        laps_begin(account, actor->frame.begins, actor->frame.ns, node);
+    actor->frame.ends = false;
+    actor->frame.begins = 0;
+    cast_make_room(actor->cast);
+}
+
+static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)
+{
+    struct actor *actor = (struct actor *)follower;
+    const struct lap *lap = laps_open(actor->account);
+    if (is_outside(actor, ns) || (lap && lap->frame && !actor->frame.ends))
+        return;
+    actor->frame.begins = number;
+    actor->frame.ns = ns;
+    actor->cached = NULL;
+}
+
+static void frame_end(struct follower *follower, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured)
+{
+    (void)begin_ns;
+    struct actor *actor = (struct actor *)follower;
+    const struct lap *lap = laps_open(actor->account);
+    if (!lap || lap->frame != number || is_outside(actor, end_ns))
+        return;
+    actor->frame.ends = true;
+    actor->frame.is_measured = is_measured;
+    actor->frame.ns = end_ns;
+    if (!follower->tally->frame)
+        pass_frame_edge(actor, actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
+}
+
+/* --- Threads --- */
+
+static struct host_thread *meet_thread(struct actor *actor, const struct thread_view *view, struct span *was_in,
+                                       int64_t ns, bool was_idle)
+{
+    struct host_thread *thread = actor->lead;
+    if (!thread || thread->tid != view->tid)
+        thread = threads_find(actor, view->tid, naming_zone(actor, row_of(actor, was_in))->place, ns);
+    if (!thread->view) {
+        thread->view = view;
+        thread->is_helper = thread != actor->lead && strncmp(view->name, "pt_autograd", strlen("pt_autograd")) == 0;
+    }
+    if (ns - thread->event_ns >= SILENCE_NS || thread->was_working)
+        threads_wake(actor, thread, ns, was_idle);
+    if (actor->frame.begins) {
+        actor->lead = thread;
+        thread->is_helper = false;
+        thread->close_launches = 0;
+        pass_frame_edge(actor, thread->call.level ? thread->node : threads_cut(actor, thread, ns));
+    }
+    return actor->cached = thread;
+}
+
+/* Brings the thread up to an event, but for the time since its last one. */
+static inline struct host_thread *thread_at(struct actor *actor, const struct thread_view *view, struct span *was_in,
+                                            int64_t ns)
+{
+    struct host_thread *thread = actor->cached;
+    if (likely(thread && thread->view == view && ns - thread->event_ns < SILENCE_NS))
+        return thread;
+    return meet_thread(actor, view, was_in, ns, !was_in);
+}
+
+static inline void enter_zone(struct actor *actor, struct host_thread *thread, uint32_t zone)
+{
+    thread->zone = zone;
+    if (unlikely(thread->is_helper || (zone == WHOLE_RUN && thread != actor->lead)))
+        thread->place = naming_helper_zone(actor, zone, thread->outer_zone);
+    else
+        thread->place = naming_zone(actor, zone)->place;
+}
+
+/* --- Collectives on the host --- */
+
+static uint64_t number_of(const struct actor *actor, const struct span *span, const char *key)
+{
+    const struct payload *value = arguments_find(span->arguments, actor->follower.tally->process->dictionary, key);
+    return value ? value->as_unsigned : 0;
+}
+
+static void end_collective(struct actor *actor, struct span *span, node_id begin, node_id end)
+{
+    const char *name = tally_zone_name(actor->follower.tally, row_of(actor, span));
+    struct attendance attendance = {actor->account->index, span->begin_ns, span->end_ns, begin, end};
+    if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))
+        return;
+    if (number_of(actor, span, MPI_ARGUMENT_RANKS))
+        cast_attend(actor->cast,
+                    number_of(actor, span, MPI_ARGUMENT_COMMUNICATOR) * UINT64_C(0x9e3779b97f4a7c15) +
+                        number_of(actor, span, MPI_ARGUMENT_SEQUENCE),
+                    true, attendance);
+    else if (span->label.category != CATEGORY_MPI && (strcasestr(name, "all") || strcasestr(name, "barrier")))
+        cast_attend(actor->cast, naming_hash(name), false, attendance);
+}
+
+static struct node collective_node(struct actor *actor, struct span *span, node_id begin)
+{
+    return (struct node){span->end_ns, .after = begin, .place = naming_zone(actor, row_of(actor, span))->place,
+                         .frees = FIX(LATE_RANK)};
+}
+
+/* gloo works on threads of its own, and whoever needs the result waits for it outside any zone of that name. */
+COLD static void begin_range(struct actor *actor, const struct thread_view *view, struct span *range,
+                             struct span *parent)
+{
+    if (!(naming_zone(actor, row_of(actor, range))->role & ZONE_IS_COLLECTIVE) && !actor->frame.begins)
+        return;
+    struct host_thread *thread = thread_at(actor, view, parent, range->begin_ns);
+    if (naming_zone(actor, row_of(actor, range))->role & ZONE_IS_COLLECTIVE && !thread->call.level &&
+        actor->open_ranges.count < OPEN_RANGES_MAX) {
+        node_id begin = threads_cut(actor, thread, range->begin_ns);
+        *(node_id *)map_add(&actor->open_ranges, range->range_id, sizeof begin) = begin;
+    }
+    cast_make_room(actor->cast);
+}
+
+COLD static void end_range(struct actor *actor, struct span *range)
+{
+    const node_id *begin = map_find(&actor->open_ranges, range->range_id);
+    if (!begin)
+        return;
+    node_id end = graph_add(actor->graph, collective_node(actor, range, *begin), range->begin_ns);
+    end_collective(actor, range, *begin, end);
+    threads_note_errand(actor, (struct errand){.end = end, .end_ns = range->end_ns});
+    map_remove(&actor->open_ranges, range->range_id);
+    cast_make_room(actor->cast);
+}
+
+COLD static void begin_special_zone(struct actor *actor, struct host_thread *thread, unsigned role, int64_t ns)
+{
+    thread->is_helper |= role & ZONE_IS_BACKWARD && thread != actor->lead;
+    if (role & ZONE_IS_COLLECTIVE && !thread->collective) {
+        thread->collective = threads_cut(actor, thread, ns);
+        cast_make_room(actor->cast);
+    }
+}
+
+COLD static void end_collective_zone(struct actor *actor, struct host_thread *thread, struct span *zone)
+{
+    if (!(naming_zone(actor, row_of(actor, zone))->role & ZONE_IS_COLLECTIVE))
+        return;
+    if (thread->stretch_ns <= zone->begin_ns) /* else it made CUDA calls, whose nodes must stay */
+        end_collective(actor, zone, thread->collective,
+                       threads_add(actor, thread, collective_node(actor, zone, thread->collective)));
+    thread->collective = 0;
+    thread->stretch_ns = zone->end_ns;
+    cast_make_room(actor->cast);
+}
+
+/* --- Events --- */
+
+static void span_begin(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+{
+    struct actor *actor = actor_of(sink);
+    int64_t ns = span->begin_ns;
+    if (is_outside(actor, ns))
+        return;
+    if (unlikely(span->kind == SPAN_RANGE)) {
+        begin_range(actor, view, span, parent);
+        return;
+    }
+    struct host_thread *thread = thread_at(actor, view, span->flags & SPAN_BORROWS_ZONE ? NULL : parent, ns);
+    if (likely(!thread->call.level)) {
+        threads_charge(actor, thread, ns);
+        thread->event_ns = ns;
+    }
+    if (unlikely(span->kind == SPAN_CALL)) {
+        calls_begin(actor, thread, span);
+    } else if (likely(!thread->call.level)) {
+        uint32_t zone = row_of(actor, span);
+        unsigned role = naming_zone(actor, zone)->role;
+        if (unlikely(role))
+            begin_special_zone(actor, thread, role, ns);
+        enter_zone(actor, thread, zone);
+        thread->polling = 0;
+    }
+}
+
+static void span_end(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+{
+    struct actor *actor = actor_of(sink);
+    int64_t ns = span->end_ns;
+    if (is_outside(actor, ns))
+        return;
+    if (unlikely(!view)) {
+        end_range(actor, span);
+        return;
+    }
+    struct host_thread *thread = thread_at(actor, view, span, ns);
+    if (unlikely(span->kind == SPAN_CALL)) {
+        calls_end(actor, thread, span);
+        cast_make_room(actor->cast);
+    } else if (unlikely(thread->collective)) {
+        end_collective_zone(actor, thread, span);
+    }
+    if (unlikely(thread->call.level))
+        return;
+    threads_charge(actor, thread, ns);
+    thread->event_ns = ns;
+    if (likely(!(span->flags & SPAN_CROSSED)))
+        enter_zone(actor, thread, row_of(actor, parent));
+}
+
+static void mark(struct sink *sink, const struct thread_view *view, int64_t ns, struct label label,
+                 struct payload payload, const struct arguments *arguments)
+{
+    (void)label;
+    (void)payload;
+    (void)arguments;
+    struct actor *actor = actor_of(sink);
+    if (actor->frame.begins)
+        meet_thread(actor, view, NULL, ns, false);
+}
+
+static void gpu_work(struct sink *sink, const struct gpu_event *event)
+{
+    struct actor *actor = actor_of(sink);
+    int64_t launch_ns = event->launch ? event->launch->begin_ns : event->begin_ns;
+    if (event->begin_ns < actor->from_ns || launch_ns >= actor->until_ns)
+        return;
+    if (!actor->has_begun)
+        threads_find(actor, actor->account->pid, naming_zone(actor, WHOLE_RUN)->place, event->begin_ns);
+    if (actor->frame.begins) /* a kernel inside a graph makes them */
+        pass_frame_edge(actor, actor->account->latest_gpu);
+    work_add(actor, event);
+    cast_make_room(actor->cast);
+}
+
+static void observation(struct sink *sink, const struct observation *observed)
+{
+    struct actor *actor = actor_of(sink);
+    struct account_sums *sums = &actor->account->sums;
+    struct sample sample;
+    if (observed->type != RECORD_SAMPLE || is_outside(actor, observed->ns))
+        return;
+    observation_read(observed, &sample, sizeof sample);
+    if (sample.state >= THREAD_STATES || sample.flags & SAMPLE_IS_LOST)
+        return;
+    if (!(sample.flags & SAMPLE_IS_IDLE)) {
+        sums->state_ns[sample.state] += sample.ns;
+        sums->state_ns[STATE_RUNNABLE] += sample.queued_ns;
+    }
+    if (sample.tid != actor->account->pid && !map_find(&actor->threads, sample.tid))
+        return;
+    place_id nowhere = naming_zone(actor, WHOLE_RUN)->place;
+    struct host_thread *thread = threads_find(actor, sample.tid, nowhere, observed->ns);
+    if (thread->call.level || thread->collective)
+        return;
+    if (thread == actor->lead && !(sample.flags & SAMPLE_IS_IDLE))
+        sums->lead_ns += sample.ns;
+    thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
+    place_id sampled = naming_sample(actor, thread, observed->dictionary, &sample);
+    thread->place = sampled;
+    threads_charge(actor, thread, observed->ns);
+}
+
+static void thread_end(struct sink *sink, const struct thread_view *view)
+{
+    threads_end(actor_of(sink), view->tid);
+}
+
+/* --- The process --- */
+
+/* Without frames, the steady state ends with the last launch's work. */
+static void end_laps(struct actor *actor, int64_t ns, bool goes_on)
+{
+    struct account *account = actor->account;
+    if (!actor->has_begun)
+        return;
+    struct host_thread *lead = actor->lead;
+    /* A host that records nothing while the GPU finishes is not what takes that time. */
+    ns = ns > actor->idle_from_ns || goes_on ? ns : lead->charged_ns;
+    node_id end = lead->call.level ? lead->node : threads_cut(actor, lead, ns);
+    if (actor->frame.ends)
+        pass_frame_edge(actor, end);
+    const struct lap *lap = laps_open(account);
+    if (lap && !account->sums.has_frames && !goes_on && graph_time(actor->graph, actor->last_launch) >= lap->begin_ns)
+        laps_end(account, graph_time(actor->graph, actor->last_launch), actor->last_launch, true);
+    else if (lap)
+        laps_end(account, ns, end, !account->sums.has_frames);
+    account->last_node = end;
+}
+
+/* The run's length is added last, since the other ranks may have a say in it. */
+static void settle_all(struct cast *cast)
+{
+    cast_settle(cast, true);
+    array_each (each, &cast->accounts) {
+        struct account *account = *each;
+        if (!graph_node(&cast->graph, account->last_node))
+            continue;
+        struct moment end = *graph_replay(&cast->graph, account->last_node);
+        if (graph_node(&cast->graph, account->latest_gpu))
+            moment_raise(&end, graph_replay(&cast->graph, account->latest_gpu));
+        moment_raise(&end, &account->done);
+        for (int fix = 0; fix < FIXES; fix++)
+            account->sums.whole.ns[fix] += end.ns[fix] - (double)(account->from_ns - cast->graph.origin_ns);
+        account->last_node = 0;
+    }
+}
+
+static void reset(struct sink *sink, int64_t ns)
+{
+    struct actor *actor = actor_of(sink);
+    struct account *account = actor->account;
+    end_laps(actor, ns, true);
+    cast_settle(actor->cast, true);
+    account_clear(account);
+    account->from_ns = actor->from_ns = MAX(actor->from_ns, ns);
+    actor->follower.lacks_history = false;
+    if (!actor->has_begun)
+        return;
+    account->done = *graph_replay(actor->graph, account->last_node);
+    laps_begin(account, 0, ns, account->last_node);
+}
+
+static void archive(struct sink *sink, struct archive *archive)
+{
+    struct actor *actor = actor_of(sink);
+    struct account *account = actor->account;
+    const struct tally *tally = actor->follower.tally;
+    if (!archive->loading) {
+        end_laps(actor, tally->process->retired_until_ns, true);
+        settle_all(actor->cast);
+    }
+    account_archive(account, &actor->graph->places, tally->totals.zones.rows.count, archive);
+    if (archive->failed)
+        account_clear(account);
+    account->retired = account->sums;
+    if (account->sums.has_started)
+        account->steady_lap_ns = account->steady_from_ns = actor->from_ns;
+}
+
+static void process_begin(struct sink *sink, const struct process *process)
+{
+    struct actor *actor = actor_of(sink);
+    struct replay *replay = actor->follower.state;
+    const struct tally *tally = actor->follower.tally;
+    if (!replay->playing)
+        replay->playing = memory_new(sizeof *replay->playing);
+    actor->cast = replay->playing;
+    actor->graph = &actor->cast->graph;
+    actor->matched_changes = &replay->matched_changes;
+    actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), tally->from_ns);
+    actor->until_ns = tally->until_ns;
+    struct account *account = actor->account = cast_add(actor->cast, process->begin_ns);
+    account->pid = process->pid;
+    account->rank = process->rank;
+    account->from_ns = actor->from_ns;
+    account->has_gpu_data = has_gpu_data(process);
+    account->is_only_observed = process->is_only_observed;
+    naming_zone(actor, WHOLE_RUN);
+}
+
+static void process_end(struct sink *sink, const struct process *process)
+{
+    struct actor *actor = actor_of(sink);
+    struct account *account = actor->account;
+    const struct tally *tally = actor->follower.tally;
+    end_laps(actor, MIN(process->end_ns, actor->until_ns), false);
+    account->has_ended = true;
+    account->lacks_history = actor->follower.lacks_history;
+    account->sums.zones += tally->totals.zones.rows.count - 1;
+    results_note_process(account, actor->graph, tally);
+}
+
+static void close_actor(struct sink *sink)
+{
+    struct actor *actor = actor_of(sink);
+    struct replay *replay = actor->follower.state;
+    threads_free(actor);
+    calls_free(actor);
+    array_free(&actor->zones);
+    array_free(&actor->kernel_kinds);
+    map_free(&actor->stacks);
+    map_free(&actor->open_ranges);
+    if (--actor->cast->playing)
+        return;
+    settle_all(actor->cast);
+    graph_free_nodes(actor->graph);
+    results_take_cast(replay, actor->follower.tally->report);
+}
+
+struct follower *replay_follow(const struct tally *tally)
+{
+    (void)tally;
+    struct actor *actor = memory_new(sizeof *actor);
+    actor->follower = (struct follower){
+        .sink = {.close = close_actor,
+                 .process_begin = process_begin,
+                 .span_begin = span_begin,
+                 .span_end = span_end,
+                 .mark = mark,
+                 .gpu_work = gpu_work,
+                 .observation = observation,
+                 .reset = reset,
+                 .thread_end = thread_end,
+                 .process_end = process_end,
+                 .archive = archive},
+        .frame_begin = frame_begin,
+        .frame_end = frame_end,
+    };
+    return &actor->follower;
+}

@@ -1,0 +1,146 @@
+#include "sinks/replay/graph.h"
+
+#include <math.h>
+
+enum progress { NOT_REPLAYED, UNDER_WAY, REPLAYED };
+
+node_id graph_add(struct graph *graph, struct node node, int64_t since_ns)
+{
+    if (unlikely(!graph->nodes)) { /* not zeroed, so that a short run touches little */
+        graph->nodes = memory_checked(malloc(graph->capacity * sizeof *graph->nodes));
+        graph->moments = memory_checked(malloc(graph->capacity * sizeof *graph->moments));
+        graph->pieces = memory_checked(malloc(PIECES_PER_NODE * graph->capacity * sizeof *graph->pieces));
+    }
+    int64_t begin_ns = MAX(since_ns, graph_time(graph, graph_cause(graph, &node)));
+    node.own_ns = begin_ns ? node.ns - begin_ns : 0;
+    node.first_piece = graph->piece_total;
+    graph->nodes[++graph->newest & (graph->capacity - 1)] = node;
+    return graph->newest;
+}
+
+void graph_set_pieces(struct graph *graph, const pieces *list)
+{
+    struct node *node = graph_node(graph, graph->newest);
+    size_t first = list->count, mask = PIECES_PER_NODE * graph->capacity - 1;
+    int64_t left_ns = node->own_ns;
+    while (first && left_ns > 0)
+        left_ns -= list->items[--first].ns;
+    if (first == list->count)
+        return;
+    node->place = list->items[list->count - 1].place;
+    if (first + 1 == list->count)
+        return;
+    for (size_t index = first; index < list->count; index++)
+        graph->pieces[graph->piece_total++ & mask] = list->items[index];
+    graph->pieces[node->first_piece & mask].ns += left_ns;
+    node->piece_count = list->count - first;
+}
+
+node_id graph_join(struct graph *graph, node_id one, node_id other)
+{
+    const struct node *first = graph_node(graph, one), *second = graph_node(graph, other);
+    if (!first || !second || one == other)
+        return first ? one : other;
+    const struct node *later = first->ns >= second->ns ? first : second;
+    return graph_add(graph, (struct node){later->ns, .after = one, .awaited = other, .place = later->place}, 0);
+}
+
+void graph_await(struct graph *graph, node_id id, node_id awaited)
+{
+    struct node *node = graph_node(graph, id);
+    if (!node || node->progress != NOT_REPLAYED || !graph_node(graph, awaited))
+        return;
+    node->awaited = awaited;
+    node->own_ns = MIN(node->own_ns, node->ns - graph_time(graph, awaited));
+}
+
+struct moment graph_moment(const struct graph *graph, int64_t ns)
+{
+    struct moment moment;
+    for (int fix = 0; fix < FIXES; fix++)
+        moment.ns[fix] = (double)(ns - graph->origin_ns);
+    return moment;
+}
+
+static const struct moment *replayed(const struct graph *graph, node_id id)
+{
+    const struct node *node = graph_node(graph, id);
+    return node && node->progress == REPLAYED ? &graph->moments[id & (graph->capacity - 1)] : NULL;
+}
+
+static struct moment start_of(const struct graph *graph, const struct node *node, const struct moment *gain)
+{
+    const struct moment *after = replayed(graph, node->after), *awaited = replayed(graph, node->awaited);
+    struct moment start = after ? *after : graph_moment(graph, 0);
+    for (int fix = 0; awaited && fix < FIXES; fix++) {
+        if (!after || !(node->frees >> fix & 1))
+            start.ns[fix] = MAX(start.ns[fix], awaited->ns[fix]);
+    }
+    int64_t known_ns = MAX(after ? graph_time(graph, node->after) : 0, awaited ? graph_time(graph, node->awaited) : 0);
+    if (likely(known_ns >= node->ns - node->own_ns))
+        return start;
+    /* What it waited for is not known, so it keeps its place among the rest of its process. */
+    struct moment kept = graph_moment(graph, node->ns - node->own_ns);
+    for (int fix = 0; fix < FIXES; fix++)
+        kept.ns[fix] -= gain->ns[fix];
+    moment_raise(&start, &kept);
+    return start;
+}
+
+static void replay_one(struct graph *graph, node_id id, struct node *node)
+{
+    struct moment *gain = array_at(&graph->gains, graph_place(graph, node->place)->key.owner);
+    struct moment done = start_of(graph, node, gain);
+    double own_ns = 0;
+    for (uint32_t index = 0; index < MAX(node->piece_count, 1); index++) {
+        struct piece piece = graph_piece(graph, node, index);
+        own_ns += (double)piece.ns;
+        if (piece.ns <= 0)
+            continue;
+        done.ns[FIX_WHAT_IF] += (double)piece.ns * (graph_place(graph, piece.place)->factor - 1);
+        for (unsigned fixes = graph_fixes(graph, node, piece.place); fixes; fixes &= fixes - 1)
+            done.ns[__builtin_ctz(fixes)] -= (double)piece.ns;
+    }
+    for (int fix = 0; fix < FIXES; fix++) {
+        done.ns[fix] += own_ns;
+        gain->ns[fix] = (double)(node->ns - graph->origin_ns) - done.ns[fix];
+    }
+    graph->moments[id & (graph->capacity - 1)] = done;
+    node->progress = REPLAYED;
+}
+
+static bool is_due(const struct graph *graph, node_id id)
+{
+    const struct node *node = graph_node(graph, id);
+    return node && node->progress == NOT_REPLAYED;
+}
+
+/* A collective waits for nodes that are newer than its own, so their order is not enough. */
+const struct moment *graph_replay(struct graph *graph, node_id id)
+{
+    if (is_due(graph, id))
+        *array_push(&graph->to_replay) = id;
+    while (graph->to_replay.count) {
+        node_id next = graph->to_replay.items[graph->to_replay.count - 1];
+        struct node *node = graph_node(graph, next);
+        node->progress = UNDER_WAY;
+        node_id first = is_due(graph, node->after) ? node->after : is_due(graph, node->awaited) ? node->awaited : 0;
+        if (first) {
+            *array_push(&graph->to_replay) = first;
+        } else {
+            replay_one(graph, next, node);
+            graph->to_replay.count--;
+        }
+    }
+    return &graph->moments[id & (graph->capacity - 1)];
+}
+
+void graph_free_nodes(struct graph *graph)
+{
+    free(graph->nodes);
+    free(graph->moments);
+    free(graph->pieces);
+    array_free(&graph->gains);
+    array_free(&graph->to_replay);
+    *graph = (struct graph){.places = graph->places};
+}

@@ -1,0 +1,102 @@
+/* What waited for what, over the latest part of the run. A node begins when both of the nodes before it are done, and
+ * then takes its own time. Only the newest are kept, so memory is bounded whatever the run's length. */
+#pragma once
+
+#include "sinks/replay/places.h"
+
+typedef uint64_t node_id; /* 0 is none */
+
+struct node {
+    int64_t ns;     /* when it was done */
+    int64_t own_ns; /* since the later of the two. Skew between clocks can make it negative */
+    node_id after;  /* on its own thread or stream */
+    node_id awaited;
+    uint64_t first_piece;
+    uint32_t piece_count; /* 0 if all its time is `place`'s */
+    place_id place;
+    uint32_t lap;   /* of GPU work: the low bits of one more than the lap that launched it */
+    uint16_t fixes; /* those that remove its own time, unless the place names others */
+    uint16_t frees; /* those under which it does not wait for `awaited` */
+    bool is_call;   /* it ends a CUDA call that began at `after` */
+    uint8_t progress;
+};
+
+/* When something is done in each replay, counted from the graph's origin. */
+struct moment {
+    double ns[FIXES];
+};
+
+struct graph {
+    struct places places;
+    struct node *nodes;
+    struct moment *moments;
+    struct piece *pieces;
+    size_t capacity; /* of nodes: a power of two, which may be set until the first is added */
+    node_id newest;
+    uint64_t piece_total;
+    int64_t origin_ns;
+    ARRAY(struct moment) gains; /* by owner: how far ahead of the real run its latest replayed node is */
+    ARRAY(node_id) to_replay;
+};
+
+#define PIECES_PER_NODE 4
+
+/* NULL if it is none, or no longer kept. */
+static inline struct node *graph_node(const struct graph *graph, node_id id)
+{
+    return id && graph->newest - id < graph->capacity ? &graph->nodes[id & (graph->capacity - 1)] : NULL;
+}
+
+/* 0 if it is none, or no longer kept. */
+static inline int64_t graph_time(const struct graph *graph, node_id id)
+{
+    const struct node *node = graph_node(graph, id);
+    return node ? node->ns : 0;
+}
+
+static inline struct place *graph_place(const struct graph *graph, place_id place)
+{
+    return &graph->places.all.items[place];
+}
+
+/* The one that it had to wait for longest. */
+static inline node_id graph_cause(const struct graph *graph, const struct node *node)
+{
+    return graph_time(graph, node->awaited) > graph_time(graph, node->after) ? node->awaited : node->after;
+}
+
+static inline unsigned graph_fixes(const struct graph *graph, const struct node *node, place_id place)
+{
+    unsigned own = graph_place(graph, place)->key.fixes;
+    return own ? own : node->fixes;
+}
+
+/* Every node has at least one. */
+static inline struct piece graph_piece(const struct graph *graph, const struct node *node, uint32_t index)
+{
+    size_t capacity = PIECES_PER_NODE * graph->capacity;
+    if (!node->piece_count || graph->piece_total - node->first_piece > capacity)
+        return (struct piece){node->place, index ? 0 : node->own_ns};
+    return graph->pieces[(node->first_piece + index) & (capacity - 1)];
+}
+
+/* Takes its times, links, place and fixes. Its own time starts no earlier than `since_ns`. */
+node_id graph_add(struct graph *graph, struct node node, int64_t since_ns);
+/* Gives the newest node as much of the end of the list as its own time holds. */
+void graph_set_pieces(struct graph *graph, const pieces *list);
+/* A node that is done when both are. Either may be none. */
+node_id graph_join(struct graph *graph, node_id one, node_id other);
+/* Makes a node of one place wait for another, which may be newer. */
+void graph_await(struct graph *graph, node_id id, node_id awaited);
+/* The node must still be kept. The address lasts as long as that. */
+const struct moment *graph_replay(struct graph *graph, node_id id);
+/* A real time, in every replay. */
+struct moment graph_moment(const struct graph *graph, int64_t ns);
+/* Keeps the places. */
+void graph_free_nodes(struct graph *graph);
+
+static inline void moment_raise(struct moment *moment, const struct moment *other)
+{
+    for (int fix = 0; fix < FIXES; fix++)
+        moment->ns[fix] = MAX(moment->ns[fix], other->ns[fix]);
+}

@@ -1,0 +1,235 @@
+#include "sinks/replay/naming.h"
+
+#include "core/text.h"
+#include "core/zone_names.h"
+#include "sinks/describe.h"
+
+/* Keeps places that are replayed with --what-if apart from those of a checkpoint, which were not. */
+#define WITH_CHANGES (1U << CHANGES_MAX)
+
+#define FITS(name, ...) fits_any(name, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool fits_any(const char *name, const char *const *patterns)
+{
+    while (*patterns && !pattern_matches(*patterns, strlen(*patterns), name))
+        patterns++;
+    return *patterns;
+}
+
+static bool names_input(const char *name)
+{
+    return FITS(name, "*dataloader*", "*data?load*", "*load?batch*", "*loadbatch*", "*next?batch*", "*get?batch*",
+                "*fetch?batch*", "*input?pipeline*", "IteratorGetNext*");
+}
+
+static bool names_mpi(const char *name)
+{
+    return FITS(name, "MPI_*", "PMPI_*") && !FITS(name, "*MPI_Init*", "*MPI_Finalize*", "*MPI_File*", "*MPI_Wtime*");
+}
+
+static uint32_t changes_of(struct actor *actor, const char *name)
+{
+    const struct report_options *options = &actor->follower.tally->report->options;
+    uint32_t changes = 0;
+    for (size_t index = 0; name && index < MIN(options->what_if_count, CHANGES_MAX); index++) {
+        const char *wanted = options->what_if[index].name;
+        if (zone_name_is_chosen(wanted, name) || text_names_function(wanted, name))
+            changes |= 1U << index;
+    }
+    *actor->matched_changes |= changes;
+    return changes;
+}
+
+static place_id find(struct actor *actor, struct place_key *key)
+{
+    key->owner = actor->account->index;
+    key->changes |= actor->follower.tally->report->options.what_if_count ? WITH_CHANGES : 0;
+    return places_find(&actor->graph->places, key);
+}
+
+static place_id add(struct actor *actor, struct place_key key, const char *name)
+{
+    const struct what_if *what_if = actor->follower.tally->report->options.what_if;
+    uint32_t changes = (key.changes & ~WITH_CHANGES) | changes_of(actor, name);
+    double factor = 1;
+    for (; changes; changes &= changes - 1)
+        factor *= what_if[__builtin_ctz(changes)].factor;
+    return places_add(&actor->graph->places, key, name, MIN(factor, 1e6));
+}
+
+static place_id find_or_add(struct actor *actor, struct place_key key, const char *name)
+{
+    place_id place = find(actor, &key);
+    return place ? place : add(actor, key, name);
+}
+
+static void read_name(struct actor *actor, struct meaning *meaning, const char *name)
+{
+    meaning->changes |= changes_of(actor, name);
+    if (names_mpi(name) || FITS(name, "gloo:*")) {
+        meaning->kind = STEP_COMMUNICATION;
+        meaning->fixes = FIX(COMMUNICATION);
+    } else if (names_input(name)) {
+        meaning->kind = STEP_INPUT;
+        meaning->fixes = FIX(INPUT) | FIX(HOST_WORK);
+    }
+}
+
+const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
+{
+    const struct tally *tally = actor->follower.tally;
+    struct meaning meaning = {.is_known = true};
+    if (zone != WHOLE_RUN) {
+        const char *name = tally_zone_name(tally, zone);
+        meaning = *naming_zone(actor, tally->totals.zones.rows.items[zone].parent);
+        read_name(actor, &meaning, name);
+        meaning.role = FITS(name, "autograd::engine::*")                                       ? ZONE_IS_BACKWARD
+                       : FITS(name, "gloo:*") || names_mpi(name)                               ? ZONE_IS_COLLECTIVE
+                       : FITS(name, "*wait*", "*block*until*", "*block*ready*", "*synchroni*") ? ZONE_WAITS
+                                                                                               : 0;
+    }
+    struct place_key key = {.zone = zone, .changes = meaning.changes, .fixes = meaning.fixes, .kind = meaning.kind};
+    meaning.place = find_or_add(actor, key, NULL);
+    *array_at(&actor->zones, zone) = meaning;
+    return &actor->zones.items[zone];
+}
+
+static struct place_key key_in_zone(struct actor *actor, uint32_t zone, uint32_t within)
+{
+    if (zone == WHOLE_RUN || zone == within) {
+        zone = within;
+        within = WHOLE_RUN;
+    }
+    uint32_t outer_changes = naming_zone(actor, within)->changes;
+    const struct meaning *meaning = naming_zone(actor, zone);
+    return (struct place_key){.zone = zone,
+                              .within = within,
+                              .changes = meaning->changes | outer_changes,
+                              .fixes = meaning->fixes,
+                              .kind = meaning->kind};
+}
+
+place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within)
+{
+    return find_or_add(actor, key_in_zone(actor, zone, within), NULL);
+}
+
+static bool read_entry(const struct dictionary *dictionary, name_id id, enum entry_kind kind, void *into, size_t size)
+{
+    const struct entry *entry = dictionary_entry(dictionary, id, kind);
+    if (entry && entry->size >= size)
+        memcpy(into, entry->bytes, size);
+    return entry && entry->size >= size;
+}
+
+/* How well a function says where a program is: its own Python code best, and the C library least. */
+static int fitness_of(struct dictionary *dictionary, const struct function_entry *function)
+{
+    if (function->flags & (FUNCTION_IS_SYSTEM | FUNCTION_IS_UNNAMED))
+        return function->flags & FUNCTION_IS_UNNAMED ? 1 : 2;
+    if (!(function->flags & FUNCTION_IS_PYTHON))
+        return 3;
+    return FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *") ? 4 : 5;
+}
+
+static struct meaning read_stack(struct actor *actor, struct dictionary *dictionary, name_id id)
+{
+    struct meaning meaning = {.is_known = true};
+    struct frame_entry frame;
+    struct function_entry function;
+    int best = 0;
+    for (int depth = 0; depth < STACK_MAX_FRAMES && read_entry(dictionary, id, ENTRY_FRAME, &frame, sizeof frame);
+         depth++, id = frame.caller) {
+        if (!read_entry(dictionary, frame.function, ENTRY_FUNCTION, &function, sizeof function))
+            continue;
+        const char *name = dictionary_text(dictionary, function.name);
+        read_name(actor, &meaning, name);
+        int fitness = names_mpi(name) ? 6 : fitness_of(dictionary, &function);
+        if (fitness > best || fitness == 6) {
+            best = fitness;
+            meaning.function = function.name;
+        }
+    }
+    return meaning;
+}
+
+place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+                       const struct sample *sample)
+{
+    struct meaning *stack = map_add(&actor->stacks, sample->frame, sizeof *stack);
+    if (!stack->is_known)
+        *stack = read_stack(actor, dictionary, sample->frame);
+    struct place_key key = key_in_zone(actor, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
+    key.name = stack->function;
+    key.changes |= stack->changes;
+    key.sampled = sample->state + 1;
+    if (key.kind == STEP_CPU) {
+        bool works = sample->state == STATE_WORKING || sample->state == STATE_KERNEL || sample->state == STATE_RUNNABLE;
+        key.kind = stack->kind != STEP_CPU ? stack->kind : works ? STEP_CPU : STEP_WAITING;
+        key.fixes = stack->fixes;
+    }
+    return find_or_add(actor, key, key.name ? dictionary_text(dictionary, key.name) : NULL);
+}
+
+place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call)
+{
+    static const uint8_t kinds[CALL_KINDS] = {
+        [CALL_LAUNCH] = STEP_LAUNCH, [CALL_GRAPH_LAUNCH] = STEP_LAUNCH, [CALL_SYNC] = STEP_SYNC};
+    const struct tally *tally = actor->follower.tally;
+    struct place_key key = key_in_zone(actor, zone_of(tally, (const struct span_notes *)&call->notes),
+                                       thread->is_helper ? thread->outer_zone : WHOLE_RUN);
+    key.name = call->label.text;
+    key.kind = kinds[call->call.kind] ? kinds[call->call.kind] : STEP_CALL;
+    key.fixes = 0;
+    place_id place = find(actor, &key);
+    return place ? place : add(actor, key, dictionary_text(tally->process->dictionary, key.name));
+}
+
+static bool kernel_communicates(struct actor *actor, name_id kernel)
+{
+    uint8_t *kind = array_at(&actor->kernel_kinds, kernel);
+    if (!*kind) {
+        const char *name = dictionary_text(actor->follower.tally->process->dictionary, kernel);
+        *kind = FITS(name, "?ccl*Kernel*", "void ?ccl*Kernel*", "msccl*Kernel*") ? STEP_COMMUNICATION : STEP_KERNEL;
+    }
+    return *kind == STEP_COMMUNICATION;
+}
+
+place_id naming_work(struct actor *actor, const struct gpu_work *work, place_id call)
+{
+    const struct place_key *launch = &graph_place(actor->graph, call)->key;
+    struct place_key key = {.zone = launch->zone, .within = launch->within, .name = work->kernel, .kind = STEP_KERNEL};
+    if (work->kind != GPU_KERNEL) {
+        key.kind = STEP_COPY;
+        key.name = work->kind << 24 | work->direction << 16 | work->source_kind << 8 | work->destination_kind;
+    }
+    struct dictionary *dictionary = actor->follower.tally->process->dictionary;
+    if (key.kind == STEP_KERNEL && kernel_communicates(actor, work->kernel)) {
+        key.kind = STEP_COMMUNICATION;
+        key.fixes = FIX(COMMUNICATION);
+    }
+    place_id place = find(actor, &key);
+    if (place)
+        return place;
+    char transfer[64];
+    if (key.kind == STEP_COPY)
+        describe_transfer(transfer, sizeof transfer, work);
+    return add(actor, key, key.kind == STEP_COPY ? transfer : dictionary_text(dictionary, work->kernel));
+}
+
+place_id naming_pause(struct actor *actor, enum pause pause)
+{
+    static const char *const names[] = {[PAUSE_LATENCY] = "(launch latency)",
+                                        [PAUSE_GAP] = "(gaps between GPU operations)",
+                                        [PAUSE_UNEXPLAINED] = "(GPU waiting for something unrecorded)"};
+    struct place_key key = {.name = UINT32_MAX - 1 - pause, .kind = pause == PAUSE_LATENCY ? STEP_LAUNCH : STEP_GAP};
+    return find_or_add(actor, key, names[pause]);
+}
+
+uint64_t naming_hash(const char *name)
+{
+    uint64_t hash = 0;
+    for (; *name; name++)
+        hash = hash * 131 + (unsigned char)*name;
+    return hash;
+}

@@ -1,0 +1,27 @@
+/* Gives places to a process's zones, stacks, calls and GPU work, and tells from their names what they are. */
+#pragma once
+
+#include "sinks/replay/actor.h"
+
+const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone);
+
+static inline const struct meaning *naming_zone(struct actor *actor, uint32_t zone)
+{
+    return likely(zone < actor->zones.count && actor->zones.items[zone].is_known) ? &actor->zones.items[zone]
+                                                                                  : naming_learn_zone(actor, zone);
+}
+
+/* For a thread that works while the leading one waits in `within`. */
+place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within);
+place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+                       const struct sample *sample);
+place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call);
+/* `call` is the place of its launch, or 0. */
+place_id naming_work(struct actor *actor, const struct gpu_work *work, place_id call);
+
+enum pause { PAUSE_LATENCY, PAUSE_GAP, PAUSE_UNEXPLAINED };
+
+/* The time before GPU work starts. */
+place_id naming_pause(struct actor *actor, enum pause pause);
+/* The same for equal names in all processes. */
+uint64_t naming_hash(const char *name);

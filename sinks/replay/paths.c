@@ -1,0 +1,136 @@
+#include "sinks/replay/paths.h"
+
+#include <string.h>
+
+static void copy_path(struct path *into, const struct path *from)
+{
+    array_reserve(&into->steps, from->steps.count);
+    if (from->steps.count)
+        memcpy(into->steps.items, from->steps.items, from->steps.count * sizeof *from->steps.items);
+    into->steps.count = from->steps.count;
+    into->frame = from->frame;
+    into->total_ns = from->total_ns;
+}
+
+static void thin_out(struct account *account)
+{
+    struct path *paths = account->typical.items;
+    for (size_t index = 0; index < TYPICAL_PATHS; index++) {
+        struct path path = paths[index];
+        paths[index] = (struct path){0};
+        if (index % 2)
+            array_free(&path.steps);
+        else
+            paths[index / 2] = path;
+    }
+    account->typical.count = TYPICAL_PATHS / 2;
+    account->sums.path_stride = 2 * account->sums.path_stride + 1;
+}
+
+static void finish_frame(struct account *account, const struct lap *lap)
+{
+    struct path *path = &account->tracing;
+    path->frame = lap->frame;
+    path->total_ns = lap->end_ns - lap->begin_ns;
+    if (lap->frame && lap->is_measured && lap->begin_ns >= account->steady_lap_ns) {
+        if (path->total_ns > account->slowest.total_ns)
+            copy_path(&account->slowest, path);
+        if (account->typical.count == TYPICAL_PATHS)
+            thin_out(account);
+        /* Hashed, or a run whose frames alternate would have only one sort kept. */
+        uint64_t hash = account->sums.steady_paths++ * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+        if (!(hash & account->sums.path_stride))
+            copy_path(array_push(&account->typical), path);
+    }
+    path->steps.count = 0;
+    account->traced++;
+}
+
+/* The path is in this place until `end_ns`. */
+static void advance(struct account *account, struct graph *graph, place_id place, unsigned fixes, int64_t end_ns)
+{
+    while (account->traced_until_ns < end_ns) {
+        int64_t ns = account->traced_until_ns, until_ns = end_ns;
+        const struct lap *lap = account->traced < account->laps.count ? &account->laps.items[account->traced] : NULL;
+        enum phase phase = account_phase_at(account, ns);
+        if (phase != PHASE_END)
+            until_ns = MIN(until_ns, phase == PHASE_STARTUP ? account->steady_from_ns : account->steady_until_ns);
+        if (lap && lap->end_ns <= ns) {
+            finish_frame(account, lap);
+            continue;
+        }
+        if (lap)
+            until_ns = MIN(until_ns, ns < lap->begin_ns ? lap->begin_ns : lap->end_ns);
+        if (lap && lap->frame && ns >= lap->begin_ns)
+            pieces_add(&account->tracing.steps, &graph->places, place, until_ns - ns);
+        account_sums_at(account, place, phase, fixes)->path_ns += until_ns - ns;
+        account->traced_until_ns = until_ns;
+    }
+}
+
+static void trace_from(struct account *account, struct graph *graph, node_id last, int64_t until_ns)
+{
+    ARRAY(const struct node *) path = {0};
+    const struct node *node = graph_node(graph, last);
+    for (size_t steps = 0; node && node->ns > account->traced_until_ns && steps < graph->capacity; steps++) {
+        if (node->own_ns > 0 && node->ns - node->own_ns < until_ns)
+            *array_push(&path) = node;
+        node = graph_node(graph, graph_cause(graph, node));
+    }
+    while (path.count) {
+        node = path.items[--path.count];
+        int64_t ns = node->ns - node->own_ns;
+        advance(account, graph, 0, 0, ns);
+        for (uint32_t index = 0; index < MAX(node->piece_count, 1); index++) {
+            struct piece piece = graph_piece(graph, node, index);
+            ns += piece.ns;
+            advance(account, graph, piece.place, graph_fixes(graph, node, piece.place), ns);
+        }
+    }
+    array_free(&path);
+}
+
+void paths_trace(struct account *account, struct graph *graph, int64_t until_ns)
+{
+    /* The steady state may end with GPU work that the host is not seen to wait for. */
+    int64_t gpu_ns = graph_time(graph, account->latest_gpu);
+    bool ends_on_gpu = gpu_ns > graph_time(graph, account->latest_host) || gpu_ns == account->steady_until_ns;
+    if (ends_on_gpu)
+        trace_from(account, graph, account->latest_gpu, until_ns);
+    if (!ends_on_gpu || until_ns == NEVER)
+        trace_from(account, graph, account->latest_host, until_ns);
+    while (account->traced < account->laps.count &&
+           account->laps.items[account->traced].end_ns <= account->traced_until_ns)
+        finish_frame(account, &account->laps.items[account->traced]);
+}
+
+static void explain(struct account *account, struct graph *graph, const struct host_delay *delay)
+{
+    const struct node *node = graph_node(graph, delay->node);
+    enum phase phase = account_phase_at(account, delay->begin_ns);
+    for (size_t steps = 0; node && node->ns > delay->begin_ns && steps < graph->capacity; steps++) {
+        int64_t end_ns = node->ns;
+        for (uint32_t index = MAX(node->piece_count, 1); index-- && end_ns > delay->begin_ns;) {
+            struct piece piece = graph_piece(graph, node, index);
+            int64_t ns = MIN(piece.ns, end_ns - delay->begin_ns);
+            end_ns -= piece.ns;
+            if (ns <= 0)
+                continue;
+            account_sums_at(account, piece.place, phase, graph_fixes(graph, node, piece.place))->idle_ns += ns;
+            *(int64_t *)map_add(&account->idle_places, key_of_pair(delay->device, piece.place), sizeof ns) += ns;
+        }
+        node = graph_node(graph, graph_cause(graph, node));
+    }
+}
+
+void paths_explain_delays(struct account *account, struct graph *graph, node_id last)
+{
+    size_t kept = 0;
+    array_each (delay, &account->delays) {
+        if (delay->node <= last)
+            explain(account, graph, delay);
+        else
+            account->delays.items[kept++] = *delay;
+    }
+    account->delays.count = kept;
+}

@@ -1,0 +1,48 @@
+#include "sinks/replay/places.h"
+
+#include <string.h>
+
+#define PLACES_MAX 100000
+
+static uint64_t hash_of(const struct place_key *key)
+{
+    uint64_t words[3], hash = 0;
+    _Static_assert(sizeof words == sizeof *key, "a key has no padding");
+    memcpy(words, key, sizeof words);
+    for (size_t index = 0; index < COUNT_OF(words); index++) {
+        hash = (hash ^ words[index]) * UINT64_C(0xd6e8feb86659fd93);
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+place_id places_find(const struct places *places, const struct place_key *key)
+{
+    const place_id *place = map_find(&places->index, hash_of(key));
+    return place ? *place : 0;
+}
+
+place_id places_add(struct places *places, struct place_key key, const char *name, double factor)
+{
+    if (!places->all.count)
+        *array_push(&places->all) = (struct place){{.kind = STEP_GAP}, text_copy("(unknown)"), 1, 0};
+    if (places->all.count >= PLACES_MAX) {
+        key = (struct place_key){.owner = key.owner, .fixes = key.fixes, .kind = key.kind, .name = UINT32_MAX};
+        name = "(other)";
+        factor = 1;
+    }
+    place_id *place = map_add(&places->index, hash_of(&key), sizeof *place);
+    if (!*place) {
+        *place = places->all.count;
+        *array_push(&places->all) = (struct place){key, name ? text_copy(name) : NULL, factor, 0};
+    }
+    return *place;
+}
+
+void places_free(struct places *places)
+{
+    array_each (place, &places->all)
+        free(place->name);
+    array_free(&places->all);
+    map_free(&places->index);
+}
