@@ -222,6 +222,9 @@ static bool describe_end(struct actor *actor, struct host_thread *thread, const 
         node->fixes = node->frees = FIX(ALLOCATIONS);
         if (kind == CALL_FREE && !(name && strstr(name, "Async")))
             node->awaited = work_of_all_streams(actor, span->end_ns);
+        /* A free that follows a synchronisation would only take its place, so the two go together. */
+        if (graph_time(actor->graph, node->awaited) <= span->begin_ns)
+            node->frees |= FIX(SYNCS);
     } else if (thread->call.begin) {
         end_queuing(actor, thread, span, node);
     } else if (!end_query(actor, thread, span, node)) {
