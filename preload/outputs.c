@@ -86,6 +86,18 @@ static bool destructions_cost_too_much(void)
     return history.destruction_ns > NS_PER_SECOND && history.destruction_ns > run_ns / 10;
 }
 
+/* `zprof control` needs a recording before there is anything to put in it. */
+static bool only_awaits_orders(void)
+{
+    return !session_run.folder[0] && !window_has_opened();
+}
+
+/* As after chroot. */
+static bool recording_is_out_of_reach(void)
+{
+    return !session_run.folder[0] && storage_held_descriptor() >= 0 && access(storage_path(), F_OK) != 0;
+}
+
 /* A handler may have interrupted an export, or something that one is waiting for. */
 static bool take_lock(void)
 {
@@ -99,6 +111,8 @@ int outputs_write(enum occasion occasion)
         return 0;
     if (!*storage_path())
         return -EIO;
+    if (only_awaits_orders())
+        return 0;
     SHIELD_HOST_INTERRUPTIBLE();
     /* An exec would turn the go-between of a retiring job into a child that the next program can see. */
     if (occasion == OCCASION_EXEC && !inside_signal_handler())
@@ -126,16 +140,20 @@ static void announce_dropped(uint64_t gone)
         log_warn("%s: %" PRIu64, loss_phrases[LOSS_DROPPED], dropped);
 }
 
-static void export_for_good(void)
+static void say_recording_stays(const char *occasion)
 {
     static char quoted[PATH_MAX];
+    log_warn("%s with: zprof export %s -o trace.json", occasion, shell_quote(quoted, sizeof quoted, storage_path()));
+}
+
+static void export_for_good(void)
+{
     if (export(OCCASION_EXIT) == 0)
         return;
     if (access(storage_path(), F_OK) != 0 && errno == ENOENT)
         announce_dropped(threads_count_events());
     else
-        log_warn("the recording stays; get a trace from it with: zprof export %s -o trace.json",
-                 shell_quote(quoted, sizeof quoted, storage_path()));
+        say_recording_stays("the recording stays; get a trace from it");
 }
 
 static void finish(void)
@@ -144,19 +162,24 @@ static void finish(void)
     bool in_handler = inside_signal_handler();
     window_shut();
     destination_close();
+    if (recording_is_out_of_reach()) { /* with no end noted, the job that watches us takes over */
+        say_recording_stays("the program can no longer reach its recording; if no trace appears, get one");
+        return;
+    }
     storage_note_end();
-    if (!destination_was_tried()) {
+    if (!in_handler)
+        drain_stop();
+    if (!destination_was_tried() || only_awaits_orders()) {
+        if (destination_was_tried() && *storage_path())
+            storage_remove();
         if (!in_handler)
             silence_explain();
     } else if (!*storage_path()) {
         announce_dropped(0);
+    } else if (session_run.folder[0]) {
+        facts_note_late_rank();
     } else {
-        if (!in_handler)
-            drain_stop();
-        if (session_run.folder[0])
-            facts_note_late_rank();
-        else
-            export_for_good();
+        export_for_good();
     }
 }
 

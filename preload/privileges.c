@@ -1,11 +1,19 @@
 /* Calls that change what the process may do, and that zprof must prepare for. */
+#include "core/files.h"
+#include "core/format.h"
 #include "core/write/drain.h"
+#include "core/write/hand_over.h"
+#include "core/write/memory_lock.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
 
 #include <sched.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#define WRAPPED(X) X(unshare) X(setns)
+#define WRAPPED(X) X(unshare) X(setns) X(setuid) X(seteuid) X(setreuid) X(setresuid) X(setfsuid) X(chroot) X(mlockall)
 FIND_NEXT_AT_LOAD(WRAPPED)
 
 /* The kernel refuses some namespaces to a process with a second thread. */
@@ -25,4 +33,66 @@ EXPORT int setns(int fd, int type)
 {
     become_single_threaded();
     return CALL_NEXT(setns, fd, type);
+}
+
+/* With --repeat, the run's folder lies in another. */
+static void admit_to_run(uid_t user)
+{
+    char outer[PATH_MAX];
+    *strrchr(strcpy(outer, session_run.folder), '/') = '\0';
+    if (text_ends_with(outer, RECORDING_ENDING))
+        folder_admit_user(outer, user);
+    folder_admit_user(session_run.folder, user);
+}
+
+static void before_becoming(uid_t user)
+{
+    if (user == (uid_t)-1)
+        return;
+    if (session_is_own_process())
+        storage_hand_over(user);
+    if (session_run.folder[0] == '/') /* in the child of a vfork too, for the program that it will run */
+        admit_to_run(user);
+}
+
+EXPORT int setuid(uid_t user)
+{
+    before_becoming(user);
+    return CALL_NEXT(setuid, user);
+}
+
+EXPORT int seteuid(uid_t user)
+{
+    before_becoming(user);
+    return CALL_NEXT(seteuid, user);
+}
+
+EXPORT int setreuid(uid_t real, uid_t effective)
+{
+    before_becoming(effective);
+    return CALL_NEXT(setreuid, real, effective);
+}
+
+EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved)
+{
+    before_becoming(effective);
+    return CALL_NEXT(setresuid, real, effective, saved);
+}
+
+EXPORT int setfsuid(uid_t user)
+{
+    before_becoming(user);
+    return CALL_NEXT(setfsuid, user);
+}
+
+EXPORT int chroot(const char *path)
+{
+    if (session_is_own_process())
+        storage_hand_over((uid_t)-1);
+    return CALL_NEXT(chroot, path);
+}
+
+EXPORT int mlockall(int flags)
+{
+    return memory_lock_host(NEXT_OF(mlockall), flags);
 }

@@ -14,4 +14,5 @@
     }
 #define DECLARE_NEXT(function) static __typeof__(&(function)) next_##function;
 #define FIND_NEXT(function) next_##function = NEXT(function);
-#define CALL_NEXT(function, ...) (next_##function ? next_##function : NEXT(function))(__VA_ARGS__)
+#define NEXT_OF(function) (next_##function ? next_##function : NEXT(function))
+#define CALL_NEXT(function, ...) NEXT_OF(function)(__VA_ARGS__)

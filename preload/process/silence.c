@@ -1,6 +1,7 @@
 #include "preload/process/silence.h"
 
 #include "core/log.h"
+#include "core/silence.h"
 #include "core/write/window.h"
 #include "preload/process/destination.h"
 #include "preload/process/mode.h"
@@ -39,14 +40,7 @@ void silence_explain(void)
     if (getpid() != session_run.first_pid || children_may_have || ovphysx_writes_its_own_trace() ||
         another_process_has_recorded())
         return;
-    if (setting_number(SETTING_CAPTURE) == CAPTURE_API && !window_has_opened())
-        log_warn("nothing was recorded: ZPROF_CAPTURE is api, and the program called neither zprof_start nor "
-                 "cudaProfilerStart");
-    else if (session_bound_mode && (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION) ||
-                                    setting_number(SETTING_CAPTURE) == CAPTURE_API))
-        log_warn("nothing was recorded: no event fell inside the capture window (ZPROF_CAPTURE, ZPROF_DELAY, "
-                 "ZPROF_DURATION)");
-    else
+    if (!session_bound_mode || !silence_blame_window(window_has_opened(), false))
         log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
                  "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
                  program_invocation_short_name);

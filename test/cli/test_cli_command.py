@@ -10,7 +10,7 @@ from cli.cli_support import ACTOR, refusal, report_of, saved
 from double.harness import double_variables
 from harness import ROOT, ZPROF, clean_environment
 
-COMMANDS = ["run", "export", "report", "check", "doctor"]
+COMMANDS = ["run", "attach", "control", "export", "report", "diff", "check", "doctor"]
 
 
 def test_version_and_help(sandbox):

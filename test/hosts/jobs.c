@@ -195,6 +195,14 @@ static void drops_privileges(void)
     zones("after", 50000);
 }
 
+/* FOLDER */
+static void changes_root(void)
+{
+    zones("before", 10);
+    CHECK(chroot(arguments[0]) == 0 && chdir("/") == 0);
+    zones("after", 50000);
+}
+
 /* ZONES before it sets RANK */
 static void sets_rank_in_worker(void)
 {
@@ -221,4 +229,4 @@ SCENARIOS(SCENARIO(use_every_job), SCENARIO(sees_no_child), SCENARIO(ignores_chi
           SCENARIO(launches_in_sandbox), SCENARIO(removes_file), SCENARIO(removes_file_and_exits_in_handler),
           SCENARIO(starts_a_pid_namespace), SCENARIO(leaves_by_system_call), SCENARIO(records_inside_malloc),
           SCENARIO(on_a_fiber), SCENARIO(flushes_last), SCENARIO(drops_privileges), SCENARIO(sets_rank_in_worker),
-          SCENARIO(spawns))
+          SCENARIO(spawns), SCENARIO(changes_root))

@@ -18,6 +18,7 @@ WRAPPED |= {
     "posix_spawn",
     "posix_spawnp",
 }
+WRAPPED |= {"setuid", "seteuid", "setreuid", "setresuid", "setfsuid", "chroot", "mlockall"}
 WRAPPED |= {"__asan_default_options", "__tsan_default_suppressions"}
 ENTRY_POINTS = {
     "zprof_api_table",

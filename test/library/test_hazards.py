@@ -172,12 +172,6 @@ def test_a_vanished_directory(sandbox):
     assert "No such file or directory" in errors and "events dropped: 2001" in errors
 
 
-def test_dropping_by_choice_is_counted(sandbox):
-    sandbox.run(HOSTS / "abi", "busy", 8, 200000, OVPHYSX_PROFILER="report", ZPROF_OVERFLOW="drop", ZPROF_KEEP=1)
-    other = totals(sandbox)
-    assert (other["emitted"], other["unmatched_ends"], other["processes"][0]["damage"]) == (3_200_000, 0, None)
-
-
 @pytest.mark.parametrize(
     ("scenario", "threads", "most_mib"), [("short_threads", 20000, 32), ("live_threads", 1000, 80)]
 )

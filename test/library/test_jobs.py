@@ -6,10 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
-from harness import HOSTS, LIBRARY, ROOT, TIMEOUT
+from harness import HOSTS, LIBRARY, ROOT, TIMEOUT, Sandbox
 
 JOBS = HOSTS / "jobs"
 WORK = 800000
@@ -23,6 +25,12 @@ def report(sandbox, name="report.json"):
 
 def calls(sandbox):
     return {zone["path"][-1]: zone["calls"] for zone in report(sandbox)["zones"]}
+
+
+def await_file(sandbox, name):
+    deadline = time.monotonic() + TIMEOUT
+    while name not in sandbox.files() and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def run_every_job(sandbox, *command, **variables):
@@ -93,9 +101,7 @@ def test_the_exit_exports_again_after_a_flush(sandbox):
 
 def test_a_program_that_leaves_by_the_raw_system_call(sandbox):
     sandbox.run(JOBS, "leaves_by_system_call", status=3, ZPROF_REPORT="report.json")
-    deadline = time.monotonic() + TIMEOUT
-    while "report.json" not in sandbox.files() and time.monotonic() < deadline:
-        time.sleep(0.01)
+    await_file(sandbox, "report.json")
     assert sandbox.trace().counts() == calls(sandbox) == {"work": 100}
 
 
@@ -141,3 +147,26 @@ def test_a_child_with_a_loader_of_its_own_that_can(sandbox):
     subprocess.run(["cc", "-xc", "-", *flags], input=source, check=True)
     sandbox.run("env", "./child")
     assert sandbox.trace().counts() == {"own loader": 1}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.parametrize("call", ["setuid", "seteuid"])
+def test_a_host_that_drops_its_privileges(call):
+    if subprocess.run([JOBS, "drops_privileges", call], capture_output=True).returncode:
+        pytest.skip("there is no other user here")
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:  # which any user can reach
+        sandbox = Sandbox(Path(name))
+        sandbox.directory.chmod(0o1777)
+        sandbox.run(JOBS, "drops_privileges", call)
+        sandbox.zprof("run", "--repeat", "1", "-o", "run.json", JOBS, "drops_privileges", call)
+        assert sandbox.trace().counts() == sandbox.trace("run.json").counts() == {"before": 10, "after": 50000}
+        assert sandbox.files() == ["run.json", "trace.json"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its root")
+def test_a_host_that_changes_its_root(sandbox):
+    (sandbox.directory / "jail").mkdir()
+    result = sandbox.run(JOBS, "changes_root", "jail")
+    assert "dropped" not in result.stderr
+    await_file(sandbox, "trace.json")
+    assert sandbox.trace().counts() == {"before": 10, "after": 50000}

@@ -1,8 +1,8 @@
 /* Why a program recorded nothing. */
+#include "core/silence.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/program_file.h"
-#include "core/settings.h"
 #include "scripts/cli/run/program.h"
 
 #include <unistd.h>
@@ -31,12 +31,7 @@ void program_explain_silence(const char *name)
         close(fd);
     if (obstacle)
         log_warn("nothing was recorded: %s %s", name, obstacle);
-    else if (setting_number(SETTING_CAPTURE) == CAPTURE_API)
-        log_warn("nothing was recorded: --capture is api, and no event came after a call of zprof_start or "
-                 "cudaProfilerStart");
-    else if (setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION))
-        log_warn("nothing was recorded: no event fell inside the capture window (--delay, --duration)");
-    else
+    else if (!silence_blame_window(false, true))
         log_warn(
             "nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may be "
             "switched off, or it may clear its children's environment; zprof doctor checks this machine",
