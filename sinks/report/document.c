@@ -109,15 +109,13 @@ json_t *report_to_json(struct report *report)
         report->measured_ns = report->end_ns - report->begin_ns;
     }
     json_sort_by(report->threads, "events");
-    json_t *document =
-        json_pack("{ss si so so so so so so so so so so so so}", "format", REPORT_FORMAT, "version", REPORT_VERSION,
-                  "run", describe_run(report), "frames", figures_of_frames(report), "zones", figures_of_zones(report),
-                  "kernels", figures_of_kernels(report), "api", figures_of_api(report), "memcpy_sites",
-                  figures_of_sites(report, true), "call_sites", figures_of_sites(report, false), "devices",
-                  json_copy(report->devices), "threads", json_copy(report->threads), "processes",
-                  json_copy(report->processes), "straggler", straggler_find(report), "stood", json_copy(report->stood));
+    json_t *document = json_pack(
+        "{ss si so so so so so so so so so so so}", "format", REPORT_FORMAT, "version", REPORT_VERSION, "run",
+        describe_run(report), "frames", figures_of_frames(report), "zones", figures_of_zones(report), "kernels",
+        figures_of_kernels(report), "api", figures_of_api(report), "memcpy_sites", figures_of_sites(report, true),
+        "call_sites", figures_of_sites(report, false), "devices", json_copy(report->devices), "threads",
+        json_copy(report->threads), "processes", json_copy(report->processes), "stood", json_copy(report->stood));
     json_object_set_new(memory_checked(document), "observed", json_copy(report->observed));
-    json_object_set_new(document, "findings", findings_make(document));
     analyses_describe(report, document);
     json_object_set_new(json_object_get(document, "run"), "notes", json_copy(report->notes));
     return document;

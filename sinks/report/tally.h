@@ -339,9 +339,3 @@ json_t *figures_of_zones(struct report *report);
 json_t *figures_of_kernels(const struct report *report);
 json_t *figures_of_api(const struct report *report);
 json_t *figures_of_sites(const struct report *report, bool copies);
-
-/* straggler.c */
-json_t *straggler_find(const struct report *report);
-
-/* findings.c */
-json_t *findings_make(const json_t *document);
