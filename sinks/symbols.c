@@ -1,48 +1,27 @@
 #include "sinks/symbols.h"
 
-#include "core/log.h"
+#include "sinks/libdw.h"
 
-#include <dlfcn.h>
-#include <dwarf.h>
-#include <elfutils/libdwfl.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#define LIBDW "libdw.so.1"
 #define MAX_SCOPE_DEPTH 256
-// clang-format off
-#define LIBDW_FUNCTIONS(X) \
-    X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) X(dwfl_build_id_find_debuginfo) \
-    X(dwfl_module_build_id) X(dwfl_module_addrinfo) X(dwfl_module_addrdie) X(dwfl_module_nextcu) \
-    X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) X(dwarf_siblingof) \
-    X(dwarf_tag) X(dwarf_attr_integrate) X(dwarf_formstring) X(dwarf_formudata) X(dwarf_getsrcfiles) X(dwarf_filesrc)
-// clang-format on
 
-static struct {
-#define DECLARE(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
-    LIBDW_FUNCTIONS(DECLARE)
-    bool is_loaded;
-} dw;
+struct symbol {
+    uint64_t start;
+    const char *name;
+    uint32_t size;
+    uint32_t rank; /* among the names of one address, the least is the best known */
+};
 
 struct symbols {
     Dwfl *session;
     Dwfl_Module *module;
+    ARRAY(struct symbol) functions; /* by start; libdw would search its whole table for each address */
 };
-
-static void load_libdw(void)
-{
-    void *library = dlopen(LIBDW, RTLD_NOW | RTLD_LOCAL);
-#define AND_FIND(name) &&(dw.name = dlsym(library, #name))
-    dw.is_loaded = library LIBDW_FUNCTIONS(AND_FIND);
-    if (!dw.is_loaded)
-        log_warn("call sites are shown as module+offset: %s. For functions and lines, install libdw (libdw1 on Debian "
-                 "and Ubuntu, elfutils-libs elsewhere)",
-                 dlerror());
-}
 
 /* Paths come from recordings, and opening a FIFO or a device could hang. */
 static int open_regular_file(const char *path)
@@ -90,33 +69,81 @@ static bool has_build_id(Dwfl_Module *module, const struct module_entry *recorde
     return kept == recorded->build_id_size && (!kept || memcmp(bytes, recorded->build_id, kept) == 0);
 }
 
-struct symbols *symbols_open(const char *path, const struct module_entry *recorded)
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->rank, a->rank);
+}
+
+static void list_functions(struct symbols *symbols)
+{
+    int count = dw.dwfl_module_getsymtab(symbols->module);
+    for (int index = 1; index < count; index++) {
+        GElf_Sym symbol;
+        GElf_Addr start;
+        const char *name = dw.dwfl_module_getsym_info(symbols->module, index, &symbol, &start, NULL, NULL, NULL);
+        int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_OBJECT;
+        if ((type != STT_FUNC && type != STT_NOTYPE) || !symbol.st_size || symbol.st_shndx == SHN_UNDEF)
+            continue;
+        uint32_t rank = 2 * strspn(name, "_") + (GELF_ST_BIND(symbol.st_info) == STB_LOCAL);
+        *array_push(&symbols->functions) = (struct symbol){start, name, MIN(symbol.st_size, UINT32_MAX), rank};
+    }
+    array_sort(&symbols->functions, compare_symbols);
+}
+
+struct symbols *symbols_of_file(int fd, const char *path)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_libdw);
-    int fd = dw.is_loaded ? open_regular_file(path) : -1;
-    if (fd < 0)
+    if (!libdw_load()) {
+        close(fd);
         return NULL;
-
+    }
     struct symbols *symbols = memory_new(sizeof *symbols);
     symbols->session = memory_checked(dw.dwfl_begin(&callbacks));
     /* At base 0, an offset is an address. On success the descriptor is libdw's. */
     symbols->module = dw.dwfl_report_elf(symbols->session, path, path, fd, 0, true);
     dw.dwfl_report_end(symbols->session, NULL, NULL);
-    if (symbols->module && has_build_id(symbols->module, recorded))
+    if (symbols->module) {
+        list_functions(symbols);
         return symbols;
-    if (!symbols->module)
-        close(fd);
+    }
+    close(fd);
+    symbols_close(symbols);
+    return NULL;
+}
+
+struct symbols *symbols_open(const char *path, const struct module_entry *recorded)
+{
+    int fd = open_regular_file(path);
+    struct symbols *symbols = fd < 0 ? NULL : symbols_of_file(fd, path);
+    if (!symbols || has_build_id(symbols->module, recorded))
+        return symbols;
     symbols_close(symbols);
     return NULL;
 }
 
 void symbols_close(struct symbols *symbols)
 {
-    if (symbols)
+    if (symbols) {
         dw.dwfl_end(symbols->session);
+        array_free(&symbols->functions);
+    }
     free(symbols);
+}
+
+const char *symbols_function_at(const struct symbols *symbols, uint64_t offset)
+{
+    size_t low = 0, high = symbols->functions.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (symbols->functions.items[middle].start <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    /* In a stripped file, the nearest symbol is some other function's. */
+    const struct symbol *nearest = low ? &symbols->functions.items[low - 1] : NULL;
+    return nearest && offset - nearest->start < nearest->size ? nearest->name : NULL;
 }
 
 /* libdw's index is .debug_aranges, which clang leaves out. */
@@ -179,6 +206,10 @@ static bool add_inlined_calls(struct search *search, Dwarf_Die *scope, int depth
         int tag = dw.dwarf_tag(&child);
         if (dw.dwarf_haspc(&child, search->address) > 0) {
             add_inlined_calls(search, &child, depth + 1);
+            if (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram) {
+                search->place.defining_file = dw.dwarf_decl_file(&child);
+                dw.dwarf_decl_line(&child, &search->place.defining_line);
+            }
             if (tag == DW_TAG_inlined_subroutine) {
                 const char *symbol = text_attribute(&child, DW_AT_linkage_name);
                 search->place.symbol = symbol ? symbol : text_attribute(&child, DW_AT_name);
@@ -209,11 +240,6 @@ void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *pl
     Dwarf_Addr bias;
     Dwarf_Die *unit = unit_at(symbols->module, offset, &bias);
     struct source_place place = unit ? search_unit(unit, offset - bias, places) : (struct source_place){0};
-
-    GElf_Off distance;
-    GElf_Sym symbol;
-    const char *name = dw.dwfl_module_addrinfo(symbols->module, offset, &distance, &symbol, NULL, NULL, NULL);
-    /* In a stripped file, the nearest symbol is some other function's. */
-    place.symbol = name && distance < symbol.st_size ? name : NULL;
+    place.symbol = symbols_function_at(symbols, offset);
     *array_push(places) = place;
 }

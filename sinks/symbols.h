@@ -11,12 +11,18 @@ struct source_place {
     const char *symbol; /* mangled; NULL if unknown */
     const char *file;   /* NULL if unknown */
     int line;
+    const char *defining_file; /* of the function */
+    int defining_line;
 };
 
 typedef ARRAY(struct source_place) source_places;
 
 /* NULL if the file is gone or is not the one that was recorded, or without libdw. */
 struct symbols *symbols_open(const char *path, const struct module_entry *recorded);
+/* Takes the descriptor. `path` says where a separate debug file may lie. */
+struct symbols *symbols_of_file(int fd, const char *path);
+/* From the symbol table alone, which is quick. NULL if no function covers the offset. */
+const char *symbols_function_at(const struct symbols *symbols, uint64_t offset);
 /* Adds a place for each call that was inlined at the offset, innermost first, and then one for the function. */
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places);
 void symbols_close(struct symbols *symbols);

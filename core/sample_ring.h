@@ -1,0 +1,32 @@
+/* With ZPROF_SAMPLE=signal, a host's threads copy their registers and stacks into this ring, and the sampler reads it
+ * from outside. Nobody waits: old slots are written over. */
+#pragma once
+
+#include "core/base.h"
+
+#define SAMPLE_RING_NAME "zprof-samples" /* of its mapping, by which the sampler finds it */
+#define SAMPLE_RING_SLOTS 256
+#define SAMPLE_STACK_BYTES (32 * KIB)
+#define SAMPLE_SIGNAL_HZ 250 /* the kernel looks at CPU timers only on its tick */
+
+/* x86-64's registers, by their numbers in DWARF. */
+enum { REGISTER_BX = 3, REGISTER_BP = 6, REGISTER_SP, REGISTER_R8, REGISTER_R12 = 12, REGISTER_PC = 16, REGISTERS };
+
+struct sample_slot_header {
+    uint64_t number; /* counted from 1; 0 while the slot is being written */
+    int64_t monotonic_ns;
+    int64_t user_ns, kernel_ns; /* since the thread's previous sample */
+    uint32_t tid;
+    uint32_t stack_size;
+    uint64_t registers[REGISTERS];
+};
+
+struct sample_slot {
+    struct sample_slot_header header;
+    uint8_t stack[SAMPLE_STACK_BYTES];
+};
+
+struct sample_ring {
+    uint64_t begun; /* slots, ever */
+    struct sample_slot slots[SAMPLE_RING_SLOTS];
+};

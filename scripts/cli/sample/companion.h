@@ -1,0 +1,26 @@
+/* One process's companion recording. */
+#pragma once
+
+#include "core/store.h"
+#include "scripts/cli/sample/naming.h"
+
+struct companion {
+    pid_t pid, parent_pid;
+    int64_t begin_ns, end_ns; /* the end is 0 while it runs */
+    struct store *store;      /* NULL until it is opened */
+    char *path;
+    bool has_failed;
+    /* Kept until it is opened: */
+    ARRAY(struct sighting *) sightings;
+    ARRAY(struct notice) facts;
+    struct map function_ids, frame_ids;
+    struct generated_code generated;
+};
+
+/* Returns false after a warning. */
+bool companion_open(struct companion *companion, const char *folder);
+void companion_write(struct companion *companion, const struct sighting *sighting, const named_stack *stack);
+/* Makes what is written safe, and retires what is past the cap. */
+void companion_flush(struct companion *companion);
+/* Frees it, open or not. */
+void companion_close(struct companion *companion);

@@ -1,0 +1,190 @@
+#include "scripts/cli/sample/naming.h"
+
+#include "core/cuda_libraries.h"
+#include "core/store_names.h"
+#include "sinks/symbols.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define EVALUATOR "_PyEval_EvalFrameDefault"
+#define GENERATED "(generated code)"
+#define MOST_FUNCTIONS 200000
+#define MOST_PLACES 2000000
+
+/* A run of the naming's places. */
+struct place_range {
+    uint32_t first, count;
+};
+
+static bool is_system_module(const struct module *module)
+{
+    static const char patterns[][16] = {"libc[.-]*",  "ld-*.so*",     "libpthread*", "libdl[.-]*", "librt[.-]*",
+                                        "libstdc++*", "libc++*",      "libgcc_s*",   "libgomp*",   "libomp*",
+                                        "libiomp*",   "libgfortran*", "libzprof*",   "libffi*",    "libevent*",
+                                        "[[]vdso]",   "libpython*",   "python[23]*"};
+    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
+        if (fnmatch(patterns[index], module->name, 0) == 0)
+            return true;
+    }
+    return strstr(module->path, "/lib-dynload/") || library_owner_of(module->path) == LIBRARY_CUDA_CORE;
+}
+
+/* Without its version, and without the suffixes of the parts and copies that a compiler makes of one function. */
+static size_t plain_length(const char *symbol)
+{
+    static const char suffixes[][12] = {"@",           ".cold",      ".part.", ".isra.",
+                                        ".constprop.", ".lto_priv.", ".llvm.", ".localalias"};
+    size_t length = strlen(symbol);
+    for (size_t index = 0; index < COUNT_OF(suffixes); index++) {
+        const char *found = strstr(symbol, suffixes[index]);
+        length = found && found > symbol ? MIN(length, (size_t)(found - symbol)) : length;
+    }
+    return length;
+}
+
+/* The texts of `wanted` are copied, except the module's. */
+static const struct function *function_for(struct naming *naming, struct function wanted)
+{
+    size_t length = plain_length(wanted.name);
+    uint64_t key = hash_bytes(wanted.name, length, (uintptr_t)wanted.module + wanted.line);
+    if (naming->functions.count >= MOST_FUNCTIONS && !map_find(&naming->functions, key)) {
+        wanted = (struct function){"(too many functions)", "", .flags = FUNCTION_IS_UNNAMED};
+        length = strlen(wanted.name);
+        key = 0;
+    }
+    struct function **slot = map_add(&naming->functions, key, sizeof(void *));
+    if (!*slot) {
+        wanted.name = text_format("%.*s", (int)length, wanted.name);
+        wanted.file = wanted.file ? text_copy(wanted.file) : NULL;
+        *slot = memcpy(memory_new(sizeof wanted), &wanted, sizeof wanted);
+    }
+    return *slot;
+}
+
+static void add_place(struct naming *naming, const struct module *module, uint64_t address,
+                      const struct source_place *place, bool is_system)
+{
+    const char *file = place->defining_file;
+    struct function wanted = {(char *)place->symbol, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
+    if (is_system || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
+        wanted.flags = FUNCTION_IS_SYSTEM;
+    char *made_up = NULL;
+    if (!wanted.name) {
+        uint64_t start = module_function_start(module, address);
+        wanted.name = made_up =
+            start ? text_format("%s+0x%" PRIx64, module->name, start) : text_format("%s+?", module->name);
+        wanted.flags |= FUNCTION_IS_UNNAMED;
+    }
+    bool is_in_its_file = file && place->file && strcmp(file, place->file) == 0;
+    *array_push(&naming->places) =
+        (struct call){function_for(naming, wanted), .line = is_in_its_file ? place->line : 0};
+    free(made_up);
+}
+
+/* System libraries get only their symbols: their debug information is large, and says nothing of the program. */
+static struct place_range places_at(struct naming *naming, struct module *module, uint64_t address)
+{
+    const struct place_range *known = map_find(&module->places, address);
+    if (known)
+        return *known;
+    if (module->fd >= 0)
+        module->symbols = symbols_of_file(module->fd, module->path);
+    module->fd = -1;
+    bool is_system = is_system_module(module);
+    source_places found = {0};
+    if (module->symbols && !is_system)
+        symbols_look_up(module->symbols, address, &found);
+    else
+        array_push(&found)->symbol = module->symbols ? symbols_function_at(module->symbols, address) : NULL;
+    struct place_range range = {naming->places.count, found.count};
+    array_each (place, &found)
+        add_place(naming, module, address, place, is_system);
+    array_free(&found);
+    if (range.first < MOST_PLACES)
+        *(struct place_range *)map_add(&module->places, address, sizeof range) = range;
+    else
+        naming->places.count = range.first; /* they are read before the next is added */
+    return range;
+}
+
+static void add_native(struct naming *naming, struct generated_code *generated, const struct native_frame *frame,
+                       named_stack *stack)
+{
+    if (frame->module) {
+        struct place_range range = places_at(naming, frame->module, frame->address);
+        for (uint32_t index = 0; index < range.count; index++)
+            *array_push(stack) = naming->places.items[range.first + index];
+        return;
+    }
+    const char *name = generated_name_at(generated, frame->address);
+    struct function wanted = {(char *)(name ? name : GENERATED), GENERATED, .flags = name ? 0 : FUNCTION_IS_UNNAMED};
+    *array_push(stack) = (struct call){.function = function_for(naming, wanted)};
+}
+
+/* A program that has the interpreter linked in keeps its own functions. */
+static bool is_of_interpreter(const struct function *function, const struct module *interpreter)
+{
+    const char *name = function->name + (function->name[0] == '_');
+    return function->module == interpreter->name && (function->flags & FUNCTION_IS_SYSTEM || !strncmp(name, "Py", 2));
+}
+
+static bool is_evaluator(const struct function *function)
+{
+    return function->name[0] == '_' && strcmp(function->name, EVALUATOR) == 0;
+}
+
+/* Each call of the evaluation loop runs the Python calls up to the next entry. They are paired from the outside, since
+ * the innermost may have changed between the two readings, or lie in a part of the loop that has no name. */
+static void weave(const struct sighting *sighting, named_stack *stack)
+{
+    const struct call *python = sighting_python(sighting);
+    size_t native_count = stack->count, next = 0, entries = 0, evaluators = 0;
+    for (size_t index = 0; index < sighting->python_count; index++)
+        entries += python[index].is_entry || index + 1 == sighting->python_count;
+    array_each (call, stack)
+        evaluators += is_evaluator(call->function);
+    if (sighting->sample.flags & SAMPLE_IS_CUT)
+        entries = MIN(entries, evaluators);
+
+    for (size_t index = 0; index < native_count; index++) {
+        struct call call = stack->items[index];
+        if (!is_of_interpreter(call.function, sighting->interpreter)) {
+            *array_push(stack) = call;
+            continue;
+        }
+        evaluators -= is_evaluator(call.function);
+        for (; entries > evaluators; entries--) {
+            do
+                *array_push(stack) = python[next++];
+            while (next < sighting->python_count && !python[next - 1].is_entry);
+        }
+    }
+    while (next < sighting->python_count)
+        *array_push(stack) = python[next++];
+    stack->count -= native_count;
+    memmove(stack->items, stack->items + native_count, stack->count * sizeof *stack->items);
+}
+
+void naming_name_stack(struct naming *naming, struct generated_code *generated, const struct sighting *sighting,
+                       named_stack *stack)
+{
+    stack->count = 0;
+    for (size_t index = 0; index < sighting->native_count; index++)
+        add_native(naming, generated, &sighting->native[index], stack);
+    if (sighting->python_count)
+        weave(sighting, stack);
+}
+
+void naming_free(struct naming *naming)
+{
+    struct function **function;
+    map_each (function, &naming->functions) {
+        free((*function)->name);
+        free((*function)->file);
+        free(*function);
+    }
+    map_free(&naming->functions);
+    array_free(&naming->places);
+}

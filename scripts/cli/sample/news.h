@@ -1,0 +1,59 @@
+/* What the sampling thread tells the writing thread. The first must never wait for a symbol table or a disk. */
+#pragma once
+
+#include "scripts/cli/sample/unwind.h"
+
+/* It lasts as long as the sampler, and never changes. */
+struct function {
+    char *name;
+    const char *module;
+    char *file; /* NULL if it is not known */
+    uint32_t line, flags;
+};
+
+/* A place in a function. */
+struct call {
+    const struct function *function;
+    uint32_t line;
+    bool is_entry; /* of a Python function: native code called it */
+};
+
+/* A sample whose native frames have no names yet. It is one block on the heap. */
+struct sighting {
+    uint32_t subject;
+    int64_t ns;
+    struct sample sample;
+    bool awaits_event; /* by its system call, it may be waiting for something to do */
+    bool is_worker;
+    bool has_children;
+    const struct module *interpreter; /* NULL without one */
+    uint16_t native_count, python_count;
+    struct native_frame native[]; /* innermost first; the Python calls follow, likewise */
+};
+
+static inline struct call *sighting_python(const struct sighting *sighting)
+{
+    return (struct call *)(sighting->native + sighting->native_count);
+}
+
+static inline size_t sighting_size(size_t native_count, size_t python_count)
+{
+    return sizeof(struct sighting) + native_count * sizeof(struct native_frame) + python_count * sizeof(struct call);
+}
+
+/* A subject is a process from its start or exec to its end or next exec. */
+struct notice {
+    enum { NOTICE_BEGIN, NOTICE_FACT, NOTICE_END } kind;
+    uint32_t subject;
+    int64_t ns;
+    pid_t pid, parent_pid; /* of a begin; the first process has no parent */
+    enum fact_subject about;
+    uint64_t key;
+    char *text; /* on the heap */
+};
+
+struct news {
+    ARRAY(struct notice) notices;
+    ARRAY(struct sighting *) sightings;
+    int64_t settled_ns; /* no sighting from before this is still to come */
+};

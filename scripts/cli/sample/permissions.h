@@ -1,0 +1,8 @@
+/* Why this machine refuses a way of sampling, and what to do about it. */
+#pragma once
+
+#include "core/base.h"
+
+/* These give a phrase without a full stop. */
+const char *permissions_why_perf_is_refused(int error);
+const char *permissions_why_memory_is_closed(void);

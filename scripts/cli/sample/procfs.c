@@ -1,0 +1,148 @@
+#include "scripts/cli/sample/procfs.h"
+
+#include "core/files.h"
+#include "core/records.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define NS_PER_STEP (10 * NS_PER_MS) /* USER_HZ is 100 */
+
+/* Fields of stat, counted as proc(5) does. */
+enum {
+    STAT_STATE = 3,
+    STAT_USER = 14,
+    STAT_KERNEL,
+    STAT_THREADS = 20,
+    STAT_SIZE = 23,
+    STAT_CODE = 26,
+    STAT_STACK = 28
+};
+
+static rlim_t descriptors_to_keep;
+
+void procfs_raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    descriptors_to_keep = limit.rlim_max / 2;
+}
+
+static bool read_file(struct task *task, enum task_file file, char *text, size_t size)
+{
+    static const char names[TASK_FILES][10] = {"schedstat", "syscall", "stat"};
+    int fd = task->files[file] - 1;
+    if (fd < 0) {
+        snprintf(text, size, "/proc/%d/task/%d/%s", task->pid, task->tid, names[file]);
+        fd = open(text, O_RDONLY | O_CLOEXEC);
+        task->files[file] = (rlim_t)fd < descriptors_to_keep ? fd + 1 : 0;
+    }
+    ssize_t length = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    if (fd >= 0 && !task->files[file])
+        close(fd);
+    text[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+void task_close(struct task *task)
+{
+    for (int file = 0; file < TASK_FILES; file++) {
+        if (task->files[file])
+            close(task->files[file] - 1);
+        task->files[file] = 0;
+    }
+}
+
+bool task_read_status(struct task *task, struct task_status *status)
+{
+    char text[1024], *name, *next;
+    if (!read_file(task, TASK_STATUS, text, sizeof text) || !(name = strchr(text, '(')) ||
+        !(next = strrchr(name, ')')) || strlen(next) < 4)
+        return false;
+    snprintf(status->name, sizeof status->name, "%.*s", (int)(next - name - 1), name + 1);
+    status->state = next[2];
+    next += 3;
+    uint64_t fields[STAT_STACK + 1];
+    for (size_t index = STAT_STATE + 1; index < COUNT_OF(fields); index++)
+        fields[index] = strtoull(next, &next, 10);
+    status->user_ns = (int64_t)fields[STAT_USER] * NS_PER_STEP;
+    status->kernel_ns = (int64_t)fields[STAT_KERNEL] * NS_PER_STEP;
+    status->thread_count = fields[STAT_THREADS];
+    status->memory_size = fields[STAT_SIZE];
+    status->layout = fields[STAT_CODE] > 1 && fields[STAT_STACK] ? fields[STAT_CODE] * 31 + fields[STAT_STACK] : 0;
+    return true;
+}
+
+bool task_read_times(struct task *task, struct task_times *times)
+{
+    char text[96], *next = text;
+    if (read_file(task, TASK_TIMES, text, sizeof text)) {
+        times->cpu_ns = strtoll(next, &next, 10);
+        times->queued_ns = strtoll(next, &next, 10);
+        times->turns = strtoull(next, &next, 10);
+        if (times->turns)
+            return true;
+    }
+    /* Some kernels keep no such figures. The count of turns then always differs, so that no wait is presumed. */
+    struct task_status status;
+    if (!task_read_status(task, &status))
+        return false;
+    static uint64_t looks;
+    *times = (struct task_times){status.user_ns + status.kernel_ns, .turns = --looks};
+    return true;
+}
+
+enum task_activity task_read_call(struct task *task, struct task_call *call)
+{
+    char text[256], *next = text;
+    if (!read_file(task, TASK_CALL, text, sizeof text))
+        return TASK_IS_HIDDEN;
+    if (text[0] == 'r')
+        return TASK_RUNS;
+    *call = (struct task_call){.number = strtol(next, &next, 10)};
+    for (size_t index = 0; call->number >= 0 && index < COUNT_OF(call->arguments); index++)
+        call->arguments[index] = strtoull(next, &next, 16);
+    call->sp = strtoull(next, &next, 16);
+    call->pc = strtoull(next, &next, 16);
+    return TASK_IS_IN_CALL;
+}
+
+void procfs_list_threads(pid_t pid, pid_list *tids)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *listing = opendir(path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (entry->d_name[0] != '.')
+            *array_push(tids) = (pid_t)strtol(entry->d_name, NULL, 10);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids)
+{
+    char path[64], text[32 * KIB], *next = text;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
+    file_read_text(path, text, sizeof text);
+    /* A space follows each, so one that the buffer's end has cut is left out. */
+    for (pid_t child; (child = (pid_t)strtol(next, &next, 10)) > 0 && *next;)
+        *array_push(pids) = child;
+}
+
+char *procfs_command(pid_t pid)
+{
+    char path[40], command[NAME_MAX_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    size_t length = file_read_text(path, command, sizeof command);
+    for (size_t index = 0; index + 1 < length; index++)
+        command[index] = (char)(command[index] ? command[index] : ' ');
+    return text_copy(command);
+}

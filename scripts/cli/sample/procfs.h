@@ -1,0 +1,52 @@
+/* What /proc says of a thread, without stopping it. */
+#pragma once
+
+#include "core/containers.h"
+
+#include <sys/types.h>
+
+enum task_file { TASK_TIMES, TASK_CALL, TASK_STATUS, TASK_FILES };
+
+/* The files stay open while there are descriptors to spare. Start it with only the ids set. */
+struct task {
+    pid_t pid, tid;
+    int files[TASK_FILES]; /* each one more than its descriptor */
+};
+
+struct task_status {
+    char name[32];
+    char state;
+    int64_t user_ns, kernel_ns; /* in steps of 10 ms */
+    uint64_t thread_count, memory_size;
+    uint64_t layout; /* changes with an exec; 0 if it is hidden, or the process is between programs */
+};
+
+struct task_times {
+    int64_t cpu_ns, queued_ns; /* the second grows only when the thread gets a CPU */
+    uint64_t turns;
+};
+
+struct task_call {
+    long number; /* negative outside a system call, as in a page fault */
+    uint64_t arguments[6], sp, pc;
+};
+
+typedef ARRAY(pid_t) pid_list;
+
+/* Lets this process open as many files as it may. */
+void procfs_raise_file_limit(void);
+/* These two return false once the thread is gone. */
+bool task_read_status(struct task *task, struct task_status *status);
+bool task_read_times(struct task *task, struct task_times *times);
+enum task_activity {
+    TASK_RUNS,
+    TASK_IS_IN_CALL,
+    TASK_IS_HIDDEN
+} task_read_call(struct task *task, struct task_call *call);
+void task_close(struct task *task);
+
+/* These two add to the list. */
+void procfs_list_threads(pid_t pid, pid_list *tids);
+void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids);
+/* On the heap, with spaces between the words; "" if the process has ended. */
+char *procfs_command(pid_t pid);

@@ -1,0 +1,30 @@
+/* Reads another process's memory, through a cache that lasts for one look at a thread. A look begins by fetching in one
+ * system call all that the previous one used, so that it sees the thread at nearly one moment. */
+#pragma once
+
+#include "core/containers.h"
+
+#include <sys/types.h>
+
+#define REMOTE_LINE_BYTES 1024
+#define REMOTE_LINES 512
+
+typedef ARRAY(uint64_t) remote_footprint;
+
+struct remote {
+    pid_t tid;
+    int error; /* the last errno of this look that says more than that an address is bad */
+    size_t count;
+    uint16_t places[4 * REMOTE_LINES]; /* a hash table: one more than the line's index */
+    uint64_t addresses[REMOTE_LINES];
+    bool is_used[REMOTE_LINES];
+    uint8_t lines[REMOTE_LINES][REMOTE_LINE_BYTES];
+};
+
+/* `footprint` may be NULL. */
+void remote_begin(struct remote *remote, pid_t tid, const remote_footprint *footprint);
+/* `context` is the remote. */
+bool remote_read(void *context, uint64_t address, void *into, size_t size);
+void remote_end(const struct remote *remote, remote_footprint *footprint);
+/* Without the cache. Returns 0 or an errno. */
+int remote_read_once(pid_t tid, uint64_t address, void *into, size_t size);

@@ -1,0 +1,277 @@
+#include "scripts/cli/sample/sampler.h"
+
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/settings.h"
+#include "scripts/cli/sample/look.h"
+#include "scripts/cli/sample/perf.h"
+#include "scripts/cli/sample/permissions.h"
+#include "scripts/cli/sample/polling.h"
+#include "scripts/cli/sample/scribe.h"
+#include "scripts/cli/sample/signal_ring.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define PERF_HZ 499 /* not in step with anything that a program does a round number of times a second */
+#define POLLING_HZ 200
+#define FASTEST_POLLING_HZ 1000
+#define WAITS_HZ 100
+#define SMALL_RING_SAMPLES 4 /* that even the smallest ring holds */
+#define ROUND_REST 9         /* times as long as a round of polls took */
+#define TELLING_INTERVAL_NS (50 * NS_PER_MS)
+#define ROUNDS_PER_ORPHAN_SEARCH 16
+
+struct sampler {
+    struct watch watch;
+    struct perf perf;
+    struct scribe *scribe;
+    char *folder;
+    int perf_error;
+    bool is_for_child, is_started, is_done;
+    pid_t pid, parent_tid;
+    int64_t poll_interval_ns;
+    int stop_request; /* an eventfd */
+    pthread_t thread;
+};
+
+static void take_perf_record(void *context, struct perf_record *record)
+{
+    struct watch *watch = context;
+    struct watched_process *process = watch_find(watch, record->pid), *parent = watch_find(watch, record->parent_pid);
+    if (record->kind == PERF_IS_FORK && parent && watch->follows_children) {
+        if (process) /* the pid is used again */
+            watch_remove(watch, process, record->ns);
+        watch_add(watch, record->pid, parent, record->ns);
+    } else if (!process) {
+        return;
+    } else if (record->kind == PERF_IS_SAMPLE) {
+        look_at_work(watch, process, record->tid, &record->registers, &record->stack, record->ns,
+                     record->is_in_kernel ? 0 : watch->period_ns, record->is_in_kernel ? watch->period_ns : 0);
+    } else if (record->kind == PERF_IS_LOSS) {
+        look_note_loss(watch, process, record->tid, record->ns, record->lost);
+        polling_find_children(watch, process, process->pid, record->tid); /* their forks may be among the lost */
+    } else if (record->kind == PERF_IS_MAPPING) {
+        mappings_add(&process->mappings, record->mapping);
+    } else if (record->kind == PERF_IS_EXEC) {
+        watch_note_exec(watch, process, record->program, record->ns);
+    }
+}
+
+static void drain(struct sampler *sampler)
+{
+    struct watch *watch = &sampler->watch;
+    perf_drain(&sampler->perf, take_perf_record, watch);
+    struct watched_process **process;
+    if (watch->method == METHOD_SIGNAL) {
+        map_each (process, &watch->processes)
+            signal_ring_drain(watch, *process);
+    }
+}
+
+/* Returns false when asked to stop. A Python stack has to be read soon after its sample, so each one then wakes us. */
+static bool rest_until(struct sampler *sampler, int64_t until_ns)
+{
+    __auto_type wakers = &sampler->perf.wakers;
+    size_t rings = sampler->perf.rings.count, skipped = sampler->watch.has_python ? 0 : rings;
+    *array_at(wakers, rings) = (struct pollfd){.fd = sampler->stop_request, .events = POLLIN};
+    int64_t ns = MAX(until_ns - clock_ns(CLOCK_MONOTONIC), 0);
+    if (rings && skipped)
+        ns = MIN(ns, SMALL_RING_SAMPLES * 2 * sampler->watch.period_ns);
+    ppoll(wakers->items + skipped, rings + 1 - skipped, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND},
+          NULL);
+    for (size_t index = skipped; index < rings; index++) {
+        if (wakers->items[index].revents & ~POLLIN) /* its first thread has ended */
+            wakers->items[index].fd = -1;
+    }
+    return !wakers->items[rings].revents;
+}
+
+/* Orphans become the children of a subreaper. */
+static void find_orphans(struct sampler *sampler)
+{
+    struct watched_process *first = watch_find(&sampler->watch, sampler->pid);
+    if (first && sampler->is_for_child && sampler->watch.method != METHOD_PERF)
+        polling_find_children(&sampler->watch, first, getpid(), sampler->parent_tid);
+}
+
+static void remove_all(struct watch *watch)
+{
+    struct watched_process **slot;
+    while ((slot = map_next(&watch->processes, NULL))) {
+        struct task_status status;
+        if (!(*slot)->has_ended && task_read_status(&(*slot)->leader, &status) && status.state != 'Z')
+            watch_tell_fact(watch, *slot, FACT_SAMPLING, SAMPLING_WAS_STOPPED, text_copy("running"));
+        watch_remove(watch, *slot, clock_ns(CLOCK_MONOTONIC));
+    }
+}
+
+static void *sample(void *context)
+{
+    struct sampler *sampler = context;
+    struct watch *watch = &sampler->watch;
+    int64_t round_due_ns = 0, told_ns = 0;
+    unsigned seed = 1;
+    for (uint64_t round = 0; watch->processes.count && rest_until(sampler, round_due_ns);) {
+        int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+        drain(sampler);
+        if (began_ns < round_due_ns)
+            continue;
+        int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        watch->news.settled_ns = began_ns - NS_PER_MS;
+        polling_go_round(watch, round++);
+        if (round % ROUNDS_PER_ORPHAN_SEARCH == 0)
+            find_orphans(sampler);
+        if (began_ns - told_ns >= TELLING_INTERVAL_NS) {
+            scribe_tell(sampler->scribe, &watch->news);
+            told_ns = began_ns;
+        }
+        /* Uneven, so as not to keep step with the program. */
+        int64_t interval_ns = MAX(sampler->poll_interval_ns, ROUND_REST * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns));
+        round_due_ns = began_ns + MIN(interval_ns, 20 * sampler->poll_interval_ns) * (75 + rand_r(&seed) % 51) / 100;
+    }
+    drain(sampler);
+    polling_go_round(watch, 0);
+    remove_all(watch);
+    scribe_tell(sampler->scribe, &watch->news);
+    __atomic_store_n(&sampler->is_done, true, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+struct sampler *sampler_new(const struct sampler_options *options)
+{
+    int64_t choice = setting_number(SETTING_SAMPLE);
+    if (choice == SAMPLE_OFF)
+        return NULL;
+    if (!clock_origin().tick)
+        clock_init();
+    struct sampler *sampler = memory_new(sizeof *sampler);
+    sampler->folder = text_copy(options->folder);
+    sampler->is_for_child = options->is_for_child;
+    sampler->parent_tid = gettid();
+    sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
+    sampler->watch.follows_children = options->follows_children;
+    sampler->watch.method = choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
+    sampler->perf.period_ns = NS_PER_SECOND / (choice > SAMPLE_SIGNAL ? choice : PERF_HZ);
+    if (options->is_for_child && choice != SAMPLE_SIGNAL)
+        sampler->perf_error = perf_follow(&sampler->perf, 0);
+    return sampler;
+}
+
+/* Threads and children are listed before any is followed, or those that they start meanwhile would count twice. */
+static void attach(struct sampler *sampler, struct watched_process *first)
+{
+    struct watch *watch = &sampler->watch;
+    pid_list pids = {0}, tids = {0};
+    first->was_found = true;
+    *array_push(&pids) = first->pid;
+    for (size_t index = 0; index < pids.count; index++) {
+        struct watched_process *process = watch_find(watch, pids.items[index]);
+        size_t first_tid = tids.count;
+        if (!process)
+            continue;
+        process->is_forked = false;
+        procfs_list_threads(process->pid, &tids);
+        for (size_t place = first_tid; watch->follows_children && place < tids.count; place++) {
+            procfs_list_children(process->pid, tids.items[place], &pids);
+            polling_find_children(watch, process, process->pid, tids.items[place]);
+        }
+    }
+    for (size_t index = 0; watch->method == METHOD_PERF && index < tids.count; index++) {
+        int error = perf_follow(&sampler->perf, tids.items[index]);
+        sampler->perf_error = sampler->perf.rings.count ? 0 : error;
+    }
+    struct watched_process **process;
+    map_each (process, &watch->processes) {
+        mappings_clear(&(*process)->mappings);
+        mappings_read(&(*process)->mappings);
+    }
+    array_free(&pids);
+    array_free(&tids);
+}
+
+static struct scribe_options choose_method(struct sampler *sampler)
+{
+    struct watch *watch = &sampler->watch;
+    int64_t choice = setting_number(SETTING_SAMPLE), hz = NS_PER_SECOND / sampler->perf.period_ns;
+    struct scribe_options options = {.folder = sampler->folder, .method = SAMPLED_BY_PERF};
+    if (watch->method == METHOD_SIGNAL) {
+        hz = SAMPLE_SIGNAL_HZ;
+        options.method = SAMPLED_BY_SIGNAL;
+    } else if (sampler->perf_error) {
+        watch->method = METHOD_POLLING;
+        hz = choice > SAMPLE_SIGNAL ? MIN(choice, FASTEST_POLLING_HZ) : POLLING_HZ;
+        options.method = SAMPLED_BY_POLLING;
+        options.note = text_format("Perf events are refused here (%s), so time on the CPU has no native stacks. For "
+                                   "those, use zprof run --sample signal.",
+                                   permissions_why_perf_is_refused(sampler->perf_error));
+    }
+    options.hz = (int)hz;
+    watch->period_ns = watch->method == METHOD_PERF ? sampler->perf.period_ns : NS_PER_SECOND / hz;
+    watch->sees_kernel = watch->method == METHOD_SIGNAL || (watch->method == METHOD_PERF && sampler->perf.sees_kernel);
+    sampler->poll_interval_ns = watch->method == METHOD_PERF ? NS_PER_SECOND / MIN(hz, WAITS_HZ) : watch->period_ns;
+    return options;
+}
+
+void sampler_start(struct sampler *sampler, pid_t pid)
+{
+    if (!sampler)
+        return;
+    procfs_raise_file_limit();
+    sampler->pid = pid;
+    struct watch *watch = &sampler->watch;
+    struct watched_process *first = watch_add(watch, pid, NULL, clock_ns(CLOCK_MONOTONIC));
+    struct task_status status = {.name = "process"};
+    task_read_status(&first->leader, &status);
+    watch_name_program(watch, first, status.name);
+    if (!sampler->is_for_child)
+        attach(sampler, first);
+
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &mask);
+    sampler->scribe = scribe_start(choose_method(sampler));
+    sampler->stop_request = eventfd(0, EFD_CLOEXEC);
+    int error = !sampler->scribe            ? EAGAIN
+                : sampler->stop_request < 0 ? errno
+                                            : pthread_create(&sampler->thread, NULL, sample, sampler);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    sampler->is_started = !error;
+    if (error) {
+        log_warn("cannot start the sampler: %s", error_text(error));
+        sampler->is_done = true;
+    }
+}
+
+bool sampler_is_done(const struct sampler *sampler)
+{
+    return !sampler || __atomic_load_n(&sampler->is_done, __ATOMIC_ACQUIRE);
+}
+
+void sampler_stop(struct sampler *sampler, bool was_killed)
+{
+    if (!sampler)
+        return;
+    struct watch *watch = &sampler->watch;
+    if (sampler->is_started) {
+        eventfd_write(sampler->stop_request, 1);
+        pthread_join(sampler->thread, NULL);
+    }
+    perf_close(&sampler->perf);
+    if (sampler->scribe)
+        scribe_stop(sampler->scribe, was_killed);
+    if (sampler->stop_request > 0)
+        close(sampler->stop_request);
+    if (watch->control)
+        control_close(watch->control);
+    map_free(&watch->processes);
+    array_free(&watch->news.notices);
+    array_free(&watch->news.sightings);
+    modules_free(&watch->modules);
+    python_functions_free(&watch->functions);
+    free(sampler->folder);
+    free(sampler);
+}

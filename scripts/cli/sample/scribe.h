@@ -1,0 +1,19 @@
+/* The writing thread: it puts sightings in order, names them, and writes each process's companion. */
+#pragma once
+
+#include "scripts/cli/sample/news.h"
+
+struct scribe;
+
+struct scribe_options {
+    const char *folder, *method;
+    int hz;
+    char *note; /* on the heap, or NULL */
+};
+
+/* NULL if its thread cannot be started. */
+struct scribe *scribe_start(struct scribe_options options);
+/* Takes what the news holds. */
+void scribe_tell(struct scribe *scribe, struct news *news);
+/* Writes the rest, and frees the scribe. */
+void scribe_stop(struct scribe *scribe, bool was_killed);

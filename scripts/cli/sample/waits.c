@@ -1,0 +1,126 @@
+#include "scripts/cli/sample/waits.h"
+
+#include "core/cuda_libraries.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#define NEAR_FRAMES 6
+#define PAUSE "\xf3\x90"
+
+/* `patterns` end with a zero each, and the last with two. */
+static bool matches(const char *text, const char *patterns)
+{
+    for (; *patterns; patterns += strlen(patterns) + 1) {
+        if (fnmatch(patterns, text, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool has_function(const named_stack *stack, size_t depth, const char *patterns)
+{
+    for (size_t index = 0; index < MIN(depth, stack->count); index++) {
+        if (matches(stack->items[index].function->name, patterns))
+            return true;
+    }
+    return false;
+}
+
+/* The outermost of the system's frames at the top of the stack that is CUDA's, or NULL. */
+static const struct function *cuda_entry(const named_stack *stack, bool *has_caller)
+{
+    const struct function *entry = NULL;
+    *has_caller = false;
+    array_each (call, stack) {
+        const struct function *function = call->function;
+        bool is_cuda =
+            !(function->flags & FUNCTION_IS_PYTHON) && (strncmp(function->module, "libcu", strlen("libcu")) == 0 &&
+                                                        library_owner_of(function->module) == LIBRARY_CUDA_CORE);
+        *has_caller = !(function->flags & FUNCTION_IS_SYSTEM);
+        if (*has_caller)
+            break;
+        entry = is_cuda ? function : entry;
+    }
+    return entry;
+}
+
+/* A timer's interrupt lands just after the slow instruction of a spin loop. */
+static bool follows_pause(const struct sighting *sighting)
+{
+    const struct native_frame *top = sighting->native;
+    const uint8_t *code = sighting->native_count && top->module ? module_bytes(top->module, top->address - 2, 2) : NULL;
+    return code && memcmp(code, PAUSE, 2) == 0;
+}
+
+static bool is_spinning(const struct sighting *sighting, const named_stack *stack)
+{
+    if (!sighting->native_count)
+        return false;
+    const struct function *top = stack->items[0].function;
+    if (top->flags & FUNCTION_IS_SYSTEM &&
+        (has_function(stack, 1, "*sched_yield\0pthread_spin_lock\0") ||
+         (sighting->sample.state == STATE_WORKING && matches(top->module, "libgomp*\0libomp*\0libiomp*\0") &&
+          (top->flags & FUNCTION_IS_UNNAMED || matches(top->name, "*wait*\0*barrier*\0*thread_start\0*yield*\0")))))
+        return true;
+    return sighting->sample.state == STATE_WORKING &&
+           (follows_pause(sighting) || strcmp(top->name, "blas_thread_server") == 0);
+}
+
+/* A futex serves both mutexes and conditions. Python's locks all look like conditions, but its own ways to wait for
+ * work are in its standard library. */
+static bool is_contending(const named_stack *stack)
+{
+    array_each (call, stack) {
+        if (call->function->flags & FUNCTION_IS_PYTHON && !(call->function->flags & FUNCTION_IS_SYSTEM))
+            return true;
+        if (call->function->flags & FUNCTION_IS_PYTHON || !(call->function->flags & FUNCTION_IS_SYSTEM))
+            break;
+    }
+    return has_function(stack, NEAR_FRAMES, "*[mM]utex*[lL]ock*\0*[rR][wW][lL]ock*\0*lll_lock_wait*\0") &&
+           !has_function(stack, NEAR_FRAMES, "*cond*wait*\0");
+}
+
+static bool has_own_frame(const named_stack *stack)
+{
+    array_each (call, stack) {
+        if (!(call->function->flags & FUNCTION_IS_SYSTEM))
+            return true;
+    }
+    return false;
+}
+
+static bool is_idle(const struct sighting *sighting, const named_stack *stack)
+{
+    enum thread_state state = sighting->sample.state;
+    bool is_worker = sighting->is_worker || has_function(stack, SIZE_MAX, "BaseProcess._bootstrap\0spawn_main\0");
+    bool is_launcher = sighting->has_children && !sighting->python_count;
+    if (state == STATE_GIL)
+        return false;
+    if (is_launcher && state != STATE_LOCK && (sighting->awaits_event || has_function(stack, 1, "*read\0")))
+        return true;
+    /* Helpers that a runtime starts, and the ends of the pipes that feed a pool of processes. */
+    if (stack->count && !(sighting->sample.flags & SAMPLE_IS_CUT) && (is_worker || sighting->python_count) &&
+        !has_own_frame(stack))
+        return true;
+    if (is_worker && has_function(stack, 2 * NEAR_FRAMES, "*Queue.get\0"))
+        return true;
+    return is_worker && sighting->awaits_event && !(state == STATE_LOCK && is_contending(stack));
+}
+
+void waits_judge(struct sighting *sighting, const named_stack *stack)
+{
+    struct sample *sample = &sighting->sample;
+    bool has_caller;
+    const struct function *cuda = cuda_entry(stack, &has_caller);
+    if (state_is_on_cpu(sample->state)) {
+        if (cuda && matches(cuda->name, "cu*Synchronize*\0"))
+            sample->state = STATE_SPINNING_FOR_GPU;
+        else if (is_spinning(sighting, stack))
+            sample->state = cuda ? STATE_SPINNING_FOR_GPU : STATE_SPINNING;
+    } else if (cuda && has_caller && sample->state != STATE_OTHER) {
+        sample->state = STATE_GPU;
+    } else if (is_idle(sighting, stack)) {
+        sample->flags |= SAMPLE_IS_IDLE;
+    }
+}

@@ -1,0 +1,151 @@
+#include "scripts/cli/sample/watch.h"
+
+#include <string.h>
+
+#define OWN_JOB_MARK "libzprof.so"
+
+struct watched_process *watch_find(const struct watch *watch, pid_t pid)
+{
+    struct watched_process **slot = map_find(&watch->processes, pid);
+    return slot ? *slot : NULL;
+}
+
+void watch_tell_fact(struct watch *watch, const struct watched_process *process, enum fact_subject about, uint64_t key,
+                     char *text)
+{
+    *array_push(&watch->news.notices) =
+        (struct notice){NOTICE_FACT, process->subject, .about = about, .key = key, .text = text};
+}
+
+/* The library starts its jobs as `ld.so libzprof.so ...`. */
+static bool is_own_job(const char *program, const char *command)
+{
+    return strncmp(program, "ld-", strlen("ld-")) == 0 && strstr(command, OWN_JOB_MARK);
+}
+
+void watch_name_program(struct watch *watch, struct watched_process *process, const char *program)
+{
+    char *command = procfs_command(process->pid);
+    process->is_ignored = is_own_job(program, command);
+    watch_tell_fact(watch, process, FACT_RUN, RUN_PROGRAM, text_copy(program));
+    watch_tell_fact(watch, process, FACT_RUN, RUN_COMMAND, command);
+}
+
+static void begin_subject(struct watch *watch, struct watched_process *process, int64_t ns)
+{
+    process->subject = ++watch->subjects;
+    process->began_ns = ns;
+    *array_push(&watch->news.notices) =
+        (struct notice){NOTICE_BEGIN, process->subject, ns, .pid = process->pid, .parent_pid = process->parent_pid};
+}
+
+static void end_subject(struct watch *watch, struct watched_process *process, int64_t ns)
+{
+    struct watched_thread **thread;
+    while ((thread = map_next(&process->threads, NULL)))
+        watch_remove_thread(watch, process, *thread, ns);
+    map_free(&process->threads);
+    task_close(&process->leader);
+    mappings_clear(&process->mappings);
+    interpreter_free(&process->interpreter);
+    *array_push(&watch->news.notices) = (struct notice){NOTICE_END, process->subject, .ns = ns};
+}
+
+struct watched_process *watch_add(struct watch *watch, pid_t pid, struct watched_process *parent, int64_t ns)
+{
+    struct watched_process *process = memory_new(sizeof *process);
+    *process = (struct watched_process){.pid = pid,
+                                        .leader = {.pid = pid, .tid = pid},
+                                        .mappings = {.modules = &watch->modules, .pid = pid},
+                                        .has_stale_mappings = true};
+    if (parent) {
+        parent->children++;
+        process->parent_pid = parent->pid;
+        process->is_forked = true;
+        process->is_ignored = parent->is_ignored;
+        process->layout = parent->layout;
+        array_each (mapping, &parent->mappings.list)
+            mappings_add(&process->mappings, *mapping);
+    }
+    *(struct watched_process **)map_add(&watch->processes, pid, sizeof(void *)) = process;
+    begin_subject(watch, process, ns);
+    return process;
+}
+
+void watch_note_exec(struct watch *watch, struct watched_process *process, const char *program, int64_t ns)
+{
+    end_subject(watch, process, ns);
+    *process = (struct watched_process){.pid = process->pid,
+                                        .parent_pid = process->parent_pid,
+                                        .leader = process->leader,
+                                        .children = process->children,
+                                        .mappings = process->mappings,
+                                        .was_found = watch->method != METHOD_PERF &&
+                                                     ns - process->began_ns > 4 * watch->period_ns,
+                                        .has_stale_mappings = true};
+    begin_subject(watch, process, ns);
+    watch_name_program(watch, process, program);
+}
+
+void watch_remove(struct watch *watch, struct watched_process *process, int64_t ns)
+{
+    struct watched_process *parent = watch_find(watch, process->parent_pid);
+    if (parent && parent->children)
+        parent->children--;
+    end_subject(watch, process, ns);
+    map_remove(&watch->processes, process->pid);
+    free(process);
+}
+
+struct watched_thread *watch_thread(struct watch *watch, struct watched_process *process, pid_t tid)
+{
+    struct watched_thread **slot = map_add(&process->threads, tid, sizeof(void *));
+    if (!*slot) {
+        *slot = memory_new(sizeof **slot);
+        (*slot)->task = (struct task){.pid = process->pid, .tid = tid};
+        watch->thread_count++;
+    }
+    return *slot;
+}
+
+void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                         int64_t ns)
+{
+    watch_end_wait(watch, thread);
+    bool is_captured = watch_captures(watch, process, ns), is_polled = watch->method == METHOD_POLLING;
+    struct sighting last = {process->subject, ns, .sample = {thread->task.tid, .flags = SAMPLE_ENDS_THREAD}};
+    if (is_captured) {
+        last.sample.ns = MAX(is_polled ? thread->owed_cpu_ns : thread->owed_kernel_ns, 0);
+        last.sample.state = is_polled ? STATE_WORKING : STATE_KERNEL;
+    }
+    if (!process->is_ignored)
+        watch_tell(watch, thread, &last);
+    map_remove(&process->threads, thread->task.tid);
+    watch->thread_count--;
+    task_close(&thread->task);
+    array_free(&thread->footprint);
+    free(thread->last_work);
+    free(thread);
+}
+
+void watch_tell(struct watch *watch, struct watched_thread *thread, const struct sighting *sighting)
+{
+    size_t size = sighting_size(sighting->native_count, sighting->python_count);
+    struct sighting *copy = memcpy(memory_checked(malloc(size)), sighting, size);
+    copy->sample.queued_ns = MIN(MAX(thread->owed_queue_ns, 0), UINT32_MAX);
+    thread->owed_queue_ns -= copy->sample.queued_ns;
+    *array_push(&watch->news.sightings) = copy;
+}
+
+void watch_end_wait(struct watch *watch, struct watched_thread *thread)
+{
+    if (thread->wait && thread->wait->sample.ns)
+        watch_tell(watch, thread, thread->wait);
+    free(thread->wait);
+    thread->wait = NULL;
+}
+
+bool watch_captures(const struct watch *watch, const struct watched_process *process, int64_t ns)
+{
+    return !process->is_ignored && (!watch->control || control_window_is_open(watch->control, process->pid, ns));
+}
