@@ -23,6 +23,7 @@ PACKAGES = {
     "libjansson-dev": ("jansson.h", "libjansson.a"),
     "libiberty-dev": ("libiberty/demangle.h", "libiberty.a"),
     "zlib1g-dev": ("zlib.h", "libz.a"),
+    "libdeflate-dev": ("libdeflate.h", "libdeflate.a"),
     "libxxhash-dev": ("xxhash.h", None),
     "libdw-dev": ("elfutils/libdwfl.h", None),
     "rapidjson-dev": ("rapidjson/reader.h", None),

@@ -88,7 +88,7 @@ def assert_profiles_a_plain_python(folder, *zprof):
 
 def assert_notices_are_whole(path):
     notices = path.read_text()
-    holders = ("Petri Lehtinen", "Mark Adler", "Yann Collet", "Milo Yip", "NVIDIA", "GCC Runtime Library Exception")
+    holders = ("Petri Lehtinen", "Mark Adler", "Yann Collet", "Milo Yip", "Eric Biggers", "NVIDIA", "GCC Runtime")
     assert [holder for holder in holders if holder not in notices] == [] and "had no /" not in notices
 
 
