@@ -3,128 +3,12 @@
  * Perfetto sorts packets by time and keeps the file's order among equals, so a slice's begin and end are written
  * together. Ranges and arrows use its fields for Chrome's events, which import exactly as the JSON does: its newer
  * flows would chain a graph's kernels to one another, not each to the launch. */
-#include "sinks/trace/encoder.h"
-#include "sinks/trace/perfetto_fields.h"
-#include "sinks/trace/protobuf.h"
+#include "sinks/trace/perfetto_packets.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
-#define BATCH_BYTES (128 * KIB)
-#define COMPRESSED_PACKET_MAX (500 * KIB) /* Perfetto's limit, less the framing */
-#define CACHE_SLOTS 16384                 /* bounds the memory that a million distinct names take */
-
-/* What the reader has been told. Each process has a sequence of packets of its own, and starts with none of this. */
-struct known {
-    struct map categories, keys; /* iids, by the literal's address */
-    struct map tracks;           /* uuids, by pid and tid; tid 0 is the process */
-    /* A name's id is its iid. One that has lost its slot is only written again. */
-    name_id names[CACHE_SLOTS], strings[CACHE_SLOTS];
-    uint64_t counters[CACHE_SLOTS];
-    bool has_started;
-};
-
-struct perfetto {
-    struct encoder encoder;
-    struct output *output;
-    protobuf batch;
-    protobuf interned; /* what the open packet is the first to use */
-    protobuf deflated, framed;
-    z_stream deflater;
-    json_t *header; /* waits for the footer, since Perfetto numbers the names in a second group of fields */
-    uint32_t sequence;
-    uint64_t last_uuid;
-    struct known known;
-};
-
-/* --- Packets --- */
-
-static void write_batch(struct perfetto *perfetto)
-{
-    protobuf *batch = &perfetto->batch, *deflated = &perfetto->deflated, *framed = &perfetto->framed;
-    z_stream *deflater = &perfetto->deflater;
-    deflateReset(deflater);
-    size_t room = MIN(deflateBound(deflater, batch->count), COMPRESSED_PACKET_MAX);
-    array_reserve(deflated, room);
-    deflater->next_in = batch->items;
-    deflater->avail_in = batch->count;
-    deflater->next_out = deflated->items;
-    deflater->avail_out = room;
-    if (deflate(deflater, Z_FINISH) == Z_STREAM_END) {
-        framed->count = 0;
-        size_t packet = protobuf_open(framed, TRACE_PACKET);
-        protobuf_bytes(framed, PACKET_COMPRESSED_PACKETS, deflated->items, deflater->total_out);
-        protobuf_close(framed, packet);
-        output_write(perfetto->output, framed->items, framed->count);
-    } else { /* a huge footer does not fit, and plain packets have no limit */
-        output_write(perfetto->output, batch->items, batch->count);
-    }
-    batch->count = 0;
-}
-
-static inline size_t open_packet(struct perfetto *perfetto)
-{
-    if (unlikely(perfetto->batch.count >= BATCH_BYTES))
-        write_batch(perfetto);
-    size_t packet = protobuf_open(&perfetto->batch, TRACE_PACKET);
-    protobuf_integer(&perfetto->batch, PACKET_SEQUENCE_ID, perfetto->sequence);
-    if (unlikely(!perfetto->known.has_started)) {
-        protobuf_integer(&perfetto->batch, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
-        perfetto->known.has_started = true;
-    }
-    return packet;
-}
-
-/* A packet and the one message in it. */
-struct message {
-    size_t packet, body;
-};
-
-static inline struct message open_message(struct perfetto *perfetto, unsigned field)
-{
-    size_t packet = open_packet(perfetto);
-    return (struct message){packet, protobuf_open(&perfetto->batch, field)};
-}
-
-static inline void close_message(struct perfetto *perfetto, struct message message, int64_t ns)
-{
-    protobuf *batch = &perfetto->batch;
-    protobuf_close(batch, message.body);
-    if (unlikely(perfetto->interned.count)) {
-        protobuf_bytes(batch, PACKET_INTERNED_DATA, perfetto->interned.items, perfetto->interned.count);
-        perfetto->interned.count = 0;
-    }
-    protobuf_integer(batch, PACKET_TIMESTAMP, ns);
-    protobuf_close(batch, message.packet);
-}
-
-/* --- Interning --- */
-
-COLD static void intern(struct perfetto *perfetto, unsigned table, uint64_t iid, const char *text)
-{
-    size_t entry = protobuf_open(&perfetto->interned, table);
-    protobuf_integer(&perfetto->interned, INTERNED_IID, iid);
-    protobuf_text(&perfetto->interned, INTERNED_TEXT, text);
-    protobuf_close(&perfetto->interned, entry);
-}
-
-static uint32_t intern_literal(struct perfetto *perfetto, struct map *known, unsigned table, const char *literal)
-{
-    uint32_t *iid = map_add(known, (uintptr_t)literal, sizeof *iid);
-    if (unlikely(!*iid)) {
-        *iid = known->count;
-        intern(perfetto, table, *iid, literal);
-    }
-    return *iid;
-}
-
-static inline name_id intern_text(struct perfetto *perfetto, name_id *known, unsigned table, struct trace_text text)
-{
-    if (unlikely(known[text.id % CACHE_SLOTS] != text.id)) {
-        known[text.id % CACHE_SLOTS] = text.id;
-        intern(perfetto, table, text.id, text.text);
-    }
-    return text.id;
-}
+#define FASTEST_LEVEL 1
+#define PLAIN_SLICE_MAX_BYTES 128
 
 /* --- Tracks --- */
 
@@ -326,6 +210,12 @@ static void write_slice_or_mark(struct perfetto *perfetto, const struct trace_ev
     if (event->shape == SHAPE_MARK)
         return;
 
+    struct known *known = &perfetto->known;
+    known->plain_track = event->track;
+    known->plain_uuid = uuid;
+    if (known->plain_category != event->category)
+        known->plain_category_iid = intern_literal(perfetto, &known->categories, INTERNED_CATEGORY, event->category);
+    known->plain_category = event->category;
     if (event->arrow) { /* between the begin and the end, so that it binds to this slice */
         message = open_event(perfetto, uuid);
         put_label(perfetto, "ac2g", (struct trace_text){"ac2g", 0});
@@ -337,9 +227,45 @@ static void write_slice_or_mark(struct perfetto *perfetto, const struct trace_ev
     close_message(perfetto, message, event->end_ns);
 }
 
+HOT_INLINE uint8_t *put_plain_edge(const struct perfetto *perfetto, uint8_t *next, name_id name, int64_t ns)
+{
+    uint8_t *packet = wire_put_tag(next, TRACE_PACKET, WIRE_BYTES) + 1;
+    next = wire_put_integer(packet, PACKET_SEQUENCE_ID, perfetto->sequence);
+    uint8_t *event = wire_put_tag(next, PACKET_TRACK_EVENT, WIRE_BYTES) + 1;
+    next = wire_put_integer(event, EVENT_TRACK, perfetto->known.plain_uuid);
+    next = wire_put_integer(next, EVENT_TYPE, name ? TYPE_SLICE_BEGIN : TYPE_SLICE_END);
+    if (name) {
+        next = wire_put_integer(next, EVENT_CATEGORY_IID, perfetto->known.plain_category_iid);
+        next = wire_put_integer(next, EVENT_NAME_IID, name);
+    }
+    event[-1] = next - event;
+    next = wire_put_integer(next, PACKET_TIMESTAMP, ns);
+    packet[-1] = next - packet;
+    return next;
+}
+
+/* Nearly every slice has only a name that is interned, and the track and category of the one before. These are the
+ * bytes that write_slice_or_mark() would give. */
+HOT_INLINE bool write_plain_slice(struct perfetto *perfetto, const struct trace_event *event)
+{
+    const struct known *known = &perfetto->known;
+    protobuf *batch = &perfetto->batch;
+    if (event->shape != SHAPE_SLICE || event->argument_count || event->arrow || !event->name.id ||
+        known->names[event->name.id % CACHE_SLOTS] != event->name.id || event->category != known->plain_category ||
+        event->track.tid != known->plain_track.tid || event->track.pid != known->plain_track.pid ||
+        batch->count >= BATCH_BYTES)
+        return false;
+    array_reserve(batch, batch->count + PLAIN_SLICE_MAX_BYTES);
+    uint8_t *next = put_plain_edge(perfetto, batch->items + batch->count, event->name.id, event->begin_ns);
+    batch->count = put_plain_edge(perfetto, next, 0, event->end_ns) - batch->items;
+    return true;
+}
+
 static void write_event(struct encoder *encoder, const struct trace_event *event)
 {
     struct perfetto *perfetto = (struct perfetto *)encoder;
+    if (likely(write_plain_slice(perfetto, event)))
+        return;
     if (event->shape == SHAPE_RANGE)
         write_range(perfetto, event);
     else if (event->shape == SHAPE_COUNTER)
@@ -396,9 +322,9 @@ static void end(struct encoder *encoder, json_t *footer)
     json_object_update(perfetto->header, footer);
     write_fields(perfetto, perfetto->header);
     json_decref(perfetto->header);
-    write_batch(perfetto);
+    perfetto_write_batch(perfetto);
     forget_names(encoder);
-    deflateEnd(&perfetto->deflater);
+    libdeflate_free_compressor(perfetto->compressor);
     array_free(&perfetto->batch);
     array_free(&perfetto->interned);
     array_free(&perfetto->deflated);
@@ -412,7 +338,6 @@ struct encoder *perfetto_encoder_new(struct output *output)
     perfetto->encoder = (struct encoder){begin, name_process, name_track, write_event, forget_names, end};
     perfetto->output = output;
     perfetto->sequence = 1;
-    if (deflateInit(&perfetto->deflater, Z_BEST_SPEED) != Z_OK)
-        (void)memory_checked(NULL);
+    perfetto->compressor = memory_checked(libdeflate_alloc_compressor(FASTEST_LEVEL));
     return &perfetto->encoder;
 }

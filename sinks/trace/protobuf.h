@@ -20,11 +20,22 @@ static inline uint8_t *varint_put(uint8_t *next, uint64_t value)
     return next;
 }
 
+/* These two are for a caller that has made room. */
+HOT_INLINE uint8_t *wire_put_tag(uint8_t *next, unsigned field, enum wire_type type)
+{
+    return varint_put(next, field << 3 | type);
+}
+
+HOT_INLINE uint8_t *wire_put_integer(uint8_t *next, unsigned field, uint64_t value)
+{
+    return varint_put(wire_put_tag(next, field, WIRE_VARINT), value);
+}
+
 /* Writes a field's tag, and returns room for a varint and `size` more bytes. */
 static inline uint8_t *protobuf_start_field(protobuf *buffer, unsigned field, enum wire_type type, size_t size)
 {
     array_reserve(buffer, buffer->count + 2 * VARINT_MAX + size);
-    return varint_put(buffer->items + buffer->count, field << 3 | type);
+    return wire_put_tag(buffer->items + buffer->count, field, type);
 }
 
 /* For every type of integer but sint and fixed. */
