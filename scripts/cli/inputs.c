@@ -12,6 +12,8 @@
 
 /* Two copies of one process agree on its start but for what putting them on a shared axis has moved. */
 #define SAME_START_NS 50000
+/* An event takes over 8 bytes there. */
+#define XPLANE_OF_FEW_EVENTS (8 * MIB)
 
 static bool add_recording(struct inputs *inputs, const char *path)
 {
@@ -66,12 +68,33 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return add_recording(inputs, path);
     if (S_ISDIR(status.st_mode))
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
-    if (!S_ISREG(status.st_mode) || !status.st_size || !import_knows_ending(name))
+    if (!S_ISREG(status.st_mode) || !status.st_size || import_format_of(name) == FORMAT_UNKNOWN)
         return true;
     json_t *other = NULL;
     bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events}, &other);
     json_decref(other);
     return is_read;
+}
+
+static bool is_xla_json(const char *name)
+{
+    return fnmatch("*[._]trace.json*", name, 0) == 0;
+}
+
+/* JAX saves a profile as an .xplane.pb and again as JSON, which takes less memory but stops at a million events. */
+static bool prefers_xplanes(const char *folder, struct dirent *const *entries, int count)
+{
+    bool has_json = false, has_large_xplane = false;
+    for (int index = 0; index < count; index++) {
+        const char *name = entries[index]->d_name;
+        char *path = text_format("%s/%s", folder, name);
+        struct stat status;
+        has_json |= is_xla_json(name);
+        has_large_xplane |= import_format_of(name) == FORMAT_XPLANE && stat(path, &status) == 0 &&
+                            (size_t)status.st_size > XPLANE_OF_FEW_EVENTS;
+        free(path);
+    }
+    return has_large_xplane || !has_json;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -83,11 +106,12 @@ static bool add_entries(struct inputs *inputs, const char *folder)
         log_warn("cannot read %s: %s", folder, error_text(errno));
         return false;
     }
-    bool is_sound = true;
+    bool is_sound = true, takes_xplanes = prefers_xplanes(folder, entries, count);
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
         char *path = text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-        is_sound = is_sound && add_entry(inputs, path, name);
+        if (takes_xplanes ? !is_xla_json(name) : import_format_of(name) != FORMAT_XPLANE)
+            is_sound = is_sound && add_entry(inputs, path, name);
         free(path);
         free(entries[index]);
     }

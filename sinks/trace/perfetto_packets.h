@@ -6,7 +6,7 @@
 #include "sinks/trace/protobuf.h"
 
 #define BATCH_BYTES (128 * KIB)
-#define CACHE_SLOTS 16384                 /* bounds the memory that a million distinct names take */
+#define CACHE_SLOTS 16384 /* bounds the memory that a million distinct names take */
 
 /* What the reader has been told. Each process has a sequence of packets of its own, and starts with none of this. */
 struct known {

@@ -5,6 +5,7 @@
 #include "scripts/cli/import/document.h"
 #include "scripts/cli/import/pftrace.h"
 #include "scripts/cli/import/processes.h"
+#include "scripts/cli/import/xplane.h"
 #include "scripts/cli/progress.h"
 
 struct task {
@@ -13,9 +14,13 @@ struct task {
     json_t **other;
 };
 
-bool import_knows_ending(const char *name)
+enum trace_format import_format_of(const char *path)
 {
-    return text_ends_with(name, ".json") || text_ends_with(name, ".json.gz") || text_ends_with(name, ".pftrace");
+    if (text_ends_with(path, ".json") || text_ends_with(path, ".json.gz"))
+        return FORMAT_JSON;
+    if (text_ends_with(path, ".xplane.pb") || text_ends_with(path, ".xplane.pb.gz"))
+        return FORMAT_XPLANE;
+    return text_ends_with(path, ".pftrace") ? FORMAT_PERFETTO : FORMAT_UNKNOWN;
 }
 
 /* Returns whether all went well. */
@@ -24,12 +29,15 @@ static int read_file(void *context)
     struct task *task = context;
     struct import *import = &task->import;
     import->header = memory_checked(json_object());
-    bool is_trace, is_perfetto = text_ends_with(import->path, ".pftrace");
-    if (!(is_perfetto ? import_read_pftrace(import, &is_trace) : import_read_json(import, &is_trace)))
+    enum trace_format format = import_format_of(import->path);
+    bool is_trace = true;
+    if (!(format == FORMAT_XPLANE     ? import_read_xplane(import)
+          : format == FORMAT_PERFETTO ? import_read_pftrace(import, &is_trace)
+                                      : import_read_json(import, &is_trace)))
         return false;
     if (is_trace)
         return import_write_recordings(import, task->imports);
-    *task->other = is_perfetto ? json_null() : json_incref(import->header);
+    *task->other = format == FORMAT_PERFETTO ? json_null() : json_incref(import->header);
     return true;
 }
 

@@ -57,19 +57,6 @@ static const char *own_text(struct pftrace_events *events, struct wire bytes)
     return text;
 }
 
-static void set_text(struct value *value, const char *text)
-{
-    value->type = VALUE_STRING;
-    value->text = text;
-    value->size = strlen(text);
-}
-
-static void set_number(struct value *value, enum payload_type type, uint64_t bits)
-{
-    value->type = VALUE_NUMBER;
-    value->number = (struct payload){type, .as_unsigned = bits};
-}
-
 static void begin_event(struct pftrace_events *events)
 {
     array_each (text, &events->texts)
@@ -91,8 +78,8 @@ static struct value *add_value(struct pftrace_events *events, const char *key)
 
 static const char *deliver_event(struct pftrace_events *events, const struct known_track *track)
 {
-    set_number(&events->pid, PAYLOAD_UNSIGNED, track->pid);
-    set_number(&events->tid, PAYLOAD_UNSIGNED, track->tid ? track->tid : track->pid);
+    value_set_number(&events->pid, PAYLOAD_UNSIGNED, track->pid);
+    value_set_number(&events->tid, PAYLOAD_UNSIGNED, track->tid ? track->tid : track->pid);
     return import_wants_event(&events->event) ? import_event(events->import, &events->event) : NULL;
 }
 
@@ -109,7 +96,7 @@ static const char *read_owner(struct pftrace_events *events, struct wire_field o
         else if (is_thread && field.number == THREAD_TID)
             track->tid = field.value;
         else if (name && field.number == (is_thread ? (unsigned)THREAD_NAME : (unsigned)PROCESS_NAME))
-            set_text(name, own_text(events, field.bytes));
+            value_set_text(name, own_text(events, field.bytes));
     }
     return deliver_event(events, track);
 }
@@ -148,7 +135,7 @@ static void read_array_item(struct pftrace_events *events, struct value *array, 
     array->span += item != NULL;
     wire_each (field, &message) {
         if (item && field.number == ANNOTATION_UNSIGNED)
-            set_number(item, PAYLOAD_UNSIGNED, field.value);
+            value_set_number(item, PAYLOAD_UNSIGNED, field.value);
     }
 }
 
@@ -164,15 +151,15 @@ static void read_annotation(struct pftrace_events *events, struct wire message)
         } else if (field.number == ANNOTATION_BOOL) {
             value->type = field.value ? VALUE_TRUE : VALUE_FALSE;
         } else if (field.number == ANNOTATION_UNSIGNED) {
-            set_number(value, PAYLOAD_UNSIGNED, field.value);
+            value_set_number(value, PAYLOAD_UNSIGNED, field.value);
         } else if (field.number == ANNOTATION_SIGNED) {
-            set_number(value, PAYLOAD_SIGNED, field.value);
+            value_set_number(value, PAYLOAD_SIGNED, field.value);
         } else if (field.number == ANNOTATION_DOUBLE) {
-            set_number(value, PAYLOAD_REAL, field.value);
+            value_set_number(value, PAYLOAD_REAL, field.value);
         } else if (field.number == ANNOTATION_STRING) {
-            set_text(value, own_text(events, field.bytes));
+            value_set_text(value, own_text(events, field.bytes));
         } else if (field.number == ANNOTATION_STRING_IID) {
-            set_text(value, interned_text(events, INTERNED_ANNOTATION_STRING, field.value));
+            value_set_text(value, interned_text(events, INTERNED_ANNOTATION_STRING, field.value));
         } else if (field.number == ANNOTATION_ARRAY_VALUE) {
             read_array_item(events, value, field.bytes);
         }
@@ -185,7 +172,7 @@ static void read_range_edge(struct pftrace_events *events, struct wire legacy)
         if (field.number == LEGACY_PHASE && (field.value == 'b' || field.value == 'e'))
             events->event.phase = (char)field.value;
         else if (field.number == LEGACY_LOCAL_ID)
-            set_number(&events->id, PAYLOAD_UNSIGNED, field.value);
+            value_set_number(&events->id, PAYLOAD_UNSIGNED, field.value);
     }
 }
 
@@ -199,7 +186,8 @@ static uint64_t read_event_fields(struct pftrace_events *events, struct wire mes
         bool is_value = field.number == EVENT_COUNTER_INTEGER || field.number == EVENT_COUNTER_DOUBLE;
         struct value *value = is_value ? add_value(events, "value") : NULL;
         if (value)
-            set_number(value, field.number == EVENT_COUNTER_DOUBLE ? PAYLOAD_REAL : PAYLOAD_UNSIGNED, field.value);
+            value_set_number(value, field.number == EVENT_COUNTER_DOUBLE ? PAYLOAD_REAL : PAYLOAD_UNSIGNED,
+                             field.value);
         else if (field.number == EVENT_TRACK)
             uuid = field.value;
         else if (field.number == EVENT_TYPE && field.value < sizeof phases)

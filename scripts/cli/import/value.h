@@ -57,6 +57,19 @@ static inline const char *value_text(const struct value *value)
     return value_is(value, VALUE_STRING) ? value->text : "";
 }
 
+static inline void value_set_text(struct value *value, const char *text)
+{
+    value->type = VALUE_STRING;
+    value->text = text;
+    value->size = strlen(text);
+}
+
+static inline void value_set_number(struct value *value, enum payload_type type, uint64_t bits)
+{
+    value->type = VALUE_NUMBER;
+    value->number = (struct payload){type, .as_unsigned = bits};
+}
+
 /* PAYLOAD_NONE if it is no number. */
 struct payload value_number(const struct value *value);
 /* Tools write 7 as 7.0 or "7" too. 0 for anything else. */

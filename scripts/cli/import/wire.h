@@ -58,13 +58,6 @@ static inline size_t wire_size(struct wire wire)
     return wire.end - wire.next;
 }
 
-static inline double wire_real(const struct wire_field *field)
-{
-    double real;
-    memcpy(&real, &field->value, sizeof real);
-    return real;
-}
-
 /* On the heap. */
 static inline char *wire_text(struct wire bytes)
 {
