@@ -5,13 +5,15 @@
 #include "scripts/cli/command.h"
 #include "scripts/cli/report_flags.h"
 #include "sinks/html.h"
+#include "sinks/report/table_names.h"
 #include "sinks/report/wording.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #define DEFAULT_ROWS 8
-#define CHART_ROWS 16
+#define CHART_NAME_WIDTH 64
+#define PAGE_ROWS 200
 
 static const char help[] =
     "usage: zprof diff BEFORE AFTER [flags]\n"
@@ -86,13 +88,18 @@ static bool load(struct comparison *comparison, const struct request *request)
 static int write_page(const struct request *request, const json_t *diff, const char *title)
 {
     struct page page = {.blocks = json_array()};
-    diff_show_changes(&page, diff, SIZE_MAX);
-    diff_show_rest(&page, diff, SIZE_MAX);
+    diff_show_changes(&page, diff, PAGE_ROWS);
+    diff_show_rest(&page, diff, PAGE_ROWS);
     json_t *bars = json_array(), *frame = json_object_get(diff, "frame");
     field_each (change, diff, "changes") {
-        if (change_index < CHART_ROWS)
-            json_array_append_new(bars,
-                                  json_pack("{so sO}", "name", words_taken(diff_word_name(change)), "change", change));
+        char *name = diff_word_name(change);
+        bool is_zone = json_array_size(json_object_get(change, "path"));
+        json_array_append_new(
+            bars, json_pack("{so sO sO sO}", "name",
+                            words_taken(name_fitted(name, CHART_NAME_WIDTH, is_zone ? CUT_START : CUT_END)),
+                            "before_ns", json_object_get(change, "before_ns"), "after_ns",
+                            json_object_get(change, "after_ns"), "waits", json_object_get(change, "waits")));
+        free(name);
     }
     double before = field_amount(frame, "before_ns"), after = field_amount(frame, "after_ns");
     const char *verdict = json_is_false(json_object_get(frame, "beyond_noise")) ? ""

@@ -177,8 +177,12 @@ const pathCard = (paths) => (paths.length ? card("Critical path", tabs(paths, dr
 
 // --- A diff's changes: bars to the right for slower, and to the left for faster ---
 
-function changesCard(bars) {
-  const changes = bars.map(({ name, change }) => ({ ...change, name }));
+const CHANGES_DRAWN = 14;
+
+function changesCard(all) {
+  const sizeOf = (change) => Math.abs(change.after_ns - change.before_ns);
+  const largest = new Set([...all].sort((a, b) => sizeOf(b) - sizeOf(a)).slice(0, CHANGES_DRAWN));
+  const changes = all.filter((change) => largest.has(change));
   if (!changes.length) return null;
   const differences = changes.map((change) => change.after_ns - change.before_ns);
   const faster = Math.max(0, ...differences.map((ns) => -ns)), whole = faster + Math.max(0, ...differences);

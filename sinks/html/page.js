@@ -3,7 +3,7 @@
 //   verdict                             a report's "bound_by", or a diff's "slower" or "faster"
 //   tiles                               [[label, value]]
 //   frame_times, flames, gpus, paths    as from sinks/html/report.c
-//   changes                             a diff's: [{name, change}]
+//   changes                             a diff's: [{name, before_ns, after_ns, waits}]
 //   blocks                              as from sinks/report/page.c
 
 const content = JSON.parse(document.getElementById("content").textContent);

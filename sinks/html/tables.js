@@ -30,6 +30,9 @@ function rowTree(rows) {
 function drawTable({ are_numbers, rows: [[, ...headings], ...rows] }) {
   const root = rowTree(rows), isTree = rows.some((row) => row[0] > 0);
   const body = make("tbody"), more = make("button.more", { onclick: () => ((showsAll = true), draw()) });
+  // The longest column of names takes the spare width, and those of a word or two take none.
+  const lengths = headings.map((_, column) => (are_numbers[column] ? 0 : Math.max(...rows.map((row) => row[column + 1].length))));
+  const nameCell = (column) => (lengths[column] < Math.min(24, Math.max(...lengths)) ? "td.name.short" : "td.name");
   let sortColumn = -1, direction = 1, showsAll = false;
 
   const compare = (a, b) => {
@@ -50,10 +53,10 @@ function drawTable({ are_numbers, rows: [[, ...headings], ...rows] }) {
           onclick: () => ((row.isOpen = !row.isOpen), (showsAll = true), draw()),
         })
       : isTree && make("span.toggle");
-    return make("td.name", { title: row.cells[0], style: { paddingLeft: `${8 + 14 * Math.min(row.depth, 24)}px` } }, toggle, row.cells[0]);
+    return make(nameCell(0), { style: { paddingLeft: `${8 + 14 * Math.min(row.depth, 24)}px` } }, toggle, row.cells[0]);
   };
   const drawRow = (row) => make(row.isRest ? "tr.rest" : "tr", {}, drawName(row), row.cells.slice(1).map((cell, index) =>
-    are_numbers[index + 1] ? make("td.number", {}, cell) : make("td.name", { title: cell }, cell)));
+    are_numbers[index + 1] ? make("td.number", {}, cell) : make(nameCell(index + 1), {}, cell)));
   const draw = () => {
     const visible = visibleUnder(root);
     const shown = showsAll || visible.length <= ROWS_AT_FIRST + 3 ? visible : visible.slice(0, ROWS_AT_FIRST);
@@ -76,6 +79,9 @@ function drawTable({ are_numbers, rows: [[, ...headings], ...rows] }) {
   return make("div", {}, make("div.wide", {}, make("table", {}, make("thead", {}, make("tr", {}, cells)), body)), more);
 }
 
+// The heading over a table's names, which a column of kinds may precede.
+const titleOf = (rows) => rows?.[0].slice(1).find((heading) => heading !== "Kind") ?? "Notes";
+
 // A heading begins a card, which takes the lines and the table that follow it. Any other table begins one too.
 function blockCards(blocks) {
   const cards = [];
@@ -86,7 +92,7 @@ function blockCards(blocks) {
       continue;
     }
     if (heading || !open || (rows && hasTable)) {
-      cards.push((open = card(heading ?? rows?.[0][1] ?? "Notes")));
+      cards.push((open = card(heading ?? titleOf(rows))));
       hasTable = false;
     }
     if (rows) open.append(drawTable({ are_numbers, rows }));

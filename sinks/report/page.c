@@ -137,8 +137,8 @@ void page_line(struct page *page, int level, const char *format, ...)
         put(page, text);
         put(page, level ? "\n" : "\n\n");
     } else {
-        size_t indent = level > 1 ? 6 : level ? 2 : 0;
-        put_wrapped(page, text, indent, level ? indent + 2 : 0, STYLE_PLAIN);
+        size_t indent = level > 1 ? 5 : level ? 2 : 0;
+        put_wrapped(page, text, indent, level == 1 ? indent + 2 : indent, STYLE_PLAIN);
     }
     free(text);
 }

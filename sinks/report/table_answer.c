@@ -96,6 +96,10 @@ static json_t *word_first_findings(const json_t *document)
 
 static char *word_what_if(const json_t *what_if)
 {
+    field_each (change, what_if, "changes") {
+        if (json_is_false(json_object_get(change, "matched")))
+            return text_format("--what-if %s matches no zone, kernel or call.", field_text(change, "name"));
+    }
     if (isnan(field_number(what_if, "predicted_frame_ns")))
         return text_copy("");
     return text_format("With --what-if, %s of %s would take %s.",
@@ -122,9 +126,9 @@ static void put_answer(struct page *page, const json_t *answer, size_t told)
     field_each (finding, answer, "findings") {
         char *place = name_fitted(field_text(finding, "place"), PLACE_WIDTH, CUT_START);
         const char *message = finding_index < told ? field_text(finding, "message") : "";
-        page_line(page, 1, "%zu) %s%s%s: %s. %s%s%s", finding_index + 1, field_text(finding, "kind"),
-                  *place ? ", in " : "", place, field_text(finding, "saving"), message, *message ? " " : "",
-                  field_text(finding, "advice"));
+        page_line(page, 1, "%zu) %s%s%s: %s", finding_index + 1, field_text(finding, "kind"), *place ? " at " : "",
+                  place, field_text(finding, "saving"));
+        page_line(page, 2, "%s%s%s", message, *message ? " " : "", field_text(finding, "advice"));
         free(place);
     }
 }

@@ -86,9 +86,10 @@ static void show_devices(struct view *view)
     field_each (device, view->document, "devices")
         with_zones += json_array_size(json_object_get(device, "zones")) != 0;
     field_each (device, view->document, "devices") {
-        /* With one device, its zones are those of the table above. */
+        /* With one device to a process, its zones are much like those of the table above. */
         if (device_was_used(device) && used++ < view_few(view))
-            show_device(view, device, with_zones > 1);
+            show_device(view, device,
+                        with_zones > (view->top_is_chosen ? 1 : MAX(1, json_array_size(view_part(view, "processes")))));
     }
     if (used > view_few(view))
         page_heading(&view->page, "(%zu more GPUs)", used - view_few(view));

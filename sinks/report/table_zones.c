@@ -61,6 +61,9 @@ static void show_flat(struct view *view, const json_t *zones, bool operators_onl
     const json_t *zone;
     double all_self_ns = 0;
     json_array_foreach (zones, index, zone) {
+        /* A range, such as a collective that runs in the background, is no thread's own time. */
+        if (operators_only && json_is_true(json_object_get(zone, "range")))
+            continue;
         add_to_flat(rows, zone);
         all_self_ns += field_amount(zone, "self_ns");
     }

@@ -1,4 +1,4 @@
-"""Measures how often zprof check is right, by the recipe of docs/ci.md, on one core. `make check-rates` runs it."""
+"""Measures how often zprof check is right, without sampling, on one core. `make check-rates` runs it."""
 
 import argparse
 import os
@@ -32,14 +32,14 @@ KINDS = {  # what counts as right, and the target in percent
 }
 RECIPE = """
 for i in $(seq "$RUNS"); do
-    zprof run --backtrace off --report "old-$i.json" -- $OLD
-    zprof run --backtrace off --report "new-$i.json" -- $NEW
+    zprof run --sample off --backtrace off --report "old-$i.json" -- $OLD
+    zprof run --sample off --backtrace off --report "new-$i.json" -- $NEW
 done
 zprof check --baseline old-*.json --current new-*.json
 """
 SAVED_BASELINE = """
-zprof run --backtrace off --repeat "$RUNS" --report old.json -- $OLD
-zprof run --backtrace off --repeat "$RUNS" --report new.json -- $NEW
+zprof run --sample off --backtrace off --repeat "$RUNS" --report old.json -- $OLD
+zprof run --sample off --backtrace off --repeat "$RUNS" --report new.json -- $NEW
 zprof check --baseline old.json --current new.json
 """
 

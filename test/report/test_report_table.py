@@ -155,6 +155,7 @@ def test_a_malformed_report_still_gives_a_table(sandbox):
         (sandbox.directory / "saved.json").write_text(json.dumps(document))
         result = sandbox.zprof("report", "saved.json", *["--markdown"][: attempt % 2])
         assert "zprof report" in result.stdout and "\x1b" not in result.stdout
+        sandbox.zprof("report", "saved.json", "-o", "page.html")
 
 
 def test_where_a_killed_process_stood(sandbox):
@@ -226,3 +227,99 @@ def test_the_straggler_is_named(sandbox, ranks, straggler, sentence):
     table = sandbox.zprof("report", "--root", "step", *files).stdout
     assert [row[0] for row in rows_under("Rank", table)] == [str(rank) for rank in range(len(ranks))]
     assert sentence in table
+
+
+def test_the_hottest_zone_shows_though_the_one_around_it_has_no_time_of_its_own(sandbox):
+    zones = [zone("model", 901, self_ns=1), zone("model/attention", 900, self_ns=900)]
+    zones += [zone(name, 25, self_ns=25) for name in ("load", "log", "save")]
+    rows = rows_under("Zone", table_of(sandbox, {"zones": zones}, "--sort", "self", "--top", "2"))
+    assert [row[0] for row in rows] == ["model", "  attention", "load", "(2 more)"]
+
+
+@pytest.mark.parametrize("columns", [40, 60, 80, 100, 160])
+def test_tables_fit_the_terminal_and_names_stay_distinct(sandbox, columns):
+    functors = [f"at::native::{name}Functor<float>" for name in ("Add", "Mul", "Gelu")]
+    names = [
+        f"void at::native::vectorized_elementwise_kernel<4, {one}, std::array<char*, 2ul> >({one})" for one in functors
+    ]
+    names += [f"{'a' * 90}{one}{'b' * 90}{other}{'c' * 90}" for one in "01" for other in "01"]
+    names += [f"void deep::{'scope::' * 30}overloaded({argument})" for argument in ("int", "float")]
+    times = dict.fromkeys(("total_ns", "mean_ns", "p95_ns", "max_ns"), 123456)
+    kernels = [{"name": name, "calls": 1, **times} for name in names]
+    table_of(
+        sandbox,
+        {"kernels": kernels, "zones": [zone("/".join(["outer zone"] * depth), **times) for depth in range(1, 15)]},
+    )
+    table = sandbox.zprof("report", "saved.json", COLUMNS=columns).stdout
+    assert max(map(width, table.splitlines())) == columns
+    shown = [row[0] for row in rows_under("Kernel", table)]
+    assert len(set(shown)) == len(names)
+    assert columns < 80 or all(word in name for word, name in zip(("Add", "Mul", "Gelu"), shown, strict=False))
+
+
+def finding(kind, saving_ns, **fields):
+    words = {"message": f"The {kind} " + "goes on " * 12, "advice": f"Mend the {kind}, " + "and so on " * 8}
+    return {"kind": kind, "place": f"step > {kind}", "saving_ns": saving_ns, "saving_share": 0.25, **words, **fields}
+
+
+def test_the_first_ten_lines_hold_the_answer_and_the_last_a_suggestion(sandbox):
+    findings = [finding("first", 9000, frame_saving_ns=900), finding("part", 8000, part_of="first")]
+    findings += [finding("second", 7000), finding("third", 6000), finding("start", 5000, phase="startup")]
+    summary = {"message": "The GPU bounds it. " * 9}
+    document = {"zones": [zone("a", 1)], "summary": summary, "findings": findings, "suggestions": ["Add --auto."]}
+    lines = table_of(sandbox, document).splitlines()
+    answer = " ".join(" ".join(lines[: lines.index("")]).split())
+    assert lines.index("") <= 10 and lines[1].startswith("The GPU bounds it.") and lines[-1] == "Add --auto."
+    assert re.findall(r"\d\) \w+ at step > (\w+): saves (.*?) (?:The .*?)?Mend the (\w+)", answer) == [
+        ("first", "900 ns a frame (25%)", "first"),
+        ("second", "7.00 us (25%)", "second"),
+        ("start", "5.00 us of start-up", "start"),
+    ]
+
+
+def test_flat_tables_add_up_by_name_and_count_recursion_once(sandbox):
+    zones = [
+        zone("step", 900, self_ns=100, gpu_ns=700),
+        zone("step/aten::sum", 500, self_ns=200, gpu_ns=600),
+        zone("step/aten::sum/aten::sum", 300, self_ns=300, gpu_ns=400),
+        zone("step/aten::add", 300, self_ns=300, gpu_ns=100),
+    ]
+    operators = rows_under(
+        "Operator", table_of(sandbox, {"zones": [*zones, zone("gloo:all_reduce", 900, self_ns=900, range=True)]})
+    )
+    assert operators == [
+        ["aten::sum", "2", "500 ns", "56%", "600 ns", "500 ns", "600 ns", "500 ns"],
+        ["aten::add", "1", "300 ns", "33%", "100 ns", "300 ns", "100 ns", "300 ns"],
+    ]
+    flat = rows_under("Zone", table_of(sandbox, {"zones": zones}, "--flat"))
+    assert flat[:2] == operators and flat[2][:3] == ["step", "1", "100 ns"]
+
+
+def test_by_rank_from_and_to(sandbox):
+    files = [write_rank(sandbox, rank, compute_us, 96) for rank, compute_us in enumerate((100, 300))]
+    table = sandbox.zprof("report", "--root", "step", "--by", "rank", "--from", "0.9ms", "--to", "2.9ms", *files).stdout
+    assert re.findall(r"^(Rank \d) |^  compute +(\d+) +(\d+) us", table, re.MULTILINE) == [
+        ("Rank 0", "", ""),
+        ("", "2", "200"),
+        ("Rank 1", "", ""),
+        ("", "2", "600"),
+    ]
+    assert sandbox.zprof("report", "--by", "thread", *files).stdout.count("\nThread ") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--by host", "expected rank or thread"),
+        ("--from 1,5s", "expected a time"),
+        ("--from 2s --to 1s", "--to must be later"),
+        ("--to 1s --from 2s", "--to must be later"),
+        ("--what-if solve", "expected NAME=FACTOR"),
+        ("--what-if solve=50%", "expected NAME=FACTOR"),
+        ("--what-if solve=-1", "expected NAME=FACTOR"),
+        ("-o page.htm", "ends in .html"),
+        ("-o page.html --flat", "shape the table"),
+    ],
+)
+def test_wrong_flags_are_refused_with_the_cause(sandbox, flags, cause):
+    assert cause in sandbox.zprof("report", "unread.json", *flags.split(), status=2).stderr
