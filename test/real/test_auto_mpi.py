@@ -10,6 +10,7 @@ import pytest
 from real.environments import OPEN_MPI_VARIABLES, environment, program
 
 HERE = Path(__file__).parent
+VARIABLES = {**OPEN_MPI_VARIABLES, "UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
 CALLS = {"MPI_Allreduce": 20, "MPI_Barrier": 4, "MPI_Comm_split": 4}
 CALLS |= dict.fromkeys(["MPI_Irecv", "MPI_Send", "MPI_Wait", "MPI_Sendrecv", "MPI_Gather", "MPI_Allgatherv"], 2)
 CALLS |= dict.fromkeys(["MPI_Alltoall", "MPI_Finalize"], 2)
@@ -21,6 +22,25 @@ program reduce
     call MPI_Allreduce(1, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, error)
     call MPI_Finalize(error)
 end program
+"""
+OTHER_TOOL = """
+#include <unistd.h>
+int PMPI_Allreduce(long, long, long, long, long, long);
+int MPI_Allreduce(long a, long b, long c, long d, long e, long f)
+{
+    return write(1, "+", 1) == 1 ? PMPI_Allreduce(a, b, c, d, e, f) : -1;
+}
+"""
+LAMMPS_INPUT = """
+lattice sc 0.8
+region all block 0 8 0 8 0 8
+create_box 1 all
+create_atoms 1 box
+mass * 1
+pair_style lj/cut 2
+pair_coeff * * 1 1
+fix 1 all nve
+run 30
 """
 
 
@@ -35,9 +55,9 @@ def mpi(request):
     return flags, [folder / "bin/mpiexec", "-launcher", "fork", "-hosts", "127.0.0.1", "-n", "2"]
 
 
-def profile(sandbox, *command, flags=("--auto", "mpi")):
-    arguments = ["run", *flags, "-o", "trace.json", "--report", "report.json", "--", *command]
-    result = sandbox.zprof(*arguments, **OPEN_MPI_VARIABLES, UCX_TLS="self,sm", FI_PROVIDER="shm")
+def profile(sandbox, *command):
+    arguments = ["run", "--auto", "mpi", "-o", "trace.json", "--report", "report.json", "--", *command]
+    result = sandbox.zprof(*arguments, **VARIABLES)
     return result, json.loads((sandbox.directory / "report.json").read_text())
 
 
@@ -72,7 +92,7 @@ def test_calls_are_zones_with_their_sizes(sandbox, mpi, linking):
     ranks = {rank["rank"]: rank for rank in report["mpi"]}
     assert ranks[0]["calls"] == ranks[1]["calls"] == 21
     assert ranks[0]["collective_ns"] > 0.4e9 and ranks[1]["share"] < ranks[0]["share"] <= 1
-    assert report["suggestions"] == []
+    assert report["suggestions"] == [] and report["straggler"]["rank"] == 1
 
 
 def test_fortran(sandbox):
@@ -85,5 +105,15 @@ def test_fortran(sandbox):
 def test_without_the_flag_the_last_line_gives_it(sandbox, mpi):
     flags, launcher = mpi
     subprocess.run(["cc", HERE / "mpi_calls.c", "-o", sandbox.directory / "app", *flags], check=True)
-    result, report = profile(sandbox, *launcher, "./app", flags=())
-    assert result.stderr.splitlines()[-1].endswith("add --auto mpi") and report["mpi"] == []
+    result = sandbox.zprof("run", "--", *launcher, "./app", **VARIABLES)
+    assert result.stderr.splitlines()[-1].endswith("add --auto mpi")
+
+
+def test_lammps_has_as_many_zones_as_another_tool_sees_calls(sandbox):
+    (sandbox.directory / "tool.c").write_text(OTHER_TOOL)
+    (sandbox.directory / "in.lj").write_text(LAMMPS_INPUT)
+    subprocess.run(["cc", "-shared", "-fPIC", "tool.c", "-o", "tool.so"], cwd=sandbox.directory, check=True)
+    lammps = f"LD_PRELOAD=./tool.so:$LD_PRELOAD exec {program('lmp')} -in in.lj -log none -screen none"
+    result, report = profile(sandbox, program("mpirun.openmpi"), "-n", "2", "sh", "-c", lammps)
+    calls = sum(zone["calls"] for zone in report["zones"] if zone["path"][-1] == "MPI_Allreduce")
+    assert calls == result.stdout.count("+") > 20 and len(report["mpi"]) == 2

@@ -14,8 +14,8 @@ OPTIMIZER_STEP = "Optimizer.step#SGD.step"
 every_release = pytest.mark.parametrize("release", TORCH_RELEASES)
 
 
-def profile(sandbox, *command, flags=("--auto", "torch")):
-    arguments = ["run", *flags, "-o", "trace.json", "--report", "report.json", "--", *command]
+def profile(sandbox, *command):
+    arguments = ["run", "--auto", "torch", "-o", "trace.json", "--report", "report.json", "--", *command]
     result = sandbox.zprof(*arguments, OMP_NUM_THREADS=1, CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
     return result, json.loads((sandbox.directory / "report.json").read_text())
 
@@ -62,12 +62,12 @@ def test_two_ranks_on_gloo_give_one_trace_and_the_slow_rank(sandbox):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    result, report = profile(sandbox, python("torch"), *torchrun, JOBS, "distributed")
+    _, report = profile(sandbox, python("torch"), *torchrun, JOBS, "distributed")
     steps = Counter(zone["pid"] for zone in zones_of(sandbox.trace().events) if zone["name"] == OPTIMIZER_STEP)
     assert list(steps.values()) == [STEPS, STEPS]
-    assert report["straggler"]["rank"] == 1 and "ank 1" in result.stderr
+    assert report["straggler"]["rank"] == 1 and "straggler is rank 1" in sandbox.zprof("report", "report.json").stdout
 
 
 def test_without_the_flag_the_last_line_gives_it(sandbox):
-    result, _ = profile(sandbox, python("torch"), JOBS, "train", flags=())
+    result = sandbox.zprof("run", "--", python("torch"), JOBS, "train")
     assert result.stderr.splitlines()[-1].endswith("add --auto torch")
