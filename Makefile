@@ -24,7 +24,7 @@ objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $(addsuffix /*.
 ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)
 PRELOAD_OBJECTS := $(call objects_in,preload preload/*)
 CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
-JOB_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS))
+START_OBJECTS := $(call objects_in,preload/process core core/write preload)
 
 .PHONY: all setup help clean
 .DELETE_ON_ERROR:
@@ -54,19 +54,25 @@ $(BUILD)/obj/preload/%.o: preload/%.c $(FLAGS_STAMP) | $(CUDA_READY) $(AFTER_SET
 
 $(BUILD)/obj/%.o: %.c $(FLAGS_STAMP) | $(AFTER_SETUP)
 	@mkdir -p $(@D)
-	$(CC) $(LIBRARY_CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(LIBRARY_CFLAGS) -DZPROF_BUILDING_LIBRARY= -MMD -MP -c $< -o $@
 
 # RapidJSON is headers alone, and with these flags needs no C++ runtime.
 $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(filter-out -std=%,$(LIBRARY_CFLAGS)) -std=gnu++17 -fno-exceptions -fno-rtti -MMD -MP -c $< -o $@
 
-# nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
 # The library is also the program of its jobs. Of the command's code, the linker keeps only what those reach.
-$(BUILD)/libzprof.so: $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) $(JOB_OBJECTS) preload/exports.map
-	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $$($(CC) -print-file-name=Scrt1.o) $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm \
+LIBRARY_OBJECTS := $(START_OBJECTS) $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) $(filter-out %/cli/main.o,$(CLI_OBJECTS))
+AS_PROGRAM = $$($(CC) -print-file-name=Scrt1.o) -Wl,--entry=_start,--defsym=main=job_main
+# Every process of a run loads it, and pays for each page that it touches: what the start uses lies together, small
+# variables lie apart from buffers, the empty _init and _fini are not called, and libm comes after libc.
+QUICK_START := -Wl,--sort-section=alignment,-z,noseparate-code,-init=no_init,-fini=no_fini,--as-needed -ldl -lc -lm
+
+# nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
+$(BUILD)/libzprof.so: $(LIBRARY_OBJECTS) preload/exports.map
+	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) -o $@ $(AS_PROGRAM) $(STATIC_LIBS) $(QUICK_START) \
 		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-Bsymbolic-functions,-z,nodelete,-z,now \
-		-Wl,--gc-sections,--as-needed,--wrap=stdin,--entry=_start,--defsym=main=job_main
+		-Wl,--gc-sections,--wrap=stdin
 	ln -sf libzprof.so $@.0
 
 $(BUILD)/zprof: $(CLI_OBJECTS) $(ENGINE_OBJECTS)

@@ -67,8 +67,11 @@ void run_join(struct run *run)
 
 void run_format_mark(struct run *run, char mark[RUN_MARK_MAX])
 {
-    /* Only now, since reading the time zone takes time and memory. */
-    if (!run->stamp[0]) {
+    /* Only now, and only for the default name, since reading the time zone takes time and memory. */
+    const char *output = secure_getenv(setting_definitions[SETTING_OUTPUT].variable);
+    if (!run->stamp[0] && output && *output > ' ' && strlen(output) < PATH_MAX) {
+        strcpy(run->stamp, "0");
+    } else if (!run->stamp[0]) {
         struct tm local;
         localtime_r(&(time_t){run->start_ns / NS_PER_SECOND}, &local);
         strftime(run->stamp, sizeof run->stamp, "%Y-%m-%d %H-%M-%S", &local);

@@ -5,6 +5,26 @@
 #include <time.h>
 #include <unwind.h>
 
+/* Puts `wanted` in place, or with NULL the default, and returns what was there. <fenv.h> would load libm. */
+static struct floating_point swap_floating_point(const struct floating_point *wanted)
+{
+    struct floating_point old = {0};
+#if defined(__x86_64__) /* zprof does no x87 arithmetic */
+    enum { DEFAULT_MXCSR = 0x1f80 };
+    old.control = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(wanted ? wanted->control : DEFAULT_MXCSR);
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr; mrs %1, fpsr" : "=r"(old.control), "=r"(old.status));
+    __asm__ volatile("msr fpcr, %0; msr fpsr, %1"
+                     :
+                     : "r"(wanted ? wanted->control : 0), "r"(wanted ? wanted->status : 0));
+#else
+    fegetenv(&old.environment);
+    fesetenv(wanted ? &wanted->environment : FE_DFL_ENV);
+#endif
+    return old;
+}
+
 struct shield shield_raise(bool block_all_signals)
 {
     struct shield shield = {.saved_errno = errno};
@@ -22,14 +42,13 @@ struct shield shield_raise(bool block_all_signals)
     pthread_sigmask(SIG_BLOCK, &blocked, &shield.mask);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &shield.cancel_state);
     /* Simulations trap on 0/0, which is how the report says "not measured". Threads started here inherit this too. */
-    fegetenv(&shield.floating_point);
-    fesetenv(FE_DFL_ENV);
+    shield.floating_point = swap_floating_point(NULL);
     return shield;
 }
 
 void shield_lower(const struct shield *shield)
 {
-    fesetenv(&shield->floating_point);
+    swap_floating_point(&shield->floating_point);
     pthread_setcancelstate(shield->cancel_state, NULL);
     pthread_sigmask(SIG_SETMASK, &shield->mask, NULL);
     errno = shield->saved_errno;

@@ -1,15 +1,26 @@
 /* Keeps zprof's system calls from showing in the host thread, and the host's signals out of zprof's locks. */
 #pragma once
 
-#include <fenv.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__x86_64__) || defined(__aarch64__)
+struct floating_point {
+    uint64_t control, status;
+};
+#else
+#include <fenv.h>
+struct floating_point {
+    fenv_t environment;
+};
+#endif
 
 struct shield {
     int saved_errno;
     int cancel_state;
     sigset_t mask;
-    fenv_t floating_point;
+    struct floating_point floating_point;
 };
 
 struct shield shield_raise(bool block_all_signals);

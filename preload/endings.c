@@ -30,7 +30,7 @@ static void finish_at_exit(int status, void *unused)
     sigset_t held;
     fcloseall(); /* what exit() does next. Unlike fflush(NULL), it waits for no thread that is reading a stream */
     sigpending(&held);
-    if (session_is_own_process() && !inside_signal_handler())
+    if (session_bound_mode && session_is_own_process() && !inside_signal_handler())
         auto_finish();
     outputs_finish();
     if (sigismember(&held, SIGPIPE)) /* again, since a failed message of ours discards it */

@@ -159,7 +159,6 @@ static void export_for_good(void)
 static void finish(void)
 {
     history.finished = true;
-    bool in_handler = inside_signal_handler();
     window_shut();
     destination_close();
     if (recording_is_out_of_reach()) { /* with no end noted, the job that watches us takes over */
@@ -167,13 +166,12 @@ static void finish(void)
         return;
     }
     storage_note_end();
-    if (!in_handler)
+    if (!inside_signal_handler())
         drain_stop();
     if (!destination_was_tried() || only_awaits_orders()) {
         if (destination_was_tried() && *storage_path())
             storage_remove();
-        if (!in_handler)
-            silence_explain();
+        silence_explain();
     } else if (!*storage_path()) {
         announce_dropped(0);
     } else if (session_run.folder[0]) {
@@ -187,6 +185,13 @@ void outputs_finish(void)
 {
     if (!session_is_own_process() || !settings_want_recording())
         return;
+    if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE)) { /* as in most processes, which must stay quick */
+        destination_close();
+        if (!destination_was_tried()) {
+            silence_explain();
+            return;
+        }
+    }
     gpu_session_end();
     SHIELD_HOST_INTERRUPTIBLE();
     if (!take_lock())

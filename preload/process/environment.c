@@ -15,13 +15,15 @@ static struct injection injection;
 /* libc's own, since bash defines a setenv that does not work this early. */
 static void set_variable(const char *name, const char *value)
 {
-    NEXT(setenv)(name, value, true);
+    const char *now = secure_getenv(name);
+    if (!now || strcmp(now, value) != 0) /* most processes inherit it */
+        NEXT(setenv)(name, value, true);
 }
 
 static void make_preload_absolute(const char *loaded_as)
 {
     const char *list = secure_getenv("LD_PRELOAD");
-    if (!list || loaded_as[0] == '/' || strpbrk(library_path, ": "))
+    if (!list || strpbrk(library_path, ": "))
         return;
     for (size_t start = 0, size; list[start]; start += size + (list[start + size] != '\0')) {
         size = strcspn(list + start, ": ");
@@ -39,13 +41,19 @@ void environment_init(void)
 {
     program_file_init();
     Dl_info library;
-    if (dladdr((void *)environment_init, &library) && realpath(library.dli_fname, library_path))
+    if (!dladdr((void *)environment_init, &library))
+        return;
+    if (library.dli_fname[0] == '/' && strlen(library.dli_fname) < sizeof library_path)
+        strcpy(library_path, library.dli_fname);
+    else if (realpath(library.dli_fname, library_path))
         make_preload_absolute(library.dli_fname);
 }
 
 void environment_mark_run(void)
 {
     static char mark[RUN_MARK_MAX];
+    if (session_run.settings_are_inherited)
+        return;
     run_format_mark(&session_run, mark);
     set_variable(RUN_VARIABLE, mark);
 }

@@ -12,7 +12,7 @@
 #define UNKNOWN (-1)
 #define OWN_STATUS "/proc/thread-self/status"
 
-static int filters_at_start = UNKNOWN;
+static int filters_at_start;
 
 static int count_filters(const char *status_path)
 {
@@ -27,7 +27,7 @@ static int count_filters(const char *status_path)
 
 void sandbox_init(void)
 {
-    filters_at_start = count_filters(OWN_STATUS);
+    filters_at_start = prctl(PR_GET_SECCOMP) > 0 ? count_filters(OWN_STATUS) : 0; /* the call is far cheaper */
 }
 
 /* Filters are known to be harmless if the parent started this process under the same ones, as in a container. The

@@ -1,5 +1,5 @@
 /* Why a run under a bare preload recorded nothing. */
 #pragma once
 
-/* Warns, if this is the run's first process and no other has recorded. It allocates. */
+/* Warns, if this is the run's first process and no other has recorded. It says nothing in a signal handler. */
 void silence_explain(void);

@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
+#include "sinks/folded.h"
 #include "sinks/html.h"
 #include "sinks/output.h"
 #include "sinks/report/fields.h"
@@ -26,11 +27,23 @@ static void warn_of_false_ending(const char *path, const char *content, const ch
         log_warn("%s holds %s in JSON, whatever its ending; the other formats are %s", path, content, other_endings);
 }
 
+static int write_folded(const struct views *views, const struct trace_options *options, struct inputs *inputs,
+                        struct sink *also)
+{
+    int error;
+    struct folded *folded = folded_open(options, &error);
+    if (folded || also)
+        inputs_play(inputs, folded ? folded_sink(folded) : also, folded ? also : NULL);
+    return folded ? folded_close(folded, views->is_quiet) : error;
+}
+
 static int write_trace(const struct views *views, struct inputs *inputs, struct sink *also)
 {
     int error;
     struct trace_options options = {
         .path = views->trace, .base_ns = inputs->begin_ns, .from_ns = views->from_ns, .until_ns = views->until_ns};
+    if (text_ends_with(views->trace, FOLDED_ENDING))
+        return write_folded(views, &options, inputs, also);
     struct trace *trace = trace_open(&options, &error);
     if (!trace) {
         if (also)

@@ -231,7 +231,7 @@ def test_a_program_that_cannot_start(sandbox):
 
 def test_silence_is_explained_and_leaves_no_stale_report(sandbox):
     (sandbox.directory / "r.json").write_text("{}")
-    result = run(sandbox, "--report", "r.json", "sh", "-c", "true; exit 3", status=3)
+    result = run(sandbox, "--sample", "off", "--report", "r.json", "sh", "-c", "true; exit 3", status=3)
     assert result.stderr.count("nothing was recorded") == 1
     assert sandbox.files() == []
     assert "--capture is api" in run(sandbox, "--capture", "api", ACTOR, "frames=1").stderr
@@ -280,3 +280,11 @@ def test_a_program_built_with_address_sanitizer(sandbox):
     subprocess.run(compiler, input=source, cwd=sandbox.directory, check=True)
     run(sandbox, "./app", ASAN_OPTIONS="detect_leaks=0")
     assert sandbox.trace().counts() == {"checked": 1}
+
+
+def test_a_program_with_no_annotations_gets_its_report_and_its_files(sandbox):
+    script = "import time\ndef spin():\n    while time.process_time() < 0.2: pass\nspin()"
+    result = sandbox.zprof("run", "-o", "stacks.folded", "--report", "r.json", sys.executable, "-c", script)
+    assert "nothing was recorded" not in result.stderr and "spin" in result.stderr
+    assert "spin" in (sandbox.directory / "stacks.folded").read_text()
+    assert sandbox.files() == ["r.json", "stacks.folded"]

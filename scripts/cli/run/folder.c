@@ -45,15 +45,36 @@ int folder_claim(const char *path)
     return error;
 }
 
-bool folder_has_recordings(const char *path)
+/* A companion has no rings, so all its samples are in segments. */
+static bool has_samples(int folder, const char *companion)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(folder, companion, &entries, NULL, NULL);
+    bool found = count < 0;
+    for (int index = 0; index < count; index++) {
+        found |= strncmp(entries[index]->d_name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) == 0;
+        free(entries[index]);
+    }
+    free(entries);
+    return found;
+}
+
+enum folder_content folder_look(const char *path)
 {
     DIR *folder = opendir(path);
-    bool found = !folder && errno != ENOENT; /* what cannot be listed must not pass for empty */
-    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-        found = text_ends_with(entry->d_name, RECORDING_ENDING);
-    if (folder)
-        closedir(folder);
-    return found;
+    if (!folder) /* what cannot be listed must not pass for empty */
+        return errno == ENOENT ? FOLDER_IS_EMPTY : FOLDER_HAS_EVENTS;
+    enum folder_content content = FOLDER_IS_EMPTY;
+    for (const struct dirent *entry; content != FOLDER_HAS_EVENTS && (entry = readdir(folder));) {
+        if (!text_ends_with(entry->d_name, RECORDING_ENDING))
+            continue;
+        if (strncmp(entry->d_name, COMPANION_NAME, strcspn(COMPANION_NAME, "%")) != 0)
+            content = FOLDER_HAS_EVENTS;
+        else if (content == FOLDER_IS_EMPTY && has_samples(dirfd(folder), entry->d_name))
+            content = FOLDER_HAS_SAMPLES;
+    }
+    closedir(folder);
+    return content;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

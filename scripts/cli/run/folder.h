@@ -6,5 +6,12 @@
 /* Creates the folder and holds it until this process ends. An earlier run's is moved aside. Returns 0 or a negative
  * errno: -EEXIST if a live run has the name. */
 int folder_claim(const char *path);
-bool folder_has_recordings(const char *path);
+
+enum folder_content {
+    FOLDER_IS_EMPTY,
+    FOLDER_HAS_SAMPLES, /* and no process has recorded anything itself */
+    FOLDER_HAS_EVENTS,
+};
+
+enum folder_content folder_look(const char *path);
 void folder_remove(const char *path);

@@ -1,6 +1,7 @@
 /* Starts the program and stands in for it: signals go on to it, and its end becomes ours. */
 #include "scripts/cli/run/program.h"
 
+#include "core/clock.h"
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
 #include "scripts/cli/run/witness.h"
@@ -19,6 +20,9 @@
 #define EXIT_NOT_FOUND 127
 /* Launchers signal a process and then its group, so the signal that ended the program may reach us again. */
 #define ECHO_NS NS_PER_SECOND
+
+#define BRIEF_NS (50 * NS_PER_MS)
+#define BRIEF_CPU_US 10000
 
 static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
@@ -79,9 +83,26 @@ static int start(char *const *arguments, const sigset_t *mask, pid_t *child)
     return error;
 }
 
+/* Clears away adopted orphans too. */
+static bool has_ended(pid_t child, int64_t began_ns, struct program_end *end)
+{
+    pid_t ended;
+    struct rusage usage;
+    int status;
+    while ((ended = wait4(-1, &status, WNOHANG, &usage)) > 0 && ended != child)
+        ;
+    if (ended == child) {
+        end->wait_status = status;
+        end->was_brief = clock_ns(CLOCK_MONOTONIC) - began_ns < BRIEF_NS &&
+                         usage.ru_utime.tv_usec + usage.ru_stime.tv_usec < BRIEF_CPU_US;
+    }
+    return ended != 0;
+}
+
 static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *end)
 {
-    while (waitpid(child, &end->wait_status, WNOHANG) == 0) {
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    while (!has_ended(child, began_ns, end)) {
         siginfo_t info;
         int number = sigwaitinfo(awaited, &info);
         if (number <= 0 || number == SIGCHLD)
@@ -92,16 +113,30 @@ static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *e
     }
 }
 
-struct program_end program_run(char *const *arguments)
+/* Shells and `timeout` tell of a kill by their status. */
+static bool was_killed(int wait_status)
+{
+    enum { EXIT_TIMED_OUT = 124, EXIT_SIGNAL_BASE = 128 };
+    return WIFSIGNALED(wait_status) || WEXITSTATUS(wait_status) == EXIT_TIMED_OUT ||
+           WEXITSTATUS(wait_status) > EXIT_SIGNAL_BASE;
+}
+
+struct program_end program_run(char *const *arguments, const struct sampler_options *sampling)
 {
     sigset_t awaited, mask;
     take_over_signals(&awaited, &mask);
     witness_start(&awaited);
+    struct sampler *sampler = sampling ? sampler_new(sampling) : NULL;
+    if (sampler) /* Yama lets only an ancestor read a process, so orphans must stay ours */
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t child = -1;
     int error = start(arguments, &mask, &child);
     struct program_end end = {.has_started = !error};
+    if (!error)
+        sampler_start(sampler, child);
     if (child > 0)
         wait_for(child, &awaited, &end);
+    sampler_stop(sampler, was_killed(end.wait_status));
     witness_stop();
     interrupt_ignore_for(ECHO_NS);
     sigprocmask(SIG_SETMASK, &mask, NULL);

@@ -32,6 +32,11 @@ static void choose_outputs(struct job *job)
         setting_set(SETTING_BACKEND, report_alone ? "report" : "trace,report");
     }
     setenv(setting_definitions[SETTING_BACKEND].variable, setting_text(SETTING_BACKEND), true);
+    /* These two are done from here, so the program need not know. */
+    if (!setting_is_set(SETTING_SAMPLE))
+        setting_set(SETTING_SAMPLE, "on");
+    if (!setting_is_set(SETTING_COUNTERS))
+        setting_set(SETTING_COUNTERS, "device");
     job->writes_trace = setting_number(SETTING_BACKEND) & BACKEND_TRACE;
     job->prints_table = setting_number(SETTING_BACKEND) & BACKEND_REPORT;
     job->writes_report = settings_want_report_file();
@@ -122,14 +127,19 @@ static struct program_end run_once(struct job *job, int number)
     if (job->writes_report)
         unlink(job->report_path);
     program_mark_run(&job->run, folder);
-    struct program_end end = program_run(job->flags.program);
-    if (folder_has_recordings(folder)) {
+    struct program_end end = program_run(
+        job->flags.program,
+        &(struct sampler_options){
+            .folder = folder, .run_start_ns = job->run.start_ns, .is_for_child = true, .follows_children = true});
+    enum folder_content content = folder_look(folder);
+    if (content == FOLDER_HAS_SAMPLES && end.was_brief)
+        content = FOLDER_IS_EMPTY;
+    if (end.has_started && content != FOLDER_HAS_EVENTS)
+        program_explain_silence(job->flags.program[0], content == FOLDER_HAS_SAMPLES);
+    if (content == FOLDER_IS_EMPTY)
+        free(folder);
+    else
         *array_push(&job->recorded) = folder;
-        return end;
-    }
-    if (end.has_started)
-        program_explain_silence(job->flags.program[0]);
-    free(folder);
     return end;
 }
 
@@ -223,7 +233,7 @@ int run_main(int count, char **arguments)
     if (!program_prepare_environment(job.flags.program[0]))
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
-        return program_pass_on_end(program_run(job.flags.program));
+        return program_pass_on_end(program_run(job.flags.program, NULL));
     if (!claim_names(&job))
         return EXIT_BAD_INPUT;
 

@@ -23,15 +23,15 @@ static const char *obstacle_to_preloading(int fd)
     return NULL;
 }
 
-void program_explain_silence(const char *name)
+void program_explain_silence(const char *name, bool was_sampled)
 {
     int fd = program_file_open(name, true);
     const char *obstacle = fd < 0 ? NULL : obstacle_to_preloading(fd);
     if (fd >= 0)
         close(fd);
     if (obstacle)
-        log_warn("nothing was recorded: %s %s", name, obstacle);
-    else if (!silence_blame_window(false, true))
+        log_warn("%s: %s %s", was_sampled ? "only samples were recorded" : "nothing was recorded", name, obstacle);
+    else if (!was_sampled && !silence_blame_window(false, true))
         log_warn(
             "nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may be "
             "switched off, or it may clear its children's environment; zprof doctor checks this machine",
