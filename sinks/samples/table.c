@@ -1,6 +1,7 @@
 #include "sinks/samples/table.h"
 
 #define LEAST_SHARE 0.005 /* of the sampled time, for a row of its own */
+#define LEAST_CALLER_SHARE 0.2
 #define STANDING_THREADS_SHOWN 8
 #define STANDING_CALLS_SHOWN 8
 
@@ -30,6 +31,8 @@ static const char *known_caller(const json_t *item)
     const char *best = "";
     field_each (caller, item, "callers") {
         const char *name = field_text(caller, "name");
+        if (field_amount(caller, "total_ns") < LEAST_CALLER_SHARE * field_amount(item, "total_ns"))
+            break;
         if (!json_is_true(json_object_get(caller, "is_system")) && !strstr(name, "+0x") && name[0] != '(')
             return name;
         best = *best || strcmp(field_text(caller, "language"), "python") != 0 ? best : name;

@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <sys/utsname.h>
 
-#define STREAM_ID 1 /* all threads share one stream, since most of them have little to say */
+#define SAMPLE_STREAM 1 /* all threads share it, since most of them have little to say */
+#define COUNTER_STREAM 2
 #define MOST_FRAMES (NAME_MAX_COUNT / 2)
 
 bool companion_open(struct companion *companion, const char *folder)
@@ -84,7 +85,20 @@ void companion_write(struct companion *companion, const struct sighting *sightin
         }
     }
     uint64_t tick = store_tick(companion->store, MAX(sighting->ns, companion->begin_ns));
-    store_record(store_stream(companion->store, STREAM_ID), RECORD_SAMPLE, 0, tick, &sample, sizeof sample);
+    store_record(store_stream(companion->store, SAMPLE_STREAM), RECORD_SAMPLE, 0, tick, &sample, sizeof sample);
+}
+
+void companion_write_counters(struct companion *companion, const struct control *control)
+{
+    struct store *store = companion->store;
+    for (struct device_reading reading; device_watch_next(companion->devices, &reading);) {
+        int64_t ns = reading.monotonic_ns;
+        if ((!companion->end_ns || ns <= companion->end_ns) &&
+            (!control || control_window_is_open(control, companion->pid, ns)))
+            store_record(store_stream(store, COUNTER_STREAM), RECORD_DEVICE_COUNTERS, 0, store_tick(store, ns),
+                         reading.body, reading.size);
+    }
+    name_table_fact(store_names(store), FACT_RUN, RUN_COUNTERS, device_watch_fault(companion->devices));
 }
 
 static void warn_if_unwritten(const struct companion *companion, int error)
@@ -120,6 +134,7 @@ void companion_close(struct companion *companion)
     array_free(&companion->facts);
     map_free(&companion->function_ids);
     map_free(&companion->frame_ids);
+    device_watch_free(companion->devices);
     generated_free(&companion->generated);
     free(companion->path);
     free(companion);

@@ -1,7 +1,9 @@
 /* One process's companion recording. */
 #pragma once
 
+#include "core/control.h"
 #include "core/store.h"
+#include "scripts/cli/counters/device_watch.h"
 #include "scripts/cli/sample/naming.h"
 
 struct companion {
@@ -15,11 +17,14 @@ struct companion {
     ARRAY(struct notice) facts;
     struct map function_ids, frame_ids;
     struct generated_code generated;
+    struct device_watch *devices; /* NULL until it uses a GPU */
 };
 
 /* Returns false after a warning. */
 bool companion_open(struct companion *companion, const char *folder);
 void companion_write(struct companion *companion, const struct sighting *sighting, const named_stack *stack);
+/* Writes what its GPUs' counters have read. `control` may be NULL. */
+void companion_write_counters(struct companion *companion, const struct control *control);
 /* Makes what is written safe, and retires what is past the cap. */
 void companion_flush(struct companion *companion);
 /* Frees it, open or not. */

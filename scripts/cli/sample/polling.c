@@ -248,6 +248,8 @@ static void poll_process(struct watch *watch, struct watched_process *process, u
         process->has_ended = true; /* its last samples may still be in a ring */
         return;
     }
+    if (watch->method == METHOD_NONE)
+        return;
     if (watch->method != METHOD_PERF)
         follow_program(watch, process, &status, ns);
     else if (process->is_forked && !process->named_threads)

@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -30,6 +31,7 @@ struct sampler {
     struct perf perf;
     struct scribe *scribe;
     char *folder;
+    const char *counters;
     int perf_error;
     bool is_for_child, is_started, is_done;
     pid_t pid, parent_tid;
@@ -94,7 +96,8 @@ static bool rest_until(struct sampler *sampler, int64_t until_ns)
 static void find_orphans(struct sampler *sampler)
 {
     struct watched_process *first = watch_find(&sampler->watch, sampler->pid);
-    if (first && sampler->is_for_child && sampler->watch.method != METHOD_PERF)
+    if (first && sampler->is_for_child &&
+        (sampler->watch.method == METHOD_SIGNAL || sampler->watch.method == METHOD_POLLING))
         polling_find_children(&sampler->watch, first, getpid(), sampler->parent_tid);
 }
 
@@ -144,7 +147,10 @@ static void *sample(void *context)
 struct sampler *sampler_new(const struct sampler_options *options)
 {
     int64_t choice = setting_number(SETTING_SAMPLE);
-    if (choice == SAMPLE_OFF)
+    const char *counters = setting_is_set(SETTING_COUNTERS) ? setting_text(SETTING_COUNTERS)
+                           : options->is_for_child          ? "device"
+                                                            : "off";
+    if (choice == SAMPLE_OFF && strcmp(counters, "off") == 0)
         return NULL;
     if (!clock_origin().tick)
         clock_init();
@@ -154,9 +160,10 @@ struct sampler *sampler_new(const struct sampler_options *options)
     sampler->parent_tid = gettid();
     sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
     sampler->watch.follows_children = options->follows_children;
-    sampler->watch.method = choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
+    sampler->counters = counters;
+    sampler->watch.method = choice == SAMPLE_OFF ? METHOD_NONE : choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
     sampler->perf.period_ns = NS_PER_SECOND / (choice > SAMPLE_SIGNAL ? choice : PERF_HZ);
-    if (options->is_for_child && choice != SAMPLE_SIGNAL)
+    if (options->is_for_child && sampler->watch.method == METHOD_PERF)
         sampler->perf_error = perf_follow(&sampler->perf, 0);
     return sampler;
 }
@@ -197,7 +204,12 @@ static struct scribe_options choose_method(struct sampler *sampler)
 {
     struct watch *watch = &sampler->watch;
     int64_t choice = setting_number(SETTING_SAMPLE), hz = NS_PER_SECOND / sampler->perf.period_ns;
-    struct scribe_options options = {.folder = sampler->folder, .method = SAMPLED_BY_PERF};
+    struct scribe_options options = {sampler->folder, sampler->counters, watch->control, .method = SAMPLED_BY_PERF};
+    if (watch->method == METHOD_NONE) {
+        options.method = "counters";
+        sampler->poll_interval_ns = 2 * TELLING_INTERVAL_NS;
+        return options;
+    }
     if (watch->method == METHOD_SIGNAL) {
         hz = SAMPLE_SIGNAL_HZ;
         options.method = SAMPLED_BY_SIGNAL;
@@ -227,7 +239,7 @@ void sampler_start(struct sampler *sampler, pid_t pid)
     struct task_status status = {.name = "process"};
     task_read_status(&first->leader, &status);
     watch_name_program(watch, first, status.name);
-    if (!sampler->is_for_child)
+    if (!sampler->is_for_child && watch->method != METHOD_NONE)
         attach(sampler, first);
 
     sigset_t all, mask;

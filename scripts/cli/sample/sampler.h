@@ -15,7 +15,8 @@ struct sampler_options {
     bool follows_children; /* its descendants are sampled too */
 };
 
-/* Reads SETTING_SAMPLE, and returns NULL if that is off. The other functions take NULL and do nothing. */
+/* Reads SETTING_SAMPLE and SETTING_COUNTERS, and returns NULL if both are off. The other functions take NULL and do
+ * nothing. */
 struct sampler *sampler_new(const struct sampler_options *options);
 /* Returns at once. Its threads block all signals, and wait for no child. */
 void sampler_start(struct sampler *sampler, pid_t pid);

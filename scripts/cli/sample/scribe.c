@@ -2,10 +2,12 @@
 
 #include "core/clock.h"
 #include "scripts/cli/sample/companion.h"
+#include "scripts/cli/sample/gpu_users.h"
 #include "scripts/cli/sample/waits.h"
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 /* A process that ends sooner gets no recording: its work is written to its parent's. */
 #define SHORT_LIFE_NS (200 * NS_PER_MS)
@@ -27,6 +29,7 @@ struct scribe {
     struct map subjects;   /* the latest of each pid */
     pid_t first_pid;
     int64_t flushed_ns;
+    struct gpu_users gpu_users;
     struct naming naming;
     named_stack stack;
 };
@@ -91,7 +94,7 @@ static void open_companion(struct scribe *scribe, struct companion *companion)
     char rate[16];
     snprintf(rate, sizeof rate, "%d", scribe->options.hz);
     set_fact(companion, FACT_RUN, RUN_OBSERVER, scribe->options.method);
-    set_fact(companion, FACT_SAMPLING, SAMPLING_RATE, rate);
+    set_fact(companion, FACT_SAMPLING, SAMPLING_RATE, scribe->options.hz ? rate : NULL);
     set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_METHOD, scribe->options.note);
     array_each (fact, &companion->facts)
         set_fact(companion, fact->about, fact->key, fact->text);
@@ -144,11 +147,15 @@ static bool tend(struct scribe *scribe, struct companion *companion, int64_t set
     if (!companion->store && !companion->has_failed) {
         int64_t life_ns = (companion->end_ns ? companion->end_ns : settled_ns) - companion->begin_ns;
         struct companion *heir = heir_of(scribe, companion);
-        if ((life_ns >= SHORT_LIFE_NS && (companion->sightings.count || !heir)) || (has_ended && !heir))
+        bool is_due =
+            heir ? life_ns >= SHORT_LIFE_NS && companion->sightings.count : life_ns >= SHORT_LIFE_NS || has_ended;
+        if (is_due && scribe->options.hz)
             open_companion(scribe, companion);
-        else if (has_ended)
+        else if (has_ended && heir)
             bequeath(scribe, companion, heir);
     } else if (companion->store && flushes) {
+        if (companion->devices)
+            companion_write_counters(companion, scribe->options.control);
         companion_flush(companion);
     }
     return has_ended && (!companion->store || companion->end_ns < settled_ns - AFTERLIFE_NS);
@@ -180,6 +187,27 @@ static void tend_all(struct scribe *scribe, int64_t settled_ns)
     array_free(&subjects);
 }
 
+/* Without sampling, this is the first that is heard of a process, and it is taken to last as long as the run. */
+static void watch_gpus(void *context, pid_t pid, const char *recording)
+{
+    struct scribe *scribe = context;
+    if (!latest_of(scribe, pid) && !scribe->options.hz)
+        take_notice(scribe, &(struct notice){NOTICE_BEGIN, UINT32_MAX - pid, clock_ns(CLOCK_MONOTONIC), .pid = pid});
+    struct companion *companion = latest_of(scribe, pid);
+    if (!companion || companion->end_ns || companion->devices || companion->has_failed)
+        return;
+    companion->devices = device_watch_new(recording, scribe->options.counters);
+    if (companion->devices && !companion->store)
+        open_companion(scribe, companion);
+}
+
+static void end_all(struct scribe *scribe)
+{
+    struct companion **slot;
+    map_each (slot, &scribe->companions)
+        (*slot)->end_ns = (*slot)->end_ns ? (*slot)->end_ns : clock_ns(CLOCK_MONOTONIC);
+}
+
 static void take_news(struct scribe *scribe, struct news *news)
 {
     array_each (notice, &news->notices)
@@ -193,6 +221,10 @@ static void take_news(struct scribe *scribe, struct news *news)
         heap_pop(&scribe->sightings);
         write_or_keep(scribe, companion_of(scribe, sighting->subject), sighting);
     }
+    if (news->settled_ns == INT64_MAX)
+        end_all(scribe);
+    else if (strcmp(scribe->options.counters, "off") != 0)
+        gpu_users_find(&scribe->gpu_users, scribe->options.folder, watch_gpus, scribe);
     tend_all(scribe, news->settled_ns);
 }
 

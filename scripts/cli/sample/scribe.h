@@ -1,13 +1,17 @@
 /* The writing thread: it puts sightings in order, names them, and writes each process's companion. */
 #pragma once
 
+#include "core/control.h"
 #include "scripts/cli/sample/news.h"
 
 struct scribe;
 
 struct scribe_options {
-    const char *folder, *method;
-    int hz;
+    const char *folder;
+    const char *counters;          /* the value of ZPROF_COUNTERS */
+    const struct control *control; /* NULL if the window is always open */
+    const char *method;
+    int hz;     /* 0 if no samples are taken */
     char *note; /* on the heap, or NULL */
 };
 

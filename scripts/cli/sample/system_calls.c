@@ -2,10 +2,9 @@
 
 #include <sys/syscall.h>
 
-/* A wait on one descriptor is most often a read with a time limit. */
 static struct call_meaning meaning_of_poll(uint64_t descriptors)
 {
-    return (struct call_meaning){descriptors ? STATE_IO : STATE_SLEEP, descriptors > 1};
+    return (struct call_meaning){descriptors ? STATE_IO : STATE_SLEEP, descriptors > 0};
 }
 
 struct call_meaning system_call_meaning(const struct task_call *call, const struct interpreter *interpreter)

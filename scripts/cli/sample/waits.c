@@ -67,18 +67,19 @@ static bool is_spinning(const struct sighting *sighting, const named_stack *stac
            (follows_pause(sighting) || strcmp(top->name, "blas_thread_server") == 0);
 }
 
-/* A futex serves both mutexes and conditions. Python's locks all look like conditions, but its own ways to wait for
- * work are in its standard library. */
-static bool is_contending(const named_stack *stack)
+/* A futex serves both mutexes and conditions. Python's locks all look like conditions, but its ways to wait for work
+ * are in a few modules of its standard library. */
+static bool waits_for_work(const named_stack *stack)
 {
     array_each (call, stack) {
-        if (call->function->flags & FUNCTION_IS_PYTHON && !(call->function->flags & FUNCTION_IS_SYSTEM))
-            return true;
-        if (call->function->flags & FUNCTION_IS_PYTHON || !(call->function->flags & FUNCTION_IS_SYSTEM))
+        const struct function *function = call->function;
+        if (function->flags & FUNCTION_IS_PYTHON)
+            return function->flags & FUNCTION_IS_SYSTEM && !matches(function->module, "socket.py\0ssl.py\0");
+        if (!(function->flags & FUNCTION_IS_SYSTEM))
             break;
     }
-    return has_function(stack, NEAR_FRAMES, "*[mM]utex*[lL]ock*\0*[rR][wW][lL]ock*\0*lll_lock_wait*\0") &&
-           !has_function(stack, NEAR_FRAMES, "*cond*wait*\0");
+    return !has_function(stack, NEAR_FRAMES, "*[mM]utex*[lL]ock*\0*[rR][wW][lL]ock*\0*lll_lock_wait*\0") ||
+           has_function(stack, NEAR_FRAMES, "*cond*wait*\0");
 }
 
 static bool has_own_frame(const named_stack *stack)
@@ -105,7 +106,7 @@ static bool is_idle(const struct sighting *sighting, const named_stack *stack)
         return true;
     if (is_worker && has_function(stack, 2 * NEAR_FRAMES, "*Queue.get\0"))
         return true;
-    return is_worker && sighting->awaits_event && !(state == STATE_LOCK && is_contending(stack));
+    return is_worker && sighting->awaits_event && waits_for_work(stack);
 }
 
 void waits_judge(struct sighting *sighting, const named_stack *stack)

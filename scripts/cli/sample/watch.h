@@ -5,7 +5,7 @@
 #include "scripts/cli/sample/interpreter.h"
 #include "scripts/cli/sample/procfs.h"
 
-enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING };
+enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING, METHOD_NONE /* only the GPUs' counters are read */ };
 
 struct watched_thread {
     struct task task;
