@@ -4,8 +4,9 @@
 #include "sinks/replay/follow.h"
 
 #define STEPS_LISTED 50
-/* A finding that saves nearly as much as a broader one, in the same place, is that one told more exactly. */
-#define SAME_TIME 0.7
+/* A finding that saves nearly as much as a broader one is that one told more exactly. */
+#define SAME_PLACE 0.7
+#define ANY_PLACE 0.9
 
 static const char *const step_kinds[STEP_KINDS] = {"cpu",  "waiting", "input",         "launch", "call",
                                                    "sync", "kernel",  "communication", "copy",   "gap"};
@@ -167,16 +168,22 @@ static bool share_a_place(const json_t *one, const json_t *other)
 /* The broader of two findings on the same time claims no more than the one that names its cause, and follows it. */
 static void rank_findings(json_t *findings)
 {
-    static const char pairs[][2][24] = {
-        {"late_rank", "input_starved"},      {"late_rank", "gpu_idle"},      {"late_rank", "exposed_communication"},
-        {"outlier_frames", "input_starved"}, {"outlier_frames", "gpu_idle"}, {"input_starved", "gpu_idle"},
-        {"tiny_copies", "pageable_copies"},
+    static const struct {
+        char exact[24], broad[24];
+        double least_ratio;
+    } pairs[] = {
+        {"late_rank", "input_starved", SAME_PLACE},         {"late_rank", "gpu_idle", SAME_PLACE},
+        {"late_rank", "exposed_communication", SAME_PLACE}, {"outlier_frames", "input_starved", SAME_PLACE},
+        {"outlier_frames", "gpu_idle", SAME_PLACE},         {"input_starved", "gpu_idle", SAME_PLACE},
+        {"tiny_copies", "pageable_copies", SAME_PLACE},     {"pageable_copies", "gpu_idle", ANY_PLACE},
+        {"sync_every_frame", "gpu_idle", ANY_PLACE},        {"allocation_every_frame", "gpu_idle", ANY_PLACE},
     };
     for (size_t index = 0; index < COUNT_OF(pairs); index++) {
-        json_t *exact = find_kind(findings, pairs[index][0]), *broad = find_kind(findings, pairs[index][1]);
+        json_t *exact = find_kind(findings, pairs[index].exact), *broad = find_kind(findings, pairs[index].broad);
         double exact_ns = field_number(exact, "saving_ns"), broad_ns = field_number(broad, "saving_ns");
-        if (!(exact_ns >= SAME_TIME * broad_ns && broad_ns >= SAME_TIME * exact_ns) || !share_a_place(exact, broad) ||
-            *field_text(broad, "part_of"))
+        double ratio = pairs[index].least_ratio;
+        if (!(exact_ns >= ratio * broad_ns && broad_ns >= ratio * exact_ns) ||
+            (ratio == SAME_PLACE && !share_a_place(exact, broad)) || *field_text(broad, "part_of"))
             continue;
         json_object_set(broad, "part_of", json_object_get(exact, "kind"));
         static const char keys[][16] = {"saving_ns", "saving_share", "frame_saving_ns"};

@@ -78,8 +78,8 @@ struct actor {
     struct account *account;
     uint32_t *matched_changes;
     int64_t from_ns, until_ns;
-    int64_t idle_from_ns; /* when the GPU work that has begun ends */
-    bool has_begun;
+    int64_t idle_from_ns;    /* when the GPU work that has begun ends */
+    bool has_begun, has_met; /* the other ranks */
 
     struct host_thread *lead;   /* the one that makes frames, else the one that launches, else the main one */
     struct host_thread *cached; /* the last one looked up */

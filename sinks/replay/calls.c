@@ -99,6 +99,9 @@ static void count_launch(struct actor *actor, struct host_thread *thread, const 
 {
     struct account *account = actor->account;
     struct lap *lap = laps_open(account);
+    if (!account->sums.has_frames && !account->sums.gpu_operations && !account->sums.phases[PHASE_STEADY].launches &&
+        actor->tickets_issued == 1)
+        account_restart(account);
     if (lap && call->call.kind <= CALL_GRAPH_LAUNCH)
         lap->launches++;
     if (!lap || account->sums.has_frames || account->sums.has_started || call->call.kind > CALL_GRAPH_LAUNCH ||
@@ -122,7 +125,8 @@ static void note_launcher(struct actor *actor, struct host_thread *thread, const
     if (thread != lead && lead->has_launched && thread->last_stream && thread->last_stream == lead->last_stream &&
         thread->last_stream != PER_THREAD_STREAM && thread->view->stack.count == 1)
         thread->is_helper = true;
-    if (!lead->has_launched && !thread->is_helper && !actor->account->sums.has_frames)
+    if (!lead->has_launched && !thread->is_helper && !(call->flags & SPAN_BORROWS_ZONE) &&
+        !actor->account->sums.has_frames)
         actor->lead = thread;
     thread->has_launched = true;
 }

@@ -122,6 +122,14 @@ static void end_collective(struct actor *actor, struct span *span, node_id begin
     struct attendance attendance = {actor->account->index, span->begin_ns, span->end_ns, begin, end};
     if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))
         return;
+    /* Ranks start at different times, so with nothing better to go by, the start-up lasts until they first meet. */
+    struct account *account = actor->account;
+    if (!actor->has_met && !account->sums.has_frames && !actor->last_launch && laps_open(account)) {
+        laps_end(account, span->end_ns, end, false);
+        account_restart(account);
+        laps_begin(account, 0, span->end_ns, end);
+    }
+    actor->has_met = true;
     if (number_of(actor, span, MPI_ARGUMENT_RANKS))
         cast_attend(actor->cast,
                     number_of(actor, span, MPI_ARGUMENT_COMMUNICATOR) * UINT64_C(0x9e3779b97f4a7c15) +
@@ -381,6 +389,7 @@ static void process_begin(struct sink *sink, const struct process *process)
     actor->matched_changes = &replay->matched_changes;
     actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), tally->from_ns);
     actor->until_ns = tally->until_ns;
+    actor->has_met = actor->from_ns > process->begin_ns;
     struct account *account = actor->account = cast_add(actor->cast, process->begin_ns);
     account->pid = process->pid;
     account->rank = process->rank;

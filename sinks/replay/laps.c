@@ -75,7 +75,7 @@ static const struct lap *first_repeating_lap(const struct account *account, bool
     }
     const struct lap *last = &account->laps.items[account->laps.count - 1];
     if (!first_launching)
-        return account->sums.gpu_operations && !is_final ? NULL : account->laps.items;
+        return account->sums.gpu_operations && !is_final ? NULL : last;
     return !is_final ? NULL : last->launches >= MAX(FEWEST_REPEATS, kernels) ? last : first_launching;
 }
 

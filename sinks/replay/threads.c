@@ -204,7 +204,7 @@ static bool await_gpu(struct actor *actor, struct host_thread *lead, int64_t ns)
     bool seems_to_wait = key->sampled ? key->kind == STEP_WAITING && key->sampled != STATE_SLEEP + 1
                                       : naming_zone(actor, lead->zone)->role & ZONE_WAITS;
     array_each (errand, &actor->errands)
-        seems_to_wait &= !errand->is_awaited && !(errand->thread && errand->thread->is_helper);
+        seems_to_wait &= !errand->thread || !errand->thread->is_helper || errand->thread->event_ns < lead->event_ns;
     if (!seems_to_wait || late_ns < 0 || late_ns > MIN(silence_ns / 4, MAX(WAKING_NS, silence_ns / 20)))
         return false;
     threads_wait(actor, lead, node_at_last_event(actor, lead), actor->account->latest_gpu, ns);

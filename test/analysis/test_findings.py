@@ -1,0 +1,180 @@
+"""Each planted fault is the first finding, and fixing it saves what that said."""
+
+import pytest
+from analysis.machine import NCCL, Machine, all_reduce, finding, kinds, report
+from double.harness import double_variables
+from harness import BUILD
+from pytest import approx
+from report.support import report_of
+
+FRAMES = 16
+
+
+def gpu_idle(machine, is_fixed, _):
+    machine.work("game logic", 0 if is_fixed else 6000)
+    machine.kernel("solve", 3000)
+    machine.sync()
+
+
+def input_starved(machine, is_fixed, _):
+    with machine.zone("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
+        machine.work("decode", 0 if is_fixed else 8000)
+    machine.kernel("solve", 3000)
+
+
+def sync_every_frame(machine, is_fixed, _):
+    for _ in range(4):
+        machine.work("prepare", 1000)
+        machine.kernel("layer", 1500)
+        if not is_fixed:
+            machine.sync_stream()
+
+
+def launch_bound(machine, is_fixed, _):
+    for _ in range(1 if is_fixed else 100):
+        machine.work("dispatch", 30)
+        machine.kernel("small", 500 if is_fixed else 5)
+
+
+def tiny_copies(machine, is_fixed, _):
+    for _ in range(1 if is_fixed else 200):
+        machine.copy(12800 if is_fixed else 64, 10)
+    machine.kernel("solve", 2000)
+
+
+def allocation_every_frame(machine, is_fixed, _):
+    machine.kernel("solve", 5000)
+    if not is_fixed:
+        machine.call("cudaFree", 100, until=machine.done())
+        machine.call("cudaMalloc", 200)
+    machine.work("prepare", 3000)
+
+
+def exposed_communication(machine, is_fixed, _):
+    machine.kernel("solve", 5000)
+    machine.wait(20 if is_fixed else 7, machine.record())
+    machine.kernel(NCCL, 3000, 20 if is_fixed else 7)
+
+
+def outlier_frames(machine, is_fixed, number):
+    machine.work("save", 30000 if number % 8 == 5 and not is_fixed else 0)
+    machine.kernel("solve", 4000)
+    machine.sync()
+
+
+def run(fault, is_fixed):
+    machine = Machine()
+    for number in machine.frames(FRAMES):
+        fault(machine, is_fixed, number)
+    return machine
+
+
+@pytest.mark.parametrize(
+    ("fault", "bound_by", "place"),
+    [
+        (gpu_idle, "cpu", "game logic"),
+        (input_starved, "waiting", "decode"),
+        (sync_every_frame, "gpu", "cudaStreamSynchronize"),
+        (launch_bound, "launches", "dispatch"),
+        (tiny_copies, "gpu", "step"),
+        (allocation_every_frame, "gpu", "cudaFree"),
+        (exposed_communication, "gpu", "nccl"),
+        (outlier_frames, "gpu", "save"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_fault_is_the_first_finding_with_its_true_saving(sandbox, fault, bound_by, place):
+    faulty, fixed = run(fault, False), run(fault, True)
+    document = report(sandbox, faulty)
+    first = document["findings"][0]
+    assert (first["kind"], first["phase"]) == (fault.__name__, "steady") and place in first["place"]
+    assert first["saving_ns"] / 1000 == approx(faulty.done() - fixed.done(), abs=0.03 * faulty.done())
+    assert document["summary"]["bound_by"] == bound_by
+    savings = [each["saving_ns"] for each in document["findings"]]
+    assert savings == sorted(savings, reverse=True)
+    assert report(sandbox, fixed)["findings"] == []
+
+
+def test_one_stall_is_told_once(sandbox):
+    document = report(sandbox, run(input_starved, False))
+    assert kinds(document) == ["input_starved"] and finding(document, "gpu_idle")["part_of"] == "input_starved"
+
+
+def test_copies_that_the_gpu_hides_are_no_finding(sandbox):
+    machine = Machine()
+    for _ in machine.frames(5):
+        machine.kernel("conv", 20000)
+        for _ in range(150):
+            machine.copy(1024, 1, stream=20)
+        machine.sync()
+    assert report(sandbox, machine)["findings"] == []
+
+
+@pytest.mark.parametrize("flags", [("--root", "step"), ()])
+def test_start_up_is_told_from_the_steady_state(sandbox, flags):
+    machine = Machine()
+    for number in machine.frames(30):
+        if number < 2:
+            machine.call("cudaMalloc", 300_000)
+            machine.work("compile", 200_000)
+        machine.kernel("second" if number else "first", 5000)
+        machine.sync()
+    document = report(sandbox, machine, flags=flags)
+    (only,) = document["findings"]
+    assert (only["kind"], only["phase"], only["frame_saving_ns"]) == ("slow_allocation", "startup", None)
+    assert only["saving_ns"] == approx(600e6, rel=0.01) and "cudaMalloc" in only["message"]
+    summary = document["summary"]
+    assert (summary["bound_by"], summary["startup_frames"]) == ("gpu", 2 if flags else 0)
+    assert summary["startup_ns"] == approx(1.01e9, rel=0.01)
+
+
+def job(ranks, late, meet):
+    machines = [Machine(rank) for rank in range(ranks)]
+    for _ in zip(*(machine.frames(FRAMES) for machine in machines), strict=True):
+        for machine in machines:
+            machine.work("augment", 5000 if machine.rank == late else 1000)
+            machine.kernel("solve", 3000)
+        meet(machines)
+    return machines
+
+
+def meet_on_gpu(machines):
+    all_reduce(machines, 100)
+    for machine in machines:
+        machine.sync()
+
+
+def meet_on_host(machines):
+    for machine in machines:
+        machine.sync()
+    last = max(machine.now for machine in machines)
+    for machine in machines:
+        machine.work("gloo:all_reduce", last - machine.now + 100)
+
+
+@pytest.mark.parametrize(("ranks", "late", "meet"), [(2, 0, meet_on_gpu), (4, 2, meet_on_gpu), (2, 1, meet_on_host)])
+def test_the_rank_that_comes_last_is_blamed(sandbox, ranks, late, meet):
+    document = report(sandbox, *job(ranks, late, meet))
+    straggler, first = document["straggler"], document["findings"][0]
+    assert (straggler["rank"], straggler["by"], straggler["zone"]) == (late, "collective", ["step", "augment"])
+    assert first["kind"] == "late_rank" and first["frame_saving_ns"] == approx(4e6, rel=0.01)
+    even = report(sandbox, *job(ranks, None, meet))
+    assert even["straggler"] is None and even["ranks_are_even"] and "late_rank" not in kinds(even)
+
+
+@pytest.mark.parametrize(("wait", "named"), [("wait for allreduce", 1), ("exchange", None)])
+def test_of_two_ranks_with_equal_frames_only_names_tell_which_waits(sandbox, wait, named):
+    machines = [Machine(0), Machine(1)]
+    for machine, compute in zip(machines, (1000, 9000)):
+        for _ in machine.frames(5):
+            machine.work("compute", compute)
+            machine.work(wait, 10_000 - compute)
+    document = report(sandbox, *machines)
+    assert (document["straggler"] or {}).get("rank") == named and not document["ranks_are_even"]
+
+
+def test_a_recorded_fault_is_found(sandbox):
+    """The GPU's queue stays full here, so that no load on the machine changes the answer."""
+    command = [BUILD / "analysis/faults", "exposed_communication", "faulty", 40]
+    document = report_of(sandbox, *command, **double_variables(), ZPROF_ROOT="frame")
+    assert finding(document, "exposed_communication")["frame_saving_ns"] == approx(3e6, rel=0.15)
