@@ -194,7 +194,8 @@ char *place_text(const json_t *place)
 double inquiry_saving(const struct inquiry *inquiry, enum phase phase, enum fix fix)
 {
     const struct account *account = inquiry->account;
-    bool sees_waits = account->sums.gpu_operations || !json_array_size(json_object_get(inquiry->document, "api"));
+    bool sees_waits =
+        account->sums.gpu_operations || !field_amount(json_object_get(inquiry->document, "frames"), "launches");
     return sees_waits ? moment_saving(&account->sums.phases[phase].length, fix) : NAN;
 }
 

@@ -48,7 +48,7 @@ struct errand {
     struct host_thread *thread; /* NULL once it is over */
     node_id from, end;
     int64_t begin_ns, end_ns;
-    bool is_awaited;
+    bool is_awaited, is_collective;
 };
 
 /* GPU work that something waits for, as its launches' correlations, the newest first. */
@@ -90,6 +90,11 @@ struct actor {
     struct map stacks;           /* of struct meaning, by innermost frame */
     struct map open_ranges;      /* of node_id, for collectives */
 
+    size_t collectives_under_way;
+    struct { /* the leading thread's last long silence while one was, if nothing else explained it */
+        node_id begin, end;
+    } pause;
+
     struct { /* the report tells of a frame before the event that makes it */
         bool ends, is_measured;
         uint64_t begins;
@@ -106,3 +111,8 @@ struct actor {
     struct map streams; /* of struct stream_tail, by context and stream */
     bool knows_a_launch;
 };
+
+static inline uint32_t row_of(const struct actor *actor, struct span *span)
+{
+    return span ? zone_of(actor->follower.tally, notes_of(span)) : WHOLE_RUN;
+}

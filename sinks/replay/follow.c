@@ -1,15 +1,13 @@
 /* Takes a process's events into the graph. */
 #include "sinks/replay/follow.h"
 
-#include "core/auto.h"
 #include "sinks/replay/calls.h"
 #include "sinks/replay/laps.h"
+#include "sinks/replay/meetings.h"
 #include "sinks/replay/naming.h"
 #include "sinks/replay/results.h"
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
-
-#define OPEN_RANGES_MAX 1024
 
 static struct actor *actor_of(struct sink *sink)
 {
@@ -19,11 +17,6 @@ static struct actor *actor_of(struct sink *sink)
 static inline bool is_outside(const struct actor *actor, int64_t ns)
 {
     return unlikely(ns < actor->from_ns || ns >= actor->until_ns);
-}
-
-static inline uint32_t row_of(const struct actor *actor, struct span *span)
-{
-    return span ? zone_of(actor->follower.tally, notes_of(span)) : WHOLE_RUN;
 }
 
 /* --- Frames. Of roots that overlap on several threads, only the first is followed. --- */
@@ -108,89 +101,15 @@ static inline void enter_zone(struct actor *actor, struct host_thread *thread, u
         thread->place = naming_zone(actor, zone)->place;
 }
 
-/* --- Collectives on the host --- */
-
-static uint64_t number_of(const struct actor *actor, const struct span *span, const char *key)
-{
-    const struct payload *value = arguments_find(span->arguments, actor->follower.tally->process->dictionary, key);
-    return value ? value->as_unsigned : 0;
-}
-
-static void end_collective(struct actor *actor, struct span *span, node_id begin, node_id end)
-{
-    const char *name = tally_zone_name(actor->follower.tally, row_of(actor, span));
-    struct attendance attendance = {actor->account->index, span->begin_ns, span->end_ns, begin, end};
-    if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))
-        return;
-    /* Ranks start at different times, so with nothing better to go by, the start-up lasts until they first meet. */
-    struct account *account = actor->account;
-    if (!actor->has_met && !account->sums.has_frames && !actor->last_launch && laps_open(account)) {
-        laps_end(account, span->end_ns, end, false);
-        account_restart(account);
-        laps_begin(account, 0, span->end_ns, end);
-    }
-    actor->has_met = true;
-    if (number_of(actor, span, MPI_ARGUMENT_RANKS))
-        cast_attend(actor->cast,
-                    number_of(actor, span, MPI_ARGUMENT_COMMUNICATOR) * UINT64_C(0x9e3779b97f4a7c15) +
-                        number_of(actor, span, MPI_ARGUMENT_SEQUENCE),
-                    true, attendance);
-    else if (span->label.category != CATEGORY_MPI && (strcasestr(name, "all") || strcasestr(name, "barrier")))
-        cast_attend(actor->cast, naming_hash(name), false, attendance);
-}
-
-static struct node collective_node(struct actor *actor, struct span *span, node_id begin)
-{
-    return (struct node){span->end_ns, .after = begin, .place = naming_zone(actor, row_of(actor, span))->place,
-                         .frees = FIX(LATE_RANK)};
-}
-
-/* gloo works on threads of its own, and whoever needs the result waits for it outside any zone of that name. */
 COLD static void begin_range(struct actor *actor, const struct thread_view *view, struct span *range,
                              struct span *parent)
 {
-    if (!(naming_zone(actor, row_of(actor, range))->role & ZONE_IS_COLLECTIVE) && !actor->frame.begins)
+    bool is_collective = naming_zone(actor, row_of(actor, range))->role & ZONE_IS_COLLECTIVE;
+    if (!is_collective && !actor->frame.begins)
         return;
     struct host_thread *thread = thread_at(actor, view, parent, range->begin_ns);
-    if (naming_zone(actor, row_of(actor, range))->role & ZONE_IS_COLLECTIVE && !thread->call.level &&
-        actor->open_ranges.count < OPEN_RANGES_MAX) {
-        node_id begin = threads_cut(actor, thread, range->begin_ns);
-        *(node_id *)map_add(&actor->open_ranges, range->range_id, sizeof begin) = begin;
-    }
-    cast_make_room(actor->cast);
-}
-
-COLD static void end_range(struct actor *actor, struct span *range)
-{
-    const node_id *begin = map_find(&actor->open_ranges, range->range_id);
-    if (!begin)
-        return;
-    node_id end = graph_add(actor->graph, collective_node(actor, range, *begin), range->begin_ns);
-    end_collective(actor, range, *begin, end);
-    threads_note_errand(actor, (struct errand){.end = end, .end_ns = range->end_ns});
-    map_remove(&actor->open_ranges, range->range_id);
-    cast_make_room(actor->cast);
-}
-
-COLD static void begin_special_zone(struct actor *actor, struct host_thread *thread, unsigned role, int64_t ns)
-{
-    thread->is_helper |= role & ZONE_IS_BACKWARD && thread != actor->lead;
-    if (role & ZONE_IS_COLLECTIVE && !thread->collective) {
-        thread->collective = threads_cut(actor, thread, ns);
-        cast_make_room(actor->cast);
-    }
-}
-
-COLD static void end_collective_zone(struct actor *actor, struct host_thread *thread, struct span *zone)
-{
-    if (!(naming_zone(actor, row_of(actor, zone))->role & ZONE_IS_COLLECTIVE))
-        return;
-    if (thread->stretch_ns <= zone->begin_ns) /* else it made CUDA calls, whose nodes must stay */
-        end_collective(actor, zone, thread->collective,
-                       threads_add(actor, thread, collective_node(actor, zone, thread->collective)));
-    thread->collective = 0;
-    thread->stretch_ns = zone->end_ns;
-    cast_make_room(actor->cast);
+    if (is_collective)
+        meetings_begin_range(actor, thread, range);
 }
 
 /* --- Events --- */
@@ -215,8 +134,10 @@ static void span_begin(struct sink *sink, const struct thread_view *view, struct
     } else if (likely(!thread->call.level)) {
         uint32_t zone = row_of(actor, span);
         unsigned role = naming_zone(actor, zone)->role;
-        if (unlikely(role))
-            begin_special_zone(actor, thread, role, ns);
+        if (unlikely(role & ZONE_IS_BACKWARD))
+            thread->is_helper = thread != actor->lead;
+        if (unlikely(role & ZONE_IS_COLLECTIVE))
+            meetings_begin_zone(actor, thread, span);
         enter_zone(actor, thread, zone);
         thread->polling = 0;
     }
@@ -229,7 +150,7 @@ static void span_end(struct sink *sink, const struct thread_view *view, struct s
     if (is_outside(actor, ns))
         return;
     if (unlikely(!view)) {
-        end_range(actor, span);
+        meetings_end_range(actor, span);
         return;
     }
     struct host_thread *thread = thread_at(actor, view, span, ns);
@@ -237,7 +158,7 @@ static void span_end(struct sink *sink, const struct thread_view *view, struct s
         calls_end(actor, thread, span);
         cast_make_room(actor->cast);
     } else if (unlikely(thread->collective)) {
-        end_collective_zone(actor, thread, span);
+        meetings_end_zone(actor, thread, span);
     }
     if (unlikely(thread->call.level))
         return;

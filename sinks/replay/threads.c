@@ -139,6 +139,8 @@ static void close_errand(struct actor *actor, struct errand *errand)
     errand->end = threads_cut(actor, thread, thread->event_ns);
     errand->end_ns = thread->event_ns;
     errand->is_awaited = thread->is_helper;
+    errand->is_collective =
+        graph_place(actor->graph, graph_node(actor->graph, errand->end)->place)->key.kind == STEP_COMMUNICATION;
     errand->thread = NULL;
 }
 
@@ -169,6 +171,16 @@ static node_id node_at_last_event(struct actor *actor, struct host_thread *threa
     return id;
 }
 
+/* A longer pause just before keeps its place for as long as a collective's end could still explain it. */
+static void note_pause(struct actor *actor, struct host_thread *lead, int64_t ns)
+{
+    int64_t end_ns = graph_time(actor->graph, actor->pause.end);
+    if (actor->pause.begin && ns - end_ns <= (end_ns - graph_time(actor->graph, actor->pause.begin)) / 4)
+        return;
+    actor->pause.begin = node_at_last_event(actor, lead);
+    actor->pause.end = threads_cut(actor, lead, ns);
+}
+
 /* Nothing records that one thread waits for another. It shows as work that fills a silence and ends just before it. */
 static void await_errands(struct actor *actor, struct host_thread *lead, int64_t ns)
 {
@@ -185,15 +197,19 @@ static void await_errands(struct actor *actor, struct host_thread *lead, int64_t
         int64_t busy_ns = errand->end_ns - MAX(errand->begin_ns, lead->event_ns);
         if (busy_ns <= 0 || errand->end_ns > ns || (!errand->is_awaited && busy_ns < silence_ns / 4))
             continue;
-        has_waited |=
-            errand->is_awaited || (busy_ns >= silence_ns / 2 && ns - errand->end_ns <= MAX(WAKING_NS, silence_ns / 20));
+        has_waited |= errand->is_awaited ||
+                      (busy_ns >= silence_ns / 2 &&
+                       ns - errand->end_ns <= MAX(WAKING_NS, silence_ns / (errand->is_collective ? 4 : 20)));
         awaited = graph_join(actor->graph, awaited, errand->end);
         if (errand->begin_ns >= lead->event_ns && graph_node(actor->graph, errand->from))
             from = from ? MIN(from, errand->from) : errand->from;
     }
     actor->errands.count = kept;
-    if (has_waited)
+    if (has_waited) {
         threads_wait(actor, lead, from ? from : node_at_last_event(actor, lead), awaited, ns);
+    } else if (actor->collectives_under_way && silence_ns >= WAKING_NS) {
+        note_pause(actor, lead, ns);
+    }
 }
 
 /* Some frameworks wait for the GPU on another thread, or by a call that is not recorded. */
