@@ -112,7 +112,7 @@ def all_reduce(machines, length):
     for machine in machines:
         machine.call("cudaLaunchKernel")
     begins = [max(machine.now + LATENCY, machine.free[7] + GAP) for machine in machines]
-    for machine, begin in zip(machines, begins):
+    for machine, begin in zip(machines, begins, strict=True):
         machine.run("kernel", NCCL, max(begins) + length - begin, 7)
 
 

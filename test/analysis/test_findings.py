@@ -165,7 +165,7 @@ def test_the_rank_that_comes_last_is_blamed(sandbox, ranks, late, meet):
 @pytest.mark.parametrize(("wait", "named"), [("wait for allreduce", 1), ("exchange", None)])
 def test_of_two_ranks_with_equal_frames_only_names_tell_which_waits(sandbox, wait, named):
     machines = [Machine(0), Machine(1)]
-    for machine, compute in zip(machines, (1000, 9000)):
+    for machine, compute in zip(machines, (1000, 9000), strict=True):
         for _ in machine.frames(5):
             machine.work("compute", compute)
             machine.work(wait, 10_000 - compute)

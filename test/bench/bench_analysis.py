@@ -47,9 +47,9 @@ print(json.dumps([seconds, kernels, [100 * each / sum(times) for each in times] 
 
 
 def show(*rows):
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(str(cell).ljust(width) for cell, width in zip(row, widths)).rstrip())
+        print("  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print(flush=True)
 
 
