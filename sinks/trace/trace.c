@@ -6,6 +6,7 @@
 #include "sinks/describe.h"
 #include "sinks/trace/gpu_tracks.h"
 #include "sinks/trace/host_tracks.h"
+#include "sinks/trace/sample_tracks.h"
 
 /* Above any real pid or tid, and still shown well by viewers. */
 #define FIRST_SYNTHETIC_ID 5000000
@@ -44,12 +45,13 @@ static void reset(struct sink *sink, int64_t ns)
 static void observation(struct sink *sink, const struct observation *observation)
 {
     gpu_tracks_observe((struct trace *)sink, observation);
+    sample_tracks_observe((struct trace *)sink, observation);
 }
 
 /* Adds what the command needs to make the same report from the trace as from the recording. */
 static json_t *describe_traced_process(const struct trace *trace, const struct process *process)
 {
-    static const enum setting frame_settings[] = {SETTING_ROOT, SETTING_FRAME, SETTING_WARMUP};
+    static const enum setting frame_settings[] = {SETTING_ROOT, SETTING_FRAME, SETTING_WARMUP, SETTING_AUTO};
     json_t *description = describe_process(process), *settings = json_object(), *gpu_tracks = json_array();
     for (size_t index = 0; index < COUNT_OF(frame_settings); index++) {
         const char *text = dictionary_fact(process->dictionary, FACT_SETTING, frame_settings[index]);
@@ -72,6 +74,13 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
     json_object_set_new(description, "settings", settings);
     json_object_set_new(description, "begin_ns", json_integer(begin_ns));
     json_object_set_new(description, "end_ns", json_integer(end_ns));
+    json_object_set_new(description, "gpu_gap",
+                        json_string(dictionary_fact(process->dictionary, FACT_RUN, RUN_GPU_GAP)));
+    /* When the window was closed is not known, so a part of the run cannot be given its share. */
+    if (process->uncaptured_ns && !options->from_ns && options->until_ns == INT64_MAX)
+        json_object_set_new(description, "uncaptured_ns", json_integer(process->uncaptured_ns));
+    if (process->is_only_observed)
+        json_object_set_new(description, "only_observed", json_true());
     if (trace->reset_ns && trace_keeps(trace, trace->reset_ns))
         json_object_set_new(description, "reset_ns", json_integer(trace->reset_ns - options->base_ns));
     return description;
@@ -82,6 +91,7 @@ static void process_end(struct sink *sink, const struct process *process)
     struct trace *trace = (struct trace *)sink;
     json_array_append_new(trace->processes, describe_traced_process(trace, process));
     host_tracks_finish(trace);
+    sample_tracks_finish(trace);
     gpu_tracks_finish(trace);
     trace->encoder->forget_names(trace->encoder);
 

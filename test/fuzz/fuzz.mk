@@ -1,12 +1,15 @@
 .PHONY: fuzz
 FUZZ_ARGS ?= -max_total_time=300
+FUZZ_TARGETS ?= reader importer
 FUZZ_CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-$(BUILD)/fuzz-reader: test/fuzz/reader.c $(ENGINE_OBJECTS)
+$(BUILD)/fuzz-importer: $(call objects_in,scripts/cli/import) $(addprefix $(BUILD)/obj/scripts/cli/,inputs.o json_file.o progress.o)
+$(BUILD)/fuzz-reader $(BUILD)/fuzz-importer: $(BUILD)/fuzz-%: test/fuzz/%.c $(ENGINE_OBJECTS)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fsanitize=fuzzer $^ -o $@ $(filter -l:%,$(STATIC_LIBS)) -ldl -lm
 
-fuzz: all double $(BUILD)/hosts/abi $(BUILD)/hosts/nvtx ## Fuzz the reader with libFuzzer (needs clang; FUZZ_ARGS limits it)
-	$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link' $(BUILD)/fuzz/fuzz-reader
-	mkdir -p $(BUILD)/fuzz/corpus
-	python3 test/fuzz/seeds.py $(BUILD)/fuzz/corpus
-	cd $(BUILD)/fuzz && ./fuzz-reader -max_len=50000 -timeout=20 -verbosity=0 -print_final_stats=1 $(FUZZ_ARGS) corpus
+fuzz: all double $(BUILD)/hosts/abi $(BUILD)/hosts/nvtx ## Fuzz the reader and the importer with libFuzzer (needs clang; FUZZ_ARGS limits each)
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link' $(FUZZ_TARGETS:%=$(BUILD)/fuzz/fuzz-%)
+	mkdir -p $(BUILD)/fuzz/corpus-reader $(BUILD)/fuzz/corpus-importer
+	python3 test/fuzz/seeds.py $(BUILD)/fuzz/corpus-reader $(BUILD)/fuzz/corpus-importer
+	cd $(BUILD)/fuzz && for target in $(FUZZ_TARGETS); do \
+		./fuzz-$$target -max_len=50000 -timeout=20 -verbosity=0 -print_final_stats=1 $(FUZZ_ARGS) corpus-$$target || exit; done

@@ -1,13 +1,19 @@
-"""Records real programs, and packs each recording as an input of test/fuzz/reader.c: seeds.py CORPUS_DIRECTORY"""
+"""Records real programs, and packs each recording as an input of reader.c, and short traces as inputs of importer.c:
+seeds.py READER_CORPUS IMPORTER_CORPUS"""
 
+import gzip
+import json
 import struct
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from double import harness as double  # noqa: E402
 from harness import HOSTS, LIBRARY, Sandbox  # noqa: E402
+from pftrace.decoder import fields  # noqa: E402
+from traces import made_up  # noqa: E402
 
 BLOCK_BYTES = 32768
 HEADER_BYTES = 120
@@ -51,8 +57,28 @@ PROGRAMS = {
     "gpu-memory": on_double("memory"),
 }
 
+
+def uncompressed(pftrace):
+    """No mutation would get past zlib's checksum."""
+    return b"".join(zlib.decompress(fields(packet)[50][0]) for packet in fields(pftrace)[1])
+
+
+def save_traces(sandbox, corpus, name):
+    for ending in "json", "pftrace":
+        sandbox.zprof("export", "trace.json.zprof", "-o", f"out.{ending}")
+    (corpus / f"{name}.json").write_bytes(b"j" + (sandbox.directory / "out.json").read_bytes())
+    (corpus / f"{name}.pftrace").write_bytes(b"p" + uncompressed((sandbox.directory / "out.pftrace").read_bytes()))
+
+
 if __name__ == "__main__":
+    recordings, traces = map(Path, sys.argv[1:])
     for name, program in PROGRAMS.items():
         with tempfile.TemporaryDirectory() as directory:
-            program(Sandbox(Path(directory)))
-            (Path(sys.argv[1]) / name).write_bytes(pack(Path(directory) / "trace.json.zprof"))
+            sandbox = Sandbox(Path(directory))
+            program(sandbox)
+            (recordings / name).write_bytes(pack(sandbox.directory / "trace.json.zprof"))
+            if name != "retired":
+                save_traces(sandbox, traces, name)
+    (traces / "pytorch").write_bytes(b"j" + json.dumps(made_up.kineto_step(0) + made_up.kineto_step(1)).encode())
+    (traces / "xla").write_bytes(b"j" + gzip.decompress(made_up.as_json(made_up.planes())))
+    (traces / "xplane").write_bytes(b"x" + made_up.as_xplane(made_up.planes()))

@@ -35,6 +35,7 @@ static void add_own_facts(const struct destination *to, const json_t *descriptio
     add_fact(to, FACT_RUN, RUN_HOST, field_text(description, "host"));
     add_fact(to, FACT_RUN, RUN_GPU, json_string_value(json_object_get(description, "gpu")));
     add_fact(to, FACT_RUN, RUN_CPU, json_string_value(json_object_get(description, "cpu")));
+    add_fact(to, FACT_RUN, RUN_GPU_GAP, json_string_value(json_object_get(description, "gpu_gap")));
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(description, "metadata"), key, value) {

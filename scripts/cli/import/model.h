@@ -31,6 +31,7 @@ enum item_flag {
     ITEM_UNFINISHED = 4,
     ITEM_HAS_EDGES = 8, /* it came as B and E, so the file's order says how it nests */
     ITEM_IS_PYTHON = 16,
+    ITEM_IS_PIECE = 32, /* the rest of a slice that was cut */
 };
 
 /* One event of a thread. There are tens of millions, so the rare parts lie elsewhere. */

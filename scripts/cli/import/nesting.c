@@ -78,7 +78,7 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
         struct item *piece = memory_new(sizeof *piece);
         *piece = *slice;
         piece->begin_ns = ns;
-        piece->flags &= ~ITEM_HAS_EDGES;
+        piece->flags = (piece->flags & ~ITEM_HAS_EDGES) | ITEM_IS_PIECE;
         *array_push(&nester->pieces) = piece;
         heap_push(&nester->due_pieces, (uint64_t)ns + INT64_MAX, piece);
     }
@@ -152,6 +152,11 @@ static void place(struct nester *nester, struct item *slice)
     struct item *outer;
     while ((outer = innermost(nester)) && item_ends_before(outer, slice))
         close_innermost(nester);
+    /* What began inside one step goes inside the others too, so that all have the same path. */
+    while (rank_of(slice) == RANK_ROOT && (outer = innermost(nester)) && outer->flags & ITEM_IS_PIECE) {
+        close_innermost(nester);
+        cut(nester, outer, slice->begin_ns);
+    }
     if (belongs_to_guest(nester, slice))
         move_to_lane(nester, slice);
     while (slice->kind != ITEM_GONE && (outer = innermost(nester)) && slice->end_ns > outer->end_ns)

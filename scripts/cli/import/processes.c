@@ -27,7 +27,7 @@ static int64_t field_time(const json_t *object, const char *key)
 static void restore_identity(struct import *import, struct imported_process *process, const json_t *description)
 {
     process->description = description;
-    process->has_events = true;
+    process->has_events = !json_is_true(json_object_get(description, "only_observed"));
     if (json_object_get(description, "reset_ns")) {
         struct value tid = {.type = VALUE_NUMBER,
                             .number = {PAYLOAD_UNSIGNED, .as_unsigned = field_count(description, "trace_pid")}};
@@ -138,6 +138,7 @@ static void restore_ending(struct recording *recording, const json_t *descriptio
         if (strcmp(field_text(description, "ending"), ending_names[ending]) == 0)
             recording->ending = ending;
     }
+    recording->closed_ticks = field_time(description, "uncaptured_ns");
     if (*field_text(description, "damage"))
         recording_note_damage(recording, "the recording that it came from was");
 }
@@ -196,7 +197,10 @@ bool import_write_recordings(struct import *import, struct imports *imports)
         last_ns = MAX(last_ns, (*process)->last_ns);
     }
     if (first_ns == INT64_MAX) {
-        log_warn("%s: this trace holds no zones, marks, counters or GPU work", import->path);
+        log_warn("%s: this trace holds no zones, marks, counters or GPU work%s", import->path,
+                 json_object_get(import->header, "otherData") && json_object_get(import->header, "schemaVersion")
+                     ? "; samples are read only from recordings (zprof run --keep)"
+                     : "");
         return false;
     }
     int64_t epoch_ns = field_time(import->header, "baseTimeNanoseconds");

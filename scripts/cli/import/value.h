@@ -67,7 +67,8 @@ static inline void value_set_text(struct value *value, const char *text)
 static inline void value_set_number(struct value *value, enum payload_type type, uint64_t bits)
 {
     value->type = VALUE_NUMBER;
-    value->number = (struct payload){type, .as_unsigned = bits};
+    value->number.type = type;
+    value->number.as_unsigned = bits;
 }
 
 /* PAYLOAD_NONE if it is no number. */

@@ -1,33 +1,14 @@
 import gzip
 import json
-import os
 import random
+import resource
+import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from cli.cli_support import ACTOR, refusal, report_of, zone_field
-from double.harness import command, double_variables
-
-
-def slice_of(name, ts, dur, **fields):
-    return {"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": ts, "dur": dur, **fields}
-
-
-def edge(phase, name, ts, **fields):
-    return {"ph": phase, "name": name, "pid": 1, "tid": 1, "ts": ts, **fields}
-
-
-def report_on(sandbox, content):
-    data = content if isinstance(content, bytes) else json.dumps(content).encode()
-    (sandbox.directory / "in.json").write_bytes(data)
-    return report_of(sandbox, "in.json")
-
-
-def microseconds(report):
-    """Ties between times are broken by a nanosecond each, which this rounds away."""
-    return {path: round(ns / 1000) for path, ns in zone_field(report, "total_ns").items()}
-
+from cli.cli_support import refusal, zone_field
+from harness import ZPROF
+from traces.support import edge, microseconds, report_on, slice_of
 
 NESTED = [slice_of("é", 12, 3), slice_of("outer", 10, 20), slice_of("é", 20, 5)]
 LINES = ",\n".join(json.dumps(event, ensure_ascii=False) for event in NESTED)
@@ -124,104 +105,6 @@ def test_ranges_marks_and_counters_survive_export(sandbox):
     assert trace.thread_names()[2] == "loader"
 
 
-def kineto_step(step):
-    def on_host(category, name, ts, dur, **arguments):
-        return slice_of(name, step * 1000 + ts, dur, cat=category, args={"External id": 1, **arguments})
-
-    def on_gpu(category, name, ts, dur, **arguments):
-        return {**on_host(category, name, ts, dur, device=1, stream=7, **arguments), "pid": 1000, "tid": 7}
-
-    launch, copy = 2 * step + 1, 2 * step + 2
-    return [
-        on_gpu("kernel", "_Z4gemmPf", 200, 70, correlation=launch),
-        on_gpu("gpu_memcpy", "Memcpy DtoH (Device -> Pageable)", 300, 9, correlation=copy, bytes=4096),
-        on_gpu("gpu_user_annotation", f"ProfilerStep#{step}", 200, 109),
-        on_gpu("cuda_sync", "Stream Sync", 150, 200),
-        on_host("cuda_runtime", "cudaLaunchKernel", 20, 5, correlation=launch),
-        on_host("cuda_runtime", "cudaMemcpyAsync", 120, 5, correlation=copy),
-        on_host("cuda_runtime", "cudaStreamSynchronize", 150, 200),
-        on_host("cpu_op", "aten::mm", 10, 50),
-        on_host("user_annotation", f"ProfilerStep#{step}", 0, 900),
-    ]
-
-
-@pytest.mark.parametrize("number_type", [int, float, str])
-def test_pytorchs_conventions(sandbox, number_type):
-    events = [event for step in range(3) for event in kineto_step(step)]
-    events.append({**slice_of("PyTorch Profiler (0)", 0, 5000, cat="Trace"), "pid": "Spans", "tid": "PyTorch Profiler"})
-    header = {"distributedInfo": {"rank": 5}, "deviceProperties": [{"id": 0, "name": "A"}, {"id": 1, "name": "B"}]}
-    report = report_on(sandbox, json.loads(json.dumps({**header, "traceEvents": events}), parse_int=number_type))
-    assert zone_field(report, "gpu_ns") == {"ProfilerStep": 237000, "ProfilerStep/aten::mm": 210000}
-    per_frame = report["frames"]["per_frame"]
-    assert [per_frame[key] for key in ("frames", "launches", "syncs", "copy_bytes")] == [3, 1, 1, 4096]
-    assert [(kernel["name"], kernel["calls"]) for kernel in report["kernels"]] == [("gemm(float*)", 3)]
-    assert [(site["direction"], site["pageable_bytes"]) for site in report["memcpy_sites"]] == [("DtoH", 12288)]
-    assert [(device["id"], device["name"]) for device in report["devices"]] == [(1, "B")]
-    assert [process["rank"] for process in report["processes"]] == [5]
-
-
-def test_a_real_pytorch_trace(sandbox):
-    path = Path(os.environ.get("ZPROF_TEST_DATA", "")) / "kineto-alexnet-a100.json.gz"
-    if not path.is_file():
-        pytest.skip("ZPROF_TEST_DATA names no folder with HolisticTraceAnalysis's AlexNet trace")
-    report = report_of(sandbox, path.resolve())
-    (device,) = report["devices"]
-    assert (device["kernels"], device["kernel_ns"], device["memsets"]) == (79, 10_692_000, 3)
-    assert (device["copies"], device["copy_ns"], device["unattributed_ns"]) == (16, 55_503_000, 0)
-    assert sum(site["bytes"] for site in report["memcpy_sites"]) == 244_403_360
-    assert sum(call["calls"] for call in report["api"]) == 361
-    assert sum(zone["calls"] for zone in report["zones"]) == 359 + 8
-    sandbox.zprof("export", path.resolve(), "-o", "trace.json")
-    assert len(sandbox.trace().select("f")) == 79 + 16 + 3
-
-
-def assert_trace_equals_recording(sandbox):
-    expected, found = report_of(sandbox, "trace.json.zprof"), report_of(sandbox, "trace.json")
-    assert expected["zones"]
-    for part in ("zones", "frames", "kernels", "api", "stood"):
-        assert found[part] == expected[part], part
-    for key in ("description", "metadata", "frames_total", "warmup_frames", "emitted", "dropped", "gpu", "duration_ns"):
-        assert found["run"][key] == expected["run"][key], key
-    return expected, found
-
-
-@pytest.mark.parametrize(
-    ("actions", "settings"),
-    [
-        (["frames=2", "everything", "open=last"], {"ZPROF_DESCRIPTION": "all kinds"}),
-        (["frames=2", "everything", "open=last", "open=inner", "crash"], {}),
-        (["open=early", "start", "everything", "frames=2"], {"ZPROF_CAPTURE": "api"}),
-        (["frames=5"], {"ZPROF_FRAME": "collide", "ZPROF_WARMUP": 1}),
-        (["frames=3", "reset", "frames=2"], {"ZPROF_ROOT": "solve"}),
-    ],
-)
-def test_our_trace_gives_its_recordings_figures_and_events(sandbox, actions, settings):
-    sandbox.run(ACTOR, *actions, ZPROF_KEEP=1, status=None, **settings)
-    sandbox.zprof("export", "trace.json.zprof", "-o", "trace.json")
-    assert_trace_equals_recording(sandbox)
-    sandbox.zprof("export", "trace.json", "-o", "again.json")
-    before, after = (
-        sorted(repr({**event, "id2": None}) for event in sandbox.trace(name).events if event["ph"] != "M")
-        for name in ("trace.json", "again.json")
-    )
-    assert after == before
-
-
-@pytest.mark.parametrize("cupti", ["cupti13", None])
-@pytest.mark.parametrize("scenario", ["basic", "copies", "threads", "graph", "backward", "memory", "errors", "fork"])
-def test_our_gpu_trace_gives_its_recordings_figures(sandbox, scenario, cupti):
-    flags = ["-o", "trace.json", "--keep", "--cupti", "auto" if cupti else "off"]
-    sandbox.zprof("run", *flags, *command("shared13", scenario), **double_variables(cupti))
-    expected, found = assert_trace_equals_recording(sandbox)
-
-    def used_devices(report):
-        used = [device for device in report["devices"] if device["zones"] or device["memory"]]
-        return [{**device, "memory_by_zone": None} for device in used]
-
-    assert used_devices(found) == used_devices(expected)
-    assert bool(used_devices(found)) == bool(cupti)
-
-
 GOOD = json.dumps({"traceEvents": NESTED}, indent=1).encode()
 BAD_FILES = {
     "empty": (b"", "1:1: the file is empty"),
@@ -271,3 +154,66 @@ def test_reading_a_trace_needs_no_writable_folder(sandbox):
     (sandbox.directory / "in.json").write_bytes(GOOD)
     assert "outer" in sandbox.zprof("report", "in.json", TMPDIR=sandbox.directory / "missing").stdout
     assert sandbox.files() == ["in.json"]
+
+
+def test_times_since_1970_keep_their_nanoseconds(sandbox):
+    events = b'[{"ph":"X","name":"a","ts":1695835542514261.001,"dur":1},'
+    events += b'{"ph":"X","name":"b","ts":1695835542514261.998,"dur":0.002,"args":{"rate":NaN}}]'
+    assert zone_field(report_on(sandbox, events), "total_ns") == {"a": 1000, "a/b": 2}
+
+
+@pytest.mark.parametrize("shift", range(0, 40, 3))
+def test_an_event_may_lie_across_two_reads(sandbox, shift):
+    event = b'{"ph":"X","name":"\\ud83d\\ude00\xc3\xa9","ts":10.5,"dur":1e1,"args":{"root":true}}'
+    report = report_on(sandbox, b"[" + b" " * (256 * 1024 - 2 * shift - 2) + event + b"]")
+    assert zone_field(report, "total_ns") == {"\U0001f600é": 10000}
+
+
+def in_little_memory(sandbox, content):
+    """The command's result on the content, packed by gzip, in 200 MiB and 10 seconds of CPU."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    packed = {piece: gzip.compress(piece) for piece in set(content)}
+    (sandbox.directory / "in.json.gz").write_bytes(b"".join(packed[piece] for piece in content))
+    command = [ZPROF, "report", "in.json.gz"]
+    return subprocess.run(command, cwd=sandbox.directory, preexec_fn=limit, capture_output=True, text=True)
+
+
+STEP = b'{"ph":"X","name":"step","ts":0,"dur":5'
+OBJECTS, SPACES = b"{}," * 300_000, b" " * (1 << 20)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [b"[" + STEP + b',"args":{"shapes":[', *[OBJECTS] * 10, b"{}]}}]"],
+        [b'{"samples":[', *[OBJECTS] * 10, b'{}],"traceEvents":[' + STEP + b"}]}"],
+        [b'{"traceEvents":[' + STEP + b'}],"samples":[', *[OBJECTS] * 10, b"{}]}"],
+    ],
+    ids=["argument", "field before", "field after"],
+)
+def test_what_is_not_used_takes_no_memory(sandbox, content):
+    assert "step" in in_little_memory(sandbox, content).stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ([b"[", *[SPACES] * 1000], "unpacks to over 100 times"),
+        ([b"[", *[(STEP + b"},") * 25_000] * 100], "unpacks to over 100 times"),
+        ([b'[{"name":"', *[SPACES] * 60], "this value is over the limit"),
+        ([b'[{"args":{', b'"a":1,' * 100_000, b'"a":1}}]'], "too many fields"),
+        ([b'{"otherData":[', *[OBJECTS] * 10, b"{}]}"], "far more memory"),
+        ([b'{"format":"zprof-report","zones":[', *[OBJECTS] * 10, b"{}]}"], "far more memory"),
+        ([b"[", b"".join(STEP + b',"tid":%d},' % tid for tid in range(100_001))], "up to 100000 threads"),
+    ],
+    ids=["spaces", "events", "text", "arguments", "field", "report", "threads"],
+)
+def test_a_small_file_that_asks_for_much_is_refused(sandbox, content, cause):
+    result = in_little_memory(sandbox, content)
+    assert result.returncode == 2
+    assert result.stderr.startswith("zprof: in.json.gz:")
+    assert cause in result.stderr

@@ -8,7 +8,7 @@ from harness import BUILD
 
 def start_writer(sandbox, *arguments):
     return subprocess.Popen(
-        [BUILD / "import/store_writer", *map(str, arguments)],
+        [BUILD / "traces/store_writer", *map(str, arguments)],
         cwd=sandbox.directory,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -1,0 +1,20 @@
+/* libFuzzer's target: reads any bytes as a trace, into the report. An input's first byte picks the format. */
+#include "core/files.h"
+#include "core/log.h"
+#include "scripts/cli/inputs.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!size)
+        return 0;
+    log_set_level(LOG_OFF);
+    char *path = data[0] == 'p' ? "input.pftrace" : data[0] == 'x' ? "input.xplane.pb" : "input.json";
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    file_write(fd, data + 1, size - 1);
+    close(fd);
+    json_decref(inputs_load_report(&path, 1, NULL));
+    return 0;
+}

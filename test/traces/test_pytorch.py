@@ -1,0 +1,98 @@
+"""Traces of PyTorch's profiler. Those that read real ones need ZPROF_TEST_DATA: a folder of traces, with the figures of
+each in expected.json."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from cli.cli_support import report_of, zone_field
+from harness import BUILD
+from traces.made_up import kineto_step
+from traces.support import exported, largest_inner_share, on_gpu, on_host, report_on, slice_of
+
+DATA = Path(os.environ.get("ZPROF_TEST_DATA", "")).resolve()
+
+
+@pytest.mark.parametrize("number_type", [int, float, str])
+def test_pytorchs_conventions(sandbox, number_type):
+    events = [event for step in range(3) for event in kineto_step(step)]
+    events.append({**slice_of("PyTorch Profiler (0)", 0, 5000, cat="Trace"), "pid": "Spans", "tid": "PyTorch Profiler"})
+    header = {"distributedInfo": {"rank": 5}, "deviceProperties": [{"id": 0, "name": "A"}, {"id": 1, "name": "B"}]}
+    report = report_on(sandbox, json.loads(json.dumps({**header, "traceEvents": events}), parse_int=number_type))
+    assert zone_field(report, "gpu_ns") == {"ProfilerStep": 237000, "ProfilerStep/aten::mm": 210000}
+    per_frame = report["frames"]["per_frame"]
+    assert [per_frame[key] for key in ("frames", "launches", "syncs", "copy_bytes")] == [3, 1, 1, 4096]
+    assert [(kernel["name"], kernel["calls"]) for kernel in report["kernels"]] == [("gemm(float*)", 3)]
+    assert [(site["direction"], site["pageable_bytes"]) for site in report["memcpy_sites"]] == [("DtoH", 12288)]
+    assert [(device["id"], device["name"]) for device in report["devices"]] == [(1, "B")]
+    assert [process["rank"] for process in report["processes"]] == [5]
+
+
+def test_an_export_keeps_what_trace_analysis_needs(sandbox):
+    report_on(sandbox, [event for step in range(4, 7) for event in kineto_step(step)])
+    assert exported(sandbox).counts("cpu_op") == {"aten::mm": 3}
+    script = """
+from hta.trace_analysis import TraceAnalysis
+analysis = TraceAnalysis({0: "trace.json"}, ".", include_last_profiler_step=True)
+print(*analysis.get_profiler_steps(), analysis.get_temporal_breakdown(visualize=False)["compute_time(us)"][0])
+"""
+    result = sandbox.run(sys.executable, "-c", script, LD_PRELOAD=None, PYTHONPATH=BUILD / "deps/hta")
+    assert [float(word) for word in result.stdout.splitlines()[-1].split()] == [4, 5, 6, pytest.approx(210, abs=3)]
+
+
+def test_rocm_has_sizes_on_its_calls(sandbox):
+    events = [
+        on_host("cpu_op", "aten::copy_", 0, 100),
+        on_host("cuda_runtime", "hipMemcpyWithStream", 10, 20, correlation=1, size="8192", kind="1", stream="0x0"),
+        on_gpu("gpu_memcpy", "Memcpy HtoD (Host -> Device)", 15, 5, correlation=1, kind="HtoD"),
+        on_host("cuda_runtime", "hipExtModuleLaunchKernel", 40, 5, correlation=2),
+        on_gpu("kernel", "gemm", 50, 30, correlation=2),
+    ]
+    (zone,) = report_on(sandbox, events)["zones"]
+    assert [zone[key] for key in ("launches", "copies", "copy_bytes", "gpu_ns")] == [1, 1, 8192, 35000]
+    assert exported(sandbox).select("X", cat="gpu_memcpy")[0]["args"]["bytes"] == 8192
+
+
+def test_sync_records_become_handles(sandbox):
+    def sync(correlation, **arguments):
+        return on_gpu("cuda_sync", "Sync", 0, 1, correlation=correlation, context=1, **arguments)
+
+    names = ["LaunchKernel", "EventRecord", "StreamWaitEvent", "LaunchKernel", "EventSynchronize", "StreamSynchronize"]
+    names += ["DeviceSynchronize", "StreamSynchronize"]
+    events = [on_host("cuda_runtime", f"cuda{name}", 9 * at, 5, correlation=at) for at, name in enumerate(names, 1)]
+    events += [on_gpu("kernel", "k", 9 * at + 6, 1, correlation=at, stream=at, context=1) for at in (1, 4)]
+    recorded = {"wait_on_stream": 1, "wait_on_cuda_event_record_corr_id": 2}
+    events += [sync(3, stream=4, **recorded), sync(5, stream=-1, **recorded), sync(6, stream=4), sync(7, stream=-1)]
+    report_on(sandbox, events)
+    calls = sorted(exported(sandbox).select("X", cat="cuda_runtime"), key=lambda call: call["begin"])
+    streams, handles = ([call["args"].get(key) for call in calls] for key in ("stream handle", "event handle"))
+    first, second, event = streams[0], streams[3], handles[1]
+    assert len({first, second, None}) == 3
+    assert event
+    assert streams == [first, first, second, second, None, second, None, None]
+    assert handles == [None, event, event, None, event, None, None, None]
+
+
+def test_only_a_collectives_arguments_are_kept(sandbox):
+    sizes = {"Collective name": "allreduce", "In msg nelems": 1024, "dtype": "Float", "Group size": 2}
+    events = [on_host("cpu_op", "record_param_comms", 0, 9, **sizes), on_host("cpu_op", "aten::mm", 10, 9)]
+    report_on(sandbox, [{**event, "args": {**event["args"], "Ev Idx": 5}} for event in events])
+    assert [event["args"] for event in exported(sandbox).select("X")] == [sizes, {}]
+
+
+def test_real_traces_give_their_reference_figures(sandbox):
+    if not (DATA / "expected.json").is_file():
+        pytest.skip("ZPROF_TEST_DATA names no folder of real traces")
+    for name, expected in json.loads((DATA / "expected.json").read_text()).items():
+        report = report_of(sandbox, DATA / name)
+        for key, field in [("kernels", "kernels"), ("kernel_total_ns", "kernel_ns"), ("gpu_busy_ns", "busy_ns")]:
+            assert sum(device[field] for device in report["devices"]) == expected[key], (name, key)
+        assert report["frames"]["launches"] == expected["launch_calls"], name
+        assert largest_inner_share(report) <= 1, name
+        if expected["steps"]:
+            (step,) = (zone for zone in report["zones"] if zone["path"][-1] == "ProfilerStep")
+            assert (report["frames"]["count"], step["gpu_ns"]) == (expected["steps"], sum(expected["step_gpu_ns"])), (
+                name
+            )

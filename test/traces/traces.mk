@@ -1,0 +1,10 @@
+TEST_BINARIES += $(BUILD)/traces/store_writer
+
+$(BUILD)/traces/store_writer: test/traces/store_writer.c $(call objects_in,core)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
+
+.PHONY: bench-import
+bench: bench-import
+bench-import: all ## Time reading a PyTorch trace beside Python's json.load (IMPORT_BENCH_ARGS: --help)
+	python3 test/bench/bench_import.py $(IMPORT_BENCH_ARGS)
