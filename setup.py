@@ -46,7 +46,7 @@ def require_system_packages() -> None:
     if shutil.which(compiler[0]) and shutil.which("make") and is_usable(compiler, "cstddef", None):
         missing = {package: files for package, files in PACKAGES.items() if not is_usable(compiler, *files)}
     else:
-        missing = {"build-essential": (compiler[0], "its C++ compiler", "make")}
+        missing = {"build-essential": (f"{compiler[0]} for C and C++", "make")}
     if missing:
         lines = [f"    {package} ({', '.join(filter(None, files))})\n" for package, files in missing.items()]
         sys.exit(

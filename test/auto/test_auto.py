@@ -53,6 +53,13 @@ def test_operators_and_ranges(sandbox, line):
     assert stderr == "" and report["suggestions"] == []
 
 
+def test_excluded_operators_and_ranges_leave_the_others_in_place(sandbox):
+    install_torch(sandbox, "\n__version__ = '2.11.0'")
+    excluded = "scripted,gloo:*,handed over,aten::a*"
+    report, _ = report_of(sandbox, sys.executable, "-c", OPERATIONS, ZPROF_AUTO="torch", ZPROF_EXCLUDE=excluded)
+    assert [zone["path"] for zone in report["zones"]] == [["step"], ["step", "aten::mm"]]
+
+
 @pytest.mark.parametrize("version_file", ["\n__version__ = '2.99.0'", "\n__version__ = '2.1.2'", "", "\n__version__"])
 def test_an_unknown_release_gets_one_note_and_no_zones(sandbox, version_file):
     install_torch(sandbox, version_file)

@@ -32,7 +32,7 @@ def install(name, folder):
     if name in FROM_PYPI:
         commands = [
             [sys.executable, "-m", "venv", folder],
-            [folder / "bin/pip", "install", "--quiet", "--no-compile", *FROM_PYPI[name]],
+            [folder / "bin/pip", "install", "--quiet", *FROM_PYPI[name]],
         ]
     else:
         commands = [

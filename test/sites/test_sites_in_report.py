@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -66,3 +67,16 @@ def test_a_kept_recording_keeps_its_names(sandbox, way, fate):
         places.write_text(damaged)
         now = sites_in(json.loads(sandbox.zprof("report", "--json", "trace.json.zprof").stdout))
         assert [site["text"][:6] for site in now] == ["app+0x"] * len(then)
+
+
+def test_a_copy_from_python_names_its_line(sandbox):
+    (sandbox.directory / "job.py").write_text(
+        "import ctypes\n"
+        "cuda, device = ctypes.CDLL('libcudart.so.13'), ctypes.c_void_p()\n"
+        "cuda.cudaMalloc(ctypes.byref(device), ctypes.c_size_t(4))\n"
+        "def upload():\n"
+        "    cuda.cudaMemcpy(device, b'data', ctypes.c_size_t(4), 1)\n"
+        "upload()\n"
+    )
+    sandbox.run(sys.executable, "job.py", ZPROF_REPORT="report.json", **double_variables())
+    assert "upload (job.py:5)" in sandbox.zprof("report", "report.json").stdout

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "preload/sites/capture.h"

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "sinks/site_names.h"
