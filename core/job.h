@@ -11,12 +11,16 @@
 /* Where a job that outlives its host finds a pidfd of it, if the kernel has those. */
 #define JOB_HOST_FD 3
 
+/* Tells a sampler that it may read the host now. */
+#define JOB_GO_SIGNAL SIGUSR1
+
 enum job_kind {
     JOB_EXPORT,
     JOB_RETIRE,
     JOB_REPORT_JSON,
     JOB_REPORT_TABLE,
-    JOB_WATCH, /* exports once the host has left without doing so */
+    JOB_WATCH,  /* exports once the host has left without doing so */
+    JOB_SAMPLE, /* leaves a sampler, and a watcher, for the host and its descendants */
     JOB_NOTHING,
 };
 
@@ -26,6 +30,7 @@ struct job_options {
     bool prints_table;
     bool announces;             /* says where the files are */
     bool is_last;               /* losses are told, and the recording goes if the outputs hold all of it */
+    bool is_of_run;             /* `recording` is the folder of a sampled run */
     bool keeps;                 /* ZPROF_KEEP */
     bool report_name_is_shared; /* other processes of the run may write a report to the same path */
     pid_t host;
@@ -40,7 +45,8 @@ struct job {
 };
 
 struct job_reply {
-    int error; /* 0 or a negative errno */
+    int error; /* 0 or a negative errno; -ENODATA if a run has nothing to export */
+    pid_t pid; /* of a sampler */
     int64_t events_in_table;
 };
 

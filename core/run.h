@@ -12,6 +12,9 @@
 /* From `zprof run`: the run's start_ns, a colon and a folder. The start keeps it from binding a run begun inside. */
 #define RUN_FOLDER_VARIABLE "ZPROF_RUN_FOLDER"
 
+/* Of an output whose plain name is taken. */
+#define MOST_NAMES_TRIED 1000
+
 struct run {
     int64_t start_ns; /* Unix time */
     pid_t first_pid;

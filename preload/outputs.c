@@ -14,6 +14,7 @@
 #include "preload/process/facts.h"
 #include "preload/process/jobs.h"
 #include "preload/process/mode.h"
+#include "preload/process/sampled_run.h"
 #include "preload/process/silence.h"
 
 #include <errno.h>
@@ -30,12 +31,16 @@ static struct history {
     int64_t destruction_ns; /* spent on exports when the last instance went */
 } history;
 
-static struct job job_with_paths(enum job_kind kind)
+/* Under `zprof run`, and for all but the first process of a sampled run. */
+static bool another_writes_outputs(void)
 {
-    return (struct job){storage_path(),
-                        setting_number(SETTING_BACKEND) & BACKEND_TRACE ? destination_trace_path() : "",
-                        settings_want_report_file() ? destination_report_path() : "",
-                        {.kind = kind, .keeps = setting_number(SETTING_KEEP), .events_in_table = -1}};
+    return session_run.folder[0] && !sampled_run_is_ours();
+}
+
+/* What the outputs are made from; "" if there is no recording. */
+static const char *source_path(void)
+{
+    return sampled_run_is_ours() ? session_run.folder : storage_path();
 }
 
 bool outputs_open_recording(void)
@@ -44,9 +49,8 @@ bool outputs_open_recording(void)
         return false;
     if (session_run.folder[0] || __atomic_exchange_n(&history.is_watched, true, __ATOMIC_RELAXED))
         return true;
-    struct job job = job_with_paths(JOB_WATCH);
+    struct job job = destination_job(JOB_WATCH, storage_path());
     job.options.is_last = true;
-    job.options.report_name_is_shared = destination_report_name_is_shared();
     if (*job.trace || *job.report)
         jobs_leave(job);
     return true;
@@ -62,7 +66,8 @@ static int export(enum occasion occasion)
 {
     facts_note_late_rank();
     destination_settle();
-    struct job job = job_with_paths(JOB_EXPORT);
+    struct job job = destination_job(JOB_EXPORT, source_path());
+    job.options.is_of_run = sampled_run_is_ours();
     job.options.is_last = occasion == OCCASION_EXIT;
     job.options.announces = !history.files_were_announced;
     job.options.prints_table = setting_number(SETTING_BACKEND) & BACKEND_REPORT && occasion != OCCASION_FLUSH &&
@@ -107,9 +112,10 @@ static bool take_lock(void)
 int outputs_write(enum occasion occasion)
 {
     flusher_flush(occasion == OCCASION_EXEC ? FLUSH_ALL : FLUSH_FINISHED);
-    if (!destination_was_tried() || !session_is_own_process())
+    if (!session_is_own_process() ||
+        (!destination_was_tried() && !(sampled_run_is_ours() && occasion != OCCASION_EXEC)))
         return 0;
-    if (!*storage_path())
+    if (!*source_path())
         return -EIO;
     if (only_awaits_orders())
         return 0;
@@ -117,7 +123,8 @@ int outputs_write(enum occasion occasion)
     /* An exec would turn the go-between of a retiring job into a child that the next program can see. */
     if (occasion == OCCASION_EXEC && !inside_signal_handler())
         drain_stop();
-    if (session_run.folder[0] && occasion != OCCASION_FLUSH)
+    if ((session_run.folder[0] && occasion == OCCASION_EXEC) ||
+        (another_writes_outputs() && occasion != OCCASION_FLUSH))
         return -ECANCELED;
     if (!take_lock())
         return -EDEADLK;
@@ -129,7 +136,7 @@ int outputs_write(enum occasion occasion)
             history.destruction_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
     }
     pthread_mutex_unlock(&lock);
-    return error;
+    return error == -ENODATA ? 0 : error;
 }
 
 /* Where there is no recording for a job to count them from. */
@@ -143,14 +150,17 @@ static void announce_dropped(uint64_t gone)
 static void say_recording_stays(const char *occasion)
 {
     static char quoted[PATH_MAX];
-    log_warn("%s with: zprof export %s -o trace.json", occasion, shell_quote(quoted, sizeof quoted, storage_path()));
+    log_warn("%s with: zprof export %s -o trace.json", occasion, shell_quote(quoted, sizeof quoted, source_path()));
 }
 
 static void export_for_good(void)
 {
-    if (export(OCCASION_EXIT) == 0)
+    int error = export(OCCASION_EXIT);
+    if (!error)
         return;
-    if (access(storage_path(), F_OK) != 0 && errno == ENOENT)
+    if (error == -ENODATA)
+        silence_explain();
+    else if (access(source_path(), F_OK) != 0 && errno == ENOENT)
         announce_dropped(threads_count_events());
     else
         say_recording_stays("the recording stays; get a trace from it");
@@ -168,7 +178,9 @@ static void finish(void)
     storage_note_end();
     if (!inside_signal_handler())
         drain_stop();
-    if (!destination_was_tried() || only_awaits_orders()) {
+    if (sampled_run_is_ours()) {
+        export_for_good();
+    } else if (!destination_was_tried() || only_awaits_orders()) {
         if (destination_was_tried() && *storage_path())
             storage_remove();
         silence_explain();
@@ -185,7 +197,8 @@ void outputs_finish(void)
 {
     if (!session_is_own_process() || !settings_want_recording())
         return;
-    if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE)) { /* as in most processes, which must stay quick */
+    /* Most processes never bind, and must stay quick. */
+    if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE) && !sampled_run_is_ours()) {
         destination_close();
         if (!destination_was_tried()) {
             silence_explain();

@@ -14,6 +14,7 @@
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
+#include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
 
 #include <errno.h>
@@ -31,6 +32,7 @@ static unsigned bind_once(void)
     if (!mode) {
         mode = MODE_BOUND;
         if (settings_want_recording()) {
+            sampled_run_begin(false); /* if it was zprof_set_config() that asked for it */
             recorder_start(&(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire});
             facts_note_process();
             mode |= MODE_RECORDS;
@@ -65,6 +67,7 @@ static void after_fork(void)
     SHIELD_HOST();
     session_claim_process();
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    sampled_run_join();
     recorder_after_fork();
     destination_after_fork();
     outputs_after_fork();
@@ -120,7 +123,10 @@ static void init_once(void)
     bool all_valid = settings_load_environment(!session_run.settings_are_inherited);
     watch_forks();
     environment_init();
+    sampled_run_join();
     apply_settings();
+    if (settings_want_recording())
+        sampled_run_begin(true);
     if (!all_valid)
         environment_mark_run(); /* so that descendants do not repeat the warning */
 }

@@ -17,13 +17,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MOST_NAMES_TRIED 1000
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { NOT_TRIED, OPEN, FAILED, CLOSED_UNTRIED } status;
 static bool is_settled;
 static int rank;
-static char infix[32]; /* what sets this process's names apart; "" for the plain ones */
+static int run_attempt; /* which name a sampled run has, in its first process */
+static char infix[32];  /* what sets this process's names apart; "" for the plain ones */
 /* Static, since a first event may come on a signal handler's small stack. */
 static char trace_path[PATH_MAX], report_path[PATH_MAX], recording_path[PATH_MAX], quoted[2][PATH_MAX];
 
@@ -89,7 +88,7 @@ static int try_names(void)
 static int try_name_in_run_folder(void)
 {
     int length = snprintf(recording_path, PATH_MAX, "%s/process%s" RECORDING_ENDING, session_run.folder, infix);
-    infix[0] = '\0';
+    choose_infix(run_attempt);
     return resolve_paths() && length < PATH_MAX ? storage_create(recording_path, 0) : -ENAMETOOLONG;
 }
 
@@ -102,9 +101,11 @@ static void check_report_path(void)
         unlink(report_path); /* an earlier run's: destination_settle() needs the name free */
 }
 
-static void announce_recording(void)
+void destination_announce(const char *recording)
 {
-    shell_quote(quoted[0], PATH_MAX, recording_path);
+    if (settings_want_report_file() && destination_anchor() != SETTING_REPORT)
+        check_report_path();
+    shell_quote(quoted[0], PATH_MAX, recording);
     if (writes_trace())
         log_info("recording; if the program is killed, recover with: zprof export %s -o %s", quoted[0],
                  shell_quote(quoted[1], PATH_MAX, trace_path));
@@ -134,11 +135,8 @@ static bool create_recording(void)
                  output_error_text(error), setting_definitions[destination_anchor()].variable);
         return false;
     }
-    if (session_run.folder[0])
-        return true;
-    if (settings_want_report_file() && destination_anchor() != SETTING_REPORT)
-        check_report_path();
-    announce_recording();
+    if (!session_run.folder[0])
+        destination_announce(recording_path);
     return true;
 }
 
@@ -150,6 +148,17 @@ bool destination_open_recording(void)
     bool is_open = status == OPEN;
     pthread_mutex_unlock(&lock);
     return is_open;
+}
+
+int destination_name_run(int attempt, char folder[PATH_MAX])
+{
+    choose_infix(run_attempt = attempt);
+    rank = run_find_rank();
+    if (!folder)
+        return 0;
+    if (!resolve_paths() || snprintf(folder, PATH_MAX, "%s" RECORDING_ENDING, anchor_path()) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    return output_check_target(anchor_path());
 }
 
 bool destination_was_tried(void)
@@ -173,7 +182,7 @@ static const char *current_path(const char *path)
         return path;
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
-    if (!destination_was_tried()) {
+    if (!destination_was_tried() && !is_settled) {
         rank = run_find_rank();
         resolve_paths();
     }
@@ -191,12 +200,21 @@ const char *destination_report_path(void)
     return current_path(report_path);
 }
 
-bool destination_report_name_is_shared(void)
+struct job destination_job(enum job_kind kind, const char *recording)
 {
-    return settings_want_report_file() && destination_anchor() != SETTING_REPORT &&
-           strchr(setting_text(SETTING_OUTPUT), '%') && !strchr(setting_text(SETTING_REPORT), '%');
+    bool report_name_is_shared = destination_anchor() != SETTING_REPORT && strchr(setting_text(SETTING_OUTPUT), '%') &&
+                                 !strchr(setting_text(SETTING_REPORT), '%');
+    return (struct job){recording,
+                        writes_trace() ? destination_trace_path() : "",
+                        settings_want_report_file() ? destination_report_path() : "",
+                        {.kind = kind,
+                         .keeps = setting_number(SETTING_KEEP),
+                         .is_of_run = kind == JOB_SAMPLE,
+                         .report_name_is_shared = report_name_is_shared && settings_want_report_file(),
+                         .events_in_table = -1}};
 }
 
+/* The trace's name does not always make the report's unique: only one of them may have a %p. */
 static void claim_report_path(void)
 {
     for (int attempt = 1; attempt < MOST_NAMES_TRIED; attempt++) {
@@ -214,6 +232,7 @@ void destination_settle(void)
 {
     if (is_settled)
         return;
+    current_path(NULL);
     is_settled = true;
     bool ovphysx_takes_it = ovphysx_writes_its_own_trace() && ovphysx_has_our_path();
     if (!infix[0] && writes_trace() && (ovphysx_takes_it || run_has_written(&session_run, trace_path))) {
@@ -229,5 +248,6 @@ void destination_after_fork(void)
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     status = NOT_TRIED;
     is_settled = false;
+    run_attempt = 0;
     infix[0] = '\0';
 }

@@ -13,7 +13,7 @@ static char library_path[PATH_MAX];
 static struct injection injection;
 
 /* libc's own, since bash defines a setenv that does not work this early. */
-static void set_variable(const char *name, const char *value)
+void environment_set(const char *name, const char *value)
 {
     const char *now = secure_getenv(name);
     if (!now || strcmp(now, value) != 0) /* most processes inherit it */
@@ -30,7 +30,7 @@ static void make_preload_absolute(const char *loaded_as)
         char *changed;
         if (size == strlen(loaded_as) && strncmp(list + start, loaded_as, size) == 0 &&
             asprintf(&changed, "%.*s%s%s", (int)start, list, library_path, list + start + size) >= 0) {
-            set_variable("LD_PRELOAD", changed);
+            environment_set("LD_PRELOAD", changed);
             free(changed);
             return;
         }
@@ -55,7 +55,7 @@ void environment_mark_run(void)
     if (session_run.settings_are_inherited)
         return;
     run_format_mark(&session_run, mark);
-    set_variable(RUN_VARIABLE, mark);
+    environment_set(RUN_VARIABLE, mark);
 }
 
 const char *environment_library_path(void)
@@ -72,9 +72,9 @@ void environment_request_injection(void)
 {
     injection = injection_choose(library_path, !session_run.settings_are_inherited);
     if (injection.nvtx)
-        set_variable(NVTX_INJECTION_VARIABLE, library_path);
+        environment_set(NVTX_INJECTION_VARIABLE, library_path);
     if (injection.cuda)
-        set_variable(CUDA_INJECTION_VARIABLE, library_path);
+        environment_set(CUDA_INJECTION_VARIABLE, library_path);
 }
 
 struct injection environment_injection(void)

@@ -7,6 +7,7 @@
 void environment_init(void);
 /* Absolute; "" if it is not known. */
 const char *environment_library_path(void);
+void environment_set(const char *name, const char *value);
 void environment_mark_run(void);
 /* Points both injection variables at this library, unless another tool has them. */
 void environment_request_injection(void);

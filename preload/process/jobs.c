@@ -1,7 +1,9 @@
 #include "preload/process/jobs.h"
 
+#include "core/files.h"
 #include "core/loaded.h"
 #include "core/log.h"
+#include "core/settings.h"
 #include "core/shield.h"
 #include "preload/process/environment.h"
 #include "preload/process/isolated.h"
@@ -11,13 +13,29 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* For the table's look, and for finding the libraries that name functions. The rest would only steer a job astray. */
 static const char passed_variables[][20] = {"COLUMNS=", "NO_COLOR=", "TERM=", "LD_LIBRARY_PATH=", "ASAN_OPTIONS="};
+
+#define MOST_VARIABLES (COUNT_OF(passed_variables) + SETTING_COUNT)
+
+/* Not those that name outputs, or the job would record itself. */
+static const char **add_settings(const char **chosen, char *room)
+{
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (setting == SETTING_BACKEND || setting_definitions[setting].type == VALUE_PATH || !setting_is_set(setting))
+            continue;
+        *chosen++ = room;
+        room += 1 + sprintf(room, "%s=%s", setting_definitions[setting].variable, setting_text(setting));
+    }
+    return chosen;
+}
 
 static void choose_environment(const char **chosen)
 {
@@ -43,13 +61,17 @@ static bool spawn_job(struct job *job, const char *loader, struct spawn *spawn)
     }
     struct job_words words;
     job_to_words(job, &words);
-    const char *arguments[2 + JOB_WORDS + 1] = {loader, library}, *environment[COUNT_OF(passed_variables) + 1];
+    const char *arguments[2 + JOB_WORDS + 1] = {loader, library}, *environment[MOST_VARIABLES + 1];
     memcpy(arguments + 2, words.words, sizeof words.words);
-    choose_environment(environment);
+    const size_t settings_size = (size_t)SETTING_COUNT * (PATH_MAX + 64);
+    char *settings = job->options.kind == JOB_SAMPLE ? pages_allocate(settings_size) : NULL;
+    choose_environment(settings ? add_settings(environment, settings) : environment);
     spawn->arguments = arguments;
     spawn->environment = environment;
     bool has_started = spawn_run(spawn);
     spawn->arguments = spawn->environment = NULL;
+    if (settings)
+        munmap(settings, settings_size);
     int status = spawn->wait_status;
     return has_started && status != W_EXITCODE(JOB_NOT_STARTED, 0) &&
            !(WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS);
@@ -94,20 +116,31 @@ struct job_reply jobs_run(struct job job, char **text)
     return reply;
 }
 
-pid_t jobs_leave(struct job job)
+/* A subreaper, or a container's first process, would inherit its own orphan. */
+static bool may_leave_orphan(void)
 {
-    if (!sandbox_allows_processes())
-        return 0;
-    /* These two would inherit their own orphan. */
     int is_subreaper = false;
-    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    if (is_subreaper || getpid() == 1)
-        return 0;
+    return sandbox_allows_processes() && getpid() != 1 &&
+           (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) != 0 || !is_subreaper);
+}
+
+void jobs_leave(struct job job)
+{
     add_host(&job);
     struct spawn spawn = {.is_orphan = true};
-    bool has_started = spawn_job(&job, loader_path(), &spawn);
+    if (may_leave_orphan())
+        spawn_job(&job, loader_path(), &spawn);
     spawn_release(&spawn);
-    return has_started ? spawn.pid : 0;
+}
+
+struct job_reply jobs_run_lasting(struct job job)
+{
+    add_host(&job);
+    struct spawn spawn = {.lends_stderr = log_has_stderr()};
+    bool has_run = may_leave_orphan() && spawn_job(&job, loader_path(), &spawn);
+    struct job_reply reply = has_run ? take_reply(&spawn, NULL) : (struct job_reply){.error = -ECHILD};
+    spawn_release(&spawn);
+    return reply;
 }
 
 bool jobs_can_be_loaded_by(const char *loader)

@@ -32,7 +32,7 @@ def test_default_is_a_trace_and_the_table_with_stdout_untouched(sandbox):
     assert re.fullmatch(r"ct-profile \d{4}-\d\d-\d\d \d\d-\d\d-\d\d\.json", name)
     assert sandbox.trace(name).counts() == THREE_FRAMES
     assert result.stdout == ""
-    assert result.stderr.count("solve") == result.stderr.count("wrote ") == 1
+    assert result.stderr.count("zprof report:") == result.stderr.count("wrote ") == 1
 
 
 def test_a_process_tree_gives_one_trace_and_one_report(sandbox):

@@ -43,11 +43,11 @@ def test_the_export_list():
     assert symbols - hooks == WRAPPED | {name + "@@ZPROF_1" for name in declared | ENTRY_POINTS}
 
 
-def test_it_needs_only_glibc():
+def test_it_needs_only_glibc_and_not_its_libm():
+    """Loading libm would slow every start; preload/math_link.c has what the reader uses."""
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", tool("readelf", "-d")))
     assert {name for name in needed if not name.startswith("ld-linux")} <= {
         "libc.so.6",
-        "libm.so.6",
         "libdl.so.2",
         "libpthread.so.0",
     }

@@ -170,3 +170,28 @@ def test_a_host_that_changes_its_root(sandbox):
     assert "dropped" not in result.stderr
     await_file(sandbox, "trace.json")
     assert sandbox.trace().counts() == {"before": 10, "after": 50000}
+
+
+SAMPLED = {"ZPROF_SAMPLE": "on", "ZPROF_REPORT": "report.json"}
+SPINS = "import os, time\ndef spin():\n    while time.process_time() < 0.2: pass\nspin()\n"
+
+
+def functions(sandbox):
+    return {function["name"] for function in report(sandbox)["functions"]}
+
+
+def test_sampling_under_a_bare_preload_gives_one_trace_of_the_tree(sandbox):
+    script = f'{sys.executable} -c "$0"; {JOBS} sets_rank_in_worker 0; exec {HOSTS}/processes leaf last'
+    sandbox.run("sh", "-c", script, SPINS, **SAMPLED)
+    assert (sandbox.trace().counts(), sandbox.files()) == ({"work": 1, "last": 10}, ["report.json", "trace.json"])
+    assert "spin" in functions(sandbox)
+
+
+def test_the_sampler_is_unseen_too(sandbox):
+    assert not run_every_job(sandbox, JOBS, "sees_no_child", "plain", ZPROF_SAMPLE="on")
+
+
+def test_a_sampled_program_that_leaves_unseen(sandbox):
+    sandbox.run(sys.executable, "-c", SPINS + "os.execve('/bin/true', ['true'], {})", **SAMPLED)
+    await_file(sandbox, "report.json")
+    assert "spin" in functions(sandbox)

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/read/timeline.h"
 #include "scripts/cli/jobs/export_job.h"
+#include "scripts/cli/jobs/sample_job.h"
 #include "scripts/cli/jobs/watch.h"
 #include "sinks/report.h"
 #include "sinks/site_places.h"
@@ -95,7 +96,7 @@ int job_main(int count, char **arguments)
         _exit(0);
     }
     char *text = NULL;
-    struct job_reply reply = job_perform(&job, &text);
+    struct job_reply reply = job.options.kind == JOB_SAMPLE ? sample_job_start(&job) : job_perform(&job, &text);
     bool is_sent = file_write(STDOUT_FILENO, &reply, sizeof reply) == 0 &&
                    (!text || file_write(STDOUT_FILENO, text, strlen(text)) == 0);
     _exit(!is_sent);

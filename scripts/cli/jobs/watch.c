@@ -17,8 +17,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STATUS_UNKNOWN (-1)
-
 /* Linux 6.15's struct pidfd_info, as far as its exit status. */
 struct process_info {
     uint64_t mask, cgroup;
@@ -29,13 +27,13 @@ struct process_info {
 #define INFO_HAS_EXIT 8
 
 /* Only a parent can wait for it. Others find it in /proc until the parent has, and in the pidfd afterwards. */
-static int find_wait_status(pid_t host)
+int watch_find_status(pid_t host, int pidfd)
 {
     char path[32], stat[KIB];
     snprintf(path, sizeof path, "/proc/%d/stat", host);
     file_read_text(path, stat, sizeof stat);
     struct process_info info = {.mask = INFO_HAS_EXIT};
-    if (ioctl(JOB_HOST_FD, GET_PROCESS_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT)
+    if (ioctl(pidfd, GET_PROCESS_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT)
         return info.wait_status;
     const char *name_end = strrchr(stat, ')');
     return name_end && strncmp(name_end, ") Z", 3) == 0 ? (int)strtol(strrchr(stat, ' '), NULL, 10) : STATUS_UNKNOWN;
@@ -56,8 +54,9 @@ static bool become_owner(const struct stat *recording)
             setuid(recording->st_uid) == 0);
 }
 
-static void export(struct job job, bool has_exited)
+void watch_export(struct job job, int status)
 {
+    bool has_exited = status != STATUS_UNKNOWN;
     char report[PATH_MAX], infix[16];
     snprintf(report, sizeof report, "%s", job.report);
     snprintf(infix, sizeof infix, ".%d", job.options.host);
@@ -73,7 +72,7 @@ void watch_host(const struct job *job)
     bool has_pidfd = fcntl(JOB_HOST_FD, F_GETFD) >= 0;
     if (has_pidfd)
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){JOB_HOST_FD, POLLIN, 0}, 1, -1));
-    int status = has_pidfd ? find_wait_status(job->options.host) : STATUS_UNKNOWN;
+    int status = has_pidfd ? watch_find_status(job->options.host, JOB_HOST_FD) : STATUS_UNKNOWN;
     if (status != STATUS_UNKNOWN && WIFSIGNALED(status))
         return;
 
@@ -85,5 +84,5 @@ void watch_host(const struct job *job)
     if (is_left_unexported(state, job->options.host) && (flock(state, LOCK_SH) == 0 || has_pidfd) &&
         is_left_unexported(state, job->options.host) && lstat(job->recording, &recording) == 0 &&
         become_owner(&recording))
-        export(*job, status != STATUS_UNKNOWN);
+        watch_export(*job, status);
 }

@@ -4,4 +4,10 @@
 
 #include "core/job.h"
 
+#define STATUS_UNKNOWN (-1)
+
 void watch_host(const struct job *job);
+/* The wait status of a host that has just ended. */
+int watch_find_status(pid_t host, int pidfd);
+/* Writes the outputs of a host that ended so. */
+void watch_export(struct job job, int status);

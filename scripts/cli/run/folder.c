@@ -13,6 +13,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#define ENDING_FILE "ending"
+#define ENDING_PATIENCE_NS (10 * NS_PER_SECOND)
+
 static int publish(const char *scratch, const char *path)
 {
     if (rename(scratch, path) == 0)
@@ -75,6 +78,29 @@ enum folder_content folder_look(const char *path)
     }
     closedir(folder);
     return content;
+}
+
+bool folder_is_ending(const char *path)
+{
+    char *mark = text_format("%s/" ENDING_FILE, path);
+    bool is_ending = access(mark, F_OK) == 0 || access(path, F_OK) != 0;
+    free(mark);
+    return is_ending;
+}
+
+void folder_end(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    mknodat(folder, ENDING_FILE, S_IFREG | 0600, 0);
+    int lock = openat(folder, RUN_LOCK_FILE, O_RDONLY | O_CLOEXEC);
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + ENDING_PATIENCE_NS;
+    while (lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) != 0 && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        clock_sleep(NS_PER_MS);
+    if (lock >= 0)
+        close(lock);
+    close(folder);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

@@ -14,4 +14,8 @@ enum folder_content {
 };
 
 enum folder_content folder_look(const char *path);
+/* Asks the process that holds the folder, a sampler, to finish, and waits for it. */
+void folder_end(const char *path);
+/* Whether that was asked, or the folder has gone. */
+bool folder_is_ending(const char *path);
 void folder_remove(const char *path);

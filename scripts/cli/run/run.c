@@ -15,8 +15,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_NAMES_TRIED 1000
-
 struct job {
     struct run_flags flags;
     struct run run;

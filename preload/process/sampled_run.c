@@ -1,0 +1,95 @@
+#include "preload/process/sampled_run.h"
+
+#include "core/log.h"
+#include "core/output_path.h"
+#include "core/settings.h"
+#include "preload/process/destination.h"
+#include "preload/process/environment.h"
+#include "preload/process/jobs.h"
+#include "preload/process/mode.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The run's start_ns, the sampler's pid, and which try for a name won. */
+#define SAMPLER_VARIABLE "ZPROF_RUN_SAMPLER"
+
+static pid_t sampler;
+
+/* Yama lets only ancestors read a process, unless it names another. */
+static void admit_sampler(void)
+{
+    prctl(PR_SET_PTRACER, sampler);
+}
+
+void sampled_run_join(void)
+{
+    const char *text = session_run.folder[0] && !sampler ? secure_getenv(SAMPLER_VARIABLE) : NULL;
+    char *rest;
+    if (text && strtoll(text, &rest, 10) == session_run.start_ns && *rest == ':') {
+        sampler = (pid_t)strtol(rest + 1, &rest, 10);
+        if (sampled_run_is_ours() && *rest == ':') /* after an exec */
+            destination_name_run((int)strtol(rest + 1, NULL, 10), NULL);
+    }
+    if (sampler)
+        admit_sampler();
+}
+
+static void mark_environment(int attempt)
+{
+    char text[PATH_MAX + 32];
+    snprintf(text, sizeof text, "%" PRId64 ":%s", session_run.start_ns, session_run.folder);
+    environment_set(RUN_FOLDER_VARIABLE, text);
+    snprintf(text, sizeof text, "%" PRId64 ":%d:%d", session_run.start_ns, sampler, attempt);
+    environment_set(SAMPLER_VARIABLE, text);
+}
+
+static struct job_reply start_sampler(int attempt, char folder[PATH_MAX])
+{
+    int error = destination_name_run(attempt, folder);
+    if (error)
+        return (struct job_reply){.error = error};
+    struct job job = destination_job(JOB_SAMPLE, folder);
+    job.options.is_last = true;
+    return jobs_run_lasting(job);
+}
+
+void sampled_run_begin(bool marks_environment)
+{
+    static bool was_tried;
+    static char folder[PATH_MAX];
+    if (setting_number(SETTING_SAMPLE) == SAMPLE_OFF || was_tried || session_run.folder[0] ||
+        getpid() != session_run.first_pid)
+        return;
+    was_tried = true;
+    int attempt = 0;
+    struct job_reply reply;
+    while ((reply = start_sampler(attempt, folder)).error == -EEXIST && attempt < MOST_NAMES_TRIED)
+        attempt++;
+    if (reply.error) {
+        destination_name_run(0, NULL);
+        if (reply.error == -ECHILD)
+            log_warn("cannot sample, since this process can start none that it would not see; use zprof run");
+        else
+            log_warn("cannot sample into %s: %s", folder, output_error_text(reply.error));
+        return;
+    }
+    sampler = reply.pid;
+    snprintf(session_run.folder, sizeof session_run.folder, "%s", folder);
+    if (marks_environment)
+        mark_environment(attempt);
+    destination_announce(folder);
+    admit_sampler();
+    syscall(SYS_kill, sampler, JOB_GO_SIGNAL);
+}
+
+bool sampled_run_is_ours(void)
+{
+    return sampler && getpid() == session_run.first_pid;
+}

@@ -1,0 +1,13 @@
+/* ZPROF_SAMPLE under a bare preload. The run's first process then stands in for `zprof run`: a job samples the whole
+ * tree, all processes record into one folder, and the first one has the outputs written from that. */
+#pragma once
+
+#include <stdbool.h>
+
+/* At the start of a process, and in the child of a fork. */
+void sampled_run_join(void);
+/* Begins one, if the settings ask for it and this process is the first of its run. Children join it only if
+ * `marks_environment`, which allocates. Call it under a shield. */
+void sampled_run_begin(bool marks_environment);
+/* Whether this is the first process of one. */
+bool sampled_run_is_ours(void);
