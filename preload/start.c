@@ -16,6 +16,7 @@
 #include "preload/process/next.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
+#include "preload/sample/signals.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -72,6 +73,7 @@ static void after_fork(void)
     destination_after_fork();
     outputs_after_fork();
     gpu_after_fork();
+    sample_signals_start();
 }
 
 /* What pthread_atfork() calls in glibc. */
@@ -108,6 +110,7 @@ static void apply_settings(void)
     if (records) {
         environment_request_injection();
         auto_start();
+        sample_signals_start();
     }
     bool wanted = records || setting_number(SETTING_BACKEND);
     __atomic_store_n(&backend_is_wanted, wanted, __ATOMIC_RELAXED);

@@ -64,8 +64,8 @@ void sampled_run_begin(bool marks_environment)
 {
     static bool was_tried;
     static char folder[PATH_MAX];
-    if (setting_number(SETTING_SAMPLE) == SAMPLE_OFF || was_tried || session_run.folder[0] ||
-        getpid() != session_run.first_pid)
+    bool is_wanted = setting_number(SETTING_SAMPLE) != SAMPLE_OFF || setting_number(SETTING_COUNTERS) != COUNTERS_OFF;
+    if (!is_wanted || was_tried || session_run.folder[0] || getpid() != session_run.first_pid)
         return;
     was_tried = true;
     int attempt = 0;

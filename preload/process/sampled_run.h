@@ -1,5 +1,5 @@
-/* ZPROF_SAMPLE under a bare preload. The run's first process then stands in for `zprof run`: a job samples the whole
- * tree, all processes record into one folder, and the first one has the outputs written from that. */
+/* ZPROF_SAMPLE or ZPROF_COUNTERS under a bare preload. The run's first process then stands in for `zprof run`: a job
+ * samples the whole tree, all processes record into one folder, and the first one has the outputs written from that. */
 #pragma once
 
 #include <stdbool.h>
