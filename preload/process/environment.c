@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static char library_path[PATH_MAX];
+static const char *library_path = "";
 static struct injection injection;
 
 /* libc's own, since bash defines a setenv that does not work this early. */
@@ -43,15 +43,18 @@ void environment_init(void)
     Dl_info library;
     if (!dladdr((void *)environment_init, &library))
         return;
-    if (library.dli_fname[0] == '/' && strlen(library.dli_fname) < sizeof library_path)
-        strcpy(library_path, library.dli_fname);
-    else if (realpath(library.dli_fname, library_path))
+    static char resolved[PATH_MAX];
+    if (library.dli_fname[0] == '/') {
+        library_path = library.dli_fname;
+    } else if (realpath(library.dli_fname, resolved)) {
+        library_path = resolved;
         make_preload_absolute(library.dli_fname);
+    }
 }
 
 void environment_mark_run(void)
 {
-    static char mark[RUN_MARK_MAX];
+    char mark[RUN_MARK_MAX];
     if (session_run.settings_are_inherited)
         return;
     run_format_mark(&session_run, mark);

@@ -60,7 +60,7 @@ static int perform(void *context)
     switch (job->options.kind) {
     case JOB_EXPORT:
         performance->reply = export_job_perform(job, false);
-        return performance->reply.error;
+        return 0;
     case JOB_RETIRE:
         return retire(job);
     case JOB_REPORT_JSON:
@@ -75,7 +75,10 @@ struct job_reply job_perform(const struct job *job, char **text)
 {
     struct performance performance = {job, {.events_in_table = job->options.events_in_table}, NULL};
     int error = memory_guarded(perform, &performance);
-    performance.reply.error = error;
+    if (error == -ENOMEM)
+        log_warn("out of memory while reading %s", job->recording);
+    if (error)
+        performance.reply.error = error;
     if (text)
         *text = performance.text;
     return performance.reply;

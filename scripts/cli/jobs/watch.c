@@ -17,6 +17,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A host that crashed is often started again at once, and its successor should find the names free. */
+#define RESTART_NS (500 * NS_PER_MS)
+
 /* Linux 6.15's struct pidfd_info, as far as its exit status. */
 struct process_info {
     uint64_t mask, cgroup;
@@ -36,7 +39,8 @@ int watch_find_status(pid_t host, int pidfd)
     if (ioctl(pidfd, GET_PROCESS_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT)
         return info.wait_status;
     const char *name_end = strrchr(stat, ')');
-    return name_end && strncmp(name_end, ") Z", 3) == 0 ? (int)strtol(strrchr(stat, ' '), NULL, 10) : STATUS_UNKNOWN;
+    bool has_ended = name_end && (strncmp(name_end, ") Z", 3) == 0 || strncmp(name_end, ") X", 3) == 0);
+    return has_ended ? (int)strtol(strrchr(stat, ' '), NULL, 10) : STATUS_UNKNOWN;
 }
 
 static bool is_left_unexported(int state_fd, pid_t host)
@@ -75,6 +79,8 @@ void watch_host(const struct job *job)
     int status = has_pidfd ? watch_find_status(job->options.host, JOB_HOST_FD) : STATUS_UNKNOWN;
     if (status != STATUS_UNKNOWN && WIFSIGNALED(status))
         return;
+    if (status == STATUS_UNKNOWN && has_pidfd)
+        clock_sleep(RESTART_NS);
 
     char *state_path = text_format("%s/" STATE_FILE, job->recording);
     int state = open(state_path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
