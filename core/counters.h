@@ -53,6 +53,9 @@ extern HIDDEN const struct counter_definition counter_definitions[COUNTER_KEYS];
 /* "device" or "hardware". */
 const char *counter_group_of(enum counter_key key);
 
+#define COUNTERS_PERMISSION_REMEDY \
+    "run with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0"
+#define COUNTERS_CUPTI_REMEDY "set ZPROF_CUPTI to that of CUDA 12.6 or later"
 #define COUNTERS_FAULT_MAX 200
 
 /* Reads a value of ZPROF_COUNTERS. If a word is unknown, returns false, and `fault` names it and the nearest keys. */

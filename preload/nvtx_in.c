@@ -80,10 +80,10 @@ static void mark(struct annotation annotation)
 
 HOT_INLINE int push(name_id domain, struct annotation annotation)
 {
+    if (!annotation.payload.type)
+        return recorder_push(annotation.name, domain);
     struct open_zone zone = {.name = annotation.name, .domain = domain, .level = recorder_next_level(domain)};
-    if (annotation.payload.type)
-        return recorder_begin_with(zone, RECORD_ZONE_BEGIN, &annotation, sizeof annotation);
-    return recorder_begin(zone);
+    return recorder_begin_with(zone, RECORD_ZONE_BEGIN, &annotation, sizeof annotation);
 }
 
 HOT_INLINE int pop(name_id domain)

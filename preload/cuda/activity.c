@@ -21,7 +21,7 @@ static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the clock and the records; never held in a flush */
 static CUpti_BuffersCallbackCompleteFunc guest_complete;
-static uint64_t records_taken;
+static uint64_t progress;
 static bool is_closed, is_handed_over, has_had_drops, has_api_activity;
 
 static void lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
@@ -44,10 +44,9 @@ static void take_records(uint8_t *buffer, size_t valid_bytes)
     gpu_clock_sample();
     CUpti_Activity *record = NULL;
     CUptiResult result;
-    while ((result = cupti.ActivityGetNextRecord(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
+    while ((result = cupti.ActivityGetNextRecord(buffer, valid_bytes, &record)) == CUPTI_SUCCESS)
         activity_record_take(record);
-        __atomic_store_n(&records_taken, records_taken + 1, __ATOMIC_RELAXED);
-    }
+    __atomic_fetch_add(&progress, 1, __ATOMIC_RELAXED);
     activity_records_finish_buffer();
     if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) /* an incomplete record, past which nothing can be read */
         loss_count(LOSS_GPU_DROPPED, 1);
@@ -143,10 +142,11 @@ void activity_follow_clock(CUpti_TimestampCallbackFunc clock)
     pthread_mutex_unlock(&lock);
 }
 
-uint64_t activity_tick_of(uint64_t timestamp)
+uint64_t activity_place(uint64_t begin, uint64_t end, uint64_t *duration_ns)
 {
     pthread_mutex_lock(&lock);
-    uint64_t tick = gpu_clock_tick(gpu_clock_ns(timestamp));
+    uint64_t end_ns = gpu_clock_ns(end), tick = gpu_clock_tick(end_ns);
+    *duration_ns = end_ns - gpu_clock_ns(begin);
     pthread_mutex_unlock(&lock);
     return tick;
 }
@@ -189,7 +189,7 @@ bool activity_is_pending(void)
 
 uint64_t activity_progress(void)
 {
-    return __atomic_load_n(&records_taken, __ATOMIC_RELAXED);
+    return __atomic_load_n(&progress, __ATOMIC_RELAXED);
 }
 
 void activity_close(void)

@@ -9,15 +9,15 @@ bool activity_start(bool cuda_has_started);
 bool activity_collect(bool is_forced);
 /* Whether CUPTI holds a buffer. */
 bool activity_is_pending(void);
-/* Grows with every record that arrives. */
+/* Grows with every buffer that arrives. */
 uint64_t activity_progress(void);
 /* Ignores any later buffer, and calls CUPTI no more. */
 void activity_close(void);
 bool activity_is_closed(void);
 /* After the last flush: notices a second client that no hook saw, by the launches that got no record. */
 void activity_check_last_launches(void);
-/* As gpu_clock_tick(). */
-uint64_t activity_tick_of(uint64_t timestamp);
+/* For two of CUPTI's timestamps: returns the tick of the end, or 0 if that lies nowhere near this run. */
+uint64_t activity_place(uint64_t begin, uint64_t end, uint64_t *duration_ns);
 /* A context's memory goes with it, and CUPTI has no record for that. */
 void activity_end_context(CUcontext context);
 

@@ -5,6 +5,8 @@
 #include "preload/cuda/activity.h"
 #include "preload/cuda/call_state.h"
 #include "preload/cuda/cupti_functions.h"
+#include "preload/cuda/pm_metrics.h"
+#include "preload/cuda/pm_sampling.h"
 #include "preload/cuda/used_gpus.h"
 #include "preload/process/mode.h"
 
@@ -54,8 +56,12 @@ static void serve(void)
         activity_collect(false);
     else
         collect_everything();
-    if (flush == FLUSH_LAST)
+    if (flush == FLUSH_LAST) {
         activity_check_last_launches();
+        pm_sampling_finish();
+    } else {
+        pm_sampling_collect();
+    }
     pthread_mutex_lock(&lock);
     flusher.served = request;
     flusher.is_stuck = false;
@@ -124,13 +130,18 @@ void flusher_enable(void)
     flusher_wake();
 }
 
+static uint64_t progress_so_far(void)
+{
+    return activity_progress() + __atomic_load_n(&pm_calls_made, __ATOMIC_RELAXED);
+}
+
 static void wait_for_request(uint64_t request)
 {
     while (flusher.served < request && !flusher.is_stuck) {
-        uint64_t progress = activity_progress();
+        uint64_t progress = progress_so_far();
         if (wait_until(clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS) || flusher.served >= request)
             continue;
-        flusher.is_stuck = activity_progress() == progress;
+        flusher.is_stuck = progress_so_far() == progress;
         if (flusher.is_stuck)
             cupti_report_failure("CUPTI did not answer a flush", "try another version of it with ZPROF_CUPTI");
     }

@@ -9,13 +9,16 @@
 #include "core/settings.h"
 #include "preload/include/zprof.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/counters/nvml.h"
 #include "scripts/cli/library.h"
+#include "scripts/cli/sample/sampler.h"
 #include "sinks/output.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <libgen.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -134,7 +137,8 @@ static int check_driver(void)
     return version;
 }
 
-static bool check_cupti(int driver_version)
+/* Returns its handle, if it is of use. */
+static void *check_cupti(int driver_version)
 {
     static struct cupti_library cupti;
     int64_t choice = setting_number(SETTING_CUPTI);
@@ -147,9 +151,56 @@ static bool check_cupti(int driver_version)
         say(LIMITED, "CUPTI", "%s is newer than the driver" REMEDY "%s", cupti.path, cupti.remedy);
     else {
         say(FINE, "CUPTI", "%s (version %u)", cupti.path, cupti.version);
-        return true;
+        return cupti.handle;
     }
-    return false;
+    return NULL;
+}
+
+static void list_counters(const char *group, counter_set keys)
+{
+    printf("%16s%s:\n", "", group);
+    for (enum counter_key key = 0; key < COUNTER_KEYS; key++) {
+        const struct counter_definition *counter = &counter_definitions[key];
+        if (keys & COUNTER_BIT(key))
+            printf("%18s%-19s %-5s %s\n", "", counter->key, counter->unit, counter->meaning);
+    }
+}
+
+static bool may_read_hardware_counters(void)
+{
+    char text[8192];
+    file_read_text("/proc/driver/nvidia/params", text, sizeof text);
+    if (!strstr(text, "RmProfilingAdminOnly: 1"))
+        return true;
+    file_read_text("/proc/self/status", text, sizeof text);
+    const char *effective = strstr(text, "CapEff:");
+    return effective && strtoull(effective + strlen("CapEff:"), NULL, 16) >> CAP_SYS_ADMIN & 1;
+}
+
+static void check_counters(bool has_gpu_activity, void *cupti)
+{
+    if (!has_gpu_activity)
+        say(LIMITED, "counters", "none without a driver and CUPTI" REMEDY "see to those first");
+    else if (!dlopen(NVML_LIBRARY, RTLD_LAZY | RTLD_LOCAL))
+        say(LIMITED, "counters", "no device counters: " NVML_LIBRARY " was not found" REMEDY NVML_REMEDY);
+    else
+        say(FINE, "counters", "device counters, through NVML");
+    if (has_gpu_activity && !dlsym(cupti, "cuptiPmSamplingEnable"))
+        say(LIMITED, "counters", "no hardware counters: this CUPTI has no PM sampling" REMEDY COUNTERS_CUPTI_REMEDY);
+    else if (has_gpu_activity && !may_read_hardware_counters())
+        say(LIMITED, "counters", "no hardware counters: this user may not read them" REMEDY COUNTERS_PERMISSION_REMEDY);
+    else if (has_gpu_activity)
+        say(FINE, "counters", "hardware counters, through CUPTI, as far as the GPU has them");
+    list_counters("ZPROF_COUNTERS=device", COUNTERS_OF_DEVICE);
+    list_counters("ZPROF_COUNTERS=hardware adds", COUNTERS_OF_HARDWARE);
+}
+
+static void check_sampling(void)
+{
+    char *line;
+    bool works = sampler_describe_machine(&line);
+    say(works ? FINE : LIMITED, "sampling", "%s", line);
+    free(line);
 }
 
 static void check_rivals(const char *nvtx_rival, const char *cuda_rival)
@@ -237,14 +288,17 @@ int doctor_main(int count, char **arguments)
     check_library();
     check_settings();
     check_clock();
+    check_sampling();
     int driver_version = check_driver();
-    bool has_cupti = check_cupti(driver_version);
+    void *cupti = check_cupti(driver_version);
     const char *nvtx_rival = library_rival(NVTX_INJECTION_VARIABLE),
                *cuda_rival = library_rival(CUDA_INJECTION_VARIABLE);
     check_rivals(nvtx_rival, cuda_rival);
     check_output(&run, SETTING_OUTPUT);
     if (setting_is_set(SETTING_REPORT))
         check_output(&run, SETTING_REPORT);
-    conclude(!nvtx_rival, driver_version >= FIRST_SUPPORTED_DRIVER && has_cupti && !cuda_rival);
+    bool has_gpu_activity = driver_version >= FIRST_SUPPORTED_DRIVER && cupti && !cuda_rival;
+    check_counters(has_gpu_activity, cupti);
+    conclude(!nvtx_rival, has_gpu_activity);
     return worst == BROKEN;
 }

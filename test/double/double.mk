@@ -2,7 +2,7 @@
 # LD_LIBRARY_PATH decides which ones a program finds.
 DOUBLE := $(BUILD)/double
 DOUBLE_CFLAGS = $(TEST_CFLAGS) -O1 -fPIC $(CUDA_CFLAGS) -I$(DOUBLE)/generated
-DOUBLE_HEADERS := $(wildcard test/double/*.h test/double/*/*.h)
+DOUBLE_HEADERS := $(wildcard test/double/*.h test/double/*/*.h) preload/cuda/pm_host.h
 
 # double_objects(variant, sources)
 double_objects = $(patsubst test/double/%.c,$(DOUBLE)/obj/$(1)/%.o,$(wildcard $(addprefix test/double/,$(2))))
@@ -46,6 +46,7 @@ endef
 
 DOUBLE_COMMON := $(call double_objects,13,common.c)
 DOUBLE_DRIVER := $(DOUBLE)/driver/libcuda.so.1
+DOUBLE_NVML := $(DOUBLE)/driver/libnvidia-ml.so.1
 DOUBLE_CUDART13 := $(DOUBLE)/cudart13/libcudart.so.13
 DOUBLE_CUDART12 := $(DOUBLE)/cudart12/libcudart.so.12
 DOUBLE_CUDART_STATIC := $(DOUBLE)/static/libcudart_static.a
@@ -55,6 +56,9 @@ DOUBLE_CUPTI_INCOMPLETE := $(DOUBLE)/cupti-incomplete/libcupti.so.13
 
 $(DOUBLE_DRIVER): $(call double_objects,13,driver/*.c) $(DOUBLE_COMMON)
 	$(call double_link,{ global: cu[A-Z]*; fake_cuda_bridge; local: *; };)
+
+$(DOUBLE_NVML): $(call double_objects,13,nvml.c) $(DOUBLE_COMMON)
+	$(call double_link,{ global: nvml*; local: *; };)
 
 $(DOUBLE_CUDART13) $(DOUBLE_CUDART_STATIC): $(call double_objects,13,runtime/*.c) $(DOUBLE_COMMON)
 $(DOUBLE_CUDART12): $(call double_objects,12,runtime/*.c) $(DOUBLE_COMMON)
@@ -99,7 +103,7 @@ $(DOUBLE)/bin/plugin.so: $(call double_objects,13,$(DOUBLE_SCENARIOS)) $(call do
 	$(CC) -shared -pthread $^ -o $@ -ldl
 
 DOUBLE_BINARIES := $(DOUBLE_PROGRAMS) $(DOUBLE_DRIVER) $(DOUBLE_CUPTI13) $(DOUBLE_CUPTI12) $(DOUBLE_CUPTI_INCOMPLETE) \
-	$(DOUBLE)/clock_step.so $(DOUBLE)/probe.so
+	$(DOUBLE_NVML) $(DOUBLE)/clock_step.so $(DOUBLE)/probe.so
 TEST_BINARIES += $(DOUBLE_BINARIES)
 
 .PHONY: double

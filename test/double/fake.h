@@ -20,6 +20,7 @@
 /* The FAKE_CUDA_* variables, which README.md describes. */
 struct fake_settings {
     int64_t devices, omit_first_enter, distinct_ids, first_correlation, launch_cbid, unknown_cbids;
+    int64_t throttle, nvml_error, sampled_metrics, sample_skew_ns;
     int64_t rival, fatal, cupti_version, ids_need_api_activity;
     int64_t buffer_records, shuffle, early_records, unknown_kinds, long_records, invalid_record, reused_names;
     int64_t zero_times, reversed_times, null_names, drop, lose, skew_ns;

@@ -30,6 +30,12 @@ static void on_resource(CUpti_CallbackIdResource event, CUcontext context, CUstr
     callbacks_resource(event, context, stream);
 }
 
+static void on_work(const struct fake_work *work, size_t count)
+{
+    sampling_note_work(work, count);
+    records_work(work, count);
+}
+
 static void tear_down(void)
 {
     is_torn_down = true;
@@ -37,7 +43,7 @@ static void tear_down(void)
 
 static void attach(void)
 {
-    static const struct fake_tool tool = {on_call, on_resource, records_work, records_memory, records_sync};
+    static const struct fake_tool tool = {on_call, on_resource, on_work, records_memory, records_sync};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     bridge = driver ? dlsym(driver, FAKE_BRIDGE_SYMBOL) : NULL;
     if (!bridge)

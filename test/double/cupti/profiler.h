@@ -78,6 +78,9 @@ void records_call(const struct fake_call *call);
 void records_devices(void);
 void records_context(CUcontext context);
 
+/* sampling.c */
+void sampling_note_work(const struct fake_work *work, size_t count);
+
 /* buffers.c */
 void buffers_add(const struct record *record);
 void buffers_count_drop(void);
