@@ -196,7 +196,7 @@ static void rank_findings(json_t *findings)
 static void describe(void *state, struct report *report, json_t *document)
 {
     const struct replay *replay = state;
-    struct inquiry inquiry = {report, document, json_array(), replay->told, results_subject(replay)};
+    struct inquiry inquiry = {report, document, json_array(), replay->told, results_subject(replay), replay->work_ns};
     ranks_find(&inquiry);
     if (inquiry.account) {
         calls_find(&inquiry);

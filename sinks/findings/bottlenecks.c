@@ -80,11 +80,18 @@ static void find_communication(const struct inquiry *inquiry)
 {
     struct finding finding = {.kind = "exposed_communication",
                               .advice = "Start it earlier so that compute hides it, or send less or less often."};
-    if (!weigh(inquiry, FIX_COMMUNICATION, BY_PATH, LEAST_SHARE, &finding))
+    /* Waits between two ranks are not matched, so the job gains no more than the rank that gains least. */
+    double least_ns = INFINITY;
+    array_each (account, &inquiry->cast->accounts) {
+        if ((*account)->sums.collectives)
+            least_ns = fmin(least_ns, moment_saving(&(*account)->sums.phases[PHASE_STEADY].length, FIX_COMMUNICATION));
+    }
+    if (!inquiry_is_worth(inquiry, PHASE_STEADY, least_ns, LEAST_SHARE) ||
+        !weigh(inquiry, FIX_COMMUNICATION, BY_PATH, LEAST_SHARE, &finding))
         return;
-    finding.message = text_format("Communication holds the program up for %s of the time%s.",
-                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text,
-                                  inquiry->account->sums.collectives ? "" : ", which includes waits for other ranks");
+    finding.saving_ns = fmin(finding.saving_ns, least_ns);
+    finding.message = text_format("Nothing hides it for %s of the time, which may include waits for other ranks.",
+                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text);
     inquiry_add(inquiry, finding);
 }
 
@@ -161,7 +168,7 @@ static void find_contention(const struct inquiry *inquiry)
     if (gil_ns >= least_ns)
         inquiry_add(inquiry,
                     (struct finding){
-                        "gil_contention", "Move Python's work into processes, or into code that releases the lock.",
+                        "interpreter_lock", "Move Python's work into processes, or into code that releases the lock.",
                         text_format("Threads wait %s for Python's global lock.", scaled_time(gil_ns).text), NULL,
                         places_gathered(inquiry_places(inquiry, PHASE_STEADY, BY_PATH, is_in_state, STATE_GIL)), gil_ns,
                         NAN, PHASE_STEADY});

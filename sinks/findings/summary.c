@@ -7,6 +7,7 @@
 #define STARTUP_SHARE 0.25
 #define STARTUP_NS 1e8
 #define BUSY_ELSEWHERE 0.5 /* CPUs' worth of work that others do while the leading thread waits */
+#define HOT_SHARE 0.15
 #define QUEUED_SHARE 0.25
 
 enum bound { BOUND_GPU, BOUND_COMMUNICATION, BOUND_CPU, BOUND_LAUNCHES, BOUND_WAITING, BOUND_UNKNOWN, BOUNDS };
@@ -111,11 +112,12 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
         const json_t *function = json_array_get(functions, index);
         hottest = field_amount(function, "self_ns") > field_amount(hottest, "self_ns") ? function : hottest;
     }
-    if (!hottest || strcmp(field_text(hottest, "name"), named_already) == 0)
+    double share = field_amount(hottest, "self_ns") / places_total(functions, "self_ns");
+    if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0)
         return text_copy("");
     char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
     char *text = text_format(" The hottest function is %s, with %s of the sampled CPU time.", name,
-                             scaled_share(field_amount(hottest, "self_ns") / places_total(functions, "self_ns")).text);
+                             scaled_share(share).text);
     free(name);
     return text;
 }
@@ -124,8 +126,7 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
 static bool waits_for_workers(const struct verdict *verdict)
 {
     enum thread_state wait = longest_wait(verdict);
-    double cpu_ns = places_total(json_object_get(verdict->inquiry->document, "functions"), "self_ns");
-    cpu_ns += (double)verdict->inquiry->account->sums.state_ns[STATE_RUNNABLE];
+    double cpu_ns = verdict->inquiry->work_ns - account_length(verdict->inquiry->account, PHASE_STARTUP);
     return verdict->bound == BOUND_WAITING && verdict->input_ns < verdict->ns[BOUND_WAITING] / 2 &&
            wait != STATE_SLEEP && cpu_ns - verdict->ns[BOUND_CPU] > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
 }
@@ -161,7 +162,7 @@ static char *word_verdict(struct verdict *verdict)
         text = text_copy("Most of the run is in no zone and has no samples, so what bounds it is not known.");
     } else {
         /* With no GPU, nothing else can take over the critical path. */
-        bool is_serial = !account->sums.gpu_operations && !account->sums.collectives && !*hottest;
+        bool is_serial = !account->sums.gpu_operations && verdict->inquiry->cast->accounts.count == 1 && verdict->bound == BOUND_CPU && !*hottest;
         char *halved =
             text_format("; halving that would save %s%s", scaled_time(inquiry_per_unit(verdict->inquiry, ns / 2)).text,
                         account->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
@@ -186,7 +187,7 @@ static char *word_caveat(const struct verdict *verdict)
     const struct account *account = verdict->inquiry->account;
     const uint64_t *state_ns = account->sums.state_ns;
     double startup_ns = account_length(account, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
-    double wanted_ns = queued_ns + (double)state_ns[STATE_WORKING] + (double)state_ns[STATE_KERNEL];
+    double wanted_ns = account_work_ns(&account->sums);
     if (account == results_late_rank(verdict->inquiry->cast))
         return text_format(" That is on rank %d, which the others wait for.", account->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > STARTUP_NS &&
@@ -195,7 +196,7 @@ static char *word_caveat(const struct verdict *verdict)
     if (verdict->unrecorded_share > STARTUP_SHARE)
         return text_format(" The GPU waits for something unrecorded for %s of its time, so work may be missing.",
                            scaled_share(verdict->unrecorded_share).text);
-    if (verdict->bound == BOUND_CPU && queued_ns > QUEUED_SHARE * wanted_ns)
+    if (verdict->bound == BOUND_CPU && queued_ns > STARTUP_NS && queued_ns > QUEUED_SHARE * wanted_ns)
         return text_format(" Threads queued for a free CPU for %s of their time.",
                            scaled_share(queued_ns / wanted_ns).text);
     return text_copy("");

@@ -64,7 +64,7 @@ struct account_sums {
     uint64_t frames_wall_ns; /* the steady ones' own */
     uint64_t collectives, came_last, waited_ns, caused_ns;
     uint64_t state_ns[THREAD_STATES]; /* sampled, of the threads that were not idle */
-    uint64_t lead_ns;                 /* likewise, of the leading thread */
+    uint64_t lead_ns;                 /* of the leading thread, weighted by how much it makes the process matter */
     uint64_t gpu_operations, zones;
     uint64_t path_stride; /* every so many steady frames has its path kept */
     uint64_t steady_paths;
@@ -133,6 +133,12 @@ static inline struct place_sums *account_sums_at(struct account *account, place_
 static inline double moment_saving(const struct moment *length, enum fix fix)
 {
     return MAX(length->ns[FIX_NOTHING] - length->ns[fix], 0);
+}
+
+/* What its threads spent on a CPU or in the queue for one. */
+static inline double account_work_ns(const struct account_sums *sums)
+{
+    return (double)sums->state_ns[STATE_WORKING] + (double)sums->state_ns[STATE_KERNEL] + (double)sums->state_ns[STATE_RUNNABLE];
 }
 
 /* The mean steady frame. Where the host runs ahead of the GPU, a frame takes as long as its GPU work does. */

@@ -7,7 +7,7 @@
 #define FENCE_TICKETS 4
 #define CHANGES_MAX 31
 
-enum zone_role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4 };
+enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4, STACK_IMPORTS = 8 };
 
 /* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
 struct meaning {
@@ -90,6 +90,8 @@ struct actor {
     struct map stacks;           /* of struct meaning, by innermost frame */
     struct map open_ranges;      /* of node_id, for collectives */
 
+    uint64_t import_ns; /* sampled in Python's imports */
+    bool was_importing;
     size_t collectives_under_way;
     struct { /* the leading thread's last long silence while one was, if nothing else explained it */
         node_id begin, end;

@@ -6,6 +6,7 @@
 #include "sinks/replay/meetings.h"
 #include "sinks/replay/naming.h"
 #include "sinks/replay/results.h"
+#include "sinks/replay/sampled.h"
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
 
@@ -195,30 +196,8 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
 
 static void observation(struct sink *sink, const struct observation *observed)
 {
-    struct actor *actor = actor_of(sink);
-    struct account_sums *sums = &actor->account->sums;
-    struct sample sample;
-    if (observed->type != RECORD_SAMPLE || is_outside(actor, observed->ns))
-        return;
-    observation_read(observed, &sample, sizeof sample);
-    if (sample.state >= THREAD_STATES || sample.flags & SAMPLE_IS_LOST)
-        return;
-    if (!(sample.flags & SAMPLE_IS_IDLE)) {
-        sums->state_ns[sample.state] += sample.ns;
-        sums->state_ns[STATE_RUNNABLE] += sample.queued_ns;
-    }
-    if (sample.tid != actor->account->pid && !map_find(&actor->threads, sample.tid))
-        return;
-    place_id nowhere = naming_zone(actor, WHOLE_RUN)->place;
-    struct host_thread *thread = threads_find(actor, sample.tid, nowhere, observed->ns);
-    if (thread->call.level || thread->collective)
-        return;
-    if (thread == actor->lead && !(sample.flags & SAMPLE_IS_IDLE))
-        sums->lead_ns += sample.ns;
-    thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
-    place_id sampled = naming_sample(actor, thread, observed->dictionary, &sample);
-    thread->place = sampled;
-    threads_charge(actor, thread, observed->ns);
+    if (observed->type == RECORD_SAMPLE && !is_outside(actor_of(sink), observed->ns))
+        sampled_add(actor_of(sink), observed);
 }
 
 static void thread_end(struct sink *sink, const struct thread_view *view)

@@ -33,6 +33,15 @@ void laps_end(struct account *account, int64_t ns, node_id node, bool is_measure
     lap->is_measured = is_measured;
 }
 
+void laps_end_startup(struct account *account, int64_t ns, node_id node)
+{
+    if (account->sums.has_frames || !laps_open(account))
+        return;
+    laps_end(account, ns, node, false);
+    account_restart(account);
+    laps_begin(account, 0, ns, node);
+}
+
 static int compare_lengths(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)left, *(const int64_t *)right);

@@ -25,6 +25,8 @@ static inline struct lap *laps_find(const struct account *account, uint32_t tag)
 
 void laps_begin(struct account *account, uint64_t frame, int64_t ns, node_id node);
 void laps_end(struct account *account, int64_t ns, node_id node, bool is_measured);
+/* For a run without frames: all before this moment was start-up. */
+void laps_end_startup(struct account *account, int64_t ns, node_id node);
 /* Sets the bounds of the steady state, as far as the laps so far show them. */
 void laps_find_phases(struct account *account, bool is_final);
 /* Takes the replayed times of the nodes up to `last`, and adds up the laps that no GPU work can still be due for. */

@@ -13,18 +13,6 @@ static uint64_t number_of(const struct actor *actor, const struct span *span, co
     return value ? value->as_unsigned : 0;
 }
 
-/* Ranks start at different times, so with nothing better to go by, the start-up lasts until they first meet. */
-static void end_startup(struct actor *actor, node_id end)
-{
-    struct account *account = actor->account;
-    if (!actor->has_met && !account->sums.has_frames && !actor->last_launch && laps_open(account)) {
-        laps_end(account, graph_time(actor->graph, end), end, false);
-        account_restart(account);
-        laps_begin(account, 0, graph_time(actor->graph, end), end);
-    }
-    actor->has_met = true;
-}
-
 static void attend(struct actor *actor, struct span *span, node_id begin, node_id end)
 {
     const char *name = tally_zone_name(actor->follower.tally, row_of(actor, span));
@@ -34,7 +22,10 @@ static void attend(struct actor *actor, struct span *span, node_id begin, node_i
         span->label.category != CATEGORY_MPI && (strcasestr(name, "all") || strcasestr(name, "barrier"));
     if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || !(is_numbered || involves_all))
         return;
-    end_startup(actor, end);
+    /* Ranks start at different times, so with nothing better to go by, the start-up lasts until they first meet. */
+    if (!actor->has_met && !actor->last_launch)
+        laps_end_startup(actor->account, attendance.end_ns, end);
+    actor->has_met = true;
     uint64_t key = number_of(actor, span, MPI_ARGUMENT_COMMUNICATOR) * UINT64_C(0x9e3779b97f4a7c15) +
                    number_of(actor, span, MPI_ARGUMENT_SEQUENCE);
     cast_attend(actor->cast, is_numbered ? key : naming_hash(name), is_numbered, attendance);

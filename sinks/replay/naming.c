@@ -122,14 +122,21 @@ static bool read_entry(const struct dictionary *dictionary, name_id id, enum ent
     return entry && entry->size >= size;
 }
 
-/* How well a function says where a program is: its own Python code best, and the C library least. */
-static int fitness_of(struct dictionary *dictionary, const struct function_entry *function)
+/* How well a function says where a program is. Python's <module> and the like say no more than native code. */
+enum fitness { FIT_UNNAMED = 1, FIT_SYSTEM, FIT_NATIVE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
+
+static enum fitness fitness_of(struct dictionary *dictionary, const struct function_entry *function)
 {
+    const char *name = dictionary_text(dictionary, function->name);
+    if (names_mpi(name))
+        return FIT_MPI;
     if (function->flags & (FUNCTION_IS_SYSTEM | FUNCTION_IS_UNNAMED))
-        return function->flags & FUNCTION_IS_UNNAMED ? 1 : 2;
-    if (!(function->flags & FUNCTION_IS_PYTHON))
-        return 3;
-    return FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *") ? 4 : 5;
+        return function->flags & FUNCTION_IS_UNNAMED ? FIT_UNNAMED : FIT_SYSTEM;
+    if (!(function->flags & FUNCTION_IS_PYTHON) || strchr(name, '<') == name)
+        return FIT_NATIVE;
+    if (!FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *"))
+        return FIT_OWN;
+    return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
 }
 
 static struct meaning read_stack(struct actor *actor, struct dictionary *dictionary, name_id id)
@@ -144,8 +151,10 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
             continue;
         const char *name = dictionary_text(dictionary, function.name);
         read_name(actor, &meaning, name);
-        int fitness = names_mpi(name) ? 6 : fitness_of(dictionary, &function);
-        if (fitness > best || fitness == 6) {
+        meaning.role |= strcmp(name, "_find_and_load") == 0 ? STACK_IMPORTS : 0;
+        int fitness = fitness_of(dictionary, &function);
+        /* The innermost of the best, but the call by which the program entered a loader or MPI. */
+        if (fitness > best || (fitness == best && (fitness == FIT_MPI || fitness == FIT_INPUT))) {
             best = fitness;
             meaning.function = function.name;
         }

@@ -8,6 +8,7 @@ struct replay {
     struct cast *playing;
     struct cast *told; /* of those that have ended, the one that the report speaks of */
     json_t *rank_waits;
+    double work_ns; /* of all processes */
     uint32_t matched_changes;
 };
 
