@@ -202,6 +202,11 @@ static void describe(void *state, struct report *report, json_t *document)
         calls_find(&inquiry);
         bottlenecks_find(&inquiry);
     }
+    if (inquiry.account && inquiry.account->sums.is_partial)
+        report_note(
+            report,
+            text_format("The frames are so short that the summary, findings and critical path follow only %s of them.",
+                        scaled_count((double)inquiry.account->sums.phases[PHASE_STEADY].frames).text));
     rank_findings(inquiry.findings);
     bool predicts = inquiry.account && report->options.what_if_count;
     json_object_update_new(

@@ -119,11 +119,11 @@ static void find_outliers(const struct inquiry *inquiry)
     const struct histogram *lengths = &account->frame_lengths;
     const struct path *typical = account_typical_path(account);
     uint64_t count = lengths->moments.count, looked_at = 0;
-    if (count < FEWEST_FRAMES || !typical)
+    if (count < FEWEST_FRAMES || !typical || account->sums.is_partial)
         return;
     double median_ns = (double)histogram_percentile(lengths, 50), outliers = 0, excess_ns = 0;
     double spread_ns = median_ns - (double)histogram_percentile(lengths, 25);
-    double least_ns = fmax(OUTLIER_FACTOR * median_ns, median_ns + 5 * spread_ns);
+    double least_ns = fmax(OUTLIER_FACTOR * median_ns, median_ns + fmax(5 * spread_ns, NS_PER_MS));
     /* One by one from the top, and then in steps that grow. */
     for (uint64_t step = 1; looked_at < count / 2; looked_at += step, step = 1 + looked_at / QUANTILES) {
         double ns = (double)histogram_at_rank(lengths, count - looked_at);

@@ -13,7 +13,7 @@ struct inquiry {
     json_t *document, *findings;
     const struct cast *cast;
     const struct account *account; /* of the process that the report speaks of */
- double work_ns; /* sampled in all processes */
+    double work_ns;                /* sampled in all processes */
 };
 
 enum measure { BY_PATH, BY_IDLE, BY_CALLS };

@@ -116,8 +116,8 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
     if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0)
         return text_copy("");
     char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
-    char *text = text_format(" The hottest function is %s, with %s of the sampled CPU time.", name,
-                             scaled_share(share).text);
+    char *text =
+        text_format(" The hottest function is %s, with %s of the sampled CPU time.", name, scaled_share(share).text);
     free(name);
     return text;
 }
@@ -162,7 +162,8 @@ static char *word_verdict(struct verdict *verdict)
         text = text_copy("Most of the run is in no zone and has no samples, so what bounds it is not known.");
     } else {
         /* With no GPU, nothing else can take over the critical path. */
-        bool is_serial = !account->sums.gpu_operations && verdict->inquiry->cast->accounts.count == 1 && verdict->bound == BOUND_CPU && !*hottest;
+        bool is_serial = !account->sums.gpu_operations && verdict->inquiry->cast->accounts.count == 1 &&
+                         verdict->bound == BOUND_CPU && !*hottest;
         char *halved =
             text_format("; halving that would save %s%s", scaled_time(inquiry_per_unit(verdict->inquiry, ns / 2)).text,
                         account->sums.phases[PHASE_STEADY].frames ? " a frame" : "");

@@ -69,6 +69,7 @@ struct account_sums {
     uint64_t path_stride; /* every so many steady frames has its path kept */
     uint64_t steady_paths;
     uint32_t has_frames, has_started; /* the start-up is over */
+    uint64_t is_partial;              /* it left out frames that were too short to be worth following */
 };
 
 struct account {
@@ -138,7 +139,8 @@ static inline double moment_saving(const struct moment *length, enum fix fix)
 /* What its threads spent on a CPU or in the queue for one. */
 static inline double account_work_ns(const struct account_sums *sums)
 {
-    return (double)sums->state_ns[STATE_WORKING] + (double)sums->state_ns[STATE_KERNEL] + (double)sums->state_ns[STATE_RUNNABLE];
+    return (double)sums->state_ns[STATE_WORKING] + (double)sums->state_ns[STATE_KERNEL] +
+           (double)sums->state_ns[STATE_RUNNABLE];
 }
 
 /* The mean steady frame. Where the host runs ahead of the GPU, a frame takes as long as its GPU work does. */

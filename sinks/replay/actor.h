@@ -102,6 +102,8 @@ struct actor {
         uint64_t begins;
         int64_t ns;
     } frame;
+    uint64_t frames_seen;
+    int64_t counted_from_ns;
     struct map kernels_seen;
     node_id last_launch;
 

@@ -10,6 +10,9 @@
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
 
+#define ENOUGH_FRAMES 10000
+#define SHORT_FRAME_NS INT64_C(20000)
+
 static struct actor *actor_of(struct sink *sink)
 {
     return (struct actor *)sink;
@@ -35,6 +38,32 @@ static void pass_frame_edge(struct actor *actor, node_id node)
     cast_make_room(actor->cast);
 }
 
+/* Following frames this short would cost as much as the rest of the report. With no GPU and no other rank, the zones'
+ * own figures say all that more of them would. */
+static bool has_seen_enough(struct actor *actor, int64_t ns)
+{
+    const struct tally *tally = actor->follower.tally;
+    if (likely(++actor->frames_seen % ENOUGH_FRAMES))
+        return false;
+    bool are_short = ns - actor->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
+    actor->counted_from_ns = ns;
+    return are_short && actor->cast->accounts.count == 1 && !tally->report->options.what_if_count && !tally->reset_ns &&
+           !tally->warmup && strcmp(tally->process->gpu, GPU_NOT_USED) == 0 && !actor->last_launch;
+}
+
+static void stop_following(struct actor *actor, int64_t ns)
+{
+    struct tally *tally = actor->follower.tally;
+    size_t kept = 0;
+    array_each (follower, &tally->span_followers) {
+        if (*follower != &actor->follower)
+            tally->span_followers.items[kept++] = *follower;
+    }
+    tally->span_followers.count = kept;
+    actor->until_ns = ns + 1;
+    actor->account->sums.is_partial = true;
+}
+
 static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)
 {
     struct actor *actor = (struct actor *)follower;
@@ -56,6 +85,8 @@ static void frame_end(struct follower *follower, uint64_t number, int64_t begin_
     actor->frame.ends = true;
     actor->frame.is_measured = is_measured;
     actor->frame.ns = end_ns;
+    if (has_seen_enough(actor, end_ns))
+        stop_following(actor, end_ns);
     if (!follower->tally->frame)
         pass_frame_edge(actor, actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
 }
@@ -115,7 +146,8 @@ COLD static void begin_range(struct actor *actor, const struct thread_view *view
 
 /* --- Events --- */
 
-static void span_begin(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+static __attribute__((noinline)) void begin_any_span(struct sink *sink, const struct thread_view *view,
+                                                     struct span *span, struct span *parent)
 {
     struct actor *actor = actor_of(sink);
     int64_t ns = span->begin_ns;
@@ -144,7 +176,8 @@ static void span_begin(struct sink *sink, const struct thread_view *view, struct
     }
 }
 
-static void span_end(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+static __attribute__((noinline)) void end_any_span(struct sink *sink, const struct thread_view *view, struct span *span,
+                                                   struct span *parent)
 {
     struct actor *actor = actor_of(sink);
     int64_t ns = span->end_ns;
@@ -167,6 +200,39 @@ static void span_end(struct sink *sink, const struct thread_view *view, struct s
     thread->event_ns = ns;
     if (likely(!(span->flags & SPAN_CROSSED)))
         enter_zone(actor, thread, row_of(actor, parent));
+}
+
+/* Nearly all zones only move a busy thread to a place where it has been before. Returns whether this one did. */
+HOT_INLINE bool move_quickly(struct actor *actor, const struct thread_view *view, int64_t ns, uint32_t zone)
+{
+    struct host_thread *thread = actor->cached;
+    if (unlikely(!thread || thread->view != view || (uint64_t)(ns - thread->charged_ns) >= SILENCE_NS ||
+                 thread->event_ns != thread->charged_ns || ns >= actor->until_ns || actor->last_launch ||
+                 thread->call.level || thread->collective || thread->is_helper || zone >= actor->zones.count))
+        return false;
+    const struct meaning *meaning = &actor->zones.items[zone];
+    uint32_t slot = graph_place(actor->graph, thread->place)->slot;
+    if (unlikely(!meaning->is_known || meaning->role || slot >= thread->pending.count ||
+                 thread->pending.items[slot].place != thread->place))
+        return false;
+    thread->pending.items[slot].ns += ns - thread->charged_ns;
+    thread->charged_ns = thread->event_ns = ns;
+    thread->zone = zone;
+    thread->place = meaning->place;
+    return true;
+}
+
+static void span_begin(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+{
+    if (span->kind != SPAN_ZONE || !move_quickly(actor_of(sink), view, span->begin_ns, notes_of(span)->zone))
+        begin_any_span(sink, view, span, parent);
+}
+
+static void span_end(struct sink *sink, const struct thread_view *view, struct span *span, struct span *parent)
+{
+    if (span->kind != SPAN_ZONE || span->flags & SPAN_CROSSED ||
+        !move_quickly(actor_of(sink), view, span->end_ns, parent ? notes_of(parent)->zone : WHOLE_RUN))
+        end_any_span(sink, view, span, parent);
 }
 
 static void mark(struct sink *sink, const struct thread_view *view, int64_t ns, struct label label,
@@ -249,6 +315,10 @@ static void reset(struct sink *sink, int64_t ns)
 {
     struct actor *actor = actor_of(sink);
     struct account *account = actor->account;
+    if (actor->until_ns < actor->follower.tally->until_ns) { /* it had stopped */
+        *array_push(&actor->follower.tally->span_followers) = &actor->follower;
+        actor->until_ns = actor->follower.tally->until_ns;
+    }
     end_laps(actor, ns, true);
     cast_settle(actor->cast, true);
     account_clear(account);
@@ -266,7 +336,7 @@ static void archive(struct sink *sink, struct archive *archive)
     struct account *account = actor->account;
     const struct tally *tally = actor->follower.tally;
     if (!archive->loading) {
-        end_laps(actor, tally->process->retired_until_ns, true);
+        end_laps(actor, MIN(tally->process->retired_until_ns, actor->until_ns), true);
         settle_all(actor->cast);
     }
     account_archive(account, &actor->graph->places, tally->totals.zones.rows.count, archive);
@@ -289,6 +359,7 @@ static void process_begin(struct sink *sink, const struct process *process)
     actor->matched_changes = &replay->matched_changes;
     actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), tally->from_ns);
     actor->until_ns = tally->until_ns;
+    actor->counted_from_ns = actor->from_ns;
     actor->has_met = actor->from_ns > process->begin_ns;
     struct account *account = actor->account = cast_add(actor->cast, process->begin_ns);
     account->pid = process->pid;

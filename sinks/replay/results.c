@@ -100,8 +100,8 @@ static bool matters_more(const struct account *one, const struct account *other)
     for (int index = 0; index < 2; index++) {
         const struct account_sums *sums = &both[index]->sums;
         classes[index] = 4 * (sums->gpu_operations != 0) + 2 * (sums->has_frames != 0) + (sums->zones != 0);
-        weights[index] =
-            classes[index] > 1 || !sums->lead_ns ? account_length(both[index], PHASE_STEADY) : (double)sums->lead_ns + account_work_ns(sums);
+        weights[index] = classes[index] > 1 || !sums->lead_ns ? account_length(both[index], PHASE_STEADY)
+                                                              : (double)sums->lead_ns + account_work_ns(sums);
         classes[index] = 2 * classes[index] + (!classes[index] && sums->lead_ns);
     }
     return classes[0] != classes[1] ? classes[0] > classes[1] : weights[0] > 1.02 * weights[1];
@@ -134,7 +134,8 @@ void results_take_cast(struct replay *replay, const struct report *report)
         for (size_t index = 0; index < json_array_size(account->device_items); index++)
             describe_device_time(report, cast, account, json_array_get(account->device_items, index));
         replay->work_ns += account_work_ns(sums);
- if (!sums->collectives) continue;
+        if (!sums->collectives)
+            continue;
         replay->rank_waits = replay->rank_waits ? replay->rank_waits : json_array();
         json_array_append_new(replay->rank_waits,
                               json_pack("{si sI so so so so}", "rank", account->rank, "pid", (json_int_t)account->pid,

@@ -14,7 +14,8 @@ static void follow_imports(struct actor *actor, const struct sample *sample, int
     actor->import_ns += is_importing ? sample->ns + sample->queued_ns : 0;
     if (actor->was_importing && !is_importing && !actor->last_launch && !actor->account->sums.has_frames &&
         !actor->has_met && actor->import_ns > (uint64_t)MAX(LEAST_IMPORTS_NS, (ns - actor->from_ns) / 2))
-        laps_end_startup(actor->account, actor->lead->charged_ns, threads_cut(actor, actor->lead, actor->lead->charged_ns));
+        laps_end_startup(actor->account, actor->lead->charged_ns,
+                         threads_cut(actor, actor->lead, actor->lead->charged_ns));
     actor->was_importing = is_importing;
     cast_make_room(actor->cast);
 }
