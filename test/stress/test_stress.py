@@ -10,3 +10,11 @@ def test_stress(sandbox, kind):
     result = sandbox.run(BUILD / "stress/driver", kind, 30, 2, LIBRARY, BUILD / "stress/load", status=None, **unset)
     assert result.stdout.endswith("no hang, none lost, none invented\n")
     assert int(result.stdout.split()[2]) > 0
+
+
+def test_storms(sandbox):
+    unset = {"LD_PRELOAD": None, "OVPHYSX_PROFILER": None}
+    result = sandbox.run(BUILD / "stress/storms", 8, 1, LIBRARY, BUILD / "stress/storm", status=None, **unset)
+    assert result.stdout.endswith("none unaccounted for\n"), result.stdout
+    words = result.stdout.split()
+    assert int(words[2]) > 0 and int(words[6]) > 0
