@@ -55,12 +55,13 @@ const char *zprof_get_config(const char *key)
     return setting == SETTING_COUNT ? NULL : setting_text(setting);
 }
 
-static name_id colored_name(const char *name, uint32_t argb)
+HOT_INLINE name_id colored_name(const char *name, uint32_t argb)
 {
-    return name_of_label((struct label){.text = name_of_text(name), .color = argb});
+    name_id text = name_of_text(name);
+    return argb ? name_of_label((struct label){.text = text, .color = argb}) : text;
 }
 
-static void begin_zone(const char *name, uint32_t argb, uint8_t flags)
+HOT_INLINE void begin_zone(const char *name, uint32_t argb, uint8_t flags)
 {
     unsigned mode = session_mode();
     if (unlikely(mode & MODE_SYNCS))
@@ -91,21 +92,49 @@ void zprof_root_begin(const char *name)
     begin_zone(name, 0, FLAG_ROOT);
 }
 
-/* A site gets an id only where recording is all there is to do, so that the fast path need not ask. */
-COLD static void begin_at_site_slowly(struct zprof_site *site)
+extern EXPORT struct zprof_api zprof_api_table;
+static void begin_at_site_slowly(struct zprof_site *site);
+
+HOT_INLINE struct open_zone zone_at_site(const struct zprof_site *site)
 {
-    if (session_mode() == MODE_PLAIN_RECORDING)
-        __atomic_store_n(&site->id, name_of_text(site->name), __ATOMIC_RELEASE);
-    begin_zone(site->name, 0, 0);
+    return (struct open_zone){.name = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE), .domain = DOMAIN_ABI};
 }
 
 static void begin_at_site(struct zprof_site *site)
 {
-    name_id name = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
-    if (likely(name))
-        recorder_begin((struct open_zone){.name = name, .domain = DOMAIN_ABI});
+    struct open_zone zone = zone_at_site(site);
+    if (likely(zone.name))
+        recorder_begin(zone);
     else
         begin_at_site_slowly(site);
+}
+
+static void begin_at_site_by_shortcut(struct zprof_site *site)
+{
+    struct open_zone zone = zone_at_site(site);
+    if (likely(zone.name))
+        recorder_begin_by_shortcut(zone);
+    else
+        begin_at_site_slowly(site);
+}
+
+static void end_zone_by_shortcut(void)
+{
+    recorder_end_by_shortcut(DOMAIN_ABI, 0);
+}
+
+/* A site gets an id only where recording is all there is to do, and the table its shortest functions only where they
+ * work, so that the fast path need not ask. */
+COLD static void begin_at_site_slowly(struct zprof_site *site)
+{
+    if (session_mode() == MODE_PLAIN_RECORDING) {
+        __atomic_store_n(&site->id, name_of_text(site->name), __ATOMIC_RELEASE);
+        if (recorder_shortcut) {
+            __atomic_store_n(&zprof_api_table.site_begin, begin_at_site_by_shortcut, __ATOMIC_RELEASE);
+            __atomic_store_n(&zprof_api_table.zone_end, end_zone_by_shortcut, __ATOMIC_RELEASE);
+        }
+    }
+    begin_zone(site->name, 0, 0);
 }
 
 COLD static void end_zone_slowly(void)

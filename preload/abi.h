@@ -1,8 +1,7 @@
 /* The library's side of zprof.h. */
 #pragma once
 
-#define ZPROF_BUILDING_LIBRARY
-#include "preload/include/zprof.h"
+#include "preload/process/exported.h"
 
 #include <stdbool.h>
 

@@ -13,7 +13,6 @@
 #include <xxhash.h>
 
 #define FIRST_SLOT_COUNT 4096U
-#define HINT_COUNT 8192
 #define OFFSETS_PER_PIECE 16384U
 
 /* Open addressing, at most half full. A slot holds a hash in its high half, and in its low half one more than the
@@ -27,6 +26,8 @@ static const struct {
     uint32_t mask;
     uint64_t slots[1];
 } empty_table;
+
+const struct entry *name_hints[NAME_HINTS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct name_index *table = (struct name_index *)&empty_table;
@@ -108,7 +109,7 @@ static uint32_t append(enum entry_kind kind, const void *bytes, size_t size)
     size_t offset = next_offset(size), piece = offset / NAMES_PIECE_BYTES;
     uint32_t **by_id = &offsets[(last_id + 1) / OFFSETS_PER_PIECE];
     if (!pieces[piece])
-        pieces[piece] = pages_allocate(NAMES_PIECE_BYTES);
+        pieces[piece] = pages_allocate(NAMES_PIECE_BYTES + SHORT_TEXT_BYTES); /* for entry_is_short_text() */
     if (!*by_id)
         *by_id = pages_allocate(OFFSETS_PER_PIECE * sizeof **by_id);
     if (!pieces[piece] || !*by_id || !names_file_reach(piece))
@@ -183,12 +184,9 @@ __attribute__((noinline)) static name_id look_up_text(const char *text, const st
     return id_of(entry);
 }
 
-/* Programs mostly pass the same text from the same address, and then one comparison takes the place of measuring,
- * hashing and probing. A hint is only ever a guess, so threads may overwrite each other's. */
-name_id name_of_text(const char *text)
+name_id name_of_any_text(const char *text)
 {
-    static const struct entry *hints[HINT_COUNT];
-    const struct entry **hint = &hints[(uintptr_t)text / 8 % HINT_COUNT];
+    const struct entry **hint = name_hint_for(text);
     const struct entry *guess = __atomic_load_n(hint, __ATOMIC_ACQUIRE);
     return likely(guess && text && strcmp(guess->bytes, text) == 0) ? guess->id : look_up_text(text, hint);
 }

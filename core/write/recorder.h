@@ -126,12 +126,22 @@ HOT_INLINE int recorder_end_in(struct thread_slot *slot, uint64_t (*read_clock)(
     return zone.level;
 }
 
+/* For a caller that has seen that there is a shortcut, which then stays. */
+HOT_INLINE int recorder_begin_by_shortcut(struct open_zone zone)
+{
+    return recorder_begin_in(slot_by_shortcut(recorder_shortcut), clock_counter, false, zone);
+}
+
+HOT_INLINE int recorder_end_by_shortcut(uint32_t domain, int32_t result)
+{
+    return recorder_end_in(slot_by_shortcut(recorder_shortcut), clock_counter, domain, result);
+}
+
 /* Opens a zone that has only a name. Returns its level. */
 HOT_INLINE int recorder_begin(struct open_zone zone)
 {
-    intptr_t shortcut = recorder_shortcut;
-    return likely(shortcut) ? recorder_begin_in(slot_by_shortcut(shortcut), clock_counter, false, zone)
-                            : recorder_begin_generally(zone, RECORD_ZONE_BEGIN, NULL, 0);
+    return likely(recorder_shortcut) ? recorder_begin_by_shortcut(zone)
+                                     : recorder_begin_generally(zone, RECORD_ZONE_BEGIN, NULL, 0);
 }
 
 /* The same, at the next level of the domain. */
@@ -157,9 +167,8 @@ HOT_INLINE int recorder_begin_with(struct open_zone zone, enum record_type type,
 /* Closes the domain's innermost zone; `result` is a CUDA call's. Returns its level, or LEVEL_UNMATCHED. */
 HOT_INLINE int recorder_end(uint32_t domain, int32_t result)
 {
-    intptr_t shortcut = recorder_shortcut;
-    return likely(shortcut) ? recorder_end_in(slot_by_shortcut(shortcut), clock_counter, domain, result)
-                            : recorder_end_generally(domain, result);
+    return likely(recorder_shortcut) ? recorder_end_by_shortcut(domain, result)
+                                     : recorder_end_generally(domain, result);
 }
 
 HOT_INLINE void recorder_call_begin(const struct cuda_call *call)

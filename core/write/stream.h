@@ -6,7 +6,7 @@
 
 struct stream {
     struct block *block; /* being filled; NULL if there is none */
-    uint32_t used;       /* of its records */
+    size_t used;         /* of its records */
     uint32_t depth;      /* zones whose begin is written and whose end is not; kept for the start of a block */
     uint64_t time_base;  /* that short records count from */
     uint64_t events;     /* written: zones, calls, ranges, marks, counters and GPU records */
@@ -28,7 +28,7 @@ void streams_configure(bool (*open_recording)(void), bool drop_when_full);
 bool streams_open_recording(void);
 
 /* The block is passed in, since the compiler must assume that writing a record has changed every pointer. */
-HOT_INLINE void stream_publish(struct stream *stream, struct block *block, uint32_t used)
+HOT_INLINE void stream_publish(struct stream *stream, struct block *block, size_t used)
 {
     stream->used = used;
     /* A reader that sees this size, in another process or after a kill, sees the records before it. */
@@ -39,14 +39,14 @@ HOT_INLINE void stream_publish(struct stream *stream, struct block *block, uint3
 HOT_INLINE void stream_put_short(struct stream *stream, const void *word, size_t word_size, uint32_t size)
 {
     struct block *block = stream->block;
-    uint32_t used = stream->used;
+    size_t used = stream->used;
     memcpy(block->records + used, word, word_size);
     stream_publish(stream, block, used + size);
 }
 
 HOT_INLINE bool stream_has_room(const struct stream *stream, size_t body_size)
 {
-    return stream->used + sizeof(struct record_header) + body_size <= STREAM_ROOM;
+    return stream->used <= STREAM_ROOM - sizeof(struct record_header) - body_size;
 }
 
 /* Writes a long record into a block that has room. */

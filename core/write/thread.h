@@ -44,8 +44,8 @@ struct thread {
      * a block is open and the stream is up to date with the stack. Other threads set it to 0 too. */
     uint64_t fast_span;
     /* While stream.used is below this, both the block and the stack have room for a short record. */
-    uint32_t fast_room;
-    uint32_t depth;
+    size_t fast_room;
+    size_t depth;
     struct stream stream;
     uint32_t unwritten; /* zones on the stack that are outside or dropped; none has a written one above it */
     uint32_t ignored;
@@ -65,7 +65,7 @@ struct thread {
 
 HOT_INLINE uint16_t thread_next_level(const struct thread *thread, uint32_t domain)
 {
-    for (uint32_t index = thread->depth; index; index--) {
+    for (size_t index = thread->depth; index; index--) {
         if (likely(thread->stack[index].domain == domain))
             return thread->stack[index].level + 1;
     }

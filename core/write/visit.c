@@ -1,5 +1,6 @@
 #include "core/write/visit.h"
 
+#include "core/log.h"
 #include "core/shield.h"
 #include "core/write/selection.h"
 #include "core/write/storage.h"
@@ -122,6 +123,14 @@ static void arm_fast_path(const struct visit *visit)
         __atomic_store_n(&thread->fast_span, 0, __ATOMIC_RELAXED);
 }
 
+COLD static void drop_for_lack_of_memory(void)
+{
+    SHIELD_HOST();
+    loss_count(LOSS_DROPPED, 1);
+    log_warn_once("there is no memory for a thread to record with; events are being dropped");
+    streams_open_recording(); /* so that the count is kept, or else told at exit */
+}
+
 /* Returns false, having counted the event as dropped, if the recorder cannot be entered. */
 static bool enter(struct thread_slot *slot, struct visit *visit, bool is_event)
 {
@@ -136,7 +145,8 @@ static bool enter(struct thread_slot *slot, struct visit *visit, bool is_event)
     slot_set_busy(slot, true);
     struct thread *thread = thread_attach(slot);
     if (!thread) {
-        loss_count(LOSS_DROPPED, is_event);
+        if (is_event && window_is_open())
+            drop_for_lack_of_memory();
         slot_set_busy(slot, false);
         return false;
     }

@@ -157,7 +157,7 @@ static void rest(void)
 
 static void blows(void)
 {
-    static void (*const actions[])(void) = {fork_child,    fork_child,   flush, send_signals,        send_signals,
+    static void (*const actions[])(void) = {fork_child,    fork_child,   flush, send_signals,         send_signals,
                                             lower_a_limit, raise_limits, rest,  start_passing_thread, raise_limits};
     int fd = open(LEDGER_FILE, O_RDWR);
     ledger = mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -75,7 +75,8 @@ static const char *check_account(const struct ledger *ledger, const struct accou
     all_kept += tally.kept;
     all_lost += tally.lost;
     if (tally.kept + tally.lost != account->emitted)
-        return text_format("process %d emitted %" PRIu64 " events, but %" PRIu64 " are kept and %" PRIu64 " counted as lost",
+        return text_format("process %d emitted %" PRIu64 " events, but %" PRIu64 " are kept and %" PRIu64
+                           " counted as lost",
                            account->pid, account->emitted, tally.kept, tally.lost);
     /* A thread that gets no memory has no stack of zones either. */
     return tally.unmatched && !ledger->ran_short_of_memory ? "an end has no begin" : tally.damage;
@@ -130,7 +131,9 @@ int main(int count, char **arguments)
         memset(ledger, 0, sizeof *ledger);
         mkdir(WORK, 0700);
         int status = run_storm(arguments, seed);
-        const char *fault = !status ? NULL : WTERMSIG(status) == SIGALRM ? "it hung" : text_format("status %#x", status);
+        const char *fault = !status                       ? NULL
+                            : WTERMSIG(status) == SIGALRM ? "it hung"
+                                                          : text_format("status %#x", status);
         for (uint32_t index = 0; !fault && index < ledger->process_count; index++)
             fault = check_account(ledger, &ledger->accounts[index]);
         if (fault) {
