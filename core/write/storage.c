@@ -266,8 +266,11 @@ static int publish_directory(const char *path, int64_t run_start_ns)
 {
     if (rename(directory_path, path) == 0)
         return 0;
-    if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
-        return -errno;
+    /* The error does not always tell: in a sticky folder, another user's recording gives EPERM. */
+    int error = errno;
+    struct stat taken;
+    if (error != ENOTEMPTY && error != EEXIST && lstat(path, &taken) != 0)
+        return -error;
     return storage_move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
 }
 

@@ -38,8 +38,8 @@ class Job:
         return [event for trace in traces for event in trace.events]
 
 
-def names(events, phase="X"):
-    return sorted(event["name"] for event in events if event["ph"] == phase and event.get("cat") != "sample")
+def names(events):
+    return sorted(event["name"] for event in events if event["ph"] == "X" and event["cat"] == "user_annotation")
 
 
 @pytest.mark.parametrize("way", ["preload", "run"])
