@@ -42,7 +42,7 @@ static bool is_sound_report(const char *path, const json_t *document)
 
 static bool add_file(struct inputs *inputs, const char *path)
 {
-    if (!import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events}, &inputs->report))
+    if (!import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, inputs->runs}, &inputs->report))
         return false;
     if (json_is_null(inputs->report))
         log_warn("cannot read %s: zprof reads only the .pftrace files that it writes, and this is another tool's or is "
@@ -71,7 +71,7 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
     if (!S_ISREG(status.st_mode) || !status.st_size || import_format_of(name) == FORMAT_UNKNOWN)
         return true;
     json_t *other = NULL;
-    bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events}, &other);
+    bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, NULL}, &other);
     json_decref(other);
     return is_read;
 }
@@ -251,9 +251,9 @@ void inputs_arrange(struct inputs *inputs)
     array_sort(&inputs->recordings, compare_ranks);
 }
 
-bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
+static bool open_paths(struct inputs *inputs, char *const *paths, size_t count, struct run_taker *runs)
 {
-    *inputs = (struct inputs){0};
+    *inputs = (struct inputs){.runs = runs};
     allow_many_open_files();
     for (size_t index = 0; index < count; index++) {
         bool added = add_path(inputs, paths[index]);
@@ -267,6 +267,11 @@ bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
     }
     inputs_arrange(inputs);
     return true;
+}
+
+bool inputs_open(struct inputs *inputs, char *const *paths, size_t count)
+{
+    return open_paths(inputs, paths, count, NULL);
 }
 
 struct loss_counter {
@@ -299,14 +304,23 @@ void inputs_close(struct inputs *inputs)
     inputs->report = NULL;
 }
 
-json_t *inputs_load_report(char *const *paths, size_t count, const struct report_options *options)
+static bool changes_figures(const struct report_options *options)
+{
+    return options && (options->root || options->frame || options->warmup >= 0 || options->from_ns ||
+                       options->until_ns || options->by_thread || options->by_process || options->what_if_count);
+}
+
+static json_t *load_report(char *const *paths, size_t count, const struct report_options *options,
+                           struct run_taker *runs)
 {
     struct inputs inputs;
-    if (!inputs_open(&inputs, paths, count))
+    if (!open_paths(&inputs, paths, count, runs))
         return NULL;
     json_t *document = json_incref(inputs.report);
-    if (document && options && (options->root || options->frame || options->warmup >= 0))
-        log_warn("%s is a finished report, so --root, --frame and --warmup do not change it", paths[0]);
+    if (document && changes_figures(options))
+        log_warn("%s is a finished report, so --root, --frame and --warmup do not change it, nor do --from, --to, --by "
+                 "and --what-if",
+                 paths[0]);
     if (!document) {
         struct report *report = report_new(options);
         inputs_play(&inputs, report_sink(report), NULL);
@@ -315,4 +329,14 @@ json_t *inputs_load_report(char *const *paths, size_t count, const struct report
     }
     inputs_close(&inputs);
     return document;
+}
+
+json_t *inputs_load_report(char *const *paths, size_t count, const struct report_options *options)
+{
+    return load_report(paths, count, options, NULL);
+}
+
+json_t *inputs_load_runs(char *path, const struct report_options *options, struct run_taker *runs)
+{
+    return load_report(&path, 1, options, runs);
 }

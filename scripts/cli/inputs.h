@@ -10,6 +10,7 @@ struct inputs {
     int64_t begin_ns;            /* of the earliest process */
     uint64_t losses[LOSS_KINDS]; /* of all processes, once they are played */
     struct map by_events;        /* the importer's */
+    struct run_taker *runs;      /* likewise */
 };
 
 /* Returns false after a one-line message, leaving nothing to close. */
@@ -23,3 +24,5 @@ void inputs_close(struct inputs *inputs);
 /* One report from recordings, folders of them and Chrome traces, or from one report file. `options` may be NULL.
  * Returns NULL after a one-line message. */
 json_t *inputs_load_report(char *const *paths, size_t count, const struct report_options *options);
+/* As inputs_load_report(). If the path is a report of repeated runs, they go to `runs`, and its own list is empty. */
+json_t *inputs_load_runs(char *path, const struct report_options *options, struct run_taker *runs);

@@ -32,8 +32,10 @@ def test_steps_begin_and_end_inside_python_calls(sandbox):
 
 @pytest.mark.parametrize("category", ["python_function", "user_annotation"])
 def test_a_loop_that_runs_through_steps_is_in_each(sandbox, category):
-    report = report_on(sandbox, [*steps(3), on_host(category, "epoch", 100, 2900)])
+    entries = [python("enter", at - 6, 8) for at in (1020, 2040)]
+    report = report_on(sandbox, [*steps(3), on_host(category, "epoch", 100, 2900), *entries])
     assert {path: calls for path, calls in zone_field(report, "calls").items() if calls} == {
+        "enter": 2,
         "ProfilerStep": 3,
         "ProfilerStep/epoch/mm": 3,
     }

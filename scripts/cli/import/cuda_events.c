@@ -145,9 +145,16 @@ static uint64_t handle_of_member(const struct value *arguments, const char *key)
 /* Each record of an event gets a handle of its own, from the correlation by which waits name it. */
 bool import_cuda_sync(struct import *import, const struct event *event)
 {
+    const struct value *arguments = event->arguments;
+    if (*event->category != 'c')
+        return false;
+    if (strcmp(event->category, "cuda_event") == 0) {
+        *(uint64_t *)map_add(&import->recorded, member_count(arguments, "correlation"), sizeof(uint64_t)) =
+            handle_of_member(arguments, "stream");
+        return true;
+    }
     if (strcmp(event->category, "cuda_sync") != 0)
         return false;
-    const struct value *arguments = event->arguments;
     const struct value *record = value_member(arguments, "wait_on_cuda_event_record_corr_id");
     uint32_t correlation = value_count(record);
     struct wait wait = {.stream = handle_of_member(arguments, "stream")};

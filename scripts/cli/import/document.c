@@ -10,6 +10,7 @@
 struct document {
     struct import *import;
     struct json_file *file;
+    struct run_taker *runs;
     uint64_t event_count;
     bool is_trace;
     bool lacks_member; /* one was too big to keep, which matters unless this turns out to be a trace */
@@ -109,11 +110,31 @@ static bool is_of_use_in_trace(const char *key)
     return false;
 }
 
+/* The header gets an empty list in their place. */
+static bool read_runs(struct document *document)
+{
+    struct json_file *file = document->file;
+    json_object_set_new(document->import->header, "runs", json_array());
+    if (json_file_accept(file, ']'))
+        return true;
+    do {
+        json_t *run = json_file_take(file) ? json_file_tree(file) : NULL;
+        if (!run)
+            return false;
+        document->runs->take(document->runs, run);
+        json_decref(run);
+    } while (json_file_accept(file, ','));
+    return json_file_accept(file, ']') || json_file_fail_expecting(file, "',' or ']'");
+}
+
 static bool read_member_value(struct document *document, const char *key)
 {
     struct json_file *file = document->file;
     if (strcmp(key, "traceEvents") == 0)
         return read_events(document, false);
+    if (strcmp(key, "runs") == 0 && document->runs && json_object_get(document->import->header, "zones") &&
+        json_file_accept(file, '['))
+        return read_runs(document);
     if (!json_file_take(file))
         return false;
     if (!is_of_use_in_trace(key) && (document->is_trace || !json_file_tree_fits(file))) {
@@ -149,12 +170,12 @@ static bool read_object(struct document *document)
     return json_file_accept(file, '}') || json_file_fail_expecting(file, "',' or '}'");
 }
 
-bool import_read_json(struct import *import, bool *is_trace)
+bool import_read_json(struct import *import, struct run_taker *runs, bool *is_trace)
 {
     struct json_file *file = json_file_open(import->path, IMPORT_MAX_BYTES);
     if (!file)
         return false;
-    struct document document = {.import = import, .file = file};
+    struct document document = {.import = import, .file = file, .runs = runs};
     if (json_file_peek(file) == '[')
         read_events(&document, true);
     else if (json_file_accept(file, '{'))

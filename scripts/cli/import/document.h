@@ -2,6 +2,7 @@
 #pragma once
 
 #include "scripts/cli/import/model.h"
+#include "scripts/cli/import/processes.h"
 
 /* Of an object that is no trace, all goes into the import's header. Returns false after a one-line message. */
-bool import_read_json(struct import *import, bool *is_trace);
+bool import_read_json(struct import *import, struct run_taker *runs, bool *is_trace);

@@ -89,9 +89,8 @@ bool import_wants_event(const struct event *event)
         return false;
     if (!value_is(event->pid, VALUE_STRING))
         return true;
-    const char *process = event->pid->text;
-    bool is_kinetos = !*process || strcmp(process, "Spans") == 0 || strcmp(process, "Traces") == 0;
-    return !is_kinetos || (event->phase != 'i' && strcmp(category, "Trace") != 0);
+    bool is_kinetos_mark = event->phase == 'i' && (!*event->pid->text || strcmp(event->pid->text, "Traces") == 0);
+    return !is_kinetos_mark && strcmp(category, "Trace") != 0;
 }
 
 static void add_event(struct import *import, struct event *event)

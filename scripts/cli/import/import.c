@@ -33,7 +33,7 @@ static int read_file(void *context)
     bool is_trace = true;
     if (!(format == FORMAT_XPLANE     ? import_read_xplane(import)
           : format == FORMAT_PERFETTO ? import_read_pftrace(import, &is_trace)
-                                      : import_read_json(import, &is_trace)))
+                                      : import_read_json(import, task->imports->runs, &is_trace)))
         return false;
     if (is_trace)
         return import_write_recordings(import, task->imports);

@@ -152,19 +152,19 @@ static void place(struct nester *nester, struct item *slice)
     struct item *outer;
     while ((outer = innermost(nester)) && item_ends_before(outer, slice))
         close_innermost(nester);
+    if (belongs_to_guest(nester, slice))
+        move_to_lane(nester, slice);
+    while (slice->kind != ITEM_GONE && (outer = innermost(nester)) && slice->end_ns > outer->end_ns)
+        part(nester, outer, slice);
+    if (slice->kind == ITEM_GONE)
+        return;
     /* What began inside one step goes inside the others too, so that all have the same path. */
     while (rank_of(slice) == RANK_ROOT && (outer = innermost(nester)) && outer->flags & ITEM_IS_PIECE) {
         close_innermost(nester);
         cut(nester, outer, slice->begin_ns);
     }
-    if (belongs_to_guest(nester, slice))
-        move_to_lane(nester, slice);
-    while (slice->kind != ITEM_GONE && (outer = innermost(nester)) && slice->end_ns > outer->end_ns)
-        part(nester, outer, slice);
-    if (slice->kind != ITEM_GONE) {
-        *array_push(&nester->open) = slice;
-        nester->open_roots += rank_of(slice) == RANK_ROOT;
-    }
+    *array_push(&nester->open) = slice;
+    nester->open_roots += rank_of(slice) == RANK_ROOT;
 }
 
 static int compare_lengths(const void *left, const void *right)

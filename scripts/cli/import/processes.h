@@ -3,12 +3,20 @@
 
 #include "core/read/recording.h"
 
+#include <jansson.h>
+
 typedef ARRAY(struct recording *) recording_list;
+
+/* Takes the items of a report's "runs" one at a time, so that they are never all in memory. */
+struct run_taker {
+    void (*take)(struct run_taker *, const json_t *run);
+};
 
 /* Where imported processes go. */
 struct imports {
     recording_list *recordings;
-    struct map *by_events; /* tells a process that an earlier file had; empty at first */
+    struct map *by_events;  /* tells a process that an earlier file had; empty at first */
+    struct run_taker *runs; /* or NULL */
 };
 
 struct import;

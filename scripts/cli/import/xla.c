@@ -36,6 +36,15 @@ static const char *text_argument(const struct import *import, const struct annot
     return value.type == PAYLOAD_TEXT ? import_text_of(import, value.as_unsigned) : NULL;
 }
 
+static bool has_details(const struct import *import, const struct item *item)
+{
+    struct annotation_detail detail = {0};
+    if (item->kind == ITEM_ZONE)
+        import_load_detail(import, item->detail, &detail);
+    return text_argument(import, &detail, "kernel_details") || text_argument(import, &detail, "memcpy_details") ||
+           text_argument(import, &detail, "memset_details");
+}
+
 /* Details read "regs:16 static_shared:0 grid:64,1,1 block:128,1,1" or "kind_src:pinned kind_dst:device size:4". */
 static struct gpu_work work_of(struct import *import, const struct item *item)
 {
@@ -79,8 +88,9 @@ static void convert_gpu(struct import *import, struct imported_process *gpu, str
     array_each (each, &gpu->threads) {
         struct imported_thread *thread = *each;
         const char *name = import_text_of(import, thread->name);
-        bool is_stream = name && strncmp(name, STREAM_THREAD, strlen(STREAM_THREAD)) == 0;
-        uint32_t stream = number_after(name, STREAM_THREAD);
+        bool is_named_so = name && strncmp(name, STREAM_THREAD, strlen(STREAM_THREAD)) == 0;
+        bool is_stream = is_named_so || (thread->items.count && has_details(import, thread->items.items));
+        uint32_t stream = is_named_so ? number_after(name, STREAM_THREAD) : thread->tid;
         array_each (item, &thread->items) {
             if (!is_stream || item->kind != ITEM_ZONE)
                 continue;
