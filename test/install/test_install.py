@@ -78,7 +78,6 @@ def assert_profiles_a_plain_python(folder, *zprof):
     """Samples, ZPROF_AUTO and the page."""
     (folder / "plain.py").write_text(PLAIN_SCRIPT)
     run(*zprof, "run", "--auto", "all", "--report", "plain.json", "--", sys.executable, "plain.py", cwd=folder)
-    take_trace(folder)
     report = json.loads((folder / "plain.json").read_text())
     assert "spin" in [function["name"] for function in report["functions"]]
     assert ["gc (gen2)"] in [zone["path"] for zone in report["zones"]]
