@@ -237,6 +237,12 @@ void row_names_decide(struct row_names *names, struct recording *recording, cons
             enrol(&census, id, plain, chosen && zone_name_is_chosen(chosen, dictionary_text(dictionary, id)));
         free(plain);
     }
+    /* Settings and threads' names are no reason to read the whole recording twice. */
+    array_each (fact, &dictionary->facts) {
+        uint32_t family = fact->value < census.members.count ? census.members.items[fact->value].family : 0;
+        if (family && census.families.items[family - 1].members)
+            census.families.items[family - 1].members--;
+    }
     bool needs_verdict = false;
     array_each (family, &census.families)
         needs_verdict |= family->members > 1 && !map_find(&names->verdicts, family->key);
