@@ -24,7 +24,7 @@
 
 /* It is ignored by default, so one that is pending at an exec harms nobody. A timer on a thread's CPU clock fires only
  * as that thread returns to its own code, and so interrupts no system call. */
-#define SAMPLE_SIGNAL SIGURG
+#define TIMER_SIGNAL SIGURG
 #define SEARCH_INTERVAL_NS (10 * NS_PER_MS)
 #define SEARCH_REST 100 /* times as long as a search took */
 #define MOST_THREADS 4096
@@ -92,7 +92,7 @@ static void take_sample(int number, siginfo_t *info, void *context)
 static bool has_handler(void (*wanted)(int, siginfo_t *, void *))
 {
     struct sigaction action;
-    return sigaction(SAMPLE_SIGNAL, NULL, &action) == 0 && action.sa_sigaction == wanted;
+    return sigaction(TIMER_SIGNAL, NULL, &action) == 0 && action.sa_sigaction == wanted;
 }
 
 /* By system calls, since glibc's timers allocate, and need librt before 2.34. */
@@ -108,7 +108,7 @@ static void time_thread(pid_t tid)
     }
     const clockid_t clock = (clockid_t)(~(unsigned)tid << 3 | 6); /* as pthread_getcpuclockid() gives it */
     const struct timespec period = {.tv_nsec = NS_PER_SECOND / SAMPLE_SIGNAL_HZ};
-    struct sigevent event = {{.sival_int = (int)place}, SAMPLE_SIGNAL, SIGEV_THREAD_ID, {._tid = tid}};
+    struct sigevent event = {{.sival_int = (int)place}, TIMER_SIGNAL, SIGEV_THREAD_ID, {._tid = tid}};
     int timer;
     if (place == MOST_THREADS || syscall(SYS_timer_create, clock, &event, &timer) != 0)
         return;
@@ -215,7 +215,7 @@ void sample_signals_start(void)
         thread_count = 0;
         struct sigaction action = {.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
         sigfillset(&action.sa_mask);
-        sigaction(SAMPLE_SIGNAL, &action, NULL);
+        sigaction(TIMER_SIGNAL, &action, NULL);
         error = start_finder();
     }
     if (error)

@@ -75,7 +75,8 @@ static void describe_kinds(json_t *item, const struct ledger_row *row)
     for (int state = STATE_RUNNABLE; state < THREAD_STATES; state++) {
         if (row->ns[state])
             with_count(kinds, state_name(state), row->ns[state]);
-        largest = row->ns[state] > row->ns[largest] ? state : largest;
+        if (row->ns[state] > (largest == STATE_RUNNABLE && row->self_ns ? 0 : row->ns[largest]))
+            largest = state;
     }
     json_object_set_new(item, "kind", json_string(state_name(largest)));
     json_object_set_new(item, "kinds", kinds);
@@ -236,18 +237,31 @@ static json_t *describe_sampling(struct profile *profile)
     return sampling;
 }
 
+/* Few samples may stand for more time than a zone took. Returns by what its figures must shrink. */
+static double fit_to_zone(struct state_times *times, const struct row *row)
+{
+    double sampled_ns = (double)(state_times_on_cpu(times) + state_times_blocked(times) + times->ns[STATE_RUNNABLE]);
+    double zone_ns = (double)(row_total(row, METRIC_TOTAL_NS) + row->sums.partial_ns);
+    double factor = sampled_ns > zone_ns ? zone_ns / sampled_ns : 1;
+    for (int state = 0; state < THREAD_STATES && factor < 1; state++)
+        times->ns[state] = (uint64_t)((double)times->ns[state] * factor);
+    return factor;
+}
+
 /* A zone's figures include those of the zones inside it. A range has no thread, and so none. */
 static void describe_zones(const struct profile *profile, const struct report *report)
 {
     const struct row *rows = report->totals.zones.rows.items;
     size_t count = report->totals.zones.rows.count;
     struct state_times *sums = memory_new(count * sizeof *sums);
+    double *factors = memory_new(count * sizeof *factors);
     for (size_t zone = count; zone-- > WHOLE_RUN + 1;) {
         json_t *item = report_zone_item(report, zone);
         bool is_sampled = zone < profile->zones.count && profile->zones.items[zone].is_sampled;
         if (is_sampled)
             state_times_add(&sums[zone], &profile->zones.items[zone].times);
         state_times_add(&sums[rows[zone].parent], &sums[zone]);
+        factors[zone] = fit_to_zone(&sums[zone], &rows[zone]);
         if (item && is_sampled && !rows[zone].sums.ranges) {
             with_count(profile_describe_times(item, &sums[zone]), "spin_ns",
                        sums[zone].ns[STATE_SPINNING] + sums[zone].ns[STATE_SPINNING_FOR_GPU]);
@@ -267,9 +281,10 @@ static void describe_zones(const struct profile *profile, const struct report *r
     }
     parts hottest = largest_parts(&beneath, HOT_LISTED);
     array_each (part, &hottest)
-        json_array_append_new(
-            json_object_get(report_zone_item(report, part->owner), "hot"),
-            with_count(profile_describe_function(&profile->catalog, part->item), "self_ns", part->ns));
+        json_array_append_new(json_object_get(report_zone_item(report, part->owner), "hot"),
+                              with_count(profile_describe_function(&profile->catalog, part->item), "self_ns",
+                                         (uint64_t)((double)MIN(part->ns, INT64_MAX) * factors[part->owner])));
+    free(factors);
     array_free(&hottest);
     map_free(&beneath);
 }

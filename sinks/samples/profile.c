@@ -73,7 +73,9 @@ static void add_totals(struct profile *profile, struct ledger *ledger, size_t fi
     for (size_t place = first; place < catalog->stack.count; place++) {
         uint32_t function = catalog->stack.items[place].function;
         struct ledger_row *row = array_at(&ledger->rows, function);
-        if (row->stack_number == profile->stack_number)
+        bool is_plumbing =
+            ledger == &profile->waits && place > first && catalog_has_flag(catalog, function, FUNCTION_IS_SYSTEM);
+        if (row->stack_number == profile->stack_number || is_plumbing)
             continue;
         row->stack_number = profile->stack_number;
         row->total_ns += ns;

@@ -10,8 +10,6 @@
 #define MOST_INTERVALS_OWED 8
 #define FIRST_TELLING_NS (100 * NS_PER_MS)
 #define LONGEST_TELLING_NS (10 * NS_PER_SECOND)
-/* So much time on the CPU without a sample means that the kernel or the host takes none of this thread. */
-#define UNSAMPLED_PERIODS 50
 #define UNSEEN_CPU_NS (50 * NS_PER_MS)
 #define QUIET_POLLS 4
 #define QUIET_THREADS_PER_ROUND 64

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define CALL_BYTES 8 /* of the longest call instruction */
+#define ENDBR "\xf3\x0f\x1e\xfa"
+#define FRAME_PROLOGUE "\x55\x48\x89\xe5" /* push rbp; mov rbp, rsp */
 #define NEAR_SEARCH_BYTES (8 * KIB)
 #define FAR_SEARCH_BYTES (64 * KIB)
 #define MOST_STEPS 20000 /* frames tried and words searched, for one stack */
@@ -27,19 +29,34 @@ static bool follows_indirect_call(const uint8_t *end)
     return false;
 }
 
-static bool is_stub(const struct module *module, uint64_t address)
+/* Where the instruction that ends at `end` leads, if its last four bytes are a distance. */
+static uint64_t relative_target(const uint8_t *code_end, uint64_t end)
 {
-    const uint8_t *code = module_bytes(module, address, 8);
-    if (code && memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0)
-        code += code[4] == 0xf2 ? 5 : 4;
-    return code && code[0] == 0xff && code[1] == 0x25;
+    int32_t distance;
+    memcpy(&distance, code_end - sizeof distance, sizeof distance);
+    return end + distance;
 }
+
+/* Follows the linker's stub, if that is what lies there. Returns 0 if where it leads cannot be read. */
+static uint64_t past_stub(struct walk *walk, const struct mapping *mapping, uint64_t target)
+{
+    const uint8_t *code = module_bytes(mapping->module, target - mapping->bias, 2 * (size_t)CALL_BYTES);
+    size_t start = code && memcmp(code, ENDBR, 4) == 0 ? 4 + (code[4] == 0xf2) : 0, end = start + 6;
+    if (!code || code[start] != 0xff || code[start + 1] != 0x25)
+        return target;
+    return stack_read(&walk->memory, relative_target(code + end, target + end), &target) ? target : 0;
+}
+
+/* The addresses at which the function in question may start. Both are 0 for generated code. */
+struct callee {
+    uint64_t first, last;
+    bool keeps_frame_pointer; /* so its caller's lies just below its return address */
+};
 
 enum evidence { EVIDENCE_NONE, EVIDENCE_OF_SOME_CALL, EVIDENCE_OF_THIS_CALL };
 
-/* What the instruction before `word` says for its being the return address of the function that starts at `callee`,
- * which is 0 if that is not known. */
-static enum evidence weigh(struct walk *walk, uint64_t word, uint64_t callee)
+/* What the instruction before `word` says for its being the callee's return address. */
+static enum evidence weigh(struct walk *walk, uint64_t word, struct callee callee)
 {
     const struct mapping *mapping = mappings_find(walk->mappings, word - 1);
     const uint8_t *code = mapping && mapping->module
@@ -47,17 +64,14 @@ static enum evidence weigh(struct walk *walk, uint64_t word, uint64_t callee)
                               : NULL;
     if (!code)
         return EVIDENCE_NONE;
-    int32_t distance;
-    memcpy(&distance, code + CALL_BYTES - sizeof distance, sizeof distance);
-    if (code[CALL_BYTES - 1 - sizeof distance] == 0xe8) {
-        uint64_t target = word + distance;
-        if (target == callee)
-            return EVIDENCE_OF_THIS_CALL;
-        if (is_stub(mapping->module, target - mapping->bias) ||
-            (!callee && target - mapping->start < mapping->end - mapping->start))
-            return EVIDENCE_OF_SOME_CALL;
-    }
-    return follows_indirect_call(code + CALL_BYTES) ? EVIDENCE_OF_SOME_CALL : EVIDENCE_NONE;
+    const uint8_t *end = code + CALL_BYTES;
+    uint64_t target = relative_target(end, word);
+    if (end[-5] != 0xe8 || target < mapping->start || target >= mapping->end)
+        return follows_indirect_call(end) ? EVIDENCE_OF_SOME_CALL : EVIDENCE_NONE;
+    target = past_stub(walk, mapping, target);
+    if (!target)
+        return EVIDENCE_OF_SOME_CALL;
+    return target >= callee.first && target <= callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_NONE;
 }
 
 static bool walk_up(struct walk *walk, struct registers registers, bool follows_call);
@@ -83,41 +97,53 @@ static bool try_return_slot(struct walk *walk, uint64_t slot, bool has_frame_poi
 }
 
 /* Looks up the stack for a return address from which the rest unwinds to the thread's start. A call leaves it just
- * below a multiple of 16. */
+ * below a multiple of 16. Earlier calls have left theirs too, so the best evidence is sought first. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static bool search(struct walk *walk, uint64_t top, uint64_t callee, enum evidence wanted)
+static bool search(struct walk *walk, uint64_t top, struct callee callee)
 {
-    size_t reach = wanted == EVIDENCE_OF_THIS_CALL ? NEAR_SEARCH_BYTES : FAR_SEARCH_BYTES;
-    uint64_t word;
-    for (uint64_t slot = (top | 8) & ~UINT64_C(7);
-         slot - top < reach && walk->steps_left-- > 0 && stack_read(&walk->memory, slot, &word); slot += 16) {
-        if (weigh(walk, word, callee) >= wanted && try_return_slot(walk, slot, false))
-            return true;
+    for (enum evidence wanted = callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_OF_SOME_CALL;
+         wanted >= EVIDENCE_OF_SOME_CALL; wanted--) {
+        size_t reach = wanted == EVIDENCE_OF_THIS_CALL ? NEAR_SEARCH_BYTES : FAR_SEARCH_BYTES;
+        uint64_t word;
+        for (uint64_t slot = (top | 8) & ~UINT64_C(7);
+             slot - top < reach && walk->steps_left-- > 0 && stack_read(&walk->memory, slot, &word); slot += 16) {
+            if (weigh(walk, word, callee) >= wanted && try_return_slot(walk, slot, callee.keeps_frame_pointer))
+                return true;
+        }
     }
     return false;
 }
 
-/* For generated code and hand-written assembly, which have no rules. Compilers that generate code at run time keep
- * frame pointers, and assembly that leaves them alone would only lose a few callers by them, so they come second. */
+/* Generated code and hand-written assembly have no rules. Compilers that generate code at run time keep frame pointers.
+ * Assembly often leaves its caller's in place, and following that would skip the callers between. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static bool guess_without_rule(struct walk *walk, const struct registers *registers)
+static bool guess_without_rule(struct walk *walk, const struct mapping *mapping, uint64_t address,
+                               const struct registers *registers)
 {
     uint64_t top = registers->values[REGISTER_SP], base = registers->values[REGISTER_BP], word;
     bool has_base = registers->known >> REGISTER_BP & 1 && base - top < FAR_SEARCH_BYTES &&
                     stack_read(&walk->memory, base + sizeof word, &word);
     const struct mapping *caller = has_base ? mappings_find(walk->mappings, word) : NULL;
-    if (caller && (!caller->module || walk->guesses) && try_return_slot(walk, base + sizeof word, true))
+    if (caller && (!caller->module || (!mapping->module && walk->guesses)) &&
+        try_return_slot(walk, base + sizeof word, true))
         return true;
-    return search(walk, top, 0, EVIDENCE_OF_SOME_CALL) || (caller && try_return_slot(walk, base + sizeof word, true));
+    /* It starts after the last function that has rules. */
+    struct callee callee = {0};
+    if (mapping->module)
+        callee = (struct callee){.first = module_function_start(mapping->module, address) + mapping->bias + 1,
+                                 .last = address + mapping->bias};
+    return search(walk, top, callee) || (caller && try_return_slot(walk, base + sizeof word, true));
 }
 
 /* For a frame that is found by a register which a blocked thread does not show. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool guess_without_register(struct walk *walk, const struct mapping *mapping, uint64_t address, uint64_t top)
 {
-    uint64_t start = module_function_start(mapping->module, address), callee = start ? start + mapping->bias : 0;
-    return (callee && search(walk, top, callee, EVIDENCE_OF_THIS_CALL)) ||
-           search(walk, top, callee, EVIDENCE_OF_SOME_CALL);
+    uint64_t start = module_function_start(mapping->module, address) + mapping->bias;
+    const uint8_t *code = module_bytes(mapping->module, start - mapping->bias, sizeof ENDBR + sizeof FRAME_PROLOGUE);
+    code = code && memcmp(code, ENDBR, strlen(ENDBR)) == 0 ? code + strlen(ENDBR) : code;
+    return search(walk, top,
+                  (struct callee){start, start, code && memcmp(code, FRAME_PROLOGUE, strlen(FRAME_PROLOGUE)) == 0});
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each level adds a frame
@@ -136,7 +162,7 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
         enum step step =
             mapping->module ? rules_step(mapping->module, address, &walk->memory, &registers) : STEP_HAS_NO_RULE;
         if (step == STEP_HAS_NO_RULE)
-            return guess_without_rule(walk, &registers);
+            return guess_without_rule(walk, mapping, address, &registers);
         if (step == STEP_NEEDS_REGISTER)
             return guess_without_register(walk, mapping, address, registers.values[REGISTER_SP]);
         if (step == STEP_AT_START || step == STEP_FAILED)

@@ -17,10 +17,11 @@ void watch_tell_fact(struct watch *watch, const struct watched_process *process,
         (struct notice){NOTICE_FACT, process->subject, .about = about, .key = key, .text = text};
 }
 
-/* The library starts its jobs as `ld.so libzprof.so ...`. */
+/* The library starts its jobs as `ld.so libzprof.so ...`, and they then take a name. */
 static bool is_own_job(const char *program, const char *command)
 {
-    return strncmp(program, "ld-", strlen("ld-")) == 0 && strstr(command, OWN_JOB_MARK);
+    return strcmp(program, "zprof-job") == 0 || strcmp(program, "signal-witness") == 0 ||
+           (strncmp(program, "ld-", strlen("ld-")) == 0 && (!*command || strstr(command, OWN_JOB_MARK)));
 }
 
 void watch_name_program(struct watch *watch, struct watched_process *process, const char *program)
@@ -112,7 +113,9 @@ void watch_remove_thread(struct watch *watch, struct watched_process *process, s
                          int64_t ns)
 {
     watch_end_wait(watch, thread);
-    bool is_captured = watch_captures(watch, process, ns), is_polled = watch->method == METHOD_POLLING;
+    bool is_captured = watch_captures(watch, process, ns),
+         is_polled = watch->method == METHOD_POLLING ||
+                     thread->owed_cpu_ns - thread->owed_kernel_ns > UNSAMPLED_PERIODS * watch->period_ns / 4;
     struct sighting last = {process->subject, ns, .sample = {thread->task.tid, .flags = SAMPLE_ENDS_THREAD}};
     if (is_captured) {
         last.sample.ns = MAX(is_polled ? thread->owed_cpu_ns : thread->owed_kernel_ns, 0);

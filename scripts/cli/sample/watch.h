@@ -5,6 +5,9 @@
 #include "scripts/cli/sample/interpreter.h"
 #include "scripts/cli/sample/procfs.h"
 
+/* So much time on the CPU without a sample means that the kernel or the host takes none of this thread. */
+#define UNSAMPLED_PERIODS 50
+
 enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING, METHOD_NONE /* only the GPUs' counters are read */ };
 
 struct watched_thread {

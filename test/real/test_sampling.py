@@ -1,0 +1,52 @@
+"""The sampler on real interpreters and programs. conda-forge's Python is one static, stripped executable."""
+
+import pytest
+from real.environments import OPEN_MPI_VARIABLES, program, python
+from sampling.sampled import MS, WITHOUT_PERF, WORK, check_python_job, need_perf, profile
+
+MELT = """
+units lj
+lattice fcc 0.85
+region box block 0 8 0 8 0 8
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 2.0 1
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+neigh_modify every 20 check no
+fix 1 all nve
+run 1000
+"""
+
+
+@pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
+@pytest.mark.parametrize("minor", range(9, 15))
+def test_each_python(sandbox, minor, within):
+    check_python_job(sandbox, python(f"python-3.{minor}"), within)
+
+
+def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):
+    report = profile(sandbox, python("python-3.15"), "-c", "sum(i for i in range(10**7))")
+    assert {item["language"] for item in report["functions"]} == {"native"}
+    assert any("CPython 3.9" in note for note in report["run"]["notes"])
+
+
+def test_lammps(sandbox):
+    need_perf()
+    (sandbox.directory / "melt.in").write_text(MELT)
+    variables = [f"{name}={value}" for name, value in OPEN_MPI_VARIABLES.items()]
+    report = profile(sandbox, "env", *variables, program("lmp"), "-in", "melt.in", "-log", "none")
+    top = report["functions"][0]
+    assert top["name"] == "LAMMPS_NS::PairLJCut::compute(int, int)"
+    assert top["callers"][0]["name"] == "LAMMPS_NS::Verlet::run(int)"
+    assert report["sampling"]["cut"] < 0.02 * report["sampling"]["samples"]
+
+
+def test_samples_alone_are_held_to_the_cap(sandbox):
+    need_perf()
+    report = profile(sandbox, WORK, "shares", 8000, flags=["--sample", "10000hz", "--max-size", "1M", "--keep"])
+    (companion,) = (sandbox.directory / "report.json.zprof").glob("observed-*")
+    assert sum(path.stat().st_size for path in companion.glob("segment-*")) < 1.3 * 2**20
+    assert (companion / "checkpoint").exists()
+    assert report["sampling"]["cpu_ns"] == pytest.approx(8000 * MS, rel=0.15)

@@ -1,0 +1,115 @@
+"""Runs programs under the sampler, and looks things up in their reports."""
+
+import functools
+import json
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, TIMEOUT, ZPROF, clean_environment
+
+PROGRAMS = BUILD / "sampling"
+WORK = PROGRAMS / "work"
+JOB = Path(__file__).with_name("job.py")
+WITHOUT_PERF = [PROGRAMS / "refuse", "perf"]
+MS = 1_000_000
+
+
+@functools.cache
+def machine_line():
+    doctor = subprocess.run([ZPROF, "doctor"], env=clean_environment(), capture_output=True, text=True)
+    return " ".join(doctor.stdout.split())
+
+
+def native_flags():
+    """Those that give native stacks on this machine."""
+    if platform.machine() != "x86_64":
+        pytest.skip("native stacks need x86-64")
+    return ["--sample", "signal"] if "perf events are refused" in machine_line() else []
+
+
+def need_perf():
+    if native_flags():
+        pytest.skip("this machine refuses perf events")
+
+
+class Report(dict):
+    def function(self, name, among="functions"):
+        found = [item for item in self[among] if item["name"] == name or item["name"].endswith("." + name)]
+        return found[0] if found else {"self_ns": 0, "total_ns": 0, "callers": [], "kinds": {}}
+
+    def wait(self, name):
+        return self.function(name, "waits")
+
+    def zone(self, *path):
+        return next(zone for zone in self["zones"] if tuple(zone["path"]) == path)
+
+
+def load(path):
+    return Report(json.loads(path.read_text()))
+
+
+def profile(sandbox, *command, flags=None, within=(), **options):
+    """The report of `zprof run`, with what was printed as `stdout` and `stderr`. `within` is a command around it."""
+    flags = native_flags() if flags is None else flags
+    words = [*within, ZPROF, "run", "--report", "report.json", *flags, "--", *command]
+    result = subprocess.run(
+        [str(word) for word in words],
+        cwd=sandbox.directory,
+        env=clean_environment(),
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        **options,
+    )
+    assert result.returncode == 0, result.stderr
+    report = load(sandbox.directory / "report.json")
+    report.stdout, report.stderr = result.stdout, result.stderr
+    return report
+
+
+def folded(path):
+    """Microseconds by stack, each a tuple with the outermost function first."""
+    pairs = (line.rsplit(" ", 1) for line in path.read_text().splitlines())
+    return {tuple(stack.split(";")): int(count) for stack, count in pairs}
+
+
+def share_beneath(stacks, innermost, *callers):
+    """How much of the time in `innermost` has these callers, in this order."""
+
+    def has_callers(stack):
+        rest = iter(stack)
+        return all(any(name.split(" (")[0].endswith(caller) for name in rest) for caller in callers)
+
+    times = [(has_callers(stack), us) for stack, us in stacks.items() if stack[-1].split(" (")[0] == innermost]
+    return sum(us for has, us in times if has) / sum(us for _, us in times)
+
+
+def line_of(path, text):
+    return next(number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def check_python_job(sandbox, python, within=()):
+    """Holds an interpreter's profile of job.py to what that does."""
+    flags = ["-o", "stacks.folded", *([] if within else native_flags())]
+    report = profile(sandbox, python, JOB, flags=flags, within=within)
+    spin = report.function("spin")
+    assert (spin["language"], spin["file"], spin["line"]) == ("python", str(JOB), line_of(JOB, "def spin"))
+    assert spin["lines"][0]["line"] == line_of(JOB, "# the hot line")
+    assert spin["self_ns"] == pytest.approx(550 * MS, rel=0.25)
+    assert report.function("größe")["total_ns"] == pytest.approx(250 * MS, rel=0.3)
+    assert report.function("rival")["total_ns"] == pytest.approx(200 * MS, rel=0.4)
+
+    fetch = report.wait("fetch")
+    assert fetch["kinds"]["sleep"] == pytest.approx(200 * MS, rel=0.4)
+    assert fetch["lines"][0]["line"] == line_of(JOB, "# the sleeping line")
+    assert report.function("fetch")["total_ns"] < 50 * MS
+    assert report.wait("pool_worker")["self_ns"] < 100 * MS < report["sampling"]["idle_ns"]
+
+    stacks = folded(sandbox.directory / "stacks.folded")
+    assert share_beneath(stacks, "spin", "<module>", "main", "größe") > 0.3
+    assert not [stack for stack in stacks if "spin (job.py)" in stack and "_PyEval_EvalFrameDefault" in stack]
+    if not within:
+        assert share_beneath(stacks, "spin", "main", "through_native_code", "ffi_call", "<lambda>") > 0.08
+    return report

@@ -1,0 +1,22 @@
+SAMPLING := $(BUILD)/sampling
+TEST_BINARIES += $(addprefix $(SAMPLING)/,work work-unoptimised work-stripped refuse first.so second.so)
+
+$(SAMPLING)/work: SAMPLING_FLAGS := -fomit-frame-pointer
+$(SAMPLING)/work-unoptimised: SAMPLING_FLAGS := -O0
+$(SAMPLING)/work-stripped: SAMPLING_FLAGS := -s
+$(SAMPLING)/work $(SAMPLING)/work-unoptimised $(SAMPLING)/work-stripped: test/sampling/work.c test/hosts/scenario.h
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $(SAMPLING_FLAGS) $< -o $@ -ldl
+
+$(SAMPLING)/refuse: test/sampling/refuse.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $< -o $@
+
+$(SAMPLING)/first.so $(SAMPLING)/second.so: test/sampling/plugin.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(WARNINGS) -O2 -g -shared -fPIC -DNAME=$(basename $(@F)) $< -o $@
+
+.PHONY: bench-sampling
+bench: bench-sampling
+bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse ## Measure the sampler, beside perf and py-spy
+	python3 test/bench/bench_sampling.py $(BENCH_ARGS)
