@@ -178,18 +178,17 @@ static void finish(void)
     storage_note_end();
     if (!inside_signal_handler())
         drain_stop();
-    if (sampled_run_is_ours()) {
+    bool has_events = destination_was_tried() && !only_awaits_orders();
+    if (sampled_run_is_ours() || (has_events && *storage_path() && !another_writes_outputs())) {
         export_for_good();
-    } else if (!destination_was_tried() || only_awaits_orders()) {
+    } else if (!has_events) {
         if (destination_was_tried() && *storage_path())
             storage_remove();
         silence_explain();
     } else if (!*storage_path()) {
         announce_dropped(0);
-    } else if (session_run.folder[0]) {
-        facts_note_late_rank();
     } else {
-        export_for_good();
+        facts_note_late_rank();
     }
 }
 

@@ -145,3 +145,11 @@ def test_the_man_page_renders_without_warnings():
     words = ["groff", "-man", "-ww", "-Tascii", ROOT / "docs/zprof.1"]
     result = subprocess.run(words, env=clean_environment(), capture_output=True, text=True, check=True)
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize("verbose", ["0", "1"])
+def test_the_build_shows_its_commands_only_if_asked(tmp_path, verbose):
+    environment = clean_environment(MAKEFLAGS=None, MAKELEVEL=None, MFLAGS=None)
+    command = ["make", f"V={verbose}", f"BUILD={tmp_path}", tmp_path / "obj/core/job.o"]
+    shown = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True).stdout
+    assert "-c core/job.c" in shown if verbose == "1" else shown == ""

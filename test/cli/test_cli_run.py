@@ -288,3 +288,21 @@ def test_a_program_with_no_annotations_gets_its_report_and_its_files(sandbox):
     assert "nothing was recorded" not in result.stderr and "spin" in result.stderr
     assert "spin" in (sandbox.directory / "stacks.folded").read_text()
     assert sandbox.files() == ["r.json", "stacks.folded"]
+
+
+@pytest.mark.parametrize("victim", ["process.zprof", "process.zprof/names", "process.zprof/ring-0"])
+def test_the_recording_stays_if_part_of_it_may_not_be_read(sandbox, victim):
+    as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    script = f"{ACTOR} frames=3; chmod 0 trace.json.zprof/{victim}"
+    result = sandbox.run(*as_user, ZPROF, "run", "-o", "trace.json", "sh", "-c", script, status=2, LD_PRELOAD=None)
+    assert "Permission denied" in result.stderr and "the recording stays" in result.stderr
+    (sandbox.directory / "trace.json.zprof" / victim).chmod(0o700)
+    assert sandbox.recover().counts() == THREE_FRAMES
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("--data=1", "out of memory"), ("--nofile=3", "Too many open files")])
+def test_the_recording_stays_if_a_limit_keeps_it_from_being_read(sandbox, limit, cause):
+    result = run(sandbox, "--sample=off", "sh", "-c", f"{ACTOR} frames=3; prlimit --pid $PPID {limit}", status=2)
+    assert cause in result.stderr and "the recording stays" in result.stderr
+    assert sandbox.files() == ["trace.json.zprof"]
+    assert sandbox.recover().counts() == THREE_FRAMES
