@@ -13,7 +13,7 @@
 
 #define FRAMES 20
 #define ITEMS 20 /* in a frame, so one more is 5% */
-#define ITEM_BYTES 600
+#define ITEM_BYTES 300
 
 static struct item {
     char text[ITEM_BYTES + 1];
@@ -24,6 +24,7 @@ static struct item {
 } items[ITEMS];
 
 static regex_t pattern;
+static z_stream packer;
 
 static void require(int holds, const char *what)
 {
@@ -54,8 +55,13 @@ static void match(struct item *item)
 
 static void pack(struct item *item)
 {
-    item->packed_size = sizeof item->packed;
-    require(compress(item->packed, &item->packed_size, (const Bytef *)item->text, ITEM_BYTES) == Z_OK, "pack");
+    deflateReset(&packer);
+    packer.next_in = (Bytef *)item->text;
+    packer.avail_in = ITEM_BYTES;
+    packer.next_out = item->packed;
+    packer.avail_out = sizeof item->packed;
+    require(deflate(&packer, Z_FINISH) == Z_STREAM_END, "pack");
+    item->packed_size = packer.total_out;
 }
 
 static void unpack(struct item *item)
@@ -92,6 +98,7 @@ int main(int count, char **arguments)
 {
     const struct stage *end = stages + sizeof stages / sizeof *stages;
     require(count >= 2 && regcomp(&pattern, "[a-z]+(ing|ed|s)[ .,]", REG_EXTENDED) == 0, "starting");
+    require(deflateInit(&packer, Z_DEFAULT_COMPRESSION) == Z_OK, "starting zlib");
     load(arguments[1]);
     for (int index = 2; index < count; index++) {
         char *percent = arguments[index], *name = strsep(&percent, "=");

@@ -3,10 +3,12 @@
 import gzip
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from check.made_up import KERNEL, MS, US, Outcome, budget, changed, check, repeated, report, scaled
-from harness import ROOT
+from harness import ROOT, ZPROF, clean_environment
 
 RELAX = "step/solve/relax"
 
@@ -203,3 +205,16 @@ def test_runs_that_cannot_be_compared(sandbox):
 )
 def test_wrong_usage(sandbox, arguments, message):
     Outcome(sandbox.zprof("check", *arguments, status=2)).assert_refused(message)
+
+
+def test_many_runs_take_little_more_memory_than_one(sandbox):
+    def peak_kib(runs):
+        path = sandbox.directory / "runs.json"
+        text = json.dumps(report(changed({f"step/layer {number}": {"ns": MS} for number in range(150)})))
+        path.write_text(text[:-1] + f', "runs": [{",".join([text] * runs)}]}}')
+        measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        command = [sys.executable, "-c", measure, ZPROF, "check", "--baseline", path, "--current", path]
+        return int(subprocess.check_output(command, env=clean_environment()).split()[-1])
+
+    assert peak_kib(16) - peak_kib(1) < 6 * 1024  # as a document, each of the 32 would take over half a MiB

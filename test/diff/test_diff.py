@@ -149,3 +149,34 @@ def test_what_cannot_be_compared(sandbox):
     ]:
         result = run_diff(sandbox, before, report(), *flags, status=2)
         assert cause in result.stderr and not result.stdout
+
+
+def test_stalls_in_repeated_runs_are_not_taken_for_causes(sandbox):
+    def side(factor, stalls_ns):
+        programs = [changed({COLLIDE: {"tail_ns": ns}}, scaled({RELAX: factor})) for ns in stalls_ns]
+        return repeated([report(program, spread=0) for program in programs])
+
+    found = diff(sandbox, side(1, [0, 0, MS, 4 * MS, 5 * MS]), side(1.2, [0, MS, 3 * MS, 4 * MS, 6 * MS]))
+    assert (found["frame"]["statistic"], names(found["changes"])) == ("median", [RELAX])
+    found = diff(sandbox, side(1, [0] * 5), side(1, [3 * MS] * 5))
+    assert (found["frame"]["statistic"], names(found["changes"])) == ("mean", [COLLIDE])
+
+
+def only_sampled(build_ms, queued_ms):
+    """A program without zones, with a helper process that is blocked throughout."""
+    document, whole = report({}, kernel_ns=0), (build_ms + queued_ms + 1000) * MS
+    document["frames"].update(source="run", name=None, count=0, per_frame=None)
+    return {
+        **document,
+        "observed": [{"duration_ns": whole}],
+        "sampling": {"rate_hz": 500, "main_thread": {"wait_ns": 0, "runnable_ns": queued_ms * MS}},
+        "functions": [{"name": "build", "self_ns": build_ms * MS}, {"name": "compute", "self_ns": 1000 * MS}],
+        "waits": [{"name": "serve", "self_ns": whole}],
+    }
+
+
+def test_a_program_without_zones_is_explained_by_its_functions(sandbox):
+    found = diff(sandbox, only_sampled(3000, 9000), only_sampled(500, 0))
+    assert (found["frame"]["before_ns"], found["frame"]["after_ns"]) == (13_000 * MS, 1500 * MS)
+    assert [(change["name"], change["waits"]) for change in found["changes"]] == [("build", False), ("serve", True)]
+    assert "Before, the main thread waited 9.00 s longer for a free core" in found["notes"][0]

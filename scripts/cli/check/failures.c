@@ -19,8 +19,11 @@ static struct worst worst_run(const struct check *check, const struct subject *c
     return worst;
 }
 
+/* NULL if there were none. */
 static char *describe_failures(const struct subject *call, struct worst worst)
 {
+    if (!worst.run)
+        return NULL;
     return text_format("In %s, %.0f of %.0f calls of %s failed", worst.run->place, total_in(worst.run, call, FAILURES),
                        total_in(worst.run, call, CALLS), call->name);
 }
@@ -41,7 +44,7 @@ void failures_examine(struct check *check)
         bool is_grave = (is_usual && (does_work || kind == CALL_ALLOCATE)) || (is_more && does_work);
         if (is_grave && !gravest)
             gravest = describe_failures(call, after.share >= before.share ? after : before);
-        else if (!is_grave && (is_more || (does_work && after.run)) && !other)
+        else if (!is_grave && (is_more || does_work) && !other)
             other = describe_failures(call, after);
     }
     if (gravest && !check->allows_failures)

@@ -3,10 +3,11 @@
 #include "core/call_kinds.h"
 #include "core/records.h"
 #include "core/zone_names.h"
+#include "scripts/cli/compare/change.h"
 #include "scripts/cli/compare/statistics.h"
 
 #define STANDARD_ERRORS 2
-#define STANDARD_ERRORS_OF_SAMPLES 3 /* wider, since hundreds of functions are tried */
+#define SURE_STANDARD_ERRORS 3 /* for where chance gets many tries, as among hundreds of functions */
 #define LEAST_SHARE_OF_CHANGE 0.05
 #define LEAST_SHARE_OF_FRAME 0.002
 #define LEAST_SHARE_BEHIND 0.3
@@ -31,7 +32,8 @@ static bool is_measured(const struct run *run, const struct subject *subject)
                                      : true;
 }
 
-static double amount_in(const struct run *run, const struct subject *subject, enum figure figure)
+static double amount_in(const struct comparison *comparison, const struct run *run, const struct subject *subject,
+                        enum figure figure)
 {
     struct sample sample;
     if (!is_measured(run, subject))
@@ -46,7 +48,9 @@ static double amount_in(const struct run *run, const struct subject *subject, en
         return total_in(run, subject, figure);
     if (figure >= FIRST_COUNT && figure != SYNC_TIME)
         return total_in(run, subject, figure) / (subject->is_per_frame ? frames_in(run) : 1);
-    return subject_time(subject, run, figure, &sample) ? sample.mean : isnan(total_in(run, subject, figure)) ? NAN : 0;
+    if (!subject_time(subject, run, figure, &sample))
+        return isnan(total_in(run, subject, figure)) ? NAN : 0;
+    return comparison->explains_by_medians ? sample.median * sample.share : sample.mean;
 }
 
 static numbers amounts_of(const struct comparison *comparison, const struct subject *subject, enum side side,
@@ -54,7 +58,7 @@ static numbers amounts_of(const struct comparison *comparison, const struct subj
 {
     numbers amounts = {0};
     array_each (run, &comparison->runs[side]) {
-        double amount = amount_in(run, subject, figure);
+        double amount = amount_in(comparison, run, subject, figure);
         if (!isnan(amount))
             *array_push(&amounts) = amount;
     }
@@ -80,6 +84,17 @@ static double difference_of(const struct comparison *comparison, const struct su
     return subject_amount(comparison, subject, CURRENT, figure) - subject_amount(comparison, subject, BASELINE, figure);
 }
 
+double change_in_main_thread(const struct comparison *comparison, const char *key)
+{
+    double change = 0;
+    each_run(run, comparison)
+    {
+        change += (side == CURRENT ? 1 : -1) * field_number(part_of(run, "main_thread"), key) / frames_in(run) /
+                  (double)comparison->runs[side].count;
+    }
+    return change;
+}
+
 /* The square of the standard error of the side's amount. */
 static double uncertainty_of(const struct comparison *comparison, const struct subject *subject, enum side side)
 {
@@ -88,6 +103,8 @@ static double uncertainty_of(const struct comparison *comparison, const struct s
     double count = fmax(1, (double)amounts.count), variance = 0;
     /* The quartiles of a normal distribution are 1.35 deviations apart, and p10 and p75 are 1.96. */
     double across_runs = (numbers_quantile(&amounts, 0.75) - numbers_quantile(&amounts, 0.25)) / 1.35;
+    if (is_sampled(subject)) /* whose quartiles are 0 if most runs have no sample of it */
+        across_runs = numbers_deviation(&amounts);
     array_free(&amounts);
     struct sample sample;
     if (is_sampled(subject))
@@ -102,7 +119,20 @@ bool change_is_clear(const struct comparison *comparison, const struct subject *
 {
     double variance = uncertainty_of(comparison, subject, BASELINE) + uncertainty_of(comparison, subject, CURRENT);
     return fabs(difference_of(comparison, subject, TIME)) >
-           (is_sampled(subject) ? STANDARD_ERRORS_OF_SAMPLES : STANDARD_ERRORS) * sqrt(variance);
+           (is_sampled(subject) ? SURE_STANDARD_ERRORS : STANDARD_ERRORS) * sqrt(variance);
+}
+
+void causes_choose_statistic(struct comparison *comparison)
+{
+    const struct subject *frame = frame_of(comparison);
+    if (MIN(comparison->runs[BASELINE].count, comparison->runs[CURRENT].count) < FEWEST_RUNS ||
+        !comparison_has_frames(comparison))
+        return;
+    double of_means = difference_of(comparison, frame, TIME);
+    double error = sqrt(uncertainty_of(comparison, frame, BASELINE) + uncertainty_of(comparison, frame, CURRENT));
+    comparison->explains_by_medians = true;
+    double of_medians = difference_of(comparison, frame, TIME);
+    comparison->explains_by_medians = fabs(of_means - of_medians) < SURE_STANDARD_ERRORS * error;
 }
 
 /* For runs without samples, which cannot show that a thread was blocked. */
@@ -210,7 +240,7 @@ static cause_list pick_causes(const struct comparison *comparison, bool within_f
                               .is_rest = listed.has_any};
         double change = cause.after - cause.before;
         if (!isnan(before + after) && fabs(change) >= least_ns &&
-            (listed.has_any || (trusts_times && !is_sampled(subject)) || change_is_clear(comparison, subject))) {
+            ((trusts_times && !is_sampled(subject)) || change_is_clear(comparison, subject))) {
             double waiting = waiting_part(comparison, subject);
             cause.waits = (waiting - listed.waiting) / change > 0.5;
             *array_push(&causes) = cause;
@@ -254,11 +284,16 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
     cause_list causes = pick_causes(
         comparison, within_frames,
         fmax(1, fmax(LEAST_SHARE_OF_CHANGE * fabs(change), least_share * fmin(sizes[BASELINE], sizes[CURRENT]))));
-    const double work[] = {change_in_work(&causes, -1), change_in_work(&causes, 1)};
+    double queued = change_in_main_thread(comparison, "runnable_ns"); /* work takes that much longer too */
+    const double work[] = {change_in_work(&causes, -1) + fmax(0, -queued),
+                           change_in_work(&causes, 1) + fmax(0, queued)};
     bool has_direction = within_frames && change_is_clear(comparison, frame);
     array_each (cause, &causes) {
         double own = cause->after - cause->before;
-        cause->weight = fabs(own) * (cause->waits && work[own > 0] >= fabs(own) / 2 ? WEIGHT_OF_WAITING : 1);
+        /* A helper that is blocked throughout waits longer in any longer run, and holds nothing up. */
+        bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, "wait_ns") / own < 0.25;
+        cause->weight =
+            fabs(own) * (is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2) ? WEIGHT_OF_WAITING : 1);
         /* What went the other way explains none of the change. It comes last, still with the largest first. */
         if (has_direction && own * change < 0)
             cause->weight = -1 / cause->weight;

@@ -14,9 +14,14 @@ struct cause {
 
 typedef ARRAY(struct cause) cause_list;
 
+/* Stalls scatter the means of repeated runs. The median frames then stand in, unless the means surely changed by
+ * another amount, as when only some frames are slower. */
+void causes_choose_statistic(struct comparison *comparison);
 /* The figure of the side's median run. NaN if it was not measured, and 0 if the subject was not there. */
 double subject_amount(const struct comparison *comparison, const struct subject *subject, enum side side,
                       enum figure figure);
+/* The change in a sampled time of the main thread, such as "runnable_ns", per frame. */
+double change_in_main_thread(const struct comparison *comparison, const char *key);
 /* Whether the change in its time is more than its frames, its runs or its samples scatter. */
 bool change_is_clear(const struct comparison *comparison, const struct subject *subject);
 /* Whether the change in its time is mostly a change in waiting. */

@@ -87,6 +87,7 @@ struct comparison {
     ARRAY(struct subject *) subjects; /* the frame first, and each zone after those around it */
     json_t *indexes;                  /* of the subjects, by what tells them apart */
     bool is_interleaved;
+    bool explains_by_medians; /* of the frames, in place of their means */
 };
 
 #define each_run(run, comparison)                  \

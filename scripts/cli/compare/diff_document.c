@@ -3,10 +3,12 @@
 #include "core/format.h"
 #include "core/records.h"
 #include "scripts/cli/compare/causes.h"
+#include "sinks/report/wording.h"
 
 #define DIFF_FORMAT "zprof-diff"
 #define DIFF_VERSION 1
 #define LONGEST_LIST 1000
+#define TELLING_SHARE 0.25
 
 static json_t *whole_number(double value)
 {
@@ -79,8 +81,9 @@ static json_t *describe_frame(const struct comparison *comparison)
     const json_t *frames = part_of(comparison->runs[CURRENT].items, "frames");
     bool has_frames = comparison_has_frames(comparison);
     bool knows_noise = has_frames || comparison->runs[BASELINE].count + comparison->runs[CURRENT].count > SIDES;
-    return json_pack("{so so ss? so}", "before_ns", whole_number(subject_amount(comparison, frame, BASELINE, TIME)),
-                     "after_ns", whole_number(subject_amount(comparison, frame, CURRENT, TIME)), "name",
+    return json_pack("{so so ss ss? so}", "before_ns", whole_number(subject_amount(comparison, frame, BASELINE, TIME)),
+                     "after_ns", whole_number(subject_amount(comparison, frame, CURRENT, TIME)), "statistic",
+                     comparison->explains_by_medians ? "median" : "mean", "name",
                      has_frames ? field_text(frames, "name") : NULL, "beyond_noise",
                      knows_noise ? json_boolean(change_is_clear(comparison, frame)) : json_null());
 }
@@ -119,6 +122,20 @@ static void note_hardware(json_t *notes, const json_t *old_facts, const json_t *
         json_array_append_new(notes, json_sprintf("The hardware differs: %s before, and %s after.", old, new));
 }
 
+static void note_queueing(json_t *notes, const struct comparison *comparison)
+{
+    const struct subject *frame = frame_of(comparison);
+    double queued = change_in_main_thread(comparison, "runnable_ns"),
+           before = subject_amount(comparison, frame, BASELINE, TIME);
+    double change = subject_amount(comparison, frame, CURRENT, TIME) - before;
+    if (!comparison->is_interleaved && change != 0 && queued / change > TELLING_SHARE)
+        json_array_append_new(
+            notes,
+            json_sprintf("%s, the main thread waited %s%s longer for a free core: the machine may have been busier.",
+                         queued > 0 ? "After" : "Before", scaled_time(fabs(queued)).text,
+                         comparison_has_frames(comparison) ? " a frame" : ""));
+}
+
 static json_t *describe_limits(const struct comparison *comparison)
 {
     const struct run *old = comparison->runs[BASELINE].items, *new = comparison->runs[CURRENT].items;
@@ -138,6 +155,7 @@ static json_t *describe_limits(const struct comparison *comparison)
              "Only one side was sampled, so functions are not compared.");
     note_hardware(notes, old_facts, new_facts, "cpu");
     note_hardware(notes, old_facts, new_facts, "gpus");
+    note_queueing(notes, comparison);
     add_note(notes, has_losses, "A run lost events, so some of its figures are too low; its report says which.");
     add_note(notes, has_failures, "Launches failed in a run, so some of its work was not done; its report says which.");
     return notes;

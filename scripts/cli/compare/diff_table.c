@@ -16,14 +16,15 @@ char *diff_word_frame(const json_t *diff)
     const json_t *frame = json_object_get(diff, "frame");
     double before = field_amount(frame, "before_ns"), after = field_amount(frame, "after_ns");
     double share = fabs(after - before) / fmax(before, 1), factor = fmax(after, before) / fmax(1, fmin(after, before));
+    bool has_frames = json_is_string(json_object_get(frame, "name"));
     const char *direction = after > before ? "slower" : "faster";
     char *verdict = after == before ? text_copy("no change")
                     : factor >= 2
                         ? text_format("%s times as %s", scaled_number(factor).text, after > before ? "slow" : "fast")
                         : text_format("%.1f%% %s", 100 * share, direction);
     char *sentence = text_format(
-        "%s went from %s to %s: %s%s.", json_is_string(json_object_get(frame, "name")) ? "The mean frame" : "The run",
-        scaled_time(before).text, scaled_time(after).text, verdict,
+        "The %s%s went from %s to %s: %s%s.", has_frames ? field_text(frame, "statistic") : "run",
+        has_frames ? " frame" : "", scaled_time(before).text, scaled_time(after).text, verdict,
         after != before && json_is_false(json_object_get(frame, "beyond_noise")) ? ", which is within the noise" : "");
     free(verdict);
     return sentence;

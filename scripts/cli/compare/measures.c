@@ -1,7 +1,8 @@
 /* The figures of one row of a report. */
 #include "scripts/cli/compare/comparison.h"
 
-#define FEWEST_CALLS 5 /* whose deviation says something about noise */
+#define FEWEST_CALLS 5    /* whose deviation says something about noise */
+#define FEWEST_SAMPLES 50 /* of a zone, to estimate how much of it was queued */
 
 const struct figure_names figure_names[MEASURED_FIGURES] = {
     [TIME] = {"total_ns", "time", "time"},
@@ -128,7 +129,8 @@ bool subject_time(const struct subject *subject, const struct run *run, enum fig
     double total = fmax(0, measure->totals[figure]), calls = measure->totals[CALLS];
     double scatter = calls >= FEWEST_CALLS ? measure->std_ns * calls / total : NAN;
     double queued = figure <= SELF_TIME ? measure->totals[figure == TIME ? QUEUED_TIME : SELF_QUEUED_TIME] : NAN;
-    double unqueued = total > queued ? 1 - fmax(0, queued) / total : NAN;
+    double samples = total * field_amount(run->report, "rate_hz") / NS_PER_SECOND;
+    double unqueued = total > queued && samples >= FEWEST_SAMPLES ? 1 - fmax(0, queued) / total : NAN;
     if (!subject->is_per_frame) {
         *sample = (struct sample){total, total, total, total, total, total * unqueued, 1, 1, scatter};
         return total > 0;

@@ -4,6 +4,7 @@
 
 #include "core/format.h"
 #include "core/log.h"
+#include "scripts/cli/compare/causes.h"
 #include "scripts/cli/compare/change.h"
 #include "scripts/cli/inputs.h"
 
@@ -139,10 +140,10 @@ static json_t *facts_of(const json_t *report)
     double duration_ns = field_amount(json_object_get(report, "run"), "duration_ns");
     field_each (process, report, "observed")
         duration_ns = fmax(duration_ns, field_amount(process, "duration_ns"));
-    return json_pack("{sO sO sO? so sf sf}", "run", json_object_get(report, "run"), "frames",
+    return json_pack("{sO sO sO? so sf sf sO?}", "run", json_object_get(report, "run"), "frames",
                      json_object_get(report, "frames"), "summary", json_object_get(report, "summary"), "processes",
                      processes, "rate_hz", field_amount(json_object_get(report, "sampling"), "rate_hz"), "duration_ns",
-                     duration_ns);
+                     duration_ns, "main_thread", json_object_get(json_object_get(report, "sampling"), "main_thread"));
 }
 
 /* Takes `place`. */
@@ -157,21 +158,37 @@ static bool add_run(struct comparison *comparison, enum side side, const json_t 
     return true;
 }
 
+struct loader {
+    struct run_taker taker;
+    struct comparison *comparison;
+    enum side side;
+    const char *path;
+    size_t repeats;
+    bool is_sound;
+};
+
+static void take_repeat(struct run_taker *taker, const json_t *report)
+{
+    struct loader *loader = (struct loader *)taker;
+    loader->is_sound = loader->is_sound && add_run(loader->comparison, loader->side, report,
+                                                   text_format("%s: runs[%zu]", loader->path, loader->repeats));
+    loader->repeats++;
+}
+
 bool comparison_load(struct comparison *comparison, enum side side, char *path, const struct report_options *options)
 {
-    json_t *document = inputs_load_report(&path, 1, options);
+    struct loader loader = {{take_repeat}, comparison, side, path, .is_sound = true};
+    json_t *document = inputs_load_runs(path, options, &loader.taker);
     if (!document)
         return false;
-    const json_t *repeats = json_object_get(document, "runs");
-    bool is_sound = true;
-    if (!repeats)
-        is_sound = add_run(comparison, side, document, text_copy(path));
-    else if (!json_array_size(repeats))
-        is_sound = refuse(&(struct cursor){document, NULL, path, -1}, "runs", "must list one report or more");
-    field_each (report, document, "runs")
-        is_sound = is_sound && add_run(comparison, side, report, text_format("%s: runs[%zu]", path, report_index));
+    field_each (report, document, "runs") /* those that came too early in the file to be taken one by one */
+        take_repeat(&loader.taker, report);
+    if (!json_object_get(document, "runs"))
+        loader.is_sound = add_run(comparison, side, document, text_copy(path));
+    else if (!loader.repeats)
+        loader.is_sound = refuse(&(struct cursor){document, NULL, path, -1}, "runs", "must list one report or more");
     json_decref(document);
-    return is_sound;
+    return loader.is_sound;
 }
 
 static double start_of(const struct run *run)
@@ -202,6 +219,7 @@ void comparison_settle(struct comparison *comparison)
         array_sort(&comparison->runs[side], compare_starts);
     comparison->is_interleaved = is_interleaved(comparison);
     subjects_settle(comparison);
+    causes_choose_statistic(comparison);
 }
 
 static const char *frame_name(const struct run *run)

@@ -15,6 +15,16 @@ double numbers_quantile(numbers *values, double quantile)
     return values->count ? values->items[(size_t)ceil(quantile * (double)(values->count - 1) - 0.5)] : NAN;
 }
 
+double numbers_deviation(const numbers *values)
+{
+    double sum = 0, squares = 0, count = (double)values->count;
+    array_each (value, values)
+        sum += *value;
+    array_each (value, values)
+        squares += pow(*value - sum / count, 2);
+    return count < 2 ? NAN : sqrt(squares / (count - 1));
+}
+
 /* The probability that Student's t exceeds sqrt(freedom) * tan(angle): a finite series for whole degrees of freedom. */
 static double student_tail(double angle, size_t freedom)
 {

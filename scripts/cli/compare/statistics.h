@@ -8,6 +8,9 @@ typedef ARRAY(double) numbers;
 /* The value nearest to the quantile, which runs from 0 to 1; the lower of two that are as near. NaN if empty. */
 double numbers_quantile(numbers *values, double quantile);
 
+/* NaN for fewer than two. */
+double numbers_deviation(const numbers *values);
+
 struct estimate {
     double value, margin;
 };

@@ -14,7 +14,7 @@ const struct subject *subject_find(const struct comparison *comparison, enum sub
     char *key = key_of(kind, parent, name, variant);
     const json_t *index = json_object_get(comparison->indexes, key);
     free(key);
-    return index ? comparison->subjects.items[json_integer_value(index)] : NULL;
+    return index && comparison->subjects.count ? comparison->subjects.items[json_integer_value(index)] : NULL;
 }
 
 static struct subject *find_or_add(struct comparison *comparison, enum subject_kind kind, struct subject *parent,
