@@ -117,6 +117,26 @@ def test_interleaved_runs_see_through_noise_larger_than_the_change(sandbox, seed
     assert outcome.blamed == [shown(RELAX)] and "runs, interleaved" in outcome.text
 
 
+def pairs_in_spells(seed, factors):
+    """A spell of 50% catches each run or not, and slows all its zones alike."""
+    chance, program = random.Random(seed), changed({"step/draw": {"ns": MS}})
+
+    def run(changes):
+        spell = chance.choice([1, 1.5])
+        return scaled(
+            {zone: spell * chance.lognormvariate(0, 0.01) * changes.get(zone, 1) for zone in program}, program
+        )
+
+    return interleaved([(run({}), run(factors)) for _ in range(30)])
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_other_zones_show_what_a_spell_did_to_a_pair(sandbox, seed):
+    assert check(sandbox, *pairs_in_spells(seed, {RELAX: 1.2})).blamed == [shown(RELAX)]
+    assert check(sandbox, *pairs_in_spells(seed, {})).status == 0
+    assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status == 0
+
+
 def test_runs_in_blocks_are_not_taken_for_pairs(sandbox):
     baseline, current = interleaved(noisy_pairs(0, 1))
     for run in current["runs"]:

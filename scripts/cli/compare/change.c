@@ -5,6 +5,11 @@
 
 #include "scripts/cli/compare/statistics.h"
 
+#define FEWEST_WITNESSES 2
+#define MOST_WITNESSES 9
+#define SHORTEST_WITNESS_NS 10000
+#define PROBABILITY_OF_FALL 0.01
+
 static double level_of(const struct sample *sample, enum statistic statistic)
 {
     return statistic == UNQUEUED ? sample->unqueued : statistic == MEAN ? sample->mean : sample->fast;
@@ -42,25 +47,117 @@ static struct side_summary sum_up_side(const struct comparison *comparison, cons
     return summary;
 }
 
+/* NaN if a run of the pair has no such time. */
+static double level_in(const struct comparison *comparison, enum side side, size_t pair, const struct subject *subject,
+                       enum figure figure, enum statistic statistic)
+{
+    struct sample sample;
+    return subject_time(subject, &comparison->runs[side].items[pair], figure, &sample) ? level_of(&sample, statistic)
+                                                                                       : NAN;
+}
+
+static double log_ratio_in(const struct comparison *comparison, size_t pair, const struct subject *subject,
+                           enum figure figure, enum statistic statistic)
+{
+    return log(level_in(comparison, CURRENT, pair, subject, figure, statistic) /
+               level_in(comparison, BASELINE, pair, subject, figure, statistic));
+}
+
+static bool is_within(const struct subject *subject, const struct subject *outer)
+{
+    while (subject && subject != outer)
+        subject = subject->parent;
+    return subject;
+}
+
+/* The innermost zones outside `subject` that take most time. Returns how many. */
+static size_t find_witnesses(const struct comparison *comparison, const struct subject *subject,
+                             const struct subject *witnesses[MOST_WITNESSES])
+{
+    heap heaviest = {0};
+    array_each (each, &comparison->subjects) {
+        double ns =
+            (*each)->kind == ZONE && !(*each)->has_children && (*each)->is_per_frame && !is_within(*each, subject)
+                ? level_in(comparison, BASELINE, 0, *each, TIME, FAST_FRAMES)
+                : NAN;
+        if (ns >= SHORTEST_WITNESS_NS)
+            heap_push(&heaviest, (uint64_t)fmin(ns, 0x1p63), *each);
+        if (heaviest.count > MOST_WITNESSES)
+            heap_pop(&heaviest);
+    }
+    size_t count = 0;
+    array_each (item, &heaviest)
+        witnesses[count++] = item->value;
+    array_free(&heaviest);
+    return count;
+}
+
+/* How much slower the machine was for a pair's current run, going by the middle one of other zones. */
+static double pace_in(const struct comparison *comparison, size_t pair, const struct subject *const *witnesses,
+                      size_t count)
+{
+    numbers ratios = {0};
+    for (size_t index = 0; index < count; index++) {
+        double ratio = log_ratio_in(comparison, pair, witnesses[index], TIME, FAST_FRAMES);
+        if (!isnan(ratio))
+            *array_push(&ratios) = ratio;
+    }
+    double lower = numbers_quantile(&ratios, 0.5);
+    double pace = ratios.count >= FEWEST_WITNESSES ? (lower + ratios.items[ratios.count / 2]) / 2 : NAN;
+    array_free(&ratios);
+    return pace;
+}
+
+/* A spell that catches one run of a pair slows all its zones, so a zone scatters less beside the others than alone. The
+ * noise is then what the others rose by, and the margin around that. It is at least the threshold, and there is none if
+ * the others surely fell, so that making them faster cannot make this one look slower. */
+static double noise_beside_others(const struct comparison *comparison, const struct subject *zone, enum figure figure,
+                                  double log_ratio, double probability)
+{
+    const struct subject *witnesses[MOST_WITNESSES];
+    size_t count = find_witnesses(comparison, zone, witnesses);
+    numbers paces = {0}, excesses = {0};
+    for (size_t pair = 0; pair < comparison->runs[BASELINE].count; pair++) {
+        double pace = pace_in(comparison, pair, witnesses, count);
+        double excess = log_ratio_in(comparison, pair, zone, figure, FAST_FRAMES) - pace;
+        if (!isnan(excess)) {
+            *array_push(&paces) = pace;
+            *array_push(&excesses) = excess;
+        }
+    }
+    double noise = NAN;
+    if (excesses.count >= FEWEST_PAIRS) {
+        struct estimate pace = numbers_trimmed_mean(&paces, PROBABILITY_OF_FALL);
+        struct estimate excess = numbers_trimmed_mean(&excesses, probability / 2);
+        if (pace.value + pace.margin >= 0)
+            noise = expm1(fmax(0, log_ratio - excess.value) + fmax(excess.margin, log1p(zone->threshold)));
+    }
+    array_free(&paces);
+    array_free(&excesses);
+    return noise;
+}
+
 /* Leaves `change` as it is if too few pairs have the time. */
 static void compare_pairs(const struct comparison *comparison, const struct subject *subject, enum figure figure,
                           enum statistic statistic, double probability, struct change *change)
 {
     numbers baselines = {0}, log_ratios = {0};
-    for (size_t run = 0; run < comparison->runs[BASELINE].count; run++) {
-        struct sample before, after;
-        if (!subject_time(subject, &comparison->runs[BASELINE].items[run], figure, &before) ||
-            !subject_time(subject, &comparison->runs[CURRENT].items[run], figure, &after) ||
-            isnan(level_of(&before, statistic) + level_of(&after, statistic)))
+    for (size_t pair = 0; pair < comparison->runs[BASELINE].count; pair++) {
+        double log_ratio = log_ratio_in(comparison, pair, subject, figure, statistic);
+        if (isnan(log_ratio))
             continue;
-        *array_push(&baselines) = level_of(&before, statistic);
-        *array_push(&log_ratios) = log(level_of(&after, statistic) / level_of(&before, statistic));
+        *array_push(&baselines) = level_in(comparison, BASELINE, pair, subject, figure, statistic);
+        *array_push(&log_ratios) = log_ratio;
     }
     if (log_ratios.count >= FEWEST_PAIRS) {
         struct estimate ratio = numbers_trimmed_mean(&log_ratios, probability);
         change->baseline = numbers_quantile(&baselines, 0.5);
         change->current = change->baseline * exp(ratio.value);
         change->noise = expm1(ratio.margin);
+        bool is_in_doubt = expm1(ratio.value) > subject->threshold && ratio.value <= ratio.margin;
+        if (is_in_doubt && subject->kind == ZONE && figure <= SELF_TIME && statistic == FAST_FRAMES)
+            change->noise =
+                fmin(change->noise, noise_beside_others(comparison, subject, figure, ratio.value, probability));
     }
     array_free(&baselines);
     array_free(&log_ratios);
