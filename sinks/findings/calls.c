@@ -8,6 +8,7 @@
 #define FEWEST_FRAMES 3
 #define COPIES_SHARE 0.02
 #define PLACES_NAMED 3
+#define USUAL_SETUP_NS 1e9 /* starting CUDA is never free */
 
 /* The steady state if the fix is worth making there, else the start-up if it is there, else neither. */
 static bool choose_phase(const struct inquiry *inquiry, enum fix fix, struct finding *finding)
@@ -23,8 +24,9 @@ static bool choose_phase(const struct inquiry *inquiry, enum fix fix, struct fin
 
 static void add_site(json_t *evidence, const json_t *site, double calls, double ns)
 {
-    json_array_append_new(evidence, evidence_item(json_incref(json_object_get(site, "zone")), NULL,
-                                                  json_object_get(site, "site"), calls, ns));
+    json_array_append_new(
+        evidence, evidence_item(json_incref(json_object_get(site, "zone")), NULL,
+                                json_string_value(json_object_get(json_object_get(site, "site"), "text")), calls, ns));
 }
 
 static void find_tiny_copies(const struct inquiry *inquiry)
@@ -189,7 +191,9 @@ static void find_slow_calls(const struct inquiry *inquiry, enum phase phase, enu
     char *calls = word_calls(finding.evidence);
     finding.message = text_format("%s.", calls);
     free(calls);
-    add_if(inquiry, inquiry_is_worth(inquiry, phase, finding.saving_ns, LEAST_SHARE), finding, kind, advice);
+    bool is_usual = phase == PHASE_STARTUP && fix == FIX_SLOW_CALLS && finding.saving_ns < USUAL_SETUP_NS;
+    add_if(inquiry, !is_usual && inquiry_is_worth(inquiry, phase, finding.saving_ns, LEAST_SHARE), finding, kind,
+           advice);
 }
 
 static void find_throttling(const struct inquiry *inquiry)

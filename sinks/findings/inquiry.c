@@ -15,10 +15,10 @@ json_t *json_whole(double value)
     return isnan(value) ? json_null() : json_integer(llround(fmax(fmin(value, (double)TIME_LIMIT_NS), 0)));
 }
 
-json_t *evidence_item(json_t *zone, const char *name, const json_t *site, double calls, double ns)
+json_t *evidence_item(json_t *zone, const char *name, const char *site, double calls, double ns)
 {
-    return json_pack("{so? ss? sO? so so}", "zone", zone, "name", name, "site", json_object_get(site, "text"), "calls",
-                     json_whole(calls), "time_ns", json_whole(ns));
+    return json_pack("{so? ss? ss? so so}", "zone", zone, "name", name, "site", site, "calls", json_whole(calls),
+                     "time_ns", json_whole(ns));
 }
 
 struct weighed {
@@ -43,7 +43,7 @@ json_t *inquiry_evidence(const struct inquiry *inquiry, const struct place *plac
         while (is_operator && json_array_size(path) > level + 1)
             json_array_remove(path, json_array_size(path) - 1);
     }
-    return evidence_item(path, place->name, NULL, calls, ns);
+    return evidence_item(path, place->name, place->caller, calls, ns);
 }
 
 json_t *inquiry_places(const struct inquiry *inquiry, enum phase phase, enum measure measure,
@@ -182,7 +182,8 @@ char *place_text(const json_t *place)
     bool has_name = *field_text(place, "name");
     char *first =
         has_name ? name_fitted(field_text(place, "name"), PLACE_WIDTH, CUT_END) : zone_name_at(path, 1, PLACE_WIDTH);
-    char *second = zone_name_at(path, 0, PLACE_WIDTH);
+    char *second = json_array_size(path) ? zone_name_at(path, 0, PLACE_WIDTH)
+                                         : name_fitted(field_text(place, "site"), PLACE_WIDTH, CUT_MIDDLE);
     bool has_both = *first && *second && text_width(first) + text_width(second) + 4 <= PLACE_WIDTH;
     char *text =
         has_both ? text_format("%s %s %s", first, has_name ? "in" : ">", second) : text_copy(has_name ? first : second);

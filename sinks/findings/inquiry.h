@@ -31,7 +31,7 @@ double places_total(const json_t *places, const char *key);
 /* As "cudaFree in step > solve"; on the heap, and empty for no place. */
 char *place_text(const json_t *place);
 json_t *inquiry_evidence(const struct inquiry *inquiry, const struct place *place, double calls, double ns);
-json_t *evidence_item(json_t *zone, const char *name, const json_t *site, double calls, double ns);
+json_t *evidence_item(json_t *zone, const char *name, const char *site, double calls, double ns);
 
 /* NaN if the replay cannot tell. */
 double inquiry_saving(const struct inquiry *inquiry, enum phase phase, enum fix fix);

@@ -16,7 +16,7 @@ struct meaning {
     name_id function; /* of a stack: the one that names it */
     uint16_t fixes;
     uint8_t kind, role;
-    bool is_known;
+    bool is_known, is_the_programs;
 };
 
 struct host_thread {
@@ -35,6 +35,9 @@ struct host_thread {
     int64_t stretch_ns;      /* since when it has neither launched nor waited */
     uint32_t close_launches; /* in a row */
     uint64_t last_stream;
+    place_id sampled_place; /* where it was last found working, and when */
+    int64_t sampled_ns;
+    node_id awaited_work;
     node_id collective, polling; /* where each began */
     struct {
         size_t level; /* one more than its place in the stack; 0 outside a call */
@@ -59,6 +62,7 @@ struct fence {
 /* A call that queues GPU work. */
 struct ticket {
     node_id call_begin, call_end, work_begin, work_end;
+    node_id follows; /* work that its thread had waited for */
     struct fence awaits;
     place_id call;
     uint32_t lap;

@@ -72,6 +72,7 @@ static void issue_ticket(struct actor *actor, struct host_thread *thread, const 
     *oldest = thread->call.correlation = call->correlation;
     struct ticket *ticket = map_add(&actor->tickets, call->correlation, sizeof *ticket);
     *ticket = (struct ticket){.call_begin = thread->call.begin,
+                              .follows = thread->awaited_work,
                               .call = thread->place,
                               .lap = laps_tag(actor->account, laps_open(actor->account))};
     if (call->flags & CALL_HAS_STREAM) {
@@ -253,6 +254,7 @@ void calls_end(struct actor *actor, struct host_thread *thread, const struct spa
     struct node node = {span->end_ns, .after = thread->call.begin, .place = thread->place, .is_call = true};
     if (thread->call.level && describe_end(actor, thread, span, &node)) {
         threads_add(actor, thread, node);
+        thread->awaited_work = node.frees && node.awaited ? node.awaited : thread->awaited_work;
         struct ticket *ticket = map_find(&actor->tickets, thread->call.correlation);
         if (ticket)
             ticket->call_end = thread->node;

@@ -10,6 +10,7 @@
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
 
+#define SAMPLE_LASTS_NS (50 * NS_PER_MS)
 #define ENOUGH_FRAMES 10000
 #define SHORT_FRAME_NS INT64_C(20000)
 
@@ -200,6 +201,11 @@ static __attribute__((noinline)) void end_any_span(struct sink *sink, const stru
     thread->event_ns = ns;
     if (likely(!(span->flags & SPAN_CROSSED)))
         enter_zone(actor, thread, row_of(actor, parent));
+    /* Calls come far more often than samples, so the time between them goes to the last function that was seen. */
+    if (span->kind == SPAN_CALL && thread->sampled_place && ns - thread->sampled_ns < SAMPLE_LASTS_NS &&
+        graph_place(actor->graph, thread->sampled_place)->key.zone ==
+            graph_place(actor->graph, thread->place)->key.zone)
+        thread->place = thread->sampled_place;
 }
 
 /* Nearly all zones only move a busy thread to a place where it has been before. Returns whether this one did. */

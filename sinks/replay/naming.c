@@ -157,17 +157,41 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
         if (fitness > best || (fitness == best && (fitness == FIT_MPI || fitness == FIT_INPUT))) {
             best = fitness;
             meaning.function = function.name;
+            meaning.is_the_programs = fitness >= FIT_NATIVE;
         }
     }
     return meaning;
 }
 
-place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
-                       const struct sample *sample)
+static const struct meaning *stack_of(struct actor *actor, struct dictionary *dictionary, const struct sample *sample)
 {
     struct meaning *stack = map_add(&actor->stacks, sample->frame, sizeof *stack);
     if (!stack->is_known)
         *stack = read_stack(actor, dictionary, sample->frame);
+    return stack;
+}
+
+/* A majority vote, which needs no count for each caller. */
+void naming_caller(struct actor *actor, place_id call, struct dictionary *dictionary, const struct sample *sample)
+{
+    const struct meaning *stack = stack_of(actor, dictionary, sample);
+    struct place *place = graph_place(actor->graph, call);
+    const char *name = dictionary_text(dictionary, stack->function);
+    double ns = (double)sample->ns;
+    if (!stack->is_the_programs || !place->name || strcmp(name, place->name) == 0)
+        return;
+    place->caller_lead_ns += place->caller && strcmp(name, place->caller) == 0 ? ns : -ns;
+    if (place->caller_lead_ns >= 0)
+        return;
+    free(place->caller);
+    place->caller = text_copy(name);
+    place->caller_lead_ns = -place->caller_lead_ns;
+}
+
+place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+                       const struct sample *sample)
+{
+    const struct meaning *stack = stack_of(actor, dictionary, sample);
     struct place_key key = key_in_zone(actor, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
     key.name = stack->function;
     key.changes |= stack->changes;

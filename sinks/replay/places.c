@@ -25,7 +25,7 @@ place_id places_find(const struct places *places, const struct place_key *key)
 place_id places_add(struct places *places, struct place_key key, const char *name, double factor)
 {
     if (!places->all.count)
-        *array_push(&places->all) = (struct place){{.kind = STEP_GAP}, text_copy("(unknown)"), 1, 0};
+        *array_push(&places->all) = (struct place){{.kind = STEP_GAP}, text_copy("(unknown)"), .factor = 1};
     if (places->all.count >= PLACES_MAX) {
         key = (struct place_key){.owner = key.owner, .fixes = key.fixes, .kind = key.kind, .name = UINT32_MAX};
         name = "(other)";
@@ -34,15 +34,17 @@ place_id places_add(struct places *places, struct place_key key, const char *nam
     place_id *place = map_add(&places->index, hash_of(&key), sizeof *place);
     if (!*place) {
         *place = places->all.count;
-        *array_push(&places->all) = (struct place){key, name ? text_copy(name) : NULL, factor, 0};
+        *array_push(&places->all) = (struct place){key, name ? text_copy(name) : NULL, .factor = factor};
     }
     return *place;
 }
 
 void places_free(struct places *places)
 {
-    array_each (place, &places->all)
+    array_each (place, &places->all) {
         free(place->name);
+        free(place->caller);
+    }
     array_free(&places->all);
     map_free(&places->index);
 }

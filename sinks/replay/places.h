@@ -53,7 +53,9 @@ struct place_key {
 
 struct place {
     struct place_key key;
-    char *name; /* NULL for a zone's own time */
+    char *name;   /* NULL for a zone's own time */
+    char *caller; /* of a CUDA call, if samples showed one */
+    double caller_lead_ns;
     double factor;
     uint32_t slot; /* a hint: where it last stood in a list that was being added up */
 };

@@ -35,6 +35,8 @@ void sampled_add(struct actor *actor, const struct observation *observed)
     if (sample.tid != actor->account->pid && !map_find(&actor->threads, sample.tid))
         return;
     struct host_thread *thread = threads_find(actor, sample.tid, naming_zone(actor, WHOLE_RUN)->place, observed->ns);
+    if (thread->call.level)
+        naming_caller(actor, thread->place, observed->dictionary, &sample);
     if (thread->call.level || thread->collective)
         return;
     place_id place = naming_sample(actor, thread, observed->dictionary, &sample);
@@ -46,5 +48,7 @@ void sampled_add(struct actor *actor, const struct observation *observed)
     }
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
     thread->place = place;
+    thread->sampled_place = state_is_blocked(sample.state) ? 0 : place;
+    thread->sampled_ns = observed->ns;
     threads_charge(actor, thread, observed->ns);
 }

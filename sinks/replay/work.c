@@ -82,6 +82,9 @@ static struct start find_start(struct actor *actor, const struct gpu_event *even
         if (ticket->work_end && !graph_node(graph, start.queue)) /* a graph's branch, on a stream of its own */
             start.queue = ticket->work_begin;
         start.queue = graph_join(graph, start.queue, work_behind(actor, &ticket->awaits, ns));
+        /* A replay that spares the host a wait must keep the order which that wait gave. */
+        if (graph_time(graph, ticket->follows) > own_stream_ns)
+            start.queue = join_if_ended(actor, start.queue, ticket->follows, ns);
     }
     /* The legacy stream, a graph's edges and older traces order work without recording it. */
     int64_t ready_ns = MAX(start.launch_ns, graph_time(graph, start.queue));
@@ -202,6 +205,9 @@ void work_add(struct actor *actor, const struct gpu_event *event)
     struct node *call = ticket ? graph_node(graph, ticket->call_end) : NULL;
     if (call && ticket->fixes && !work->graph)
         call->fixes = ticket->fixes;
+    struct node *before = ticket ? graph_node(graph, ticket->call_begin) : NULL;
+    if (before && before->fixes == FIX(LAUNCHES) && !before->is_call) /* the loop around a tiny copy goes with it */
+        before->fixes |= fixes;
 
     struct start start = find_start(actor, event, ticket, tail);
     enum idle_cause cause;

@@ -3,7 +3,7 @@
  *
  *     faults NAME faulty|fixed [FRAMES]
  *
- * prints the mean frame in nanoseconds, as the program itself timed it. */
+ * prints the mean frame as JSON, as the program itself timed it. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -123,9 +123,9 @@ static void tiny_copies(void)
 static void pageable_copy(void)
 {
     ZONE("upload")
-    TRY(job.is_fixed ? cudaMemcpyAsync(job.device, job.pinned, BUFFER_BYTES, cudaMemcpyHostToDevice, job.stream)
+    TRY(job.is_fixed ? cudaMemcpyAsync(job.device, job.pinned, BUFFER_BYTES, cudaMemcpyHostToDevice, NULL)
                      : cudaMemcpy(job.device, job.pageable, BUFFER_BYTES, cudaMemcpyHostToDevice));
-    compute(1000);
+    run_kernel(COMPUTE, NULL, 1000);
     work("prepare", 4000);
 }
 
@@ -212,7 +212,7 @@ static int run_frames(void (*frame)(void), int frames)
     }
     TRY(cudaDeviceSynchronize());
     if (!job.rank)
-        printf("%lld\n", (long long)((now_ns() - begin_ns) / frames));
+        printf("{\"frame_ns\": %lld}\n", (long long)((now_ns() - begin_ns) / frames));
     return 0;
 }
 
