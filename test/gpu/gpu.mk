@@ -2,35 +2,56 @@
 NVCC ?= $(shell command -v nvcc)
 NVCC_FLAGS ?= -O2 -arch=all-major
 GPU := $(BUILD)/gpu
-GPU_BINARIES := $(addprefix $(GPU)/,static shared per-thread cupti_cost.so) $(BUILD)/double/probe.so
-GPU_RUN = BUILD=$(BUILD) python3 test/gpu/run.py
+GPU_BUNDLE := $(BUILD)/gpu-bundle
+GPU_PYTHON ?= python3
+# Each .cu file is a program with the static cudart. The workload is called static, and has two more forms.
+GPU_STATIC := $(addprefix $(GPU)/,$(subst workload,static,$(basename $(notdir $(wildcard test/gpu/*.cu)))))
+GPU_BINARIES := $(GPU_STATIC) $(addprefix $(GPU)/,shared per-thread cupti_cost.so probe.so)
+GPU_LIBRARIES := $(GPU)/lib/libcudart.so.13 $(GPU)/lib/libcupti.so.13
 
-.PHONY: test-gpu test-gpu-build test-gpu-rehearsal
+.PHONY: test-gpu test-gpu-build test-gpu-rehearsal gpu-bundle
 test-gpu: all $(if $(NVCC),test-gpu-build) ## Run the tests that need a GPU (GPU_ARGS selects)
-	$(GPU_RUN) $(GPU_ARGS)
+	BUILD=$(BUILD) OUT=$(GPU)/results $(GPU_PYTHON) test/gpu/run.py --if-gpu $(GPU_ARGS)
 
-test-gpu-build: $(GPU_BINARIES) ## Compile the programs of test-gpu, with nvcc
+test-gpu-build: $(GPU_BINARIES) $(GPU_LIBRARIES) ## Compile the programs of test-gpu, with nvcc
 
-test-gpu-rehearsal: all double $(GPU_BINARIES) $(GPU)/static-double ## Try test-gpu's own logic on the test double
-	$(GPU_RUN) --rehearse $(GPU_ARGS)
+gpu-bundle: all test-gpu-build ## Write build/gpu-bundle/, whose ./run tests zprof on any machine with a GPU and Python
+	test/gpu/bundle.sh $(BUILD) $(GPU_BUNDLE) $(GPU_BINARIES) $(GPU_LIBRARIES)
 
-$(GPU)/per-thread.o: GPU_STREAM_FLAGS := --default-stream per-thread
-$(GPU)/legacy.o $(GPU)/per-thread.o: test/gpu/workload.cu | $(CUDA_READY)
-	$(if $(NVCC),,$(error nvcc is not on PATH; set NVCC))
-	@mkdir -p $(@D)
-	$(NVCC) $(NVCC_FLAGS) $(GPU_STREAM_FLAGS) -I. -c $< -o $@
+test-gpu-rehearsal: gpu-bundle double $(GPU_STATIC:=-double) ## Try the bundle's own logic on the test double and the CPU
+	PYTHON=$(GPU_PYTHON) OUT=$(GPU)/rehearsal $(GPU_BUNDLE)/run --rehearse $(BUILD) $(GPU_ARGS)
 
+define gpu_compile
+$(if $(NVCC),,$(error nvcc is not on PATH; set NVCC))
+@mkdir -p $(@D)
+$(NVCC) $(NVCC_FLAGS) $(1) -g -Xcompiler -ffile-prefix-map=$(CURDIR)=. -I. -MMD -MP -c $< -o $@
+endef
+$(GPU)/%.o: test/gpu/%.cu | $(CUDA_READY)
+	$(call gpu_compile)
+$(GPU)/static.o: test/gpu/workload.cu | $(CUDA_READY)
+	$(call gpu_compile)
+$(GPU)/per-thread.o: test/gpu/workload.cu | $(CUDA_READY)
+	$(call gpu_compile,--default-stream per-thread)
+-include $(wildcard $(GPU)/*.d)
+
+# The C++ library is static too, since the GPU machine's may be older.
+GPU_LINK = $(NVCC) $(NVCC_FLAGS) -Xcompiler -static-libstdc++,-static-libgcc -Xlinker --gc-sections $< -o $@
+$(GPU_STATIC): %: %.o
+	$(GPU_LINK)
 # A run path, unlike an rpath, yields to LD_LIBRARY_PATH, which the rehearsal needs.
-GPU_SHARED_FLAGS = -cudart shared -Xlinker --enable-new-dtags,-rpath,$(CUDA_LIB)
-$(GPU)/static: $(GPU)/legacy.o
-	$(NVCC) $(NVCC_FLAGS) $< -o $@
-$(GPU)/shared: $(GPU)/legacy.o
+$(GPU)/shared: $(GPU)/static.o
 $(GPU)/per-thread: $(GPU)/per-thread.o
 $(GPU)/shared $(GPU)/per-thread:
-	$(NVCC) $(NVCC_FLAGS) $(GPU_SHARED_FLAGS) $< -o $@
+	$(GPU_LINK) -cudart shared -Xlinker '--enable-new-dtags,-rpath,\$$ORIGIN/lib'
 
-$(GPU)/static-double: $(GPU)/legacy.o $(BUILD)/double/static/libcudart_static.a
+$(GPU_STATIC:=-double): %-double: %.o $(BUILD)/double/static/libcudart_static.a
 	$(CXX) -pthread $^ -o $@ -ldl
+
+$(GPU_LIBRARIES): $(GPU)/lib/%: | $(CUDA_READY)
+	install -D $(CUDA_LIB)/$* $@
+
+$(GPU)/probe.so: $(BUILD)/double/probe.so
+	install -D $< $@
 
 $(GPU)/cupti_cost.so: test/gpu/cupti_cost.c | $(CUDA_READY)
 	@mkdir -p $(@D)

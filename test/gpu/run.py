@@ -1,18 +1,27 @@
-"""Runs the tests that need a GPU. Uses only the standard library, so that the GPU machine needs nothing installed."""
+"""Runs the tests that need a GPU, and leaves summary.json and logs.tar.gz in $OUT (by default ./zprof-gpu-results)."""
 
 import argparse
+import importlib.util
 import json
 import os
-import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
+import time
+import traceback
 import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from double import harness  # noqa: E402
 from gpu import suite  # noqa: E402
+
+DOUBLE_NAME = "zprof test double (not a real GPU)"
+LARGEST_FILE_BYTES = 2 << 20
+ARCHIVED_BYTES = 150 << 20
+# What every run should get to comes first; other files follow, and the frameworks that take longest end it.
+FIRST, LAST = ["test_cuda", "test_counters", "test_cost", "test_torch"], ["test_frameworks"]
 
 # In a process of its own, because the tests' children should not come from one that has started CUDA.
 DEVICE_QUERY = """
@@ -23,45 +32,111 @@ if cuda.cuInit(0) == 0 and cuda.cuDeviceGetName(name, len(name), 0) == 0:
 """
 
 
-def device_name():
-    query = subprocess.run([sys.executable, "-c", DEVICE_QUERY], capture_output=True, text=True, timeout=60)
+def device_name(variables):
+    try:
+        command = [sys.executable, "-c", DEVICE_QUERY]
+        query = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=40)
+    except subprocess.TimeoutExpired:
+        return ""
     return query.stdout.strip()
+
+
+def find_cupti():
+    """That of this Python's wheels, since PyTorch loads it and a process can have only one; else the build's."""
+    packages = importlib.util.find_spec("nvidia")
+    folders = [Path(folder) for folder in packages.submodule_search_locations] if packages else []
+    found = [path for part in ("cu13", "cuda_cupti") for f in folders for path in f.glob(f"{part}/lib/libcupti.so.1?")]
+    return os.environ.get("ZPROF_CUPTI") or str([*found, suite.BUILD / "gpu/lib/libcupti.so.13"][0])
+
+
+def find_tests(words):
+    names = {path.stem for pattern in ("test_*.py", "check_*.py") for path in suite.HERE.glob(pattern)}
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{word}*" for word in words] if words else None
+    return loader.loadTestsFromNames(f"gpu.{name}" for name in [*FIRST, *sorted(names - {*FIRST, *LAST}), *LAST])
+
+
+def write_summary(out, summary):
+    (out / "summary.json").write_text(json.dumps(summary, indent=2, default=str) + "\n")
+
+
+class Progress(unittest.TextTestResult):
+    """Keeps the summary up to date, in case the whole run is killed."""
+
+    def startTest(self, test):
+        self.began = time.monotonic()
+        super().startTest(test)
+
+    def addSuccess(self, test):
+        super().addSuccess(test)
+        self.summary["passed"].append(test.id())
+
+    def stopTest(self, test):
+        super().stopTest(test)
+        self.summary["seconds"][test.id()] = round(time.monotonic() - self.began, 1)
+        self.summary["failed"] = {test.id(): text[-3000:] for test, text in self.failures + self.errors}
+        self.summary["skipped"] = {test.id(): why for test, why in self.skipped if why != suite.OUT_OF_TIME}
+        self.summary["out_of_time"] = [test.id() for test, why in self.skipped if why == suite.OUT_OF_TIME]
+        write_summary(self.out, self.summary)
+
+
+def archive(work, out):
+    """Takes the smallest files first. Returns those that were left out."""
+    files = sorted((path for path in work.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+    left_out, total = [], 0
+    with tarfile.open(out / "logs.tar.gz", "w:gz", compresslevel=3) as logs:
+        for path in files:
+            # A recording's rings are large, but mostly zeroes.
+            limit = LARGEST_FILE_BYTES * (8 if ".zprof" in str(path.parent) else 1)
+            if path.stat().st_size <= limit and total < ARCHIVED_BYTES:
+                logs.add(path, path.relative_to(work))
+                total += path.stat().st_size
+            else:
+                left_out.append(str(path.relative_to(work)))
+    return left_out
+
+
+def run_tests(options, out, summary):
+    with tempfile.TemporaryDirectory(prefix="zprof-gpu-") as folder:
+        session = suite.session
+        session.output, summary["measured"] = Path(folder), session.measured
+        Progress.out, Progress.summary = out, summary
+        try:
+            unittest.TextTestRunner(sys.stdout, verbosity=2, resultclass=Progress).run(find_tests(options.k))
+        except Exception:
+            summary["failed"]["run.py"] = traceback.format_exc()
+        summary["not_archived"] = archive(session.output, out)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", metavar="TEXT", action="append", help="run only tests whose names contain this")
-    parser.add_argument("--rehearse", action="store_true", help="use the test double, and measure nothing")
+    parser.add_argument("--if-gpu", action="store_true", help="succeed if there is no GPU")
+    parser.add_argument("--rehearse", metavar="BUILD", type=Path, help="use that build's test double; measure nothing")
     options = parser.parse_args()
-    if options.rehearse:
-        os.environ.update(harness.double_variables())
 
-    device = device_name()
-    if not device or (device == harness.DEVICE_NAME and not options.rehearse):
+    session = suite.session = suite.Session(options.rehearse and options.rehearse.resolve())
+    session.cupti = session.double_cupti() if options.rehearse else find_cupti()
+    session.device = device_name(session.double_variables())
+    has_gpu = session.device and (options.rehearse or session.device != DOUBLE_NAME)
+    if not has_gpu and options.if_gpu:
         print("test-gpu: skipped, because there is no CUDA GPU here")
         return 0
 
-    output = suite.BUILD / "gpu" / ("rehearsal" if options.rehearse else "results")
-    shutil.rmtree(output, ignore_errors=True)
-    output.mkdir(parents=True)
-    suite.session = suite.Session(device, output, options.rehearse)
-    loader = unittest.TestLoader()
-    loader.testNamePatterns = [f"*{text}*" for text in options.k] if options.k else None
-    tests = loader.loadTestsFromNames(["gpu.test_cuda", "gpu.test_frameworks", "gpu.test_cost"])
-    print(f"test-gpu: on {device}", flush=True)
-    result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(tests)
-
-    summary = {
-        "device": device,
-        "tests": result.testsRun,
-        "failed": [test.id() for test, _ in result.failures + result.errors],
-        "skipped": {test.id(): reason for test, reason in result.skipped},
-        "measured": suite.session.measured,
-    }
-    (output / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
-    print(json.dumps(suite.session.measured, indent=2))
-    print(f"test-gpu: ran on {device}; logs, traces and summary.json are in {output}")
-    return 0 if result.wasSuccessful() and result.testsRun else 1
+    out = Path(os.environ.get("OUT") or "zprof-gpu-results").resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    summary = {"ok": False, "device": session.device or None, "rehearsal": session.is_rehearsal, "cupti": session.cupti}
+    summary.update(python=sys.version, passed=[], failed={}, skipped={}, out_of_time=[], seconds={})
+    if has_gpu:
+        print(f"test-gpu: on {session.device}, with {session.cupti}", flush=True)
+        run_tests(options, out, summary)
+    else:
+        summary["failed"]["gpu"] = "there is no CUDA GPU here"
+    summary["ok"] = bool(summary["passed"]) and not summary["failed"] and not summary["out_of_time"]
+    write_summary(out, summary)
+    counts = ", ".join(f"{len(summary[key])} {key}" for key in ("passed", "failed", "skipped", "out_of_time"))
+    print(f"test-gpu: {counts if has_gpu else 'FAILED: there is no CUDA GPU here'}; see {out / 'summary.json'}")
+    return 0 if summary["ok"] else 1
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 
+from gpu import suite
 from gpu.suite import BUILD, GpuTest
 
 LAUNCH_GOAL_NS = 1000
@@ -26,24 +27,24 @@ class Cost(GpuTest):
         self.assertEqual(max(kernel["calls"] for kernel in report["kernels"]), profiled["launches"])
         for memory in ("host_mib", "device_mib"):
             self.assertLess(profiled[memory] - bare[memory], MEMORY_LIMIT_MIB, memory)
-        self.need_real_gpu()
+        self.expect_gpu_work()
         self.assertLessEqual(profiled["launch_ns"] - bare["launch_ns"], LAUNCH_GOAL_NS)
 
     def test_cost_of_cupti_alone(self):
         """A measurement with no goal: it fails only if CUPTI refuses a facility."""
-        client = {"CUDA_INJECTION64_PATH": BUILD / "gpu" / "cupti_cost.so", "PROBE_CUPTI": self.cupti_path()}
+        client = {"CUDA_INJECTION64_PATH": BUILD / "gpu" / "cupti_cost.so", "PROBE_CUPTI": suite.session.cupti}
         for facility in ("callbacks", "api-activity", "kernel-activity"):
             (run,) = self.execute(self.program("static", "launch-cost"), PROBE_ACTION=facility, **client)
             self.record(f"million_launches_with_only_{facility}", run)
 
-    def test_launches_cost_less_than_under_torch_profiler(self):
-        bare, profiled = self.with_and_without(self.script("torch", "launch", 5), "launch_ns")
-        (rival,) = self.execute(self.script("torch", "launch", 5, "--profile"))
-        self.record("torch_launch", {"bare": bare, "zprof": profiled, "torch.profiler": rival})
-        self.assertLess(profiled["launch_ns"], rival["launch_ns"])
-
-    def test_training_step(self):
-        bare, profiled = self.with_and_without(self.script("torch", "train", 30), "step_ns")
-        added = profiled["step_ns"] / bare["step_ns"] - 1
-        self.record("training_step", {"bare": bare, "zprof": profiled, "added": added})
-        self.assertLess(added, STEP_GOAL)
+    def test_pytorch_beside_torch_profiler(self):
+        command = self.script("torch", "launch,train", 15)
+        (bare,) = self.execute(command)
+        self.report(command)
+        (whole,) = self.printed
+        (ours,) = self.preload(command, ZPROF_BACKEND="report", ZPROF_REPORT=self.folder / "report.json")
+        (rival,) = self.execute([*command, "--profile"])
+        self.record("torch", {"bare": bare, "zprof": ours, "zprof run": whole, "torch.profiler": rival})
+        self.expect_gpu_work()
+        self.assertLess(ours["launch_ns"], rival["launch_ns"])
+        self.assertLess(ours["step_ns"] / bare["step_ns"] - 1, STEP_GOAL)

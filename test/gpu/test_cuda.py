@@ -7,7 +7,6 @@ from gpu import suite
 from gpu.suite import BUILD, GpuTest, correlation, end
 
 MIB = 1 << 20
-CLOCK_SLACK_US = 10  # CUPTI interpolates GPU times onto the host's clock
 
 
 def spin(tag):
@@ -15,17 +14,28 @@ def spin(tag):
 
 
 class Attachment(GpuTest):
+    def test_doctor(self):
+        self.execute([BUILD / "zprof", "doctor"])
+        self.assertIn("kernels, copies and memory on the GPU", (self.folder / "1.stdout").read_text())
+
     def test_one_cupti_is_loaded_by_the_preload_alone(self):
-        self.record("cupti_path", self.cupti_path())
+        _, (mapped,) = self.profile(self.program("static", "mapped-cupti"), ZPROF_LOG="debug")
+        self.assertEqual(mapped["copies"], 1)
 
     def test_raw_callbacks_and_records(self):
         """Saves what CUPTI itself reports, as a check on the test double."""
-        probe = {"CUDA_INJECTION64_PATH": BUILD / "double" / "probe.so", "PROBE_CUPTI": self.cupti_path()}
+        probe = {"CUDA_INJECTION64_PATH": BUILD / "gpu" / "probe.so", "PROBE_CUPTI": suite.session.cupti}
         logs = {name: self.execute(self.program("static", name), **probe) for name in ("launches", "copies", "graph")}
         calls = [line for line in logs["launches"] if line["is"] in ("enter", "exit")]
         self.record("cupti_version", logs["launches"][0]["number"])
         self.record("first_callback", [calls[0]["is"], calls[0]["id_name"]])
         self.record("launch_callbacks", sorted({call["id_name"] for call in calls if "Launch" in call["name"]}))
+        # CUPTI interpolates GPU times onto the host's clock, and promises no bound for the error.
+        entered = {call["id"]: call["time"] for call in reversed(calls)}
+        kernels = [line for line in logs["launches"] if line["is"] == "kernel"]
+        synced = max(call["time"] for call in calls if "Synchronize" in call["name"])
+        self.record("least_ns_from_launch_to_start", min(k["start"] - entered.get(k["id"], 0) for k in kernels))
+        self.record("ns_from_last_end_to_sync", synced - max(kernel["end"] for kernel in kernels))
         for name, kind, count in (("launches", "kernel", 1000), ("copies", "copy", 2), ("graph", "kernel", 300)):
             ids = {line["id"] for line in logs[name] if line["is"] == "enter"}
             self.assertEqual([line["id"] in ids for line in logs[name] if line["is"] == kind], [True] * count, name)
@@ -39,14 +49,15 @@ class Timeline(GpuTest):
         self.assertEqual(len({correlation(call) for call in launches}), 1000)
         self.assertEqual([correlation(kernel) for kernel in trace.kernels], [correlation(call) for call in launches])
         (sync,) = trace.calls("cudaDeviceSynchronize")
-        for launch, kernel in zip(launches, trace.kernels, strict=True):
+        for launch, kernel in zip(launches, trace.kernels):  # noqa: B905
             self.assertEqual(kernel["name"], spin(0))
             self.assertEqual([kernel["args"][key] for key in ("grid", "block")], [[2, 3, 1], [32, 1, 1]])
             self.assertEqual(kernel["args"]["shared memory"], 256)
             self.assertGreater(kernel["args"]["registers per thread"], 0)
             self.assertGreater(kernel["dur"], 15)
-            self.assertGreater(kernel["ts"], launch["ts"] - CLOCK_SLACK_US)
-            self.assertLess(end(kernel), end(sync) + CLOCK_SLACK_US)
+            self.assertGreater(kernel["ts"], launch["ts"])
+        self.assertLess(sum(kernel["dur"] for kernel in trace.kernels), end(sync) - launches[0]["ts"])
+        self.record(f"us_from_last_end_to_sync_{program}", end(sync) - end(trace.kernels[-1]))
         self.assertEqual(sum(event.get("ph") == "f" and event["cat"] == "ac2g" for event in trace.events), 1000)
 
         projected = trace.slices("gpu_user_annotation", name="batch")
@@ -101,8 +112,15 @@ class Timeline(GpuTest):
 
     def test_zone_sync_spares_a_capture(self):
         trace = self.check_graph(ZPROF_SYNC="zones")
-        for zone, last_kernel in zip(trace.slices("user_annotation", name="replay"), trace.kernels[2::3], strict=True):
-            self.assertLess(end(last_kernel), end(zone) + CLOCK_SLACK_US)
+        for index, zone in enumerate(trace.slices("user_annotation", name="replay")):
+            self.assertGreater(zone["dur"], sum(kernel["dur"] for kernel in trace.kernels[3 * index : 3 * index + 3]))
+
+    def test_call_sites_through_a_static_cudart(self):
+        command = self.program("static", "copies")
+        report = self.report(command, "--backtrace", "all", LD_LIBRARY_PATH=BUILD / "gpu/lib/sites")
+        sites = [row["site"] for row in report["memcpy_sites"]]
+        self.assertEqual([(site["function"], site["file"][-11:]) for site in sites], [("copies", "workload.cu")] * 2)
+        self.assertEqual(abs(sites[0]["line"] - sites[1]["line"]), 1)
 
     def test_times_agree_with_cuda_events(self):
         trace, (printed,) = self.profile(self.program("static", "events"))

@@ -1,11 +1,14 @@
 """Ten CuPy launches inside the NVTX range "measured"."""
 
-import cupy
+import os
 
-values = cupy.zeros(128)
+import cupy
+import numpy
+
+values = (numpy if "GPU_REHEARSAL" in os.environ else cupy).zeros(128)
 values += 1
 cupy.cuda.nvtx.RangePush("measured")
 for _ in range(10):
     values += 1
 cupy.cuda.nvtx.RangePop()
-assert values.get()[0] == 11
+assert float(values[0]) == 11

@@ -1,12 +1,13 @@
 """Ten calls of a compiled JAX function on the GPU; with --profile, under JAX's profiler."""
 
 import contextlib
+import os
 import sys
 
 import jax
 
 add_one = jax.jit(lambda values: values + 1)
-values = jax.device_put(jax.numpy.zeros(128), jax.devices("gpu")[0])
+values = jax.device_put(jax.numpy.zeros(128), jax.devices("cpu" if "GPU_REHEARSAL" in os.environ else "gpu")[0])
 with jax.profiler.trace("jax-profile") if "--profile" in sys.argv else contextlib.nullcontext():
     for _ in range(10):
         values = add_one(values)

@@ -7,17 +7,17 @@ import statistics
 import time
 
 import torch
-from torch.cuda import nvtx
+from on_device import DEVICE, ON_GPU, nvtx, profiler, synchronize
 
-WIDTH, LAYERS, BURST = 4096, 8, 10_000
+WIDTH, LAYERS, BURST = (4096, 8, 10_000) if ON_GPU else (64, 8, 100)
 
 
 def training_step():
     model = torch.nn.Sequential()
     for _ in range(LAYERS):
-        model.extend([torch.nn.Linear(WIDTH, WIDTH, device="cuda"), torch.nn.ReLU()])
+        model.extend([torch.nn.Linear(WIDTH, WIDTH, device=DEVICE), torch.nn.ReLU()])
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
-    batch = torch.randn(WIDTH, WIDTH, device="cuda")
+    batch = torch.randn(WIDTH, WIDTH, device=DEVICE)
 
     def step():
         optimizer.zero_grad()
@@ -31,7 +31,7 @@ def training_step():
 
 
 def launch_burst():
-    value = torch.zeros(1, device="cuda")
+    value = torch.zeros(1, device=DEVICE)
 
     def burst():
         for _ in range(BURST):
@@ -43,30 +43,28 @@ def launch_burst():
 def timed(work):
     start = time.perf_counter_ns()
     work()
-    torch.cuda.synchronize()
+    synchronize()
     return time.perf_counter_ns() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["train", "launch"])
+    parser.add_argument("workload", help="train, launch, or both with a comma")
     parser.add_argument("repeats", type=int)
     parser.add_argument("--profile", metavar="TRACE", nargs="?", const="", help="run under torch.profiler")
     options = parser.parse_args()
     torch.manual_seed(0)
-    work = training_step() if options.workload == "train" else launch_burst()
-    for _ in range(3):
-        timed(work)
-
-    # Without operator events, which zprof does not record either, torch.profiler is at its cheapest.
-    profiler = contextlib.nullcontext()
-    if options.profile is not None:
-        profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-    with profiler, nvtx.range("measured"):
-        median = statistics.median(timed(work) for _ in range(options.repeats))
+    kinds = {"train": (training_step, "step_ns", 1), "launch": (launch_burst, "launch_ns", BURST)}
+    figures = {}
+    for make, key, count in map(kinds.get, options.workload.split(",")):
+        work = make()
+        for _ in range(3):
+            timed(work)
+        with contextlib.nullcontext() if options.profile is None else profiler() as theirs, nvtx.range("measured"):
+            figures[key] = statistics.median(timed(work) for _ in range(options.repeats)) / count
     if options.profile:
-        profiler.export_chrome_trace(options.profile)
-    print(json.dumps({"step_ns": median} if options.workload == "train" else {"launch_ns": median / BURST}))
+        theirs.export_chrome_trace(options.profile)
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":
