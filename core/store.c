@@ -33,6 +33,15 @@ void store_count_loss(struct store *store, enum loss loss, uint64_t count)
     store->state->losses[loss] += count;
 }
 
+void store_note_window(struct store *store, bool is_open, uint64_t tick)
+{
+    struct state *state = store->state;
+    if (is_open && state->window_closed_tick)
+        state->closed_ticks += tick - MIN(tick, state->window_closed_tick);
+    if (is_open || !state->window_closed_tick)
+        state->window_closed_tick = is_open ? 0 : tick;
+}
+
 /* In memory, ticks count from 1, since 0 stands for none. */
 uint64_t store_tick(struct store *store, int64_t ns)
 {

@@ -25,6 +25,8 @@ void store_record(struct store_stream *stream, enum record_type type, uint8_t fl
 void store_begin_zone(struct store_stream *stream, uint64_t tick, name_id name);
 void store_end_zone(struct store_stream *stream, uint64_t tick);
 void store_count_loss(struct store *store, enum loss loss, uint64_t count);
+/* The capture window opens or closes at this tick. It starts open. */
+void store_note_window(struct store *store, bool is_open, uint64_t tick);
 
 /* --- In memory --- */
 

@@ -30,12 +30,13 @@ const struct zone_source *zone_source_named(const char *name)
 
 const char *renamed_argument_key(const char *key)
 {
-    /* HolisticTraceAnalysis takes an event with "stream" or "correlation" for GPU work or its launch. */
+    /* HolisticTraceAnalysis takes an event with "stream" or "correlation" for GPU work or its launch, and
+     * "step_num" makes a frame in XLA's. */
     static const char keys[][28] = {
         RENAMED_KEY_PREFIX "domain",  RENAMED_KEY_PREFIX "color",       RENAMED_KEY_PREFIX "category",
         RENAMED_KEY_PREFIX "source",  RENAMED_KEY_PREFIX "payload",     RENAMED_KEY_PREFIX "root",
         RENAMED_KEY_PREFIX "clipped", RENAMED_KEY_PREFIX "unfinished",  RENAMED_KEY_PREFIX "crosses on thread",
-        RENAMED_KEY_PREFIX "stream",  RENAMED_KEY_PREFIX "correlation",
+        RENAMED_KEY_PREFIX "stream",  RENAMED_KEY_PREFIX "correlation", RENAMED_KEY_PREFIX "step_num",
     };
     for (size_t index = 0; index < COUNT_OF(keys); index++) {
         const char *plain = keys[index] + strlen(RENAMED_KEY_PREFIX);

@@ -18,6 +18,7 @@
 static bool add_recording(struct inputs *inputs, const char *path)
 {
     struct recording *recording = recording_open(path);
+    inputs->found_count++;
     if (recording)
         *array_push(&inputs->recordings) = recording;
     return recording != NULL;
@@ -72,6 +73,7 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return true;
     json_t *other = NULL;
     bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, NULL}, &other);
+    inputs->found_count += !other;
     json_decref(other);
     return is_read;
 }
@@ -123,7 +125,7 @@ static bool add_entries(struct inputs *inputs, const char *folder)
  * run's, or NULL if this is no such log folder. */
 static char *newest_logged_run(const char *folder)
 {
-    static const char *const layouts[] = {"plugins/profile", "profile", "."};
+    static const char *const layouts[] = {"plugins/profile", "train/plugins/profile", "profile", "."};
     char *newest = NULL;
     for (size_t layout = 0; layout < COUNT_OF(layouts) && !newest; layout++) {
         char *runs = text_format("%s/%s", folder, layouts[layout]);
@@ -150,15 +152,15 @@ static bool add_path(struct inputs *inputs, const char *path)
         return add_file(inputs, path);
     if (recording_exists(path))
         return add_recording(inputs, path);
-    size_t before = inputs->recordings.count;
+    size_t before = inputs->found_count;
     if (!add_entries(inputs, path))
         return false;
-    char *run = inputs->recordings.count == before ? newest_logged_run(path) : NULL;
+    char *run = inputs->found_count == before ? newest_logged_run(path) : NULL;
     bool is_sound = !run || add_entries(inputs, run);
     free(run);
-    if (is_sound && inputs->recordings.count == before)
+    if (is_sound && inputs->found_count == before)
         log_warn("cannot read %s: it is not a recording, and holds no recording or trace", path);
-    return is_sound && inputs->recordings.count > before;
+    return is_sound && inputs->found_count > before;
 }
 
 static const char *run_fact(struct recording *recording, enum run_fact key)

@@ -10,7 +10,8 @@ struct inputs {
     int64_t begin_ns;            /* of the earliest process */
     uint64_t losses[LOSS_KINDS]; /* of all processes, once they are played */
     struct map by_events;        /* the importer's */
-    struct run_taker *runs;      /* likewise */
+    size_t found_count;          /* recordings and traces in folders, repeated ones too */
+    struct run_taker *runs;      /* or NULL */
 };
 
 /* Returns false after a one-line message, leaving nothing to close. */

@@ -102,6 +102,7 @@ static const char *stream_error(gzFile stream)
 
 static void grow_window(struct json_file *file, size_t capacity)
 {
+    capacity = MAX(capacity, WINDOW_BYTES);
     free(file->scratch);
     file->scratch = NULL;
     file->window.items = memory_checked(realloc(file->window.items, capacity));
@@ -164,7 +165,7 @@ struct json_file *json_file_open(const char *path, uint64_t max_bytes)
     uint64_t earned = S_ISREG(status.st_mode) ? MIN(file->size, max_bytes) * (gzdirect(stream) ? 8 : 100) : 1024 * MIB;
     file->value_max_bytes = MIN(FREE_VALUE_BYTES + earned / 4, JSON_VALUE_MAX_BYTES);
     file->tree_bytes_left = FREE_TREE_BYTES + earned;
-    grow_window(file, WINDOW_BYTES);
+    grow_window(file, 0);
     read_more(file);
     if (starts_with(file, BYTE_ORDER_MARK)) {
         file->next = strlen(BYTE_ORDER_MARK);

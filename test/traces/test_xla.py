@@ -34,6 +34,7 @@ def test_a_log_folder_gives_its_newest_run_once(sandbox):
     save(sandbox, f"{newer}/b.trace.json.gz", as_json(planes(length=500)))
     for folder, ns in [("logs", 2_700_000), ("logs/plugins/profile", 2_700_000), (newer, 2_700_000), (older, 300_000)]:
         assert zone_field(report_of(sandbox, folder), "total_ns")["train/PjitFunction(update)"] == ns
+    assert report_of(sandbox, "logs", newer)["frames"]["count"] == report_of(sandbox, newer)["frames"]["count"]
 
 
 @pytest.mark.parametrize("content", [b"", b"text", as_xplane(planes())[:-3]], ids=["empty", "text", "cut"])
