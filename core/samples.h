@@ -60,7 +60,7 @@ enum sample_flag {
     SAMPLE_IS_CUT = 2,          /* the native stack does not reach the thread's start */
     SAMPLE_IS_TORN = 4,         /* the Python stack changed while it was read */
     SAMPLE_IS_LOST = 8,         /* it stands for samples that found no room, and has no stack */
-    SAMPLE_LACKS_NATIVE = 16,   /* polled on the CPU, where the registers cannot be read */
+    SAMPLE_LACKS_NATIVE = 16,   /* as when it was polled on the CPU, where the registers cannot be read */
     SAMPLE_CONTINUES_WAIT = 32, /* the thread has not run since its previous sample */
     SAMPLE_ENDS_THREAD = 64,    /* it has no stack, and holds whatever time was left over */
 };

@@ -237,14 +237,19 @@ static json_t *describe_sampling(struct profile *profile)
     return sampling;
 }
 
-/* Few samples may stand for more time than a zone took. Returns by what its figures must shrink. */
-static double fit_to_zone(struct state_times *times, const struct row *row)
+static double whole_ns(const struct state_times *times)
 {
-    double sampled_ns = (double)(state_times_on_cpu(times) + state_times_blocked(times) + times->ns[STATE_RUNNABLE]);
-    double zone_ns = (double)(row_total(row, METRIC_TOTAL_NS) + row->sums.partial_ns);
-    double factor = sampled_ns > zone_ns ? zone_ns / sampled_ns : 1;
-    for (int state = 0; state < THREAD_STATES && factor < 1; state++)
-        times->ns[state] = (uint64_t)((double)times->ns[state] * factor);
+    return (double)(state_times_on_cpu(times) + state_times_blocked(times) + times->ns[STATE_RUNNABLE]);
+}
+
+/* Few samples may stand for more time than a zone took, so its own are shrunk to what the zones inside it, which are in
+ * `sum`, leave of that. Returns by how much. */
+static double add_fitted(struct state_times *sum, const struct state_times *own, const struct row *row)
+{
+    double left_ns = MAX((double)(row_total(row, METRIC_TOTAL_NS) + row->sums.partial_ns) - whole_ns(sum), 0);
+    double factor = whole_ns(own) > left_ns ? left_ns / whole_ns(own) : 1;
+    for (int state = 0; state < THREAD_STATES; state++)
+        sum->ns[state] += (uint64_t)((double)MIN(own->ns[state], INT64_MAX) * factor);
     return factor;
 }
 
@@ -259,9 +264,8 @@ static void describe_zones(const struct profile *profile, const struct report *r
         json_t *item = report_zone_item(report, zone);
         bool is_sampled = zone < profile->zones.count && profile->zones.items[zone].is_sampled;
         if (is_sampled)
-            state_times_add(&sums[zone], &profile->zones.items[zone].times);
+            factors[zone] = add_fitted(&sums[zone], &profile->zones.items[zone].times, &rows[zone]);
         state_times_add(&sums[rows[zone].parent], &sums[zone]);
-        factors[zone] = fit_to_zone(&sums[zone], &rows[zone]);
         if (item && is_sampled && !rows[zone].sums.ranges) {
             with_count(profile_describe_times(item, &sums[zone]), "spin_ns",
                        sums[zone].ns[STATE_SPINNING] + sums[zone].ns[STATE_SPINNING_FOR_GPU]);
@@ -276,14 +280,16 @@ static void describe_zones(const struct profile *profile, const struct report *r
     struct map beneath = {0};
     const uint64_t *ns;
     map_each (ns, &profile->hot) {
-        for (uint32_t zone = map_key_of(ns) >> 32; zone != WHOLE_RUN && zone < count; zone = rows[zone].parent)
-            amount_add(&beneath, key_of_pair(zone, (uint32_t)map_key_of(ns)), *ns);
+        uint32_t zone = map_key_of(ns) >> 32;
+        uint64_t fitted_ns = zone < count ? (uint64_t)((double)MIN(*ns, INT64_MAX) * factors[zone]) : 0;
+        for (; fitted_ns && zone != WHOLE_RUN; zone = rows[zone].parent)
+            amount_add(&beneath, key_of_pair(zone, (uint32_t)map_key_of(ns)), fitted_ns);
     }
     parts hottest = largest_parts(&beneath, HOT_LISTED);
     array_each (part, &hottest)
-        json_array_append_new(json_object_get(report_zone_item(report, part->owner), "hot"),
-                              with_count(profile_describe_function(&profile->catalog, part->item), "self_ns",
-                                         (uint64_t)((double)MIN(part->ns, INT64_MAX) * factors[part->owner])));
+        json_array_append_new(
+            json_object_get(report_zone_item(report, part->owner), "hot"),
+            with_count(profile_describe_function(&profile->catalog, part->item), "self_ns", part->ns));
     free(factors);
     array_free(&hottest);
     map_free(&beneath);

@@ -2,22 +2,9 @@
 
 import pytest
 from real.environments import OPEN_MPI_VARIABLES, program, python
-from sampling.sampled import MS, WITHOUT_PERF, WORK, check_python_job, need_perf, profile
+from sampling.sampled import JOB, MS, WITHOUT_PERF, WORK, check_python_job, need_perf, profile
 
-MELT = """
-units lj
-lattice fcc 0.85
-region box block 0 8 0 8 0 8
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create 2.0 1
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-neigh_modify every 20 check no
-fix 1 all nve
-run 1000
-"""
+MELT = JOB.with_name("melt.in")
 
 
 @pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
@@ -34,9 +21,8 @@ def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):
 
 def test_lammps(sandbox):
     need_perf()
-    (sandbox.directory / "melt.in").write_text(MELT)
     variables = [f"{name}={value}" for name, value in OPEN_MPI_VARIABLES.items()]
-    report = profile(sandbox, "env", *variables, program("lmp"), "-in", "melt.in", "-log", "none")
+    report = profile(sandbox, "env", *variables, program("lmp"), "-in", MELT, "-log", "none")
     top = report["functions"][0]
     assert top["name"] == "LAMMPS_NS::PairLJCut::compute(int, int)"
     assert top["callers"][0]["name"] == "LAMMPS_NS::Verlet::run(int)"

@@ -10,6 +10,7 @@
 
 #define SAMPLE_STREAM 1 /* all threads share it, since most of them have little to say */
 #define COUNTER_STREAM 2
+#define WINDOW_STEP_NS (2 * NS_PER_MS)
 #define MOST_FRAMES (NAME_MAX_COUNT / 2)
 
 bool companion_open(struct companion *companion, const char *folder)
@@ -99,6 +100,18 @@ void companion_write_counters(struct companion *companion, const struct control 
                          reading.body, reading.size);
     }
     name_table_fact(store_names(store), FACT_RUN, RUN_COUNTERS, device_watch_fault(companion->devices));
+}
+
+void companion_follow_window(struct companion *companion, const struct control *control, int64_t until_ns)
+{
+    until_ns = companion->end_ns ? MIN(until_ns, companion->end_ns) : until_ns;
+    for (int64_t ns = MAX(companion->window_known_ns, companion->begin_ns); ns < until_ns; ns += WINDOW_STEP_NS) {
+        bool is_open = control_window_is_open(control, companion->pid, ns);
+        if (is_open == companion->window_is_closed)
+            store_note_window(companion->store, is_open, store_tick(companion->store, ns));
+        companion->window_is_closed = !is_open;
+        companion->window_known_ns = ns + WINDOW_STEP_NS;
+    }
 }
 
 static void warn_if_unwritten(const struct companion *companion, int error)

@@ -12,6 +12,8 @@ struct companion {
     struct store *store;      /* NULL until it is opened */
     char *path;
     bool has_failed;
+    bool window_is_closed;
+    int64_t window_known_ns;
     /* Kept until it is opened: */
     ARRAY(struct sighting *) sightings;
     ARRAY(struct notice) facts;
@@ -25,6 +27,8 @@ bool companion_open(struct companion *companion, const char *folder);
 void companion_write(struct companion *companion, const struct sighting *sighting, const named_stack *stack);
 /* Writes what its GPUs' counters have read. `control` may be NULL. */
 void companion_write_counters(struct companion *companion, const struct control *control);
+/* Notes how the capture window has opened and closed, up to that time. */
+void companion_follow_window(struct companion *companion, const struct control *control, int64_t until_ns);
 /* Makes what is written safe, and retires what is past the cap. */
 void companion_flush(struct companion *companion);
 /* Frees it, open or not. */

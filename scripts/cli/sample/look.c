@@ -139,8 +139,8 @@ struct sighting *look_at(struct watch *watch, struct watched_process *process, s
                                   .interpreter = process->interpreter.module,
                                   .native_count = native->count,
                                   .python_count = python->count};
-    sighting->sample.flags =
-        (registers && !native->is_whole ? SAMPLE_IS_CUT : 0) | (python->is_torn ? SAMPLE_IS_TORN : 0);
+    sighting->sample.flags = (native->count && !native->is_whole ? SAMPLE_IS_CUT : 0) |
+                             (python->is_torn ? SAMPLE_IS_TORN : 0) | (native->count ? 0 : SAMPLE_LACKS_NATIVE);
     memcpy(sighting->native, native->frames, native->count * sizeof *native->frames);
     memcpy(sighting_python(sighting), python->calls, python->count * sizeof *python->calls);
     return sighting;

@@ -70,9 +70,9 @@ static void tell_unsampled_work(const struct poll *poll, bool is_running)
     int64_t user_ns = is_sampled ? 0 : thread->owed_cpu_ns - kernel_ns;
     if (user_ns + kernel_ns <= (is_running ? 0 : UNSEEN_CPU_NS))
         return;
-    struct sighting unseen = {poll->process->subject, poll->ns, .sample.tid = thread->task.tid};
+    struct sighting unseen = {poll->process->subject, poll->ns,
+                              .sample = {thread->task.tid, .flags = SAMPLE_LACKS_NATIVE}};
     struct sighting *sighting = is_running ? look_at(watch, poll->process, thread, NULL, NULL, poll->ns) : &unseen;
-    sighting->sample.flags |= SAMPLE_LACKS_NATIVE;
     for (int state = STATE_WORKING; state <= STATE_KERNEL; state++) {
         sighting->sample.state = state;
         sighting->sample.ns = state == STATE_KERNEL ? kernel_ns : user_ns;

@@ -33,7 +33,7 @@ struct sampler {
     char *folder;
     const char *counters;
     int perf_error;
-    bool is_for_child, is_started, is_done;
+    bool is_for_child, shows_survivors, is_started, is_done;
     pid_t pid, parent_tid;
     int64_t poll_interval_ns;
     int stop_request; /* an eventfd */
@@ -101,12 +101,13 @@ static void find_orphans(struct sampler *sampler)
         polling_find_children(&sampler->watch, first, getpid(), sampler->parent_tid);
 }
 
-static void remove_all(struct watch *watch)
+static void remove_all(struct watch *watch, bool shows_survivors)
 {
     struct watched_process **slot;
     while ((slot = map_next(&watch->processes, NULL))) {
         struct task_status status;
-        if (!(*slot)->has_ended && task_read_status(&(*slot)->leader, &status) && status.state != 'Z')
+        if (shows_survivors && !(*slot)->has_ended && task_read_status(&(*slot)->leader, &status) &&
+            status.state != 'Z')
             watch_tell_fact(watch, *slot, FACT_SAMPLING, SAMPLING_WAS_STOPPED, text_copy("running"));
         watch_remove(watch, *slot, clock_ns(CLOCK_MONOTONIC));
     }
@@ -138,7 +139,7 @@ static void *sample(void *context)
     }
     drain(sampler);
     polling_go_round(watch, 0);
-    remove_all(watch);
+    remove_all(watch, sampler->shows_survivors);
     scribe_tell(sampler->scribe, &watch->news);
     __atomic_store_n(&sampler->is_done, true, __ATOMIC_RELEASE);
     return NULL;
@@ -157,6 +158,7 @@ struct sampler *sampler_new(const struct sampler_options *options)
     struct sampler *sampler = memory_new(sizeof *sampler);
     sampler->folder = text_copy(options->folder);
     sampler->is_for_child = options->is_for_child;
+    sampler->shows_survivors = options->shows_survivors;
     sampler->parent_tid = gettid();
     sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
     sampler->watch.follows_children = options->follows_children;

@@ -13,6 +13,7 @@ struct sampler_options {
     int64_t run_start_ns;  /* the run's, for its capture window; 0 if it has none */
     bool is_for_child;     /* the process will be this thread's next child, and is sampled from its exec on */
     bool follows_children; /* its descendants are sampled too */
+    bool shows_survivors;  /* the report shows where the threads stand of processes that outlast the sampling */
 };
 
 /* Reads SETTING_SAMPLE and SETTING_COUNTERS, and returns NULL if both are off. The other functions take NULL and do
@@ -22,8 +23,7 @@ struct sampler *sampler_new(const struct sampler_options *options);
 void sampler_start(struct sampler *sampler, pid_t pid);
 /* Whether every process has ended. */
 bool sampler_is_done(const struct sampler *sampler);
-/* Writes what is left, and frees the sampler. If the process was killed, the report shows where its threads stood, as
- * it does for those that go on. */
+/* Writes what is left, and frees the sampler. If the process was killed, the report shows where its threads stood. */
 void sampler_stop(struct sampler *sampler, bool was_killed);
 
 /* For `zprof doctor`: says in a line on the heap which way of sampling this machine allows. Returns whether that is

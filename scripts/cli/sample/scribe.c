@@ -158,6 +158,8 @@ static bool tend(struct scribe *scribe, struct companion *companion, int64_t set
             companion_write_counters(companion, scribe->options.control);
         companion_flush(companion);
     }
+    if (companion->store && scribe->options.control)
+        companion_follow_window(companion, scribe->options.control, settled_ns);
     return has_ended && (!companion->store || companion->end_ns < settled_ns - AFTERLIFE_NS);
 }
 

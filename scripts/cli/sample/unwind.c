@@ -5,6 +5,7 @@
 #define CALL_BYTES 8 /* of the longest call instruction */
 #define ENDBR "\xf3\x0f\x1e\xfa"
 #define FRAME_PROLOGUE "\x55\x48\x89\xe5" /* push rbp; mov rbp, rsp */
+#define ENTRY_BYTES 128
 #define NEAR_SEARCH_BYTES (8 * KIB)
 #define FAR_SEARCH_BYTES (64 * KIB)
 #define MOST_STEPS 20000 /* frames tried and words searched, for one stack */
@@ -74,76 +75,113 @@ static enum evidence weigh(struct walk *walk, uint64_t word, struct callee calle
     return target >= callee.first && target <= callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_NONE;
 }
 
-static bool walk_up(struct walk *walk, struct registers registers, bool follows_call);
-
-// NOLINTNEXTLINE(misc-no-recursion)
-static bool try_return_slot(struct walk *walk, uint64_t slot, bool has_frame_pointer)
+/* Makes the registers those of the caller whose return address lies in the slot. */
+static bool return_through(struct walk *walk, uint64_t slot, bool has_frame_pointer, struct registers *registers)
 {
-    struct registers caller = {0};
     uint64_t word;
     if (!stack_read(&walk->memory, slot, &word))
         return false;
-    registers_set(&caller, REGISTER_PC, word);
-    registers_set(&caller, REGISTER_SP, slot + sizeof word);
+    registers->known = 0;
+    registers_set(registers, REGISTER_PC, word);
+    registers_set(registers, REGISTER_SP, slot + sizeof word);
     if (has_frame_pointer && stack_read(&walk->memory, slot - sizeof word, &word))
-        registers_set(&caller, REGISTER_BP, word);
+        registers_set(registers, REGISTER_BP, word);
+    return true;
+}
+
+/* The first slot from `from` on with a word for which there is this much evidence, or 0. A call leaves its return
+ * address just below a multiple of 16. */
+static uint64_t find_return_slot(struct walk *walk, uint64_t from, uint64_t until, struct callee callee,
+                                 enum evidence wanted)
+{
+    uint64_t word;
+    for (uint64_t slot = ((from + 7) & ~UINT64_C(15)) + 8;
+         slot < until && walk->steps_left-- > 0 && stack_read(&walk->memory, slot, &word); slot += 16) {
+        if (weigh(walk, word, callee) >= wanted)
+            return slot;
+    }
+    return 0;
+}
+
+static bool walk_up(struct walk *walk, struct registers registers, bool follows_call);
+
+/* Earlier calls have left their return addresses too, so a guess stands only if it leads to the thread's start. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool guess(struct walk *walk, uint64_t top, struct callee callee, enum evidence wanted)
+{
+    uint64_t until = top + (wanted == EVIDENCE_OF_THIS_CALL ? NEAR_SEARCH_BYTES : FAR_SEARCH_BYTES);
     size_t count = walk->stack->count;
+    bool is_whole = false;
     walk->guesses++;
-    bool is_whole = walk_up(walk, caller, true);
+    for (uint64_t slot = top; !is_whole && (slot = find_return_slot(walk, slot, until, callee, wanted)); slot += 8) {
+        struct registers caller;
+        is_whole = return_through(walk, slot, callee.keeps_frame_pointer, &caller) && walk_up(walk, caller, true);
+        walk->stack->count = is_whole ? walk->stack->count : count;
+    }
     walk->guesses--;
-    if (!is_whole)
-        walk->stack->count = count;
     return is_whole;
 }
 
-/* Looks up the stack for a return address from which the rest unwinds to the thread's start. A call leaves it just
- * below a multiple of 16. Earlier calls have left theirs too, so the best evidence is sought first. */
-// NOLINTNEXTLINE(misc-no-recursion)
-static bool search(struct walk *walk, uint64_t top, struct callee callee)
+/* Where the frame pointer says that the return address lies, if code lies at that; else 0. */
+static uint64_t slot_by_frame_pointer(struct walk *walk, const struct registers *registers, bool *returns_to_module)
 {
-    for (enum evidence wanted = callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_OF_SOME_CALL;
-         wanted >= EVIDENCE_OF_SOME_CALL; wanted--) {
-        size_t reach = wanted == EVIDENCE_OF_THIS_CALL ? NEAR_SEARCH_BYTES : FAR_SEARCH_BYTES;
-        uint64_t word;
-        for (uint64_t slot = (top | 8) & ~UINT64_C(7);
-             slot - top < reach && walk->steps_left-- > 0 && stack_read(&walk->memory, slot, &word); slot += 16) {
-            if (weigh(walk, word, callee) >= wanted && try_return_slot(walk, slot, callee.keeps_frame_pointer))
-                return true;
-        }
-    }
-    return false;
+    uint64_t slot = registers->values[REGISTER_BP] + sizeof slot, word;
+    if (!(registers->known >> REGISTER_BP & 1) || slot - registers->values[REGISTER_SP] >= FAR_SEARCH_BYTES ||
+        !stack_read(&walk->memory, slot, &word))
+        return 0;
+    const struct mapping *caller = mappings_find(walk->mappings, word);
+    *returns_to_module = caller && caller->module;
+    return caller ? slot : 0;
 }
 
-/* Generated code and hand-written assembly have no rules. Compilers that generate code at run time keep frame pointers.
- * Assembly often leaves its caller's in place, and following that would skip the callers between. */
+/* Generated code, Go and hand-written assembly have no rules. The first two keep frame pointers. Assembly, and kernels
+ * that a library generates, often leave their caller's in place, and following that would skip the callers between. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static bool guess_without_rule(struct walk *walk, const struct mapping *mapping, uint64_t address,
-                               const struct registers *registers)
+static enum step step_without_rule(struct walk *walk, const struct mapping *mapping, uint64_t address,
+                                   struct registers *registers)
 {
-    uint64_t top = registers->values[REGISTER_SP], base = registers->values[REGISTER_BP], word;
-    bool has_base = registers->known >> REGISTER_BP & 1 && base - top < FAR_SEARCH_BYTES &&
-                    stack_read(&walk->memory, base + sizeof word, &word);
-    const struct mapping *caller = has_base ? mappings_find(walk->mappings, word) : NULL;
-    if (caller && (!caller->module || (!mapping->module && walk->guesses)) &&
-        try_return_slot(walk, base + sizeof word, true))
-        return true;
-    /* It starts after the last function that has rules. */
-    struct callee callee = {0};
-    if (mapping->module)
-        callee = (struct callee){.first = module_function_start(mapping->module, address) + mapping->bias + 1,
-                                 .last = address + mapping->bias};
-    return search(walk, top, callee) || (caller && try_return_slot(walk, base + sizeof word, true));
+    bool returns_to_module = false;
+    uint64_t slot = slot_by_frame_pointer(walk, registers, &returns_to_module), top = registers->values[REGISTER_SP];
+    uint64_t ruled = mapping->module ? module_function_start(mapping->module, address) : 0;
+    const struct native_stack *stack = walk->stack;
+    bool is_in_chain = stack->count > 1 && stack->frames[stack->count - 2].module == mapping->module;
+    if (!slot || (returns_to_module && (mapping->module ? ruled != 0 : !is_in_chain))) {
+        /* It starts after the last function that has rules. */
+        struct callee callee = {.first = ruled + mapping->bias + 1, .last = address + mapping->bias};
+        if ((ruled && guess(walk, top, callee, EVIDENCE_OF_THIS_CALL)) ||
+            guess(walk, top, (struct callee){0}, EVIDENCE_OF_SOME_CALL))
+            return STEP_AT_START;
+    }
+    return slot && return_through(walk, slot, true, registers) ? STEP_TO_CALLER : STEP_FAILED;
 }
 
 /* For a frame that is found by a register which a blocked thread does not show. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static bool guess_without_register(struct walk *walk, const struct mapping *mapping, uint64_t address, uint64_t top)
+static enum step step_without_register(struct walk *walk, const struct mapping *mapping, uint64_t address,
+                                       struct registers *registers)
 {
-    uint64_t start = module_function_start(mapping->module, address) + mapping->bias;
-    const uint8_t *code = module_bytes(mapping->module, start - mapping->bias, sizeof ENDBR + sizeof FRAME_PROLOGUE);
+    uint64_t start = module_function_start(mapping->module, address), top = registers->values[REGISTER_SP];
+    const uint8_t *code = module_bytes(mapping->module, start, sizeof ENDBR + sizeof FRAME_PROLOGUE);
     code = code && memcmp(code, ENDBR, strlen(ENDBR)) == 0 ? code + strlen(ENDBR) : code;
-    return search(walk, top,
-                  (struct callee){start, start, code && memcmp(code, FRAME_PROLOGUE, strlen(FRAME_PROLOGUE)) == 0});
+    struct callee callee = {start + mapping->bias, start + mapping->bias,
+                            code && memcmp(code, FRAME_PROLOGUE, strlen(FRAME_PROLOGUE)) == 0};
+    uint64_t slot = find_return_slot(walk, top, top + NEAR_SEARCH_BYTES, callee, EVIDENCE_OF_THIS_CALL);
+    if (slot)
+        return return_through(walk, slot, callee.keeps_frame_pointer, registers) ? STEP_TO_CALLER : STEP_FAILED;
+    return guess(walk, top, callee, EVIDENCE_OF_SOME_CALL) ? STEP_AT_START : STEP_FAILED;
+}
+
+/* The loader's entry has no rules, and a fiber's first return address was put there by no call. */
+static bool is_beginning(const struct walk *walk, const struct native_frame *frame, bool follows_call)
+{
+    const struct module *module = frame->module;
+    if (!module || !module->image || !follows_call)
+        return false;
+    Elf64_Ehdr header = {0};
+    memcpy(&header, module->image, MIN(sizeof header, module->size));
+    const uint8_t *code = module_bytes(module, frame->address + 1 - CALL_BYTES, CALL_BYTES);
+    bool is_planted = code && code[CALL_BYTES - 5] != 0xe8 && !follows_indirect_call(code + CALL_BYTES);
+    return (is_planted && !walk->guesses) || (header.e_entry && frame->address - header.e_entry < ENTRY_BYTES);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each level adds a frame
@@ -157,14 +195,19 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
             stack->met_unknown_code |= !walk->guesses;
             return false;
         }
-        uint64_t address = pc - mapping->bias;
-        stack->frames[stack->count++] = (struct native_frame){mapping->module, address};
+        struct native_frame *frame = &stack->frames[stack->count++];
+        *frame = (struct native_frame){mapping->module, pc - mapping->bias};
         enum step step =
-            mapping->module ? rules_step(mapping->module, address, &walk->memory, &registers) : STEP_HAS_NO_RULE;
+            mapping->module ? rules_step(mapping->module, frame->address, &walk->memory, &registers) : STEP_HAS_NO_RULE;
+        bool is_doubtful =
+            step >= STEP_HAS_NO_RULE ||
+            (step == STEP_TO_CALLER && !mappings_find(walk->mappings, registers.values[REGISTER_PC] - 1));
+        if (is_doubtful && is_beginning(walk, frame, follows_call))
+            return true;
         if (step == STEP_HAS_NO_RULE)
-            return guess_without_rule(walk, mapping, address, &registers);
-        if (step == STEP_NEEDS_REGISTER)
-            return guess_without_register(walk, mapping, address, registers.values[REGISTER_SP]);
+            step = step_without_rule(walk, mapping, frame->address, &registers);
+        else if (step == STEP_NEEDS_REGISTER)
+            step = step_without_register(walk, mapping, frame->address, &registers);
         if (step == STEP_AT_START || step == STEP_FAILED)
             return step == STEP_AT_START;
         follows_call = step == STEP_TO_CALLER;

@@ -82,10 +82,24 @@ static bool waits_for_work(const named_stack *stack)
            has_function(stack, NEAR_FRAMES, "*cond*wait*\0");
 }
 
-static bool has_own_frame(const named_stack *stack)
+/* With `is_in_program`, a shared library's do not count. */
+static bool has_own_frame(const named_stack *stack, bool is_in_program)
 {
     array_each (call, stack) {
-        if (!(call->function->flags & FUNCTION_IS_SYSTEM))
+        const struct function *function = call->function;
+        if (!(function->flags & FUNCTION_IS_SYSTEM) && !(is_in_program && strstr(function->module, ".so")))
+            return true;
+    }
+    return false;
+}
+
+/* Whether one of the innermost calls is to such a function of Python's standard library. */
+static bool has_standard_call(const named_stack *stack, size_t depth, const char *names, const char *modules)
+{
+    const uint32_t flags = FUNCTION_IS_PYTHON | FUNCTION_IS_SYSTEM;
+    for (size_t index = 0; index < MIN(depth, stack->count); index++) {
+        const struct function *function = stack->items[index].function;
+        if ((function->flags & flags) == flags && matches(function->module, modules) && matches(function->name, names))
             return true;
     }
     return false;
@@ -94,19 +108,20 @@ static bool has_own_frame(const named_stack *stack)
 static bool is_idle(const struct sighting *sighting, const named_stack *stack)
 {
     enum thread_state state = sighting->sample.state;
-    bool is_worker = sighting->is_worker || has_function(stack, SIZE_MAX, "BaseProcess._bootstrap\0spawn_main\0");
     bool is_launcher = sighting->has_children && !sighting->python_count;
     if (state == STATE_GIL)
         return false;
     if (is_launcher && state != STATE_LOCK && (sighting->awaits_event || has_function(stack, 1, "*read\0")))
         return true;
-    /* Helpers that a runtime starts, and the ends of the pipes that feed a pool of processes. */
-    if (stack->count && !(sighting->sample.flags & SAMPLE_IS_CUT) && (is_worker || sighting->python_count) &&
-        !has_own_frame(stack))
+    if (!sighting->is_worker &&
+        !has_standard_call(stack, SIZE_MAX, "*main\0", "spawn.py\0forkserver.py\0resource_tracker.py\0"))
+        return false;
+    /* Helpers that a runtime or a library starts for itself. */
+    if (stack->count && !(sighting->sample.flags & SAMPLE_IS_CUT) && !has_own_frame(stack, state == STATE_SLEEP))
         return true;
-    if (is_worker && has_function(stack, 2 * NEAR_FRAMES, "*Queue.get\0"))
-        return true;
-    return is_worker && sighting->awaits_event && waits_for_work(stack);
+    return has_standard_call(stack, 2 * NEAR_FRAMES, "*get\0", "queue.py\0queues.py\0") ||
+           has_standard_call(stack, NEAR_FRAMES, "*\0", "resource_tracker.py\0") ||
+           (sighting->awaits_event && waits_for_work(stack));
 }
 
 void waits_judge(struct sighting *sighting, const named_stack *stack)
