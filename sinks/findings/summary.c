@@ -113,7 +113,7 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
         hottest = field_amount(function, "self_ns") > field_amount(hottest, "self_ns") ? function : hottest;
     }
     double share = field_amount(hottest, "self_ns") / places_total(functions, "self_ns");
-    if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0)
+    if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0 || *named_already == '(')
         return text_copy("");
     char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
     char *text =

@@ -83,6 +83,8 @@ struct actor {
     uint32_t *matched_changes;
     int64_t from_ns, until_ns;
     int64_t idle_from_ns;    /* when the GPU work that has begun ends */
+    int64_t closed_ns;       /* for which the capture window was closed, after it first opened */
+    int64_t sampled_ns;      /* when any thread last was */
     bool has_begun, has_met; /* the other ranks */
 
     struct host_thread *lead;   /* the one that makes frames, else the one that launches, else the main one */
@@ -123,4 +125,9 @@ struct actor {
 static inline uint32_t row_of(const struct actor *actor, struct span *span)
 {
     return span ? zone_of(actor->follower.tally, notes_of(span)) : WHOLE_RUN;
+}
+
+static inline bool is_outside(const struct actor *actor, int64_t ns)
+{
+    return unlikely(ns < actor->from_ns || ns >= actor->until_ns);
 }

@@ -1,6 +1,7 @@
 /* Takes a process's events into the graph. */
 #include "sinks/replay/follow.h"
 
+#include "sinks/replay/bounds.h"
 #include "sinks/replay/calls.h"
 #include "sinks/replay/laps.h"
 #include "sinks/replay/meetings.h"
@@ -9,87 +10,13 @@
 #include "sinks/replay/sampled.h"
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
+#include "sinks/samples/entries.h"
 
 #define SAMPLE_LASTS_NS (50 * NS_PER_MS)
-#define ENOUGH_FRAMES 10000
-#define SHORT_FRAME_NS INT64_C(20000)
 
 static struct actor *actor_of(struct sink *sink)
 {
     return (struct actor *)sink;
-}
-
-static inline bool is_outside(const struct actor *actor, int64_t ns)
-{
-    return unlikely(ns < actor->from_ns || ns >= actor->until_ns);
-}
-
-/* --- Frames. Of roots that overlap on several threads, only the first is followed. --- */
-
-static void pass_frame_edge(struct actor *actor, node_id node)
-{
-    struct account *account = actor->account;
-    const struct lap *lap = laps_open(account);
-    if (lap && (actor->frame.ends || !lap->frame))
-        laps_end(account, actor->frame.ns, node, actor->frame.ends && actor->frame.is_measured);
-    if (actor->frame.begins && !laps_open(account))
-        laps_begin(account, actor->frame.begins, actor->frame.ns, node);
-    actor->frame.ends = false;
-    actor->frame.begins = 0;
-    cast_make_room(actor->cast);
-}
-
-/* Following frames this short would cost as much as the rest of the report. With no GPU and no other rank, the zones'
- * own figures say all that more of them would. */
-static bool has_seen_enough(struct actor *actor, int64_t ns)
-{
-    const struct tally *tally = actor->follower.tally;
-    if (likely(++actor->frames_seen % ENOUGH_FRAMES))
-        return false;
-    bool are_short = ns - actor->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
-    actor->counted_from_ns = ns;
-    return are_short && actor->cast->accounts.count == 1 && !tally->report->options.what_if_count && !tally->reset_ns &&
-           !tally->warmup && strcmp(tally->process->gpu, GPU_NOT_USED) == 0 && !actor->last_launch;
-}
-
-static void stop_following(struct actor *actor, int64_t ns)
-{
-    struct tally *tally = actor->follower.tally;
-    size_t kept = 0;
-    array_each (follower, &tally->span_followers) {
-        if (*follower != &actor->follower)
-            tally->span_followers.items[kept++] = *follower;
-    }
-    tally->span_followers.count = kept;
-    actor->until_ns = ns + 1;
-    actor->account->sums.is_partial = true;
-}
-
-static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)
-{
-    struct actor *actor = (struct actor *)follower;
-    const struct lap *lap = laps_open(actor->account);
-    if (is_outside(actor, ns) || (lap && lap->frame && !actor->frame.ends))
-        return;
-    actor->frame.begins = number;
-    actor->frame.ns = ns;
-    actor->cached = NULL;
-}
-
-static void frame_end(struct follower *follower, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured)
-{
-    (void)begin_ns;
-    struct actor *actor = (struct actor *)follower;
-    const struct lap *lap = laps_open(actor->account);
-    if (!lap || lap->frame != number || is_outside(actor, end_ns))
-        return;
-    actor->frame.ends = true;
-    actor->frame.is_measured = is_measured;
-    actor->frame.ns = end_ns;
-    if (has_seen_enough(actor, end_ns))
-        stop_following(actor, end_ns);
-    if (!follower->tally->frame)
-        pass_frame_edge(actor, actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
 }
 
 /* --- Threads --- */
@@ -97,6 +24,8 @@ static void frame_end(struct follower *follower, uint64_t number, int64_t begin_
 static struct host_thread *meet_thread(struct actor *actor, const struct thread_view *view, struct span *was_in,
                                        int64_t ns, bool was_idle)
 {
+    if (unlikely(actor->closed_ns > 0) && was_idle)
+        bounds_skip_uncaptured(actor, ns, false);
     struct host_thread *thread = actor->lead;
     if (!thread || thread->tid != view->tid)
         thread = threads_find(actor, view->tid, naming_zone(actor, row_of(actor, was_in))->place, ns);
@@ -110,7 +39,7 @@ static struct host_thread *meet_thread(struct actor *actor, const struct thread_
         actor->lead = thread;
         thread->is_helper = false;
         thread->close_launches = 0;
-        pass_frame_edge(actor, thread->call.level ? thread->node : threads_cut(actor, thread, ns));
+        bounds_pass_frame_edge(actor, thread->call.level ? thread->node : threads_cut(actor, thread, ns));
     }
     return actor->cached = thread;
 }
@@ -261,15 +190,20 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     if (!actor->has_begun)
         threads_find(actor, actor->account->pid, naming_zone(actor, WHOLE_RUN)->place, event->begin_ns);
     if (actor->frame.begins) /* a kernel inside a graph makes them */
-        pass_frame_edge(actor, actor->account->latest_gpu);
+        bounds_pass_frame_edge(actor, actor->account->latest_gpu);
     work_add(actor, event);
     cast_make_room(actor->cast);
 }
 
 static void observation(struct sink *sink, const struct observation *observed)
 {
-    if (observed->type == RECORD_SAMPLE && !is_outside(actor_of(sink), observed->ns))
-        sampled_add(actor_of(sink), observed);
+    struct actor *actor = actor_of(sink);
+    struct sample sample;
+    if (!sample_read(observed, &sample) || is_outside(actor, observed->ns))
+        return;
+    bounds_skip_uncaptured(actor, observed->ns - (int64_t)sample.ns - sample.queued_ns, true);
+    actor->sampled_ns = observed->ns;
+    sampled_add(actor, observed, sample);
 }
 
 static void thread_end(struct sink *sink, const struct thread_view *view)
@@ -279,71 +213,14 @@ static void thread_end(struct sink *sink, const struct thread_view *view)
 
 /* --- The process --- */
 
-/* Without frames, the steady state ends with the last launch's work. */
-static void end_laps(struct actor *actor, int64_t ns, bool goes_on)
-{
-    struct account *account = actor->account;
-    if (!actor->has_begun)
-        return;
-    struct host_thread *lead = actor->lead;
-    /* A host that records nothing while the GPU finishes is not what takes that time. */
-    ns = ns > actor->idle_from_ns || goes_on ? ns : lead->charged_ns;
-    node_id end = lead->call.level ? lead->node : threads_cut(actor, lead, ns);
-    if (actor->frame.ends)
-        pass_frame_edge(actor, end);
-    const struct lap *lap = laps_open(account);
-    if (lap && !account->sums.has_frames && !goes_on && graph_time(actor->graph, actor->last_launch) >= lap->begin_ns)
-        laps_end(account, graph_time(actor->graph, actor->last_launch), actor->last_launch, true);
-    else if (lap)
-        laps_end(account, ns, end, !account->sums.has_frames);
-    account->last_node = end;
-}
-
-/* The run's length is added last, since the other ranks may have a say in it. */
-static void settle_all(struct cast *cast)
-{
-    cast_settle(cast, true);
-    array_each (each, &cast->accounts) {
-        struct account *account = *each;
-        if (!graph_node(&cast->graph, account->last_node))
-            continue;
-        struct moment end = *graph_replay(&cast->graph, account->last_node);
-        if (graph_node(&cast->graph, account->latest_gpu))
-            moment_raise(&end, graph_replay(&cast->graph, account->latest_gpu));
-        moment_raise(&end, &account->done);
-        for (int fix = 0; fix < FIXES; fix++)
-            account->sums.whole.ns[fix] += end.ns[fix] - (double)(account->from_ns - cast->graph.origin_ns);
-        account->last_node = 0;
-    }
-}
-
-static void reset(struct sink *sink, int64_t ns)
-{
-    struct actor *actor = actor_of(sink);
-    struct account *account = actor->account;
-    if (actor->until_ns < actor->follower.tally->until_ns) { /* it had stopped */
-        *array_push(&actor->follower.tally->span_followers) = &actor->follower;
-        actor->until_ns = actor->follower.tally->until_ns;
-    }
-    end_laps(actor, ns, true);
-    cast_settle(actor->cast, true);
-    account_clear(account);
-    account->from_ns = actor->from_ns = MAX(actor->from_ns, ns);
-    actor->follower.lacks_history = false;
-    if (!actor->has_begun)
-        return;
-    account->done = *graph_replay(actor->graph, account->last_node);
-    laps_begin(account, 0, ns, account->last_node);
-}
-
 static void archive(struct sink *sink, struct archive *archive)
 {
     struct actor *actor = actor_of(sink);
     struct account *account = actor->account;
     const struct tally *tally = actor->follower.tally;
     if (!archive->loading) {
-        end_laps(actor, MIN(tally->process->retired_until_ns, actor->until_ns), true);
-        settle_all(actor->cast);
+        bounds_end_laps(actor, MIN(tally->process->retired_until_ns, actor->until_ns), true);
+        bounds_settle(actor->cast);
     }
     account_archive(account, &actor->graph->places, tally->totals.zones.rows.count, archive);
     if (archive->failed)
@@ -366,6 +243,8 @@ static void process_begin(struct sink *sink, const struct process *process)
     actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), tally->from_ns);
     actor->until_ns = tally->until_ns;
     actor->counted_from_ns = actor->from_ns;
+    actor->closed_ns =
+        (int64_t)MIN((double)tally->recording->closed_ticks * process->ns_per_tick, (double)TIME_LIMIT_NS);
     actor->has_met = actor->from_ns > process->begin_ns;
     struct account *account = actor->account = cast_add(actor->cast, process->begin_ns);
     account->pid = process->pid;
@@ -381,7 +260,7 @@ static void process_end(struct sink *sink, const struct process *process)
     struct actor *actor = actor_of(sink);
     struct account *account = actor->account;
     const struct tally *tally = actor->follower.tally;
-    end_laps(actor, MIN(process->end_ns, actor->until_ns), false);
+    bounds_end_laps(actor, bounds_captured_end(actor, process->end_ns), false);
     account->has_ended = true;
     account->lacks_history = actor->follower.lacks_history;
     account->sums.zones += tally->totals.zones.rows.count - 1;
@@ -400,7 +279,7 @@ static void close_actor(struct sink *sink)
     map_free(&actor->open_ranges);
     if (--actor->cast->playing)
         return;
-    settle_all(actor->cast);
+    bounds_settle(actor->cast);
     graph_free_nodes(actor->graph);
     results_take_cast(replay, actor->follower.tally->report);
 }
@@ -417,12 +296,12 @@ struct follower *replay_follow(const struct tally *tally)
                  .mark = mark,
                  .gpu_work = gpu_work,
                  .observation = observation,
-                 .reset = reset,
+                 .reset = bounds_reset,
                  .thread_end = thread_end,
                  .process_end = process_end,
                  .archive = archive},
-        .frame_begin = frame_begin,
-        .frame_end = frame_end,
+        .frame_begin = bounds_frame_begin,
+        .frame_end = bounds_frame_end,
     };
     return &actor->follower;
 }

@@ -3,9 +3,12 @@
 #include "core/text.h"
 #include "core/zone_names.h"
 #include "sinks/describe.h"
+#include "sinks/samples/entries.h"
 
 /* Keeps places that are replayed with --what-if apart from those of a checkpoint, which were not. */
 #define WITH_CHANGES (1U << CHANGES_MAX)
+
+#define IMPORTS_NAME UINT32_MAX
 
 #define FITS(name, ...) fits_any(name, (const char *const[]){__VA_ARGS__, NULL})
 
@@ -114,24 +117,18 @@ place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within)
     return find_or_add(actor, key_in_zone(actor, zone, within), NULL);
 }
 
-static bool read_entry(const struct dictionary *dictionary, name_id id, enum entry_kind kind, void *into, size_t size)
-{
-    const struct entry *entry = dictionary_entry(dictionary, id, kind);
-    if (entry && entry->size >= size)
-        memcpy(into, entry->bytes, size);
-    return entry && entry->size >= size;
-}
-
 /* How well a function says where a program is. Python's <module> and the like say no more than native code. */
-enum fitness { FIT_UNNAMED = 1, FIT_SYSTEM, FIT_NATIVE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
+enum fitness { FIT_NONE = 1, FIT_SYSTEM, FIT_UNNAMED, FIT_NATIVE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
 
 static enum fitness fitness_of(struct dictionary *dictionary, const struct function_entry *function)
 {
     const char *name = dictionary_text(dictionary, function->name);
     if (names_mpi(name))
         return FIT_MPI;
-    if (function->flags & (FUNCTION_IS_SYSTEM | FUNCTION_IS_UNNAMED))
-        return function->flags & FUNCTION_IS_UNNAMED ? FIT_UNNAMED : FIT_SYSTEM;
+    if (function->flags & FUNCTION_IS_SYSTEM)
+        return function->flags & FUNCTION_IS_UNNAMED ? FIT_NONE : FIT_SYSTEM;
+    if (function->flags & FUNCTION_IS_UNNAMED)
+        return FIT_UNNAMED;
     if (!(function->flags & FUNCTION_IS_PYTHON) || strchr(name, '<') == name)
         return FIT_NATIVE;
     if (!FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *"))
@@ -143,12 +140,9 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
 {
     struct meaning meaning = {.is_known = true};
     struct frame_entry frame;
-    struct function_entry function;
     int best = 0;
-    for (int depth = 0; depth < STACK_MAX_FRAMES && read_entry(dictionary, id, ENTRY_FRAME, &frame, sizeof frame);
-         depth++, id = frame.caller) {
-        if (!read_entry(dictionary, frame.function, ENTRY_FUNCTION, &function, sizeof function))
-            continue;
+    for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++) {
+        struct function_entry function = function_read(dictionary, frame.function);
         const char *name = dictionary_text(dictionary, function.name);
         read_name(actor, &meaning, name);
         meaning.role |= strcmp(name, "_find_and_load") == 0 ? STACK_IMPORTS : 0;
@@ -193,7 +187,7 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
 {
     const struct meaning *stack = stack_of(actor, dictionary, sample);
     struct place_key key = key_in_zone(actor, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
-    key.name = stack->function;
+    key.name = stack->role & STACK_IMPORTS ? IMPORTS_NAME : stack->function;
     key.changes |= stack->changes;
     key.sampled = sample->state + 1;
     if (key.kind == STEP_CPU) {
@@ -201,7 +195,10 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
         key.kind = stack->kind != STEP_CPU ? stack->kind : works ? STEP_CPU : STEP_WAITING;
         key.fixes = stack->fixes;
     }
-    return find_or_add(actor, key, key.name ? dictionary_text(dictionary, key.name) : NULL);
+    const char *name = key.name == IMPORTS_NAME ? "(importing modules)"
+                       : key.name               ? dictionary_text(dictionary, key.name)
+                                                : NULL;
+    return find_or_add(actor, key, name);
 }
 
 place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call)

@@ -20,12 +20,10 @@ static void follow_imports(struct actor *actor, const struct sample *sample, int
     cast_make_room(actor->cast);
 }
 
-void sampled_add(struct actor *actor, const struct observation *observed)
+void sampled_add(struct actor *actor, const struct observation *observed, struct sample sample)
 {
     struct account_sums *sums = &actor->account->sums;
-    struct sample sample;
-    observation_read(observed, &sample, sizeof sample);
-    if (sample.state >= THREAD_STATES || sample.flags & SAMPLE_IS_LOST)
+    if (sample.flags & SAMPLE_IS_LOST)
         return;
     bool is_idle = sample.flags & SAMPLE_IS_IDLE;
     if (!is_idle) {

@@ -3,4 +3,4 @@
 
 #include "sinks/replay/actor.h"
 
-void sampled_add(struct actor *actor, const struct observation *observed);
+void sampled_add(struct actor *actor, const struct observation *observed, struct sample sample);

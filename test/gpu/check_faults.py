@@ -24,7 +24,7 @@ class Faults(GpuTest):
 
     def test_a_clean_run_has_no_finding(self):
         _, findings = self.run_fault("clean", "fixed")
-        self.need_real_gpu()
+        self.expect_gpu_work()
         self.assertEqual(findings, [])
 
     def test_each_fault_comes_first_with_its_saving(self):
@@ -40,7 +40,7 @@ class Faults(GpuTest):
                 "measured_ns": faulty_ns - fixed_ns,
             }
         self.record("planted_faults", results)
-        self.need_real_gpu()
+        self.expect_gpu_work()
         for kind, result in results.items():
             with self.subTest(kind):
                 self.assertEqual(result["first"], kind)
