@@ -69,10 +69,11 @@ static bool choose_sort_field(const char *word, const char **chosen)
     return false;
 }
 
-static bool parse_grouping(const char *word, struct report_options *options)
+static bool parse_grouping(const char *word, struct request *request)
 {
-    options->by_thread = strcasecmp(word, "thread") == 0;
-    options->by_process = strcasecmp(word, "rank") == 0 || strcasecmp(word, "process") == 0;
+    struct report_options *options = &request->report;
+    request->table.by_thread = options->by_thread = strcasecmp(word, "thread") == 0;
+    request->table.by_process = options->by_process = strcasecmp(word, "rank") == 0 || strcasecmp(word, "process") == 0;
     return options->by_thread || options->by_process || refuse_usage("--by %s: expected rank or thread", word);
 }
 
@@ -119,7 +120,7 @@ static bool apply_flag(struct request *request, int flag)
         request->table.flat = true;
         return true;
     case BY:
-        return parse_grouping(optarg, &request->report);
+        return parse_grouping(optarg, request);
     case WHAT_IF:
         return parse_what_if(optarg, request);
     case 'h':

@@ -167,7 +167,8 @@ int html_write_report(const char *path, const json_t *document)
                         .depth = SIZE_MAX,
                         .top = LIST_ROWS,
                         .tree_rows = TREE_ROWS,
-                        .top_is_chosen = true};
+                        .top_is_chosen = true,
+                        .by_thread = true};
     table_show_details(&view);
     json_t *content = table_word_answer(document);
     json_object_update_new(content, json_pack("{ss so so so so so so}", "verdict",

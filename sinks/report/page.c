@@ -11,8 +11,8 @@
 #define COLUMN_GAP 2
 #define NARROWEST_NAME 8
 #define DEEPEST_INDENT 10
-#define READABLE_NAME 24 /* figures give way to keep this much of a name */
-#define COLUMNS_KEPT 3
+#define READABLE_NAME 16 /* figures give way to keep this much of a name */
+#define FIGURES_KEPT 2
 #define NARROWEST_PAGE 40
 #define WIDEST_PAGE 200
 #define WIDEST_CELL 200
@@ -207,34 +207,52 @@ static void measure(const struct grid *grid, size_t *widths)
     }
 }
 
-/* The width of the row, if names get no more than `name_width`. */
-static size_t row_width(const struct grid *grid, const size_t *widths, size_t name_width)
+/* With `is_least`, names count for no more than keeps them readable: a third of the page for the first. */
+static size_t row_width(const struct grid *grid, const size_t *widths, bool is_least)
 {
     size_t total = 0;
     for (size_t column = 0; column < grid->columns; column++) {
-        if (widths[column])
-            total += MIN(widths[column], grid->alignments[column] == ALIGN_NUMBER ? SIZE_MAX : name_width) + COLUMN_GAP;
+        size_t most = !is_least || grid->alignments[column] == ALIGN_NUMBER ? SIZE_MAX
+                      : column                                              ? READABLE_NAME
+                               : MAX(READABLE_NAME, page_width(grid->page) / 3);
+        total += widths[column] ? MIN(widths[column], most) + COLUMN_GAP : 0;
     }
     return total - COLUMN_GAP;
 }
 
+/* The column of names that can best spare a character; NULL if none can. The first says what a row is, and keeps more.
+ */
+static size_t *roomiest_column(const struct grid *grid, size_t *widths)
+{
+    size_t *roomiest = NULL, most = 0;
+    for (size_t column = 0; column < grid->columns; column++) {
+        size_t room = widths[column] * (column ? 3 : 2);
+        if (grid->alignments[column] != ALIGN_NUMBER && widths[column] > NARROWEST_NAME && room > most) {
+            most = room;
+            roomiest = &widths[column];
+        }
+    }
+    return roomiest;
+}
+
+static size_t count_figures(const struct grid *grid, const size_t *widths)
+{
+    size_t count = 0;
+    for (size_t column = 0; column < grid->columns; column++)
+        count += widths[column] && grid->alignments[column] == ALIGN_NUMBER;
+    return count;
+}
+
 static void narrow_to_page(const struct grid *grid, size_t *widths)
 {
-    size_t room = page_width(grid->page);
-    for (size_t column = grid->columns - 1; column >= COLUMNS_KEPT; column--) {
-        if (grid->alignments[column] == ALIGN_NUMBER && row_width(grid, widths, READABLE_NAME) > room)
+    size_t room = page_width(grid->page), *roomiest;
+    for (size_t column = grid->columns; column-- && count_figures(grid, widths) > FIGURES_KEPT;) {
+        if (grid->alignments[column] == ALIGN_NUMBER && row_width(grid, widths, true) > room)
             widths[column] = 0;
     }
-    for (size_t total = row_width(grid, widths, SIZE_MAX); total > room; total--) {
-        size_t *widest = NULL;
-        for (size_t column = 0; column < grid->columns; column++) {
-            if (grid->alignments[column] != ALIGN_NUMBER && widths[column] > (widest ? *widest : NARROWEST_NAME))
-                widest = &widths[column];
-        }
-        if (!widest)
-            return;
-        --*widest;
-    }
+    for (size_t total = row_width(grid, widths, false); total > room && (roomiest = roomiest_column(grid, widths));
+         total--)
+        --*roomiest;
 }
 
 /* Deep rows give up some of their indent, so that something of their names is left. */

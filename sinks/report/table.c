@@ -53,7 +53,9 @@ static void show_frames(struct view *view)
               TIME_OF(frames, "std_ns"), TIME_OF(frames, "min_ns"), TIME_OF(frames, "p50_ns"),
               TIME_OF(frames, "p95_ns"), TIME_OF(frames, "p99_ns"));
     show_slowest_frames(view, frames);
-    if (!isnan(field_number(per_frame, "launches")))
+    if (field_amount(frames, "launches") + field_amount(frames, "syncs") + field_amount(frames, "allocations") +
+            field_amount(frames, "copies") >
+        0)
         page_line(&view->page, 1, "in the median frame: launches %s, syncs %s, allocations %s, copies %s (%s)",
                   COUNT_IN(per_frame, "launches"), COUNT_IN(per_frame, "syncs"), COUNT_IN(per_frame, "allocations"),
                   COUNT_IN(per_frame, "copies"), scaled_bytes(field_number(per_frame, "copy_bytes")).text);
@@ -126,6 +128,8 @@ char *report_format(const json_t *document, const struct table_options *options)
         .tree_rows = chosen.top > 0 ? SIZE_MAX : DEFAULT_TREE_ROWS,
         .top_is_chosen = chosen.top > 0,
         .is_flat = chosen.flat,
+        .by_thread = chosen.by_thread,
+        .by_process = chosen.by_process,
     };
     table_show_answer(&view);
     table_show_details(&view);

@@ -14,7 +14,7 @@ struct view {
     const char *filter; /* never NULL */
     size_t depth, top;
     size_t tree_rows; /* that a tree shows, over all its levels */
-    bool top_is_chosen, is_flat;
+    bool top_is_chosen, is_flat, by_thread, by_process;
 };
 
 static inline json_t *view_part(const struct view *view, const char *key)
@@ -61,6 +61,9 @@ void rows_add_folded(struct grid *grid, const struct column *columns, json_t *re
 /* A grid of the items that pass the filter, the largest first, each named by `add_names`. */
 void rows_show_list(struct view *view, const json_t *list, const char *names, const struct column *columns,
                     void (*add_names)(struct grid *, const json_t *item));
+/* The same with `rows` in place of the view's `top`, and ordered by `sort` unless that is NULL or the user chose. */
+void rows_show_some(struct view *view, const json_t *list, const char *sort, size_t rows, const char *names,
+                    const struct column *columns, void (*add_names)(struct grid *, const json_t *item));
 /* As `add_names`, for items that have a "name". */
 void rows_add_name(struct grid *grid, const json_t *item);
 /* The hue of a name's module: the part before its first '.', '/' or ':'. */

@@ -27,17 +27,14 @@ static void show_kernels_and_calls(struct view *view)
         COUNT("Calls", "calls"), COUNT_IF_ANY("Failed", "failures"), TIME_SUM("Total", "total_ns"),
         TIME("Mean", "mean_ns"), TIME("p95", "p95_ns"), TIME("Max", "max_ns"), TIME_IF_ANY("Cut off", "partial_ns"));
     rows_show_list(view, view_part(view, "kernels"), "<Kernel", by_name, rows_add_name);
-    size_t top = view->top;
-    view->top = view_few(view);
-    rows_show_list(view, view_part(view, "api"), "<CUDA call", by_name, rows_add_name);
-    rows_show_list(view, view_part(view, "memcpy_sites"), "<Copy|/Zone|<Site",
+    rows_show_some(view, view_part(view, "api"), NULL, view_few(view), "<CUDA call", by_name, rows_add_name);
+    rows_show_some(view, view_part(view, "memcpy_sites"), NULL, view_few(view), "<Copy|/Zone|<Site",
                    COLUMNS(COUNT("Calls", "calls"), BYTES_SUM("Bytes", "bytes"), BYTES("Largest", "largest_bytes"),
                            TIME_SUM("In calls", "total_ns"), {"Bandwidth", "bytes_per_second", scaled_rate, 0}),
                    add_copy_site);
-    rows_show_list(view, view_part(view, "call_sites"), "<CUDA call|/Zone|<Site",
+    rows_show_some(view, view_part(view, "call_sites"), NULL, view_few(view), "<CUDA call|/Zone|<Site",
                    COLUMNS(COUNT("Calls", "calls"), TIME_SUM("In calls", "total_ns"), TIME_SUM("GPU time", "gpu_ns")),
                    add_call_site);
-    view->top = top;
 }
 
 static void add_memory_zone(struct grid *grid, const json_t *item)

@@ -125,8 +125,48 @@ static void show_troubled_threads(struct view *view)
     json_decref(troubled);
 }
 
+/* With its rank, if it has one. On the heap. */
+static char *name_process(const struct view *view, long long pid)
+{
+    for (int is_observed = 0; is_observed < 2; is_observed++) {
+        field_each (process, view->document, is_observed ? "observed" : "processes") {
+            if (field_id(process, "pid") != pid)
+                continue;
+            return json_is_number(json_object_get(process, "rank"))
+                       ? text_format("rank %lld: %s (%lld)", field_id(process, "rank"), field_text(process, "program"),
+                                     pid)
+                       : text_format("%s (%lld)", field_text(process, "program"), pid);
+        }
+    }
+    return text_format("%lld", pid);
+}
+
+static void show_sampled_owners(struct view *view)
+{
+    const struct column *columns = COLUMNS(TIME_SUM("On CPU", "cpu_ns"), TIME_IF_ANY("Blocked", "wait_ns"),
+                                           TIME_IF_ANY("Queued", "runnable_ns"), TIME_IF_ANY("Idle", "idle_ns"));
+    json_t *by_name = json_object(), *owners = json_array();
+    field_each (thread, view_part(view, "sampling"), "threads") {
+        char *name = view->by_thread ? text_format("%s (%lld)", field_text(thread, "name"), field_id(thread, "tid"))
+                                     : name_process(view, field_id(thread, "pid"));
+        json_t *owner = json_object_get(by_name, name);
+        if (!owner) {
+            json_array_append_new(owners, owner = json_pack("{ss}", "name", name));
+            json_object_set(by_name, name, owner);
+        }
+        rows_fold(&owner, columns, thread);
+        free(name);
+    }
+    rows_show_some(view, owners, "cpu_ns", view->top, view->by_thread ? "<Thread, sampled" : "<Process, sampled",
+                   columns, rows_add_name);
+    json_decref(owners);
+    json_decref(by_name);
+}
+
 void table_show_processes(struct view *view)
 {
+    if (view->by_thread || view->by_process)
+        show_sampled_owners(view);
     show_processes(view);
     show_where_it_stood(view);
     show_troubled_threads(view);

@@ -64,8 +64,8 @@ static bool passes_filter(const struct view *view, const json_t *item)
     return passes;
 }
 
-void rows_show_list(struct view *view, const json_t *list, const char *names, const struct column *columns,
-                    void (*add_names)(struct grid *, const json_t *item))
+void rows_show_some(struct view *view, const json_t *list, const char *sort, size_t rows, const char *names,
+                    const struct column *columns, void (*add_names)(struct grid *, const json_t *item))
 {
     json_t *kept = json_array(), *item, *rest = NULL;
     size_t index;
@@ -73,11 +73,11 @@ void rows_show_list(struct view *view, const json_t *list, const char *names, co
         if (passes_filter(view, item))
             json_array_append(kept, item);
     }
-    if (view->sort)
-        json_sort_by(kept, view->sort);
+    if (view->sort || sort)
+        json_sort_by(kept, view->sort ? view->sort : sort);
     struct grid grid = rows_start(view, names, columns);
     json_array_foreach (kept, index, item) {
-        if (index < view->top) {
+        if (index < rows) {
             add_names(&grid, item);
             rows_add_figures(&grid, columns, item);
         } else {
@@ -87,6 +87,12 @@ void rows_show_list(struct view *view, const json_t *list, const char *names, co
     rows_add_folded(&grid, columns, rest, 0);
     grid_finish(&grid);
     json_decref(kept);
+}
+
+void rows_show_list(struct view *view, const json_t *list, const char *names, const struct column *columns,
+                    void (*add_names)(struct grid *, const json_t *item))
+{
+    rows_show_some(view, list, NULL, view->top, names, columns, add_names);
 }
 
 void rows_add_name(struct grid *grid, const json_t *item)

@@ -1,7 +1,8 @@
 /* The tables of zones: as trees, flat by name, and for each thread or process. */
 #include "sinks/report/table.h"
 
-#define TIME_COLUMNS COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), TIME_SUM("Self", "self_ns")
+#define HOTTEST_ON_PAGE 3 /* a terminal has room for one */
+#define HOT_NAME_WIDTH 36
 
 static const char *last_name(const json_t *zone)
 {
@@ -79,15 +80,12 @@ static void show_flat(struct view *view, const json_t *zones, bool operators_onl
         add_amount(row, "weight", fmax(field_amount(row, "self_ns"), field_amount(row, "self_gpu_ns")));
         json_array_append(list, row);
     }
-    const char *sort = view->sort;
-    view->sort = sort ? sort : operators_only ? "weight" : "self_ns";
-    rows_show_list(view, list, operators_only ? "^Operator" : "^Zone, by name",
-                   COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Self", "self_ns"),
-                           {"Share", "share", scaled_share, COLUMN_ADDS_UP}, TIME_IF_ANY("Self GPU", "self_gpu_ns"),
-                           TIME("Total", "total_ns"), {"GPU time", "gpu_ns", scaled_time, COLUMN_HIDES_ZERO},
-                           TIME("Mean", "mean_ns")),
-                   rows_add_name);
-    view->sort = sort;
+    rows_show_some(
+        view, list, operators_only ? "weight" : "self_ns", view->top, operators_only ? "^Operator" : "^Zone, by name",
+        COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Self", "self_ns"), {"Share", "share", scaled_share, COLUMN_ADDS_UP},
+                TIME_IF_ANY("Self GPU", "self_gpu_ns"), TIME("Total", "total_ns"),
+                {"GPU time", "gpu_ns", scaled_time, COLUMN_HIDES_ZERO}, TIME("Mean", "mean_ns")),
+        rows_add_name);
     json_decref(list);
     json_decref(rows);
 }
@@ -95,10 +93,42 @@ static void show_flat(struct view *view, const json_t *zones, bool operators_onl
 static void show_tree(struct view *view, const json_t *zones, unsigned traits)
 {
     tree_show(view, zones, "^Zone",
-              COLUMNS(TIME_COLUMNS, {"Share", "share", scaled_share, COLUMN_ADDS_UP}, TIME_SUM("On CPU", "cpu_ns"),
-                      TIME_IF_ANY("Blocked", "wait_ns"), TIME_IF_ANY("Cut off", "partial_ns"), TIME("Mean", "mean_ns"),
-                      TIME("p95", "p95_ns"), TIME("Max", "max_ns")),
+              COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), TIME_SUM("Self", "self_ns"),
+                      {"Share", "share", scaled_share, COLUMN_ADDS_UP}, TIME_IF_ANY("Cut off", "partial_ns"),
+                      TIME("Mean", "mean_ns"), TIME("p95", "p95_ns"), TIME("Max", "max_ns")),
               view->sort ? view->sort : "total_ns", traits);
+}
+
+static void add_zone_and_hottest(struct grid *grid, const json_t *zone)
+{
+    grid_take(grid, path_text(json_object_get(zone, "path")));
+    char *hottest = text_copy("");
+    field_each (function, zone, "hot") {
+        if (function_index == (grid->page->blocks ? HOTTEST_ON_PAGE : 1))
+            break;
+        char *name = name_fitted(field_text(function, "name"), HOT_NAME_WIDTH, CUT_END);
+        char *longer = text_format("%s%s%s %s", hottest, function_index ? ", " : "", name,
+                                   scaled_share(field_number(function, "self_ns") / field_number(zone, "cpu_ns")).text);
+        free(name);
+        free(hottest);
+        hottest = longer;
+    }
+    grid_take(grid, hottest);
+}
+
+/* Those with most time of their own, since the zones around them would only repeat their functions. */
+static void show_sampled(struct view *view)
+{
+    json_t *sampled = json_array();
+    field_each (zone, view->document, "zones") {
+        if (field_amount(zone, "cpu_ns") + field_amount(zone, "wait_ns") + field_amount(zone, "runnable_ns") > 0)
+            json_array_append(sampled, zone);
+    }
+    rows_show_some(view, sampled, "self_ns", view_few(view), "/Zone, sampled|^Hottest function",
+                   COLUMNS(TIME("On CPU", "cpu_ns"), {"Blocked", "wait_ns", scaled_time, COLUMN_HIDES_ZERO},
+                           {"Queued", "runnable_ns", scaled_time, COLUMN_HIDES_ZERO}),
+                   add_zone_and_hottest);
+    json_decref(sampled);
 }
 
 static void show_owner(struct view *view, const json_t *owner)
@@ -149,6 +179,7 @@ void table_show_zones(struct view *view)
         return;
     }
     show_tree(view, zones, 0);
+    show_sampled(view);
     tree_show(view, zones, "^CUDA by zone",
               COLUMNS(TIME_IF_ANY("GPU time", "gpu_ns"), COUNT_IF_ANY("Launches", "launches"),
                       COUNT_IF_ANY("Syncs", "syncs"), TIME_IF_ANY("In syncs", "sync_ns"),

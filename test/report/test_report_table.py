@@ -323,3 +323,14 @@ def test_by_rank_from_and_to(sandbox):
 )
 def test_wrong_flags_are_refused_with_the_cause(sandbox, flags, cause):
     assert cause in sandbox.zprof("report", "unread.json", *flags.split(), status=2).stderr
+
+
+def test_samples_by_zone_by_thread_and_by_rank(sandbox):
+    hot = [{"name": "sweep", "self_ns": 450}, {"name": "norm", "self_ns": 150}, {"name": "rare", "self_ns": 1}]
+    zones = [zone("step", 1000, self_ns=1), zone("step/solve", 999, self_ns=999, cpu_ns=600, wait_ns=399, hot=hot)]
+    threads = [{"pid": 7, "tid": tid, "name": "worker", "cpu_ns": 100 * tid} for tid in (1, 2)]
+    document = {"zones": zones, "sampling": {"threads": threads}, "observed": [{"pid": 7, "rank": 3, "program": "md"}]}
+    table = table_of(sandbox, document, "--by", "thread")
+    assert rows_under("Zone, sampled", table) == [["step > solve", "sweep 75%", "600 ns", "399 ns"]]
+    assert rows_under("Thread, sampled", table) == [["worker (2)", "200 ns"], ["worker (1)", "100 ns"]]
+    assert rows_under("Process, ", table_of(sandbox, document, "--by", "rank")) == [["rank 3: md (7)", "300 ns"]]

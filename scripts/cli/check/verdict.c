@@ -40,6 +40,7 @@ static int compare_findings(const void *left, const void *right)
                           COMPARE(a->figure < FIRST_COUNT, b->figure < FIRST_COUNT),
                           COMPARE(b->subject->kind, a->subject->kind),
                           COMPARE(a->figure == GPU_TIME, b->figure == GPU_TIME),
+                          COMPARE(b->subject->is_per_frame, a->subject->is_per_frame),
                           COMPARE(a->waits, b->waits),
                           COMPARE(size_of(b), size_of(a)),
                           COMPARE(a->subject->index, b->subject->index),

@@ -11,6 +11,7 @@
 #define LEAST_SHARE_OF_CHANGE 0.05
 #define LEAST_SHARE_OF_FRAME 0.002
 #define LEAST_SHARE_BEHIND 0.3
+#define LEAST_SHARE_UNQUEUED 0.2
 /* What waits for a slower cause ranks as this much of itself: after that cause, but before trifles. */
 #define WEIGHT_OF_WAITING 0.05
 
@@ -186,6 +187,9 @@ const struct subject *function_behind(const struct comparison *comparison, const
                                       enum figure figure)
 {
     double whole = difference_of(comparison, zone, figure), best_share = LEAST_SHARE_BEHIND;
+    /* Functions hold only time on the CPU, so they are weighed against the change without its queueing. */
+    double queued = difference_of(comparison, zone, figure == TIME ? QUEUED_TIME : SELF_QUEUED_TIME);
+    whole *= isnan(queued) ? 1 : fmin(1, fmax(LEAST_SHARE_UNQUEUED, 1 - queued / whole));
     const struct subject *best = NULL;
     array_each (each, &comparison->subjects) {
         const struct subject *function = *each;
