@@ -12,9 +12,9 @@ import torch
 CPU = [torch.profiler.ProfilerActivity.CPU]
 
 
-def operator_ns():
+def operator_ns(batches=100):
     negate, least = torch.ones(1).neg_, float("inf")
-    for _ in range(100):
+    for _ in range(batches):
         began = time.perf_counter_ns()
         for _ in range(1000):
             negate()
@@ -22,17 +22,23 @@ def operator_ns():
     return least
 
 
-def one_operator(empty_observer=None):
-    """Under zprof, or else three ways in turn: an observer cannot be told from the machine's drift otherwise."""
-    figures = {"bare": operator_ns()}
-    if empty_observer:
-        with torch.profiler.profile(activities=CPU):
-            figures["torch.profiler"] = operator_ns()
-        library = ctypes.CDLL(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
-        add = library["_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"]
-        ctypes.CDLL(empty_observer).add_empty_observer(add)
-        figures["empty"] = operator_ns()
-    return figures
+def one_operator(empty_observer):
+    """Under zprof. The observers take turns within this process, so that the machine's drift cancels."""
+    library = ctypes.CDLL(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
+    add = library["_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"]
+    disable, enable = library["_ZN2at15disableCallbackEm"], library["_ZN2at16reenableCallbackEm"]
+    empty = ctypes.CDLL(empty_observer).add_empty_observer(add)
+    handles = {"bare": [], "empty": [empty], "zprof": range(1, empty)}  # PyTorch numbers them from 1
+    figures = dict.fromkeys(handles, float("inf"))
+    for _ in range(50):
+        for name, wanted in handles.items():
+            for handle in range(1, empty + 1):
+                (enable if handle in wanted else disable)(ctypes.c_uint64(handle))
+            figures[name] = min(figures[name], operator_ns(batches=5))
+    for handle in range(1, empty + 1):
+        disable(ctypes.c_uint64(handle))
+    with torch.profiler.profile(activities=CPU):
+        return {**figures, "torch.profiler": operator_ns(batches=30)}
 
 
 def many_operators(profiler_trace=None):
@@ -52,7 +58,7 @@ def generate():
 
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     prompt, seconds = torch.tensor([[464, 2068, 7586]]), []
-    for tokens in (5, 100, 100, 100):
+    for tokens in (5, 100, 100):
         began = time.monotonic()
         model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, pad_token_id=0)
         seconds.append(time.monotonic() - began)

@@ -56,25 +56,28 @@ def least_of(options, ways):
 
 def one_operator(options):
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / "empty_observer.c", "-o", "empty.so"], check=True)
-    ways = {"others": ([], "one_operator", "./empty.so"), "zprof": (under_zprof("--auto", "torch"), "one_operator")}
-    figures = least_of(options, ways)
-    others, ours = figures["others"], figures["zprof"]["bare"]
-    yield "Added to an operator, over an empty callback", f"{ours - others['empty']:.0f} ns", ""
-    yield "  in all", f"{ours - others['bare']:.0f} ns", f"{others['torch.profiler'] - others['bare']:.0f} ns"
+    way = (under_zprof("--auto", "torch", "--sample", "off"), "one_operator", "./empty.so")
+    bare, empty, ours, peer = least_of(options, {"all": way})["all"].values()
+    yield "Added to an operator, over an empty callback", f"{ours - empty:.0f} ns", ""
+    yield "  in all", f"{ours - bare:.0f} ns", f"{peer - bare:.0f} ns"
 
 
 def many_operators(options):
     ways = {
         "bare": ([], "many_operators"),
-        "zprof": (under_zprof("--auto", "torch"), "many_operators"),
+        "zprof": (under_zprof("--auto", "torch", "--sample", "off"), "many_operators"),
+        "sampled": (under_zprof("--auto", "torch"), "many_operators"),
         "peer": ([], "many_operators", "torch.json"),
     }
     bare, *others = least_of(options, ways).values()
-    yield (
-        "100,000 operators to a trace and a table: added time",
-        *(f"{other['seconds'] - bare['seconds']:.2f} s" for other in others),
+    (ours, sampled, peer), (ours_mb, sampled_mb, peer_mb) = (
+        [form.format(other[key] - bare[key]) for other in others]
+        for key, form in (("seconds", "{:.2f} s"), ("mb", "{:.0f} MB"))
     )
-    yield "  added memory", *(f"{other['mb'] - bare['mb']:.0f} MB" for other in others)
+    yield "100,000 operators to a trace and a table: added time", ours, peer
+    yield "  added memory, zprof's own process included", ours_mb, peer_mb
+    yield "  with sampling too: added time", sampled, ""
+    yield "  with sampling too: added memory", sampled_mb, ""
 
 
 def generation(options):

@@ -19,7 +19,7 @@ static void end(void)
 {
 }
 
-void add_empty_observer(void (*add_global_callback)(struct observer))
+unsigned long add_empty_observer(unsigned long (*add_global_callback)(struct observer))
 {
-    add_global_callback((struct observer){start, end, 1, .scopes = {true, true}});
+    return add_global_callback((struct observer){start, end, 1, .scopes = {true, true}});
 }
