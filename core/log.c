@@ -12,7 +12,8 @@
 
 static enum log_level shown_level = LOG_INFO;
 static bool pinned;
-static struct stat pinned_stderr;
+static dev_t pinned_device;
+static ino_t pinned_inode;
 
 void log_set_level(enum log_level level)
 {
@@ -26,14 +27,17 @@ enum log_level log_get_level(void)
 
 void log_pin_stderr(void)
 {
+    struct stat status = {0};
+    fstat(STDERR_FILENO, &status);
     pinned = true;
-    fstat(STDERR_FILENO, &pinned_stderr);
+    pinned_device = status.st_dev;
+    pinned_inode = status.st_ino;
 }
 
 bool log_has_stderr(void)
 {
     struct stat now;
-    return !pinned || (fstat(STDERR_FILENO, &now) == 0 && file_is_same(&now, &pinned_stderr));
+    return !pinned || (fstat(STDERR_FILENO, &now) == 0 && now.st_dev == pinned_device && now.st_ino == pinned_inode);
 }
 
 void log_verbatim(const char *text, size_t size)

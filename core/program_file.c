@@ -13,7 +13,8 @@
 #define SCRIPT_LINE_MAX 256
 #define MOST_SCRIPTS 4 /* in a chain, as in the kernel */
 
-static struct stat own_loader;
+static dev_t own_loader_device;
+static ino_t own_loader_inode;
 
 int program_file_open(const char *name, bool searches)
 {
@@ -76,13 +77,16 @@ enum program_kind program_file_inspect(int fd, char loader[LOADER_PATH_MAX])
 void program_file_init(void)
 {
     const char *path = loader_path();
-    if (path)
-        stat(path, &own_loader);
+    struct stat status;
+    if (path && stat(path, &status) == 0) {
+        own_loader_device = status.st_dev;
+        own_loader_inode = status.st_ino;
+    }
 }
 
 bool program_file_has_other_loader(int fd, char loader[LOADER_PATH_MAX])
 {
     struct stat status;
     return program_file_inspect(fd, loader) == PROGRAM_DYNAMIC && stat(loader, &status) == 0 &&
-           !file_is_same(&status, &own_loader);
+           (status.st_dev != own_loader_device || status.st_ino != own_loader_inode);
 }

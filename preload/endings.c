@@ -15,9 +15,12 @@
 #define WRAPPED(X) X(_exit) X(kill)
 FIND_NEXT_AT_LOAD(WRAPPED)
 
+/* What at_quick_exit() calls, from a stub at the far end of the library that the start would have to page in. */
+int __cxa_at_quick_exit(void (*handler)(void), void *library);
+
 void endings_init(void)
 {
-    at_quick_exit(outputs_finish);
+    __cxa_at_quick_exit(outputs_finish, NULL);
 }
 
 /* The program's buffered output goes first, so that a kill during a long export cannot take it. If writing it raises

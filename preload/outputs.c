@@ -198,11 +198,8 @@ void outputs_finish(void)
         return;
     /* Most processes never bind, and must stay quick. */
     if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE) && !sampled_run_is_ours()) {
-        destination_close();
-        if (!destination_was_tried()) {
-            silence_explain();
-            return;
-        }
+        silence_explain();
+        return;
     }
     gpu_session_end();
     SHIELD_HOST_INTERRUPTIBLE();

@@ -14,15 +14,13 @@
 #include <unistd.h>
 
 #define LOOK_INTERVAL_MS 20
+#define LOOKS_WITH_STDERR 10
 #define PATIENCE_SECONDS 5
 
-/* Whoever reads the host's output to its end must not wait for us. */
-static void leave_host(void)
+/* Whoever reads the host's stderr to its end must not wait for us, so only what goes wrong at the start is told. */
+static void leave_stderr(void)
 {
-    setsid();
-    (void)!chdir("/");
     log_set_level(LOG_OFF);
-    dup2(STDIN_FILENO, STDOUT_FILENO);
     dup2(STDIN_FILENO, STDERR_FILENO);
 }
 
@@ -43,8 +41,11 @@ static void sample(const struct job *job, int pidfd)
     struct sampler *sampler = sampler_new(&(struct sampler_options){
         .folder = job->recording, .run_start_ns = job->options.run_start_ns, .follows_children = true});
     sampler_start(sampler, host);
-    while (!folder_is_ending(job->recording) && !has_ended(host, pidfd))
-        ;
+    for (uint64_t look = 0; !folder_is_ending(job->recording) && !has_ended(host, pidfd); look++) {
+        if (look == LOOKS_WITH_STDERR)
+            leave_stderr();
+    }
+    leave_stderr();
     bool host_exports = folder_is_ending(job->recording);
     int status = host_exports ? 0 : watch_find_status(host, pidfd);
     bool was_killed = status != STATUS_UNKNOWN && WIFSIGNALED(status);
@@ -61,7 +62,9 @@ struct job_reply sample_job_start(const struct job *job)
     int pidfd = (int)syscall(SYS_pidfd_open, job->options.host, 0);
     pid_t sampler = fork();
     if (sampler == 0) {
-        leave_host();
+        setsid();
+        (void)!chdir("/");
+        dup2(STDIN_FILENO, STDOUT_FILENO); /* the host waits for the end of the reply */
         sample(job, pidfd);
         _exit(0);
     }

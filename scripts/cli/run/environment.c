@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -69,8 +70,10 @@ static bool loader_accepts(char *loader, char *library)
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t trial;
     int status = -1;
+    sighandler_t inherited = signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status */
     if (posix_spawn(&trial, loader, &actions, NULL, arguments, (char *[]){NULL}) == 0)
         waitpid(trial, &status, 0);
+    signal(SIGCHLD, inherited);
     posix_spawn_file_actions_destroy(&actions);
     return status == 0;
 }

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct job {
+struct plan {
     struct run_flags flags;
     struct run run;
     bool writes_trace, writes_report, prints_table;
@@ -23,7 +23,7 @@ struct job {
     ARRAY(char *) recorded; /* the folder of each repetition that recorded something */
 };
 
-static void choose_outputs(struct job *job)
+static void choose_outputs(struct plan *plan)
 {
     if (!setting_is_set(SETTING_BACKEND)) {
         bool report_alone = setting_is_set(SETTING_REPORT) && !setting_is_set(SETTING_OUTPUT);
@@ -35,31 +35,31 @@ static void choose_outputs(struct job *job)
         setting_set(SETTING_SAMPLE, "on");
     if (!setting_is_set(SETTING_COUNTERS))
         setting_set(SETTING_COUNTERS, "device");
-    job->writes_trace = setting_number(SETTING_BACKEND) & BACKEND_TRACE;
-    job->prints_table = setting_number(SETTING_BACKEND) & BACKEND_REPORT;
-    job->writes_report = settings_want_report_file();
+    plan->writes_trace = setting_number(SETTING_BACKEND) & BACKEND_TRACE;
+    plan->prints_table = setting_number(SETTING_BACKEND) & BACKEND_REPORT;
+    plan->writes_report = settings_want_report_file();
 }
 
 /* The output that the folder lies beside. */
-static const char *anchor_path(const struct job *job)
+static const char *anchor_path(const struct plan *plan)
 {
-    return job->writes_report && !job->writes_trace ? job->report_path : job->trace_path;
+    return plan->writes_report && !plan->writes_trace ? plan->report_path : plan->trace_path;
 }
 
-static bool resolve(const struct job *job, enum setting setting, const char *infix, char path[PATH_MAX])
+static bool resolve(const struct plan *plan, enum setting setting, const char *infix, char path[PATH_MAX])
 {
-    return run_expand_path(&job->run, setting_text(setting), run_find_rank(), false, path) &&
+    return run_expand_path(&plan->run, setting_text(setting), run_find_rank(), false, path) &&
            path_add_infix(path, infix);
 }
 
-static int try_names(struct job *job, const char *infix)
+static int try_names(struct plan *plan, const char *infix)
 {
-    if (!resolve(job, SETTING_OUTPUT, infix, job->trace_path) ||
-        !resolve(job, SETTING_REPORT, infix, job->report_path) ||
-        snprintf(job->folder, PATH_MAX, "%s" RECORDING_ENDING, anchor_path(job)) >= PATH_MAX)
+    if (!resolve(plan, SETTING_OUTPUT, infix, plan->trace_path) ||
+        !resolve(plan, SETTING_REPORT, infix, plan->report_path) ||
+        snprintf(plan->folder, PATH_MAX, "%s" RECORDING_ENDING, anchor_path(plan)) >= PATH_MAX)
         return -ENAMETOOLONG;
-    int error = output_check_target(anchor_path(job));
-    return error ? error : folder_claim(job->folder);
+    int error = output_check_target(anchor_path(plan));
+    return error ? error : folder_claim(plan->folder);
 }
 
 /* The program's processes get the path as it is here, whatever their own pid, host and rank. */
@@ -76,88 +76,88 @@ static void pass_path_on(enum setting setting, const char *path)
 }
 
 /* Before the program starts, so that a mistyped path does not cost a run. */
-static bool claim_names(struct job *job)
+static bool claim_names(struct plan *plan)
 {
     char mark[RUN_MARK_MAX];
     unsetenv(RUN_VARIABLE);
-    run_join(&job->run);
-    run_format_mark(&job->run, mark); /* for the time in the default name */
+    run_join(&plan->run);
+    run_format_mark(&plan->run, mark); /* for the time in the default name */
 
-    int error = try_names(job, "");
+    int error = try_names(plan, "");
     for (int attempt = 1; error == -EEXIST && attempt < MOST_NAMES_TRIED; attempt++) {
         char *infix = attempt == 1 ? text_format(".%d", getpid()) : text_format(".%d-%d", getpid(), attempt);
-        error = try_names(job, infix);
+        error = try_names(plan, infix);
         free(infix);
     }
-    if (output_warn_if_unwritten(anchor_path(job), error))
+    if (output_warn_if_unwritten(anchor_path(plan), error))
         return false;
-    if (job->writes_report && output_warn_if_unwritten(job->report_path, output_check_writable(job->report_path))) {
-        folder_remove(job->folder);
+    if (plan->writes_report && output_warn_if_unwritten(plan->report_path, output_check_writable(plan->report_path))) {
+        folder_remove(plan->folder);
         return false;
     }
-    if (job->writes_trace)
-        pass_path_on(SETTING_OUTPUT, job->trace_path);
-    if (job->writes_report)
-        pass_path_on(SETTING_REPORT, job->report_path);
+    if (plan->writes_trace)
+        pass_path_on(SETTING_OUTPUT, plan->trace_path);
+    if (plan->writes_report)
+        pass_path_on(SETTING_REPORT, plan->report_path);
     return true;
 }
 
-static void say_how_to_recover(const struct job *job, enum log_level level, const char *occasion)
+static void say_how_to_recover(const struct plan *plan, enum log_level level, const char *occasion)
 {
     char folder[PATH_MAX], trace[PATH_MAX];
-    shell_quote(folder, sizeof folder, job->folder);
-    if (job->writes_trace)
+    shell_quote(folder, sizeof folder, plan->folder);
+    if (plan->writes_trace)
         log_line(level, "%s with: zprof export %s -o %s", occasion, folder,
-                 shell_quote(trace, sizeof trace, job->trace_path));
+                 shell_quote(trace, sizeof trace, plan->trace_path));
     else
         log_line(level, "%s with: zprof report %s", occasion, folder);
 }
 
-static struct program_end run_once(struct job *job, int number)
+static struct program_end run_once(struct plan *plan, int number)
 {
     char *folder =
-        job->flags.repeat ? text_format("%s/run-%d" RECORDING_ENDING, job->folder, number) : text_copy(job->folder);
-    if (job->flags.repeat) {
-        log_info("run %d of %d", number, job->flags.repeat);
+        plan->flags.repeat ? text_format("%s/run-%d" RECORDING_ENDING, plan->folder, number) : text_copy(plan->folder);
+    if (plan->flags.repeat) {
+        log_info("run %d of %d", number, plan->flags.repeat);
         mkdir(folder, 0700);
     }
     /* An earlier report goes now, or a gate would pass on it when this run records nothing. */
-    if (job->writes_report)
-        unlink(job->report_path);
-    program_mark_run(&job->run, folder);
+    if (plan->writes_report)
+        unlink(plan->report_path);
+    program_mark_run(&plan->run, folder);
     struct program_end end = program_run(
-        job->flags.program,
+        plan->flags.program,
         &(struct sampler_options){
-            .folder = folder, .run_start_ns = job->run.start_ns, .is_for_child = true, .follows_children = true});
+            .folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true, .follows_children = true});
     enum folder_content content = folder_look(folder);
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)
         content = FOLDER_IS_EMPTY;
     if (end.has_started && content != FOLDER_HAS_EVENTS)
-        program_explain_silence(job->flags.program[0], content == FOLDER_HAS_SAMPLES);
+        program_explain_silence(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
     if (content == FOLDER_IS_EMPTY)
         free(folder);
     else
-        *array_push(&job->recorded) = folder;
+        *array_push(&plan->recorded) = folder;
     return end;
 }
 
-static struct program_end run_repeatedly(struct job *job)
+static struct program_end run_repeatedly(struct plan *plan)
 {
     for (int number = 1;; number++) {
-        struct program_end end = run_once(job, number);
-        if (number >= job->flags.repeat)
+        struct program_end end = run_once(plan, number);
+        if (number >= plan->flags.repeat)
             return end;
-        if (end.wait_status || end.was_interrupted || job->recorded.count < (size_t)number) {
-            log_warn("stopping after run %d of %d", number, job->flags.repeat);
+        if (end.wait_status || end.was_interrupted || plan->recorded.count < (size_t)number) {
+            log_warn("stopping after run %d of %d", number, plan->flags.repeat);
             return end;
         }
     }
 }
 
-static json_t *report_each_run(const struct job *job)
+static json_t *report_each_run(const struct plan *plan)
 {
     json_t *runs = json_array();
-    array_each (folder, &job->recorded) {
+    array_each (folder, &plan->recorded) {
         if (json_array_append_new(runs, inputs_load_report(folder, 1, NULL)) != 0) {
             json_decref(runs);
             return NULL;
@@ -177,18 +177,18 @@ static void mention_survivors(const struct inputs *inputs)
 
 static int write_outputs(void *context)
 {
-    const struct job *job = context;
-    struct views views = {.trace = job->writes_trace ? job->trace_path : NULL,
-                          .report = job->writes_report ? job->report_path : NULL,
-                          .source = setting_number(SETTING_KEEP) ? job->folder : NULL,
+    const struct plan *plan = context;
+    struct views views = {.trace = plan->writes_trace ? plan->trace_path : NULL,
+                          .report = plan->writes_report ? plan->report_path : NULL,
+                          .source = setting_number(SETTING_KEEP) ? plan->folder : NULL,
                           .owns_recordings = true,
                           .keeps_recordings = setting_number(SETTING_KEEP),
-                          .prints_table = job->prints_table};
-    if (job->writes_report && job->flags.repeat && !(views.runs = report_each_run(job)))
+                          .prints_table = plan->prints_table};
+    if (plan->writes_report && plan->flags.repeat && !(views.runs = report_each_run(plan)))
         return -EIO;
     struct inputs inputs;
     int error = -EIO;
-    if (inputs_open(&inputs, job->recorded.items, job->recorded.count)) {
+    if (inputs_open(&inputs, plan->recorded.items, plan->recorded.count)) {
         mention_survivors(&inputs);
         error = views_write(&views, &inputs);
         losses_announce(inputs.losses);
@@ -198,47 +198,47 @@ static int write_outputs(void *context)
     return error ? -EIO : 0;
 }
 
-static bool conclude(struct job *job)
+static bool conclude(struct plan *plan)
 {
-    int error = job->recorded.count ? memory_guarded(write_outputs, job) : 0;
+    int error = plan->recorded.count ? memory_guarded(write_outputs, plan) : 0;
     if (error == -ENOMEM)
         log_warn("out of memory while reading the recordings");
     bool is_written = !error;
     if (!is_written)
-        say_how_to_recover(job, LOG_WARN, "the recording stays; try again");
-    else if (job->recorded.count && setting_number(SETTING_KEEP))
-        log_info("kept the recording %s", job->folder);
+        say_how_to_recover(plan, LOG_WARN, "the recording stays; try again");
+    else if (plan->recorded.count && setting_number(SETTING_KEEP))
+        log_info("kept the recording %s", plan->folder);
     else
-        folder_remove(job->folder);
-    array_each (folder, &job->recorded)
+        folder_remove(plan->folder);
+    array_each (folder, &plan->recorded)
         free(*folder);
-    array_free(&job->recorded);
+    array_free(&plan->recorded);
     return is_written;
 }
 
 int run_main(int count, char **arguments)
 {
-    static struct job job;
+    static struct plan plan;
     int status;
-    if (!run_flags_parse(&job.flags, count, arguments, &status))
+    if (!run_flags_parse(&plan.flags, count, arguments, &status))
         return status;
-    choose_outputs(&job);
-    if (job.flags.repeat && !settings_want_recording())
+    choose_outputs(&plan);
+    if (plan.flags.repeat && !settings_want_recording())
         return usage_error("--repeat needs a backend that records: trace or report");
-    if (job.writes_trace && job.writes_report &&
+    if (plan.writes_trace && plan.writes_report &&
         strcmp(setting_text(SETTING_OUTPUT), setting_text(SETTING_REPORT)) == 0)
         return usage_error("%s cannot be both the trace and the report", setting_text(SETTING_REPORT));
-    if (!program_prepare_environment(job.flags.program[0]))
+    if (!program_prepare_environment(plan.flags.program[0]))
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
-        return program_pass_on_end(program_run(job.flags.program, NULL));
-    if (!claim_names(&job))
+        return program_pass_on_end(program_run(plan.flags.program, NULL));
+    if (!claim_names(&plan))
         return EXIT_BAD_INPUT;
 
-    say_how_to_recover(&job, LOG_INFO, "recording; if zprof run is killed, recover");
-    struct program_end end = run_repeatedly(&job);
+    say_how_to_recover(&plan, LOG_INFO, "recording; if zprof run is killed, recover");
+    struct program_end end = run_repeatedly(&plan);
     signal(SIGPIPE, SIG_IGN); /* the files matter, though nobody may be reading the table */
-    bool is_written = conclude(&job);
+    bool is_written = conclude(&plan);
     status = program_pass_on_end(end);
     return status || is_written ? status : EXIT_BAD_INPUT;
 }
