@@ -14,6 +14,7 @@ enum call_note {
 struct call_state {
     struct api_call *unpublished; /* the hook's, until a callback gives it an id */
     uint32_t correlation;         /* the latest by which the open call is known */
+    uint32_t kernel;              /* its name_id, if it is a launch */
     uint32_t callback_depth;
     uint8_t side; /* CALL_WAS_INSIDE or CALL_WAS_OUTSIDE */
     bool is_in_hook;

@@ -142,6 +142,7 @@ static void name_kernel(const struct api_callback *callback, struct cuda_call *r
 static void publish(struct call_state *state, const struct api_callback *callback, struct cuda_call *record)
 {
     name_kernel(callback, record);
+    state->kernel = record->kernel;
     record->correlation = callback->correlation;
     recorder_call_begin(record);
     state->side = window_is_open() ? CALL_WAS_INSIDE : CALL_WAS_OUTSIDE;
@@ -166,6 +167,7 @@ static void add_to_open_call(struct call_state *state, const struct api_callback
     if (state->lacks_arguments && state->side == CALL_WAS_INSIDE && api->read_arguments) {
         struct api_call nested;
         describe(callback, &nested);
+        nested.record.kernel = state->kernel;
         name_kernel(callback, &nested.record);
         mark_if_captured(&nested.record);
         recorder_note(RECORD_CALL_ARGUMENTS, &nested.record, sizeof nested.record);

@@ -17,6 +17,13 @@ struct sample {
 static struct sample samples[SAMPLE_COUNT];
 static uint64_t taken;
 
+/* The pair of samples that placed the last timestamp, and mostly places the next. */
+static struct stretch {
+    int64_t timestamp;
+    uint64_t length_ns, tick;
+    double ticks_per_ns;
+} stretch;
+
 static struct sample *sample_at(uint64_t age)
 {
     return &samples[(taken - 1 - age) % SAMPLE_COUNT];
@@ -67,6 +74,7 @@ uint64_t gpu_clock_ns(uint64_t timestamp)
 
 void gpu_clock_sample(void)
 {
+    stretch.length_ns = 0;
     if (guest.read)
         guest.last = take_pair();
     bool newest_is_worth_keeping =
@@ -77,10 +85,10 @@ void gpu_clock_sample(void)
 }
 
 /* Under WSL, CUPTI counts from the boot. */
-static double ns_since(const struct sample *sample, int64_t timestamp)
+static int64_t ns_since(const struct sample *sample, int64_t timestamp)
 {
     bool is_raw = timestamp < YEAR_2001_NS && sample->clocks.realtime_ns >= YEAR_2001_NS;
-    return (double)(timestamp - (is_raw ? sample->raw_ns : sample->clocks.realtime_ns));
+    return timestamp - (is_raw ? sample->raw_ns : sample->clocks.realtime_ns);
 }
 
 static uint64_t extrapolate(int64_t timestamp, const struct sample *oldest)
@@ -88,27 +96,36 @@ static uint64_t extrapolate(int64_t timestamp, const struct sample *oldest)
     const struct sample *newest = sample_at(0);
     const struct sample *from = ns_since(oldest, timestamp) < 0 ? oldest : newest;
     double ns_per_tick = clock_ns_per_tick(&newest->clocks);
-    double ticks = ns_since(from, timestamp) / ns_per_tick, skew = TOLERATED_SKEW_NS / ns_per_tick;
+    double ticks = (double)ns_since(from, timestamp) / ns_per_tick, skew = TOLERATED_SKEW_NS / ns_per_tick;
     double since_origin = (double)(from->clocks.tick - clock_origin().tick) + ticks;
     if (since_origin < -skew || ticks > skew)
         return 0;
     return since_origin < 0 ? clock_origin().tick : from->clocks.tick + (uint64_t)llround(ticks);
 }
 
+static uint64_t tick_in_stretch(int64_t timestamp)
+{
+    return stretch.tick + (uint64_t)(int64_t)((double)(timestamp - stretch.timestamp) * stretch.ticks_per_ns + 0.5);
+}
+
 uint64_t gpu_clock_tick(uint64_t timestamp)
 {
     if (!timestamp || timestamp > INT64_MAX)
         return 0;
+    if (likely(timestamp - stretch.timestamp < stretch.length_ns))
+        return tick_in_stretch((int64_t)timestamp);
     uint64_t kept = MIN(taken, SAMPLE_COUNT);
     for (uint64_t age = 1; age < kept; age++) {
         const struct sample *before = sample_at(age), *after = sample_at(age - 1);
-        double length = (double)(after->clocks.monotonic_ns - before->clocks.monotonic_ns);
-        double offset = ns_since(before, (int64_t)timestamp);
+        int64_t length = after->clocks.monotonic_ns - before->clocks.monotonic_ns;
+        int64_t offset = ns_since(before, (int64_t)timestamp);
         if (offset < 0 || offset >= length) /* the clock may have stepped in between */
             offset = length + ns_since(after, (int64_t)timestamp);
-        if (offset >= 0 && offset < length)
-            return before->clocks.tick +
-                   (uint64_t)llround(offset / length * (double)(after->clocks.tick - before->clocks.tick));
+        if (offset >= 0 && offset < length) {
+            stretch = (struct stretch){(int64_t)timestamp - offset, length, before->clocks.tick,
+                                       (double)(after->clocks.tick - before->clocks.tick) / (double)length};
+            return tick_in_stretch((int64_t)timestamp);
+        }
     }
     return extrapolate((int64_t)timestamp, sample_at(kept - 1));
 }

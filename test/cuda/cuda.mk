@@ -62,3 +62,8 @@ $(CUDA_TESTS)/chevrons: test/cuda/chevrons.cu
 	mkdir -p $(@D) && $(NVCC) -cudart shared $< -o $@ -Xlinker -rpath,$(CUDA_LIB)
 TEST_BINARIES += $(CUDA_TESTS)/chevrons
 endif
+
+.PHONY: bench-launch
+bench: bench-launch
+bench-launch: all double $(BUILD)/gpu/cupti_cost.so ## Time zprof's own work for one launch, on the test double
+	BUILD=$(BUILD) python3 test/bench/bench_launch.py $(LAUNCH_ARGS)

@@ -48,6 +48,7 @@ static const struct variable {
     {"LOSE", .number = &settings.lose},
     {"SKEW_NS", .number = &settings.skew_ns},
     {"FAIL", .text = &settings.fail},
+    {"CLIENT_TIMES", .text = &settings.client_times},
     {"STATS", .text = &settings.stats},
 };
 

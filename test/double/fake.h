@@ -24,7 +24,7 @@ struct fake_settings {
     int64_t rival, fatal, cupti_version, ids_need_api_activity;
     int64_t buffer_records, shuffle, early_records, unknown_kinds, long_records, invalid_record, reused_names;
     int64_t zero_times, reversed_times, null_names, drop, lose, skew_ns;
-    const char *fail, *stats;
+    const char *fail, *stats, *client_times;
 };
 
 const struct fake_settings *fake_settings(void);

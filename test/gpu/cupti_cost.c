@@ -1,5 +1,5 @@
 /* A CUPTI client that turns on one facility and discards what it gets: the floor under any profiler's cost.
- * PROBE_CUPTI names the library, and PROBE_ACTION is callbacks, api-activity or kernel-activity. */
+ * PROBE_CUPTI names the library, and PROBE_ACTION holds callbacks, api-activity or kernel-activity. */
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -44,14 +44,15 @@ int InitializeInjection(void)
     CUpti_SubscriberHandle subscriber;
     CUPTI(cuptiSubscribe, &subscriber, on_callback, NULL);
     CUPTI(cuptiActivityRegisterCallbacks, on_request, on_complete);
-    if (strcmp(facility, "callbacks") == 0) {
+    if (strstr(facility, "callbacks")) {
         CUPTI(cuptiEnableDomain, 1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
         CUPTI(cuptiEnableDomain, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
-    } else if (strcmp(facility, "api-activity") == 0) {
+    }
+    if (strstr(facility, "api-activity")) {
         CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_RUNTIME);
         CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_DRIVER);
-    } else {
-        CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
     }
+    if (strstr(facility, "kernel-activity"))
+        CUPTI(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
     return 1;
 }

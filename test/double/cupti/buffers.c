@@ -13,6 +13,7 @@
 #define UNSET_SIZE ((size_t)0xa5a5a5a5a5a5a5a5)
 #define INVALID_RECORD_BYTES sizeof(CUpti_ActivityKernel10)
 #define WORKER_IDLE_POLLS 1000
+#define PAGE_BYTES 4096
 #define NAME_SLOTS 64
 #define NAME_BYTES 512
 
@@ -76,7 +77,13 @@ static struct buffer *request_locked(pid_t thread)
     struct buffer offer = {
         .thread = thread, .memory = (uint8_t *)UNSET_SIZE, .size = UNSET_SIZE, .max_records = UNSET_SIZE};
     enum fake_scope previous = bridge->swap_scope(SCOPE_BUFFER_CALLBACK);
+    uint64_t start = stopwatch_start(PART_BUFFERS);
     request_callback(&offer.memory, &offer.size, &offer.max_records);
+    /* CUPTI zeroes a buffer unless it is promised zeroed. Either way, the launching thread takes its page faults. */
+    bool is_promised_zero = activity_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
+    for (size_t offset = 0; start && offer.memory && offset < offer.size; offset += PAGE_BYTES)
+        memset(offer.memory + offset, 0, is_promised_zero ? 1 : PAGE_BYTES);
+    stopwatch_stop(PART_BUFFERS, start);
     bridge->swap_scope(previous);
     check_offer_locked(&offer);
     if (!offer.memory || !offer.size)
@@ -203,7 +210,9 @@ static void deliver(struct buffer *buffer)
     shuffle(buffer);
     size_t valid_bytes = write_records(buffer);
     enum fake_scope previous = bridge->swap_scope(SCOPE_BUFFER_CALLBACK);
+    uint64_t start = stopwatch_start(PART_RECORDS);
     complete_callback(NULL, 0, buffer->memory, buffer->size, valid_bytes);
+    stopwatch_stop(PART_RECORDS, start);
     bridge->swap_scope(previous);
     if (fake_settings()->reused_names)
         memset(name_slots, 0, sizeof name_slots);

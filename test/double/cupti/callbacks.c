@@ -144,8 +144,10 @@ static void invoke(enum fake_scope scope, CUpti_CallbackDomain domain, uint32_t 
 {
     CUpti_CallbackFunc callback = subscriber.callback;
     enum fake_scope previous = bridge->swap_scope(scope);
+    uint64_t start = stopwatch_start(PART_CALLBACKS);
     if (callback)
         callback(subscriber.user_data, domain, cbid, data);
+    stopwatch_stop(PART_CALLBACKS, start);
     bridge->swap_scope(previous);
     memset(&lent, FAKE_POISON, sizeof lent - 1); /* the symbol keeps its terminator */
 }

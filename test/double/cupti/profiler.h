@@ -78,6 +78,12 @@ void records_call(const struct fake_call *call);
 void records_devices(void);
 void records_context(CUcontext context);
 
+/* stopwatch.c: the time that the client takes, for FAKE_CUDA_CLIENT_TIMES. */
+enum client_part { PART_CALLBACKS, PART_BUFFERS, PART_RECORDS, CLIENT_PARTS };
+
+uint64_t stopwatch_start(enum client_part part);
+void stopwatch_stop(enum client_part part, uint64_t start);
+
 /* sampling.c */
 void sampling_note_work(const struct fake_work *work, size_t count);
 
