@@ -49,7 +49,7 @@ class Timeline(GpuTest):
         self.assertEqual(len({correlation(call) for call in launches}), 1000)
         self.assertEqual([correlation(kernel) for kernel in trace.kernels], [correlation(call) for call in launches])
         (sync,) = trace.calls("cudaDeviceSynchronize")
-        for launch, kernel in zip(launches, trace.kernels):  # noqa: B905
+        for launch, kernel in zip(launches, trace.kernels, strict=True):
             self.assertEqual(kernel["name"], spin(0))
             self.assertEqual([kernel["args"][key] for key in ("grid", "block")], [[2, 3, 1], [32, 1, 1]])
             self.assertEqual(kernel["args"]["shared memory"], 256)

@@ -28,7 +28,7 @@ for device, pair in enumerate(buffers):
 
 def on_every_rank(collective, *arguments):
     check(nccl.ncclGroupStart())
-    for communicator, pair in zip(communicators, buffers):  # noqa: B905
+    for communicator, pair in zip(communicators, buffers, strict=True):
         check(collective(*pair, c_size_t(COUNT), FLOAT32, *arguments, c_void_p(communicator), None))
     check(nccl.ncclGroupEnd())
 
