@@ -4,6 +4,7 @@
 #include "core/cupti_search.h"
 #include "core/files.h"
 #include "core/format.h"
+#include "core/injection.h"
 #include "core/log.h"
 #include "core/run.h"
 #include "core/settings.h"
@@ -41,20 +42,24 @@ enum verdict { FINE, LIMITED, BROKEN };
 
 static enum verdict worst;
 
+/* Goes on in the column of the finding. */
+#define REMEDY "\n                -> "
+
 PRINTF_LIKE(3) static void say(enum verdict verdict, const char *subject, const char *format, ...)
 {
     static const char *const words[] = {[FINE] = "ok", [LIMITED] = "warn", [BROKEN] = "FAIL"};
     va_list arguments;
     va_start(arguments, format);
-    printf("%-5s %-9s ", words[verdict], subject);
-    vprintf(format, arguments);
-    putchar('\n');
+    char line[3 * PATH_MAX];
+    vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    char *remedy = strstr(format, REMEDY) ? strstr(line, REMEDY) : NULL;
+    if (remedy)
+        *remedy = '\0';
+    printf("%-5s %-9s %s", words[verdict], subject, text_disarm(line));
+    printf("%s%s\n", remedy ? REMEDY : "", remedy ? text_disarm(remedy + strlen(REMEDY)) : "");
     worst = MAX(worst, verdict);
 }
-
-/* Goes on in the column of the finding. */
-#define REMEDY "\n                -> "
 
 static void check_library(void)
 {
@@ -291,8 +296,8 @@ int doctor_main(int count, char **arguments)
     check_sampling();
     int driver_version = check_driver();
     void *cupti = check_cupti(driver_version);
-    const char *nvtx_rival = library_rival(NVTX_INJECTION_VARIABLE),
-               *cuda_rival = library_rival(CUDA_INJECTION_VARIABLE);
+    const char *nvtx_rival = injection_rival(NVTX_INJECTION_VARIABLE, ""),
+               *cuda_rival = injection_rival(CUDA_INJECTION_VARIABLE, "");
     check_rivals(nvtx_rival, cuda_rival);
     check_output(&run, SETTING_OUTPUT);
     if (setting_is_set(SETTING_REPORT))

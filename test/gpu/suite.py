@@ -128,6 +128,8 @@ class GpuTest(unittest.TestCase):
         """Runs a command, keeps its output in the test's folder, and returns the lines of JSON that it printed."""
         self.runs += 1
         command, left = list(map(str, command)), session.deadline - time.monotonic()
+        if session.is_rehearsal:  # a CPU may take much longer
+            timeout, left = 10 * timeout, float("inf")
         if left < 1:
             self.skipTest(OUT_OF_TIME)
         stdout, stderr = self.folder / f"{self.runs}.stdout", self.folder / f"{self.runs}.stderr"
