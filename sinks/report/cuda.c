@@ -77,7 +77,7 @@ void cuda_call_begin(struct tally *tally, const struct thread_view *thread, stru
     bool says_all = call->flags & CALL_HAS_BYTES && call->direction != COPY_UNKNOWN;
     if (call->kind == CALL_COPY && (says_all || !call_starts_gpu_work(call)))
         notes->flags |= NOTE_COPY_IS_KNOWN;
-    if (call_starts_gpu_work(call) && !(span->flags & SPAN_BORROWS_ZONE)) {
+    if (call_starts_gpu_work(call) && !(span->flags & SPAN_BORROWS_ZONE) && !thread->waiting_zone) {
         idleness_move(tally, notes->zone, span->begin_ns);
         tally->idleness.tid = thread->tid;
     }
