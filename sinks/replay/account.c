@@ -12,14 +12,21 @@ static void add_place_sums(struct place_sums *into, const struct place_sums *fro
     into->calls += from->calls;
 }
 
-void account_restart(struct account *account)
+void account_move(struct account *account, enum phase first, enum phase into)
 {
     struct map old = account->places;
     account->places = (struct map){0};
     const struct place_sums *sums;
-    map_each (sums, &old)
-        add_place_sums(account_sums_at(account, account_place_of(sums), PHASE_STARTUP, account_fixes_of(sums)), sums);
+    map_each (sums, &old) {
+        enum phase phase = account_phase_of(sums) >= first ? into : account_phase_of(sums);
+        add_place_sums(account_sums_at(account, account_place_of(sums), phase, account_fixes_of(sums)), sums);
+    }
     map_free(&old);
+}
+
+void account_restart(struct account *account)
+{
+    account_move(account, PHASE_STEADY, PHASE_STARTUP);
 
     struct phase_sums *startup = &account->sums.phases[PHASE_STARTUP], *steady = &account->sums.phases[PHASE_STEADY];
     for (int fix = 0; fix < FIXES; fix++)

@@ -10,7 +10,8 @@
 #define TYPICAL_PATHS 32
 #define NEVER INT64_MAX
 
-enum phase { PHASE_STARTUP, PHASE_STEADY, PHASE_END, PHASES };
+/* Time is undecided while too few frames, or too few repeats of kernels, have come to say whether it was start-up. */
+enum phase { PHASE_STARTUP, PHASE_STEADY, PHASE_END, PHASE_UNDECIDED, PHASES };
 enum idle_cause { IDLE_HOST, IDLE_LAUNCH, IDLE_STREAM, IDLE_GAPS, IDLE_OTHER, IDLE_CAUSES };
 
 /* A frame. Before the first, a lap instead runs from one kernel's first launch to another's. */
@@ -94,7 +95,7 @@ struct account {
     ARRAY(struct host_delay) delays;
     int64_t steady_lap_ns; /* when the first steady lap began; earlier laps' GPU work may go on past that */
     int64_t last_lap_ns;   /* when the last measured one ended */
-    int64_t from_ns, steady_from_ns, steady_until_ns, traced_until_ns, waited_until_ns;
+    int64_t from_ns, undecided_from_ns, steady_from_ns, steady_until_ns, traced_until_ns, waited_until_ns;
     node_id latest_host, latest_gpu, last_node;
     struct path tracing;
 };
@@ -121,6 +122,8 @@ static inline unsigned account_fixes_of(const struct place_sums *sums)
 
 static inline enum phase account_phase_at(const struct account *account, int64_t ns)
 {
+    if (account->steady_from_ns == NEVER)
+        return ns < account->undecided_from_ns ? PHASE_STARTUP : PHASE_UNDECIDED;
     return ns < account->steady_from_ns ? PHASE_STARTUP : ns < account->steady_until_ns ? PHASE_STEADY : PHASE_END;
 }
 
@@ -150,6 +153,8 @@ static inline double account_frame_ns(const struct account_sums *sums)
     return (paced_ns > 1.1 * wall_ns ? paced_ns : wall_ns) / (double)sums->phases[PHASE_STEADY].frames;
 }
 
+/* Moves what was added up by place in the phases from `first` on. */
+void account_move(struct account *account, enum phase first, enum phase into);
 /* Counts all that was taken for the steady state, or for its end, as start-up. */
 void account_restart(struct account *account);
 /* Forgets the figures, and keeps what is still being worked out. */

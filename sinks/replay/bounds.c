@@ -80,9 +80,9 @@ void bounds_frame_end(struct follower *follower, uint64_t number, int64_t begin_
 void bounds_end_laps(struct actor *actor, int64_t ns, bool goes_on)
 {
     struct account *account = actor->account;
-    if (!actor->has_begun)
-        return;
     struct host_thread *lead = actor->lead;
+    if (!lead)
+        return;
     /* A host that records nothing while the GPU finishes is not what takes that time. */
     ns = ns > actor->idle_from_ns || goes_on ? ns : lead->charged_ns;
     node_id end = lead->call.level ? lead->node : threads_cut(actor, lead, ns);
@@ -146,7 +146,7 @@ static int64_t last_activity_ns(const struct actor *actor)
 static void skip_to(struct actor *actor, int64_t last_ns, int64_t ns)
 {
     bounds_end_laps(actor, last_ns, true);
-    if (actor->has_begun)
+    if (actor->lead)
         bounds_settle(actor->cast);
     threads_free(actor);
     calls_free(actor);

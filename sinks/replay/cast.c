@@ -18,7 +18,7 @@ struct account *cast_add(struct cast *cast, int64_t begin_ns)
     struct graph *graph = &cast->graph;
     struct account *account = memory_new(sizeof *account);
     account->index = cast->accounts.count;
-    account->steady_lap_ns = account->steady_from_ns = account->steady_until_ns = NEVER;
+    account->undecided_from_ns = account->steady_lap_ns = account->steady_from_ns = account->steady_until_ns = NEVER;
     *array_push(&cast->accounts) = account;
     cast->playing++;
     if (!graph->capacity) {

@@ -88,6 +88,15 @@ static const struct lap *first_repeating_lap(const struct account *account, bool
     return !is_final ? NULL : last->launches >= MAX(FEWEST_REPEATS, kernels) ? last : first_launching;
 }
 
+static const struct lap *earliest_steady_lap(const struct account *account)
+{
+    array_each (lap, &account->laps) {
+        if (account->sums.has_frames ? lap->frame && (lap->is_measured || lap->end_ns == NEVER) : lap->launches != 0)
+            return lap;
+    }
+    return NULL;
+}
+
 void laps_find_phases(struct account *account, bool is_final)
 {
     if (!account->laps.count)
@@ -95,6 +104,12 @@ void laps_find_phases(struct account *account, bool is_final)
     if (!account->sums.has_started) {
         const struct lap *first =
             (account->sums.has_frames ? first_steady_frame : first_repeating_lap)(account, is_final);
+        const struct lap *earliest = earliest_steady_lap(account);
+        account->undecided_from_ns = earliest ? earliest->begin_ns : NEVER;
+        if (first || is_final)
+            account_move(account, PHASE_UNDECIDED, first && first == earliest ? PHASE_STEADY : PHASE_STARTUP);
+        if (is_final)
+            account->undecided_from_ns = NEVER;
         account->sums.has_started = first != NULL;
         account->steady_lap_ns = account->steady_from_ns = first ? first->begin_ns : NEVER;
         for (const struct lap *lap = account->laps.items; first && lap < first; lap++)

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* A GPU that worked this recently may only be between two queued operations. */
+#define STILL_BUSY_NS 50000
+
 static void copy_path(struct path *into, const struct path *from)
 {
     array_reserve(&into->steps, from->steps.count);
@@ -53,8 +56,11 @@ static void advance(struct account *account, struct graph *graph, place_id place
         int64_t ns = account->traced_until_ns, until_ns = end_ns;
         const struct lap *lap = account->traced < account->laps.count ? &account->laps.items[account->traced] : NULL;
         enum phase phase = account_phase_at(account, ns);
-        if (phase != PHASE_END)
-            until_ns = MIN(until_ns, phase == PHASE_STARTUP ? account->steady_from_ns : account->steady_until_ns);
+        if (phase == PHASE_STARTUP)
+            until_ns =
+                MIN(until_ns, account->steady_from_ns == NEVER ? account->undecided_from_ns : account->steady_from_ns);
+        else if (phase == PHASE_STEADY)
+            until_ns = MIN(until_ns, account->steady_until_ns);
         if (lap && lap->end_ns <= ns) {
             finish_frame(account, lap);
             continue;
@@ -94,7 +100,8 @@ void paths_trace(struct account *account, struct graph *graph, int64_t until_ns)
 {
     /* The steady state may end with GPU work that the host is not seen to wait for. */
     int64_t gpu_ns = graph_time(graph, account->latest_gpu);
-    bool ends_on_gpu = gpu_ns > graph_time(graph, account->latest_host) || gpu_ns == account->steady_until_ns;
+    bool ends_on_gpu = gpu_ns + (until_ns == NEVER ? 0 : STILL_BUSY_NS) > graph_time(graph, account->latest_host) ||
+                       gpu_ns == account->steady_until_ns;
     if (ends_on_gpu)
         trace_from(account, graph, account->latest_gpu, until_ns);
     if (!ends_on_gpu || until_ns == NEVER)

@@ -81,14 +81,16 @@ static void describe_device_time(const struct report *report, const struct cast 
 
 const struct account *results_late_rank(const struct cast *cast)
 {
-    const struct account *late = NULL;
+    if (cast->accounts.count < 2)
+        return NULL;
+    const struct account *late = cast->accounts.items[0];
     array_each (account, &cast->accounts)
-        late = !late || (*account)->sums.caused_ns > late->sums.caused_ns ? *account : late;
+        late = (*account)->sums.caused_ns > late->sums.caused_ns ? *account : late;
     array_each (account, &cast->accounts) {
         if (*account != late && (*account)->sums.caused_ns > late->sums.caused_ns / 2)
             return NULL;
     }
-    return late && (double)late->sums.caused_ns > LATE_SHARE * account_length(late, PHASE_STEADY) ? late : NULL;
+    return (double)late->sums.caused_ns > LATE_SHARE * account_length(late, PHASE_STEADY) ? late : NULL;
 }
 
 /* A process that uses a GPU or has frames is the program; launchers and helpers have neither, and do less. */
@@ -112,9 +114,10 @@ static const struct account *subject_of(const struct cast *cast)
     const struct account *subject = cast ? results_late_rank(cast) : NULL;
     if (subject || !cast)
         return subject;
-    array_each (account, &cast->accounts) {
-        if ((*account)->has_ended && (!subject || matters_more(*account, subject)))
-            subject = *account;
+    for (size_t index = 0; index < cast->accounts.count; index++) {
+        const struct account *account = cast->accounts.items[index];
+        if (account->has_ended && (!subject || matters_more(account, subject)))
+            subject = account;
     }
     return subject;
 }

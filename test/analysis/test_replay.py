@@ -205,3 +205,16 @@ def test_retiring_keeps_the_answer(sandbox):
     assert device["compute_ns"] == device["kernel_ns"] and sum(device["idle_causes"].values()) == device["idle_ns"]
     assert document["summary"]["steady_ns"] > 0.5 * document["frames"]["total_ns"] - document["summary"]["startup_ns"]
     assert document["critical_path"]["slowest"]["total_ns"] <= document["frames"]["max_ns"]
+
+
+def test_a_frame_that_outgrows_the_graph_is_told_whole(sandbox):
+    machine = Machine()
+    for _ in machine.frames(1):
+        machine.work("load", 900_000)
+        for _ in range(20_000):
+            machine.kernel("small", 10)
+        machine.sync()
+    document = report(sandbox, machine, load=0.5)
+    assert "load" in document["summary"]["message"] and document["findings"][0]["place"] == "step > load"
+    assert steps_of(document["critical_path"])["small"] == approx(200_000, rel=0.01)
+    assert document["what_if"]["frame_ns"] - document["what_if"]["predicted_frame_ns"] == approx(450e6, rel=0.01)
