@@ -1,5 +1,5 @@
 # PEERS is a conda prefix that has tracy-profiler-client and nsight-compute. uftrace is found on PATH.
-.PHONY: bench
+.PHONY: bench bench-quick
 PEERS ?= $(DEPS)/peers
 BENCH := $(BUILD)/bench
 TEST_BINARIES += $(BENCH)/loops
@@ -21,3 +21,6 @@ $(BENCH)/tracy: test/bench/tracy.cpp test/bench/measure.h
 
 bench: all $(BENCH)/loops $(if $(wildcard $(PEERS)/lib/libTracyClient.so),$(BENCH)/tracy) ## Time zprof and its installed peers (BENCH_ARGS: --help)
 	python3 test/bench/bench.py --peers $(PEERS) $(BENCH_ARGS)
+
+bench-quick: all $(BENCH)/loops ## Time zprof alone, in about a minute (BENCH_ARGS='--build FOLDER' times another build)
+	python3 test/bench/bench.py --quick $(BENCH_ARGS)

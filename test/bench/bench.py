@@ -11,6 +11,7 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parent.parent))
 import chart  # noqa: E402
 import trials  # noqa: E402
+from harness import BUILD  # noqa: E402
 from trials import MILLION  # noqa: E402
 
 MEMORY_ROUNDS = 1  # its figure does not vary, and it takes long
@@ -31,6 +32,8 @@ ROWS = [
     ("zprof: one zone, worst stall", "stalls", "worst", "ns"),
     ("Floor alone, 99.99th percentile", "floor stalls", "p9999", "ns"),
     ("Floor alone, worst stall", "floor stalls", "worst", "ns"),
+    ("zprof: worst stall while retiring, at 5 million zones a second", "retiring", "worst", "ns"),
+    ("Floor alone at that pace, worst stall", "floor paced", "worst", "ns"),
     ("zprof: 2 million ranges, start to JSON", "start to json", "seconds", "s"),
     ("Nsight Systems: the same, to its report file", "nsys", "seconds", "s"),
     ("zprof: export to JSON", "export json", "rate", "M zones/s"),
@@ -46,6 +49,8 @@ ROWS = [
 
 # (what, numerator, denominator)
 RATIOS = [
+    ("Worst stall / the floor's own", ("stalls", "worst"), ("floor stalls", "worst")),
+    ("Worst stall while retiring / the floor's own", ("retiring", "worst"), ("floor paced", "worst")),
     ("`ZPROF_ZONE` / Tracy", ("zone", "ns"), ("tracy", "ns")),
     ("Nsight Systems / zprof, per NVTX range", ("nsys", "ns"), ("nvtx rotation", "ns")),
     ("Nsight Systems / zprof, start to file", ("nsys", "seconds"), ("start to json", "seconds")),
@@ -56,16 +61,19 @@ CHARTED = {"zone": "zprof: ZPROF_ZONE", "nvtx rotation": "zprof: NVTX, 1,000 nam
 CHARTED |= {"uftrace": "uftrace", "nsys": "Nsight Systems: NVTX, 1,000 names"}
 
 
-def available_trials(peers):
+def own_trials(is_quick):
+    count = 10 * MILLION if is_quick else 50 * MILLION
     found = {
-        "zone": partial(trials.zprof, "zone", 50 * MILLION),
-        "two threads": partial(trials.zprof, "zone", 25 * MILLION, 2),
-        "nvtx": partial(trials.zprof, "nvtx", 50 * MILLION),
-        "nvtx rotation": partial(trials.zprof, "nvtx_rotation", 50 * MILLION),
+        "zone": partial(trials.zprof, "zone", count),
+        "two threads": partial(trials.zprof, "zone", count // 2, 2),
+        "nvtx": partial(trials.zprof, "nvtx", count),
+        "nvtx rotation": partial(trials.zprof, "nvtx_rotation", count),
         "hooked call": trials.hooked_call,
         "no backend": trials.no_backend,
         "stalls": partial(trials.zprof, "stalls", 20 * MILLION, extra_events=1),
         "floor stalls": partial(trials.run, trials.LOOPS, "stalls_of_floor", 20 * MILLION),
+        "retiring": partial(trials.while_retiring, 20 * MILLION),
+        "floor paced": partial(trials.run, trials.LOOPS, "paced_floor", 20 * MILLION),
         "start to json": trials.start_to_json,
         "export json": partial(trials.export, ".json"),
         "export pftrace": partial(trials.export, ".pftrace"),
@@ -73,6 +81,11 @@ def available_trials(peers):
         "memory 100M": partial(trials.added_memory, 100 * MILLION),
         "start-up": trials.start_up,
     }
+    return {name: trial for name, trial in found.items() if not (is_quick and name.startswith("memory"))}
+
+
+def installed_peers(peers):
+    found = {}
     nsys = shutil.which("nsys") or next(peers.resolve().glob("nsight-compute*/host/target-*/nsys"), None)
     for name, trial, is_installed in [
         ("tracy", trials.tracy, trials.TRACY.exists()),
@@ -110,12 +123,16 @@ def print_tables(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="a conda prefix with Tracy and Nsight Systems")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--peers", type=Path, default=BUILD / "deps/peers", help="a conda prefix with Tracy and nsys")
+    parser.add_argument("--quick", action="store_true", help="zprof's own times alone, in about a minute")
+    parser.add_argument("--build", type=Path, default=BUILD, help="the folder of the library and the command to time")
+    parser.add_argument("--rounds", type=int, help="7, or 3 with --quick")
     parser.add_argument("--only", help="trials to run, with commas")
     parser.add_argument("--chart", type=Path, default=trials.WORK.parent / "cost.svg")
     options = parser.parse_args()
-    chosen = available_trials(options.peers)
+    options.rounds = options.rounds or (3 if options.quick else 7)
+    trials.use_build(options.build.resolve())
+    chosen = own_trials(options.quick) | ({} if options.quick else installed_peers(options.peers))
     if options.only:
         chosen = {name: chosen[name] for name in options.only.split(",")}
 
@@ -124,7 +141,7 @@ def main():
         print(f"round {round_number + 1} of {options.rounds}", file=sys.stderr)
         for name, trial in chosen.items():
             if round_number < MEMORY_ROUNDS or not name.startswith("memory"):
-                trials.reset()
+                trials.reset(cache_mib=250 if options.quick else 1200)
                 results[name].append(trial())
     shutil.rmtree(trials.WORK)
 

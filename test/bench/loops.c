@@ -5,6 +5,8 @@
 #include <zprof.h>
 
 #define ROTATION 1000
+#define PACED_NS 200 /* 5 million a second */
+#define PACED_BATCH 1024
 #define LONGEST_COUNTED_TICKS 65536
 
 int cudaMemsetAsync(void *memory, int value, size_t size, void *stream);
@@ -43,12 +45,12 @@ static void cuda_call(long count)
 }
 
 /* Each figure includes one counter read. Stalls that the machine causes are in it too: see `stalls_of_floor`. */
-static inline void print_stalls(long count, void (*step)(long))
+static inline void print_stalls(long count, void (*step)(long), double ns_apart)
 {
     static uint32_t histogram[LONGEST_COUNTED_TICKS];
     memset(histogram, 0, sizeof histogram);
     step(1); /* the first event creates the recording */
-    double began_ns = now_ns();
+    double began_ns = now_ns(), due_ns = began_ns;
     uint64_t began = read_counter(), previous = began, worst = 0;
     for (long index = 0; index < count; index++) {
         step(1);
@@ -56,6 +58,13 @@ static inline void print_stalls(long count, void (*step)(long))
         histogram[ticks < LONGEST_COUNTED_TICKS ? ticks : LONGEST_COUNTED_TICKS - 1]++;
         worst = ticks > worst ? ticks : worst;
         previous = now;
+        /* Timed like the steps, since the machine may stall the thread here too. Lost time is not made up. */
+        for (double left_ns = 1; ns_apart && index % PACED_BATCH == 0 && left_ns > 0; previous = now) {
+            left_ns = due_ns - now_ns();
+            due_ns += left_ns > 0 ? 0 : PACED_BATCH * ns_apart - left_ns;
+            now = read_counter();
+            worst = now - previous > worst ? now - previous : worst;
+        }
     }
     double ns_per_tick = (now_ns() - began_ns) / (double)(previous - began);
     long ticks = LONGEST_COUNTED_TICKS - 1;
@@ -66,12 +75,22 @@ static inline void print_stalls(long count, void (*step)(long))
 
 static void stalls(long count)
 {
-    print_stalls(count, zone);
+    print_stalls(count, zone, 0);
 }
 
 static void stalls_of_floor(long count)
 {
-    print_stalls(count, two_counter_reads);
+    print_stalls(count, two_counter_reads, 0);
+}
+
+static void paced(long count)
+{
+    print_stalls(count, zone, PACED_NS);
+}
+
+static void paced_floor(long count)
+{
+    print_stalls(count, two_counter_reads, PACED_NS);
 }
 
 /* For uftrace, which records the functions that are built with -pg: see traced.c. */
@@ -86,8 +105,16 @@ static void function(long count)
 int main(int count, char **words)
 {
     static const struct bench_case cases[] = {
-        {"zone", zone},     {"nvtx", nvtx},         {"nvtx_rotation", nvtx_rotation},     {"cuda_call", cuda_call},
-        {"stalls", stalls}, {"function", function}, {"stalls_of_floor", stalls_of_floor}, {NULL, NULL},
+        {"zone", zone},
+        {"nvtx", nvtx},
+        {"nvtx_rotation", nvtx_rotation},
+        {"cuda_call", cuda_call},
+        {"stalls", stalls},
+        {"function", function},
+        {"stalls_of_floor", stalls_of_floor},
+        {"paced", paced},
+        {"paced_floor", paced_floor},
+        {NULL, NULL},
     };
     return measure(cases, count, words);
 }

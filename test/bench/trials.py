@@ -18,15 +18,21 @@ TRACED = {"LD_PRELOAD": LIBRARY, "ZPROF_OUTPUT": WORK / "trace.json", "ZPROF_LOG
 # Tracy's client listens and broadcasts, so peers get a network that has only loopback.
 LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 MILLION = 1_000_000
-CACHE_MIB = 1200
 
 
-def reset():
+def use_build(folder):
+    """Times the library and the command of another build, with this one's loops."""
+    global LIBRARY, ZPROF
+    LIBRARY, ZPROF = folder / LIBRARY.name, folder / ZPROF.name
+    TRACED["LD_PRELOAD"] = LIBRARY
+
+
+def reset(cache_mib):
     """Gives every run the same start: an empty folder, and page cache that has just been freed."""
     shutil.rmtree(WORK, ignore_errors=True)
     WORK.mkdir(parents=True)
     with open(WORK / "scratch", "wb") as scratch:
-        for _ in range(CACHE_MIB):
+        for _ in range(cache_mib):
             scratch.write(bytes(2**20))
     (WORK / "scratch").unlink()
 
@@ -54,6 +60,15 @@ def zprof(case, count, threads=1, extra_events=0):
     run(ZPROF, "export", RECORDING, "--to", "1ns", "-o", "counted.json")
     check_count(WORK / "counted.json", count * threads + extra_events)
     return {**figures, "bytes": size / (count * threads)}
+
+
+def while_retiring(count):
+    """With a report alone, the recording is capped at 128 MB."""
+    settings = {**TRACED, "ZPROF_OUTPUT": None, "ZPROF_REPORT": "report.json"}
+    figures = run(LOOPS, "paced", count, **settings)
+    totals = json.loads((WORK / "report.json").read_text())["run"]
+    assert (totals["emitted"], totals["dropped"]) == (count + 1, 0) and totals["retired"] > 0, totals
+    return figures
 
 
 def no_backend():
