@@ -7,6 +7,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -94,6 +96,19 @@ static bool may_be_last_thread_exiting(void)
     return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
 }
 
+/* Or the scheduler might now and then let the thread, or a job that it starts, take turns with the one that records.
+ * Not under a seccomp filter, some of which kill for the call. */
+static void keep_off_this_core(pthread_attr_t *attributes)
+{
+    cpu_set_t cores;
+    int core = sched_getcpu();
+    if (core < 0 || prctl(PR_GET_SECCOMP) != 0 || sched_getaffinity(0, sizeof cores, &cores) != 0)
+        return;
+    CPU_CLR(core, &cores);
+    if (CPU_COUNT(&cores))
+        pthread_attr_setaffinity_np(attributes, sizeof cores, &cores);
+}
+
 static void create_thread(struct helper *helper)
 {
     if (helper->is_joinable)
@@ -102,6 +117,7 @@ static void create_thread(struct helper *helper)
     pthread_attr_init(&attributes);
     if (least_stack_size)
         pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + STACK_BYTES);
+    keep_off_this_core(&attributes);
     __atomic_store_n(&helper->is_running, true, __ATOMIC_RELAXED);
     helper->is_joinable = pthread_create(&helper->thread, &attributes, run, helper) == 0;
     if (!helper->is_joinable)

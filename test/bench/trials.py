@@ -54,12 +54,18 @@ def check_count(path, expected):
     assert (other["emitted"], other["dropped"]) == (expected, 0), other
 
 
-def zprof(case, count, threads=1, extra_events=0):
-    figures = run(LOOPS, case, count, threads, BENCH_KILL=1, **TRACED)
+def zprof(case, count, threads=1, extra_events=0, **settings):
+    figures = run(LOOPS, case, count, threads, BENCH_KILL=1, **TRACED, **settings)
     size = sum(path.stat().st_size for path in RECORDING.iterdir())
     run(ZPROF, "export", RECORDING, "--to", "1ns", "-o", "counted.json")
     check_count(WORK / "counted.json", count * threads + extra_events)
     return {**figures, "bytes": size / (count * threads)}
+
+
+def excluded(count):
+    figures = run(LOOPS, "nvtx_rotation", count, BENCH_KILL=1, ZPROF_EXCLUDE="solver iteration #", **TRACED)
+    assert not list(RECORDING.glob("ring-*")), "something was recorded"
+    return figures
 
 
 def while_retiring(count):
