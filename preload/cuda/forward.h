@@ -9,8 +9,7 @@
 
 /* A symbol that a hook defines. */
 struct hooked_symbol {
-    const char *name;
-    const char *version;
+    char name[60], version[16]; /* in place, since a pointer costs every process a relocation */
     unsigned slot;
 };
 

@@ -30,6 +30,10 @@ exec "${PYTHON:-python3}" -B "$(dirname "$0")/test/gpu/run.py" "$@"
 END
 chmod +x "$bundle/run"
 
+if [[ $(env -u LD_LIBRARY_PATH ldd "$bundle/build/gpu/shared") != *"/build/gpu/lib/libcudart"* ]]; then
+    echo "$bundle does not use its own libcudart" >&2
+    exit 1
+fi
 bytes=$(du -sb "$bundle" | cut -f1)
 if ((bytes >= largest_bytes)); then
     echo "$bundle has $bytes bytes, and must stay under $largest_bytes" >&2

@@ -35,14 +35,14 @@ $(GPU)/per-thread.o: test/gpu/workload.cu | $(CUDA_READY)
 -include $(wildcard $(GPU)/*.d)
 
 # The C++ library is static too, since the GPU machine's may be older.
-GPU_LINK = $(NVCC) $(NVCC_FLAGS) -Xcompiler -static-libstdc++,-static-libgcc -Xlinker --gc-sections $< -o $@
 $(GPU_STATIC): %: %.o
-	$(GPU_LINK)
+	$(NVCC) $(NVCC_FLAGS) -Xcompiler -static-libstdc++,-static-libgcc -Xlinker --gc-sections $< -o $@
 # A run path, unlike an rpath, yields to LD_LIBRARY_PATH, which the rehearsal needs.
 $(GPU)/shared: $(GPU)/static.o
 $(GPU)/per-thread: $(GPU)/per-thread.o
 $(GPU)/shared $(GPU)/per-thread:
-	$(GPU_LINK) -cudart shared -Xlinker '--enable-new-dtags,-rpath,\$$ORIGIN/lib'
+	$(CXX) -pthread -static-libstdc++ -static-libgcc $< -o $@ $(CUDA_LIB)/libcudart.so.13 -ldl \
+		-Wl,--gc-sections,--enable-new-dtags,-rpath,'$$ORIGIN/lib'
 
 $(GPU_STATIC:=-double): %-double: %.o $(BUILD)/double/static/libcudart_static.a
 	$(CXX) -pthread $^ -o $@ -ldl
