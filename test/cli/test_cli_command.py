@@ -33,7 +33,8 @@ def test_the_man_page_has_every_flag(sandbox, command):
 
 @pytest.fixture
 def profiled(sandbox):
-    sandbox.zprof("run", "-o", "t.json", "--report", "r.json", "--keep", ACTOR, "frames=4", "open=a|*b*")
+    flags = ["-o", "t.json", "--report", "r.json", "--keep", "--sample", "off"]
+    sandbox.zprof("run", *flags, ACTOR, "frames=4", "open=a|*b*")
     return sandbox
 
 
@@ -56,7 +57,8 @@ def test_every_kind_of_input_gives_the_same_zones(profiled):
 
 def test_flags_shape_the_table(profiled):
     def rows(*flags):
-        return re.findall(r"solve|collide", profiled.zprof("report", "r.json", *flags).stdout)
+        zones = profiled.zprof("report", "r.json", *flags).stdout.split("\nZone ")[1].split("\n\n")[0]
+        return re.findall(r"solve|collide", zones)
 
     assert rows() == ["solve", "collide"]
     assert rows("--filter", "coll") == ["collide"]

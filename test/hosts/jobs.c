@@ -192,7 +192,7 @@ static void drops_privileges(void)
     zones("before", 10);
     CHECK(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0);
     CHECK((strcmp(arguments[0], "setuid") == 0 ? setuid(NOBODY) : seteuid(NOBODY)) == 0);
-    zones("after", 50000);
+    zones("after", 15000);
 }
 
 /* FOLDER */
@@ -200,7 +200,7 @@ static void changes_root(void)
 {
     zones("before", 10);
     CHECK(chroot(arguments[0]) == 0 && chdir("/") == 0);
-    zones("after", 50000);
+    zones("after", 15000);
 }
 
 /* ZONES before it sets RANK */

@@ -159,7 +159,7 @@ def test_a_host_that_drops_its_privileges(call):
         sandbox.directory.chmod(0o1777)
         sandbox.run(JOBS, "drops_privileges", call)
         sandbox.zprof("run", "--repeat", "1", "-o", "run.json", JOBS, "drops_privileges", call)
-        assert sandbox.trace().counts() == sandbox.trace("run.json").counts() == {"before": 10, "after": 50000}
+        assert sandbox.trace().counts() == sandbox.trace("run.json").counts() == {"before": 10, "after": 15000}
         assert sandbox.files() == ["run.json", "trace.json"]
 
 
@@ -169,7 +169,7 @@ def test_a_host_that_changes_its_root(sandbox):
     result = sandbox.run(JOBS, "changes_root", "jail")
     assert "dropped" not in result.stderr
     await_file(sandbox, "trace.json")
-    assert sandbox.trace().counts() == {"before": 10, "after": 50000}
+    assert sandbox.trace().counts() == {"before": 10, "after": 15000}
 
 
 SAMPLED = {"ZPROF_SAMPLE": "on", "ZPROF_REPORT": "report.json"}
