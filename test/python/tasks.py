@@ -50,6 +50,43 @@ async def stacked(name, seconds):
         await pause(name, seconds)
 
 
+class Connection:
+    """Its methods have the names of those that enter and leave scopes for others."""
+
+    def __init__(self, name, seconds):
+        self.name, self.seconds = name, seconds
+
+    async def __aenter__(self):
+        await decorated(self.name, self.seconds)
+
+    async def __aexit__(self, *exception):
+        pass
+
+    async def close(self):
+        with scope(self.name):
+            await pause(self.name, self.seconds)
+
+
+async def entered(name, seconds):
+    async with Connection(name, seconds):
+        pass
+
+
+async def closed(name, seconds):
+    await asyncio.ensure_future(Connection(name, seconds).close())
+
+
+@contextlib.asynccontextmanager
+async def awaited_wrapper(name):
+    with scope(name):
+        yield
+
+
+async def awaited(name, seconds):
+    async with awaited_wrapper(name):
+        await pause(name, seconds)
+
+
 async def cancelled():
     with scope("cancelled"):
         await asyncio.sleep(100)
@@ -70,7 +107,7 @@ def numbers():
 async def main():
     with scope("step", is_root=True):
         doomed = asyncio.ensure_future(cancelled())
-        ways, lengths = (plain, decorated, wrapped, stacked), {"quick": 0.01, "slow": 0.2}
+        ways, lengths = (plain, decorated, wrapped, stacked, entered, closed, awaited), {"quick": 0.01, "slow": 0.2}
         await asyncio.gather(*(request(way, f"{way.__name__} {it}", lengths[it]) for way in ways for it in lengths))
         doomed.cancel()
         await asyncio.gather(doomed, return_exceptions=True)

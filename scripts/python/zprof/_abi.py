@@ -136,7 +136,11 @@ class _Zone(Scope):
 
     def __enter__(self) -> None:
         frame = sys._getframe(1)
-        if not (_suspending.needs_a_look(frame.f_code) and _suspending.enter(self, frame)):
+        if _suspending.needs_a_look(frame.f_code) and _suspending.enter(self, frame):
+            return
+        if self.color is None and not self.is_root:  # the usual zone, with one call fewer
+            _library.zone_begin(encode(self.name))
+        else:
             zone_begin(self.name, color=self.color, is_root=self.is_root)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:

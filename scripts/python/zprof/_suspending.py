@@ -15,9 +15,8 @@ from typing import Protocol
 
 _CAN_SUSPEND = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_GENERATOR
 # Functions that enter or leave a scope for their caller.
-_GO_BETWEENS = frozenset(
-    {"__enter__", "__exit__", "__aenter__", "__aexit__", "enter_context", "_exit_wrapper", "close", "aclose"}
-)
+_ENTERING = {"__enter__", "__aenter__"}
+_GO_BETWEENS = {*_ENTERING, "enter_context", "__exit__", "__aexit__", "_exit_wrapper", "close", "aclose"}
 
 
 class Suspendable(Protocol):
@@ -35,14 +34,14 @@ def needs_a_look(code: CodeType) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _block_suspends(code: CodeType, offset: int) -> bool:
-    """For the `with` that the instruction at `offset` enters. Any other call of __enter__ may stay open for long."""
+def _block_suspends(code: CodeType, offset: int) -> bool | None:
+    """For the `with` that the instruction at `offset` enters; None if it is no `with`."""
     bytecode = dis.Bytecode(code)
     instructions = {instruction.offset: instruction for instruction in bytecode}
     yields = [place for place, instruction in instructions.items() if instruction.opname.startswith("YIELD")]
     if sys.version_info < (3, 11):
         entering = instructions[offset]
-        return entering.opname != "SETUP_WITH" or any(offset < place < entering.argval for place in yields)
+        return any(offset < it < entering.argval for it in yields) if entering.opname == "SETUP_WITH" else None
 
     blocks = getattr(bytecode, "exception_entries", ())
 
@@ -55,29 +54,34 @@ def _block_suspends(code: CodeType, offset: int) -> bool:
     first = min(place for place in instructions if place > offset)
     own = next((block.target for block in blocks if block.start == first), None)
     if own is None or own + 2 not in instructions or instructions[own + 2].opname != "WITH_EXCEPT_START":
-        return True
+        return None
     return any(own in handlers_around(place) for place in yields)
 
 
 def _owner_of(frame: FrameType) -> FrameType:
-    while frame.f_code.co_name in _GO_BETWEENS and frame.f_back:
+    """The frame for which a scope is being entered."""
+    while (
+        frame.f_code.co_name in _GO_BETWEENS and frame.f_back and _block_suspends(frame.f_code, frame.f_lasti) is None
+    ):
         frame = frame.f_back
     return frame
 
 
 def _suspender_of(frame: FrameType) -> FrameType | None:
-    """The frame that will be suspended inside the block that `frame` is entering."""
-    while frame.f_code.co_flags & _CAN_SUSPEND and _block_suspends(frame.f_code, frame.f_lasti):
-        if not frame.f_back or frame.f_back.f_code.co_name not in ("__enter__", "__aenter__"):
+    """The frame that will be suspended inside the block that `frame` is entering. One that is no `with`, such as an
+    ExitStack's, may stay open for long."""
+    while frame.f_code.co_flags & _CAN_SUSPEND and _block_suspends(frame.f_code, frame.f_lasti) is not False:
+        caller = frame.f_back
+        if frame.f_code.co_flags & inspect.CO_COROUTINE or not caller or caller.f_code.co_name not in _ENTERING:
             return frame
-        frame = _owner_of(frame.f_back)  # a contextmanager yields to the block of its user
+        frame = _owner_of(caller)  # a contextmanager yields to the block of its user
     return None
 
 
 def enter(scope: Suspendable, frame: FrameType) -> bool:
     """Returns whether it has begun the scope, which its caller otherwise does."""
     frame = _owner_of(frame)
-    if not frame.f_code.co_flags & _CAN_SUSPEND:
+    if not needs_a_look(frame.f_code):
         return False
     suspender = _suspender_of(frame)
     end = scope.begin_suspendable(bool(suspender.f_code.co_flags & inspect.CO_COROUTINE)) if suspender else None
@@ -87,10 +91,10 @@ def enter(scope: Suspendable, frame: FrameType) -> bool:
 
 def leave(scope: Suspendable, frame: FrameType) -> bool:
     """Likewise for its end."""
-    key = id(_owner_of(frame)), id(scope)
-    ends = open_blocks.get(key)
-    if not ends:
-        return False
+    while not (ends := open_blocks.get(key := (id(frame), id(scope)))):
+        if frame.f_code.co_name not in _GO_BETWEENS or not frame.f_back:
+            return False
+        frame = frame.f_back
     end = ends.pop()
     if not ends:
         del open_blocks[key]
