@@ -14,7 +14,7 @@ struct symbol {
     uint64_t start;
     const char *name;
     uint32_t size;
-    uint32_t rank; /* among the names of one address, the least is the best known */
+    bool is_local;
 };
 
 struct symbols {
@@ -69,10 +69,17 @@ static bool has_build_id(Dwfl_Module *module, const struct module_entry *recorde
     return kept == recorded->build_id_size && (!kept || memcmp(bytes, recorded->build_id, kept) == 0);
 }
 
+/* Among the names of one address, the least is the best known. Only those are read, since a large table of names would
+ * otherwise be paged in whole. */
+static size_t rank_of(const struct symbol *symbol)
+{
+    return 2 * strspn(symbol->name, "_") + symbol->is_local;
+}
+
 static int compare_symbols(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->rank, a->rank);
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(rank_of(b), rank_of(a));
 }
 
 static void list_functions(struct symbols *symbols)
@@ -85,8 +92,8 @@ static void list_functions(struct symbols *symbols)
         int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_OBJECT;
         if ((type != STT_FUNC && type != STT_NOTYPE) || !symbol.st_size || symbol.st_shndx == SHN_UNDEF)
             continue;
-        uint32_t rank = 2 * strspn(name, "_") + (GELF_ST_BIND(symbol.st_info) == STB_LOCAL);
-        *array_push(&symbols->functions) = (struct symbol){start, name, MIN(symbol.st_size, UINT32_MAX), rank};
+        bool is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+        *array_push(&symbols->functions) = (struct symbol){start, name, MIN(symbol.st_size, UINT32_MAX), is_local};
     }
     array_sort(&symbols->functions, compare_symbols);
 }

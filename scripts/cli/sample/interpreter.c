@@ -12,6 +12,7 @@
 #define MOST_THREADS 10000
 #define MOST_FUNCTIONS 200000
 #define MOST_CALLS_KEPT 100000
+#define RECHECKED_FRAMES 2
 #define NAME_BYTES 512
 #define LISTING_INTERVAL_NS (20 * NS_PER_MS)
 #define LISTING_REST 20 /* times as long as a listing took */
@@ -145,8 +146,20 @@ static size_t walk(struct interpreter *interpreter, pid_t tid, struct python_fra
     return python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
 }
 
+/* Outer frames that have not moved are taken as they were, which saves reading their code objects. */
+static size_t unchanged_frames(const struct python_memory *previous, const struct python_frame *frames, size_t count)
+{
+    size_t same = 0;
+    for (; same < previous->frames.count && same + RECHECKED_FRAMES < count; same++) {
+        const struct python_frame *old = &previous->frames.items[same], *new = &frames[count - 1 - same];
+        if (old->code != new->code || old->offset != new->offset || old->is_entry != new->is_entry)
+            break;
+    }
+    return same;
+}
+
 void interpreter_read_stack(struct interpreter *interpreter, struct python_functions *functions, pid_t tid,
-                            bool is_expected, struct python_stack *stack)
+                            bool is_expected, struct python_memory *previous, struct python_stack *stack)
 {
     struct python_frame frames[STACK_MAX_FRAMES];
     bool is_whole;
@@ -155,14 +168,20 @@ void interpreter_read_stack(struct interpreter *interpreter, struct python_funct
         list_threads(interpreter);
         count = walk(interpreter, tid, frames, &is_whole);
     }
-    stack->count = 0;
     stack->is_torn = !is_whole && count < STACK_MAX_FRAMES;
-    for (size_t index = 0; index < count; index++) {
-        if (describe(interpreter, functions, &frames[index], &stack->calls[stack->count]))
-            stack->count++;
-        else
+    previous->frames.count = previous->calls.count = unchanged_frames(previous, frames, count);
+    for (size_t index = count - previous->frames.count; index--;) {
+        struct call call;
+        if (describe(interpreter, functions, &frames[index], &call)) {
+            *array_push(&previous->frames) = frames[index];
+            *array_push(&previous->calls) = call;
+        } else {
             stack->is_torn = true;
+        }
     }
+    stack->count = previous->calls.count;
+    for (size_t index = 0; index < stack->count; index++)
+        stack->calls[index] = previous->calls.items[stack->count - 1 - index];
 }
 
 void interpreter_free(struct interpreter *interpreter)

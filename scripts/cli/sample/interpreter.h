@@ -20,6 +20,12 @@ struct interpreter {
     struct map calls;   /* by code object and instruction */
 };
 
+/* A thread's previous stack, outermost first. */
+struct python_memory {
+    ARRAY(struct python_frame) frames;
+    ARRAY(struct call) calls;
+};
+
 struct python_stack {
     struct call calls[STACK_MAX_FRAMES]; /* innermost first */
     size_t count;
@@ -31,7 +37,7 @@ void interpreter_find(struct interpreter *interpreter, struct mappings *mappings
 /* The remote has begun a look at the thread. `is_expected` says that the native stack passes through the interpreter.
  */
 void interpreter_read_stack(struct interpreter *interpreter, struct python_functions *functions, pid_t tid,
-                            bool is_expected, struct python_stack *stack);
+                            bool is_expected, struct python_memory *previous, struct python_stack *stack);
 /* Whether a futex at this address is the GIL's: no other lock that threads block on lies within the runtime. */
 static inline bool interpreter_has_futex(const struct interpreter *interpreter, uint64_t address)
 {

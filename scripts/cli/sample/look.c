@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
+#define PYTHON_TRIES 3
 #define PROMPT_NS 150000 /* within this, a thread is taken to be still where it was sampled */
 
 bool look_refresh_mappings(struct watched_process *process, int64_t now_ns, bool is_urgent)
@@ -105,7 +106,15 @@ static void read_python(struct watch *watch, struct watched_process *process, st
         memcpy(python->calls, sighting_python(thread->last_work), python->count * sizeof *python->calls);
     } else {
         bool is_expected = !is_copy && is_native_there && thread->active_polls < 8;
-        interpreter_read_stack(&process->interpreter, &watch->functions, thread->task.tid, is_expected, python);
+        for (int tries = PYTHON_TRIES;;) {
+            interpreter_read_stack(&process->interpreter, &watch->functions, thread->task.tid, is_expected,
+                                   &thread->python, python);
+            if (!python->is_torn || !--tries || watch->remote.error)
+                break;
+            /* What had to be fetched piecemeal now comes at once. */
+            remote_end(&watch->remote, &thread->footprint);
+            remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
+        }
     }
 }
 

@@ -11,6 +11,7 @@
 #define EVALUATOR "_PyEval_EvalFrameDefault"
 #define GENERATED "(generated code)"
 #define MOST_FUNCTIONS 200000
+#define MOST_STALE_FRAMES 3
 #define MOST_PLACES 2000000
 
 /* A run of the naming's places. */
@@ -168,12 +169,32 @@ static void weave(const struct sighting *sighting, named_stack *stack)
     memmove(stack->items, stack->items + native_count, stack->count * sizeof *stack->items);
 }
 
+/* Symbols tell apart functions that have no unwind rules, and so show that a guess found what an earlier call left. */
+static bool calls_another(const struct native_frame *caller, const struct native_frame *callee)
+{
+    const struct module *module = callee->module;
+    uint64_t target =
+        module && module == caller->module && module->symbols ? module_call_target(module, caller->address + 1) : 0;
+    const char *called = target ? symbols_function_at(module->symbols, target) : NULL;
+    return called && called != symbols_function_at(module->symbols, callee->address);
+}
+
 void naming_name_stack(struct naming *naming, struct generated_code *generated, const struct sighting *sighting,
                        named_stack *stack)
 {
     stack->count = 0;
-    for (size_t index = 0; index < sighting->native_count; index++)
-        add_native(naming, generated, &sighting->native[index], stack);
+    const struct native_frame *callee = NULL;
+    for (size_t index = 0, doubts = 0; index < sighting->native_count; index++) {
+        const struct native_frame *frame = &sighting->native[index];
+        doubts = frame->is_guessed ? MOST_STALE_FRAMES : doubts;
+        if (callee && doubts && calls_another(frame, callee)) {
+            doubts--;
+            continue;
+        }
+        add_native(naming, generated, frame, stack);
+        callee = frame;
+        doubts = 0;
+    }
     if (sighting->python_count)
         weave(sighting, stack);
 }

@@ -39,6 +39,7 @@ void remote_begin(struct remote *remote, pid_t tid, const remote_footprint *foot
     remote->tid = tid;
     remote->error = 0;
     remote->count = 0;
+    remote->last = REMOTE_LINES - 1;
     memset(remote->places, 0, sizeof remote->places);
     if (!footprint || !footprint->count)
         return;
@@ -65,6 +66,11 @@ static bool fetch(struct remote *remote, uint64_t address, void *into, size_t si
 bool remote_read(void *context, uint64_t address, void *into, size_t size)
 {
     struct remote *remote = context;
+    uint64_t along_last = address - remote->addresses[remote->last];
+    if (remote->last < remote->count && size == sizeof(uint64_t) && along_last <= REMOTE_LINE_BYTES - size) {
+        memcpy(into, remote->lines[remote->last] + along_last, sizeof(uint64_t));
+        return true;
+    }
     for (uint8_t *next = into; size;) {
         size_t along = address % REMOTE_LINE_BYTES, part = MIN(size, REMOTE_LINE_BYTES - along);
         const uint16_t *slot = place_of(remote, address - along);
@@ -75,7 +81,8 @@ bool remote_read(void *context, uint64_t address, void *into, size_t size)
                 return false;
             add_line(remote, address - along);
         }
-        remote->is_used[*slot - 1] = true;
+        remote->last = *slot - 1;
+        remote->is_used[remote->last] = true;
         memcpy(next, remote->lines[*slot - 1] + along, part);
         next += part;
         address += part;

@@ -13,8 +13,8 @@ typedef ARRAY(uint64_t) remote_footprint;
 
 struct remote {
     pid_t tid;
-    int error; /* the last errno of this look that says more than that an address is bad */
-    size_t count;
+    int error;                         /* the last errno of this look that says more than that an address is bad */
+    size_t count, last;                /* the line that was last read from */
     uint16_t places[4 * REMOTE_LINES]; /* a hash table: one more than the line's index */
     uint64_t addresses[REMOTE_LINES];
     bool is_used[REMOTE_LINES];

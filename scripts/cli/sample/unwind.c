@@ -30,14 +30,6 @@ static bool follows_indirect_call(const uint8_t *end)
     return false;
 }
 
-/* Where the instruction that ends at `end` leads, if its last four bytes are a distance. */
-static uint64_t relative_target(const uint8_t *code_end, uint64_t end)
-{
-    int32_t distance;
-    memcpy(&distance, code_end - sizeof distance, sizeof distance);
-    return end + distance;
-}
-
 /* Follows the linker's stub, if that is what lies there. Returns 0 if where it leads cannot be read. */
 static uint64_t past_stub(struct walk *walk, const struct mapping *mapping, uint64_t target)
 {
@@ -45,7 +37,9 @@ static uint64_t past_stub(struct walk *walk, const struct mapping *mapping, uint
     size_t start = code && memcmp(code, ENDBR, 4) == 0 ? 4 + (code[4] == 0xf2) : 0, end = start + 6;
     if (!code || code[start] != 0xff || code[start + 1] != 0x25)
         return target;
-    return stack_read(&walk->memory, relative_target(code + end, target + end), &target) ? target : 0;
+    int32_t distance;
+    memcpy(&distance, code + end - sizeof distance, sizeof distance);
+    return stack_read(&walk->memory, target + end + distance, &target) ? target : 0;
 }
 
 /* The addresses at which the function in question may start. Both are 0 for generated code. */
@@ -65,11 +59,10 @@ static enum evidence weigh(struct walk *walk, uint64_t word, struct callee calle
                               : NULL;
     if (!code)
         return EVIDENCE_NONE;
-    const uint8_t *end = code + CALL_BYTES;
-    uint64_t target = relative_target(end, word);
-    if (end[-5] != 0xe8 || target < mapping->start || target >= mapping->end)
-        return follows_indirect_call(end) ? EVIDENCE_OF_SOME_CALL : EVIDENCE_NONE;
-    target = past_stub(walk, mapping, target);
+    uint64_t target = module_call_target(mapping->module, word - mapping->bias);
+    if (!target)
+        return follows_indirect_call(code + CALL_BYTES) ? EVIDENCE_OF_SOME_CALL : EVIDENCE_NONE;
+    target = past_stub(walk, mapping, target + mapping->bias);
     if (!target)
         return EVIDENCE_OF_SOME_CALL;
     return target >= callee.first && target <= callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_NONE;
@@ -118,6 +111,8 @@ static bool guess(struct walk *walk, uint64_t top, struct callee callee, enum ev
         is_whole = return_through(walk, slot, callee.keeps_frame_pointer, &caller) && walk_up(walk, caller, true);
         walk->stack->count = is_whole ? walk->stack->count : count;
     }
+    if (is_whole)
+        walk->stack->frames[count].is_guessed = true;
     walk->guesses--;
     return is_whole;
 }
@@ -180,7 +175,8 @@ static bool is_beginning(const struct walk *walk, const struct native_frame *fra
     Elf64_Ehdr header = {0};
     memcpy(&header, module->image, MIN(sizeof header, module->size));
     const uint8_t *code = module_bytes(module, frame->address + 1 - CALL_BYTES, CALL_BYTES);
-    bool is_planted = code && code[CALL_BYTES - 5] != 0xe8 && !follows_indirect_call(code + CALL_BYTES);
+    bool is_planted =
+        code && !module_call_target(module, frame->address + 1) && !follows_indirect_call(code + CALL_BYTES);
     return (is_planted && !walk->guesses) || (header.e_entry && frame->address - header.e_entry < ENTRY_BYTES);
 }
 
@@ -196,7 +192,7 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
             return false;
         }
         struct native_frame *frame = &stack->frames[stack->count++];
-        *frame = (struct native_frame){mapping->module, pc - mapping->bias};
+        *frame = (struct native_frame){mapping->module, .address = pc - mapping->bias};
         enum step step =
             mapping->module ? rules_step(mapping->module, frame->address, &walk->memory, &registers) : STEP_HAS_NO_RULE;
         bool is_doubtful =

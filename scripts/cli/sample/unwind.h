@@ -6,8 +6,9 @@
 #include "scripts/cli/sample/rules.h"
 
 struct native_frame {
-    struct module *module; /* NULL for generated code */
-    uint64_t address;      /* the module's, or else the process's. For a caller it lies within the call */
+    struct module *module;   /* NULL for generated code */
+    uint64_t address : 63;   /* the module's, or else the process's. For a caller it lies within the call */
+    uint64_t is_guessed : 1; /* its return address was found by searching the stack */
 };
 
 struct native_stack {

@@ -127,6 +127,8 @@ void watch_remove_thread(struct watch *watch, struct watched_process *process, s
     watch->thread_count--;
     task_close(&thread->task);
     array_free(&thread->footprint);
+    array_free(&thread->python.frames);
+    array_free(&thread->python.calls);
     free(thread->last_work);
     free(thread);
 }

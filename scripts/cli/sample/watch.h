@@ -23,6 +23,7 @@ struct watched_thread {
     int64_t wait_began_ns;
     struct sighting *last_work; /* its latest with a Python stack on the CPU */
     remote_footprint footprint;
+    struct python_memory python;
     char name[32];
 };
 
