@@ -104,6 +104,17 @@ static int attach(pid_t pid, int64_t duration_ns, struct views *views)
     return is_written ? 0 : EXIT_BAD_INPUT;
 }
 
+/* Through the environment, whose value would override any other. */
+static bool choose_rate(const char *text)
+{
+    int64_t rate;
+    if (!setting_parse(SETTING_SAMPLE, text, &rate) || rate == SAMPLE_OFF || rate == SAMPLE_SIGNAL)
+        return false;
+    setenv(setting_definitions[SETTING_SAMPLE].variable, text, true);
+    settings_load_environment(false);
+    return true;
+}
+
 int attach_main(int count, char **arguments)
 {
     enum { DURATION = 256, REPORT, SAMPLE };
@@ -114,8 +125,8 @@ int attach_main(int count, char **arguments)
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     struct views views = {.prints_table = true};
-    int64_t duration_ns = DEFAULT_DURATION_NS, rate = SAMPLE_ON;
-    const char *rate_text = "on";
+    int64_t duration_ns = DEFAULT_DURATION_NS;
+    choose_rate("on");
     for (int flag; (flag = flag_next(count, arguments, ":o:h", flags)) != -1;) {
         if (flag == 'h') {
             fputs(help, stdout);
@@ -125,8 +136,7 @@ int attach_main(int count, char **arguments)
             return EXIT_BAD_INPUT;
         if (flag == DURATION && (!duration_parse(optarg, &duration_ns) || duration_ns <= 0))
             return usage_error("--duration %s: expected a time such as 500ms or 30s", optarg);
-        if (flag == SAMPLE &&
-            (!setting_parse(SETTING_SAMPLE, rate_text = optarg, &rate) || rate == SAMPLE_OFF || rate == SAMPLE_SIGNAL))
+        if (flag == SAMPLE && !choose_rate(optarg))
             return usage_error("--sample %s: expected a rate such as 2000hz", optarg);
         if (flag == 'o' || flag == REPORT)
             *(flag == 'o' ? &views.trace : &views.report) = optarg;
@@ -138,8 +148,6 @@ int attach_main(int count, char **arguments)
         return EXIT_BAD_INPUT;
     if (views.trace && views.report && strcmp(views.trace, views.report) == 0)
         return usage_error("%s cannot be both the trace and the report", views.report);
-    setenv(setting_definitions[SETTING_SAMPLE].variable, rate_text, true);
-    settings_load_environment(false);
     pid_t pid = find_process(id);
     return pid && is_writable(views.trace) && is_writable(views.report) ? attach(pid, duration_ns, &views)
                                                                         : EXIT_BAD_INPUT;

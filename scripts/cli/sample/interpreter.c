@@ -40,15 +40,16 @@ static void examine(struct interpreter *interpreter, const struct mapping *mappi
         runtime = (GElf_Sym){0};
     interpreter->python = (struct python){remote_read, remote, .runtime = runtime.st_value + mapping->bias};
     interpreter->runtime_size = runtime.st_size;
-    uint64_t first_word;
-    if (runtime.st_size && !remote_read(remote, interpreter->python.runtime, &first_word, sizeof first_word))
-        interpreter->mapping_changes--; /* its data is not mapped yet */
+    /* The loader maps code before data. From 3.13 the runtime begins with a cookie. */
+    uint64_t first_word = 0;
+    bool is_loaded = remote_read(remote, interpreter->python.runtime, &first_word, sizeof first_word) &&
+                     (minor < 13 || minor > 14 || first_word);
+    if (runtime.st_size && !is_loaded)
+        interpreter->mapping_changes--;
     else if (runtime.st_size && python_find_layout(&interpreter->python, minor))
         interpreter->module = mapping->module;
-    else if (minor < 13 || first_word)
-        interpreter->unknown_minor = minor;
     else
-        interpreter->mapping_changes--;
+        interpreter->unknown_minor = minor;
 }
 
 void interpreter_find(struct interpreter *interpreter, struct mappings *mappings, struct remote *remote)

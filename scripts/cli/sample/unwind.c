@@ -129,6 +129,16 @@ static uint64_t slot_by_frame_pointer(struct walk *walk, const struct registers 
     return caller ? slot : 0;
 }
 
+/* If the guessed frame was itself called through a pointer, that call may be the one that is under way, and the frame
+ * a leftover. A missing caller misleads less than a wrong one. */
+static void drop_if_ambiguous(struct native_stack *stack, size_t guessed)
+{
+    struct native_frame *frame = &stack->frames[guessed];
+    if (guessed + 1 < stack->count && frame[1].module == frame->module &&
+        !module_call_target(frame->module, frame[1].address + 1))
+        memmove(frame, frame + 1, (--stack->count - guessed) * sizeof *frame);
+}
+
 /* Generated code, Go and hand-written assembly have no rules. The first two keep frame pointers. Assembly, and kernels
  * that a library generates, often leave their caller's in place, and following that would skip the callers between. */
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -143,9 +153,13 @@ static enum step step_without_rule(struct walk *walk, const struct mapping *mapp
     if (!slot || (returns_to_module && (mapping->module ? ruled != 0 : !is_in_chain))) {
         /* It starts after the last function that has rules. */
         struct callee callee = {.first = ruled + mapping->bias + 1, .last = address + mapping->bias};
-        if ((ruled && guess(walk, top, callee, EVIDENCE_OF_THIS_CALL)) ||
-            guess(walk, top, (struct callee){0}, EVIDENCE_OF_SOME_CALL))
+        size_t guessed = stack->count;
+        if (ruled && guess(walk, top, callee, EVIDENCE_OF_THIS_CALL))
             return STEP_AT_START;
+        if (guess(walk, top, (struct callee){0}, EVIDENCE_OF_SOME_CALL)) {
+            drop_if_ambiguous(walk->stack, guessed);
+            return STEP_AT_START;
+        }
     }
     return slot && return_through(walk, slot, true, registers) ? STEP_TO_CALLER : STEP_FAILED;
 }
