@@ -267,6 +267,10 @@ static bool open_paths(struct inputs *inputs, char *const *paths, size_t count, 
             return false;
         }
     }
+    if (count && !inputs->recordings.count && !inputs->report) { /* the importer has said why */
+        inputs_close(inputs);
+        return false;
+    }
     inputs_arrange(inputs);
     return true;
 }

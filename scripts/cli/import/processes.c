@@ -197,11 +197,10 @@ bool import_write_recordings(struct import *import, struct imports *imports)
         last_ns = MAX(last_ns, (*process)->last_ns);
     }
     if (first_ns == INT64_MAX) {
+        bool is_own = json_object_get(json_object_get(import->header, "otherData"), "processes");
         log_warn("%s: this trace holds no zones, marks, counters or GPU work%s", import->path,
-                 json_object_get(import->header, "otherData") && json_object_get(import->header, "schemaVersion")
-                     ? "; samples are read only from recordings (zprof run --keep)"
-                     : "");
-        return false;
+                 is_own ? "; samples are read only from recordings (zprof run --keep)" : "");
+        return is_own; /* a launcher's, which must not stop the reading of its ranks' */
     }
     int64_t epoch_ns = field_time(import->header, "baseTimeNanoseconds");
     if (!epoch_ns && first_ns < BASELESS_EPOCH_NS * 3650)
