@@ -54,7 +54,7 @@ static counter_set set_of_word(const char *word)
             return COUNTER_BIT(key);
     }
     if (strcmp(word, "hardware") == 0)
-        return COUNTERS_OF_DEVICE | COUNTERS_OF_HARDWARE;
+        return COUNTERS_ALL;
     return strcmp(word, "device") == 0 ? COUNTERS_OF_DEVICE : 0;
 }
 
@@ -115,7 +115,7 @@ bool counter_reading_unpack(uint32_t type, const void *body, size_t size, struct
         return false;
     *reading = (struct counter_reading){0};
     memcpy(reading, (const uint8_t *)body + prefix_size(type), offsetof(struct counter_reading, values));
-    reading->present &= COUNTERS_OF_DEVICE | COUNTERS_OF_HARDWARE;
+    reading->present &= COUNTERS_ALL;
     for (enum counter_key key = 0; key < COUNTER_KEYS; key++) {
         if (!(reading->present & COUNTER_BIT(key)))
             continue;

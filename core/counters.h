@@ -42,6 +42,7 @@ typedef uint32_t counter_set; /* a bit for each key */
 #define COUNTER_AS_BIT(constant, ...) | COUNTER_BIT(COUNTER_##constant)
 #define COUNTERS_OF_DEVICE (0 DEVICE_COUNTERS(COUNTER_AS_BIT))
 #define COUNTERS_OF_HARDWARE (0 HARDWARE_COUNTERS(COUNTER_AS_BIT))
+#define COUNTERS_ALL (COUNTER_BIT(COUNTER_KEYS) - 1)
 
 /* Arrays, since pointers would cost every process a relocation each. */
 struct counter_definition {

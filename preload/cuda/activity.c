@@ -10,8 +10,10 @@
 #include "preload/cuda/memory_changes.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #define SUSPICIOUS_LAUNCHES 4
+#define PARKED_MAX 64
 
 /* The first three are needed. */
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
@@ -23,6 +25,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over the clock and t
 static CUpti_BuffersCallbackCompleteFunc guest_complete;
 static uint64_t progress;
 static bool is_closed, is_handed_over, has_had_drops, has_api_activity;
+
+static struct guest_buffer {
+    CUcontext context;
+    uint32_t stream;
+    uint8_t *memory;
+    size_t size, valid_bytes;
+} parked[PARKED_MAX];
+static size_t parked_count;
 
 static void lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
@@ -52,20 +62,44 @@ static void take_records(uint8_t *buffer, size_t valid_bytes)
         loss_count(LOSS_GPU_DROPPED, 1);
 }
 
+static void give_to_guest(const struct guest_buffer *buffer)
+{
+    CUpti_BuffersCallbackCompleteFunc complete = __atomic_load_n(&guest_complete, __ATOMIC_ACQUIRE);
+    if (complete)
+        complete(buffer->context, buffer->stream, buffer->memory, buffer->size, buffer->valid_bytes);
+}
+
+/* A guest's buffer waits for the guest's own flush: Kineto drops its records if it finds none out before that. */
 static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid_bytes)
 {
     if (!buffer)
         return;
     SHIELD_HOST();
+    struct guest_buffer foreign = {context, stream, buffer, size, valid_bytes};
+    bool is_own = buffer_is_lent(buffer);
     pthread_mutex_lock(&lock);
-    if (valid_bytes && !__atomic_load_n(&is_closed, __ATOMIC_RELAXED))
+    if (valid_bytes && !activity_is_closed() && (is_own || !__atomic_load_n(&is_handed_over, __ATOMIC_RELAXED)))
         take_records(buffer, valid_bytes);
+    bool is_parked = !is_own && parked_count < PARKED_MAX;
+    if (is_parked)
+        parked[parked_count++] = foreign;
     pthread_mutex_unlock(&lock);
-    CUpti_BuffersCallbackCompleteFunc complete = __atomic_load_n(&guest_complete, __ATOMIC_ACQUIRE);
-    if (buffer_is_lent(buffer))
+    if (is_own)
         buffer_take_back(buffer);
-    else if (complete)
-        complete(context, stream, buffer, size, valid_bytes);
+    else if (!is_parked)
+        give_to_guest(&foreign);
+}
+
+void activity_return_guest_buffers(void)
+{
+    struct guest_buffer buffers[PARKED_MAX];
+    pthread_mutex_lock(&lock);
+    size_t count = parked_count;
+    memcpy(buffers, parked, count * sizeof *parked);
+    parked_count = 0;
+    pthread_mutex_unlock(&lock);
+    for (size_t index = 0; index < count; index++)
+        give_to_guest(&buffers[index]);
 }
 
 static void enable_if_possible(CUpti_ActivityKind kind, bool with_earlier_records)
@@ -91,18 +125,20 @@ static void sample_clock(void)
     pthread_mutex_unlock(&lock);
 }
 
-bool activity_start(bool cuda_has_started)
+bool activity_start(enum activity_occasion occasion)
 {
     sample_clock();
     if (!cupti_check("cuptiActivityRegisterCallbacks", cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer)))
         return false;
+    if (occasion == AFTER_GUEST) /* so that no record of zprof's lands in its buffers */
+        cupti.ActivityFlushAll(0);
     for (size_t index = 0; index < COUNT_OF(kinds); index++) {
         if (index >= NEEDED_KINDS)
             enable_if_possible(kinds[index], false);
         else if (!cupti_check("cuptiActivityEnable", cupti.ActivityEnable(kinds[index])))
             return false;
     }
-    enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, cuda_has_started);
+    enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, occasion != AT_CUDA_START);
     if (__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED))
         enable_api_activity();
     __atomic_store_n(&is_handed_over, false, __ATOMIC_RELAXED);

@@ -3,8 +3,10 @@
 
 #include "preload/cuda/cupti_functions.h"
 
+enum activity_occasion { AT_CUDA_START, AFTER_CUDA_START, AFTER_GUEST };
+
 /* Returns whether CUPTI will deliver the GPU's work; if not, it has warned. */
-bool activity_start(bool cuda_has_started);
+bool activity_start(enum activity_occasion occasion);
 /* Flushes CUPTI, which may hang. Returns whether it worked. */
 bool activity_collect(bool is_forced);
 /* Whether CUPTI holds a buffer. */
@@ -24,7 +26,8 @@ void activity_end_context(CUcontext context);
 /* For sharing CUPTI with a guest: */
 bool activity_uses(CUpti_ActivityKind kind);
 void activity_pause(void);
-/* Nothing is flushed until activity_start(). Buffers that are not zprof's go to `complete` from now on. */
+/* Nothing is flushed until activity_start(). Buffers that are not zprof's are kept for `complete`. */
 void activity_hand_over(CUpti_BuffersCallbackCompleteFunc complete);
+void activity_return_guest_buffers(void);
 /* CUPTI stamps its records by this clock from now on. */
 void activity_follow_clock(CUpti_TimestampCallbackFunc clock);

@@ -7,6 +7,7 @@
 #include "core/shield.h"
 #include "core/write/names.h"
 #include "preload/cuda/activity.h"
+#include "preload/cuda/call_state.h"
 #include "preload/cuda/flusher.h"
 #include "preload/cuda/forward.h"
 
@@ -93,7 +94,7 @@ static void take_back(void)
     owner = OWNER_ZPROF;
     gaps.total_ns += clock_ns(CLOCK_MONOTONIC) - gaps.began_ns;
     state_gaps();
-    activity_start(true);
+    activity_start(AFTER_GUEST);
 }
 
 bool guest_share_activities(bool cuda_has_started)
@@ -103,7 +104,7 @@ bool guest_share_activities(bool cuda_has_started)
     if (guest.clock && guest.clock_is_given_to_cupti)
         activity_follow_clock(guest.clock);
     activity_hand_over(guest.complete);
-    bool is_working = is_taken || activity_start(cuda_has_started);
+    bool is_working = is_taken || activity_start(cuda_has_started ? AFTER_CUDA_START : AT_CUDA_START);
     if (is_taken)
         begin_gap();
     else if (is_working)
@@ -201,15 +202,19 @@ static bool before_disabling(CUpti_ActivityKind kind)
     return owner == OWNER_ZPROF && activity_uses(kind);
 }
 
-/* The guest's last flush may come much later, or never. Its buffers still reach it then, by way of zprof; those that
- * are finished go now, so that no record of zprof's lands in them. */
+/* The guest's last flush may come much later, or never. */
 static CUptiResult after_disabling(CUptiResult result)
 {
     LOCKED();
-    if (owner == OWNER_GUEST && !guest.kind_count) {
-        cupti.ActivityFlushAll(0);
+    if (owner == OWNER_GUEST && !guest.kind_count)
         take_back();
-    }
+    return result;
+}
+
+static CUptiResult after_flushing(CUptiResult result)
+{
+    if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
+        activity_return_guest_buffers();
     return result;
 }
 
@@ -247,6 +252,8 @@ HOOK(cuptiActivityDisable, (CUpti_ActivityKind kind),
      before_disabling(kind) ? CUPTI_SUCCESS : after_disabling(forward(kind)))
 HOOK(cuptiActivityDisableContext, (CUcontext context, CUpti_ActivityKind kind),
      before_disabling(kind) ? CUPTI_SUCCESS : after_disabling(forward(context, kind)))
+HOOK(cuptiActivityFlushAll, (uint32_t flags),
+     after_flushing(forward(flags)))
 HOOK(cuptiFinalize, (void),
      is_attached() ? CUPTI_SUCCESS : forward())
 // clang-format on

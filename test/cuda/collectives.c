@@ -43,7 +43,8 @@ static void call(const char *name, uint64_t bytes, CUfunction kernel, uint64_t n
     nvtxDomainRangePop(domain);
 }
 
-int main(void)
+/* With an argument, each step also makes a megabyte of records. */
+int main(int argc, char **argv)
 {
     CUcontext context;
     CUmodule module;
@@ -72,6 +73,8 @@ int main(void)
             call("ncclAllGather", 2 * MB, NULL, 0); /* as when it fails */
             launch(reduction, 70 * US);
             CHECK(cuCtxSynchronize());
+            for (int mark = 0; argc > 1 && mark < 60000; mark++)
+                nvtxMarkA("padding");
         }
     }
 }

@@ -15,7 +15,7 @@
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET,
                                            CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_RUNTIME};
 static uint8_t *lent[64];
-static _Atomic int lent_count, kernels, strangers;
+static _Atomic int lent_count, returned_count, kernels, strangers;
 static _Atomic uint64_t kernel_units;
 
 static uint64_t cycles(void)
@@ -38,6 +38,7 @@ static void take(CUcontext context, uint32_t stream, uint8_t *buffer, size_t siz
     for (int index = 0; index < lent_count; index++)
         is_own |= lent[index] == buffer;
     strangers += !is_own;
+    returned_count += is_own;
     for (CUpti_Activity *record = NULL; is_own && !cuptiActivityGetNextRecord(buffer, valid_bytes, &record);) {
         const CUpti_ActivityKernel10 *kernel = (const void *)record;
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
@@ -72,6 +73,13 @@ static void take_over_unseen(void)
     CHECK(((__typeof__(cuptiActivityRegisterCallbacks) *)dlsym(library, "cuptiActivityRegisterCallbacks"))(lend, take));
 }
 
+static void collect(void)
+{
+    if (lent_count == returned_count)
+        kernels = 0; /* Kineto takes this to mean that it has recorded nothing */
+    CHECK(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+}
+
 static void take_step(char step)
 {
     switch (step) {
@@ -86,7 +94,7 @@ static void take_step(char step)
     case 'd':
         return switch_kinds(cuptiActivityDisable);
     case 'f':
-        return CHECK(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+        return collect();
     case 'a':
         return CHECK(
             cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){0}));

@@ -79,3 +79,10 @@ def test_a_kineto_trace(sandbox):
         "ncclAllReduce": (1, 2 * MB, 4 * GB, 7 * GB),
         "ncclReduceScatter": (1, 2 * MB, 4 * GB, 28 * GB),
     }
+
+
+def test_retired_collectives_still_count(sandbox):
+    settings = {"ZPROF_REPORT": "report.json", "ZPROF_MAX_SIZE": "1M", "ZPROF_BACKEND": "report"}
+    sandbox.run(CUDA_TESTS / "collectives", "padded", **variables(settings))
+    assert json.loads((sandbox.directory / "report.json").read_text())["run"]["retired"]
+    assert collectives(sandbox, "calls", "bus_bytes_per_second")["ncclAllReduce"] == (10, 30 * GB)

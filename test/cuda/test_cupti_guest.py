@@ -16,7 +16,7 @@ def profile(sandbox, steps):
     ("steps", "ours", "theirs", "gap"),
     [
         ("ktrekdfak", "AC", 10, " s to "),
-        ("krekdkfk", "ACD", 10, " s to "),
+        ("krekdk.fk", "ACD", 10, " s to "),
         ("kerkdfk", "AC", 10, " s to "),
         ("trekdfk", "B", 10, " s to "),
         ("rkekdfk", "AC", 10, " s to "),
