@@ -111,6 +111,8 @@ struct job_reply jobs_run(struct job job, char **text)
     log_debug("no process can be started for a job, so it runs inside the program");
     if (text || !inside_signal_handler())
         return job_perform(&job, text);
+    if (job.options.kind == JOB_RETIRE) /* a later try will do */
+        reply.error = -EWOULDBLOCK;
     if (may_start && job.options.is_last)
         isolated_perform(&job, &reply);
     return reply;
