@@ -1,4 +1,4 @@
-/* zprof._sections: the hot path of zprof.Profiler, which in Python would cost more than nvtx.annotate does.
+/* zprof._sections: the hot path of sections and zones, which in Python would cost more than nvtx.annotate does.
  * It uses only the stable ABI, so one build serves every Python from 3.9 on. The GIL guards all state. */
 #include "tree.h"
 
@@ -171,9 +171,9 @@ static int call_for_truth(PyObject *function, void *first, void *second)
     return truth;
 }
 
-/* Lets `function` enter or leave the section if its caller is code that can be suspended. Returns whether it did, or
+/* Lets `function` enter or leave the scope if its caller is code that can be suspended. Returns whether it did, or
  * -1 with an exception set. */
-static int offer_to(PyObject *function, struct section *section)
+static int offer_to(PyObject *function, void *scope)
 {
     static struct {
         PyObject *code; /* owned, so that its address cannot come again */
@@ -191,7 +191,7 @@ static int offer_to(PyObject *function, struct section *section)
         slot->needs_a_look = needs_a_look;
     }
     Py_XDECREF(spare);
-    return needs_a_look > 0 ? call_for_truth(function, section, frame) : needs_a_look;
+    return needs_a_look > 0 ? call_for_truth(function, scope, frame) : needs_a_look;
 }
 
 static PyObject *none_unless_failed(int outcome)
@@ -260,6 +260,52 @@ static PyObject *section_exit(struct section *section, PyObject *Py_UNUSED(excep
     Py_RETURN_NONE;
 }
 
+/* --- Zone --- */
+
+struct zone {
+    PyObject ob_base;
+    PyObject *encoded_name;
+    unsigned argb;
+    int is_root;
+};
+
+static PyObject *zone_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+{
+    struct zone given;
+    if (!PyArg_ParseTuple(arguments, "SIp", &given.encoded_name, &given.argb, &given.is_root))
+        return NULL;
+    struct zone *zone = (struct zone *)PyType_GenericAlloc(type, 0);
+    if (zone) {
+        Py_INCREF(given.encoded_name);
+        *zone = (struct zone){zone->ob_base, given.encoded_name, given.argb, given.is_root};
+    }
+    return (PyObject *)zone;
+}
+
+static void zone_free(struct zone *zone)
+{
+    Py_DECREF(zone->encoded_name);
+    free_object(&zone->ob_base);
+}
+
+static PyObject *zone_enter(struct zone *zone, PyObject *Py_UNUSED(nothing))
+{
+    int is_taken = offer_to(suspensions.enter, zone);
+    const char *name = PyBytes_AsString(zone->encoded_name);
+    if (!is_taken)
+        CALL_LIBRARY(zones_wait_for_gpu,
+                     zone->is_root ? api->root_begin(name) : api->zone_begin_color(name, zone->argb));
+    return none_unless_failed(is_taken);
+}
+
+static PyObject *zone_exit(struct zone *zone, PyObject *Py_UNUSED(exception))
+{
+    int is_taken = offer_to(suspensions.leave, zone);
+    if (!is_taken)
+        CALL_LIBRARY(zones_wait_for_gpu, api->zone_end());
+    return none_unless_failed(is_taken);
+}
+
 /* --- The module --- */
 
 static PyObject *use_library(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -290,6 +336,11 @@ static PyMethodDef section_methods[] = {
     {"end_apart", (PyCFunction)section_end_apart, METH_VARARGS, NULL},
     {0},
 };
+static PyMethodDef zone_methods[] = {
+    {"__enter__", (PyCFunction)zone_enter, METH_NOARGS, NULL},
+    {"__exit__", (PyCFunction)zone_exit, METH_VARARGS, NULL},
+    {0},
+};
 static PyMethodDef module_methods[] = {
     {"use_library", use_library, METH_VARARGS, NULL},
     {"use_suspensions", use_suspensions, METH_VARARGS, NULL},
@@ -298,6 +349,9 @@ static PyMethodDef module_methods[] = {
 
 static PyType_Slot section_slots[] = {
     {Py_tp_new, section_new}, {Py_tp_dealloc, section_free}, {Py_tp_methods, section_methods}, {0}};
+
+static PyType_Slot zone_slots[] = {
+    {Py_tp_new, zone_new}, {Py_tp_dealloc, zone_free}, {Py_tp_methods, zone_methods}, {0}};
 
 /* Returns the type, which the module owns. */
 static PyObject *add_type(PyObject *module, const char *name, int size, PyType_Slot *slots)
@@ -314,7 +368,8 @@ PyMODINIT_FUNC PyInit__sections(void)
                                             .m_methods = module_methods};
     PyObject *module = PyModule_Create(&definition);
     if (module && !((tree_type = add_type(module, "zprof._sections.Tree", sizeof(struct tree), tree_slots)) &&
-                    add_type(module, "zprof._sections.Section", sizeof(struct section), section_slots)))
+                    add_type(module, "zprof._sections.Section", sizeof(struct section), section_slots) &&
+                    add_type(module, "zprof._sections.Zone", sizeof(struct zone), zone_slots)))
         Py_CLEAR(module);
     return module;
 }

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import errno
+import functools
 import json
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p, string_at
 from typing import Any
 
-from . import _library, _suspending
+from . import _library
 from ._library import declare, encode
 from ._scope import Scope
+from ._sections import Zone
 
 _instance_create = declare("instance_create", c_void_p)
 _instance_destroy = declare("instance_destroy", None, c_void_p)
@@ -128,24 +129,14 @@ def begin_across_suspensions(name: str, may_be_frame: bool) -> Callable[[], None
     return end_root
 
 
-class _Zone(Scope):
+class _Zone(Zone, Scope):
     __slots__ = ("name", "color", "is_root")
+    name: str
+    color: int | None
+    is_root: bool
 
-    def __init__(self, name: str, color: int | None, is_root: bool) -> None:
-        self.name, self.color, self.is_root = name, color, is_root
-
-    def __enter__(self) -> None:
-        frame = sys._getframe(1)
-        if _suspending.needs_a_look(frame.f_code) and _suspending.enter(self, frame):
-            return
-        if self.color is None and not self.is_root:  # the usual zone, with one call fewer
-            _library.zone_begin(encode(self.name))
-        else:
-            zone_begin(self.name, color=self.color, is_root=self.is_root)
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if not (_suspending.open_blocks and _suspending.leave(self, sys._getframe(1))):
-            _library.zone_end()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(zone, color=self.color, is_root=self.is_root), (self.name,)
 
     def begin_suspendable(self, is_in_coroutine: bool, /) -> Callable[[], None]:
         return begin_across_suspensions(self.name, self.is_root and is_in_coroutine)
@@ -153,7 +144,9 @@ class _Zone(Scope):
 
 def zone(name: str, *, color: int | None = None, is_root: bool = False) -> Scope:
     """A zone as a context manager or a decorator."""
-    return _Zone(name, color, is_root)
+    scope = _Zone(encode(name), _argb(color), is_root)
+    scope.name, scope.color, scope.is_root = name, color, is_root
+    return scope
 
 
 def range_begin(name: str) -> int:
