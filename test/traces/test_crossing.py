@@ -74,3 +74,22 @@ def test_any_overlaps_come_to_nest(sandbox, seed):
     assert report["frames"]["count"] == 4
     assert sum(call["calls"] for call in report["api"]) == sum(event["cat"] == "cuda_runtime" for event in events)
     assert not any("crosses on thread" in event["args"] for event in exported(sandbox).events)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ties_among_every_form_of_slice_come_to_nest(sandbox, seed):
+    generator = random.Random(seed)
+    kinds = [("python_function", "f"), ("cpu_op", "op"), ("cuda_runtime", "cudaFree"), ("cpu_op", "ProfilerStep#1")]
+    unit, events = generator.choice([1, 10]), []
+    for _ in range(120):
+        times = generator.randrange(30) * unit, generator.choice([-1, 0, 1, 2, 7, 20]) * unit
+        events.append({**on_host(*generator.choice(kinds), *times), "ph": generator.choice("XXXXBE")})
+    report_on(sandbox, events)
+    assert not any("crosses on thread" in event["args"] for event in exported(sandbox).events)
+
+
+def test_deep_calls_across_many_steps_make_a_bounded_number_of_pieces(sandbox):
+    events = steps(1000) + [python("f", 100 + depth / 100, 1_100_000) for depth in range(1000)]
+    report = report_on(sandbox, events)
+    assert report["frames"]["count"] == 1000
+    assert report["run"]["emitted"] < 3 * len(events)

@@ -164,7 +164,10 @@ static inline bool item_is_slice(const struct item *item)
 
 static inline bool item_ends_before(const struct item *slice, const struct item *next)
 {
+    if (slice->end_ns != next->begin_ns)
+        return slice->end_ns < next->begin_ns;
+    /* Only what takes no time can lie inside a slice at its very end. */
     bool is_inside_by_order = slice->flags & ITEM_HAS_EDGES && next->depth > slice->depth;
-    return slice->end_ns < next->begin_ns ||
-           (slice->end_ns == next->begin_ns && !is_inside_by_order && !(slice->flags & ITEM_UNFINISHED));
+    return (item_is_slice(next) && next->end_ns > next->begin_ns) ||
+           (!is_inside_by_order && !(slice->flags & ITEM_UNFINISHED));
 }

@@ -7,7 +7,10 @@
 /* Tools round a slice's start and its length apart, so neighbours may seem to overlap by this much. */
 #define ROUNDING_NS 1000
 #define LANES_MAX 256
-#define LOOKAHEAD_ITEMS 10000
+/* These keep the work in proportion to the file, however its slices cross. */
+#define LOOKAHEAD_ITEMS 2000
+#define CUT_TOGETHER_MAX 256
+#define SPARE_PIECES 1000
 
 enum rank { RANK_PYTHON, RANK_ORDINARY, RANK_ROOT };
 
@@ -70,6 +73,10 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
         keeps_before = before_ns >= after_ns;
         keeps_after = !keeps_before;
     }
+    if (nester->pieces.count > nester->thread->items.count + SPARE_PIECES) {
+        keeps_before = true;
+        keeps_after = false;
+    }
     int64_t longest_ns = MAX(keeps_before ? before_ns : 0, keeps_after ? after_ns : 0);
     bool is_python_edge = rank_of(slice) == RANK_PYTHON && keeps_before != keeps_after;
     if (before_ns + after_ns - longest_ns > longest_ns / 100 && !is_python_edge)
@@ -116,7 +123,8 @@ static enum rank rank_of_end(const struct nester *nester)
 {
     enum rank rank = RANK_PYTHON;
     int64_t end_ns = innermost(nester)->end_ns;
-    for (size_t level = nester->open.count; level-- && nester->open.items[level]->end_ns == end_ns;)
+    for (size_t level = nester->open.count;
+         nester->open.count - level < CUT_TOGETHER_MAX && level-- && nester->open.items[level]->end_ns == end_ns;)
         rank = MAX(rank, rank_of(nester->open.items[level]));
     return rank;
 }

@@ -136,8 +136,11 @@ static int32_t write_call(struct writer *writer, const struct item *item)
     return detail.result;
 }
 
-static void begin_slice(struct writer *writer, const struct item *slice)
+static void begin_slice(struct writer *writer, struct item *slice)
 {
+    /* Another tool's slices nest by now, but for a B that shares its start with a longer slice of another form. */
+    if (!writer->destination->process->description && writer->open.count)
+        slice->end_ns = MIN(slice->end_ns, slice_at(writer, writer->open.count - 1)->end_ns);
     if (writer->open.count == ZONE_MAX_DEPTH) {
         store_count_loss(writer->destination->store, LOSS_TOO_DEEP, 1);
         store_count_loss(writer->destination->store, LOSS_DROPPED, 1);
@@ -155,7 +158,7 @@ static void begin_slice(struct writer *writer, const struct item *slice)
     note_first_to_end(writer, writer->open.count - 1);
 }
 
-static void write_item(struct writer *writer, const struct item *item)
+static void write_item(struct writer *writer, struct item *item)
 {
     if (item_is_slice(item)) {
         begin_slice(writer, item);
