@@ -80,7 +80,7 @@ static void abandon(const struct observed *observed)
 COLD static void close_abandoned(void)
 {
     for (struct observed *slot = abandoned; slot < abandoned + MAX_ABANDONED; slot++) {
-        if (__atomic_load_n(&slot->thread, __ATOMIC_ACQUIRE) == this_thread) {
+        if (__atomic_load_n(&slot->thread, __ATOMIC_ACQUIRE) == this_slot.thread) {
             recorder_end(slot->domain, 0);
             __atomic_store_n(&slot->thread, NULL, __ATOMIC_RELAXED);
             __atomic_store_n(&slot->domain, 0, __ATOMIC_RELEASE);
@@ -125,7 +125,7 @@ static struct observed *begin_unnested(const struct operation *operation, uint32
         observed->domain =
             DOMAIN_AUTO_OWN_FIRST + __atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % DOMAIN_AUTO_OWN_COUNT;
         recorder_begin((struct open_zone){.name = name, .domain = observed->domain});
-        observed->thread = this_thread;
+        observed->thread = this_slot.thread;
     }
     return observed;
 }
@@ -137,7 +137,7 @@ static void end_unnested(const struct operation *operation, struct observed *obs
         return;
     if (!observed->domain)
         recorder_range_end(observed->range);
-    else if (observed->thread == this_thread)
+    else if (observed->thread == this_slot.thread)
         recorder_end(observed->domain, 0);
     else
         abandon(observed);
