@@ -24,9 +24,10 @@ static void *flood(void *unused)
 static void floods(void)
 {
     pthread_t threads[8];
-    for (long index = 0; index < number_argument(0); index++)
+    long count = number_argument(0);
+    for (long index = 0; index < count; index++)
         threads[index] = start_thread(flood, NULL);
-    for (long index = 0; index < number_argument(0); index++)
+    for (long index = 0; index < count; index++)
         pthread_join(threads[index], NULL);
 }
 
