@@ -34,11 +34,6 @@ void gpu_stream_write_works(const struct gpu_work *works, size_t count)
     pthread_mutex_unlock(&lock);
 }
 
-void gpu_stream_write_work(const struct gpu_work *work)
-{
-    gpu_stream_write_works(work, 1);
-}
-
 void gpu_stream_write_memory(const struct gpu_memory *memory)
 {
     write_record(RECORD_GPU_MEMORY, memory, sizeof *memory, true);

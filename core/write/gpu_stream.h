@@ -4,7 +4,6 @@
 
 #include "core/records.h"
 
-void gpu_stream_write_work(const struct gpu_work *work);
 void gpu_stream_write_works(const struct gpu_work *works, size_t count);
 void gpu_stream_write_memory(const struct gpu_memory *memory);
 /* An observation, which is no event. */
