@@ -1,6 +1,7 @@
 #include "sinks/samples/table.h"
 
 #define LEAST_SHARE 0.005 /* of the sampled time, for a row of its own */
+#define LEAST_SAMPLES 2.5 /* likewise */
 #define LEAST_CALLER_SHARE 0.2
 #define STANDING_THREADS_SHOWN 8
 #define STANDING_CALLS_SHOWN 8
@@ -56,7 +57,7 @@ static void add_wait(struct grid *grid, const json_t *item)
 }
 
 /* Those with self time, each with its share of `whole_ns`. `worthy` counts those that deserve a row. */
-static json_t *with_shares(const json_t *list, const char *language, double whole_ns, size_t *worthy)
+static json_t *with_shares(const json_t *list, const char *language, double whole_ns, double least_ns, size_t *worthy)
 {
     json_t *kept = json_array(), *item;
     size_t index;
@@ -68,7 +69,7 @@ static json_t *with_shares(const json_t *list, const char *language, double whol
         json_t *copy = json_copy(item);
         json_object_set_new(copy, "share", json_real(share));
         json_array_append_new(kept, copy);
-        *worthy += share >= LEAST_SHARE;
+        *worthy += share >= LEAST_SHARE && field_amount(item, "self_ns") >= least_ns;
     }
     return kept;
 }
@@ -77,7 +78,8 @@ static void show_list(struct view *view, const char *key, const char *language, 
                       const struct column *columns)
 {
     size_t top = view->top, worthy;
-    json_t *list = with_shares(view_part(view, key), language, whole_ns, &worthy);
+    double least_ns = LEAST_SAMPLES * NS_PER_SECOND / MAX(field_amount(view_part(view, "sampling"), "rate_hz"), 1);
+    json_t *list = with_shares(view_part(view, key), language, whole_ns, least_ns, &worthy);
     if (!view->top_is_chosen && !*view->filter)
         view->top = MIN(language ? top : view_few(view), worthy);
     if (view->top)

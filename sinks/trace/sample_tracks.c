@@ -4,6 +4,7 @@
 #include "sinks/trace_words.h"
 
 #define SHORTEST_GAP_NS (3 * NS_PER_MS) /* samples that lie closer are drawn as touching */
+#define EVENTS_IN_FULL_DETAIL 300000
 #define FIRST_STATE_ID (NAME_TABLE_FULL + 1)
 
 struct open_call {
@@ -43,12 +44,19 @@ static struct trace_text state_text(enum thread_state state)
     return (struct trace_text){.text = texts[state]};
 }
 
+/* An hour's samples would make a trace that no viewer opens, so ever more is left out as it grows. */
+static double shortest_shown_ns(const struct trace *trace)
+{
+    double size = (double)trace->summary.written / EVENTS_IN_FULL_DETAIL;
+    return size < 1 ? 0 : size * size * SHORTEST_GAP_NS;
+}
+
 static void close_calls(struct trace *trace, struct sample_track *thread, size_t depth)
 {
     struct dictionary *dictionary = trace->samples->dictionary;
     while (thread->calls.count > depth) {
         const struct open_call *call = &thread->calls.items[--thread->calls.count];
-        if (!call->is_shown)
+        if (!call->is_shown || (double)(thread->end_ns - call->begin_ns) < shortest_shown_ns(trace))
             continue;
         struct trace_event event;
         event_init(&event, SHAPE_SLICE, OBSERVED_CATEGORY "sample", thread->track, (struct trace_text){0},

@@ -47,7 +47,7 @@ def test_stripped_code_is_one_function_by_module_and_offset(sandbox):
 
 @pytest.mark.parametrize("way", [{}, SIGNAL, POLLING], ids=["default", "signal", "polling"])
 def test_zones_work_or_wait_and_no_call_is_interrupted(sandbox, way):
-    report = profile(sandbox, WORK, "spin_and_sleep", **way)
+    report = profile(sandbox, WORK, "spin_and_sleep", 150, **way)
     spin, sleep = report.zone("step", "spin"), report.zone("step", "sleep")
     assert spin["cpu_ns"] == pytest.approx(300 * MS, rel=0.3) and spin["wait_ns"] < 80 * MS
     assert sleep["wait_ns"] == pytest.approx(300 * MS, rel=0.4) and sleep["cpu_ns"] < 80 * MS
@@ -129,9 +129,16 @@ def test_short_lived_children_count_without_recordings_of_their_own(sandbox):
 
 
 def test_closed_memory_gives_one_warning_and_keeps_the_times(sandbox):
-    command = f"{WORK} spin_and_sleep; sleep 0.1"
+    command = f"{WORK} spin_and_sleep 150; sleep 0.1"
     report = profile(sandbox, "sh", "-c", command, flags=[], within=[PROGRAMS / "refuse", "both"])
     (warning,) = [line for line in report.stderr.splitlines() if "cannot read the memory" in line]
     assert "SYS_PTRACE" in warning or "ptrace_scope" in warning
     assert report.zone("step", "spin")["cpu_ns"] == pytest.approx(300 * MS, rel=0.3)
     assert report.zone("step", "sleep")["wait_ns"] == pytest.approx(300 * MS, rel=0.4)
+
+
+def test_a_library_that_is_cut_short_afterwards_harms_nobody(sandbox):
+    need_perf()
+    shutil.copy(PROGRAMS / "first.so", sandbox.directory / "copy.so")
+    report = profile(sandbox, "sh", "-c", f"{WORK} plugins ./copy.so; : > copy.so; {WORK} shares 50")
+    assert report.function("plugins")["total_ns"] > 60 * MS

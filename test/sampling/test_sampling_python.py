@@ -3,7 +3,8 @@
 import sys
 
 import pytest
-from sampling.sampled import MS, WITHOUT_PERF, check_python_job
+from double.harness import double_variables
+from sampling.sampled import MS, WITHOUT_PERF, check_python_job, profile
 
 pytestmark = pytest.mark.skipif(not (3, 9) <= sys.version_info[:2] <= (3, 14), reason="this Python is not known")
 
@@ -15,3 +16,22 @@ def test_functions_lines_waits_and_native_frames_between(sandbox):
 
 def test_polling_alone_gives_python_stacks(sandbox):
     assert check_python_job(sandbox, sys.executable, within=WITHOUT_PERF)["sampling"]["method"] == "polling"
+
+
+WAIT_FOR_THE_GPU = """
+import ctypes
+cuda, memory, size = ctypes.CDLL("libcudart.so.13"), ctypes.c_void_p(), ctypes.c_size_t(1 << 28)
+def finish():
+    cuda.cudaDeviceSynchronize()
+cuda.cudaMalloc(ctypes.byref(memory), size)
+for _ in range(100):
+    cuda.cudaMemset(memory, 0, size)
+    finish()
+"""
+
+
+def test_a_synchronisation_with_the_test_double_is_a_wait_for_the_gpu(sandbox):
+    variables = [f"{name}={value}" for name, value in double_variables().items()]
+    report = profile(sandbox, sys.executable, "-c", WAIT_FOR_THE_GPU, within=["env", *variables])
+    assert report.wait("finish")["kinds"]["gpu"] > 10 * MS
+    assert report.wait("finish")["kind"] == "gpu"

@@ -97,7 +97,7 @@ def test_samples_obey_the_capture_window(sandbox):
 
 
 def test_the_trace_has_samples_under_the_thread_and_reads_back_without_them(sandbox):
-    report = profile(sandbox, WORK, "spin_and_sleep", flags=["-o", "trace.json", *native_flags()])
+    report = profile(sandbox, WORK, "spin_and_sleep", 80, flags=["-o", "trace.json", *native_flags()])
     trace = sandbox.trace()
     slices = trace.select("X", cat="observed_sample")
     heavy = [event for event in slices if event["name"] == "heavy"]
@@ -111,7 +111,7 @@ def test_the_trace_has_samples_under_the_thread_and_reads_back_without_them(sand
 
 
 def test_off_takes_no_samples_and_sampling_changes_no_released_figure(sandbox):
-    command = ["sh", "-c", f"{WORK} spin_and_sleep; true"]
+    command = ["sh", "-c", f"{WORK} spin_and_sleep 30; true"]
     sampled, plain = profile(sandbox, *command), profile(sandbox, *command, flags=["--sample", "off"])
     assert plain["sampling"] is None and plain["functions"] is None
     for report in sampled, plain:
@@ -120,7 +120,7 @@ def test_off_takes_no_samples_and_sampling_changes_no_released_figure(sandbox):
 
 def test_a_bare_preload_samples_when_asked(sandbox):
     choice = "signal" if native_flags() else "on"
-    sandbox.run(WORK, "spin_and_sleep", ZPROF_SAMPLE=choice, ZPROF_REPORT="report.json")
+    sandbox.run(WORK, "spin_and_sleep", 80, ZPROF_SAMPLE=choice, ZPROF_REPORT="report.json")
     assert load(sandbox.directory / "report.json").zone("step", "spin")["hot"][0]["name"] == "heavy"
     assert sandbox.files() == ["report.json", "trace.json"]
 

@@ -10,7 +10,11 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#if __has_attribute(noipa)
 #define APART __attribute__((noipa)) static
+#else
+#define APART __attribute__((noinline)) static
+#endif
 #define WITHIN __attribute__((always_inline)) static inline
 
 static volatile unsigned long sink;
@@ -65,15 +69,16 @@ APART void doze(int ms)
     close(nothing);
 }
 
+/* spin_and_sleep MS */
 APART void spin_and_sleep(void)
 {
     for (int round = 0; round < 2; round++) {
         zprof_root_begin("step");
         zprof_zone_begin("spin");
-        heavy(150000);
+        heavy(number_argument(0) * 1000);
         zprof_zone_end();
         zprof_zone_begin("sleep");
-        doze(150);
+        doze((int)number_argument(0));
         zprof_zone_end();
         zprof_zone_end();
     }

@@ -106,8 +106,10 @@ static void read_python(struct watch *watch, struct watched_process *process, st
         memcpy(python->calls, sighting_python(thread->last_work), python->count * sizeof *python->calls);
     } else {
         bool is_expected = !is_copy && is_native_there && thread->active_polls < 8;
+        if (!thread->inner_tid)
+            thread->inner_tid = procfs_inner_tid(process->pid, thread->task.tid);
         for (int tries = PYTHON_TRIES;;) {
-            interpreter_read_stack(&process->interpreter, &watch->functions, thread->task.tid, is_expected,
+            interpreter_read_stack(&process->interpreter, &watch->functions, thread->inner_tid, is_expected,
                                    &thread->python, python);
             if (!python->is_torn || !--tries || watch->remote.error)
                 break;

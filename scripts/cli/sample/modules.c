@@ -5,6 +5,7 @@
 #include "sinks/symbols.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -12,11 +13,25 @@
 
 #define MOST_MODULES 4096
 
+/* A mapped file that is cut short raises SIGBUS, and the program would die with us. It reads as zeroes instead. */
+static void cover_missing_page(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    size_t size = getauxval(AT_PAGESZ);
+    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % size;
+    if (info->si_code != BUS_ADRERR ||
+        mmap(page, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
 static void load(struct module *module)
 {
     size_t count = 0;
     if (module->fd < 0 || !libdw_load())
         return;
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = cover_missing_page, .sa_flags = SA_SIGINFO}, NULL);
     module->elf = dw.elf_begin(module->fd, ELF_C_READ_MMAP, NULL);
     if (!module->elf || dw.elf_getphdrnum(module->elf, &count) != 0)
         return;

@@ -22,6 +22,8 @@ const char *permissions_why_perf_is_refused(int error)
         return "this kernel or sandbox lacks them";
     if (error == EACCES && kernel_setting("/proc/sys/kernel/perf_event_paranoid") > 2)
         return "sysctl kernel.perf_event_paranoid=2 would allow them";
+    if (error == EACCES)
+        return "for a process that is not yours, or under a security module, they need the capability PERFMON";
     return "in a container, the capability PERFMON allows them";
 }
 

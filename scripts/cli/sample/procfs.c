@@ -137,6 +137,17 @@ void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids)
         *array_push(pids) = child;
 }
 
+pid_t procfs_inner_tid(pid_t pid, pid_t tid)
+{
+    char path[64], text[4 * KIB];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
+    file_read_text(path, text, sizeof text);
+    char *next = strstr(text, "\nNSpid:");
+    for (next = next ? next + strlen("\nNSpid:") : text; *next == '\t';)
+        tid = (pid_t)strtol(next + 1, &next, 10);
+    return tid;
+}
+
 char *procfs_command(pid_t pid)
 {
     char path[40], command[NAME_MAX_BYTES];

@@ -246,6 +246,7 @@ void sampler_start(struct sampler *sampler, pid_t pid)
 
     sigset_t all, mask;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &all, &mask);
     sampler->scribe = scribe_start(choose_method(sampler));
     sampler->stop_request = eventfd(0, EFD_CLOEXEC);

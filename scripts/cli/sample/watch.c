@@ -75,14 +75,14 @@ struct watched_process *watch_add(struct watch *watch, pid_t pid, struct watched
 
 void watch_note_exec(struct watch *watch, struct watched_process *process, const char *program, int64_t ns)
 {
+    bool was_polled = process->named_threads;
     end_subject(watch, process, ns);
     *process = (struct watched_process){.pid = process->pid,
                                         .parent_pid = process->parent_pid,
                                         .leader = process->leader,
                                         .children = process->children,
                                         .mappings = process->mappings,
-                                        .was_found = watch->method != METHOD_PERF &&
-                                                     ns - process->began_ns > 4 * watch->period_ns,
+                                        .was_found = was_polled,
                                         .has_stale_mappings = true};
     begin_subject(watch, process, ns);
     watch_name_program(watch, process, program);

@@ -23,6 +23,7 @@ struct watched_thread {
     int64_t wait_began_ns;
     struct sighting *last_work; /* its latest with a Python stack on the CPU */
     remote_footprint footprint;
+    pid_t inner_tid; /* 0 until Python needs it */
     struct python_memory python;
     char name[32];
 };
@@ -36,7 +37,7 @@ struct watched_process {
     struct map threads; /* of pointers, by tid */
     uint32_t named_threads, children;
     bool is_forked;  /* it has not called exec */
-    bool was_found;  /* it ran before the sampling, so its times so far are left out */
+    bool was_found;  /* its times so far are left out: they came before the sampling, or before an exec */
     bool is_ignored; /* one of zprof's own jobs */
     bool has_ended, has_stale_mappings;
     uint32_t notes;        /* a bit for each sampling_fact that has been told */
