@@ -7,7 +7,8 @@
 #define TREE_ROWS 1500
 #define FLAME_NODES 2000
 #define FLAME_NAME_WIDTH 120
-#define PATH_STEPS 12
+#define PATH_STEPS 10
+#define LEAST_STEP_SHARE 0.01
 #define GPUS_DRAWN 64
 #define FRAME_CHARTS 16
 
@@ -121,7 +122,8 @@ static void add_path(json_t *paths, const char *title, const json_t *path)
 {
     json_t *steps = json_array();
     field_each (step, path, "steps") {
-        if (step_index < PATH_STEPS)
+        if (step_index < PATH_STEPS &&
+            field_amount(step, "total_ns") >= LEAST_STEP_SHARE * field_amount(path, "total_ns"))
             json_array_append_new(steps, json_pack("{ss so sf}", "kind", field_text(step, "kind"), "name",
                                                    fitted(field_text(step, "name"), CUT_END), "total_ns",
                                                    field_amount(step, "total_ns")));

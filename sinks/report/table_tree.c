@@ -20,6 +20,7 @@ struct tree {
     struct grid grid;
     ARRAY(struct node) nodes; /* the first stands above the top level */
     json_t *places;           /* of nodes, by parent and name */
+    ARRAY(size_t) trail;      /* the places of the last path, which the next one mostly shares */
     size_t rows_left;         /* for the nodes that weigh just `least_weight` */
     double least_weight;      /* of a row of its own */
 };
@@ -56,7 +57,11 @@ static void add_item(struct tree *tree, const json_t *item, const char *sort, co
     size_t place = 0, depth = json_array_size(path);
     for (size_t level = 0; level < depth && depth <= DEEPEST_SHOWN; level++) {
         const char *name = json_string_value(json_array_get(path, level));
-        place = find_child(tree, place, name ? name : "?");
+        size_t *known = array_at(&tree->trail, level);
+        const struct node *node = &tree->nodes.items[*known];
+        name = name ? name : "?";
+        place = *known =
+            *known && node->parent == place && strcmp(node->name, name) == 0 ? *known : find_child(tree, place, name);
     }
     struct node *nodes = tree->nodes.items;
     if (!place)
@@ -164,6 +169,7 @@ static void tree_free(struct tree *tree)
     array_each (node, &tree->nodes)
         array_free(&node->children);
     array_free(&tree->nodes);
+    array_free(&tree->trail);
     json_decref(tree->places);
 }
 

@@ -266,6 +266,11 @@ def test_lost_events_never_pass_silently(sandbox, loss):
         assert outcome.status == 0 and f"({loss}: 7)" in outcome.text
 
 
+def test_a_gap_in_the_gpu_data_never_passes_silently(sandbox):
+    outcome = check(sandbox, report(), report(gpu_gap="another profiler had the records"))
+    assert outcome.status == 2 and "gap in its GPU data: another profiler" in outcome.stderr
+
+
 def test_a_vanished_zone_never_passes_silently(sandbox):
     inlined = report(changed({"step/solve": None, RELAX: None, UPLOAD: None, "step": {"ns": 5700 * US}}))
     assert check(sandbox, report(), inlined).blamed == ["step > solve"]

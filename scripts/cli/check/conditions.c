@@ -43,7 +43,7 @@ static void examine_losses(struct check *check)
     const unsigned loses_events = BIT(LOSS_DROPPED) | BIT(LOSS_GPU_DROPPED) | BIT(LOSS_GPU_BAD_TIMES) |
                                   BIT(LOSS_GPU_MISSING) | BIT(LOSS_TOO_DEEP);
     unsigned told = 0;
-    bool told_of_damage = false, told_of_ending = false;
+    bool told_of_gap = false, told_of_damage = false, told_of_ending = false;
     each_run(run, &check->compared)
     {
         for (int loss = 0; loss < LOSS_KINDS; loss++) {
@@ -58,6 +58,9 @@ static void examine_losses(struct check *check)
                 check_warn(check, "%s may have time under the wrong zones (%s: %.0f).", run->place, loss_keys[loss],
                            count);
         }
+        const char *gap = field_text(part_of(run, "run"), "gpu_gap");
+        if (!told_of_gap && (told_of_gap = *gap))
+            report_loss(check, text_format("%s has a gap in its GPU data: %s", run->place, gap));
         if (!told_of_damage && (told_of_damage = damage_of(run)))
             report_loss(check, text_format("%s comes from a damaged recording: %s", run->place, damage_of(run)));
         if (!told_of_ending && (told_of_ending = was_killed(run)))

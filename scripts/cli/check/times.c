@@ -9,6 +9,8 @@
 /* Smaller increases come and go with the layout of a build and the cost of recording. */
 #define SMALLEST_NS 2000.0
 #define SMALLEST_SHARE_OF_FRAME 0.002
+/* Stalls scatter a mean so widely that the threshold rules out none of its false alarms. */
+#define CAUTION_WITH_MEANS 20
 #define STATISTICS (UNQUEUED + 1)
 
 /* Of one subject and figure. Amounts are nanoseconds in an average frame. */
@@ -41,7 +43,8 @@ static void measure(const struct judge *judge, const struct subject *subject, en
                     struct change *changes)
 {
     for (enum statistic statistic = 0; statistic < STATISTICS; statistic++)
-        changes[statistic] = change_of(&judge->check->compared, subject, figure, statistic, judge->probability);
+        changes[statistic] = change_of(&judge->check->compared, subject, figure, statistic,
+                                       judge->probability / (statistic == FAST_FRAMES ? 1 : CAUTION_WITH_MEANS));
 }
 
 static enum verdict weigh(const struct judge *judge, const struct subject *subject, const struct change *change,
