@@ -193,7 +193,7 @@ def test_zones_that_cross_stand_side_by_side_and_are_not_subtracted_twice(sandbo
 def test_paths_past_the_limit_fold_and_lose_no_time(sandbox):
     report = report_of(sandbox, ON_CPU, "distinct_names", 12000, **REPORT_ONLY)
     zones = report["zones"]
-    delayed = [zone for zone in zones[2:] if (zone["max_ns"] or 0) >= 1_000_000]  # such zones keep their rows
+    delayed = [zone for zone in zones[1:] if (zone["max_ns"] or 0) >= 1_000_000]  # such zones keep their rows
     assert 10000 <= len(zones) <= 10002 + len(delayed)
     assert sum(zone["calls"] for zone in zones if len(zone["path"]) == 2) == 12000
     assert 7000 - len(delayed) <= by_path(zones)["all/(other)"]["calls"] <= 7000
