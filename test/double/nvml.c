@@ -27,42 +27,41 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, const char **device)
     return has_started ? NOT_FOUND : UNINITIALIZED;
 }
 
-#define ANSWER(...) \
-    return device < devices || device >= devices + FAKE_MAX_DEVICES ? INVALID_ARGUMENT : (__VA_ARGS__, 0)
+#define ANSWER(...) (device < devices || device >= devices + FAKE_MAX_DEVICES ? INVALID_ARGUMENT : (__VA_ARGS__, 0))
 
 int nvmlDeviceGetUtilizationRates(const char *device, unsigned rates[2])
 {
-    ANSWER(rates[0] = 90, rates[1] = 40);
+    return ANSWER(rates[0] = 90, rates[1] = 40);
 }
 
 int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long bytes[3])
 {
-    ANSWER(bytes[0] = FAKE_DEVICE_BYTES, bytes[2] = 1ULL << 30, bytes[1] = bytes[0] - bytes[2]);
+    return ANSWER(bytes[0] = FAKE_DEVICE_BYTES, bytes[2] = 1ULL << 30, bytes[1] = bytes[0] - bytes[2]);
 }
 
 int nvmlDeviceGetPowerUsage(const char *device, unsigned *milliwatts)
 {
-    ANSWER(*milliwatts = 200000 + 100000 * (device - devices));
+    return ANSWER(*milliwatts = 200000 + 100000 * (device - devices));
 }
 
 int nvmlDeviceGetTemperature(const char *device, int sensor, unsigned *degrees)
 {
     if (device == &devices[1] || sensor)
         return NOT_SUPPORTED;
-    ANSWER(*degrees = 60);
+    return ANSWER(*degrees = 60);
 }
 
 int nvmlDeviceGetMaxClockInfo(const char *device, int clock, unsigned *megahertz)
 {
-    ANSWER(*megahertz = clock == 2 ? 2600 : 2000);
+    return ANSWER(*megahertz = clock == 2 ? 2600 : 2000);
 }
 
 int nvmlDeviceGetClockInfo(const char *device, int clock, unsigned *megahertz)
 {
-    ANSWER(*megahertz = clock == 2 ? 2600 : fake_settings()->throttle ? 1200 : 2000);
+    return ANSWER(*megahertz = clock == 2 ? 2600 : fake_settings()->throttle ? 1200 : 2000);
 }
 
 int nvmlDeviceGetCurrentClocksEventReasons(const char *device, unsigned long long *reasons)
 {
-    ANSWER(*reasons = fake_settings()->throttle);
+    return ANSWER(*reasons = fake_settings()->throttle);
 }
