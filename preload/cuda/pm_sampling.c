@@ -166,7 +166,7 @@ static void drop(struct sampler *sampler, CUptiResult result)
 static void write_reading(const struct counter_reading *reading, uint64_t tick)
 {
     uint8_t body[COUNTER_BODY_MAX];
-    if (reading->present && tick >= last_round.from_tick)
+    if (reading->present)
         gpu_stream_write(RECORD_HARDWARE_COUNTERS, body,
                          counter_reading_pack(RECORD_HARDWARE_COUNTERS, tick, reading, body));
 }
@@ -210,6 +210,8 @@ static CUptiResult take_sample(struct sampler *sampler, size_t index)
         report_fault("this CUPTI does not give their times on the host's clock", "set ZPROF_CUPTI to a newer one");
         return CUPTI_ERROR_NOT_SUPPORTED;
     }
+    if (tick < last_round.from_tick)
+        return CUPTI_SUCCESS;
     failed_function = "cuptiProfilerHostEvaluateToGpuValues";
     result = pm_plan_evaluate(&sampler->plan, sampler->data, sampler->data_size, index, &reading);
     add_reading(sampler, &reading, tick);

@@ -99,9 +99,7 @@ def test_what_is_missing_costs_one_warning(sandbox, choice, settings, cause, rem
 
 def test_a_bare_preload_has_hardware_counters_within_the_window(sandbox):
     sandbox.run(FRAMES, **variables({"ZPROF_COUNTERS": "sm_issue", "ZPROF_DELAY": "400ms"}))
-    trace = sandbox.trace()
-    first_zone = min(zone["begin"] for zone in trace.zones())
-    assert min(event["begin"] for event in trace.select("C", "sm_issue (%)")) > first_zone - 50e6
+    assert min(event["begin"] for event in sandbox.trace().select("C", "sm_issue (%)")) > 350e6
 
 
 def test_an_unknown_key_names_the_nearest(sandbox):
