@@ -77,8 +77,10 @@ __attribute__((noinline)) static int begin_frame(unsigned traits, struct open_zo
         zone.flags |= ZONE_IS_CHOSEN_ROOT;
         zone.is_last_frame = frame_begins(TRAIT_ROOT);
     }
+    /* A call stays whole, or the GPU work that it starts would count as missing. */
+    zone.is_last_frame |= follows_last_frame && type == RECORD_CALL_BEGIN;
     int level = begin_in(slot, zone, type, body, body_size);
-    if (follows_last_frame)
+    if (follows_last_frame && !zone.is_last_frame)
         last_frame_ends();
     return level;
 }

@@ -94,8 +94,6 @@ struct thread_slot {
 
 extern HIDDEN THREAD_LOCAL struct thread_slot this_slot;
 
-#define this_thread (this_slot.thread)
-
 HOT_INLINE void slot_set_busy(struct thread_slot *slot, bool is_busy)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

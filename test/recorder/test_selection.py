@@ -5,6 +5,7 @@ import random
 
 import pytest
 from harness import BUILD
+from report.support import report_on_double
 
 PUPPET = BUILD / "recorder/puppet"
 
@@ -84,6 +85,13 @@ def test_just_the_chosen_frames_are_recorded(sandbox, form):
     assert [zone["name"] for zone in trace.zones() if zone["name"].startswith("work")] == ["work 4", "work 5", "work 6"]
     assert trace.zone("run")["args"]["clipped"]
     assert (report["frames"]["count"], report["run"]["dropped"]) == (3, 0)
+
+
+@pytest.mark.parametrize("name", ["integrate", "cudaDeviceSynchronize"])
+def test_a_kernel_or_a_call_chooses_the_frames(sandbox, name):
+    report = report_on_double(sandbox, "wasteful", ZPROF_FRAME=name, ZPROF_CAPTURE="frames:3-7")
+    assert (report["frames"]["count"], report["frames"]["per_frame"]["copies"]) == (5, 50)
+    assert report["run"]["gpu_records_missing"] == 0
 
 
 def test_a_process_without_frames_follows_one_that_has_them(sandbox):

@@ -14,7 +14,7 @@ def test_stress(sandbox, kind):
 
 def test_storms(sandbox):
     unset = {"LD_PRELOAD": None, "OVPHYSX_PROFILER": None}
-    result = sandbox.run(BUILD / "stress/storms", 8, 1, LIBRARY, BUILD / "stress/storm", status=None, **unset)
+    result = sandbox.run(BUILD / "stress/storms", 4, 33, LIBRARY, BUILD / "stress/storm", status=None, **unset)
     assert result.stdout.endswith("none unaccounted for\n"), result.stdout
     words = result.stdout.split()
     assert int(words[2]) > 0 and int(words[6]) > 0
