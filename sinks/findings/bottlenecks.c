@@ -44,8 +44,9 @@ static void find_idle_gpu(const struct inquiry *inquiry)
         json_decref(finding.evidence);
         weigh(inquiry, FIX_HOST_WORK, BY_PATH, IDLE_SHARE, &finding);
     }
-    finding.message = text_format("The GPU waits for the host for %s of the time.",
-                                  scaled_share(fmin(finding.time_ns / steady_ns(inquiry), 1)).text);
+    finding.message =
+        text_format("The GPU waits for the host for %s of the time.",
+                    scaled_share(fmin(fmax(finding.time_ns, finding.saving_ns) / steady_ns(inquiry), 1)).text);
     finding.time_ns = places_total(json_object_get(inquiry->document, "processes"), "gpu_idle_ns");
     inquiry_add(inquiry, finding);
 }

@@ -92,6 +92,7 @@ struct actor {
     struct map threads;         /* of pointers, by tid */
     ARRAY(struct errand) errands;
     ARRAY(struct meaning) zones; /* by row */
+    struct map zone_names;       /* of struct meaning, by name */
     ARRAY(uint8_t) kernel_kinds; /* by name */
     struct map stacks;           /* of struct meaning, by innermost frame */
     struct map open_ranges;      /* of node_id, for collectives */

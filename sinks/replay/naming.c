@@ -78,18 +78,37 @@ static void read_name(struct actor *actor, struct meaning *meaning, const char *
     }
 }
 
-const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
+/* Many rows share a name, and matching it is slow. */
+static const struct meaning *meaning_of_name(struct actor *actor, uint32_t zone)
 {
     const struct tally *tally = actor->follower.tally;
+    struct meaning *own = map_add(&actor->zone_names, tally->totals.zones.rows.items[zone].name, sizeof *own);
+    if (own->is_known)
+        return own;
+    const char *name = tally_zone_name(tally, zone);
+    read_name(actor, own, name);
+    own->is_known = true;
+    if (FITS(name, "autograd::engine::*"))
+        own->role = ZONE_IS_BACKWARD;
+    else if (own->kind == STEP_COMMUNICATION)
+        own->role = ZONE_IS_COLLECTIVE;
+    else if (FITS(name, "*wait*", "*block*until*", "*block*ready*", "*synchroni*"))
+        own->role = ZONE_WAITS;
+    return own;
+}
+
+const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
+{
     struct meaning meaning = {.is_known = true};
     if (zone != WHOLE_RUN) {
-        const char *name = tally_zone_name(tally, zone);
-        meaning = *naming_zone(actor, tally->totals.zones.rows.items[zone].parent);
-        read_name(actor, &meaning, name);
-        meaning.role = FITS(name, "autograd::engine::*")                                       ? ZONE_IS_BACKWARD
-                       : FITS(name, "gloo:*") || names_mpi(name)                               ? ZONE_IS_COLLECTIVE
-                       : FITS(name, "*wait*", "*block*until*", "*block*ready*", "*synchroni*") ? ZONE_WAITS
-                                                                                               : 0;
+        meaning = *naming_zone(actor, actor->follower.tally->totals.zones.rows.items[zone].parent);
+        const struct meaning *own = meaning_of_name(actor, zone);
+        meaning.changes |= own->changes;
+        meaning.role = own->role;
+        if (own->fixes) {
+            meaning.kind = own->kind;
+            meaning.fixes = own->fixes;
+        }
     }
     struct place_key key = {.zone = zone, .changes = meaning.changes, .fixes = meaning.fixes, .kind = meaning.kind};
     meaning.place = find_or_add(actor, key, NULL);

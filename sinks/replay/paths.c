@@ -36,6 +36,11 @@ static void finish_frame(struct account *account, const struct lap *lap)
     path->frame = lap->frame;
     path->total_ns = lap->end_ns - lap->begin_ns;
     if (lap->frame && lap->is_measured && lap->begin_ns >= account->steady_lap_ns) {
+        int64_t untraced_ns = path->total_ns;
+        array_each (step, &path->steps)
+            untraced_ns -= step->ns;
+        if (untraced_ns > 0)
+            *array_push(&path->steps) = (struct piece){0, untraced_ns};
         if (path->total_ns > account->slowest.total_ns)
             copy_path(&account->slowest, path);
         if (account->typical.count == TYPICAL_PATHS)

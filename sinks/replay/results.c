@@ -69,8 +69,13 @@ static void describe_device_time(const struct report *report, const struct cast 
     bool is_known = !account->lacks_history && json_is_integer(json_object_get(item, "busy_ns"));
     uint64_t busy_ns = field_id(item, "busy_ns"), both_ns = device->compute_ns + device->communication_ns;
     json_t *idle = is_known ? json_object() : json_null();
-    for (int cause = 0; is_known && cause < IDLE_CAUSES; cause++)
-        json_object_set_new(idle, causes[cause], json_count(device->idle_ns[cause]));
+    /* Records that come out of order leave some of the idle time without a cause. */
+    uint64_t left_ns = field_id(item, "idle_ns");
+    for (int cause = 0; is_known && cause < IDLE_CAUSES; cause++) {
+        uint64_t ns = cause == IDLE_OTHER ? left_ns : MIN(device->idle_ns[cause], left_ns);
+        json_object_set_new(idle, causes[cause], json_count(ns));
+        left_ns -= ns;
+    }
     json_object_update_new(
         item, json_pack("{so so so so so so}", "compute_ns", json_measured(is_known, device->compute_ns),
                         "communication_ns", json_measured(is_known, device->communication_ns), "overlap_ns",

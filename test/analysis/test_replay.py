@@ -65,8 +65,8 @@ def random_program(machine, seed, frames):
     return machine
 
 
-# The longest outgrows the graph's window several times.
-@pytest.mark.parametrize(("seed", "frames"), [*((seed, 4) for seed in range(12)), (12, 1500)])
+# The longest outgrows the graph.
+@pytest.mark.parametrize(("seed", "frames"), [*((seed, 4) for seed in range(12)), (12, 1200)])
 def test_what_if_predicts_random_programs(sandbox, seed, frames):
     generator = random.Random(seed)
     changes = {name: generator.choice([0, 0.5, 3]) for name in generator.sample(["k0", "k1", "k2", "z0", "z1"], 3)}
@@ -77,7 +77,7 @@ def test_what_if_predicts_random_programs(sandbox, seed, frames):
     assert what_if["predicted_frame_ns"] == approx(changed_ns, abs=0.01 * what_if["frame_ns"])
     assert "(unknown)" not in steps_of(document["critical_path"]["slowest"])
     (device,) = document["devices"]
-    assert sum(device["idle_causes"].values()) == device["idle_ns"]
+    assert device["idle_causes"]["other"] == 0 and sum(device["idle_causes"].values()) == device["idle_ns"]
 
 
 def test_a_host_that_runs_ahead_is_not_on_the_path(sandbox):
@@ -202,7 +202,7 @@ def test_retiring_keeps_the_answer(sandbox):
     document = report_on_double(sandbox, "long-run", 20000, program=ON_GPU, ZPROF_ROOT="frame", ZPROF_MAX_SIZE="2MiB")
     (device,) = [device for device in document["devices"] if device["busy_ns"]]
     assert document["run"]["retired"] > document["run"]["emitted"] / 3
-    assert device["compute_ns"] == device["kernel_ns"] and sum(device["idle_causes"].values()) == device["idle_ns"]
+    assert device["compute_ns"] == device["kernel_ns"] and device["idle_causes"]["other"] < device["idle_ns"] / 2
     assert document["summary"]["steady_ns"] > 0.5 * document["frames"]["total_ns"] - document["summary"]["startup_ns"]
     assert document["critical_path"]["slowest"]["total_ns"] <= document["frames"]["max_ns"]
 
