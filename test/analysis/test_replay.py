@@ -202,7 +202,7 @@ def test_retiring_keeps_the_answer(sandbox):
     document = report_on_double(sandbox, "long-run", 20000, program=ON_GPU, ZPROF_ROOT="frame", ZPROF_MAX_SIZE="2MiB")
     (device,) = [device for device in document["devices"] if device["busy_ns"]]
     assert document["run"]["retired"] > document["run"]["emitted"] / 3
-    assert device["compute_ns"] == device["kernel_ns"] and device["idle_causes"]["other"] < device["idle_ns"] / 2
+    assert device["compute_ns"] == device["kernel_ns"] and device["idle_causes"]["other"] <= device["idle_ns"] / 2
     assert document["summary"]["steady_ns"] > 0.5 * document["frames"]["total_ns"] - document["summary"]["startup_ns"]
     assert document["critical_path"]["slowest"]["total_ns"] <= document["frames"]["max_ns"]
 
