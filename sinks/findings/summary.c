@@ -191,8 +191,8 @@ static char *word_caveat(const struct verdict *verdict)
     double wanted_ns = account_work_ns(&account->sums);
     if (account == results_late_rank(verdict->inquiry->cast))
         return text_format(" That is on rank %d, which the others wait for.", account->rank);
-    if (verdict->phase == PHASE_STEADY && startup_ns > STARTUP_NS &&
-        startup_ns > STARTUP_SHARE * (startup_ns + account_length(account, PHASE_STEADY)))
+    if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
+                                                           (startup_ns + account_length(account, PHASE_STEADY)))
         return text_format(" Start-up took %s before that.", scaled_time(startup_ns).text);
     if (verdict->unrecorded_share > STARTUP_SHARE)
         return text_format(" The GPU waits for something unrecorded for %s of its time, so work may be missing.",
