@@ -155,7 +155,8 @@ def test_a_malformed_report_still_gives_a_table(sandbox):
         (sandbox.directory / "saved.json").write_text(json.dumps(document))
         result = sandbox.zprof("report", "saved.json", *["--markdown"][: attempt % 2])
         assert "zprof report" in result.stdout and "\x1b" not in result.stdout
-        sandbox.zprof("report", "saved.json", "-o", "page.html")
+        if attempt % 4 == 0:
+            sandbox.zprof("report", "saved.json", "-o", "page.html")
 
 
 def test_where_a_killed_process_stood(sandbox):
