@@ -123,6 +123,7 @@ static void observe(struct sink *sink, const struct observation *observation)
         return;
 
     count(sampled, &sample, sample.flags & SAMPLE_IS_LOST ? rate_of(observation->dictionary) : 0);
+    sampled->counts.late += observation->ns < tally->process->retired_until_ns && !tally->process->is_only_observed;
     add_times(&sampled->times, &sample);
     if (thread)
         add_times(&thread->times, &sample);
@@ -267,6 +268,7 @@ static void process_end(struct sink *sink, const struct process *process)
     profile->counts.cut += sampled->counts.cut;
     profile->counts.torn += sampled->counts.torn;
     profile->counts.lost += sampled->counts.lost;
+    profile->counts.late += sampled->counts.late;
     add_threads(profile, sampled, process);
     add_zones(profile, sampled, sampled->follower.tally);
 }
@@ -295,6 +297,10 @@ static void describe(void *state, struct report *report, json_t *document)
     json_t *nothing;
     json_object_foreach (profile->notes, note, nothing)
         report_note(report, text_copy(note));
+    if (profile->counts.late > profile->counts.taken / 100)
+        report_note(report,
+                    text_copy("Some zones were retired before their samples were written, so their sampled times "
+                              "are too low; raise ZPROF_MAX_SIZE."));
     profile_describe(profile, report, document);
 }
 

@@ -1,6 +1,7 @@
 #include "sinks/samples/document.h"
 
 #include "sinks/describe.h"
+#include "sinks/samples/zone_estimates.h"
 
 #define LISTED_BY_SELF 1000
 #define LISTED_BY_TOTAL 500
@@ -237,51 +238,33 @@ static json_t *describe_sampling(struct profile *profile)
     return sampling;
 }
 
-static double whole_ns(const struct state_times *times)
+static void describe_zone_times(json_t *item, const struct zone_estimate *estimate)
 {
-    return (double)(state_times_on_cpu(times) + state_times_blocked(times) + times->ns[STATE_RUNNABLE]);
+    json_object_update_new(item, json_pack("{sn sn sn sn sn}", "cpu_ns", "wait_ns", "runnable_ns", "spin_ns", "hot"));
+    if (!estimate->is_known)
+        return;
+    const struct state_times *times = &estimate->times;
+    with_count(profile_describe_times(item, times), "spin_ns",
+               times->ns[STATE_SPINNING] + times->ns[STATE_SPINNING_FOR_GPU]);
+    json_object_set_new(item, "hot", json_array());
 }
 
-/* Few samples may stand for more time than a zone took, so its own are shrunk to what the zones inside it, which are in
- * `sum`, leave of that. Returns by how much. */
-static double add_fitted(struct state_times *sum, const struct state_times *own, const struct row *row)
-{
-    double left_ns = MAX((double)(row_total(row, METRIC_TOTAL_NS) + row->sums.partial_ns) - whole_ns(sum), 0);
-    double factor = whole_ns(own) > left_ns ? left_ns / whole_ns(own) : 1;
-    for (int state = 0; state < THREAD_STATES; state++)
-        sum->ns[state] += (uint64_t)((double)MIN(own->ns[state], INT64_MAX) * factor);
-    return factor;
-}
-
-/* A zone's figures include those of the zones inside it. A range has no thread, and so none. */
+/* A zone's figures include those of the zones inside it. */
 static void describe_zones(const struct profile *profile, const struct report *report)
 {
     const struct row *rows = report->totals.zones.rows.items;
     size_t count = report->totals.zones.rows.count;
-    struct state_times *sums = memory_new(count * sizeof *sums);
-    double *factors = memory_new(count * sizeof *factors);
-    for (size_t zone = count; zone-- > WHOLE_RUN + 1;) {
-        json_t *item = report_zone_item(report, zone);
-        bool is_sampled = zone < profile->zones.count && profile->zones.items[zone].is_sampled;
-        if (is_sampled)
-            factors[zone] = add_fitted(&sums[zone], &profile->zones.items[zone].times, &rows[zone]);
-        state_times_add(&sums[rows[zone].parent], &sums[zone]);
-        if (item && is_sampled && !rows[zone].sums.ranges) {
-            with_count(profile_describe_times(item, &sums[zone]), "spin_ns",
-                       sums[zone].ns[STATE_SPINNING] + sums[zone].ns[STATE_SPINNING_FOR_GPU]);
-            json_object_set_new(item, "hot", json_array());
-        } else if (item) {
-            json_object_update_new(item,
-                                   json_pack("{sn sn sn sn sn}", "cpu_ns", "wait_ns", "runnable_ns", "spin_ns", "hot"));
-        }
+    struct zone_estimate *estimates = zone_estimates_make(profile, &report->totals.zones);
+    for (size_t zone = WHOLE_RUN + 1; zone < count; zone++) {
+        if (report_zone_item(report, zone))
+            describe_zone_times(report_zone_item(report, zone), &estimates[zone]);
     }
-    free(sums);
 
     struct map beneath = {0};
     const uint64_t *ns;
     map_each (ns, &profile->hot) {
         uint32_t zone = map_key_of(ns) >> 32;
-        uint64_t fitted_ns = zone < count ? (uint64_t)((double)MIN(*ns, INT64_MAX) * factors[zone]) : 0;
+        uint64_t fitted_ns = zone < count ? (uint64_t)((double)MIN(*ns, INT64_MAX) * estimates[zone].kept) : 0;
         for (; fitted_ns && zone != WHOLE_RUN; zone = rows[zone].parent)
             amount_add(&beneath, key_of_pair(zone, (uint32_t)map_key_of(ns)), fitted_ns);
     }
@@ -290,7 +273,7 @@ static void describe_zones(const struct profile *profile, const struct report *r
         json_array_append_new(
             json_object_get(report_zone_item(report, part->owner), "hot"),
             with_count(profile_describe_function(&profile->catalog, part->item), "self_ns", part->ns));
-    free(factors);
+    free(estimates);
     array_free(&hottest);
     map_free(&beneath);
 }

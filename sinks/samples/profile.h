@@ -12,6 +12,7 @@ struct state_times {
 
 struct sample_counts {
     uint64_t taken, cut, torn, lost;
+    uint64_t late; /* they were written after their zones had been retired */
 };
 
 /* Time on the CPU, or time in waits, by function. */

@@ -11,6 +11,7 @@
 #define FIRST_TELLING_NS (100 * NS_PER_MS)
 #define LONGEST_TELLING_NS (10 * NS_PER_SECOND)
 #define UNSEEN_CPU_NS (50 * NS_PER_MS)
+#define OWN_THREAD_PREFIX "zprof-" /* the library's threads: their work counts, and their waits do not */
 #define QUIET_POLLS 4
 #define QUIET_THREADS_PER_ROUND 64
 #define MOST_NAMED_THREADS 10000
@@ -39,6 +40,19 @@ static void extend_wait(const struct poll *poll)
     watch_tell(poll->watch, thread, wait);
     wait->sample.ns = 0;
     wait->sample.flags |= SAMPLE_CONTINUES_WAIT;
+}
+
+/* A thread that is woken looks blocked until it gets a CPU. So much of the wait was really time in the queue. */
+static void end_wait(struct watch *watch, struct watched_thread *thread)
+{
+    struct sample *sample = &thread->wait->sample;
+    int64_t queued_ns = MAX(MIN(-thread->owed_blocked_ns, thread->owed_queue_ns), 0);
+    int64_t later_ns = thread->owed_queue_ns - queued_ns, untold_ns = MIN(queued_ns, (int64_t)sample->ns);
+    sample->ns -= untold_ns;
+    thread->owed_blocked_ns += untold_ns;
+    thread->owed_queue_ns = queued_ns;
+    watch_end_wait(watch, thread);
+    thread->owed_queue_ns += later_ns;
 }
 
 /* Without `call`, only the letter of the thread's state is known. */
@@ -151,12 +165,13 @@ static void poll_thread(struct watch *watch, struct watched_process *process, st
         extend_wait(&poll);
         return;
     }
-    watch_end_wait(watch, thread);
+    if (thread->wait)
+        end_wait(watch, thread);
     thread->quiet_polls = 0;
     thread->active_polls++;
     thread->may_have_forked |= has_run || is_first;
     read_status(&poll, is_first);
-    if (captures)
+    if (captures && strncmp(thread->name, OWN_THREAD_PREFIX, strlen(OWN_THREAD_PREFIX)) != 0)
         look_at_active_thread(&poll);
     else
         thread->owed_cpu_ns = thread->owed_kernel_ns = thread->owed_queue_ns = thread->owed_blocked_ns = 0;

@@ -144,7 +144,7 @@ void watch_tell(struct watch *watch, struct watched_thread *thread, const struct
 
 void watch_end_wait(struct watch *watch, struct watched_thread *thread)
 {
-    if (thread->wait && thread->wait->sample.ns)
+    if (thread->wait && (thread->wait->sample.ns || thread->owed_queue_ns > 0))
         watch_tell(watch, thread, thread->wait);
     free(thread->wait);
     thread->wait = NULL;
