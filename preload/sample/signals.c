@@ -9,7 +9,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +27,7 @@
 #define SEARCH_INTERVAL_NS (10 * NS_PER_MS)
 #define SEARCH_REST 100 /* times as long as a search took */
 #define MOST_THREADS 4096
+#define UNSHARE_DESCRIPTORS 2U /* CLOSE_RANGE_UNSHARE */
 #define PAGE_BYTES (4 * KIB)
 
 struct timed_thread {
@@ -157,7 +157,7 @@ static bool first_thread_has_ended(void)
 static void *find_threads(void *unused)
 {
     pthread_setname_np(pthread_self(), SAMPLE_RING_NAME);
-    syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE);
+    syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
     for (bool goes_on = true; goes_on && has_handler(take_sample);) {
         int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         int directory = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -109,7 +109,7 @@ def check_python_job(sandbox, python, within=()):
 
     stacks = folded(sandbox.directory / "stacks.folded")
     assert share_beneath(stacks, "spin", "<module>", "main", "größe") > 0.3
-    assert not [stack for stack in stacks if "spin (job.py)" in stack and "_PyEval_EvalFrameDefault" in stack]
+    assert not [stack for stack in stacks if "_PyEval_EvalFrameDefault" in stack and "(job.py)" in str(stack)]
     if not within:
         assert share_beneath(stacks, "spin", "main", "through_native_code", "ffi_call", "<lambda>") > 0.08
     return report

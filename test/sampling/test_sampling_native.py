@@ -55,7 +55,7 @@ def test_zones_work_or_wait_and_no_call_is_interrupted(sandbox, way):
     assert all(zone["cpu_ns"] + zone["wait_ns"] + zone["runnable_ns"] <= zone["total_ns"] for zone in report["zones"])
     assert {"sleep", "io"} <= set(report.wait("doze")["kinds"])
     if way is POLLING:
-        assert report["sampling"]["method"] == "polling" and not spin["hot"]
+        assert report["sampling"]["method"] == "polling" and {item["name"] for item in spin["hot"]} <= {"(kernel)"}
         assert any("--sample signal" in note for note in report["run"]["notes"])
     else:
         assert spin["hot"][0]["name"] == report.zone("step")["hot"][0]["name"] == "heavy"

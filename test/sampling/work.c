@@ -15,6 +15,11 @@
 #else
 #define APART __attribute__((noinline)) static
 #endif
+#if defined(__x86_64__)
+#define PAUSE() __builtin_ia32_pause()
+#else
+#define PAUSE() sink++
+#endif
 #define WITHIN __attribute__((always_inline)) static inline
 
 static volatile unsigned long sink;
@@ -111,7 +116,7 @@ APART void *spin_for_flag(void *unused)
     for_us(150000)
     {
         for (int turn = 0; turn < 10000; turn++)
-            __builtin_ia32_pause();
+            PAUSE();
     }
     return unused;
 }

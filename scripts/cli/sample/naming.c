@@ -169,6 +169,27 @@ static void weave(const struct sighting *sighting, named_stack *stack)
     memmove(stack->items, stack->items + native_count, stack->count * sizeof *stack->items);
 }
 
+/* Where no Python code runs, as at the start and the end, one function stands for all of the interpreter's. */
+static void fold_interpreter(struct naming *naming, const struct module *interpreter, named_stack *stack)
+{
+    struct function whole = {"(interpreter)", interpreter->name, .flags = FUNCTION_IS_SYSTEM};
+    array_each (call, stack) {
+        if (strncmp(call->function->name, "Py_Initialize", strlen("Py_Initialize")) == 0)
+            whole.name = "(interpreter starting)";
+        else if (strstr(call->function->name, "Py_Finalize"))
+            whole.name = "(interpreter exiting)";
+    }
+    struct call folded = {.function = function_for(naming, whole)};
+    size_t kept = 0;
+    array_each (call, stack) {
+        if (!is_of_interpreter(call->function, interpreter))
+            stack->items[kept++] = *call;
+        else if (!kept || stack->items[kept - 1].function != folded.function)
+            stack->items[kept++] = folded;
+    }
+    stack->count = kept;
+}
+
 /* Symbols tell apart functions that have no unwind rules, and so show that a guess found what an earlier call left. */
 static bool calls_another(const struct native_frame *caller, const struct native_frame *callee)
 {
@@ -197,6 +218,8 @@ void naming_name_stack(struct naming *naming, struct generated_code *generated, 
     }
     if (sighting->python_count)
         weave(sighting, stack);
+    else if (sighting->interpreter)
+        fold_interpreter(naming, sighting->interpreter, stack);
 }
 
 void naming_free(struct naming *naming)

@@ -94,6 +94,7 @@ static int map_rings(struct perf *perf)
         }
         if (error)
             unmap_rings(perf);
+        perf->ring_ns = (int64_t)(size / SAMPLE_STACK_BYTES - 1) * perf->period_ns;
     }
     return error;
 }

@@ -11,6 +11,7 @@ struct perf_pending;
 
 struct perf {
     int64_t period_ns;
+    int64_t ring_ns;  /* in which a busy CPU fills its ring */
     bool sees_kernel; /* else samples that fall there are left out */
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */

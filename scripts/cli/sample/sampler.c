@@ -21,8 +21,7 @@
 #define POLLING_HZ 200
 #define FASTEST_POLLING_HZ 1000
 #define WAITS_HZ 100
-#define SMALL_RING_SAMPLES 4 /* that even the smallest ring holds */
-#define ROUND_REST 9         /* times as long as a round of polls took */
+#define ROUND_REST 9 /* times as long as a round of polls took */
 #define TELLING_INTERVAL_NS (50 * NS_PER_MS)
 #define ROUNDS_PER_ORPHAN_SEARCH 16
 
@@ -82,7 +81,7 @@ static bool rest_until(struct sampler *sampler, int64_t until_ns)
     *array_at(wakers, rings) = (struct pollfd){.fd = sampler->stop_request, .events = POLLIN};
     int64_t ns = MAX(until_ns - clock_ns(CLOCK_MONOTONIC), 0);
     if (rings && skipped)
-        ns = MIN(ns, SMALL_RING_SAMPLES * 2 * sampler->watch.period_ns);
+        ns = MIN(ns, sampler->perf.ring_ns / 3);
     ppoll(wakers->items + skipped, rings + 1 - skipped, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND},
           NULL);
     for (size_t index = skipped; index < rings; index++) {
