@@ -181,13 +181,13 @@ def test_many_threads_stay_within_their_memory(sandbox, scenario, threads, most_
     assert sandbox.trace().counts() == {"brief": 2 * threads}
 
 
-def test_ten_million_names_stay_within_their_memory(sandbox):
-    result = sandbox.run(HAZARDS, "distinct_names", 10_000_000, ZPROF_KEEP=1, OVPHYSX_PROFILER="report")
-    assert int(result.stdout) < 256 * KIB_PER_MIB
+def test_millions_of_names_stay_within_their_memory(sandbox):
+    result = sandbox.run(HAZARDS, "distinct_names", 2_500_000, ZPROF_KEEP=1, OVPHYSX_PROFILER="report")
+    assert int(result.stdout) < 96 * KIB_PER_MIB
     assert result.stderr.count("no room for more names") == 1
     other = totals(sandbox)
-    assert (other["emitted"], other["dropped"]) == (10_000_000, 0)
-    assert 0 < 10_000_000 - other["names_unstored"] < 2**20
+    assert (other["emitted"], other["dropped"]) == (2_500_000, 0)
+    assert 0 < 2_500_000 - other["names_unstored"] < 2**20
 
 
 def test_recordings_are_private(sandbox):

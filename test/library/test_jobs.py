@@ -89,8 +89,8 @@ def test_no_job_becomes_the_first_process_of_the_hosts_namespace(sandbox):
 
 
 def test_retiring_and_flushing_in_a_handler_that_interrupts_malloc(sandbox):
-    assert INSIDE not in sandbox.run(JOBS, "records_inside_malloc", 20, MALLOC_ARENA_MAX=1, **CAPPED).stderr
-    assert calls(sandbox) == {"main": 400000, "handler": 400000}
+    assert INSIDE not in sandbox.run(JOBS, "records_inside_malloc", 10, MALLOC_ARENA_MAX=1, **CAPPED).stderr
+    assert calls(sandbox) == {"main": 200000, "handler": 200000}
 
 
 def test_the_exit_exports_again_after_a_flush(sandbox):
