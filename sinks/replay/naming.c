@@ -27,7 +27,8 @@ static bool names_input(const char *name)
 
 static bool names_mpi(const char *name)
 {
-    return FITS(name, "MPI_*", "PMPI_*") && !FITS(name, "*MPI_Init*", "*MPI_Finalize*", "*MPI_File*", "*MPI_Wtime*");
+    return strncmp(name + (*name == 'P'), "MPI_", strlen("MPI_")) == 0 &&
+           !FITS(name, "*MPI_Init*", "*MPI_Finalize*", "*MPI_File*", "*MPI_Wtime*");
 }
 
 static uint32_t changes_of(struct actor *actor, const char *name)

@@ -66,6 +66,12 @@ class Machine:
         self.call("cudaMemcpyAsync")
         self.run("gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", length, stream, bytes=size)
 
+    def blocking_copy(self, size, length, stream=7):
+        self.correlation += 1
+        self.run("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", length, stream, bytes=size)
+        self.correlation -= 1
+        self.call("cudaMemcpy", WAKING, self.free[stream])
+
     def note_sync(self, kind, begin, stream=-1, event=None):
         arguments = {"cuda_sync_kind": kind, "stream": stream, "correlation": self.correlation, "device": 0}
         if event:

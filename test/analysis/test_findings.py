@@ -42,6 +42,15 @@ def tiny_copies(machine, is_fixed, _):
     machine.kernel("solve", 2000)
 
 
+def pageable_copies(machine, is_fixed, _):
+    if is_fixed:
+        machine.copy(64 << 20, 4000)
+    else:
+        machine.blocking_copy(64 << 20, 4000)
+    machine.kernel("solve", 1000)
+    machine.work("prepare", 4000)
+
+
 def allocation_every_frame(machine, is_fixed, _):
     machine.kernel("solve", 5000)
     if not is_fixed:
@@ -77,6 +86,7 @@ def run(fault, is_fixed):
         (sync_every_frame, "gpu", "cudaStreamSynchronize"),
         (launch_bound, "launches", "dispatch"),
         (tiny_copies, "gpu", "step"),
+        (pageable_copies, "cpu", "step"),
         (allocation_every_frame, "gpu", "cudaFree"),
         (exposed_communication, "gpu", "nccl"),
         (outlier_frames, "gpu", "save"),
