@@ -35,7 +35,7 @@ void python_frames_init(void)
                          __ATOMIC_RELEASE);
 }
 
-/* ASCII is used where it lies, at an address that name_of_text() soon knows. */
+/* ASCII is used where it lies. */
 static const char *text_of(uint64_t string, char copy[MAX_TEXT])
 {
     enum { COMPACT_ASCII = 8 | 16 };
@@ -52,15 +52,20 @@ static bool is_users(const struct python_frame *frame)
     return python_read_code(&python, frame->code, &code) && !python_file_is_library(text_of(code.file, copy));
 }
 
-static bool store(const struct python_frame *frame, struct site_frame *stored)
+static name_id name_of_string(uint64_t string)
 {
     char copy[MAX_TEXT];
+    const char *text = text_of(string, copy);
+    return name_of_bytes(ENTRY_TEXT, text, strlen(text));
+}
+
+static bool store(const struct python_frame *frame, struct site_frame *stored)
+{
     struct python_code code;
     if (!python_read_code(&python, frame->code, &code))
         return false;
-    stored->module = name_of_text(text_of(code.file, copy));
-    stored->offset =
-        (uint64_t)name_of_text(text_of(code.name, copy)) << 32 | python_line(&python, &code, frame->offset);
+    stored->module = name_of_string(code.file);
+    stored->offset = (uint64_t)name_of_string(code.name) << 32 | python_line(&python, &code, frame->offset);
     return stored->module != NAME_TABLE_FULL;
 }
 

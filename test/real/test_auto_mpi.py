@@ -62,7 +62,7 @@ def profile(sandbox, *command):
 
 
 def mpi_zones(sandbox):
-    return [event for event in sandbox.trace().select("X") if event["name"].startswith("MPI_")]
+    return [event for event in sandbox.trace().zones() if event["name"].startswith("MPI_")]
 
 
 def argument_of(zones, name, key):

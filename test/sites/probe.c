@@ -17,11 +17,6 @@ static size_t site_count;
 static __thread bool is_held;
 static _Atomic bool is_holding, is_released;
 
-name_id name_of_text(const char *text)
-{
-    return name_of_bytes(ENTRY_TEXT, text, strlen(text));
-}
-
 name_id name_of_bytes(enum entry_kind kind, const void *bytes, size_t size)
 {
     while (is_held && kind == ENTRY_SITE && !is_released) {
