@@ -119,7 +119,7 @@ static void show_totals(struct view *view, const json_t *sampling)
     }
     double faulty = field_amount(sampling, "cut") + field_amount(sampling, "torn");
     if (field_amount(sampling, "lost") || faulty > 2 * LEAST_SHARE * field_amount(sampling, "samples"))
-        page_line(&view->page, 1, "of %s samples, %s were cut short, %s changed while they were read, and %s were lost",
+        page_line(&view->page, 1, "of %s samples: %s cut short, %s changed while being read, %s lost",
                   COUNT_IN(sampling, "samples"), COUNT_IN(sampling, "cut"), COUNT_IN(sampling, "torn"),
                   COUNT_IN(sampling, "lost"));
 }

@@ -163,7 +163,7 @@ void look_at_work(struct watch *watch, struct watched_process *process, pid_t ti
     if (!watch_captures(watch, process, ns))
         return;
     struct watched_thread *thread = watch_thread(watch, process, tid);
-    thread->owed_cpu_ns = 0;
+    thread->was_sampled = true;
     thread->quiet_polls = 0;
     struct sighting *sighting = look_at(watch, process, thread, registers->known ? registers : NULL, stack, ns);
     for (int state = STATE_WORKING; state <= STATE_KERNEL; state++) {

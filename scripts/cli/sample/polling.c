@@ -78,8 +78,7 @@ static void tell_unsampled_work(const struct poll *poll, bool is_running)
 {
     struct watch *watch = poll->watch;
     struct watched_thread *thread = poll->thread;
-    bool is_sampled = watch->method != METHOD_POLLING &&
-                      thread->owed_cpu_ns - thread->owed_kernel_ns < UNSAMPLED_PERIODS * watch->period_ns;
+    bool is_sampled = !watch_misses_samples(watch, thread);
     int64_t kernel_ns = is_sampled ? thread->owed_kernel_ns : MIN(thread->owed_kernel_ns, thread->owed_cpu_ns);
     int64_t user_ns = is_sampled ? 0 : thread->owed_cpu_ns - kernel_ns;
     if (user_ns + kernel_ns <= (is_running ? 0 : UNSEEN_CPU_NS))
@@ -143,7 +142,8 @@ static bool account(struct poll *poll, const struct task_times *times)
     bool has_run = cpu_ns || times->turns != thread->times.turns;
     poll->interval_ns = thread->polled_ns ? poll->ns - thread->polled_ns : 0;
     thread->owed_blocked_ns += thread->polled_ns ? poll->interval_ns - cpu_ns - queued_ns : 0;
-    thread->owed_cpu_ns += cpu_ns;
+    thread->owed_cpu_ns = thread->was_sampled ? 0 : thread->owed_cpu_ns + cpu_ns;
+    thread->was_sampled = false;
     thread->owed_queue_ns += queued_ns;
     thread->times = *times;
     thread->polled_ns = poll->ns;

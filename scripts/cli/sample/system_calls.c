@@ -53,6 +53,8 @@ struct call_meaning system_call_meaning(const struct task_call *call, const stru
 #endif
     case SYS_clone:
     case SYS_execve:
+    case SYS_exit:
+    case SYS_exit_group:
     case SYS_mmap:
     case SYS_munmap:
     case SYS_mprotect:

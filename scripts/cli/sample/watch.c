@@ -113,9 +113,7 @@ void watch_remove_thread(struct watch *watch, struct watched_process *process, s
                          int64_t ns)
 {
     watch_end_wait(watch, thread);
-    bool is_captured = watch_captures(watch, process, ns),
-         is_polled = watch->method == METHOD_POLLING ||
-                     thread->owed_cpu_ns - thread->owed_kernel_ns > UNSAMPLED_PERIODS * watch->period_ns / 4;
+    bool is_captured = watch_captures(watch, process, ns), is_polled = watch_misses_samples(watch, thread);
     struct sighting last = {process->subject, ns, .sample = {thread->task.tid, .flags = SAMPLE_ENDS_THREAD}};
     if (is_captured) {
         last.sample.ns = MAX(is_polled ? thread->owed_cpu_ns : thread->owed_kernel_ns, 0);

@@ -5,9 +5,6 @@
 #include "scripts/cli/sample/interpreter.h"
 #include "scripts/cli/sample/procfs.h"
 
-/* So much time on the CPU without a sample means that the kernel or the host takes none of this thread. */
-#define UNSAMPLED_PERIODS 50
-
 enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING, METHOD_NONE /* only the GPUs' counters are read */ };
 
 struct watched_thread {
@@ -17,6 +14,7 @@ struct watched_thread {
     int64_t kernel_ns;
     uint32_t active_polls, quiet_polls;
     bool has_ended, may_have_forked;
+    bool was_sampled; /* since the last poll */
     /* Time that the kernel has counted and no sample stands for yet: */
     int64_t owed_cpu_ns, owed_kernel_ns, owed_queue_ns, owed_blocked_ns;
     struct sighting *wait; /* where it is blocked, with the time that has not been told */
@@ -66,6 +64,13 @@ struct watch {
     struct native_stack native;
     struct python_stack python;
 };
+
+/* So much time on the CPU without a sample means that the kernel or the host takes none of this thread. */
+static inline bool watch_misses_samples(const struct watch *watch, const struct watched_thread *thread)
+{
+    int64_t unsampled_ns = thread->was_sampled ? 0 : thread->owed_cpu_ns - thread->owed_kernel_ns;
+    return watch->method == METHOD_POLLING || unsampled_ns > MAX(25 * watch->period_ns, 50 * NS_PER_MS);
+}
 
 struct watched_process *watch_find(const struct watch *watch, pid_t pid);
 /* A child starts with its parent's program. `parent` is NULL for the first process. */
