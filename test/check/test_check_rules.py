@@ -266,6 +266,17 @@ def test_lost_events_never_pass_silently(sandbox, loss):
         assert outcome.status == 0 and f"({loss}: 7)" in outcome.text
 
 
+def test_work_that_an_older_zprof_credited_elsewhere_is_no_increase(sandbox):
+    def newer(program):
+        return {**report(program), "summary": {}}
+
+    credited = changed({RELAX: {"launches": 0, "gpu_ns": 0}, COLLIDE: {"launches": 2, "gpu_ns": 2 * MS}})
+    outcome = check(sandbox, report(), newer(credited))
+    assert outcome.status == 0 and "Record the baseline again" in outcome.text
+    assert check(sandbox, newer(PROGRAM), newer(credited)).status == 1
+    assert check(sandbox, report(), newer(changed({RELAX: {"launches": 3}}))).blamed == [shown(RELAX)]
+
+
 def test_a_gap_in_the_gpu_data_never_passes_silently(sandbox):
     outcome = check(sandbox, report(), report(gpu_gap="another profiler had the records"))
     assert outcome.status == 2 and "gap in its GPU data: another profiler" in outcome.stderr

@@ -47,6 +47,7 @@ struct check {
     double threshold;
     bool allows_losses, allows_vanished, allows_failures;
     bool compares_times, compares_totals;
+    bool credits_differ; /* the sides' versions of zprof credit GPU work to different zones */
     ARRAY(struct finding) findings;
     ARRAY(char *) warnings, obstacles; /* an obstacle makes the exit status 2 */
 };

@@ -137,6 +137,21 @@ static void examine_hardware(struct check *check, const char *part)
     }
 }
 
+/* Reports gained their summary when ranges, and the zone that waits for autograd's thread, gained their GPU work. */
+static void examine_versions(struct check *check)
+{
+    const struct run *old = check->compared.runs[BASELINE].items, *new = first_run(check);
+    check->credits_differ =
+        old && !json_is_object(part_of(old, "summary")) && json_is_object(part_of(new, "summary")) &&
+        total_in(new, frame_of(&check->compared), LAUNCHES) + total_in(new, frame_of(&check->compared), COPIES) > 0;
+    if (check->credits_differ)
+        check_warn(
+            check,
+            "%s is from an older zprof, which credited less GPU work to some zones, so a zone's counts and GPU time "
+            "fail only if the frame's rose too. Record the baseline again.",
+            old->place);
+}
+
 static void examine_noise(struct check *check)
 {
     size_t fewest_runs = MIN(check->compared.runs[BASELINE].count, check->compared.runs[CURRENT].count);
@@ -158,6 +173,7 @@ bool conditions_examine(struct check *check)
     if (!examine_frames(check) || !examine_gpu_data(check))
         return false;
     check->compares_times = check->compared.runs[BASELINE].count;
+    examine_versions(check);
     examine_hardware(check, "cpu");
     examine_hardware(check, "gpus");
     if (check->compares_times)

@@ -1,6 +1,7 @@
 /* Judges what is the same on every machine: counts, and which zones and kernels there are. */
 #include "scripts/cli/check/check.h"
 #include "scripts/cli/compare/statistics.h"
+#include "sinks/report/totals.h"
 
 static double count_over_runs(const struct check *check, const struct subject *subject, enum side side,
                               enum figure figure, double quantile)
@@ -56,6 +57,8 @@ static bool adds_to_known_whole(const struct check *check, const struct subject 
 /* A zone's counts include its children's, so it is blamed only for an increase beyond theirs. */
 static void compare_zones(struct check *check, enum figure figure)
 {
+    struct finding overall = compare_count(check, frame_of(&check->compared), figure);
+    bool may_blame = !check->credits_differ || overall.current > overall.baseline;
     double *in_parts = memory_new(check->compared.subjects.count * sizeof *in_parts);
     for (size_t index = check->compared.subjects.count; index--;) {
         const struct subject *subject = check->compared.subjects.items[index];
@@ -63,7 +66,7 @@ static void compare_zones(struct check *check, enum figure figure)
             continue;
         struct finding finding = compare_count(check, subject, figure);
         double increase = finding.current - finding.baseline;
-        if (increase > in_parts[index] && adds_to_known_whole(check, subject, figure))
+        if (may_blame && increase > in_parts[index] && adds_to_known_whole(check, subject, figure))
             *array_push(&check->findings) = finding;
         if (increase > 0 && subject->whole)
             in_parts[subject->whole->index] += increase;
@@ -125,7 +128,8 @@ static void find_vanished(struct check *check)
         if (subject->parent)
             subject->parent->lost_a_child = true;
         bool is_exempt = subject->exempt & VANISHING;
-        bool fails = subject->kind == ZONE && !check->allows_vanished && !is_exempt;
+        bool fails =
+            subject->kind == ZONE && strcmp(subject->name, FOLDED_TEXT) != 0 && !check->allows_vanished && !is_exempt;
         has_unexcused |= !fails && !is_exempt;
         *array_push(&check->findings) =
             (struct finding){.verdict = fails ? VANISHED : GONE,

@@ -243,6 +243,9 @@ void times_compare(struct check *check)
     judge.ledgers = memory_new(check->compared.subjects.count * sizeof *judge.ledgers);
     judge_kernels(&judge);
     judge_zones(&judge, TIME);
-    judge_zones(&judge, GPU_TIME);
+    struct change on_gpu =
+        change_of(&check->compared, frame_of(&check->compared), GPU_TIME, FAST_FRAMES, judge.probability);
+    if (!check->credits_differ || on_gpu.current > on_gpu.baseline * (1 + check->threshold))
+        judge_zones(&judge, GPU_TIME);
     free(judge.ledgers);
 }
