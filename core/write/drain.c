@@ -25,6 +25,7 @@ enum round { ROUND_IDLE, ROUND_WORKED, ROUND_LEFT_MORE };
 struct helper {
     pthread_t thread;
     pid_t tid;
+    int starters_core;
     bool is_joinable, is_running;
 };
 
@@ -66,10 +67,23 @@ static void leave_host_descriptors(void)
         syscall(SYS_close_range, 0, held - 1, 0);
 }
 
+/* Or the scheduler might now and then let the thread, or a job that it starts, take turns with the one that records.
+ * Not under a seccomp filter, some of which kill for the call. */
+static void keep_off_core(int core)
+{
+    cpu_set_t cores;
+    if (core < 0 || prctl(PR_GET_SECCOMP) != 0 || sched_getaffinity(0, sizeof cores, &cores) != 0)
+        return;
+    CPU_CLR(core, &cores);
+    if (CPU_COUNT(&cores))
+        sched_setaffinity(0, sizeof cores, &cores);
+}
+
 static void *run(void *state)
 {
     struct helper *helper = state;
     bool drains = helper == &helpers[HELPER_DRAIN];
+    keep_off_core(helper->starters_core);
     __atomic_store_n(&helper->tid, gettid(), __ATOMIC_RELAXED);
     pthread_setname_np(pthread_self(), drains ? "zprof-drain" : "zprof-retire");
     leave_host_descriptors();
@@ -96,19 +110,6 @@ static bool may_be_last_thread_exiting(void)
     return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
 }
 
-/* Or the scheduler might now and then let the thread, or a job that it starts, take turns with the one that records.
- * Not under a seccomp filter, some of which kill for the call. */
-static void keep_off_this_core(pthread_attr_t *attributes)
-{
-    cpu_set_t cores;
-    int core = sched_getcpu();
-    if (core < 0 || prctl(PR_GET_SECCOMP) != 0 || sched_getaffinity(0, sizeof cores, &cores) != 0)
-        return;
-    CPU_CLR(core, &cores);
-    if (CPU_COUNT(&cores))
-        pthread_attr_setaffinity_np(attributes, sizeof cores, &cores);
-}
-
 static void create_thread(struct helper *helper)
 {
     if (helper->is_joinable)
@@ -117,7 +118,7 @@ static void create_thread(struct helper *helper)
     pthread_attr_init(&attributes);
     if (least_stack_size)
         pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + STACK_BYTES);
-    keep_off_this_core(&attributes);
+    helper->starters_core = sched_getcpu();
     __atomic_store_n(&helper->is_running, true, __ATOMIC_RELAXED);
     helper->is_joinable = pthread_create(&helper->thread, &attributes, run, helper) == 0;
     if (!helper->is_joinable)
