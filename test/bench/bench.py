@@ -85,6 +85,8 @@ def own_trials(is_quick):
         "memory 100M": partial(trials.added_memory, 100 * MILLION),
         "start-up": trials.start_up,
     }
+    if not trials.can_exclude():
+        del found["excluded"], found["not excluded"]
     return {name: trial for name, trial in found.items() if not (is_quick and name.startswith("memory"))}
 
 

@@ -62,6 +62,10 @@ def zprof(case, count, threads=1, extra_events=0, **settings):
     return {**figures, "bytes": size / (count * threads)}
 
 
+def can_exclude():
+    return b"--exclude" in subprocess.check_output([ZPROF, "run", "--help"])
+
+
 def excluded(count):
     figures = run(LOOPS, "nvtx_rotation", count, BENCH_KILL=1, ZPROF_EXCLUDE="solver iteration #", **TRACED)
     assert not list(RECORDING.glob("ring-*")), "something was recorded"
