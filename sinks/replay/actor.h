@@ -16,7 +16,8 @@ struct meaning {
     name_id function; /* of a stack: the one that names it */
     uint16_t fixes;
     uint8_t kind, role;
-    bool is_known, is_the_programs;
+    uint8_t fitness; /* how well `function` does so */
+    bool is_known;
 };
 
 struct host_thread {
@@ -93,6 +94,7 @@ struct actor {
     ARRAY(struct errand) errands;
     ARRAY(struct meaning) zones; /* by row */
     struct map zone_names;       /* of struct meaning, by name */
+    struct map functions;        /* likewise, by entry */
     ARRAY(uint8_t) kernel_kinds; /* by name */
     struct map stacks;           /* of struct meaning, by innermost frame */
     struct map open_ranges;      /* of node_id, for collectives */

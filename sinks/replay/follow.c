@@ -276,6 +276,7 @@ static void close_actor(struct sink *sink)
     array_free(&actor->zones);
     array_free(&actor->kernel_kinds);
     map_free(&actor->zone_names);
+    map_free(&actor->functions);
     map_free(&actor->stacks);
     map_free(&actor->open_ranges);
     if (--actor->cast->playing)

@@ -79,6 +79,15 @@ static void read_name(struct actor *actor, struct meaning *meaning, const char *
     }
 }
 
+static void add_meaning(struct meaning *meaning, const struct meaning *more)
+{
+    meaning->changes |= more->changes;
+    if (more->fixes) {
+        meaning->kind = more->kind;
+        meaning->fixes = more->fixes;
+    }
+}
+
 /* Many rows share a name, and matching it is slow. */
 static const struct meaning *meaning_of_name(struct actor *actor, uint32_t zone)
 {
@@ -104,12 +113,8 @@ const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
     if (zone != WHOLE_RUN) {
         meaning = *naming_zone(actor, actor->follower.tally->totals.zones.rows.items[zone].parent);
         const struct meaning *own = meaning_of_name(actor, zone);
-        meaning.changes |= own->changes;
+        add_meaning(&meaning, own);
         meaning.role = own->role;
-        if (own->fixes) {
-            meaning.kind = own->kind;
-            meaning.fixes = own->fixes;
-        }
     }
     struct place_key key = {.zone = zone, .changes = meaning.changes, .fixes = meaning.fixes, .kind = meaning.kind};
     meaning.place = find_or_add(actor, key, NULL);
@@ -156,22 +161,35 @@ static enum fitness fitness_of(struct dictionary *dictionary, const struct funct
     return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
 }
 
+/* Many stacks share a function, and matching its name is slow. */
+static const struct meaning *meaning_of_function(struct actor *actor, struct dictionary *dictionary, name_id id)
+{
+    struct meaning *own = map_add(&actor->functions, id, sizeof *own);
+    if (own->is_known)
+        return own;
+    struct function_entry function = function_read(dictionary, id);
+    const char *name = dictionary_text(dictionary, function.name);
+    *own = (struct meaning){.function = function.name,
+                            .role = strcmp(name, "_find_and_load") == 0 ? STACK_IMPORTS : 0,
+                            .fitness = fitness_of(dictionary, &function),
+                            .is_known = true};
+    read_name(actor, own, name);
+    return own;
+}
+
 static struct meaning read_stack(struct actor *actor, struct dictionary *dictionary, name_id id)
 {
     struct meaning meaning = {.is_known = true};
     struct frame_entry frame;
-    int best = 0;
     for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++) {
-        struct function_entry function = function_read(dictionary, frame.function);
-        const char *name = dictionary_text(dictionary, function.name);
-        read_name(actor, &meaning, name);
-        meaning.role |= strcmp(name, "_find_and_load") == 0 ? STACK_IMPORTS : 0;
-        int fitness = fitness_of(dictionary, &function);
+        const struct meaning *own = meaning_of_function(actor, dictionary, frame.function);
+        add_meaning(&meaning, own);
+        meaning.role |= own->role;
         /* The innermost of the best, but the call by which the program entered a loader or MPI. */
-        if (fitness > best || (fitness == best && (fitness == FIT_MPI || fitness == FIT_INPUT))) {
-            best = fitness;
-            meaning.function = function.name;
-            meaning.is_the_programs = fitness >= FIT_NATIVE;
+        bool prefers_outer = own->fitness == FIT_MPI || own->fitness == FIT_INPUT;
+        if (own->fitness > meaning.fitness || (own->fitness == meaning.fitness && prefers_outer)) {
+            meaning.fitness = own->fitness;
+            meaning.function = own->function;
         }
     }
     return meaning;
@@ -192,7 +210,7 @@ void naming_caller(struct actor *actor, place_id call, struct dictionary *dictio
     struct place *place = graph_place(actor->graph, call);
     const char *name = dictionary_text(dictionary, stack->function);
     double ns = (double)sample->ns;
-    if (!stack->is_the_programs || !place->name || strcmp(name, place->name) == 0)
+    if (stack->fitness < FIT_UNNAMED || !place->name || strcmp(name, place->name) == 0)
         return;
     place->caller_lead_ns += place->caller && strcmp(name, place->caller) == 0 ? ns : -ns;
     if (place->caller_lead_ns >= 0)
