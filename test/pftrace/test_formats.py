@@ -70,6 +70,12 @@ def assert_same_when_decoded(sandbox):
     return chrome
 
 
+def unescaped(value):
+    """Perfetto 52 leaves a JSON text's escapes in place, unless one of them is a quote's. Later versions do not."""
+    is_raw = isinstance(value, str) and "\\" in value and '"' not in value
+    return json.loads(f'"{value}"') if is_raw else value
+
+
 def query(path):
     """For each table, the sorted times of the rows that are otherwise alike."""
     command = [PERFETTO, "sql", path, *QUERIES.values()]
@@ -77,6 +83,7 @@ def query(path):
     tables = {table: defaultdict(list) for table in QUERIES}
     for table, line in zip(QUERIES, lines, strict=True):
         for row in json.loads(line):
+            row = list(map(unescaped, row)) if path.suffix == ".json" else row
             split = len(row) - TIME_COLUMNS.get(table, 0)
             insort(tables[table][tuple(row[:split])], row[split:])
     return tables
@@ -104,6 +111,13 @@ def assert_same(request):
     return request.param
 
 
+def judged(name, by_both, by_decoder):
+    """Perfetto takes over a second for a pair of files, so it sees only the cases that differ in kind."""
+    cases = [pytest.param(assert_same_when_decoded, case, id=f"decoded-{case}") for case in (*by_both, *by_decoder)]
+    cases += [pytest.param(assert_same_in_perfetto, case, id=f"perfetto-{case}") for case in by_both]
+    return pytest.mark.parametrize(("assert_same", name), cases, indirect=["assert_same"])
+
+
 def test_demo(sandbox, assert_same):
     record(sandbox, BUILD / "demo")
     chrome, native = export(sandbox)
@@ -111,7 +125,7 @@ def test_demo(sandbox, assert_same):
     assert native.stat().st_size <= chrome.stat().st_size / 4
 
 
-@pytest.mark.parametrize("seed", range(4))
+@judged("seed", [0], [1, 2, 3])
 def test_random_programs(sandbox, assert_same, seed):
     record(sandbox, RANDOM_EVENTS, seed, 400)
     export(sandbox)
@@ -122,7 +136,7 @@ def test_random_programs(sandbox, assert_same, seed):
     }
 
 
-@pytest.mark.parametrize("scenario", ["basic", "copies", "graph", "memory", "overlap", "errors", "threads", "wasteful"])
+@judged("scenario", ["copies", "graph", "memory", "overlap"], ["basic", "errors", "threads", "wasteful"])
 def test_gpu_work_on_the_double(sandbox, assert_same, scenario):
     record(sandbox, *double.command("static", scenario), **double.double_variables())
     export(sandbox)
