@@ -107,7 +107,8 @@ function drawFlame({ nodes }) {
 
 function flameCard(flames) {
   if (!flames.length) return null;
-  return card("Flame graph", tabs(flames, drawFlame), make("p.hint", {}, "Click a box to zoom in, and one above it to zoom out."));
+  return card("Flame graph", tabs(flames, drawFlame),
+    make("p.hint", {}, "Click a box to zoom in, and one above it to zoom out."));
 }
 
 // --- Stacked bars. A part is [label, colour's name in the style sheet, nanoseconds]. ---
@@ -141,7 +142,8 @@ function gpuParts({ figures: times, idle_causes }) {
   const overlap = times.overlap_ns ?? 0;
   const busy = "compute_ns" in times
     ? [["Compute", "kernel", times.compute_ns - overlap], ["Compute and communication", "overlap", overlap],
-       ["Exposed communication", "communication", times.communication_ns - overlap], ["Copies", "copy", times.transfer_ns ?? 0]]
+       ["Exposed communication", "communication", times.communication_ns - overlap],
+       ["Copies", "copy", times.transfer_ns ?? 0]]
     : [["Busy", "kernel", times.busy_ns]];
   const idle = Object.entries(IDLE_CAUSES).map(([key, words]) => [...words, idle_causes[key] ?? 0]);
   return [...busy, ...idle, ["Idle", "idle", (times.idle_ns ?? 0) - sum(idle.map((part) => part[2]))]];
@@ -152,7 +154,8 @@ function gpuCard(gpus) {
   const parts = gpus.map(gpuParts), totals = parts.map((own) => sum(own.map((part) => part[2])));
   const label = ({ owner, figures }) => `${owner}${owner && ", "}GPU ${figures.id}`;
   return card("Where the GPU's time goes",
-    gpus.map((gpu, index) => barRow(label(gpu), stackedBar(parts[index], Math.max(...totals)), wordTime(totals[index]))),
+    gpus.map((gpu, index) =>
+      barRow(label(gpu), stackedBar(parts[index], Math.max(...totals)), wordTime(totals[index]))),
     legend(parts.flat()));
 }
 
@@ -168,7 +171,8 @@ function drawPath({ facts, by_kind, steps }) {
   const stepBar = ({ kind, total_ns }) => make("div.stack.thin", {}, make("div", {
     style: { width: percent(total_ns / steps[0].total_ns), background: `var(--${part(kind)[1]})` },
   }));
-  return make("div", {}, barRow(label || "all", stackedBar(parts, facts.total_ns), wordTime(facts.total_ns)), legend(parts),
+  return make("div", {},
+    barRow(label || "all", stackedBar(parts, facts.total_ns), wordTime(facts.total_ns)), legend(parts),
     make("div.steps", {}, steps.map((step) => barRow(step.name || part(step.kind)[0], stepBar(step),
       `${wordTime(step.total_ns)} (${wordShare(step.total_ns / facts.total_ns)})`))));
 }
@@ -188,11 +192,13 @@ function changesCard(all) {
   const faster = Math.max(0, ...differences.map((ns) => -ns)), whole = faster + Math.max(0, ...differences);
   return card("What changed", make("div.steps", {}, changes.map((change, index) => {
     const ns = differences[index];
-    const bar = make("div.stack.thin", withTip(change.name, `from ${wordTime(change.before_ns)} to ${wordTime(change.after_ns)}`),
+    const tip = withTip(change.name, `from ${wordTime(change.before_ns)} to ${wordTime(change.after_ns)}`);
+    const bar = make("div.stack.thin", tip,
       make("div", { style: {
         marginLeft: percent((faster + Math.min(0, ns)) / whole), width: percent(Math.abs(ns) / whole),
         background: `var(--${change.waits ? "idle" : ns > 0 ? "worse" : "better"})`,
       } }));
     return barRow(change.name, bar, `${ns > 0 ? "+" : ""}${wordTime(ns)}`);
-  })), legend([["Slower", "worse", 1], ["Faster", "better", 1], ["Waiting", "idle", +changes.some((change) => change.waits)]]));
+  })), legend([["Slower", "worse", 1], ["Faster", "better", 1],
+    ["Waiting", "idle", +changes.some((change) => change.waits)]]));
 }

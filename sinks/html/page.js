@@ -35,7 +35,8 @@ function drawAnswer({ verdict, summary, what_if, tiles = [], findings = [] }) {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : prefersDark;
   root.dataset.theme = isDark ? "light" : "dark";
 }
 
@@ -64,7 +65,8 @@ document.body.append(
     make("select", { "aria-label": "Go to a section", onchange(event) {
       cards[event.target.selectedIndex - 1].scrollIntoView();
       event.target.selectedIndex = 0;
-    } }, make("option", { disabled: "", selected: "" }, "Go to"), cards.map((each) => make("option", {}, each.dataset.title))),
+    } }, make("option", { disabled: "", selected: "" }, "Go to"),
+      cards.map((each) => make("option", {}, each.dataset.title))),
     make("input", { type: "search", placeholder: "Search names", "aria-label": "Search names", oninput: followSearch }),
     make("button.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark" })),
   make("main", {}, drawAnswer(content), cards, extent && make("p.hint", {}, extent)),

@@ -31,14 +31,17 @@ function drawTable({ are_numbers, rows: [[, ...headings], ...rows] }) {
   const root = rowTree(rows), isTree = rows.some((row) => row[0] > 0);
   const body = make("tbody"), more = make("button.more", { onclick: () => ((showsAll = true), draw()) });
   // The longest column of names takes the spare width, and those of a word or two take none.
-  const lengths = headings.map((_, column) => (are_numbers[column] ? 0 : Math.max(...rows.map((row) => row[column + 1].length))));
+  const lengths = headings.map((_, column) =>
+    are_numbers[column] ? 0 : Math.max(...rows.map((row) => row[column + 1].length)));
   const nameCell = (column) => (lengths[column] < Math.min(24, Math.max(...lengths)) ? "td.name.short" : "td.name");
   let sortColumn = -1, direction = 1, showsAll = false;
 
   const compare = (a, b) => {
     if (a.isRest || b.isRest || sortColumn < 0) return a.place - b.place;
     const [one, other] = [a.cells[sortColumn], b.cells[sortColumn]];
-    const order = are_numbers[sortColumn] ? figureOf(other) - figureOf(one) : one.localeCompare(other, "en", { numeric: true });
+    const order = are_numbers[sortColumn]
+      ? figureOf(other) - figureOf(one)
+      : one.localeCompare(other, "en", { numeric: true });
     return direction * (order || 0) || a.place - b.place;
   };
   const isFound = (row) => row.cells.some((cell, column) => !are_numbers[column] && search.matches(cell));
@@ -55,13 +58,15 @@ function drawTable({ are_numbers, rows: [[, ...headings], ...rows] }) {
       : isTree && make("span.toggle");
     return make(nameCell(0), { style: { paddingLeft: `${8 + 14 * Math.min(row.depth, 24)}px` } }, toggle, row.cells[0]);
   };
-  const drawRow = (row) => make(row.isRest ? "tr.rest" : "tr", {}, drawName(row), row.cells.slice(1).map((cell, index) =>
-    are_numbers[index + 1] ? make("td.number", {}, cell) : make(nameCell(index + 1), {}, cell)));
+  const drawRow = (row) => make(row.isRest ? "tr.rest" : "tr", {}, drawName(row),
+    row.cells.slice(1).map((cell, index) =>
+      are_numbers[index + 1] ? make("td.number", {}, cell) : make(nameCell(index + 1), {}, cell)));
   const draw = () => {
     const visible = visibleUnder(root);
     const shown = showsAll || visible.length <= ROWS_AT_FIRST + 3 ? visible : visible.slice(0, ROWS_AT_FIRST);
     body.replaceChildren(...shown.map(drawRow));
-    if (!visible.length) body.append(make("tr.rest", {}, make("td", { colspan: headings.length }, "No row matches the search.")));
+    if (!visible.length)
+      body.append(make("tr.rest", {}, make("td", { colspan: headings.length }, "No row matches the search.")));
     more.hidden = shown.length === visible.length;
     more.textContent = `Show all ${visible.length} rows`;
   };

@@ -16,7 +16,7 @@ static void show_extent(struct view *view)
     double threads = (double)json_array_size(view_part(view, "threads")), overhead = field_number(run, "overhead_ns");
     page_gap(&view->page);
     if (events == 0) {
-        if (!json_array_size(view_part(view, "functions")) && !json_array_size(view_part(view, "waits")))
+        if (!json_is_object(view_part(view, "sampling")))
             page_line(&view->page, 0, "Nothing has been recorded.");
         return;
     }

@@ -333,5 +333,6 @@ def test_samples_by_zone_by_thread_and_by_rank(sandbox):
     document = {"zones": zones, "sampling": {"threads": threads}, "observed": [{"pid": 7, "rank": 3, "program": "md"}]}
     table = table_of(sandbox, document, "--by", "thread")
     assert rows_under("Zone, sampled", table) == [["step > solve", "sweep 75%", "600 ns", "399 ns"]]
+    assert "Nothing has been recorded" not in table
     assert rows_under("Thread, sampled", table) == [["worker (2)", "200 ns"], ["worker (1)", "100 ns"]]
     assert rows_under("Process, ", table_of(sandbox, document, "--by", "rank")) == [["rank 3: md (7)", "300 ns"]]
