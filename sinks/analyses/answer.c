@@ -5,8 +5,8 @@
 
 #define STEPS_LISTED 50
 /* A finding that saves nearly as much as a broader one is that one told more exactly. */
-#define SAME_PLACE 0.7
-#define ANY_PLACE 0.9
+#define ALIKE 0.7
+#define VERY_ALIKE 0.9
 
 static const char *const step_kinds[STEP_KINDS] = {"cpu",  "waiting", "input",         "launch", "call",
                                                    "sync", "kernel",  "communication", "copy",   "gap"};
@@ -171,19 +171,26 @@ static void rank_findings(json_t *findings)
     static const struct {
         char exact[24], broad[24];
         double least_ratio;
+        bool needs_one_place;
     } pairs[] = {
-        {"late_rank", "input_starved", SAME_PLACE},         {"late_rank", "gpu_idle", SAME_PLACE},
-        {"late_rank", "exposed_communication", SAME_PLACE}, {"outlier_frames", "input_starved", SAME_PLACE},
-        {"outlier_frames", "gpu_idle", SAME_PLACE},         {"input_starved", "gpu_idle", SAME_PLACE},
-        {"tiny_copies", "pageable_copies", SAME_PLACE},     {"pageable_copies", "gpu_idle", ANY_PLACE},
-        {"sync_every_frame", "gpu_idle", ANY_PLACE},        {"allocation_every_frame", "gpu_idle", ANY_PLACE},
+        {"late_rank", "input_starved", ALIKE, true},
+        {"late_rank", "gpu_idle", ALIKE, true},
+        {"late_rank", "exposed_communication", ALIKE, true},
+        {"outlier_frames", "input_starved", ALIKE, true},
+        {"outlier_frames", "gpu_idle", ALIKE, true},
+        {"input_starved", "gpu_idle", ALIKE, true},
+        {"tiny_copies", "pageable_copies", ALIKE, true},
+        {"pageable_copies", "gpu_idle", ALIKE, false},
+        {"outlier_frames", "sync_every_frame", ALIKE, false},
+        {"sync_every_frame", "gpu_idle", VERY_ALIKE, false},
+        {"allocation_every_frame", "gpu_idle", VERY_ALIKE, false},
     };
     for (size_t index = 0; index < COUNT_OF(pairs); index++) {
         json_t *exact = find_kind(findings, pairs[index].exact), *broad = find_kind(findings, pairs[index].broad);
         double exact_ns = field_number(exact, "saving_ns"), broad_ns = field_number(broad, "saving_ns");
         double ratio = pairs[index].least_ratio;
         if (!(exact_ns >= ratio * broad_ns && broad_ns >= ratio * exact_ns) ||
-            (ratio == SAME_PLACE && !share_a_place(exact, broad)) || *field_text(broad, "part_of"))
+            (pairs[index].needs_one_place && !share_a_place(exact, broad)) || *field_text(broad, "part_of"))
             continue;
         json_object_set(broad, "part_of", json_object_get(exact, "kind"));
         static const char keys[][16] = {"saving_ns", "saving_share", "frame_saving_ns"};
