@@ -72,12 +72,12 @@ json_t *profile_describe_times(json_t *object, const struct state_times *times)
 static void describe_kinds(json_t *item, const struct ledger_row *row)
 {
     json_t *kinds = json_object();
+    const uint64_t *ns = row->self_ns ? row->own_ns : row->ns;
     int largest = STATE_RUNNABLE;
     for (int state = STATE_RUNNABLE; state < THREAD_STATES; state++) {
         if (row->ns[state])
             with_count(kinds, state_name(state), row->ns[state]);
-        if (row->ns[state] > (largest == STATE_RUNNABLE && row->self_ns ? 0 : row->ns[largest]))
-            largest = state;
+        largest = ns[state] > ns[largest] ? state : largest;
     }
     json_object_set_new(item, "kind", json_string(state_name(largest)));
     json_object_set_new(item, "kinds", kinds);

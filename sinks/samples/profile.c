@@ -112,9 +112,12 @@ void profile_add_stack(struct profile *profile, name_id frame, enum thread_state
         add_pair(&profile->spinning, calls[spinner].function, calls[own_call(catalog)].function, ns);
     } else {
         size_t own = own_call(catalog);
-        if (state != STATE_RUNNABLE) /* or a busy machine would put the hottest functions first among waits too */
+        state = state == STATE_SPINNING_FOR_GPU ? STATE_GPU : state;
+        if (state != STATE_RUNNABLE) { /* or a busy machine would put the hottest functions first among waits too */
             add_self(&profile->waits, calls[own], ns);
-        add_totals(profile, &profile->waits, own, state == STATE_SPINNING_FOR_GPU ? STATE_GPU : state, ns);
+            profile->waits.rows.items[calls[own].function].own_ns[state] += ns;
+        }
+        add_totals(profile, &profile->waits, own, state, ns);
     }
 }
 

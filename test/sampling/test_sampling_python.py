@@ -12,6 +12,7 @@ pytestmark = pytest.mark.skipif(not (3, 9) <= sys.version_info[:2] <= (3, 14), r
 def test_functions_lines_waits_and_native_frames_between(sandbox):
     report = check_python_job(sandbox, sys.executable)
     assert report.wait("rival")["kinds"]["gil"] > 20 * MS
+    assert report.wait("main")["kind"] != "sleep"  # which is what `fetch` does beneath it
 
 
 def test_polling_alone_gives_python_stacks(sandbox):
