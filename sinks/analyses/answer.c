@@ -197,6 +197,12 @@ static void rank_findings(json_t *findings)
         for (size_t key = 0; key < COUNT_OF(keys) && broad_ns > exact_ns; key++)
             json_object_set(broad, keys[key], json_object_get(exact, keys[key]));
     }
+    for (size_t index = json_array_size(findings); index--;) { /* equal savings keep this order */
+        if (*field_text(json_array_get(findings, index), "part_of")) {
+            json_array_append(findings, json_array_get(findings, index));
+            json_array_remove(findings, index);
+        }
+    }
     json_sort_by(findings, "saving_ns");
 }
 
