@@ -16,7 +16,8 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
-#define PAST_THE_SMALLEST_CAP 800000
+/* So far past it that the writer has had to wait for a job that retires. */
+#define PAST_THE_SMALLEST_CAP 1600000
 #define NOBODY 65534
 
 static volatile sig_atomic_t signals;
@@ -32,7 +33,7 @@ static void use_every_job(void)
     zones("work", PAST_THE_SMALLEST_CAP);
     CHECK(zprof_flush() == 0);
     char *json = zprof_report_json(), *table = zprof_report_table();
-    CHECK(json && strstr(json, "\"calls\":800000") && table && strstr(table, "800,000"));
+    CHECK(json && strstr(json, "\"calls\":1600000") && table && strstr(table, "1,600,000"));
     zprof_free(json);
     zprof_free(table);
 }

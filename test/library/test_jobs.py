@@ -14,7 +14,7 @@ import pytest
 from harness import HOSTS, LIBRARY, ROOT, TIMEOUT, Sandbox
 
 JOBS = HOSTS / "jobs"
-WORK = 800000
+WORK = 1600000
 INSIDE = "runs inside the program"
 CAPPED = {"ZPROF_MAX_SIZE": "1M", "ZPROF_REPORT": "report.json", "OVPHYSX_PROFILER": "report", "ZPROF_LOG": "debug"}
 

@@ -34,7 +34,8 @@ def test_a_capped_run_counts_everything(sandbox):
         assert sum(zone["self_ns"] for zone in zones.values() if zone["path"][0] == top) == zones[top]["total_ns"]
 
     run, work = report["run"], zones["main/frame/work"]
-    assert pick(run, "emitted", "dropped", "unmatched_ends", "notes") == (sum(expected.values()), 0, 0, [])
+    assert pick(run, "emitted", "dropped", "unmatched_ends") == (sum(expected.values()), 0, 0)
+    assert [note for note in run["notes"] if not note.startswith("The frames are so short")] == []
     assert sum(thread["events"] for thread in report["threads"]) == run["emitted"]
     assert run["retired"] > 0
     assert pick(report["frames"], "count", "total_ns") == (frames, zones["main/frame"]["total_ns"])

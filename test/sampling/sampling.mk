@@ -18,5 +18,5 @@ $(SAMPLING)/first.so $(SAMPLING)/second.so: test/sampling/plugin.cpp
 
 .PHONY: bench-sampling
 bench: bench-sampling
-bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse ## Measure the sampler, beside perf and py-spy
-	python3 test/bench/bench_sampling.py $(BENCH_ARGS)
+bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse ## Measure the sampler, beside perf and py-spy (SAMPLING_BENCH_ARGS: --help)
+	python3 test/bench/bench_sampling.py $(SAMPLING_BENCH_ARGS)
