@@ -15,16 +15,16 @@ struct slot {
 };
 
 /* Open addressing, at most half full. Outgrown tables stay mapped, since a reader may be inside one. */
-struct table {
+struct kernel_cache {
     size_t mask, used;
     struct slot slots[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table *table;
+static struct kernel_cache *table;
 
 /* The key's slot, or the empty one where it belongs. */
-HOT_INLINE struct slot *slot_of(struct table *in, const void *key)
+HOT_INLINE struct slot *slot_of(struct kernel_cache *in, const void *key)
 {
     for (size_t index = (uintptr_t)key * UINT64_C(0x9e3779b97f4a7c15) >> 32;; index++) {
         struct slot *slot = &in->slots[index & in->mask];
@@ -34,7 +34,7 @@ HOT_INLINE struct slot *slot_of(struct table *in, const void *key)
     }
 }
 
-static void put(struct table *into, const void *key, const char *mangled, name_id id)
+static void put(struct kernel_cache *into, const void *key, const char *mangled, name_id id)
 {
     struct slot *slot = slot_of(into, key);
     into->used += !slot->key;
@@ -49,7 +49,7 @@ static bool make_room(void)
         return true;
     size_t count = table ? 2 * (table->mask + 1) : FIRST_SLOT_COUNT;
     int saved_errno = errno;
-    struct table *grown = pages_allocate(sizeof *grown + count * sizeof grown->slots[0]);
+    struct kernel_cache *grown = pages_allocate(sizeof *grown + count * sizeof grown->slots[0]);
     errno = saved_errno;
     if (!grown)
         return false;
@@ -84,7 +84,7 @@ void kernel_name_share(const void *handle, const void *stub)
 
 name_id kernel_name_find(const void *key)
 {
-    struct table *current = __atomic_load_n(&table, __ATOMIC_ACQUIRE);
+    struct kernel_cache *current = __atomic_load_n(&table, __ATOMIC_ACQUIRE);
     struct slot *slot = current ? slot_of(current, key) : NULL;
     if (!slot || __atomic_load_n(&slot->key, __ATOMIC_ACQUIRE) != key)
         return 0;

@@ -28,7 +28,7 @@ static void add_step(const struct inquiry *inquiry, json_t *steps, struct piece 
     const struct place *place = graph_place(&inquiry->cast->graph, piece.place);
     const struct account *owner = piece.place ? inquiry->cast->accounts.items[place->key.owner] : inquiry->account;
     const char *zone = json_string_value(
-        json_array_get(inquiry->report->names, inquiry->report->totals.zones.rows.items[place->key.zone].name));
+        json_array_get(inquiry->report->names, inquiry->report->tables.zones.rows.items[place->key.zone].name));
     bool is_zone = (!place->name || place->key.sampled) && place->key.zone != WHOLE_RUN;
     const char *name = is_zone ? (zone ? zone : FOLDED_TEXT) : place->name ? place->name : "(no zone)";
     char *key = text_format("%d %u %s", place->key.kind, owner->index, name);

@@ -19,9 +19,9 @@ static void process_end(struct sink *sink, const struct process *process)
     *(unsigned *)((struct follower *)sink)->state |= unused_by(process);
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    if (!unused_by(tally->process))
+    if (!unused_by(stats->process))
         return NULL;
     struct follower *follower = memory_new(sizeof *follower);
     follower->sink.process_end = process_end;

@@ -47,7 +47,7 @@ struct all_collectives {
 
 static struct dictionary *dictionary_of(const struct collectives *all)
 {
-    return all->follower.tally->process->dictionary;
+    return all->follower.stats->process->dictionary;
 }
 
 static bool is_nccl_zone(const struct collectives *all, const struct span *span, const char *name)
@@ -93,7 +93,7 @@ static void span_begin(struct sink *sink, const struct thread_view *thread, stru
     } else if (thread && span->arguments && collective_read(span, dictionary_of(all), &all->ranks, &call)) {
         struct caller *caller = map_add(&all->callers, thread->tid, sizeof *caller);
         caller->open_calls++;
-        if (is_left_out(all->follower.tally, notes_of(span), span->begin_ns))
+        if (is_left_out(all->follower.stats, notes_of(span), span->begin_ns))
             return;
         struct share *share = &caller->waiting.shares[call.kind];
         double bytes = (double)call.bytes;
@@ -114,7 +114,7 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
     } else if (span->arguments && collective_read(span, dictionary_of(all), &all->ranks, &call)) {
         caller->open_calls -= caller->open_calls > 0;
         struct figures *figures = &all->figures[call.kind];
-        if (!is_left_out(all->follower.tally, notes_of(span), span->begin_ns)) {
+        if (!is_left_out(all->follower.stats, notes_of(span), span->begin_ns)) {
             figures->calls++;
             figures->bytes += (double)call.bytes;
             figures->largest_bytes = MAX(figures->largest_bytes, (double)call.bytes);
@@ -148,7 +148,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     struct batch_launch *first = launch ? launch_of(all, launch->first) : NULL;
     double weight = first ? weight_of(&first->batch) : 0;
     if (!first || !(weight > 0) || !is_kernel_of_nccl(all, &event->work) ||
-        event->launch->begin_ns < all->follower.tally->reset_ns)
+        event->launch->begin_ns < all->follower.stats->reset_ns)
         return;
     for (int kind = 0; kind < COLLECTIVE_KINDS; kind++) {
         const struct share *share = &first->batch.shares[kind];
@@ -203,11 +203,11 @@ static void close_follower(struct sink *sink)
 }
 
 /* One that has had none so far is followed too, so that its checkpoints say so. */
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
     struct collectives *all = memory_new(sizeof *all);
     struct sink *sink = &all->follower.sink;
-    if (collectives_may_occur(tally->process->dictionary))
+    if (collectives_may_occur(stats->process->dictionary))
         *sink = (struct sink){.span_begin = span_begin, .span_end = span_end, .mark = mark, .gpu_work = gpu_work};
     sink->reset = reset;
     sink->archive = archive;

@@ -60,7 +60,7 @@ static void cover(struct zone_cover *covered, int64_t from_ns, int64_t until_ns)
 
 static void cover_zones(struct counters *all, uint32_t zone, int64_t from_ns, int64_t until_ns)
 {
-    for (; zone != WHOLE_RUN; zone = all->follower.tally->totals.zones.rows.items[zone].parent) {
+    for (; zone != WHOLE_RUN; zone = all->follower.stats->tables.zones.rows.items[zone].parent) {
         struct zone_cover *covered = array_at(&all->covers, zone);
         if (!covered->until_ns)
             *array_push(&all->covered) = zone;
@@ -80,7 +80,7 @@ static void take_reading(void *context, const struct timed_reading *timed, const
         int64_t from_ns = MAX(work->begin_ns, timed->begin_ns), until_ns = MIN(work->end_ns, timed->end_ns);
         cover(&busy, from_ns, until_ns);
         cover_zones(all, work->zone, from_ns, until_ns);
-        credits_each (credit, all->follower.tally, work)
+        credits_each (credit, all->follower.stats, work)
             cover_zones(all, credit->zone, from_ns, until_ns);
         struct counter_sums *sums =
             work->kernel && until_ns - from_ns == length_ns ? sums_in(&all->kernels, work->kernel) : NULL;
@@ -123,7 +123,7 @@ static void add_power(struct energy *energy, double watts, int64_t ns)
 static void observation(struct sink *sink, const struct observation *seen)
 {
     struct counters *all = (struct counters *)sink;
-    const struct tally *tally = all->follower.tally;
+    const struct process_stats *stats = all->follower.stats;
     struct timed_reading timed = {.end_ns = seen->ns};
     const struct counter_reading *reading = &timed.reading;
     if (!counter_reading_unpack(seen->type, seen->body, seen->size, &timed.reading) || reading->device >= DEVICES_MAX ||
@@ -133,7 +133,7 @@ static void observation(struct sink *sink, const struct observation *seen)
     struct device_sums *device = map_add(&all->devices, reading->device, sizeof *device);
     if (reading->present & COUNTER_BIT(COUNTER_POWER))
         add_power(&device->energy, reading->values[COUNTER_POWER], seen->ns);
-    if (tally_counts_moment(tally, timed.begin_ns))
+    if (stats_counts_moment(stats, timed.begin_ns))
         counter_sums_add(&device->sums, reading, ~WHILE_BUSY, (double)reading->duration_ns);
     enum source source = seen->type == RECORD_HARDWARE_COUNTERS ? SOURCE_HARDWARE : SOURCE_DEVICE;
     join_add_reading(join_of(all, reading->device, source), timed, take_reading, all);
@@ -142,15 +142,15 @@ static void observation(struct sink *sink, const struct observation *seen)
 static void gpu_work(struct sink *sink, const struct gpu_event *event)
 {
     struct counters *all = (struct counters *)sink;
-    const struct tally *tally = all->follower.tally;
+    const struct process_stats *stats = all->follower.stats;
     struct span_notes notes = {0};
     if (event->launch)
         memcpy(&notes, &event->launch->notes, sizeof notes);
     if (event->work.device >= DEVICES_MAX ||
-        is_left_out(tally, &notes, event->launch ? event->launch->begin_ns : event->begin_ns))
+        is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns))
         return;
     struct timed_work work = {event->begin_ns, event->end_ns, event->work.kind == GPU_KERNEL ? event->work.kernel : 0,
-                              zone_of(tally, &notes), notes.credit};
+                              zone_of(stats, &notes), notes.credit};
     for (enum source source = 0; source < SOURCES; source++) {
         if (all->has_source[source])
             join_add_work(join_of(all, event->work.device, source), work, take_reading, all);
@@ -211,7 +211,7 @@ static void archive(struct sink *sink, struct archive *archive)
     archive_map(archive, &all->kernels, sizeof(struct counter_sums));
     const struct counter_sums *sums;
     map_each (sums, &all->zones)
-        archive->failed |= map_key_of(sums) >= all->follower.tally->totals.zones.rows.count;
+        archive->failed |= map_key_of(sums) >= all->follower.stats->tables.zones.rows.count;
 }
 
 static json_t *json_joules(double joules)
@@ -225,7 +225,7 @@ static void describe_devices(struct counters *all, const struct process *process
     double frame_joules = NAN;
     size_t index;
     json_t *item;
-    json_array_foreach (all->follower.tally->report->devices, index, item) {
+    json_array_foreach (all->follower.stats->report->devices, index, item) {
         const struct device_sums *device = map_find(&all->devices, field_id(item, "id"));
         if (!device || field_id(item, "pid") != process->pid || json_object_get(item, "counters"))
             continue;
@@ -251,20 +251,20 @@ static void process_end(struct sink *sink, const struct process *process)
 {
     struct counters *all = (struct counters *)sink;
     struct all_counters *run = all->follower.state;
-    struct tally *tally = all->follower.tally;
+    struct process_stats *stats = all->follower.stats;
     finish_joins(all);
     const struct counter_sums *sums;
     map_each (sums, &all->zones)
-        counter_sums_merge(map_add(&run->zones, tally->report_zones[map_key_of(sums)], sizeof *sums), sums);
+        counter_sums_merge(map_add(&run->zones, stats->report_zones[map_key_of(sums)], sizeof *sums), sums);
     map_each (sums, &all->kernels) {
         const json_t *id =
-            json_object_get(tally->report->name_ids, dictionary_text(process->dictionary, map_key_of(sums)));
+            json_object_get(stats->report->name_ids, dictionary_text(process->dictionary, map_key_of(sums)));
         if (id)
             counter_sums_merge(map_add(&run->kernels, json_integer_value(id), sizeof *sums), sums);
     }
     describe_devices(all, process);
-    note_fault(tally->report, process->dictionary);
-    note_fault(tally->report, process->companion);
+    note_fault(stats->report, process->dictionary);
+    note_fault(stats->report, process->companion);
 }
 
 static void close_follower(struct sink *sink)
@@ -281,9 +281,9 @@ static void close_follower(struct sink *sink)
     array_free(&all->covered);
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    const struct process *process = tally->process;
+    const struct process *process = stats->process;
     const char *choice = dictionary_fact(process->dictionary, FACT_SETTING, SETTING_COUNTERS);
     char fault[COUNTERS_FAULT_MAX];
     counter_set wanted = COUNTERS_OF_DEVICE;
@@ -306,7 +306,7 @@ static struct follower *follow(const struct tally *tally)
 static void describe(void *state, struct report *report, json_t *document)
 {
     struct all_counters *run = state;
-    for (uint32_t zone = 1; zone < report->totals.zones.rows.count; zone++)
+    for (uint32_t zone = 1; zone < report->tables.zones.rows.count; zone++)
         json_object_set_new(report_zone_item(report, zone), "counters",
                             counter_sums_describe(map_find(&run->zones, zone)));
     field_each (kernel, document, "kernels") {

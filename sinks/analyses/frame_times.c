@@ -77,13 +77,13 @@ static void process_end(struct sink *sink, const struct process *process)
         described = json_pack("{so so so so}", "first", json_count(times->first), "frames_per_point",
                               json_count(UINT64_C(1) << times->halvings), "mean_ns", means, "max_ns", longest);
     }
-    const json_t *processes = times->follower.tally->report->processes;
+    const json_t *processes = times->follower.stats->report->processes;
     json_object_set_new(json_array_get(processes, json_array_size(processes) - 1), "frame_times", described);
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    if (tally->process->is_only_observed)
+    if (stats->process->is_only_observed)
         return NULL;
     struct frame_times *times = memory_new(sizeof *times);
     times->follower = (struct follower){

@@ -4,14 +4,14 @@
 
 static void process_end(struct sink *sink, const struct process *process)
 {
-    const json_t *processes = ((struct follower *)sink)->tally->report->processes;
+    const json_t *processes = ((struct follower *)sink)->stats->report->processes;
     json_object_set_new(json_array_get(processes, json_array_size(processes) - 1), "gpu_gap",
                         json_pack("s?", dictionary_fact(process->dictionary, FACT_RUN, RUN_GPU_GAP)));
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    if (tally->process->is_only_observed)
+    if (stats->process->is_only_observed)
         return NULL;
     struct follower *follower = memory_new(sizeof *follower);
     follower->sink.process_end = process_end;

@@ -44,18 +44,18 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
         return;
     struct mpi_rank *rank = (struct mpi_rank *)sink;
     struct mpi_sums *sums = &rank->sums;
-    const struct tally *tally = rank->follower.tally;
+    const struct process_stats *stats = rank->follower.stats;
     uint8_t *role = array_at(&rank->roles, span->label.text);
     if (*role == ROLE_UNKNOWN)
-        *role = role_by_name(dictionary_text(tally->process->dictionary, span->label.text));
+        *role = role_by_name(dictionary_text(stats->process->dictionary, span->label.text));
 
     if (*role == ROLE_INIT) {
         sums->started_ns = span->end_ns;
     } else if (*role == ROLE_FINALIZE) {
         sums->finalized_ns = span->begin_ns;
-    } else if (!is_left_out(tally, notes_of(span), span->begin_ns)) {
-        const struct payload *bytes = arguments_find(span->arguments, tally->process->dictionary, MPI_ARGUMENT_BYTES);
-        int64_t end_ns = MIN(span->end_ns, tally->until_ns);
+    } else if (!is_left_out(stats, notes_of(span), span->begin_ns)) {
+        const struct payload *bytes = arguments_find(span->arguments, stats->process->dictionary, MPI_ARGUMENT_BYTES);
+        int64_t end_ns = MIN(span->end_ns, stats->until_ns);
         sums->calls++;
         sums->bytes += bytes ? bytes->as_unsigned : 0;
         sums->ns[*role] += MAX(end_ns - MAX(span->begin_ns, sums->counted_until_ns), 0);
@@ -82,13 +82,13 @@ static void archive_sums(struct sink *sink, struct archive *archive)
 }
 
 /* The stretch in which its calls could count. */
-static int64_t measured_ns(const struct tally *tally, const struct mpi_sums *sums)
+static int64_t measured_ns(const struct process_stats *stats, const struct mpi_sums *sums)
 {
-    const struct process *process = tally->process;
-    int64_t from_ns = MAX(MAX(process->begin_ns, tally->reset_ns), sums->started_ns);
-    int64_t until_ns = MIN(sums->finalized_ns ? sums->finalized_ns : process->end_ns, tally->until_ns);
-    if (tally->warmup)
-        from_ns = MAX(from_ns, tally->frames.sums.first_ns);
+    const struct process *process = stats->process;
+    int64_t from_ns = MAX(MAX(process->begin_ns, stats->reset_ns), sums->started_ns);
+    int64_t until_ns = MIN(sums->finalized_ns ? sums->finalized_ns : process->end_ns, stats->until_ns);
+    if (stats->warmup)
+        from_ns = MAX(from_ns, stats->frames.sums.first_ns);
     return MIN(until_ns - from_ns, process->end_ns - process->begin_ns - process->uncaptured_ns);
 }
 
@@ -101,7 +101,7 @@ static void process_end(struct sink *sink, const struct process *process)
         return;
     bool is_whole = !rank->follower.lacks_history;
     uint64_t total_ns = sums->ns[ROLE_MESSAGE] + sums->ns[ROLE_WAIT] + sums->ns[ROLE_COLLECTIVE];
-    int64_t span_ns = measured_ns(rank->follower.tally, sums);
+    int64_t span_ns = measured_ns(rank->follower.stats, sums);
     if (!ranks->list)
         ranks->list = json_array();
     json_array_append_new(
@@ -121,9 +121,9 @@ static void close_rank(struct sink *sink)
     array_free(&((struct mpi_rank *)sink)->roles);
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    if (!dictionary_fact(tally->process->dictionary, FACT_CATEGORY_NAME, CATEGORY_MPI))
+    if (!dictionary_fact(stats->process->dictionary, FACT_CATEGORY_NAME, CATEGORY_MPI))
         return NULL;
     struct mpi_rank *rank = memory_new(sizeof *rank);
     rank->follower.sink = (struct sink){

@@ -78,15 +78,16 @@ static struct sampled_thread *follow_thread(struct sampled_process *sampled, con
 }
 
 /* Cuts a long wait to the part that is reported on. Returns whether any of the sample counts. */
-static bool keep_counted_part(const struct tally *tally, const struct observation *observation, struct sample *sample)
+static bool keep_counted_part(const struct process_stats *stats, const struct observation *observation,
+                              struct sample *sample)
 {
-    int64_t end_ns = observation->ns, begin_ns = MAX(end_ns - (int64_t)sample->ns, tally->reset_ns);
+    int64_t end_ns = observation->ns, begin_ns = MAX(end_ns - (int64_t)sample->ns, stats->reset_ns);
     if (state_is_blocked(sample->state)) {
-        end_ns = MIN(end_ns, tally->until_ns - 1);
+        end_ns = MIN(end_ns, stats->until_ns - 1);
         sample->ns = MAX(end_ns - begin_ns, 0);
     }
     struct span *span = observation->span;
-    return tally_counts_moment(tally, end_ns) && !(span && notes_of(span)->flags & NOTE_WARMUP);
+    return stats_counts_moment(stats, end_ns) && !(span && notes_of(span)->flags & NOTE_WARMUP);
 }
 
 static void count(struct sampled_process *sampled, const struct sample *sample, int rate_hz)
@@ -109,7 +110,7 @@ static int rate_of(struct dictionary *dictionary)
 static void observe(struct sink *sink, const struct observation *observation)
 {
     struct sampled_process *sampled = (struct sampled_process *)sink;
-    const struct tally *tally = sampled->follower.tally;
+    const struct process_stats *stats = sampled->follower.stats;
     struct span *span = observation->span;
     struct sample sample;
     if (!sample_read(observation, &sample))
@@ -119,11 +120,11 @@ static void observe(struct sink *sink, const struct observation *observation)
     if (span && span->kind == SPAN_CALL && span->call.kind == CALL_SYNC)
         sample.state = state_is_on_cpu(sample.state) ? STATE_SPINNING_FOR_GPU : STATE_GPU;
     struct sampled_thread *thread = follow_thread(sampled, &sample, observation->ns);
-    if (!keep_counted_part(tally, observation, &sample))
+    if (!keep_counted_part(stats, observation, &sample))
         return;
 
     count(sampled, &sample, sample.flags & SAMPLE_IS_LOST ? rate_of(observation->dictionary) : 0);
-    sampled->counts.late += observation->ns < tally->process->retired_until_ns && !tally->process->is_only_observed;
+    sampled->counts.late += observation->ns < stats->process->retired_until_ns && !stats->process->is_only_observed;
     add_times(&sampled->times, &sample);
     if (thread)
         add_times(&thread->times, &sample);
@@ -133,7 +134,7 @@ static void observe(struct sink *sink, const struct observation *observation)
         if (sample.queued_ns && has_stack && sample.state != STATE_SPINNING)
             amount_add(&sampled->stacks, key_of_pair(STATE_RUNNABLE, sample.frame), sample.queued_ns);
     }
-    uint32_t zone = span ? zone_of(tally, notes_of(span)) : WHOLE_RUN;
+    uint32_t zone = span ? zone_of(stats, notes_of(span)) : WHOLE_RUN;
     if (zone == WHOLE_RUN)
         return;
     add_times(map_add(&sampled->zones, zone, sizeof(struct state_times)), &sample);
@@ -221,11 +222,11 @@ static void add_threads(struct profile *profile, const struct sampled_process *s
     }
 }
 
-static void add_zones(struct profile *profile, const struct sampled_process *sampled, const struct tally *tally)
+static void add_zones(struct profile *profile, const struct sampled_process *sampled, const struct process_stats *stats)
 {
-    size_t count = tally->report_zones ? tally->totals.zones.rows.count : 0;
+    size_t count = stats->report_zones ? stats->tables.zones.rows.count : 0;
     for (uint32_t zone = 0; zone < count && !sampled->follower.lacks_history; zone++) {
-        struct zone_times *sum = array_at(&profile->zones, tally->report_zones[zone]);
+        struct zone_times *sum = array_at(&profile->zones, stats->report_zones[zone]);
         const struct state_times *times = map_find(&sampled->zones, zone);
         sum->is_sampled = true;
         if (times)
@@ -235,8 +236,8 @@ static void add_zones(struct profile *profile, const struct sampled_process *sam
     map_each (ns, &sampled->hot) {
         uint32_t zone = map_key_of(ns) >> 32, function = catalog_function(&profile->catalog, (name_id)map_key_of(ns));
         if (zone < count && (profile->hot.count < HOT_PAIRS_MAX ||
-                             map_find(&profile->hot, key_of_pair(tally->report_zones[zone], function))))
-            amount_add(&profile->hot, key_of_pair(tally->report_zones[zone], function), *ns);
+                             map_find(&profile->hot, key_of_pair(stats->report_zones[zone], function))))
+            amount_add(&profile->hot, key_of_pair(stats->report_zones[zone], function), *ns);
     }
 }
 
@@ -270,7 +271,7 @@ static void process_end(struct sink *sink, const struct process *process)
     profile->counts.lost += sampled->counts.lost;
     profile->counts.late += sampled->counts.late;
     add_threads(profile, sampled, process);
-    add_zones(profile, sampled, sampled->follower.tally);
+    add_zones(profile, sampled, sampled->follower.stats);
 }
 
 static void close_process(struct sink *sink)
@@ -279,9 +280,9 @@ static void close_process(struct sink *sink)
     map_free(&((struct sampled_process *)sink)->threads);
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    struct dictionary *companion = tally->process->companion;
+    struct dictionary *companion = stats->process->companion;
     if (!companion || !dictionary_fact(companion, FACT_SAMPLING, SAMPLING_RATE))
         return NULL;
     struct sampled_process *sampled = memory_new(sizeof *sampled);

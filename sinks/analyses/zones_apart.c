@@ -29,7 +29,7 @@ static void add_for(struct zones_apart *apart, uint32_t tid, uint32_t zone, stru
 /* A range, and a zone that is credited with another thread's work, belong to no one thread: `tid` is then 0. */
 static void add(struct zones_apart *apart, uint32_t tid, uint32_t zone, struct zone_sums more)
 {
-    const struct report_options *options = &apart->follower.tally->report->options;
+    const struct report_options *options = &apart->follower.stats->report->options;
     if (options->by_process)
         add_for(apart, WHOLE_PROCESS, zone, more);
     if (options->by_thread && tid)
@@ -40,31 +40,31 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
 {
     (void)parent;
     struct zones_apart *apart = (struct zones_apart *)sink;
-    const struct tally *tally = apart->follower.tally;
+    const struct process_stats *stats = apart->follower.stats;
     const struct span_notes *notes = notes_of(span);
     if (span->kind == SPAN_CALL || span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || notes->flags & NOTE_TRANSPARENT ||
-        is_left_out(tally, notes, span->begin_ns) || span->end_ns > tally->until_ns)
+        is_left_out(stats, notes, span->begin_ns) || span->end_ns > stats->until_ns)
         return;
     int64_t ns = span->end_ns - span->begin_ns;
-    add(apart, thread ? thread->tid : 0, zone_of(tally, notes),
+    add(apart, thread ? thread->tid : 0, zone_of(stats, notes),
         (struct zone_sums){1, ns, MAX(ns - notes->inner_ns, 0), 0});
 }
 
 static void add_gpu_time(struct zones_apart *apart, uint32_t tid, uint32_t zone, uint64_t ns)
 {
-    for (; zone != WHOLE_RUN; zone = apart->follower.tally->totals.zones.rows.items[zone].parent)
+    for (; zone != WHOLE_RUN; zone = apart->follower.stats->tables.zones.rows.items[zone].parent)
         add(apart, tid, zone, (struct zone_sums){.gpu_ns = ns});
 }
 
 static void gpu_work(struct sink *sink, const struct gpu_event *event)
 {
     struct zones_apart *apart = (struct zones_apart *)sink;
-    const struct tally *tally = apart->follower.tally;
+    const struct process_stats *stats = apart->follower.stats;
     const struct span_notes *notes = event->launch ? (const struct span_notes *)&event->launch->notes : NULL;
-    if (!notes || is_left_out(tally, notes, event->launch->begin_ns))
+    if (!notes || is_left_out(stats, notes, event->launch->begin_ns))
         return;
-    add_gpu_time(apart, event->launch->tid, zone_of(tally, notes), event->end_ns - event->begin_ns);
-    credits_each (credit, tally, notes)
+    add_gpu_time(apart, event->launch->tid, zone_of(stats, notes), event->end_ns - event->begin_ns);
+    credits_each (credit, stats, notes)
         add_gpu_time(apart, 0, credit->zone, event->end_ns - event->begin_ns);
 }
 
@@ -92,14 +92,14 @@ static void start_list(struct map *lists, uint32_t tid, json_t *item)
 static void process_end(struct sink *sink, const struct process *process)
 {
     struct zones_apart *apart = (struct zones_apart *)sink;
-    const struct tally *tally = apart->follower.tally;
-    struct report *report = tally->report;
+    const struct process_stats *stats = apart->follower.stats;
+    struct report *report = stats->report;
     struct map lists = {0};
     if (report->options.by_process)
         start_list(&lists, WHOLE_PROCESS, json_array_get(report->processes, json_array_size(report->processes) - 1));
-    for (size_t index = 0; report->options.by_thread && index < tally->threads.count; index++)
-        start_list(&lists, tally->threads.items[index].tid,
-                   json_array_get(report->threads, json_array_size(report->threads) - tally->threads.count + index));
+    for (size_t index = 0; report->options.by_thread && index < stats->threads.count; index++)
+        start_list(&lists, stats->threads.items[index].tid,
+                   json_array_get(report->threads, json_array_size(report->threads) - stats->threads.count + index));
 
     const struct zone_sums *sums;
     map_each (sums, &apart->sums) {
@@ -107,7 +107,7 @@ static void process_end(struct sink *sink, const struct process *process)
         if (list)
             json_array_append_new(*list,
                                   json_pack("{so so so so so}", "path",
-                                            json_zone_path(report, tally->report_zones[(uint32_t)map_key_of(sums)]),
+                                            json_zone_path(report, stats->report_zones[(uint32_t)map_key_of(sums)]),
                                             "calls", json_count(sums->calls), "total_ns", json_count(sums->total_ns),
                                             "self_ns", json_count(sums->self_ns), "gpu_ns",
                                             json_measured(report->has_gpu_data, sums->gpu_ns)));
@@ -116,16 +116,16 @@ static void process_end(struct sink *sink, const struct process *process)
     map_each (list, &lists)
         json_sort_by(*list, "total_ns");
     map_free(&lists);
-    if (process->retired_until_ns > tally->from_ns)
+    if (process->retired_until_ns > stats->from_ns)
         report_note(report, text_copy("The figures by thread or rank leave out the part of the run that is retired."));
     if (apart->is_full)
         report_note(report, text_format("The figures by thread or rank stop at %d rows of a process.", PAIRS_MAX));
 }
 
-static struct follower *follow(const struct tally *tally)
+static struct follower *follow(const struct process_stats *stats)
 {
-    const struct report_options *options = &tally->report->options;
-    if (tally->process->is_only_observed || !(options->by_thread || options->by_process))
+    const struct report_options *options = &stats->report->options;
+    if (stats->process->is_only_observed || !(options->by_thread || options->by_process))
         return NULL;
     struct zones_apart *apart = memory_new(sizeof *apart);
     apart->follower.sink = (struct sink){

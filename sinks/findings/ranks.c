@@ -22,7 +22,7 @@ static int compare_times(const void *left, const void *right)
 
 static const struct row *row_at(const struct report *report, uint32_t zone)
 {
-    return &report->totals.zones.rows.items[zone];
+    return &report->tables.zones.rows.items[zone];
 }
 
 static uint64_t margin_of(const struct report *report, uint32_t zone)
@@ -46,7 +46,7 @@ static bool names_a_wait(const struct report *report, uint32_t zone)
 static uint32_t zone_of_widest_lead(const struct report *report, size_t process, bool among_waits)
 {
     uint32_t widest = WHOLE_RUN;
-    for (uint32_t zone = 1; zone < report->totals.zones.rows.count; zone++) {
+    for (uint32_t zone = 1; zone < report->tables.zones.rows.count; zone++) {
         const struct lead *lead = &row_at(report, zone)->lead;
         bool qualifies = process == ANY_PROCESS ? lead->second_ns != 0 : lead->process == process;
         if (qualifies && margin_of(report, zone) > margin_of(report, widest) &&

@@ -127,7 +127,7 @@ struct actor {
 
 static inline uint32_t row_of(const struct actor *actor, struct span *span)
 {
-    return span ? zone_of(actor->follower.tally, notes_of(span)) : WHOLE_RUN;
+    return span ? zone_of(actor->follower.stats, notes_of(span)) : WHOLE_RUN;
 }
 
 static inline bool is_outside(const struct actor *actor, int64_t ns)

@@ -26,24 +26,24 @@ void bounds_pass_frame_edge(struct actor *actor, node_id node)
  * own figures say all that more of them would. */
 static bool has_seen_enough(struct actor *actor, int64_t ns)
 {
-    const struct tally *tally = actor->follower.tally;
+    const struct process_stats *stats = actor->follower.stats;
     if (likely(++actor->frames_seen % ENOUGH_FRAMES))
         return false;
     bool are_short = ns - actor->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
     actor->counted_from_ns = ns;
-    return are_short && actor->cast->accounts.count == 1 && !tally->report->options.what_if_count && !tally->reset_ns &&
-           !tally->warmup && strcmp(tally->process->gpu, GPU_NOT_USED) == 0 && !actor->last_launch;
+    return are_short && actor->cast->accounts.count == 1 && !stats->report->options.what_if_count && !stats->reset_ns &&
+           !stats->warmup && strcmp(stats->process->gpu, GPU_NOT_USED) == 0 && !actor->last_launch;
 }
 
 static void stop_following(struct actor *actor, int64_t ns)
 {
-    struct tally *tally = actor->follower.tally;
+    struct process_stats *stats = actor->follower.stats;
     size_t kept = 0;
-    array_each (follower, &tally->span_followers) {
+    array_each (follower, &stats->span_followers) {
         if (*follower != &actor->follower)
-            tally->span_followers.items[kept++] = *follower;
+            stats->span_followers.items[kept++] = *follower;
     }
-    tally->span_followers.count = kept;
+    stats->span_followers.count = kept;
     actor->until_ns = ns + 1;
     actor->account->sums.is_partial = true;
 }
@@ -71,7 +71,7 @@ void bounds_frame_end(struct follower *follower, uint64_t number, int64_t begin_
     actor->frame.ns = end_ns;
     if (has_seen_enough(actor, end_ns))
         stop_following(actor, end_ns);
-    if (!follower->tally->frame)
+    if (!follower->stats->frame)
         bounds_pass_frame_edge(actor,
                                actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
 }
@@ -118,9 +118,9 @@ void bounds_reset(struct sink *sink, int64_t ns)
 {
     struct actor *actor = (struct actor *)sink;
     struct account *account = actor->account;
-    if (actor->until_ns < actor->follower.tally->until_ns) { /* it had stopped */
-        *array_push(&actor->follower.tally->span_followers) = &actor->follower;
-        actor->until_ns = actor->follower.tally->until_ns;
+    if (actor->until_ns < actor->follower.stats->until_ns) { /* it had stopped */
+        *array_push(&actor->follower.stats->span_followers) = &actor->follower;
+        actor->until_ns = actor->follower.stats->until_ns;
     }
     bounds_end_laps(actor, ns, true);
     cast_settle(actor->cast, true);
@@ -177,7 +177,7 @@ void bounds_skip_uncaptured(struct actor *actor, int64_t ns, bool is_sample)
 
 int64_t bounds_captured_end(const struct actor *actor, int64_t end_ns)
 {
-    struct recording *recording = actor->follower.tally->recording;
+    struct recording *recording = actor->follower.stats->recording;
     if (recording->window_closed_tick)
         end_ns = MIN(end_ns, timebase_ns(&recording->timebase, recording->window_closed_tick));
     int64_t last_ns = last_activity_ns(actor);

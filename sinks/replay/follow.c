@@ -217,12 +217,12 @@ static void archive(struct sink *sink, struct archive *archive)
 {
     struct actor *actor = actor_of(sink);
     struct account *account = actor->account;
-    const struct tally *tally = actor->follower.tally;
+    const struct process_stats *stats = actor->follower.stats;
     if (!archive->loading) {
-        bounds_end_laps(actor, MIN(tally->process->retired_until_ns, actor->until_ns), true);
+        bounds_end_laps(actor, MIN(stats->process->retired_until_ns, actor->until_ns), true);
         bounds_settle(actor->cast);
     }
-    account_archive(account, &actor->graph->places, tally->totals.zones.rows.count, archive);
+    account_archive(account, &actor->graph->places, stats->tables.zones.rows.count, archive);
     if (archive->failed)
         account_clear(account);
     account->retired = account->sums;
@@ -234,17 +234,17 @@ static void process_begin(struct sink *sink, const struct process *process)
 {
     struct actor *actor = actor_of(sink);
     struct replay *replay = actor->follower.state;
-    const struct tally *tally = actor->follower.tally;
+    const struct process_stats *stats = actor->follower.stats;
     if (!replay->playing)
         replay->playing = memory_new(sizeof *replay->playing);
     actor->cast = replay->playing;
     actor->graph = &actor->cast->graph;
     actor->matched_changes = &replay->matched_changes;
-    actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), tally->from_ns);
-    actor->until_ns = tally->until_ns;
+    actor->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), stats->from_ns);
+    actor->until_ns = stats->until_ns;
     actor->counted_from_ns = actor->from_ns;
     actor->closed_ns =
-        (int64_t)MIN((double)tally->recording->closed_ticks * process->ns_per_tick, (double)TIME_LIMIT_NS);
+        (int64_t)MIN((double)stats->recording->closed_ticks * process->ns_per_tick, (double)TIME_LIMIT_NS);
     actor->has_met = actor->from_ns > process->begin_ns;
     struct account *account = actor->account = cast_add(actor->cast, process->begin_ns);
     account->pid = process->pid;
@@ -259,12 +259,12 @@ static void process_end(struct sink *sink, const struct process *process)
 {
     struct actor *actor = actor_of(sink);
     struct account *account = actor->account;
-    const struct tally *tally = actor->follower.tally;
+    const struct process_stats *stats = actor->follower.stats;
     bounds_end_laps(actor, bounds_captured_end(actor, process->end_ns), false);
     account->has_ended = true;
     account->lacks_history = actor->follower.lacks_history;
-    account->sums.zones += tally->totals.zones.rows.count - 1;
-    results_note_process(account, actor->graph, tally);
+    account->sums.zones += stats->tables.zones.rows.count - 1;
+    results_note_process(account, actor->graph, stats);
 }
 
 static void close_actor(struct sink *sink)
@@ -283,12 +283,12 @@ static void close_actor(struct sink *sink)
         return;
     bounds_settle(actor->cast);
     graph_free_nodes(actor->graph);
-    results_take_cast(replay, actor->follower.tally->report);
+    results_take_cast(replay, actor->follower.stats->report);
 }
 
-struct follower *replay_follow(const struct tally *tally)
+struct follower *replay_follow(const struct process_stats *stats)
 {
-    (void)tally;
+    (void)stats;
     struct actor *actor = memory_new(sizeof *actor);
     actor->follower = (struct follower){
         .sink = {.close = close_actor,

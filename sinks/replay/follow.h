@@ -5,4 +5,4 @@
 #include "sinks/report/analysis.h"
 
 /* Its state is a struct replay. */
-struct follower *replay_follow(const struct tally *tally);
+struct follower *replay_follow(const struct process_stats *stats);

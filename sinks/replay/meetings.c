@@ -9,13 +9,13 @@
 
 static uint64_t number_of(const struct actor *actor, const struct span *span, const char *key)
 {
-    const struct payload *value = arguments_find(span->arguments, actor->follower.tally->process->dictionary, key);
+    const struct payload *value = arguments_find(span->arguments, actor->follower.stats->process->dictionary, key);
     return value ? value->as_unsigned : 0;
 }
 
 static void attend(struct actor *actor, struct span *span, node_id begin, node_id end)
 {
-    const char *name = tally_zone_name(actor->follower.tally, row_of(actor, span));
+    const char *name = stats_zone_name(actor->follower.stats, row_of(actor, span));
     struct attendance attendance = {actor->account->index, span->begin_ns, graph_time(actor->graph, end), begin, end};
     bool is_numbered = number_of(actor, span, MPI_ARGUMENT_RANKS);
     bool involves_all =

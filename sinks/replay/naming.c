@@ -33,7 +33,7 @@ static bool names_mpi(const char *name)
 
 static uint32_t changes_of(struct actor *actor, const char *name)
 {
-    const struct report_options *options = &actor->follower.tally->report->options;
+    const struct report_options *options = &actor->follower.stats->report->options;
     uint32_t changes = 0;
     for (size_t index = 0; name && index < MIN(options->what_if_count, CHANGES_MAX); index++) {
         const char *wanted = options->what_if[index].name;
@@ -47,13 +47,13 @@ static uint32_t changes_of(struct actor *actor, const char *name)
 static place_id find(struct actor *actor, struct place_key *key)
 {
     key->owner = actor->account->index;
-    key->changes |= actor->follower.tally->report->options.what_if_count ? WITH_CHANGES : 0;
+    key->changes |= actor->follower.stats->report->options.what_if_count ? WITH_CHANGES : 0;
     return places_find(&actor->graph->places, key);
 }
 
 static place_id add(struct actor *actor, struct place_key key, const char *name)
 {
-    const struct what_if *what_if = actor->follower.tally->report->options.what_if;
+    const struct what_if *what_if = actor->follower.stats->report->options.what_if;
     uint32_t changes = (key.changes & ~WITH_CHANGES) | changes_of(actor, name);
     double factor = 1;
     for (; changes; changes &= changes - 1)
@@ -91,11 +91,11 @@ static void add_meaning(struct meaning *meaning, const struct meaning *more)
 /* Many rows share a name, and matching it is slow. */
 static const struct meaning *meaning_of_name(struct actor *actor, uint32_t zone)
 {
-    const struct tally *tally = actor->follower.tally;
-    struct meaning *own = map_add(&actor->zone_names, tally->totals.zones.rows.items[zone].name, sizeof *own);
+    const struct process_stats *stats = actor->follower.stats;
+    struct meaning *own = map_add(&actor->zone_names, stats->tables.zones.rows.items[zone].name, sizeof *own);
     if (own->is_known)
         return own;
-    const char *name = tally_zone_name(tally, zone);
+    const char *name = stats_zone_name(stats, zone);
     read_name(actor, own, name);
     own->is_known = true;
     if (FITS(name, "autograd::engine::*"))
@@ -111,7 +111,7 @@ const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
 {
     struct meaning meaning = {.is_known = true};
     if (zone != WHOLE_RUN) {
-        meaning = *naming_zone(actor, actor->follower.tally->totals.zones.rows.items[zone].parent);
+        meaning = *naming_zone(actor, actor->follower.stats->tables.zones.rows.items[zone].parent);
         const struct meaning *own = meaning_of_name(actor, zone);
         add_meaning(&meaning, own);
         meaning.role = own->role;
@@ -243,21 +243,21 @@ place_id naming_call(struct actor *actor, const struct host_thread *thread, cons
 {
     static const uint8_t kinds[CALL_KINDS] = {
         [CALL_LAUNCH] = STEP_LAUNCH, [CALL_GRAPH_LAUNCH] = STEP_LAUNCH, [CALL_SYNC] = STEP_SYNC};
-    const struct tally *tally = actor->follower.tally;
-    struct place_key key = key_in_zone(actor, zone_of(tally, (const struct span_notes *)&call->notes),
+    const struct process_stats *stats = actor->follower.stats;
+    struct place_key key = key_in_zone(actor, zone_of(stats, (const struct span_notes *)&call->notes),
                                        thread->is_helper ? thread->outer_zone : WHOLE_RUN);
     key.name = call->label.text;
     key.kind = kinds[call->call.kind] ? kinds[call->call.kind] : STEP_CALL;
     key.fixes = 0;
     place_id place = find(actor, &key);
-    return place ? place : add(actor, key, dictionary_text(tally->process->dictionary, key.name));
+    return place ? place : add(actor, key, dictionary_text(stats->process->dictionary, key.name));
 }
 
 static bool kernel_communicates(struct actor *actor, name_id kernel)
 {
     uint8_t *kind = array_at(&actor->kernel_kinds, kernel);
     if (!*kind) {
-        const char *name = dictionary_text(actor->follower.tally->process->dictionary, kernel);
+        const char *name = dictionary_text(actor->follower.stats->process->dictionary, kernel);
         *kind = FITS(name, "?ccl*Kernel*", "void ?ccl*Kernel*", "msccl*Kernel*") ? STEP_COMMUNICATION : STEP_KERNEL;
     }
     return *kind == STEP_COMMUNICATION;
@@ -271,7 +271,7 @@ place_id naming_work(struct actor *actor, const struct gpu_work *work, place_id 
         key.kind = STEP_COPY;
         key.name = work->kind << 24 | work->direction << 16 | work->source_kind << 8 | work->destination_kind;
     }
-    struct dictionary *dictionary = actor->follower.tally->process->dictionary;
+    struct dictionary *dictionary = actor->follower.stats->process->dictionary;
     if (key.kind == STEP_KERNEL && kernel_communicates(actor, work->kernel)) {
         key.kind = STEP_COMMUNICATION;
         key.fixes = FIX(COMMUNICATION);

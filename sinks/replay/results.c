@@ -6,17 +6,17 @@
 #define IDLE_PLACES_LISTED 10
 #define LATE_SHARE 0.05 /* of its time, that the others must have waited for a rank */
 
-void results_note_process(struct account *account, struct graph *graph, const struct tally *tally)
+void results_note_process(struct account *account, struct graph *graph, const struct process_stats *stats)
 {
     array_each (place, &graph->places.all) {
         if (place->key.owner == account->index) {
-            place->key.zone = tally->report_zones ? tally->report_zones[place->key.zone] : WHOLE_RUN;
-            place->key.within = tally->report_zones ? tally->report_zones[place->key.within] : WHOLE_RUN;
+            place->key.zone = stats->report_zones ? stats->report_zones[place->key.zone] : WHOLE_RUN;
+            place->key.within = stats->report_zones ? stats->report_zones[place->key.within] : WHOLE_RUN;
         }
     }
     account->device_items = json_array();
-    for (size_t index = json_array_size(tally->report->devices); index--;) {
-        json_t *device = json_array_get(tally->report->devices, index);
+    for (size_t index = json_array_size(stats->report->devices); index--;) {
+        json_t *device = json_array_get(stats->report->devices, index);
         if (json_object_get(device, "compute_ns"))
             break;
         json_object_set_new(device, "compute_ns", json_null());

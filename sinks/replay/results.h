@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sinks/replay/cast.h"
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 struct replay {
     struct cast *playing;
@@ -13,7 +13,7 @@ struct replay {
 };
 
 /* At the process's end. From then on its places have the report's rows. */
-void results_note_process(struct account *account, struct graph *graph, const struct tally *tally);
+void results_note_process(struct account *account, struct graph *graph, const struct process_stats *stats);
 /* Adds the figures of the cast that has been playing to its devices, and keeps it if it matters most so far. */
 void results_take_cast(struct replay *replay, const struct report *report);
 /* The rank that the others clearly waited for in collectives, or NULL. */

@@ -158,21 +158,21 @@ static void add_to_device(struct actor *actor, const struct gpu_event *event, en
         cover(&device->communication_ns, &device->communication_until_ns, event);
 }
 
-static bool counts(const struct tally *tally, const struct gpu_event *event)
+static bool counts(const struct process_stats *stats, const struct gpu_event *event)
 {
     struct span_notes notes = {0};
     if (event->launch)
         memcpy(&notes, &event->launch->notes, sizeof notes);
-    if (!event->launch || tally->frames.follow_the_gpu)
-        notes_set_frame(tally, &notes, tally->frames.current);
-    return !is_left_out(tally, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
+    if (!event->launch || stats->frames.follow_the_gpu)
+        notes_set_frame(stats, &notes, stats->frames.current);
+    return !is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
 }
 
 /* Work that was queued before the recording began is part of the start-up. */
 static uint32_t lap_of(struct actor *actor, const struct ticket *ticket)
 {
     actor->knows_a_launch |= ticket != NULL;
-    if (ticket && !actor->follower.tally->frames.follow_the_gpu)
+    if (ticket && !actor->follower.stats->frames.follow_the_gpu)
         return ticket->lap;
     return actor->knows_a_launch || !actor->tickets_issued ? laps_tag(actor->account, laps_open(actor->account)) : 1;
 }
@@ -245,6 +245,6 @@ void work_add(struct actor *actor, const struct gpu_event *event)
         account->latest_gpu = end;
     }
     account->sums.gpu_operations++;
-    if (counts(actor->follower.tally, event))
+    if (counts(actor->follower.stats, event))
         add_to_device(actor, event, place->key.kind, &start, cause, ready);
 }

@@ -28,18 +28,18 @@ void analyses_begin(struct report *report)
         report->analyses[index] = memory_new(analysis_at(index)->state_size);
 }
 
-static struct follower *start_follower(struct tally *tally, const struct analysis *analysis, void *state,
+static struct follower *start_follower(struct process_stats *stats, const struct analysis *analysis, void *state,
                                        bool lacks_history)
 {
-    struct follower *follower = analysis->follow ? analysis->follow(tally) : NULL;
+    struct follower *follower = analysis->follow ? analysis->follow(stats) : NULL;
     if (!follower)
         return NULL;
     follower->analysis = analysis;
-    follower->tally = tally;
+    follower->stats = stats;
     follower->state = state;
     follower->lacks_history = lacks_history;
     if (follower->sink.process_begin)
-        follower->sink.process_begin(&follower->sink, tally->process);
+        follower->sink.process_begin(&follower->sink, stats->process);
     return follower;
 }
 
@@ -50,25 +50,25 @@ static void free_follower(struct follower *follower)
     free(follower);
 }
 
-static void list_span_followers(struct tally *tally)
+static void list_span_followers(struct process_stats *stats)
 {
-    tally->span_followers.count = 0;
-    array_each (follower, &tally->followers) {
+    stats->span_followers.count = 0;
+    array_each (follower, &stats->followers) {
         if ((*follower)->sink.span_begin || (*follower)->sink.span_end)
-            *array_push(&tally->span_followers) = *follower;
+            *array_push(&stats->span_followers) = *follower;
     }
 }
 
-void analyses_follow(struct tally *tally)
+void analyses_follow(struct process_stats *stats)
 {
     const struct analysis *analysis;
     for (size_t index = 0; (analysis = analysis_at(index)); index++) {
         struct follower *follower =
-            start_follower(tally, analysis, tally->report->analyses[index], tally->process->retired_until_ns != 0);
+            start_follower(stats, analysis, stats->report->analyses[index], stats->process->retired_until_ns != 0);
         if (follower)
-            *array_push(&tally->followers) = follower;
+            *array_push(&stats->followers) = follower;
     }
-    list_span_followers(tally);
+    list_span_followers(stats);
 }
 
 /* A checkpoint that was made without the section's history must not pass for a whole one later. */
@@ -79,27 +79,27 @@ static void archive_follower(void *state, struct archive *archive)
     follower->sink.archive(&follower->sink, archive);
 }
 
-void analyses_archive(struct tally *tally, struct archive *archive)
+void analyses_archive(struct process_stats *stats, struct archive *archive)
 {
-    array_each (each, &tally->followers) {
+    array_each (each, &stats->followers) {
         struct follower *follower = *each;
         const struct analysis *analysis = follower->analysis;
         if (!follower->sink.archive ||
             archive_section(archive, analysis->tag, analysis->version, archive_follower, follower) != SECTION_DAMAGED)
             continue;
         archive->failed = true;
-        *each = memory_checked(start_follower(tally, analysis, follower->state, true));
+        *each = memory_checked(start_follower(stats, analysis, follower->state, true));
         free_follower(follower);
     }
-    list_span_followers(tally);
+    list_span_followers(stats);
 }
 
-void analyses_unfollow(struct tally *tally)
+void analyses_unfollow(struct process_stats *stats)
 {
-    array_each (follower, &tally->followers)
+    array_each (follower, &stats->followers)
         free_follower(*follower);
-    array_free(&tally->followers);
-    array_free(&tally->span_followers);
+    array_free(&stats->followers);
+    array_free(&stats->span_followers);
 }
 
 void analyses_describe(struct report *report, json_t *document)

@@ -1,14 +1,14 @@
 /* An analysis adds figures to the report. It is one file, which ends with REPORT_ANALYSIS(...). */
 #pragma once
 
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 struct view;
 
 /* Begins an analysis's state for one process. The report calls the sink's callbacks, all but `open`, each after its
- * own work: a span's notes then give its row and its frame, and at process_end the tally has `report_zones` and the
- * process is the last of the report's "processes" (or "observed"). When segments are retired, `archive` takes the place
- * of process_end. The report frees the follower after `close`. */
+ * own work: a span's notes then give its row and its frame, and at process_end the statistics have `report_zones` and
+ * the process is the last of the report's "processes" (or "observed"). When segments are retired, `archive` takes the
+ * place of process_end. The report frees the follower after `close`. */
 struct follower {
     struct sink sink;
     void (*frame_begin)(struct follower *, uint64_t number, int64_t ns);
@@ -16,7 +16,7 @@ struct follower {
     void (*frame_end)(struct follower *, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured);
     /* Set before process_begin: */
     const struct analysis *analysis;
-    struct tally *tally;
+    struct process_stats *stats;
     void *state;        /* the analysis's, shared by all processes */
     bool lacks_history; /* events were retired without its section, so totals over the run are not known */
 };
@@ -29,7 +29,7 @@ struct analysis {
     size_t state_size; /* it starts as zeroes */
     /* A follower from memory_new(), or NULL if the process has nothing for this analysis. Those with span callbacks
      * slow every zone. Each of these functions may be NULL. */
-    struct follower *(*follow)(const struct tally *tally);
+    struct follower *(*follow)(const struct process_stats *stats);
     /* Adds its fields once all processes have ended. */
     void (*describe)(void *state, struct report *report, json_t *document);
     void (*free_state)(void *state);
@@ -60,8 +60,8 @@ static inline json_t *report_zone_item(const struct report *report, uint32_t zon
 
 /* For the report's own files: */
 void analyses_begin(struct report *report);
-void analyses_follow(struct tally *tally);
-void analyses_archive(struct tally *tally, struct archive *archive);
-void analyses_unfollow(struct tally *tally);
+void analyses_follow(struct process_stats *stats);
+void analyses_archive(struct process_stats *stats, struct archive *archive);
+void analyses_unfollow(struct process_stats *stats);
 void analyses_describe(struct report *report, json_t *document);
 void analyses_free(struct report *report);

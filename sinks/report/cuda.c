@@ -1,5 +1,5 @@
 /* Totals CUDA calls and GPU work by name, by zone and by site. */
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 #define HALF_COPIES_MAX 4096
 
@@ -11,40 +11,42 @@ struct half_copy {
     uint64_t call_ns;
 };
 
-static void add_to_zones(struct tally *tally, const struct span_notes *notes, enum metric metric, uint64_t amount)
+static void add_to_zones(struct process_stats *stats, const struct span_notes *notes, enum metric metric,
+                         uint64_t amount)
 {
-    struct row *rows = tally->totals.zones.rows.items;
-    for (uint32_t zone = zone_of(tally, notes);; zone = rows[zone].parent) {
-        tally_add(tally, &rows[zone], metric, notes->frame, amount);
+    struct row *rows = stats->tables.zones.rows.items;
+    for (uint32_t zone = zone_of(stats, notes);; zone = rows[zone].parent) {
+        stats_add(stats, &rows[zone], metric, notes->frame, amount);
         if (zone == WHOLE_RUN)
             break;
     }
-    credits_each (credit, tally, notes) {
+    credits_each (credit, stats, notes) {
         for (uint32_t zone = credit->zone; zone != WHOLE_RUN; zone = rows[zone].parent)
-            tally_add(tally, &rows[zone], metric, notes->frame, amount);
+            stats_add(stats, &rows[zone], metric, notes->frame, amount);
     }
 }
 
-static struct row *row_named(struct table *table, name_id name)
+static struct row *row_named(struct row_table *table, name_id name)
 {
-    uint32_t index = table_row(table, WHOLE_RUN, name);
+    uint32_t index = row_table_find(table, WHOLE_RUN, name);
     return &table->rows.items[index];
 }
 
-static struct site_row *copy_site(struct tally *tally, const struct span_notes *notes, uint32_t direction)
+static struct site_row *copy_site(struct process_stats *stats, const struct span_notes *notes, uint32_t direction)
 {
-    struct site_key key = {zone_of(tally, notes), MIN(notes->site, NAME_TABLE_FULL), 0, direction % COPY_DIRECTIONS};
-    return totals_site(&tally->totals, key);
+    struct site_key key = {zone_of(stats, notes), MIN(notes->site, NAME_TABLE_FULL), 0, direction % COPY_DIRECTIONS};
+    return row_tables_site(&stats->tables, key);
 }
 
-static struct site_row *call_site(struct tally *tally, const struct span_notes *notes)
+static struct site_row *call_site(struct process_stats *stats, const struct span_notes *notes)
 {
-    struct site_key key = {zone_of(tally, notes), MIN(notes->site, NAME_TABLE_FULL),
+    struct site_key key = {zone_of(stats, notes), MIN(notes->site, NAME_TABLE_FULL),
                            MAX(MIN(notes->name, NAME_TABLE_FULL), 1), 0};
-    return totals_site(&tally->totals, key);
+    return row_tables_site(&stats->tables, key);
 }
 
-static void count_copy(struct tally *tally, const struct span_notes *notes, struct site_row *site, uint64_t bytes)
+static void count_copy(struct process_stats *stats, const struct span_notes *notes, struct site_row *site,
+                       uint64_t bytes)
 {
     int size_class = 0;
     while (size_class + 1 < SIZE_CLASSES && bytes > size_class_limit(size_class))
@@ -53,21 +55,22 @@ static void count_copy(struct tally *tally, const struct span_notes *notes, stru
     site->sums.bytes += bytes;
     site->sums.sizes[size_class]++;
     site->largest_bytes = MAX(site->largest_bytes, bytes);
-    add_to_zones(tally, notes, METRIC_COPY_BYTES, bytes);
+    add_to_zones(stats, notes, METRIC_COPY_BYTES, bytes);
 }
 
-static void join_half_copy(struct tally *tally, struct half_copy half)
+static void join_half_copy(struct process_stats *stats, struct half_copy half)
 {
-    struct half_copy *other = map_add(&tally->half_copies, half.correlation % HALF_COPIES_MAX, sizeof half);
+    struct half_copy *other = map_add(&stats->half_copies, half.correlation % HALF_COPIES_MAX, sizeof half);
     if (other->correlation != half.correlation || other->has_key == half.has_key) {
         *other = half;
         return;
     }
-    totals_site(&tally->totals, half.has_key ? half.key : other->key)->sums.call_ns += half.call_ns + other->call_ns;
+    row_tables_site(&stats->tables, half.has_key ? half.key : other->key)->sums.call_ns +=
+        half.call_ns + other->call_ns;
     *other = (struct half_copy){0};
 }
 
-void cuda_call_begin(struct tally *tally, const struct thread_view *thread, struct span *span)
+void cuda_call_begin(struct process_stats *stats, const struct thread_view *thread, struct span *span)
 {
     const struct cuda_call *call = &span->call;
     struct span_notes *notes = notes_of(span);
@@ -78,77 +81,77 @@ void cuda_call_begin(struct tally *tally, const struct thread_view *thread, stru
     if (call->kind == CALL_COPY && (says_all || !call_starts_gpu_work(call)))
         notes->flags |= NOTE_COPY_IS_KNOWN;
     if (call_starts_gpu_work(call) && !(span->flags & SPAN_BORROWS_ZONE) && !thread->waiting_zone) {
-        idleness_move(tally, notes->zone, span->begin_ns);
-        tally->idleness.tid = thread->tid;
+        idleness_move(stats, notes->zone, span->begin_ns);
+        stats->idleness.tid = thread->tid;
     }
 }
 
-static void end_copy_call(struct tally *tally, struct span *span, uint64_t ns)
+static void end_copy_call(struct process_stats *stats, struct span *span, uint64_t ns)
 {
     const struct span_notes *notes = notes_of(span);
-    add_to_zones(tally, notes, METRIC_COPIES, 1);
+    add_to_zones(stats, notes, METRIC_COPIES, 1);
     if (!(notes->flags & NOTE_COPY_IS_KNOWN)) {
-        join_half_copy(tally, (struct half_copy){.correlation = span->call.correlation, .call_ns = ns});
+        join_half_copy(stats, (struct half_copy){.correlation = span->call.correlation, .call_ns = ns});
         return;
     }
-    struct site_row *site = copy_site(tally, notes, span->call.direction);
-    count_copy(tally, notes, site, span->call.flags & CALL_HAS_BYTES ? span->call.bytes : 0);
+    struct site_row *site = copy_site(stats, notes, span->call.direction);
+    count_copy(stats, notes, site, span->call.flags & CALL_HAS_BYTES ? span->call.bytes : 0);
     site->sums.call_ns += ns;
 }
 
-void cuda_call_end(struct tally *tally, struct span *span, const struct span *parent)
+void cuda_call_end(struct process_stats *stats, struct span *span, const struct span *parent)
 {
     const struct cuda_call *call = &span->call;
     const struct span_notes *notes = notes_of(span);
-    if (is_left_out(tally, notes, span->begin_ns))
+    if (is_left_out(stats, notes, span->begin_ns))
         return;
-    struct row *row = row_named(&tally->totals.api, span->label.text);
+    struct row *row = row_named(&stats->tables.api, span->label.text);
     row->sums.failures += call_has_failed(span->result);
-    uint64_t ns = tally_add_span(tally, row, span, 0) ? span->end_ns - span->begin_ns : 0;
+    uint64_t ns = stats_add_span(stats, row, span, 0) ? span->end_ns - span->begin_ns : 0;
 
     /* Other tools' traces show the driver call inside the runtime call that made it. */
     bool repeats_parent = parent && parent->kind == SPAN_CALL && parent->call.kind == call->kind;
     if (repeats_parent || call->flags & CALL_IS_CAPTURED)
         return;
     if (call->kind == CALL_LAUNCH && call->kernel) {
-        struct row *kernel = row_named(&tally->totals.kernels, call->kernel);
+        struct row *kernel = row_named(&stats->tables.kernels, call->kernel);
         kernel->sums.failures += span->result != 0;
-        tally_add(tally, kernel, METRIC_LAUNCHES, notes->frame, span->result == 0);
+        stats_add(stats, kernel, METRIC_LAUNCHES, notes->frame, span->result == 0);
     }
     if (span->result)
         return;
     if (call->site && call->kind != CALL_COPY) {
-        struct site_row *site = call_site(tally, notes);
+        struct site_row *site = call_site(stats, notes);
         site->sums.calls++;
         site->sums.call_ns += ns;
     }
     switch (call->kind) {
     case CALL_LAUNCH:
     case CALL_GRAPH_LAUNCH:
-        add_to_zones(tally, notes, METRIC_LAUNCHES, 1);
+        add_to_zones(stats, notes, METRIC_LAUNCHES, 1);
         break;
     case CALL_COPY:
-        end_copy_call(tally, span, ns);
+        end_copy_call(stats, span, ns);
         break;
     case CALL_ALLOCATE:
     case CALL_FREE:
-        add_to_zones(tally, notes, METRIC_ALLOCATIONS, call->kind == CALL_ALLOCATE);
-        add_to_zones(tally, notes, METRIC_ALLOCATION_NS, ns);
+        add_to_zones(stats, notes, METRIC_ALLOCATIONS, call->kind == CALL_ALLOCATE);
+        add_to_zones(stats, notes, METRIC_ALLOCATION_NS, ns);
         break;
     case CALL_SYNC:
-        add_to_zones(tally, notes, METRIC_SYNCS, 1);
-        add_to_zones(tally, notes, METRIC_SYNC_NS, ns);
+        add_to_zones(stats, notes, METRIC_SYNCS, 1);
+        add_to_zones(stats, notes, METRIC_SYNC_NS, ns);
         break;
     default:
         break;
     }
 }
 
-static void add_gpu_copy(struct tally *tally, const struct gpu_event *event, const struct span_notes *notes)
+static void add_gpu_copy(struct process_stats *stats, const struct gpu_event *event, const struct span_notes *notes)
 {
     const struct gpu_work *work = &event->work;
     bool is_known = notes->flags & NOTE_COPY_IS_KNOWN;
-    struct site_row *site = copy_site(tally, notes, is_known ? notes->direction : work->direction);
+    struct site_row *site = copy_site(stats, notes, is_known ? notes->direction : work->direction);
     uint64_t ns = event->end_ns - event->begin_ns;
     site->sums.gpu_ns += ns;
     if (work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE) {
@@ -158,48 +161,48 @@ static void add_gpu_copy(struct tally *tally, const struct gpu_event *event, con
     }
     if (is_known)
         return;
-    count_copy(tally, notes, site, work->bytes);
+    count_copy(stats, notes, site, work->bytes);
     if (event->launch && event->launch->kind == CALL_COPY)
-        join_half_copy(tally, (struct half_copy){event->launch->correlation, true, site->key, 0});
+        join_half_copy(stats, (struct half_copy){event->launch->correlation, true, site->key, 0});
     else
-        add_to_zones(tally, notes, METRIC_COPIES, 1);
+        add_to_zones(stats, notes, METRIC_COPIES, 1);
 }
 
 void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
 {
-    struct tally *tally = tally_of(sink);
+    struct process_stats *stats = stats_of(sink);
     const struct gpu_work *work = &event->work;
     struct span_notes notes = {0};
     if (event->launch)
         memcpy(&notes, &event->launch->notes, sizeof notes);
-    if (tally->frame && work->kind == GPU_KERNEL && !(notes.flags & NOTE_STARTS_FRAME) &&
-        frames_role_of(tally, work->kernel) & ROLE_FRAME_KERNEL) {
-        frames_start_next(tally, event->begin_ns);
-        tally->frames.follow_the_gpu = true;
+    if (stats->frame && work->kind == GPU_KERNEL && !(notes.flags & NOTE_STARTS_FRAME) &&
+        frames_role_of(stats, work->kernel) & ROLE_FRAME_KERNEL) {
+        frames_start_next(stats, event->begin_ns);
+        stats->frames.follow_the_gpu = true;
     }
-    if (!event->launch || tally->frames.follow_the_gpu)
-        notes_set_frame(tally, &notes, tally->frames.current);
+    if (!event->launch || stats->frames.follow_the_gpu)
+        notes_set_frame(stats, &notes, stats->frames.current);
 
-    bool counts = !is_left_out(tally, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
-    idleness_note_work(tally, event, counts);
+    bool counts = !is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
+    idleness_note_work(stats, event, counts);
     if (!counts)
         return;
     uint64_t ns = event->end_ns - event->begin_ns;
-    add_to_zones(tally, &notes, METRIC_GPU_NS, ns);
-    devices_note_work(tally, event, &notes);
+    add_to_zones(stats, &notes, METRIC_GPU_NS, ns);
+    devices_note_work(stats, event, &notes);
     if (work->kind == GPU_KERNEL)
-        tally_add_duration(tally, row_named(&tally->totals.kernels, work->kernel), notes.frame, ns);
+        stats_add_duration(stats, row_named(&stats->tables.kernels, work->kernel), notes.frame, ns);
     if (work->kind == GPU_COPY)
-        add_gpu_copy(tally, event, &notes);
+        add_gpu_copy(stats, event, &notes);
     if (notes.site && event->launch && event->launch->kind != CALL_COPY)
-        call_site(tally, &notes)->sums.gpu_ns += ns;
+        call_site(stats, &notes)->sums.gpu_ns += ns;
 }
 
 void cuda_archive(void *state, struct archive *archive)
 {
-    struct tally *tally = state;
-    archive_map(archive, &tally->half_copies, sizeof(struct half_copy));
+    struct process_stats *stats = state;
+    archive_map(archive, &stats->half_copies, sizeof(struct half_copy));
     const struct half_copy *half;
-    map_each (half, &tally->half_copies)
-        archive->failed |= half->key.zone >= tally->totals.zones.rows.count || half->key.direction >= COPY_DIRECTIONS;
+    map_each (half, &stats->half_copies)
+        archive->failed |= half->key.zone >= stats->tables.zones.rows.count || half->key.direction >= COPY_DIRECTIONS;
 }

@@ -49,7 +49,7 @@ static json_t *gpu_names(const json_t *devices)
     return names;
 }
 
-static bool has_folded_rows(const struct table *table)
+static bool has_folded_rows(const struct row_table *table)
 {
     array_each (row, &table->rows) {
         if (row->name == NAME_FOLDED && !row_is_empty(row))
@@ -60,15 +60,15 @@ static bool has_folded_rows(const struct table *table)
 
 static void note_folding(struct report *report)
 {
-    const struct totals *totals = &report->totals;
-    if (has_folded_rows(&totals->zones))
+    const struct row_tables *tables = &report->tables;
+    if (has_folded_rows(&tables->zones))
         report_note(
             report,
             text_format("Short zones past %d distinct paths, and all past %d or %d deep, are folded into \"(other)\".",
                         ROWS_MAX, ZONE_ROWS_MAX, PATH_MAX_DEPTH));
-    bool folds = has_folded_rows(&totals->kernels) || has_folded_rows(&totals->api);
+    bool folds = has_folded_rows(&tables->kernels) || has_folded_rows(&tables->api);
     const struct site_row *site;
-    map_each (site, &totals->sites)
+    map_each (site, &tables->sites)
         folds |= site->key.site == NAME_FOLDED;
     if (folds)
         report_note(report, text_format("Kernels, CUDA calls or sites past %d distinct ones are folded into "
@@ -111,10 +111,10 @@ json_t *report_to_json(struct report *report)
     json_sort_by(report->threads, "events");
     json_t *document = json_pack(
         "{ss si so so so so so so so so so so so}", "format", REPORT_FORMAT, "version", REPORT_VERSION, "run",
-        describe_run(report), "frames", figures_of_frames(report), "zones", figures_of_zones(report), "kernels",
-        figures_of_kernels(report), "api", figures_of_api(report), "memcpy_sites", figures_of_sites(report, true),
-        "call_sites", figures_of_sites(report, false), "devices", json_copy(report->devices), "threads",
-        json_copy(report->threads), "processes", json_copy(report->processes), "stood", json_copy(report->stood));
+        describe_run(report), "frames", json_of_frames(report), "zones", json_of_zones(report), "kernels",
+        json_of_kernels(report), "api", json_of_api(report), "memcpy_sites", json_of_sites(report, true), "call_sites",
+        json_of_sites(report, false), "devices", json_copy(report->devices), "threads", json_copy(report->threads),
+        "processes", json_copy(report->processes), "stood", json_copy(report->stood));
     json_object_set_new(memory_checked(document), "observed", json_copy(report->observed));
     analyses_describe(report, document);
     json_object_set_new(json_object_get(document, "run"), "notes", json_copy(report->notes));

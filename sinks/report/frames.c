@@ -11,27 +11,27 @@
 /* Figures of a frame stay open only for the next few dozen, so older cuts need no memory. */
 #define CUTS_REMEMBERED 4096
 
-static unsigned find_role(struct tally *tally, name_id name)
+static unsigned find_role(struct process_stats *stats, name_id name)
 {
-    struct dictionary *dictionary = tally->process->dictionary;
+    struct dictionary *dictionary = stats->process->dictionary;
     const char *text = dictionary_text(dictionary, name);
     const struct entry *symbol = dictionary_entry(dictionary, name, ENTRY_SYMBOL);
     unsigned role = ROLE_IS_KNOWN;
-    if (tally->root && zone_name_is_chosen(tally->root, text))
+    if (stats->root && zone_name_is_chosen(stats->root, text))
         role |= ROLE_ROOT;
-    if (tally->frame && zone_name_is_chosen(tally->frame, text))
+    if (stats->frame && zone_name_is_chosen(stats->frame, text))
         role |= ROLE_FRAME;
-    if (tally->frame &&
-        (text_names_function(tally->frame, text) || (symbol && !strcasecmp(symbol->bytes, tally->frame))))
+    if (stats->frame &&
+        (text_names_function(stats->frame, text) || (symbol && !strcasecmp(symbol->bytes, stats->frame))))
         role |= ROLE_FRAME_KERNEL;
     return role;
 }
 
-unsigned frames_role_of(struct tally *tally, name_id name)
+unsigned frames_role_of(struct process_stats *stats, name_id name)
 {
-    uint8_t *role = array_at(&tally->roles, name);
+    uint8_t *role = array_at(&stats->roles, name);
     if (unlikely(!*role))
-        *role = find_role(tally, name);
+        *role = find_role(stats, name);
     return *role;
 }
 
@@ -51,20 +51,20 @@ static const char *optimizer_step(struct dictionary *dictionary)
     return NULL;
 }
 
-void frames_adopt_optimizer(struct tally *tally)
+void frames_adopt_optimizer(struct process_stats *stats)
 {
-    struct dictionary *dictionary = tally->process->dictionary;
+    struct dictionary *dictionary = stats->process->dictionary;
     const char *setting = dictionary_fact(dictionary, FACT_SETTING, SETTING_AUTO);
     int64_t sources;
-    if (tally->root || tally->frame || tally->frames.root_name || !setting ||
+    if (stats->root || stats->frame || stats->frames.root_name || !setting ||
         !setting_parse(SETTING_AUTO, setting, &sources) || !(sources & AUTO_TORCH))
         return;
     const char *step = optimizer_step(dictionary);
     bool has_root = false;
-    if (step && !tally->frames.begun)
-        zone_uses_visit(tally->recording, note_root, &has_root);
-    tally->frame = has_root ? NULL : step;
-    tally->frame_is_adopted = tally->frame != NULL;
+    if (step && !stats->frames.begun)
+        zone_uses_visit(stats->recording, note_root, &has_root);
+    stats->frame = has_root ? NULL : step;
+    stats->frame_is_adopted = stats->frame != NULL;
 }
 
 void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame)
@@ -76,62 +76,62 @@ void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_fra
     }
 }
 
-static uint64_t begin_frame(struct tally *tally, int64_t ns)
+static uint64_t begin_frame(struct process_stats *stats, int64_t ns)
 {
-    struct frames *frames = &tally->frames;
+    struct frames *frames = &stats->frames;
     frames->current = ++frames->begun;
     frames->current_begin_ns = ns;
-    if (frames->current == tally->warmup + 1)
-        idleness_restart(tally, ns); /* the GPU's wait for the program to start is no finding */
-    array_each (follower, &tally->followers) {
+    if (frames->current == stats->warmup + 1)
+        idleness_restart(stats, ns); /* the GPU's wait for the program to start is no finding */
+    array_each (follower, &stats->followers) {
         if ((*follower)->frame_begin)
             (*follower)->frame_begin(*follower, frames->current, ns);
     }
     return frames->current;
 }
 
-static void cut_frame(struct tally *tally, uint64_t number)
+static void cut_frame(struct process_stats *stats, uint64_t number)
 {
-    if (tally->cut.numbers.count >= CUTS_REMEMBERED)
-        map_free(&tally->cut.numbers);
-    (void)map_add(&tally->cut.numbers, number, 0);
+    if (stats->cut.numbers.count >= CUTS_REMEMBERED)
+        map_free(&stats->cut.numbers);
+    (void)map_add(&stats->cut.numbers, number, 0);
 }
 
-static void end_frame(struct tally *tally, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_whole)
+static void end_frame(struct process_stats *stats, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_whole)
 {
-    struct frame_sums *sums = &tally->frames.sums;
-    bool is_in_part = begin_ns >= tally->from_ns && end_ns <= tally->until_ns;
-    bool is_measured = is_whole && is_in_part && number > tally->cut.up_to && number > tally->warmup;
-    array_each (follower, &tally->followers) {
+    struct frame_sums *sums = &stats->frames.sums;
+    bool is_in_part = begin_ns >= stats->from_ns && end_ns <= stats->until_ns;
+    bool is_measured = is_whole && is_in_part && number > stats->cut.up_to && number > stats->warmup;
+    array_each (follower, &stats->followers) {
         if ((*follower)->frame_end)
             (*follower)->frame_end(*follower, number, begin_ns, end_ns, is_measured);
     }
-    if (number <= tally->cut.up_to)
+    if (number <= stats->cut.up_to)
         return;
     if (!is_in_part) {
-        cut_frame(tally, number);
+        cut_frame(stats, number);
         return;
     }
     sums->total++;
-    if (number <= tally->warmup) {
+    if (number <= stats->warmup) {
         sums->warmup++;
     } else if (!is_whole) {
-        cut_frame(tally, number);
+        cut_frame(stats, number);
     } else {
         uint64_t ns = MAX(end_ns - begin_ns, 1);
-        tally_add_duration(tally, &tally->totals.zones.rows.items[WHOLE_RUN], number, ns);
+        stats_add_duration(stats, &stats->tables.zones.rows.items[WHOLE_RUN], number, ns);
         sums->first_ns = sums->first_ns ? MIN(sums->first_ns, begin_ns) : begin_ns;
         sums->last_ns = MAX(sums->last_ns, end_ns);
-        const struct process *process = tally->process;
+        const struct process *process = stats->process;
         frames_rank_slow(sums->slowest, (struct slow_frame){number, process->pid, begin_ns - process->begin_ns, ns});
     }
 }
 
-void frames_start_next(struct tally *tally, int64_t ns)
+void frames_start_next(struct process_stats *stats, int64_t ns)
 {
-    if (tally->frames.current)
-        end_frame(tally, tally->frames.current, tally->frames.current_begin_ns, ns, true);
-    begin_frame(tally, ns);
+    if (stats->frames.current)
+        end_frame(stats, stats->frames.current, stats->frames.current_begin_ns, ns, true);
+    begin_frame(stats, ns);
 }
 
 static void forget_open_root(struct frames *frames, uint64_t number)
@@ -145,31 +145,31 @@ static void forget_open_root(struct frames *frames, uint64_t number)
     frames->current = kept ? frames->open_roots[kept - 1] : 0;
 }
 
-uint64_t frames_begin_root(struct tally *tally, const struct span *root)
+uint64_t frames_begin_root(struct process_stats *stats, const struct span *root)
 {
-    struct frames *frames = &tally->frames;
+    struct frames *frames = &stats->frames;
     if (frames->open_root_count == OPEN_ROOTS_MAX)
         forget_open_root(frames, frames->open_roots[0]);
     if (!frames->begun)
         frames->root_name = root->label.text;
-    return frames->open_roots[frames->open_root_count++] = begin_frame(tally, root->begin_ns);
+    return frames->open_roots[frames->open_root_count++] = begin_frame(stats, root->begin_ns);
 }
 
-void frames_end_root(struct tally *tally, struct span *root)
+void frames_end_root(struct process_stats *stats, struct span *root)
 {
     uint64_t number = notes_of(root)->frame;
-    forget_open_root(&tally->frames, number);
-    end_frame(tally, number, root->begin_ns, root->end_ns, !(root->flags & (SPAN_CLIPPED | SPAN_UNFINISHED)));
+    forget_open_root(&stats->frames, number);
+    end_frame(stats, number, root->begin_ns, root->end_ns, !(root->flags & (SPAN_CLIPPED | SPAN_UNFINISHED)));
 }
 
-void frames_reset(struct tally *tally)
+void frames_reset(struct process_stats *stats)
 {
-    tally->cut.up_to = tally->frames.begun;
-    tally->frames.sums = (struct frame_sums){0};
+    stats->cut.up_to = stats->frames.begun;
+    stats->frames.sums = (struct frame_sums){0};
 }
 
-void frames_finish(struct tally *tally)
+void frames_finish(struct process_stats *stats)
 {
-    if (tally->frames.current) /* no later occurrence came to end it */
-        cut_frame(tally, tally->frames.current);
+    if (stats->frames.current) /* no later occurrence came to end it */
+        cut_frame(stats, stats->frames.current);
 }

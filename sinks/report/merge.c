@@ -1,5 +1,5 @@
 /* Adds a process's totals to the report's, where the same text is the same name. */
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 #include "sinks/site_names.h"
 
@@ -17,12 +17,12 @@ static name_id intern(struct report *report, const char *key, json_t *value)
     return id;
 }
 
-static name_id merge_name(struct tally *tally, name_id name)
+static name_id merge_name(struct process_stats *stats, name_id name)
 {
     if (name == NAME_FOLDED)
         return name;
-    const char *text = dictionary_text(tally->process->dictionary, name);
-    return intern(tally->report, text, json_string(text));
+    const char *text = dictionary_text(stats->process->dictionary, name);
+    return intern(stats->report, text, json_string(text));
 }
 
 static name_id merge_site_name(struct report *report, struct site_resolver *resolver, name_id site)
@@ -57,10 +57,10 @@ static void note_lead(struct lead *lead, uint64_t ns, size_t process)
 }
 
 /* Returns whether it ran in a measured frame. */
-static bool move_row(struct tally *tally, struct row *into, struct row *from)
+static bool move_row(struct process_stats *stats, struct row *into, struct row *from)
 {
-    if (tally->process->rank >= 0)
-        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(tally->report->processes));
+    if (stats->process->rank >= 0)
+        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(stats->report->processes));
     add_words(&into->sums, &from->sums, sizeof from->sums);
     histogram_merge(&into->durations, &from->durations);
     histogram_free(&from->durations);
@@ -69,7 +69,7 @@ static bool move_row(struct tally *tally, struct row *into, struct row *from)
         struct series *series = from->series[metric];
         if (!series)
             continue;
-        series_settle(series, &tally->cut);
+        series_settle(series, &stats->cut);
         is_in_frames |= series->per_frame.moments.count != 0;
         row_series(into, metric)->total += series->total;
         histogram_merge(&into->series[metric]->per_frame, &series->per_frame);
@@ -86,35 +86,36 @@ static bool matters(const struct row *row)
            row->durations.moments.sum + row->sums.partial_ns >= LONG_ZONE_NS;
 }
 
-static uint32_t place_row(struct tally *tally, struct table *into, uint32_t parent, const struct table *from,
-                          uint32_t index)
+static uint32_t place_row(struct process_stats *stats, struct row_table *into, uint32_t parent,
+                          const struct row_table *from, uint32_t index)
 {
     const struct row *row = &from->rows.items[index];
-    if (from != &tally->totals.zones || row->name == NAME_FOLDED)
-        return table_row(into, parent, merge_name(tally, row->name));
-    const char *text = tally_zone_name(tally, index);
-    return table_add_row(into, parent, intern(tally->report, text, json_string(text)),
+    if (from != &stats->tables.zones || row->name == NAME_FOLDED)
+        return row_table_find(into, parent, merge_name(stats, row->name));
+    const char *text = stats_zone_name(stats, index);
+    return row_table_add(into, parent, intern(stats->report, text, json_string(text)),
                          matters(row) ? ZONE_ROWS_MAX : ROWS_MAX);
 }
 
 /* Returns each row's place in `into`, on the heap. */
-static uint32_t *move_table(struct tally *tally, struct table *into, struct table *from, uint64_t frames)
+static uint32_t *move_table(struct process_stats *stats, struct row_table *into, struct row_table *from,
+                            uint64_t frames)
 {
     enum { HAS_FRAMES = 1, HAS_TIME = 2 };
-    const struct process *process = tally->process;
-    int64_t captured_ns = MIN(tally_measured_ns(tally), process->end_ns - process->begin_ns - process->uncaptured_ns);
+    const struct process *process = stats->process;
+    int64_t captured_ns = MIN(stats_measured_ns(stats), process->end_ns - process->begin_ns - process->uncaptured_ns);
     uint32_t *places = memory_new(from->rows.count * sizeof *places);
     ARRAY(uint8_t) counted = {0}; /* several rows may share a place, which must count the process once */
     for (size_t index = 0; index < from->rows.count; index++) {
         struct row *row = &from->rows.items[index];
         if (index != WHOLE_RUN)
-            places[index] = place_row(tally, into, places[row->parent], from, index);
+            places[index] = place_row(stats, into, places[row->parent], from, index);
         /* The zones inside a folded one are part of its time already. */
         if (index != WHOLE_RUN && places[index] == places[row->parent])
             continue;
         struct row *place = &into->rows.items[places[index]];
         uint8_t *known = array_at(&counted, places[index]), has = row_is_empty(row) ? 0 : HAS_TIME;
-        has |= move_row(tally, place, row) ? HAS_FRAMES : 0;
+        has |= move_row(stats, place, row) ? HAS_FRAMES : 0;
         place->frames += has & ~*known & HAS_FRAMES ? frames : 0;
         place->captured_ns += has & ~*known & HAS_TIME ? captured_ns : 0;
         *known |= has;
@@ -123,19 +124,19 @@ static uint32_t *move_table(struct tally *tally, struct table *into, struct tabl
     return places;
 }
 
-static void merge_sites(struct tally *tally)
+static void merge_sites(struct process_stats *stats)
 {
-    struct report *report = tally->report;
-    struct site_resolver *resolver = site_resolver_new(tally->process->dictionary);
+    struct report *report = stats->report;
+    struct site_resolver *resolver = site_resolver_new(stats->process->dictionary);
     struct map site_names = {0};
     const struct site_row *site;
-    map_each (site, &tally->totals.sites) {
+    map_each (site, &stats->tables.sites) {
         name_id *name = map_add(&site_names, site->key.site, sizeof *name);
         if (!*name)
             *name = merge_site_name(report, resolver, site->key.site);
-        struct site_key key = {tally->report_zones[site->key.zone], *name,
-                               site->key.call ? merge_name(tally, site->key.call) : 0, site->key.direction};
-        struct site_row *into = totals_site(&report->totals, key);
+        struct site_key key = {stats->report_zones[site->key.zone], *name,
+                               site->key.call ? merge_name(stats, site->key.call) : 0, site->key.direction};
+        struct site_row *into = row_tables_site(&report->tables, key);
         add_words(&into->sums, &site->sums, sizeof site->sums);
         into->largest_bytes = MAX(into->largest_bytes, site->largest_bytes);
     }
@@ -143,12 +144,12 @@ static void merge_sites(struct tally *tally)
     site_resolver_free(resolver);
 }
 
-void merge_totals(struct tally *tally)
+void merge_tables(struct process_stats *stats)
 {
-    struct totals *into = &tally->report->totals, *from = &tally->totals;
+    struct row_tables *into = &stats->report->tables, *from = &stats->tables;
     uint64_t frames = from->zones.rows.items[WHOLE_RUN].durations.moments.count;
-    tally->report_zones = move_table(tally, &into->zones, &from->zones, frames);
-    free(move_table(tally, &into->kernels, &from->kernels, frames));
-    free(move_table(tally, &into->api, &from->api, frames));
-    merge_sites(tally);
+    stats->report_zones = move_table(stats, &into->zones, &from->zones, frames);
+    free(move_table(stats, &into->kernels, &from->kernels, frames));
+    free(move_table(stats, &into->api, &from->api, frames));
+    merge_sites(stats);
 }

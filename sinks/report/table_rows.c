@@ -1,7 +1,7 @@
 /* Lists of the report as grids. */
 #include "sinks/report/table.h"
 
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 #define FOLDED_COUNT "folded"
 

@@ -252,9 +252,9 @@ static void describe_zone_times(json_t *item, const struct zone_estimate *estima
 /* A zone's figures include those of the zones inside it. */
 static void describe_zones(const struct profile *profile, const struct report *report)
 {
-    const struct row *rows = report->totals.zones.rows.items;
-    size_t count = report->totals.zones.rows.count;
-    struct zone_estimate *estimates = zone_estimates_make(profile, &report->totals.zones);
+    const struct row *rows = report->tables.zones.rows.items;
+    size_t count = report->tables.zones.rows.count;
+    struct zone_estimate *estimates = zone_estimates_make(profile, &report->tables.zones);
     for (size_t zone = WHOLE_RUN + 1; zone < count; zone++) {
         if (report_zone_item(report, zone))
             describe_zone_times(report_zone_item(report, zone), &estimates[zone]);

@@ -24,7 +24,7 @@ static void fit(struct zone_estimate *estimate, const struct state_times *own, d
 
 /* By chance some zones get more samples than they have time for, and others fewer. What the first cannot hold goes to
  * the second, so that the zones around them lose nothing. */
-struct zone_estimate *zone_estimates_make(const struct profile *profile, const struct table *zones)
+struct zone_estimate *zone_estimates_make(const struct profile *profile, const struct row_table *zones)
 {
     size_t count = zones->rows.count;
     struct zone_estimate *estimates = memory_new(count * sizeof *estimates);

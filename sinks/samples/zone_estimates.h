@@ -1,7 +1,7 @@
 /* Reconciles zones' sampled times with their measured ones. */
 #pragma once
 
-#include "sinks/report/totals.h"
+#include "sinks/report/row_tables.h"
 #include "sinks/samples/profile.h"
 
 struct zone_estimate {
@@ -12,4 +12,4 @@ struct zone_estimate {
 };
 
 /* One for each row, on the heap. */
-struct zone_estimate *zone_estimates_make(const struct profile *profile, const struct table *zones);
+struct zone_estimate *zone_estimates_make(const struct profile *profile, const struct row_table *zones);

@@ -1,7 +1,8 @@
 .PHONY: fuzz
 FUZZ_ARGS ?= -max_total_time=300
 FUZZ_TARGETS ?= reader importer
-FUZZ_CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_LEVEL ?= -O1
+FUZZ_CFLAGS := $(FUZZ_LEVEL) -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/fuzz-importer: $(call objects_in,scripts/cli/import) $(addprefix $(BUILD)/obj/scripts/cli/,inputs.o json_file.o progress.o)
 $(BUILD)/fuzz-reader $(BUILD)/fuzz-importer: $(BUILD)/fuzz-%: test/fuzz/%.c $(ENGINE_OBJECTS)

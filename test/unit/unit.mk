@@ -1,5 +1,5 @@
 # CMocka units. They and a second copy of the library and the command are built with sanitizers, each in a folder
-# of its own.
+# of its own. Optimising would take longer than it saves.
 .PHONY: address-build thread-build
 TEST_BINARIES += address-build thread-build
 CORE_OBJECTS := $(call objects_in,core core/*)
@@ -9,7 +9,7 @@ $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $< $(CORE_OBJECTS) -o $@ $(STATIC_LIBS) -lcmocka -ldl -lm
 
 address-build: | $(CUDA_READY)
-	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
 		all $(addprefix $(BUILD)/address/unit/,containers settings timebase round_trip)
 
 thread-build: | $(AFTER_SETUP)

@@ -1,5 +1,5 @@
 /* The report's totals as JSON. */
-#include "sinks/report/tally.h"
+#include "sinks/report/process_stats.h"
 
 #include "sinks/describe.h"
 
@@ -36,7 +36,7 @@ static json_t *json_name(const struct report *report, name_id name)
 
 json_t *json_zone_path(const struct report *report, uint32_t zone)
 {
-    const struct row *rows = report->totals.zones.rows.items;
+    const struct row *rows = report->tables.zones.rows.items;
     json_t *path = json_array();
     for (; zone != WHOLE_RUN; zone = rows[zone].parent)
         json_array_insert_new(path, 0, json_name(report, rows[zone].name));
@@ -174,9 +174,9 @@ static json_t *describe_slowest(const struct slow_frame *slowest)
     return list;
 }
 
-json_t *figures_of_frames(const struct report *report)
+json_t *json_of_frames(const struct report *report)
 {
-    const struct row *whole = &report->totals.zones.rows.items[WHOLE_RUN];
+    const struct row *whole = &report->tables.zones.rows.items[WHOLE_RUN];
     struct histogram run = {0};
     uint64_t run_ns = MIN((uint64_t)(report->end_ns - report->begin_ns), report->measured_ns);
     if (report->options.until_ns)
@@ -214,7 +214,7 @@ static uint64_t time_of(const struct row *row)
 
 static json_t *describe_zone(const struct report *report, uint32_t zone)
 {
-    const struct row *rows = report->totals.zones.rows.items, *row = &rows[zone];
+    const struct row *rows = report->tables.zones.rows.items, *row = &rows[zone];
     uint64_t calls = row->durations.moments.count;
     uint64_t parent_ns = row->parent == WHOLE_RUN ? row->captured_ns : time_of(&rows[row->parent]);
     json_t *item = json_pack("{so sb so}", "path", json_zone_path(report, zone), "range", row->sums.ranges != 0,
@@ -230,10 +230,10 @@ static json_t *describe_zone(const struct report *report, uint32_t zone)
     return item;
 }
 
-json_t *figures_of_zones(struct report *report)
+json_t *json_of_zones(struct report *report)
 {
-    const struct row *rows = report->totals.zones.rows.items;
-    size_t count = report->totals.zones.rows.count;
+    const struct row *rows = report->tables.zones.rows.items;
+    size_t count = report->tables.zones.rows.count;
     struct links {
         uint32_t first_child, next_sibling;
         bool is_listed;
@@ -276,7 +276,7 @@ json_t *figures_of_zones(struct report *report)
 
 /* --- Kernels, CUDA calls and sites --- */
 
-static json_t *describe_by_name(const struct report *report, const struct table *table, bool are_calls)
+static json_t *describe_by_name(const struct report *report, const struct row_table *table, bool are_calls)
 {
     json_t *list = json_array();
     array_each (row, &table->rows) {
@@ -297,14 +297,14 @@ static json_t *describe_by_name(const struct report *report, const struct table 
     return list;
 }
 
-json_t *figures_of_kernels(const struct report *report)
+json_t *json_of_kernels(const struct report *report)
 {
-    return describe_by_name(report, &report->totals.kernels, false);
+    return describe_by_name(report, &report->tables.kernels, false);
 }
 
-json_t *figures_of_api(const struct report *report)
+json_t *json_of_api(const struct report *report)
 {
-    return describe_by_name(report, &report->totals.api, true);
+    return describe_by_name(report, &report->tables.api, true);
 }
 
 static void set_copy_figures(json_t *item, const struct site_row *site)
@@ -343,11 +343,11 @@ static json_t *describe_site(const struct report *report, const struct site_row 
     return item;
 }
 
-json_t *figures_of_sites(const struct report *report, bool copies)
+json_t *json_of_sites(const struct report *report, bool copies)
 {
     json_t *list = json_array();
     const struct site_row *site;
-    map_each (site, &report->totals.sites) {
+    map_each (site, &report->tables.sites) {
         if (site->sums.calls && (site->key.call == 0) == copies)
             json_array_append_new(list, describe_site(report, site));
     }

@@ -3,7 +3,7 @@
 
 #include "sinks/report.h"
 #include "sinks/report/row_names.h"
-#include "sinks/report/totals.h"
+#include "sinks/report/row_tables.h"
 
 #define SLOWEST_FRAMES 5
 #define OPEN_ROOTS_MAX 64
@@ -117,7 +117,7 @@ struct credits {
 struct follower;
 
 /* A process that is being played. */
-struct tally {
+struct process_stats {
     struct sink sink;
     struct report *report;
     ARRAY(struct follower *) followers, span_followers; /* the analyses' sinks */
@@ -132,7 +132,7 @@ struct tally {
     uint64_t warmup;
     ARRAY(uint8_t) roles; /* by name */
 
-    struct totals totals;
+    struct row_tables tables;
     int64_t reset_ns;          /* what began before this is left out */
     int64_t from_ns, until_ns; /* the part to report on; `reset_ns` is no earlier than `from_ns` */
     struct frames frames;
@@ -154,7 +154,7 @@ struct report {
     void **analyses;               /* the state of each */
 
     /* The processes that have ended: */
-    struct totals totals;
+    struct row_tables tables;
     json_t *names;      /* by id: a string, or a site */
     json_t *name_ids;   /* by text */
     json_t *zone_items; /* while the document is made: each row's item, or null */
@@ -174,9 +174,9 @@ static inline const json_t *report_main_processes(const struct report *report)
     return json_array_size(report->processes) ? report->processes : report->observed;
 }
 
-static inline struct tally *tally_of(struct sink *sink)
+static inline struct process_stats *stats_of(struct sink *sink)
 {
-    return (struct tally *)sink;
+    return (struct process_stats *)sink;
 }
 
 static inline struct span_notes *notes_of(struct span *span)
@@ -185,78 +185,79 @@ static inline struct span_notes *notes_of(struct span *span)
 }
 
 /* Notes may have come through a checkpoint, so their row is not trusted. */
-static inline uint32_t zone_of(const struct tally *tally, const struct span_notes *notes)
+static inline uint32_t zone_of(const struct process_stats *stats, const struct span_notes *notes)
 {
-    return likely(notes->zone < tally->totals.zones.rows.count) ? notes->zone : WHOLE_RUN;
+    return likely(notes->zone < stats->tables.zones.rows.count) ? notes->zone : WHOLE_RUN;
 }
 
 /* The name of one of the process's zone rows. */
-static inline const char *tally_zone_name(const struct tally *tally, uint32_t zone)
+static inline const char *stats_zone_name(const struct process_stats *stats, uint32_t zone)
 {
-    name_id name = tally->totals.zones.rows.items[zone].name;
-    return name == NAME_FOLDED ? FOLDED_TEXT : row_names_text(&tally->row_names, tally->process->dictionary, name);
+    name_id name = stats->tables.zones.rows.items[zone].name;
+    return name == NAME_FOLDED ? FOLDED_TEXT : row_names_text(&stats->row_names, stats->process->dictionary, name);
 }
 
 /* Notes may have come through a checkpoint, so their list is not trusted either. */
-static inline const struct credit *credit_at(const struct tally *tally, uint32_t number)
+static inline const struct credit *credit_at(const struct process_stats *stats, uint32_t number)
 {
-    return number && number <= tally->credits.links.count ? &tally->credits.links.items[number - 1] : NULL;
+    return number && number <= stats->credits.links.count ? &stats->credits.links.items[number - 1] : NULL;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here
-#define credits_each(item, tally, notes) \
-    for (const struct credit *item = credit_at(tally, (notes)->credit); item; item = credit_at(tally, item->next))
+#define credits_each(item, stats, notes) \
+    for (const struct credit *item = credit_at(stats, (notes)->credit); item; item = credit_at(stats, item->next))
 // NOLINTEND(bugprone-macro-parentheses)
 
-static inline bool is_left_out(const struct tally *tally, const struct span_notes *notes, int64_t begin_ns)
+static inline bool is_left_out(const struct process_stats *stats, const struct span_notes *notes, int64_t begin_ns)
 {
-    return notes->flags & NOTE_WARMUP || begin_ns < tally->reset_ns || begin_ns >= tally->until_ns;
+    return notes->flags & NOTE_WARMUP || begin_ns < stats->reset_ns || begin_ns >= stats->until_ns;
 }
 
 /* Whether what happens now, at `ns`, belongs in the statistics. */
-static inline bool tally_counts_moment(const struct tally *tally, int64_t ns)
+static inline bool stats_counts_moment(const struct process_stats *stats, int64_t ns)
 {
-    return ns >= tally->reset_ns && ns < tally->until_ns &&
-           !(tally->frames.current && tally->frames.current <= tally->warmup);
+    return ns >= stats->reset_ns && ns < stats->until_ns &&
+           !(stats->frames.current && stats->frames.current <= stats->warmup);
 }
 
-static inline void notes_set_frame(const struct tally *tally, struct span_notes *notes, uint64_t frame)
+static inline void notes_set_frame(const struct process_stats *stats, struct span_notes *notes, uint64_t frame)
 {
     notes->frame = frame;
-    notes->flags = (notes->flags & ~NOTE_WARMUP) | (frame && frame <= tally->warmup ? NOTE_WARMUP : 0);
+    notes->flags = (notes->flags & ~NOTE_WARMUP) | (frame && frame <= stats->warmup ? NOTE_WARMUP : 0);
 }
 
-static inline void tally_add(struct tally *tally, struct row *row, enum metric metric, uint64_t frame, uint64_t amount)
+static inline void stats_add(struct process_stats *stats, struct row *row, enum metric metric, uint64_t frame,
+                             uint64_t amount)
 {
     if (amount)
-        series_add(row_series(row, metric), frame, amount, &tally->cut);
+        series_add(row_series(row, metric), frame, amount, &stats->cut);
 }
 
-static inline void tally_add_duration(struct tally *tally, struct row *row, uint64_t frame, uint64_t ns)
+static inline void stats_add_duration(struct process_stats *stats, struct row *row, uint64_t frame, uint64_t ns)
 {
     histogram_add(&row->durations, ns);
-    tally_add(tally, row, METRIC_CALLS, frame, 1);
-    tally_add(tally, row, METRIC_TOTAL_NS, frame, ns);
+    stats_add(stats, row, METRIC_CALLS, frame, 1);
+    stats_add(stats, row, METRIC_TOTAL_NS, frame, ns);
 }
 
 /* Returns whether the span had a true duration. */
-static inline bool tally_add_span(struct tally *tally, struct row *row, struct span *span, int64_t left_out_ns)
+static inline bool stats_add_span(struct process_stats *stats, struct row *row, struct span *span, int64_t left_out_ns)
 {
-    uint64_t ns = MAX(MIN(span->end_ns, tally->until_ns) - span->begin_ns - left_out_ns, 0);
-    if (unlikely(span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || span->end_ns > tally->until_ns)) {
+    uint64_t ns = MAX(MIN(span->end_ns, stats->until_ns) - span->begin_ns - left_out_ns, 0);
+    if (unlikely(span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || span->end_ns > stats->until_ns)) {
         row->sums.partial_calls++;
         row->sums.partial_ns += ns;
         return false;
     }
-    tally_add_duration(tally, row, notes_of(span)->frame, ns);
+    stats_add_duration(stats, row, notes_of(span)->frame, ns);
     return true;
 }
 
 /* The stretch of the process's life that its statistics cover. For process_end. */
-static inline int64_t tally_measured_ns(const struct tally *tally)
+static inline int64_t stats_measured_ns(const struct process_stats *stats)
 {
-    const struct process *process = tally->process;
-    return MAX(MIN(process->end_ns, tally->until_ns) - MAX(process->begin_ns, tally->reset_ns), 0);
+    const struct process *process = stats->process;
+    return MAX(MIN(process->end_ns, stats->until_ns) - MAX(process->begin_ns, stats->reset_ns), 0);
 }
 
 static inline bool has_gpu_data(const struct process *process)
@@ -265,21 +266,21 @@ static inline bool has_gpu_data(const struct process *process)
 }
 
 /* frames.c */
-unsigned frames_role_of(struct tally *tally, name_id name);
-static inline unsigned role_of(struct tally *tally, name_id name)
+unsigned frames_role_of(struct process_stats *stats, name_id name);
+static inline unsigned role_of(struct process_stats *stats, name_id name)
 {
-    return tally->root || tally->frame ? frames_role_of(tally, name) : 0;
+    return stats->root || stats->frame ? frames_role_of(stats, name) : 0;
 }
 /* With nothing else to make frames, the steps of PyTorch's optimizer do. */
-void frames_adopt_optimizer(struct tally *tally);
+void frames_adopt_optimizer(struct process_stats *stats);
 /* For each occurrence of ZPROF_FRAME. */
-void frames_start_next(struct tally *tally, int64_t ns);
+void frames_start_next(struct process_stats *stats, int64_t ns);
 /* Returns the frame's number. */
-uint64_t frames_begin_root(struct tally *tally, const struct span *root);
-void frames_end_root(struct tally *tally, struct span *root);
+uint64_t frames_begin_root(struct process_stats *stats, const struct span *root);
+void frames_end_root(struct process_stats *stats, struct span *root);
 /* Marks the frames that have begun as cut. */
-void frames_reset(struct tally *tally);
-void frames_finish(struct tally *tally);
+void frames_reset(struct process_stats *stats);
+void frames_finish(struct process_stats *stats);
 void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame);
 
 /* zones.c */
@@ -287,55 +288,55 @@ void zones_span_begin(struct sink *sink, const struct thread_view *thread, struc
 void zones_span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
 
 /* credits.c */
-void credits_give(struct tally *tally, const struct thread_view *thread, struct span_notes *notes);
-void credits_begin_range(struct tally *tally, const struct thread_view *thread, struct span *range);
-void credits_end_range(struct tally *tally, const struct span *range);
+void credits_give(struct process_stats *stats, const struct thread_view *thread, struct span_notes *notes);
+void credits_begin_range(struct process_stats *stats, const struct thread_view *thread, struct span *range);
+void credits_end_range(struct process_stats *stats, const struct span *range);
 void credits_archive(void *state, struct archive *archive);
 void credits_free(struct credits *credits);
 
 /* cuda.c */
-void cuda_call_begin(struct tally *tally, const struct thread_view *thread, struct span *call);
-void cuda_call_end(struct tally *tally, struct span *call, const struct span *parent);
+void cuda_call_begin(struct process_stats *stats, const struct thread_view *thread, struct span *call);
+void cuda_call_end(struct process_stats *stats, struct span *call, const struct span *parent);
 void cuda_gpu_work(struct sink *sink, const struct gpu_event *event);
 void cuda_archive(void *state, struct archive *archive);
 
 /* idleness.c */
 /* The thread that feeds the GPUs is in `zone` from now on. */
-void idleness_move(struct tally *tally, uint32_t zone, int64_t ns);
-void idleness_note_work(struct tally *tally, const struct gpu_event *event, bool counts);
-void idleness_restart(struct tally *tally, int64_t ns);
+void idleness_move(struct process_stats *stats, uint32_t zone, int64_t ns);
+void idleness_note_work(struct process_stats *stats, const struct gpu_event *event, bool counts);
+void idleness_restart(struct process_stats *stats, int64_t ns);
 
 /* devices.c */
-void devices_note_work(struct tally *tally, const struct gpu_event *event, const struct span_notes *notes);
+void devices_note_work(struct process_stats *stats, const struct gpu_event *event, const struct span_notes *notes);
 void devices_note_memory(struct sink *sink, const struct memory_event *event);
-void devices_reset(struct tally *tally);
+void devices_reset(struct process_stats *stats);
 void devices_archive(void *state, struct archive *archive);
-void devices_describe(struct tally *tally);
+void devices_describe(struct process_stats *stats);
 
 /* sections.c */
-void sections_archive(struct tally *tally, struct archive *archive);
+void sections_archive(struct process_stats *stats, struct archive *archive);
 
 /* merge.c */
 /* Moves the process's totals into the report's. Sets `report_zones`. */
-void merge_totals(struct tally *tally);
+void merge_tables(struct process_stats *stats);
 
 /* processes.c */
-void processes_note_open_span(struct tally *tally, const struct span *span);
+void processes_note_open_span(struct process_stats *stats, const struct span *span);
 void processes_thread_end(struct sink *sink, const struct thread_view *thread);
 /* Adds all that is known of the process to the report. */
-void processes_add(struct tally *tally);
+void processes_add(struct process_stats *stats);
 /* Adds a sentence to the report's notes, unless it is there. Takes the text, which is on the heap. */
 void report_note(struct report *report, char *text);
 
-/* figures.c */
+/* rows_json.c */
 json_t *json_measured(bool is_measured, uint64_t value);
 json_t *json_zone_path(const struct report *report, uint32_t zone);
 /* Sets a zone's GPU time and counts. */
 void json_set_cuda_totals(json_t *object, const struct row *row, bool has_gpu_data, bool sees_cuda_calls);
 /* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
 void json_sort_by(json_t *list, const char *key);
-json_t *figures_of_frames(const struct report *report);
-json_t *figures_of_zones(struct report *report);
-json_t *figures_of_kernels(const struct report *report);
-json_t *figures_of_api(const struct report *report);
-json_t *figures_of_sites(const struct report *report, bool copies);
+json_t *json_of_frames(const struct report *report);
+json_t *json_of_zones(struct report *report);
+json_t *json_of_kernels(const struct report *report);
+json_t *json_of_api(const struct report *report);
+json_t *json_of_sites(const struct report *report, bool copies);

@@ -58,7 +58,7 @@ struct row {
     struct lead lead;
 };
 
-struct table {
+struct row_table {
     ARRAY(struct row) rows;
     struct map index; /* of uint32_t, by parent and name */
 };
@@ -89,27 +89,27 @@ struct site_row {
     uint64_t largest_bytes;
 };
 
-struct totals {
-    struct table zones, kernels, api;
+struct row_tables {
+    struct row_table zones, kernels, api;
     struct map sites; /* of struct site_row */
 };
 
-void totals_init(struct totals *totals);
+void row_tables_init(struct row_tables *tables);
 /* Forgets the figures but keeps the rows, which open spans refer to. */
-void totals_clear(struct totals *totals);
-void totals_archive(struct totals *totals, struct archive *archive);
-void totals_free(struct totals *totals);
+void row_tables_clear(struct row_tables *tables);
+void row_tables_archive(struct row_tables *tables, struct archive *archive);
+void row_tables_free(struct row_tables *tables);
 
 /* Finds or adds a row. Addresses of rows last until the next call. */
-uint32_t table_add_row(struct table *table, uint32_t parent, name_id name, size_t rows_max);
+uint32_t row_table_add(struct row_table *table, uint32_t parent, name_id name, size_t rows_max);
 /* Finds or adds one. Its address lasts until the next call. */
-struct site_row *totals_site(struct totals *totals, struct site_key key);
+struct site_row *row_tables_site(struct row_tables *tables, struct site_key key);
 bool row_is_empty(const struct row *row);
 
-static inline uint32_t table_row(struct table *table, uint32_t parent, name_id name)
+static inline uint32_t row_table_find(struct row_table *table, uint32_t parent, name_id name)
 {
     const uint32_t *index = map_find(&table->index, key_of_pair(parent, name));
-    return likely(index) ? *index : table_add_row(table, parent, name, ROWS_MAX);
+    return likely(index) ? *index : row_table_add(table, parent, name, ROWS_MAX);
 }
 
 static inline struct series *row_series(struct row *row, enum metric metric)

@@ -1,9 +1,9 @@
-#include "sinks/report/totals.h"
+#include "sinks/report/row_tables.h"
 
 #define NAME_BITS 21
 #define DIRECTION_BITS 3
 
-static uint32_t append_row(struct table *table, uint32_t parent, name_id name)
+static uint32_t append_row(struct row_table *table, uint32_t parent, name_id name)
 {
     uint32_t index = table->rows.count, depth = table->rows.items[parent].depth + 1;
     *array_push(&table->rows) = (struct row){.parent = parent, .name = name, .depth = depth};
@@ -11,7 +11,7 @@ static uint32_t append_row(struct table *table, uint32_t parent, name_id name)
     return index;
 }
 
-uint32_t table_add_row(struct table *table, uint32_t parent, name_id name, size_t rows_max)
+uint32_t row_table_add(struct row_table *table, uint32_t parent, name_id name, size_t rows_max)
 {
     if (table->rows.items[parent].name == NAME_FOLDED)
         return parent;
@@ -29,11 +29,11 @@ static uint64_t packed_key(struct site_key key)
     return (((uint64_t)key.zone << NAME_BITS | key.site) << NAME_BITS | key.call) << DIRECTION_BITS | key.direction;
 }
 
-struct site_row *totals_site(struct totals *totals, struct site_key key)
+struct site_row *row_tables_site(struct row_tables *tables, struct site_key key)
 {
-    if (totals->sites.count >= ROWS_MAX && !map_find(&totals->sites, packed_key(key)))
+    if (tables->sites.count >= ROWS_MAX && !map_find(&tables->sites, packed_key(key)))
         key = (struct site_key){WHOLE_RUN, NAME_FOLDED, key.call ? NAME_FOLDED : 0, key.direction};
-    struct site_row *site = map_add(&totals->sites, packed_key(key), sizeof *site);
+    struct site_row *site = map_add(&tables->sites, packed_key(key), sizeof *site);
     site->key = key;
     return site;
 }
@@ -47,15 +47,15 @@ bool row_is_empty(const struct row *row)
     return !row->sums.partial_calls && !row->sums.failures;
 }
 
-void totals_init(struct totals *totals)
+void row_tables_init(struct row_tables *tables)
 {
-    *totals = (struct totals){0};
-    (void)array_push(&totals->zones.rows);
-    (void)array_push(&totals->kernels.rows);
-    (void)array_push(&totals->api.rows);
+    *tables = (struct row_tables){0};
+    (void)array_push(&tables->zones.rows);
+    (void)array_push(&tables->kernels.rows);
+    (void)array_push(&tables->api.rows);
 }
 
-static void clear_table(struct table *table)
+static void clear_table(struct row_table *table)
 {
     array_each (row, &table->rows) {
         histogram_free(&row->durations);
@@ -65,26 +65,26 @@ static void clear_table(struct table *table)
     }
 }
 
-void totals_clear(struct totals *totals)
+void row_tables_clear(struct row_tables *tables)
 {
-    clear_table(&totals->zones);
-    clear_table(&totals->kernels);
-    clear_table(&totals->api);
-    map_free(&totals->sites);
+    clear_table(&tables->zones);
+    clear_table(&tables->kernels);
+    clear_table(&tables->api);
+    map_free(&tables->sites);
 }
 
-static void free_table(struct table *table)
+static void free_table(struct row_table *table)
 {
     array_free(&table->rows);
     map_free(&table->index);
 }
 
-void totals_free(struct totals *totals)
+void row_tables_free(struct row_tables *tables)
 {
-    totals_clear(totals);
-    free_table(&totals->zones);
-    free_table(&totals->kernels);
-    free_table(&totals->api);
+    row_tables_clear(tables);
+    free_table(&tables->zones);
+    free_table(&tables->kernels);
+    free_table(&tables->api);
 }
 
 static void archive_figures(struct row *row, struct archive *archive)
@@ -104,7 +104,7 @@ static void archive_figures(struct row *row, struct archive *archive)
     }
 }
 
-static void archive_table(struct table *table, struct archive *archive)
+static void archive_table(struct row_table *table, struct archive *archive)
 {
     size_t count = archive_count(archive, table->rows.count);
     archive_figures(&table->rows.items[WHOLE_RUN], archive);
@@ -122,13 +122,13 @@ static void archive_table(struct table *table, struct archive *archive)
     }
 }
 
-void totals_archive(struct totals *totals, struct archive *archive)
+void row_tables_archive(struct row_tables *tables, struct archive *archive)
 {
-    archive_table(&totals->zones, archive);
-    archive_table(&totals->kernels, archive);
-    archive_table(&totals->api, archive);
-    archive_map(archive, &totals->sites, sizeof(struct site_row));
+    archive_table(&tables->zones, archive);
+    archive_table(&tables->kernels, archive);
+    archive_table(&tables->api, archive);
+    archive_map(archive, &tables->sites, sizeof(struct site_row));
     const struct site_row *site;
-    map_each (site, &totals->sites)
-        archive->failed |= site->key.zone >= totals->zones.rows.count || site->key.direction >= COPY_DIRECTIONS;
+    map_each (site, &tables->sites)
+        archive->failed |= site->key.zone >= tables->zones.rows.count || site->key.direction >= COPY_DIRECTIONS;
 }
