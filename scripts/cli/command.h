@@ -13,9 +13,9 @@ int run_main(int count, char **arguments);
 int export_main(int count, char **arguments);
 int report_main(int count, char **arguments);
 int check_main(int count, char **arguments);
-int diff_main(int count, char **arguments) __attribute__((weak));
-int attach_main(int count, char **arguments) __attribute__((weak));
-int control_main(int count, char **arguments) __attribute__((weak));
+int diff_main(int count, char **arguments);
+int attach_main(int count, char **arguments);
+int control_main(int count, char **arguments);
 int doctor_main(int count, char **arguments);
 
 /* Says in one line what is wrong and where the help is. Returns EXIT_BAD_INPUT. */

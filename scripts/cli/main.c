@@ -91,7 +91,7 @@ static int dispatch(int count, char **arguments)
     }
     const char *name = arguments[asks_for_help ? 2 : 1];
     for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++) {
-        if (!command->main || strcmp(name, command->name) != 0)
+        if (strcmp(name, command->name) != 0)
             continue;
         chosen = command;
         return asks_for_help ? command->main(2, (char *[]){arguments[2], "--help", NULL})

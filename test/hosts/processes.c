@@ -27,7 +27,6 @@ static void *record_in_background(void *unused)
 
 static void forks_in_zone(void)
 {
-    pthread_t background = start_thread(record_in_background, NULL);
     uint64_t range = zprof_range_begin("parent's range");
     zprof_zone_begin("around fork");
     for (int child = 0; child < 5; child++) {
@@ -45,6 +44,13 @@ static void forks_in_zone(void)
     }
     zprof_zone_end();
     zprof_range_end(range);
+}
+
+/* Not for gcc 12's AddressSanitizer: its allocator stays locked in a child that is forked as another thread starts. */
+static void forks_beside_thread(void)
+{
+    pthread_t background = start_thread(record_in_background, NULL);
+    forks_in_zone();
     pthread_join(background, NULL);
 }
 
@@ -149,4 +155,5 @@ static void calls_daemon(void)
 }
 
 SCENARIOS(SCENARIO(forks_once), SCENARIO(forks_while_loader_is_busy), SCENARIO(calls_daemon), SCENARIO(leaf),
-          SCENARIO(forks_in_zone), SCENARIO(daemonises), SCENARIO(spawns), SCENARIO(replaces_itself))
+          SCENARIO(forks_in_zone), SCENARIO(forks_beside_thread), SCENARIO(daemonises), SCENARIO(spawns),
+          SCENARIO(replaces_itself))

@@ -20,7 +20,7 @@ def sorted_counts(traces):
 
 
 def test_fork_inside_a_zone_while_another_thread_records(sandbox):
-    sandbox.run(PROCESSES, "forks_in_zone")
+    sandbox.run(PROCESSES, "forks_beside_thread")
     assert sandbox.trace().counts() == {"background": 100000, "around fork": 1, "forking": 5}
     children = other_traces(sandbox)
     assert [child.counts() for child in children] == [{"child": 20000, "forking": 1}] * 5
