@@ -44,7 +44,7 @@ struct verdict {
     const struct inquiry *inquiry;
     enum phase phase;
     enum bound bound;
-    double ns[BOUNDS], total_ns, input_ns, sampled_ns, unrecorded_share, state_ns[THREAD_STATES];
+    double ns[BOUNDS], total_ns, input_ns, sampled_ns, aside_ns, unrecorded_share, state_ns[THREAD_STATES];
 };
 
 static void add_up_path(struct verdict *verdict)
@@ -55,6 +55,7 @@ static void add_up_path(struct verdict *verdict)
         double ns = account_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
         verdict->ns[bound_of(place, account_fixes_of(sums))] += ns;
         verdict->total_ns += ns;
+        verdict->aside_ns += account_phase_of(sums) == verdict->phase ? (double)sums->aside_ns : 0;
         verdict->input_ns += place->key.kind == STEP_INPUT ? ns : 0;
         verdict->sampled_ns += place->key.sampled ? ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
@@ -104,15 +105,17 @@ static json_t *largest_part(const struct verdict *verdict)
     return largest;
 }
 
-/* Of all threads and processes. On the heap; empty without samples. */
+/* Of all threads and processes, but for the system's functions and Python's nameless ones. On the heap; empty without
+ * samples. */
 static char *word_hottest(const struct verdict *verdict, const char *named_already)
 {
-    const json_t *functions = json_object_get(verdict->inquiry->document, "functions"), *hottest = NULL;
-    for (size_t index = 0; index < json_array_size(functions); index++) {
-        const json_t *function = json_array_get(functions, index);
-        hottest = field_amount(function, "self_ns") > field_amount(hottest, "self_ns") ? function : hottest;
+    const json_t *document = verdict->inquiry->document, *hottest = NULL;
+    field_each (function, document, "functions") {
+        if (!json_is_true(json_object_get(function, "is_system")) && *field_text(function, "name") != '<' &&
+            field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
+            hottest = function;
     }
-    double share = field_amount(hottest, "self_ns") / places_total(functions, "self_ns");
+    double share = field_amount(hottest, "self_ns") / field_amount(json_object_get(document, "sampling"), "cpu_ns");
     if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0 || *named_already == '(')
         return text_copy("");
     char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
@@ -122,13 +125,34 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
     return text;
 }
 
-/* A thread that only waits for its workers does not make the program one that waits. */
+static bool has_busy_threads(const struct verdict *verdict)
+{
+    return verdict->aside_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
+}
+
+/* A thread that only waits for its workers, which may be processes, does not make the program one that waits. */
 static bool waits_for_workers(const struct verdict *verdict)
 {
-    enum thread_state wait = longest_wait(verdict);
     double cpu_ns = verdict->inquiry->work_ns - account_length(verdict->inquiry->account, PHASE_STARTUP);
+    bool others_are_busy = cpu_ns - verdict->ns[BOUND_CPU] > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
     return verdict->bound == BOUND_WAITING && verdict->input_ns < verdict->ns[BOUND_WAITING] / 2 &&
-           wait != STATE_SLEEP && cpu_ns - verdict->ns[BOUND_CPU] > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
+           (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
+}
+
+/* The sentence on where the workers are busy. On the heap. */
+static char *word_workers(const struct verdict *verdict)
+{
+    json_t *places =
+        places_gathered(inquiry_places(verdict->inquiry, verdict->phase, BY_WORK_ASIDE, is_bound_by, BOUND_CPU));
+    const json_t *largest = json_array_get(places, 0);
+    char *place = place_text(largest);
+    char *text = *place && has_busy_threads(verdict)
+                     ? text_format(" They work most of all in %s (%s).", place,
+                                   scaled_share(field_amount(largest, "time_ns") / verdict->aside_ns).text)
+                     : word_hottest(verdict, "");
+    free(place);
+    json_decref(places);
+    return text;
 }
 
 static const char *word_bound(const struct verdict *verdict)
@@ -153,7 +177,8 @@ static char *word_verdict(struct verdict *verdict)
     json_t *largest = largest_part(verdict);
     char *place = place_text(largest), *share = word_share(verdict), *text;
     double ns = field_amount(largest, "time_ns");
-    char *hottest = word_hottest(verdict, waits_for_workers(verdict) ? "" : field_text(largest, "name"));
+    char *hottest =
+        waits_for_workers(verdict) ? word_workers(verdict) : word_hottest(verdict, field_text(largest, "name"));
     if (waits_for_workers(verdict)) {
         verdict->bound = BOUND_CPU;
         text = text_format("Bound by the CPU, in workers that the main thread waits for during %s.%s", share, hottest);

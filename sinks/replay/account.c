@@ -10,6 +10,7 @@ static void add_place_sums(struct place_sums *into, const struct place_sums *fro
     into->idle_ns += from->idle_ns;
     into->total_ns += from->total_ns;
     into->calls += from->calls;
+    into->aside_ns += from->aside_ns;
 }
 
 void account_move(struct account *account, enum phase first, enum phase into)
@@ -128,6 +129,7 @@ static void archive_sums_by_place(struct account *account, struct archive *archi
         hold_in_range(&sums->path_ns);
         hold_in_range(&sums->idle_ns);
         hold_in_range(&sums->total_ns);
+        hold_in_range(&sums->aside_ns);
         *account_sums_at(account, renumber(ids, account_place_of(sums)), account_phase_of(sums) % PHASES,
                          account_fixes_of(sums)) = *sums;
     }

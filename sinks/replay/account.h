@@ -31,6 +31,7 @@ struct place_sums {
     int64_t idle_ns;  /* while a GPU waited for the host */
     int64_t total_ns; /* of calls that a fix is about, waits included */
     uint64_t calls;
+    int64_t aside_ns; /* of other threads' work, while the leading one waited */
 };
 
 struct path {

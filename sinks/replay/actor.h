@@ -7,13 +7,14 @@
 #define FENCE_TICKETS 4
 #define CHANGES_MAX 31
 
-enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4, STACK_IMPORTS = 8 };
+enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4, STACK_IMPORTS = 8, STACK_IN_LIBRARY = 16 };
 
 /* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
 struct meaning {
     place_id place;
     uint32_t changes;
     name_id function; /* of a stack: the one that names it */
+    name_id line;     /* the frame whose file and line do so instead, or 0 */
     uint16_t fixes;
     uint8_t kind, role;
     uint8_t fitness; /* how well `function` does so */
@@ -99,8 +100,10 @@ struct actor {
     struct map stacks;           /* of struct meaning, by innermost frame */
     struct map open_ranges;      /* of node_id, for collectives */
 
-    uint64_t import_ns; /* sampled in Python's imports */
+    int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */
+    uint64_t import_ns;  /* sampled in them since then */
     bool was_importing;
+    bool lead_awaits_others; /* by its last sample */
     size_t collectives_under_way;
     struct { /* the leading thread's last long silence while one was, if nothing else explained it */
         node_id begin, end;

@@ -142,8 +142,8 @@ place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within)
     return find_or_add(actor, key_in_zone(actor, zone, within), NULL);
 }
 
-/* How well a function says where a program is. Python's <module> and the like say no more than native code. */
-enum fitness { FIT_NONE = 1, FIT_SYSTEM, FIT_UNNAMED, FIT_NATIVE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
+/* How well a function says where a program is. Python's <module> and the like say so only by their line. */
+enum fitness { FIT_NONE = 1, FIT_SYSTEM, FIT_UNNAMED, FIT_NATIVE, FIT_LINE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
 
 static enum fitness fitness_of(struct dictionary *dictionary, const struct function_entry *function)
 {
@@ -154,10 +154,12 @@ static enum fitness fitness_of(struct dictionary *dictionary, const struct funct
         return function->flags & FUNCTION_IS_UNNAMED ? FIT_NONE : FIT_SYSTEM;
     if (function->flags & FUNCTION_IS_UNNAMED)
         return FIT_UNNAMED;
-    if (!(function->flags & FUNCTION_IS_PYTHON) || strchr(name, '<') == name)
+    if (!(function->flags & FUNCTION_IS_PYTHON))
         return FIT_NATIVE;
     if (!FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *"))
-        return FIT_OWN;
+        return *name == '<' ? FIT_LINE : FIT_OWN;
+    if (*name == '<')
+        return FIT_NATIVE;
     return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
 }
 
@@ -181,15 +183,19 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
 {
     struct meaning meaning = {.is_known = true};
     struct frame_entry frame;
-    for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++) {
+    name_id inner = id;
+    for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++, inner = id) {
         const struct meaning *own = meaning_of_function(actor, dictionary, frame.function);
         add_meaning(&meaning, own);
         meaning.role |= own->role;
+        if (own->fitness == FIT_LIBRARY && meaning.fitness < FIT_LINE)
+            meaning.role |= STACK_IN_LIBRARY;
         /* The innermost of the best, but the call by which the program entered a loader or MPI. */
         bool prefers_outer = own->fitness == FIT_MPI || own->fitness == FIT_INPUT;
         if (own->fitness > meaning.fitness || (own->fitness == meaning.fitness && prefers_outer)) {
             meaning.fitness = own->fitness;
             meaning.function = own->function;
+            meaning.line = own->fitness == FIT_LINE && frame.line ? inner : 0;
         }
     }
     return meaning;
@@ -203,20 +209,33 @@ static const struct meaning *stack_of(struct actor *actor, struct dictionary *di
     return stack;
 }
 
+/* On the heap; NULL for a stack without functions. */
+static char *stack_name(struct dictionary *dictionary, const struct meaning *stack)
+{
+    struct frame_entry frame;
+    if (!stack->line || !frame_next(dictionary, &(name_id){stack->line}, &frame))
+        return stack->function ? text_copy(dictionary_text(dictionary, stack->function)) : NULL;
+    const char *file = dictionary_text(dictionary, function_read(dictionary, frame.function).file);
+    return text_format("%s:%u", basename(file), frame.line);
+}
+
 /* A majority vote, which needs no count for each caller. */
 void naming_caller(struct actor *actor, place_id call, struct dictionary *dictionary, const struct sample *sample)
 {
     const struct meaning *stack = stack_of(actor, dictionary, sample);
     struct place *place = graph_place(actor->graph, call);
-    const char *name = dictionary_text(dictionary, stack->function);
+    if (stack->fitness < FIT_UNNAMED || !place->name)
+        return;
+    char *name = stack_name(dictionary, stack);
     double ns = (double)sample->ns;
-    if (stack->fitness < FIT_UNNAMED || !place->name || strcmp(name, place->name) == 0)
+    if (name && strcmp(name, place->name) != 0)
+        place->caller_lead_ns += place->caller && strcmp(name, place->caller) == 0 ? ns : -ns;
+    if (place->caller_lead_ns >= 0) {
+        free(name);
         return;
-    place->caller_lead_ns += place->caller && strcmp(name, place->caller) == 0 ? ns : -ns;
-    if (place->caller_lead_ns >= 0)
-        return;
+    }
     free(place->caller);
-    place->caller = text_copy(name);
+    place->caller = name;
     place->caller_lead_ns = -place->caller_lead_ns;
 }
 
@@ -225,7 +244,7 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
 {
     const struct meaning *stack = stack_of(actor, dictionary, sample);
     struct place_key key = key_in_zone(actor, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
-    key.name = stack->role & STACK_IMPORTS ? IMPORTS_NAME : stack->function;
+    key.name = stack->role & STACK_IMPORTS ? IMPORTS_NAME : stack->line ? stack->line : stack->function;
     key.changes |= stack->changes;
     key.sampled = sample->state + 1;
     if (key.kind == STEP_CPU) {
@@ -233,10 +252,13 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
         key.kind = stack->kind != STEP_CPU ? stack->kind : works ? STEP_CPU : STEP_WAITING;
         key.fixes = stack->fixes;
     }
-    const char *name = key.name == IMPORTS_NAME ? "(importing modules)"
-                       : key.name               ? dictionary_text(dictionary, key.name)
-                                                : NULL;
-    return find_or_add(actor, key, name);
+    place_id place = find(actor, &key);
+    if (place)
+        return place;
+    char *name = key.name == IMPORTS_NAME ? text_copy("(importing modules)") : stack_name(dictionary, stack);
+    place = add(actor, key, name);
+    free(name);
+    return place;
 }
 
 place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call)

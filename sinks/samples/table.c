@@ -29,16 +29,19 @@ static char *place_text(const json_t *item, long long line)
 /* The heaviest caller that the user would know. */
 static const char *known_caller(const json_t *item)
 {
-    const char *best = "";
+    const char *own = NULL, *python = NULL;
     field_each (caller, item, "callers") {
         const char *name = field_text(caller, "name");
         if (field_amount(caller, "total_ns") < LEAST_CALLER_SHARE * field_amount(item, "total_ns"))
             break;
-        if (!json_is_true(json_object_get(caller, "is_system")) && !strstr(name, "+0x") && name[0] != '(')
-            return name;
-        best = *best || strcmp(field_text(caller, "language"), "python") != 0 ? best : name;
+        if (!own && !json_is_true(json_object_get(caller, "is_system")) && !strstr(name, "+0x") && name[0] != '(')
+            own = name;
+        if (!python && strcmp(field_text(caller, "language"), "python") == 0)
+            python = name;
     }
-    return best;
+    /* A native wait's direct caller is usually more of the same plumbing. */
+    bool is_native_wait = json_object_get(item, "kind") && strcmp(field_text(item, "language"), "python") != 0;
+    return python && (!own || is_native_wait) ? python : own ? own : "";
 }
 
 /* Its place is its hottest line. */

@@ -1,48 +1,92 @@
 """The answer for programs that nobody annotated, from samples alone."""
 
-import json
+import re
 import sys
 
-PROGRAM = """
-import sys, threading, time
+import pytest
+from sampling.sampled import need_perf, profile
 
-def crunch():
-    while time.thread_time() < 0.4:
-        sum(range(1000))
+PROGRAM = """
+import ctypes, sys, threading, time, zlib
+sys.path.append("site-packages")
+import pool
+
+def crunch(seconds=0.4):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        sum(range(10000))
+
+def started(target, *arguments):
+    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 class DataLoader:
     def __next__(self):
         time.sleep(0.2)
 
-if sys.argv[1] == "crunch":
-    crunch()
-elif sys.argv[1] == "worker":
-    worker = threading.Thread(target=crunch)
-    worker.start()
-    worker.join()
-else:
-    for _ in range(3):
-        next(DataLoader())
 """
+LAST_LINE = PROGRAM.count("\n") + 1
+MODULES = {
+    "pool": "import time\ndef finish(thread):\n    while thread.is_alive():\n        time.sleep(0.01)\n",
+    "heavy": "import time\ntime.sleep(1)\n",
+    "light": "import time\ntime.sleep(0.05)\n",
+}
 
 
-def report(sandbox, scenario):
-    (sandbox.directory / "program.py").write_text(PROGRAM)
-    sandbox.zprof("run", "--report", "report.json", "--", sys.executable, "-S", "program.py", scenario)
-    return json.loads((sandbox.directory / "report.json").read_text())
+def report(sandbox, ending):
+    (sandbox.directory / "site-packages").mkdir()
+    for name, text in MODULES.items():
+        (sandbox.directory / f"site-packages/{name}.py").write_text(text)
+    (sandbox.directory / "program.py").write_text(PROGRAM + ending)
+    return profile(sandbox, sys.executable, "-S", "program.py")
 
 
 def test_a_hot_function_is_named(sandbox):
-    document = report(sandbox, "crunch")
+    document = report(sandbox, "crunch()")
     assert document["summary"]["bound_by"] == "cpu" and "crunch" in document["summary"]["message"]
     assert document["critical_path"]["steps"][0]["name"] == "crunch" and document["findings"] == []
 
 
-def test_waiting_for_a_busy_worker_is_being_bound_by_the_cpu(sandbox):
-    summary = report(sandbox, "worker")["summary"]
-    assert summary["bound_by"] == "cpu" and "workers" in summary["message"]
+def test_work_outside_any_function_is_named_by_its_line(sandbox):
+    message = report(sandbox, "while time.thread_time() < 0.4: zlib.crc32(bytes(1 << 16))")["summary"]["message"]
+    assert f"most of all in program.py:{LAST_LINE} " in message and "<module>" not in message
+
+
+def test_the_hottest_function_has_its_share_of_the_cpu_time(sandbox):
+    document = report(sandbox, "started(crunch, 9)\nwhile time.thread_time() < 0.3: zlib.crc32(bytes(1 << 26))")
+    name, share = re.search(r"hottest function is (\S+), with (\d+)%", document["summary"]["message"]).groups()
+    assert int(share) == pytest.approx(100 * document.function(name)["self_ns"] / document["sampling"]["cpu_ns"], abs=1)
+
+
+@pytest.mark.parametrize("ending", ["started(crunch).join()", "pool.finish(started(crunch))"])
+def test_waiting_for_a_busy_worker_is_being_bound_by_the_cpu(sandbox, ending):
+    summary = report(sandbox, ending)["summary"]
+    assert summary["bound_by"] == "cpu" and re.search("workers .* most of all in crunch", summary["message"])
+
+
+def test_the_programs_own_sleep_is_no_wait_for_a_worker(sandbox):
+    summary = report(sandbox, "started(crunch, 9)\ntime.sleep(1)")["summary"]
+    assert summary["bound_by"] == "waiting" and "sleeping" in summary["message"]
+
+
+def test_a_late_import_does_not_make_the_work_before_it_start_up(sandbox):
+    summary = report(sandbox, "import heavy\ncrunch(0.3)\nimport light\ncrunch(0.01)")["summary"]
+    assert summary["startup_ns"] > 0.9e9 and summary["steady_ns"] > 0.3e9
 
 
 def test_a_loader_that_keeps_the_program_waiting_is_a_finding(sandbox):
-    (finding,) = report(sandbox, "load")["findings"]
+    (finding,) = report(sandbox, "for _ in range(3): next(DataLoader())")["findings"]
     assert finding["kind"] == "input_starved" and "__next__" in finding["place"] and finding["saving_ns"] > 0.4e9
+
+
+def test_threads_that_take_turns_at_pythons_lock_are_a_finding(sandbox):
+    findings = report(sandbox, "for rival in [started(crunch, 0.2) for _ in range(4)]: rival.join()")["findings"]
+    assert [(finding["kind"], finding["saving_ns"]) for finding in findings] == [("interpreter_lock", None)]
+
+
+def test_spinning_is_a_finding(sandbox):
+    need_perf()
+    ending = "c, lock = ctypes.CDLL(None), ctypes.byref(ctypes.c_int())\nc.pthread_spin_init(lock, 0)\n"
+    ending += "c.pthread_spin_lock(lock)\nstarted(c.pthread_spin_lock, lock)\ncrunch()"
+    assert "spin_wait" in [finding["kind"] for finding in report(sandbox, ending)["findings"]]

@@ -26,6 +26,7 @@ def test_lammps(sandbox):
     top = report["functions"][0]
     assert top["name"] == "LAMMPS_NS::PairLJCut::compute(int, int)"
     assert top["callers"][0]["name"] == "LAMMPS_NS::Verlet::run(int)"
+    assert report.wait("orte_daemon")["total_ns"] < 100 * MS
     assert report["sampling"]["cut"] < 0.02 * report["sampling"]["samples"]
 
 

@@ -108,7 +108,9 @@ static bool has_standard_call(const named_stack *stack, size_t depth, const char
 static bool is_idle(const struct sighting *sighting, const named_stack *stack)
 {
     enum thread_state state = sighting->sample.state;
-    bool is_launcher = sighting->has_children && !sighting->python_count;
+    /* Open MPI's daemon is the child of a program that was started without mpirun. */
+    bool is_launcher =
+        !sighting->python_count && (sighting->has_children || has_function(stack, SIZE_MAX, "orte_daemon\0"));
     if (state == STATE_GIL)
         return false;
     if (is_launcher && state != STATE_LOCK && (sighting->awaits_event || has_function(stack, 1, "*read\0")))
