@@ -5,6 +5,7 @@
 #include "core/records.h"
 
 #define STACK_MAX_FRAMES 512
+#define PYTHON_EXIT_FUNCTION "(interpreter exiting)"
 
 enum function_flag {
     FUNCTION_IS_PYTHON = 1,

@@ -133,8 +133,8 @@ static bool has_busy_threads(const struct verdict *verdict)
 /* A thread that only waits for its workers, which may be processes, does not make the program one that waits. */
 static bool waits_for_workers(const struct verdict *verdict)
 {
-    double cpu_ns = verdict->inquiry->work_ns - account_length(verdict->inquiry->account, PHASE_STARTUP);
-    bool others_are_busy = cpu_ns - verdict->ns[BOUND_CPU] > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
+    double others_ns = verdict->inquiry->work_ns - account_work_ns(&verdict->inquiry->account->sums);
+    bool others_are_busy = others_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
     return verdict->bound == BOUND_WAITING && verdict->input_ns < verdict->ns[BOUND_WAITING] / 2 &&
            (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
 }

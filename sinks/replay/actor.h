@@ -7,7 +7,14 @@
 #define FENCE_TICKETS 4
 #define CHANGES_MAX 31
 
-enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4, STACK_IMPORTS = 8, STACK_IN_LIBRARY = 16 };
+enum role {
+    ZONE_IS_BACKWARD = 1,
+    ZONE_IS_COLLECTIVE = 2,
+    ZONE_WAITS = 4,
+    STACK_IMPORTS = 8,
+    STACK_IN_LIBRARY = 16,
+    STACK_EXITS = 32,
+};
 
 /* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
 struct meaning {
@@ -104,6 +111,8 @@ struct actor {
     uint64_t import_ns;  /* sampled in them since then */
     bool was_importing;
     bool lead_awaits_others; /* by its last sample */
+    node_id exit;            /* where that thread began to shut Python down */
+    int64_t exit_lead_ns;    /* by how much its samples of that outweigh the others since */
     size_t collectives_under_way;
     struct { /* the leading thread's last long silence while one was, if nothing else explained it */
         node_id begin, end;

@@ -76,7 +76,7 @@ void bounds_frame_end(struct follower *follower, uint64_t number, int64_t begin_
                                actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
 }
 
-/* Without frames, the steady state ends with the last launch's work. */
+/* Without frames, the steady state ends with the last launch's work, or else when Python shuts down. */
 void bounds_end_laps(struct actor *actor, int64_t ns, bool goes_on)
 {
     struct account *account = actor->account;
@@ -89,8 +89,9 @@ void bounds_end_laps(struct actor *actor, int64_t ns, bool goes_on)
     if (actor->frame.ends)
         bounds_pass_frame_edge(actor, end);
     const struct lap *lap = laps_open(account);
-    if (lap && !account->sums.has_frames && !goes_on && graph_time(actor->graph, actor->last_launch) >= lap->begin_ns)
-        laps_end(account, graph_time(actor->graph, actor->last_launch), actor->last_launch, true);
+    node_id last = actor->last_launch ? actor->last_launch : actor->exit;
+    if (lap && !account->sums.has_frames && !goes_on && graph_time(actor->graph, last) >= lap->begin_ns)
+        laps_end(account, graph_time(actor->graph, last), last, true);
     else if (lap)
         laps_end(account, ns, end, !account->sums.has_frames);
     account->last_node = end;
@@ -155,7 +156,8 @@ static void skip_to(struct actor *actor, int64_t last_ns, int64_t ns)
     actor->lead = actor->cached = NULL;
     actor->has_met |= actor->has_begun;
     actor->has_begun = false;
-    actor->pause.begin = actor->account->latest_gpu = actor->account->latest_host = actor->collectives_under_way = 0;
+    actor->exit = actor->pause.begin = actor->account->latest_gpu = actor->account->latest_host =
+        actor->collectives_under_way = 0;
     actor->account->from_ns = actor->from_ns = ns;
 }
 

@@ -163,6 +163,13 @@ static enum fitness fitness_of(struct dictionary *dictionary, const struct funct
     return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
 }
 
+static enum role role_of_function(const char *name)
+{
+    if (strcmp(name, "_find_and_load") == 0)
+        return STACK_IMPORTS;
+    return strcmp(name, PYTHON_EXIT_FUNCTION) == 0 ? STACK_EXITS : 0;
+}
+
 /* Many stacks share a function, and matching its name is slow. */
 static const struct meaning *meaning_of_function(struct actor *actor, struct dictionary *dictionary, name_id id)
 {
@@ -172,7 +179,7 @@ static const struct meaning *meaning_of_function(struct actor *actor, struct dic
     struct function_entry function = function_read(dictionary, id);
     const char *name = dictionary_text(dictionary, function.name);
     *own = (struct meaning){.function = function.name,
-                            .role = strcmp(name, "_find_and_load") == 0 ? STACK_IMPORTS : 0,
+                            .role = role_of_function(name),
                             .fitness = fitness_of(dictionary, &function),
                             .is_known = true};
     read_name(actor, own, name);

@@ -23,6 +23,18 @@ static void follow_imports(struct actor *actor, const struct sample *sample, boo
     cast_make_room(actor->cast);
 }
 
+/* A few samples of the shutdown lack its mark, as in a __del__ or a static destructor. Once they are most, the program
+ * has gone on. */
+static void follow_exit(struct actor *actor, const struct sample *sample, bool is_exiting)
+{
+    int64_t ns = (int64_t)(sample->ns + sample->queued_ns);
+    actor->exit_lead_ns = MAX(actor->exit_lead_ns + (is_exiting ? ns : -ns), 0);
+    if (!actor->exit_lead_ns)
+        actor->exit = 0;
+    else if (!actor->exit)
+        actor->exit = threads_cut(actor, actor->lead, actor->lead->charged_ns);
+}
+
 static void follow_lead(struct actor *actor, const struct sample *sample, place_id place, int64_t ns)
 {
     const struct meaning *stack = map_find(&actor->stacks, sample->frame);
@@ -33,6 +45,7 @@ static void follow_lead(struct actor *actor, const struct sample *sample, place_
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
     actor->lead_awaits_others =
         kind == STEP_WAITING && (sample->state != STATE_SLEEP || stack->role & STACK_IN_LIBRARY);
+    follow_exit(actor, sample, stack->role & STACK_EXITS);
     follow_imports(actor, sample, stack->role & STACK_IMPORTS, ns);
 }
 

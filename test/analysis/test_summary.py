@@ -75,6 +75,14 @@ def test_a_late_import_does_not_make_the_work_before_it_start_up(sandbox):
     assert summary["startup_ns"] > 0.9e9 and summary["steady_ns"] > 0.3e9
 
 
+def test_pythons_shutdown_is_not_the_steady_state(sandbox):
+    need_perf()
+    slow_to_free = "class Heavy:\n    __del__ = functools.partial(time.sleep, 1)\nkept = Heavy()\n"
+    document = report(sandbox, "import functools\n" + slow_to_free + "crunch(0.2)")
+    assert document["run"]["duration_ns"] - document["summary"]["steady_ns"] > 0.9e9
+    assert "most of all in crunch" in document["summary"]["message"]
+
+
 def test_a_loader_that_keeps_the_program_waiting_is_a_finding(sandbox):
     (finding,) = report(sandbox, "for _ in range(3): next(DataLoader())")["findings"]
     assert finding["kind"] == "input_starved" and "__next__" in finding["place"] and finding["saving_ns"] > 0.4e9

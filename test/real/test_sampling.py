@@ -1,9 +1,12 @@
 """The sampler on real interpreters and programs. conda-forge's Python is one static, stripped executable."""
 
+from pathlib import Path
+
 import pytest
 from real.environments import OPEN_MPI_VARIABLES, program, python
 from sampling.sampled import JOB, MS, WITHOUT_PERF, WORK, check_python_job, need_perf, profile
 
+HERE = Path(__file__).parent
 MELT = JOB.with_name("melt.in")
 
 
@@ -28,6 +31,26 @@ def test_lammps(sandbox):
     assert top["callers"][0]["name"] == "LAMMPS_NS::Verlet::run(int)"
     assert report.wait("orte_daemon")["total_ns"] < 100 * MS
     assert report["sampling"]["cut"] < 0.02 * report["sampling"]["samples"]
+
+
+def test_a_language_model(sandbox):
+    need_perf()
+    report = profile(sandbox, python("torch"), HERE / "torch_jobs.py", "generate")
+    in_model = report.function("GPT2LMHeadModel.forward")["total_ns"]
+    assert (
+        report.function("Conv1D.forward")["self_ns"] + report.function("Linear.forward")["self_ns"] > in_model / 2 > 0
+    )
+    assert report["sampling"]["cut"] < 0.01 * report["sampling"]["samples"]
+    assert report["summary"]["startup_ns"] > 0 and "--auto torch" in report.stderr
+
+
+def test_ovphysx_gives_its_zones_and_what_fills_them(sandbox):
+    need_perf()
+    report = profile(sandbox, python("ovphysx"), HERE / "ovphysx_job.py", 500)
+    step, worker = report.zone("ovphysx_step_sync"), report.zone("Running fiber")
+    assert step["calls"] == 500 and step["wait_ns"] > step["cpu_ns"]
+    assert worker["cpu_ns"] + worker["wait_ns"] + worker["runnable_ns"] > 0.9 * worker["total_ns"]
+    assert report["sampling"]["spinning"][0]["module"] == "libovphysx.so"
 
 
 def test_samples_alone_are_held_to_the_cap(sandbox):

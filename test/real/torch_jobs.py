@@ -82,6 +82,13 @@ def under_nvtx():
     _autograd._disable_profiler()
 
 
+def generate():
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    model.generate(torch.tensor([[464]]), min_new_tokens=100, max_new_tokens=100, do_sample=False, pad_token_id=0)
+
+
 job = globals()[sys.argv[1]]
 if len(sys.argv) > 2:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:

@@ -177,7 +177,7 @@ static void fold_interpreter(struct naming *naming, const struct module *interpr
         if (strncmp(call->function->name, "Py_Initialize", strlen("Py_Initialize")) == 0)
             whole.name = "(interpreter starting)";
         else if (strstr(call->function->name, "Py_Finalize"))
-            whole.name = "(interpreter exiting)";
+            whole.name = PYTHON_EXIT_FUNCTION;
     }
     struct call folded = {.function = function_for(naming, whole)};
     size_t kept = 0;
