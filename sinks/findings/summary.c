@@ -10,7 +10,16 @@
 #define HOT_SHARE 0.15
 #define QUEUED_SHARE 0.25
 
-enum bound { BOUND_GPU, BOUND_COMMUNICATION, BOUND_CPU, BOUND_LAUNCHES, BOUND_WAITING, BOUND_UNKNOWN, BOUNDS };
+enum bound {
+    BOUND_GPU,
+    BOUND_COMMUNICATION,
+    BOUND_CPU,
+    BOUND_LAUNCHES,
+    BOUND_WAITING,
+    BOUND_INPUT,
+    BOUND_UNKNOWN,
+    BOUNDS
+};
 
 static enum bound bound_of(const struct place *place, unsigned fixes)
 {
@@ -29,26 +38,28 @@ static enum bound bound_of(const struct place *place, unsigned fixes)
         return place->key.sampled == STATE_GPU + 1 || place->key.sampled == STATE_SPINNING_FOR_GPU + 1 ? BOUND_GPU
                                                                                                        : BOUND_WAITING;
     case STEP_INPUT:
-        return place->key.sampled && !state_is_blocked(place->key.sampled - 1) ? BOUND_CPU : BOUND_WAITING;
+        return BOUND_INPUT;
     default:
         return BOUND_CPU;
     }
 }
 
-static bool is_bound_by(const struct place *place, unsigned fixes, unsigned bound)
+static bool is_bound_by(const struct place *place, unsigned fixes, unsigned bounds)
 {
-    return bound_of(place, fixes) == bound;
+    return bounds >> bound_of(place, fixes) & 1;
 }
 
 struct verdict {
     const struct inquiry *inquiry;
     enum phase phase;
     enum bound bound;
-    double ns[BOUNDS], total_ns, input_ns, sampled_ns, aside_ns, unrecorded_share, state_ns[THREAD_STATES];
+    bool makes_own_input; /* so that its input is more work of the CPU */
+    double ns[BOUNDS], total_ns, sampled_ns, aside_ns, unrecorded_share, state_ns[THREAD_STATES];
 };
 
 static void add_up_path(struct verdict *verdict)
 {
+    double making_input_ns = 0; /* less the time blocked for it */
     const struct place_sums *sums;
     map_each (sums, &verdict->inquiry->account->places) {
         const struct place *place = graph_place(&verdict->inquiry->cast->graph, account_place_of(sums));
@@ -56,10 +67,16 @@ static void add_up_path(struct verdict *verdict)
         verdict->ns[bound_of(place, account_fixes_of(sums))] += ns;
         verdict->total_ns += ns;
         verdict->aside_ns += account_phase_of(sums) == verdict->phase ? (double)sums->aside_ns : 0;
-        verdict->input_ns += place->key.kind == STEP_INPUT ? ns : 0;
         verdict->sampled_ns += place->key.sampled ? ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
             verdict->state_ns[place->key.sampled - 1] += ns;
+        if (place->key.sampled && place->key.kind == STEP_INPUT)
+            making_input_ns += state_is_blocked(place->key.sampled - 1) ? -ns : ns;
+    }
+    verdict->makes_own_input = making_input_ns > 0;
+    if (verdict->makes_own_input) {
+        verdict->ns[BOUND_CPU] += verdict->ns[BOUND_INPUT];
+        verdict->ns[BOUND_INPUT] = 0;
     }
     field_each (device, verdict->inquiry->document, "devices")
         verdict->unrecorded_share =
@@ -95,7 +112,8 @@ static char *word_share(const struct verdict *verdict)
 /* The largest part of what bounds the run. Work on the GPU goes by name, and the host's by zone. */
 static json_t *largest_part(const struct verdict *verdict)
 {
-    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_PATH, is_bound_by, verdict->bound);
+    unsigned bounds = 1U << verdict->bound | (verdict->bound == BOUND_CPU && verdict->makes_own_input) << BOUND_INPUT;
+    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_PATH, is_bound_by, bounds);
     bool by_name = verdict->bound == BOUND_GPU ||
                    (verdict->bound == BOUND_COMMUNICATION && *field_text(json_array_get(places, 0), "name"));
     json_t *parts = by_name ? places_by_name(places) : places_gathered(json_incref(places));
@@ -105,20 +123,30 @@ static json_t *largest_part(const struct verdict *verdict)
     return largest;
 }
 
-/* Of all threads and processes, but for the system's functions and Python's nameless ones. On the heap; empty without
- * samples. */
+/* Python's start, imports and shutdown, and a script's top level, are nothing to go and look at. */
+static bool is_worth_naming(const json_t *function)
+{
+    const char *name = field_text(function, "name");
+    bool is_python = strcmp(field_text(function, "language"), "python") == 0;
+    return !(is_python && json_is_true(json_object_get(function, "is_system"))) && *name != '<' &&
+           strncmp(name, "(interpreter", strlen("(interpreter")) != 0;
+}
+
+/* Of all threads and processes. On the heap; empty without samples. */
 static char *word_hottest(const struct verdict *verdict, const char *named_already)
 {
     const json_t *document = verdict->inquiry->document, *hottest = NULL;
     field_each (function, document, "functions") {
-        if (!json_is_true(json_object_get(function, "is_system")) && *field_text(function, "name") != '<' &&
-            field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
+        if (is_worth_naming(function) && field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
             hottest = function;
     }
     double share = field_amount(hottest, "self_ns") / field_amount(json_object_get(document, "sampling"), "cpu_ns");
-    if (!(share >= HOT_SHARE) || strcmp(field_text(hottest, "name"), named_already) == 0 || *named_already == '(')
+    const char *whole_name = field_text(hottest, "name");
+    size_t length = strlen(named_already);
+    bool is_named = length && strncmp(whole_name, named_already, length) == 0 && strchr(".", whole_name[length]);
+    if (!(share >= HOT_SHARE) || is_named || *named_already == '(')
         return text_copy("");
-    char *name = name_fitted(field_text(hottest, "name"), NAME_WIDTH, CUT_END);
+    char *name = name_fitted(whole_name, NAME_WIDTH, CUT_END);
     char *text =
         text_format(" The hottest function is %s, with %s of the sampled CPU time.", name, scaled_share(share).text);
     free(name);
@@ -135,7 +163,7 @@ static bool waits_for_workers(const struct verdict *verdict)
 {
     double others_ns = verdict->inquiry->work_ns - account_work_ns(&verdict->inquiry->account->sums);
     bool others_are_busy = others_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
-    return verdict->bound == BOUND_WAITING && verdict->input_ns < verdict->ns[BOUND_WAITING] / 2 &&
+    return verdict->bound == BOUND_WAITING &&
            (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
 }
 
@@ -143,7 +171,7 @@ static bool waits_for_workers(const struct verdict *verdict)
 static char *word_workers(const struct verdict *verdict)
 {
     json_t *places =
-        places_gathered(inquiry_places(verdict->inquiry, verdict->phase, BY_WORK_ASIDE, is_bound_by, BOUND_CPU));
+        places_gathered(inquiry_places(verdict->inquiry, verdict->phase, BY_WORK_ASIDE, is_bound_by, 1U << BOUND_CPU));
     const json_t *largest = json_array_get(places, 0);
     char *place = place_text(largest);
     char *text = *place && has_busy_threads(verdict)
@@ -163,9 +191,8 @@ static const char *word_bound(const struct verdict *verdict)
                                                      [STATE_IO] = "waiting for I/O",
                                                      [STATE_SLEEP] = "sleeping",
                                                      [STATE_CHILD] = "waiting for a child process"};
-    static const char *const bounds[] = {"the GPU", "communication", "the CPU", "launches", "waiting"};
-    if (verdict->bound == BOUND_WAITING && verdict->input_ns >= verdict->ns[BOUND_WAITING] / 2)
-        return "waiting for input";
+    static const char *const bounds[] = {"the GPU",  "communication", "the CPU",
+                                         "launches", "waiting",       "waiting for input"};
     if (verdict->bound == BOUND_WAITING && waits[longest_wait(verdict)])
         return waits[longest_wait(verdict)];
     return verdict->bound == BOUND_CPU && verdict->sampled_ns == 0 ? "the host" : bounds[verdict->bound];
@@ -196,7 +223,7 @@ static char *word_verdict(struct verdict *verdict)
                                            scaled_share(ns / verdict->total_ns).text, is_serial ? halved : "")
                              : text_copy("");
         text = text_format("Bound by %s for %s%s.%s", word_bound(verdict), share, where,
-                           verdict->bound == BOUND_CPU ? hottest : "");
+                           verdict->bound == BOUND_CPU || verdict->bound == BOUND_INPUT ? hottest : "");
         free(halved);
         free(where);
     }
@@ -214,7 +241,7 @@ static char *word_caveat(const struct verdict *verdict)
     const uint64_t *state_ns = account->sums.state_ns;
     double startup_ns = account_length(account, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
     double wanted_ns = account_work_ns(&account->sums);
-    if (account == results_late_rank(verdict->inquiry->cast))
+    if (verdict->bound != BOUND_UNKNOWN && account == results_late_rank(verdict->inquiry->cast))
         return text_format(" That is on rank %d, which the others wait for.", account->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
                                                            (startup_ns + account_length(account, PHASE_STEADY)))
@@ -230,7 +257,8 @@ static char *word_caveat(const struct verdict *verdict)
 
 json_t *summary_make(const struct inquiry *inquiry)
 {
-    static const char *const keys[BOUNDS] = {"gpu", "communication", "cpu", "launches", "waiting", "unknown"};
+    static const char *const keys[BOUNDS] = {"gpu",     "communication", "cpu",    "launches",
+                                             "waiting", "waiting",       "unknown"};
     const struct account *account = inquiry->account;
     struct verdict verdict = {inquiry, .bound = BOUND_UNKNOWN};
     if (account) {

@@ -142,7 +142,7 @@ place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within)
     return find_or_add(actor, key_in_zone(actor, zone, within), NULL);
 }
 
-/* How well a function says where a program is. Python's <module> and the like say so only by their line. */
+/* How well a function says where a program is. Python's <module>, <lambda> and the like say so only by their line. */
 enum fitness { FIT_NONE = 1, FIT_SYSTEM, FIT_UNNAMED, FIT_NATIVE, FIT_LINE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
 
 static enum fitness fitness_of(struct dictionary *dictionary, const struct function_entry *function)
@@ -156,9 +156,10 @@ static enum fitness fitness_of(struct dictionary *dictionary, const struct funct
         return FIT_UNNAMED;
     if (!(function->flags & FUNCTION_IS_PYTHON))
         return FIT_NATIVE;
+    bool is_nameless = FITS(name, "*>");
     if (!FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *"))
-        return *name == '<' ? FIT_LINE : FIT_OWN;
-    if (*name == '<')
+        return is_nameless ? FIT_LINE : FIT_OWN;
+    if (is_nameless)
         return FIT_NATIVE;
     return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
 }

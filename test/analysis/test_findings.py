@@ -71,6 +71,12 @@ def outlier_frames(machine, is_fixed, number):
     machine.sync()
 
 
+def input_in_bursts(machine, is_fixed, number):
+    machine.work("DataLoader", 30000 if number % 3 == 2 and not is_fixed else 0)
+    machine.kernel("solve", 4000)
+    machine.sync()
+
+
 def run(fault, is_fixed):
     machine = Machine()
     for number in machine.frames(FRAMES):
@@ -188,3 +194,9 @@ def test_a_recorded_fault_is_found(sandbox):
     command = [BUILD / "analysis/faults", "exposed_communication", "faulty", 40]
     document = report_of(sandbox, *command, **double_variables(), ZPROF_ROOT="frame")
     assert finding(document, "exposed_communication")["frame_saving_ns"] == approx(3e6, rel=0.15)
+
+
+def test_a_loader_is_named_before_the_slow_frames_that_it_makes(sandbox):
+    findings = report(sandbox, run(input_in_bursts, False))["findings"]
+    assert findings[0]["kind"] == "input_starved"
+    assert [each["part_of"] for each in findings if each["kind"] == "outlier_frames"] == ["input_starved"]

@@ -53,6 +53,11 @@ def test_work_outside_any_function_is_named_by_its_line(sandbox):
     assert f"most of all in program.py:{LAST_LINE} " in message and "<module>" not in message
 
 
+def test_a_comprehension_is_part_of_its_function(sandbox):
+    document = report(sandbox, "def augment():\n    return sum(n * n for n in range(5_000_000))\naugment()")
+    assert "most of all in augment (" in document["summary"]["message"]
+
+
 def test_the_hottest_function_has_its_share_of_the_cpu_time(sandbox):
     document = report(sandbox, "started(crunch, 9)\nwhile time.thread_time() < 0.3: zlib.crc32(bytes(1 << 26))")
     name, share = re.search(r"hottest function is (\S+), with (\d+)%", document["summary"]["message"]).groups()
@@ -84,8 +89,16 @@ def test_pythons_shutdown_is_not_the_steady_state(sandbox):
 
 
 def test_a_loader_that_keeps_the_program_waiting_is_a_finding(sandbox):
-    (finding,) = report(sandbox, "for _ in range(3): next(DataLoader())")["findings"]
+    document = report(sandbox, "started(crunch)\nfor _ in range(3): next(DataLoader())")
+    assert re.search("waiting for input .* hottest function is crunch", document["summary"]["message"])
+    (finding,) = document["findings"]
     assert finding["kind"] == "input_starved" and "__next__" in finding["place"] and finding["saving_ns"] > 0.4e9
+
+
+def test_making_its_own_input_is_work_of_the_cpu(sandbox):
+    document = report(sandbox, "def load_batch():\n    crunch()\nload_batch()")
+    assert document["summary"]["bound_by"] == "cpu" and "most of all in crunch" in document["summary"]["message"]
+    assert document["findings"][0]["kind"] == "input_starved"
 
 
 def test_threads_that_take_turns_at_pythons_lock_are_a_finding(sandbox):
