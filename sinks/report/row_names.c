@@ -58,6 +58,16 @@ static bool is_source_line(const char *text, size_t start, size_t length)
     return dot && *file_end == ':' && file_end - dot <= 4 && isalpha((unsigned char)dot[1]);
 }
 
+size_t name_source_line_at(const char *text)
+{
+    for (size_t at = strcspn(text, DIGITS), length; text[at]; at += length + strcspn(text + at + length, DIGITS)) {
+        length = strspn(text + at, DIGITS);
+        if (is_source_line(text, at, length))
+            return at;
+    }
+    return 0;
+}
+
 static struct shape shape_of(const char *text)
 {
     struct shape shape = {0};

@@ -22,3 +22,6 @@ static inline name_id row_name_of(const struct row_names *names, name_id text)
 {
     return text < names->standing.count && names->standing.items[text] ? names->standing.items[text] : text;
 }
+
+/* Where the line's number starts in a name such as "model.py(40): forward"; 0 if it has none. */
+size_t name_source_line_at(const char *text);

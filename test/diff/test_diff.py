@@ -180,3 +180,22 @@ def test_a_program_without_zones_is_explained_by_its_functions(sandbox):
     assert (found["frame"]["before_ns"], found["frame"]["after_ns"]) == (13_000 * MS, 1500 * MS)
     assert [(change["name"], change["waits"]) for change in found["changes"]] == [("build", False), ("serve", True)]
     assert "Before, the main thread waited 9.00 s longer for a free core" in found["notes"][0]
+
+
+@pytest.mark.parametrize("form", ["net.py({}): forward", "$net.py:{} forward"])
+def test_a_function_that_an_edit_moved_is_the_same_zone(sandbox, form):
+    def program(line, ns):
+        function = "step/" + form.format(line)
+        parts = {function: {"ns": MS}, f"{function}/mm": {"ns": ns}, "step/io.py(7): load": {"ns": MS}}
+        return report({"step": {"ns": MS}, **parts}, spread=0)
+
+    found = diff(sandbox, program(40, MS), program(43, 2 * MS))
+    assert names(found["changes"]) == [f"step/{form.format('#')}/mm"]
+    assert found["appeared"] == found["vanished"] == []
+    assert check(sandbox, program(40, MS), program(43, MS)).status == 0
+
+
+def test_a_further_function_of_the_same_name_has_appeared(sandbox):
+    before = {"step": {"ns": MS}, "step/net.py(4): forward": {"ns": MS}}
+    found = diff(sandbox, report(before), report({**before, "step/net.py(9): forward": {"ns": MS}}))
+    assert names(found["appeared"]) == ["step/net.py(9): forward"]

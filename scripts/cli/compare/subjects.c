@@ -2,6 +2,9 @@
 #include "scripts/cli/compare/comparison.h"
 
 #include "core/zone_names.h"
+#include "sinks/report/row_names.h"
+
+#define BOTH_SIDES (BIT(BASELINE) | BIT(CURRENT))
 
 static char *key_of(enum subject_kind kind, const struct subject *parent, const char *name, unsigned variant)
 {
@@ -166,6 +169,41 @@ static const char *shared_name(const struct comparison *comparison, const subjec
     return zone->name;
 }
 
+/* As "model.py(#): forward", on the heap; NULL unless it is a zone whose name has a source line. */
+static char *name_without_line(const struct subject *zone)
+{
+    size_t at = zone->kind == ZONE ? name_source_line_at(zone->name) : 0;
+    const char *rest = zone->name + at + strspn(zone->name + at, "0123456789");
+    return at ? text_format("%.*s%c%s", (int)at, zone->name, NUMBER_MARK, rest) : NULL;
+}
+
+static unsigned *sides_of_name(struct map *sides, const char *name)
+{
+    return map_add(sides, hash_bytes(name, strlen(name), 0), sizeof(unsigned));
+}
+
+/* An edit moves the functions below it. For each name without its line, gives the sides that have it at a line where
+ * the other side does not. */
+static struct map find_moved_lines(const struct comparison *comparison)
+{
+    struct map seen = {0}, moved = {0};
+    array_each (subject, &comparison->subjects) {
+        each_run(run, comparison)
+        {
+            *sides_of_name(&seen, (*subject)->name) |= measure_in(run, *subject) ? BIT(side) : 0;
+        }
+    }
+    array_each (subject, &comparison->subjects) {
+        unsigned sides = *sides_of_name(&seen, (*subject)->name);
+        char *name = sides != BOTH_SIDES ? name_without_line(*subject) : NULL;
+        if (name)
+            *sides_of_name(&moved, name) |= sides;
+        free(name);
+    }
+    map_free(&seen);
+    return moved;
+}
+
 static void join_numbered_zones(struct comparison *comparison)
 {
     subject_list marked = {0};
@@ -174,12 +212,18 @@ static void join_numbered_zones(struct comparison *comparison)
             *array_push(&marked) = *subject;
     }
     struct comparison joined = {0};
+    struct map moved_lines = find_moved_lines(comparison);
     struct subject **successors = memory_new(comparison->subjects.count * sizeof *successors);
     array_each (each, &comparison->subjects) {
         const struct subject *old = *each;
-        successors[old->index] = find_or_add(&joined, old->kind, old->parent ? successors[old->parent->index] : NULL,
-                                             shared_name(comparison, &marked, old), old->variant);
+        char *lineless = name_without_line(old);
+        bool has_moved = lineless && *sides_of_name(&moved_lines, lineless) == BOTH_SIDES;
+        successors[old->index] =
+            find_or_add(&joined, old->kind, old->parent ? successors[old->parent->index] : NULL,
+                        has_moved ? lineless : shared_name(comparison, &marked, old), old->variant);
+        free(lineless);
     }
+    map_free(&moved_lines);
     each_run(run, comparison)
     {
         struct run moved = {0};
