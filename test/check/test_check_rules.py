@@ -401,3 +401,10 @@ def test_runs_in_turn_are_steadied_by_leaving_out_queued_time(sandbox):
     assert check(sandbox, side(4 * MS, 0), side(4 * MS, 1)).status == 0
     outcome = check(sandbox, side(4 * MS, 0), side(4.4 * MS, 1))
     assert outcome.blamed == [shown(RELAX)] and "unqueued time per frame rose" in outcome.text
+
+
+def test_many_failures_of_one_figure_hide_no_other(sandbox):
+    before = changed({f"step/part {letter}": {"ns": 10 * US} for letter in "abcdefghijklmnopqrst"})
+    after = changed({path: {"syncs": 1} for path in before if "part" in path}, scaled({RELAX: 2}, before))
+    outcome = check(sandbox, report(before), report(after))
+    assert (len(outcome.blamed), outcome.blamed[-1]) == (15, shown(RELAX)) and "And 6 more." in outcome.text

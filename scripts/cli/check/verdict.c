@@ -159,15 +159,38 @@ static void show_failure(struct page *page, const struct check *check, const str
     free(figure);
 }
 
+static size_t group_of(const struct finding *finding)
+{
+    return finding->verdict * FIGURES + finding->figure;
+}
+
+/* Each figure's first failure is chosen before any one's second, so that many of one kind hide no other. */
+static void share_out_lines(const struct check *check, size_t failures, size_t lines[VERDICTS * FIGURES])
+{
+    for (size_t turn = 0, left = FAILURES_SHOWN; turn < FAILURES_SHOWN; turn++) {
+        size_t seen[VERDICTS * FIGURES] = {0};
+        for (size_t index = 0; index < failures && left; index++) {
+            size_t group = group_of(&check->findings.items[index]);
+            bool is_next = seen[group]++ == turn;
+            lines[group] += is_next;
+            left -= is_next;
+        }
+    }
+}
+
 static void show_failures(struct page *page, const struct check *check, size_t failures)
 {
     bool is_slower = false;
+    size_t lines[VERDICTS * FIGURES] = {0};
+    share_out_lines(check, failures, lines);
     page_gap(page);
     for (size_t index = 0; index < failures; index++) {
         const struct finding *finding = &check->findings.items[index];
         is_slower |= finding->verdict == REGRESSED && finding->figure < FIRST_COUNT;
-        if (index < FAILURES_SHOWN)
+        if (lines[group_of(finding)]) {
+            lines[group_of(finding)]--;
             show_failure(page, check, finding);
+        }
     }
     if (failures > FAILURES_SHOWN)
         page_line(page, 1, "And %zu more.", failures - FAILURES_SHOWN);
