@@ -6,6 +6,7 @@
 #include "scripts/cli/import/limits.h"
 #include "scripts/cli/progress.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -213,6 +214,18 @@ bool json_file_accept(struct json_file *file, char character)
     return is_next;
 }
 
+/* The parser's words hide the two slips that people make most in a file that they type. */
+static const char *syntax_fault(const struct json_file *file, size_t offset)
+{
+    const char *text = file->window.items;
+    size_t before = offset;
+    while (before > file->next && isspace((unsigned char)text[before - 1]))
+        before--;
+    if ((text[offset] == '}' || text[offset] == ']') && before && text[before - 1] == ',')
+        return "JSON allows no comma before a closing bracket";
+    return text[offset] == '/' || text[offset] == '#' ? "JSON allows no comments" : file->tape.syntax_error;
+}
+
 static void fail_to_parse(struct json_file *file, enum tape_fault fault)
 {
     size_t offset = file->next + file->tape.size;
@@ -223,7 +236,7 @@ static void fail_to_parse(struct json_file *file, enum tape_fault fault)
     else if (fault == TAPE_NOT_UTF8)
         fail_at(file, offset, "this is not UTF-8, in which JSON must be saved");
     else
-        fail_at(file, offset, file->tape.syntax_error);
+        fail_at(file, offset, syntax_fault(file, offset));
 }
 
 bool json_file_take(struct json_file *file)

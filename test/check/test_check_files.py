@@ -91,6 +91,8 @@ def test_thresholds(sandbox):
     ("document", "message"),
     [
         (budget(zone=[]), 'budget.json: unknown key "zone"'),
+        (b'{"zones": [{},\n ]}', "budget.json:2:2: JSON allows no comma before a closing bracket"),
+        (b'{"version": 1 // first\n}', "budget.json:1:15: JSON allows no comments"),
         (budget(frame={"max": {"synks": 1}}), 'budget.json: frame.max: unknown key "synks"; expected time,'),
         (budget(frame={"max": {"self_time": "1s"}}), 'unknown key "self_time"'),
         (budget(frame={"max": {"time": 5}}), "max.time must be a time with its unit"),
