@@ -93,3 +93,9 @@ def test_deep_calls_across_many_steps_make_a_bounded_number_of_pieces(sandbox):
     report = report_on(sandbox, events)
     assert report["frames"]["count"] == 1000
     assert report["run"]["emitted"] < 3 * len(events)
+
+
+@pytest.mark.parametrize(("after", "path"), [(2, "zone/exit"), (40, "zone/exit"), (2000, "exit")])
+def test_noise_does_not_move_the_call_that_closes_a_zone(sandbox, after, path):
+    events = [on_host("user_annotation", "zone", 0, 900), python("exit", 895, 5 + after)]
+    assert set(zone_field(report_on(sandbox, events), "calls")) == {"zone", path}

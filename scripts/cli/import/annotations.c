@@ -142,12 +142,12 @@ void import_annotation(struct import *import, struct event *event)
         reading.label.category = source->category;
     if (reading.label.category == CATEGORY_PYTHON_CALL)
         event->item.flags |= ITEM_IS_PYTHON;
+    if (strncmp(event->name, PYTORCH_STEP, strlen(PYTORCH_STEP)) == 0) {
+        event->item.flags |= ITEM_IS_STEP;
+        reading.label.category = 0; /* older versions count it among the operators */
+    }
     if (is_from_pytorch(event->arguments)) {
         read_pytorch_arguments(&reading, event->arguments);
-        if (strncmp(event->name, PYTORCH_STEP, strlen(PYTORCH_STEP)) == 0) {
-            event->item.flags |= ITEM_ROOT;
-            reading.label.category = 0; /* older versions count it among the operators */
-        }
     } else {
         value_each (argument, event->arguments)
             read_argument(&reading, argument);

@@ -28,7 +28,7 @@ static void add_slice(struct import *import, struct event *event)
 static void add_range_edge(struct import *import, struct event *event, enum item_kind kind)
 {
     event->item.kind = kind;
-    event->item.range_id = hash_bytes(event->category, strlen(event->category), import_key_of(event->id));
+    event->item.range_id = hash_bytes(event->category, strlen(event->category), 0) + import_key_of(event->id);
     import_annotation(import, event);
     struct imported_thread *thread = import_thread(import, event->process, event->tid);
     *long_array_push(&event->process->range_edges) = (struct range_edge){event->item, thread};

@@ -32,6 +32,7 @@ enum item_flag {
     ITEM_HAS_EDGES = 8, /* it came as B and E, so the file's order says how it nests */
     ITEM_IS_PYTHON = 16,
     ITEM_IS_PIECE = 32, /* the rest of a slice that was cut */
+    ITEM_IS_STEP = 64,  /* named as PyTorch's steps are: a root, unless the trace is zprof's, which says which are */
 };
 
 /* One event of a thread. There are tens of millions, so the rare parts lie elsewhere. */

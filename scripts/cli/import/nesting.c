@@ -6,6 +6,8 @@
 
 /* Tools round a slice's start and its length apart, so neighbours may seem to overlap by this much. */
 #define ROUNDING_NS 1000
+/* A Python call that opens or closes a zone returns within this, so noise must not decide where it is kept. */
+#define PYTHON_RETURN_NS NS_PER_MS
 #define LANES_MAX 256
 /* These keep the work in proportion to the file, however its slices cross. */
 #define LOOKAHEAD_ITEMS 2000
@@ -70,7 +72,7 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
     bool keeps_before = holds_work(nester, slice, slice->begin_ns, ns);
     bool keeps_after = holds_work(nester, slice, ns, slice->end_ns);
     if (!keeps_before && !keeps_after) {
-        keeps_before = before_ns >= after_ns;
+        keeps_before = before_ns >= after_ns || (rank_of(slice) == RANK_PYTHON && after_ns < PYTHON_RETURN_NS);
         keeps_after = !keeps_before;
     }
     if (nester->pieces.count > nester->thread->items.count + SPARE_PIECES) {
@@ -228,6 +230,8 @@ void import_nest_slices(struct import *import, struct imported_process *process)
 {
     for (size_t index = 0, count = process->threads.count; index < count; index++) {
         struct imported_thread *thread = process->threads.items[index];
+        array_each (item, &thread->items)
+            item->flags |= item->kind == ITEM_ZONE && item->flags & ITEM_IS_STEP ? ITEM_ROOT : 0;
         for (int lane = 1; thread; lane++)
             thread = nest_thread(import, process, thread, lane < LANES_MAX);
     }
