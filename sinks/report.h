@@ -20,6 +20,7 @@ struct report_options {
     int64_t warmup;             /* negative keeps the recording's */
     int64_t from_ns, until_ns;  /* the part to report on, from the start of the run; `until_ns` 0 has no end */
     bool by_thread, by_process; /* gives each item of "threads", or of "processes", its own "zones" */
+    bool is_brief;              /* zones may lack the fields that a table in its default order does not show */
     const struct what_if *what_if;
     size_t what_if_count;
 };

@@ -160,6 +160,7 @@ static bool parse_flags(struct request *request, int count, char **arguments)
         return refuse_usage("%s the whole report; --markdown, --sort, --filter, --depth, --top and --flat shape the "
                             "table",
                             request->as_json ? "--json prints" : "-o writes");
+    request->report.is_brief = !request->as_json && !request->page_path && !table->sort;
     return optind < count || refuse_usage("name a recording, a trace or a report");
 }
 

@@ -33,7 +33,7 @@ static inline const char *field_text(const json_t *object, const char *key)
 
 /* Over the list at `key`. It declares `item`, and its place as `item_index`. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define field_each(item, object, key)                                            \
-    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
-        for (json_t * item; (item = json_array_get(json_object_get(object, key), item##_index)); item##_index++)
+#define field_each(item, object, key)                                                                \
+    for (json_t *item##_list = json_object_get(object, key), *item; item##_list; item##_list = NULL) \
+        for (size_t item##_index = 0; (item = json_array_get(item##_list, item##_index)); item##_index++)
 // NOLINTEND(bugprone-macro-parentheses)

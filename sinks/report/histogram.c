@@ -78,6 +78,18 @@ double histogram_deviation(const struct histogram *histogram)
     return sqrt(variance_of(histogram));
 }
 
+void histogram_move(struct histogram *into, struct histogram *from)
+{
+    if (into->moments.count) {
+        histogram_merge(into, from);
+        histogram_free(from);
+        return;
+    }
+    histogram_free(into);
+    *into = *from;
+    *from = (struct histogram){0};
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     struct moments *moments = &into->moments;

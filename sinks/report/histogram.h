@@ -27,6 +27,8 @@ struct histogram {
 
 void histogram_place(struct histogram *histogram, uint64_t value, uint64_t count);
 void histogram_merge(struct histogram *into, const struct histogram *from);
+/* Merges, and leaves `from` empty. */
+void histogram_move(struct histogram *into, struct histogram *from);
 /* The value of the given rank, from 1. */
 uint64_t histogram_at_rank(const struct histogram *histogram, uint64_t rank);
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);

@@ -48,11 +48,12 @@ static void add_words(void *into, const void *from, size_t size)
         ((uint64_t *)into)[index] += ((const uint64_t *)from)[index];
 }
 
-static void note_lead(struct lead *lead, uint64_t ns, size_t process)
+/* A rank may come as several processes, such as the cycles of PyTorch's profiler, and is no rival to itself. */
+static void note_lead(struct lead *lead, uint64_t ns, size_t process, int rank)
 {
     if (ns > lead->first_ns)
-        *lead = (struct lead){ns, lead->first_ns, process};
-    else
+        *lead = (struct lead){ns, rank == lead->rank ? lead->second_ns : lead->first_ns, process, rank};
+    else if (rank != lead->rank)
         lead->second_ns = MAX(lead->second_ns, ns);
 }
 
@@ -60,10 +61,10 @@ static void note_lead(struct lead *lead, uint64_t ns, size_t process)
 static bool move_row(struct process_stats *stats, struct row *into, struct row *from)
 {
     if (stats->process->rank >= 0)
-        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(stats->report->processes));
+        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(stats->report->processes),
+                  stats->process->rank);
     add_words(&into->sums, &from->sums, sizeof from->sums);
-    histogram_merge(&into->durations, &from->durations);
-    histogram_free(&from->durations);
+    histogram_move(&into->durations, &from->durations);
     bool is_in_frames = false;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         struct series *series = from->series[metric];
@@ -71,10 +72,14 @@ static bool move_row(struct process_stats *stats, struct row *into, struct row *
             continue;
         series_settle(series, &stats->cut);
         is_in_frames |= series->per_frame.moments.count != 0;
-        row_series(into, metric)->total += series->total;
+        from->series[metric] = NULL;
+        if (!into->series[metric]) {
+            into->series[metric] = series;
+            continue;
+        }
+        into->series[metric]->total += series->total;
         histogram_merge(&into->series[metric]->per_frame, &series->per_frame);
         series_delete(series);
-        from->series[metric] = NULL;
     }
     return is_in_frames;
 }

@@ -4,6 +4,7 @@
 #include "core/control.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "core/zone_names.h"
 #include "sinks/describe.h"
 
 #include <inttypes.h>
@@ -167,16 +168,21 @@ static void add_frames(struct process_stats *stats)
 static void suggest_root(struct process_stats *stats)
 {
     const struct row *rows = stats->tables.zones.rows.items;
-    uint32_t longest = WHOLE_RUN;
+    uint32_t longest = WHOLE_RUN, optimizer = WHOLE_RUN;
     for (uint32_t zone = 1; zone < stats->tables.zones.rows.count; zone++) {
         const char *name = stats_zone_name(stats, zone);
         if (rows[zone].durations.moments.sum > rows[longest].durations.moments.sum && text_ends_with(name, "#") &&
             !text_ends_with(name, "0x#"))
             longest = zone;
+        if (!optimizer && rows[zone].durations.moments.count > 1 && zone_name_is_chosen(OPTIMIZER_STEP_PATTERN, name))
+            optimizer = zone;
     }
     if (2 * rows[longest].durations.moments.sum > time_in_top_level_zones(&stats->tables.zones))
         report_note(stats->report,
                     text_format("For figures per frame, add --root '%s'.", stats_zone_name(stats, longest)));
+    else if (optimizer)
+        report_note(stats->report,
+                    text_format("For figures per frame, add --frame '%s'.", stats_zone_name(stats, optimizer)));
 }
 
 static void add_notes(struct process_stats *stats)

@@ -43,6 +43,7 @@ struct row_sums {
 struct lead {
     uint64_t first_ns, second_ns;
     size_t process;
+    int rank;
 };
 
 struct row {

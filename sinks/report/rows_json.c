@@ -68,17 +68,21 @@ void json_sort_by(json_t *list, const char *key)
     json_decref(items);
 }
 
-static void set_durations(json_t *object, const struct histogram *durations)
+static void set_durations(json_t *object, const struct histogram *durations, bool is_brief)
 {
     bool any = durations->moments.count;
     json_object_set_new(object, "total_ns", json_measured(any, durations->moments.sum));
     json_object_set_new(object, "mean_ns", json_measured(any, rounded(histogram_mean(durations))));
-    json_object_set_new(object, "min_ns", json_measured(any, durations->moments.min));
+    if (!is_brief)
+        json_object_set_new(object, "min_ns", json_measured(any, durations->moments.min));
     json_object_set_new(object, "max_ns", json_measured(any, durations->moments.max));
-    json_object_set_new(object, "std_ns", json_measured(any, rounded(histogram_deviation(durations))));
-    json_object_set_new(object, "p50_ns", json_measured(any, histogram_percentile(durations, 50)));
+    if (!is_brief) {
+        json_object_set_new(object, "std_ns", json_measured(any, rounded(histogram_deviation(durations))));
+        json_object_set_new(object, "p50_ns", json_measured(any, histogram_percentile(durations, 50)));
+    }
     json_object_set_new(object, "p95_ns", json_measured(any, histogram_percentile(durations, 95)));
-    json_object_set_new(object, "p99_ns", json_measured(any, histogram_percentile(durations, 99)));
+    if (!is_brief)
+        json_object_set_new(object, "p99_ns", json_measured(any, histogram_percentile(durations, 99)));
 }
 
 static void set_partial(json_t *object, const struct row *row)
@@ -189,7 +193,7 @@ json_t *json_of_frames(const struct report *report)
 
     json_t *frames = json_pack("{ss sO? so}", "source", is_one ? "run" : report->frame_source, "name",
                                report->frame_name, "count", json_count(count));
-    set_durations(frames, durations);
+    set_durations(frames, durations, false);
     json_object_set_new(frames, "per_second",
                         report->framed_ns && !is_one
                             ? json_real((double)count * NS_PER_SECOND / (double)report->framed_ns)
@@ -212,19 +216,36 @@ static uint64_t time_of(const struct row *row)
     return row->durations.moments.sum + row->sums.partial_ns;
 }
 
+static bool has_cuda_totals(const struct row *row)
+{
+    enum metric metric = METRIC_GPU_NS;
+    while (metric < METRIC_COUNT && !row->series[metric])
+        metric++;
+    return metric < METRIC_COUNT;
+}
+
+/* With thousands of zones, making all of their fields takes longer than reading the trace. */
 static json_t *describe_zone(const struct report *report, uint32_t zone)
 {
     const struct row *rows = report->tables.zones.rows.items, *row = &rows[zone];
     uint64_t calls = row->durations.moments.count;
     uint64_t parent_ns = row->parent == WHOLE_RUN ? row->captured_ns : time_of(&rows[row->parent]);
-    json_t *item = json_pack("{so sb so}", "path", json_zone_path(report, zone), "range", row->sums.ranges != 0,
-                             "calls", json_count(calls));
-    set_durations(item, &row->durations);
+    bool is_brief = report->options.is_brief;
+    json_t *item = json_object();
+    json_object_set_new(item, "path", json_zone_path(report, zone));
+    if (!is_brief || row->sums.ranges)
+        json_object_set_new(item, "range", json_boolean(row->sums.ranges));
+    json_object_set_new(item, "calls", json_count(calls));
+    set_durations(item, &row->durations, is_brief);
     json_object_set_new(item, "self_ns", json_measured(calls, row_total(row, METRIC_SELF_NS)));
     json_object_set_new(item, "share",
                         parent_ns && time_of(row) ? json_real((double)time_of(row) / (double)parent_ns) : json_null());
-    set_partial(item, row);
-    json_set_cuda_totals(item, row, report->has_gpu_data, report->sees_cuda_calls);
+    if (!is_brief || row->sums.partial_calls)
+        set_partial(item, row);
+    if (!is_brief || has_cuda_totals(row))
+        json_set_cuda_totals(item, row, report->has_gpu_data, report->sees_cuda_calls);
+    if (is_brief)
+        return item;
     json_object_set_new(item, "gpu_idle_ns", json_measured(report->has_gpu_data, row->sums.idle_ns));
     json_object_set_new(item, "per_frame", zone_per_frame(report, row));
     return item;
@@ -285,7 +306,7 @@ static json_t *describe_by_name(const struct report *report, const struct row_ta
         enum metric calls = are_calls || report->has_gpu_data ? METRIC_CALLS : METRIC_LAUNCHES;
         json_t *item = json_pack("{so so so}", "name", json_name(report, row->name), "calls",
                                  json_count(row_total(row, calls)), "failures", json_count(row->sums.failures));
-        set_durations(item, &row->durations);
+        set_durations(item, &row->durations, false);
         if (are_calls)
             set_partial(item, row);
         json_t *per_frame = start_per_frame(report, row, calls);

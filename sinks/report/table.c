@@ -26,14 +26,28 @@ static void show_extent(struct view *view)
               isnan(overhead) ? "" : scaled_time(overhead).text);
 }
 
+/* Each rank numbers its own frames. */
+static struct scaled word_rank_of(const struct view *view, const json_t *frame)
+{
+    struct scaled words = {""};
+    size_t matches = 0;
+    field_each (process, view->document, "processes") {
+        if (field_id(process, "pid") != field_id(frame, "pid") || !(field_number(process, "rank") >= 0))
+            continue;
+        snprintf(words.text, sizeof words.text, ", rank %lld", field_id(process, "rank"));
+        matches++;
+    }
+    return matches == 1 && json_array_size(view_part(view, "processes")) > 1 ? words : (struct scaled){""};
+}
+
 static void show_slowest_frames(struct view *view, const json_t *frames)
 {
-    char line[SLOWEST_SHOWN * 2 * sizeof(struct scaled) + 32] = "";
+    char line[SLOWEST_SHOWN * 3 * sizeof(struct scaled) + 32] = "";
     const json_t *slowest = json_object_get(frames, "slowest");
     for (size_t index = 0; index < MIN(json_array_size(slowest), SLOWEST_SHOWN); index++) {
         const json_t *frame = json_array_get(slowest, index);
-        snprintf(line + strlen(line), sizeof line - strlen(line), "%s%s (frame %lld)", index ? ", " : "",
-                 TIME_OF(frame, "duration_ns"), field_id(frame, "number"));
+        snprintf(line + strlen(line), sizeof line - strlen(line), "%s%s (frame %lld%s)", index ? ", " : "",
+                 TIME_OF(frame, "duration_ns"), field_id(frame, "number"), word_rank_of(view, frame).text);
     }
     if (json_array_size(slowest) > 1)
         page_line(&view->page, 1, "slowest: %s", line);

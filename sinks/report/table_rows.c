@@ -56,6 +56,8 @@ void rows_add_folded(struct grid *grid, const struct column *columns, json_t *re
 
 static bool passes_filter(const struct view *view, const json_t *item)
 {
+    if (!*view->filter)
+        return true;
     const json_t *path = json_object_get(item, "zone");
     char *zone = path_text(path ? path : json_object_get(item, "path"));
     bool passes = strstr(zone, view->filter) || strstr(field_text(item, "name"), view->filter) ||

@@ -1,16 +1,20 @@
 /* Lists of paths as trees. They are rebuilt from the paths, since a user's file may be in any order. */
 #include "sinks/report/table.h"
 
+#include "sinks/report/row_names.h"
+
 #define DEEPEST_SHOWN 512
+#define NEARLY_ALL 0.95
 
 struct node {
     const char *name;
     const json_t *item; /* NULL for a parent that the list lacks */
     size_t parent;
     double rank;
-    double weight; /* the greatest rank in it or below it */
+    double weight;         /* the greatest rank in it or below it */
+    double heaviest_child; /* its rank */
     size_t descendants;
-    bool is_kept;
+    bool is_kept, follows_gap;
     ARRAY(struct node *) children;
 };
 
@@ -19,7 +23,7 @@ struct tree {
     const struct column *columns;
     struct grid grid;
     ARRAY(struct node) nodes; /* the first stands above the top level */
-    json_t *places;           /* of nodes, by parent and name */
+    struct map places;        /* of nodes, by a hash of parent and name */
     ARRAY(size_t) trail;      /* the places of the last path, which the next one mostly shares */
     size_t rows_left;         /* for the nodes that weigh just `least_weight` */
     double least_weight;      /* of a row of its own */
@@ -27,15 +31,12 @@ struct tree {
 
 static size_t find_child(struct tree *tree, size_t parent, const char *name)
 {
-    char *key = text_format("%zu %s", parent, name);
-    size_t place = json_integer_value(json_object_get(tree->places, key));
-    if (!place) {
-        place = tree->nodes.count;
+    size_t *place = map_add(&tree->places, hash_bytes(name, strlen(name), 0) + parent, sizeof *place);
+    if (!*place) {
+        *place = tree->nodes.count;
         *array_push(&tree->nodes) = (struct node){.name = name, .parent = parent};
-        json_object_set_new_nocheck(tree->places, key, json_integer((json_int_t)place));
     }
-    free(key);
-    return place;
+    return *place;
 }
 
 static bool is_all_zero(const json_t *item, const struct column *columns)
@@ -60,8 +61,7 @@ static void add_item(struct tree *tree, const json_t *item, const char *sort, co
         size_t *known = array_at(&tree->trail, level);
         const struct node *node = &tree->nodes.items[*known];
         name = name ? name : "?";
-        place = *known =
-            *known && node->parent == place && strcmp(node->name, name) == 0 ? *known : find_child(tree, place, name);
+        place = *known = *known && node->parent == place && node->name == name ? *known : find_child(tree, place, name);
     }
     struct node *nodes = tree->nodes.items;
     if (!place)
@@ -86,7 +86,8 @@ static void add_row(struct tree *tree, const struct node *node, size_t depth, en
     bool is_partial = field_amount(node->item, "partial_calls") > 0;
     bool is_range = json_is_true(json_object_get(node->item, "range"));
     char *hidden = is_closed && node->descendants ? text_format(" (+%zu)", node->descendants) : text_copy("");
-    struct cell *name = grid_take(&tree->grid, text_format("%s%s%s", node->name, is_range ? " (range)" : "", hidden));
+    struct cell *name = grid_take(&tree->grid, text_format("%s%s%s%s", node->follows_gap ? "> " : "", node->name,
+                                                           is_range ? " (range)" : "", hidden));
     free(hidden);
     name->indent = (int)depth;
     name->style = hue;
@@ -164,19 +165,35 @@ static void weigh(struct tree *tree, size_t rows)
     array_free(&weights);
 }
 
+/* Python's stacks are mostly wrappers that hand all their time on, and would take every row. A chain keeps its ends. */
+static void skip_wrappers(struct tree *tree)
+{
+    struct node *nodes = tree->nodes.items;
+    array_each (node, &tree->nodes)
+        nodes[node->parent].heaviest_child = fmax(nodes[node->parent].heaviest_child, node->rank);
+    for (struct node *node = nodes + 1; node < nodes + tree->nodes.count; node++) {
+        const struct node *parent = &nodes[node->parent];
+        if (node->parent && node->rank > NEARLY_ALL * parent->rank && node->heaviest_child > NEARLY_ALL * node->rank &&
+            name_source_line_at(node->name))
+            node->is_kept = false;
+        node->follows_gap = node->parent && !parent->is_kept;
+        node->parent = node->follows_gap ? parent->parent : node->parent;
+    }
+}
+
 static void tree_free(struct tree *tree)
 {
     array_each (node, &tree->nodes)
         array_free(&node->children);
     array_free(&tree->nodes);
     array_free(&tree->trail);
-    json_decref(tree->places);
+    map_free(&tree->places);
 }
 
 void tree_show(struct view *view, const json_t *list, const char *heading, const struct column *columns,
                const char *sort, unsigned traits)
 {
-    struct tree tree = {view, columns, rows_start(view, heading, columns), .places = json_object()};
+    struct tree tree = {.view = view, .columns = columns, .grid = rows_start(view, heading, columns)};
     *array_push(&tree.nodes) = (struct node){0};
     size_t index;
     const json_t *item;
@@ -184,6 +201,9 @@ void tree_show(struct view *view, const json_t *list, const char *heading, const
         if (!(traits & TREE_HIDES_EMPTY) || !is_all_zero(item, columns))
             add_item(&tree, item, sort, view->filter);
     }
+    if (!view->top_is_chosen && view->depth == SIZE_MAX && !view->sort && !*view->filter && !view->page.blocks &&
+        tree.nodes.count > view->tree_rows)
+        skip_wrappers(&tree);
     weigh(&tree, traits & TREE_BRIEF ? view->tree_rows / 2 : view->tree_rows);
     add_children(&tree, tree.nodes.items, 0, STYLE_PLAIN);
     grid_finish(&tree.grid);
@@ -192,7 +212,7 @@ void tree_show(struct view *view, const json_t *list, const char *heading, const
 
 json_t *tree_heaviest(const json_t *list, const char *key, size_t most)
 {
-    struct tree tree = {.places = json_object()};
+    struct tree tree = {0};
     *array_push(&tree.nodes) = (struct node){0};
     size_t index;
     const json_t *item;

@@ -21,38 +21,44 @@ static json_t *row_named(json_t *rows, const char *name)
 /* What was not measured stays absent. */
 static void add_amount(json_t *row, const char *key, double amount)
 {
-    if (isfinite(field_amount(row, key) + amount))
-        json_object_set_new(row, key, json_real(field_amount(row, key) + amount));
-}
-
-/* A zone inside one of the same name is in that one's totals already. */
-static void add_to_flat(json_t *rows, const json_t *zone)
-{
-    static const char inclusive[][12] = {"total_ns", "gpu_ns", "launches", "syncs", "copy_bytes", "allocations"};
-    const char *name = last_name(zone), *parent = NULL;
-    size_t depth = json_array_size(json_object_get(zone, "path"));
-    bool is_nested = false;
-    field_each (outer, zone, "path") {
-        if (outer_index + 1 < depth && (parent = json_string_value(outer)))
-            is_nested |= strcmp(parent, name) == 0;
-    }
-    json_t *row = row_named(rows, name);
-    add_amount(row, "calls", field_number(zone, "calls"));
-    add_amount(row, "self_ns", field_number(zone, "self_ns"));
-    add_amount(row, "self_gpu_ns", field_number(zone, "gpu_ns"));
-    if (parent)
-        add_amount(row_named(rows, parent), "self_gpu_ns", -field_number(zone, "gpu_ns"));
-    for (size_t index = 0; index < COUNT_OF(inclusive) && !is_nested; index++)
-        add_amount(row, inclusive[index], field_number(zone, inclusive[index]));
-    if (!is_nested)
-        add_amount(row, "outermost_calls", field_number(zone, "calls"));
-    add_amount(row, "max_ns", fmax(0, field_number(zone, "max_ns") - field_amount(row, "max_ns")));
+    json_t *sum = json_object_get(row, key);
+    if (sum)
+        json_real_set(sum, json_real_value(sum) + amount);
+    else if (isfinite(amount))
+        json_object_set_new(row, key, json_real(amount));
 }
 
 /* PyTorch names operators as in "aten::mm" and "nccl:all_reduce", and autograd's functions as in "MulBackward0". */
 static bool is_operator(const char *name)
 {
     return strstr(name, "::") || (!strchr(name, ' ') && (strchr(name, ':') || strstr(name, "Backward")));
+}
+
+/* A zone inside one of the same name is in that one's totals already. */
+static void add_to_flat(json_t *rows, const json_t *zone, bool operators_only)
+{
+    static const char inclusive[][12] = {"total_ns", "gpu_ns", "launches", "syncs", "copy_bytes", "allocations"};
+    const json_t *path = json_object_get(zone, "path");
+    size_t depth = json_array_size(path);
+    const char *name = last_name(zone), *parent = json_string_value(json_array_get(path, depth - 2));
+    if (parent && (!operators_only || is_operator(parent)))
+        add_amount(row_named(rows, parent), "self_gpu_ns", -field_number(zone, "gpu_ns"));
+    if (operators_only && !is_operator(name))
+        return;
+    bool is_nested = false;
+    for (size_t level = 0; level + 1 < depth; level++) {
+        const char *outer = json_string_value(json_array_get(path, level));
+        is_nested |= outer && strcmp(outer, name) == 0;
+    }
+    json_t *row = row_named(rows, name);
+    add_amount(row, "calls", field_number(zone, "calls"));
+    add_amount(row, "self_ns", field_number(zone, "self_ns"));
+    add_amount(row, "self_gpu_ns", field_number(zone, "gpu_ns"));
+    for (size_t index = 0; index < COUNT_OF(inclusive) && !is_nested; index++)
+        add_amount(row, inclusive[index], field_number(zone, inclusive[index]));
+    if (!is_nested)
+        add_amount(row, "outermost_calls", field_number(zone, "calls"));
+    add_amount(row, "max_ns", fmax(0, field_number(zone, "max_ns") - field_amount(row, "max_ns")));
 }
 
 static void show_flat(struct view *view, const json_t *zones, bool operators_only)
@@ -65,13 +71,11 @@ static void show_flat(struct view *view, const json_t *zones, bool operators_onl
         /* A range, such as a collective that runs in the background, is no thread's own time. */
         if (operators_only && json_is_true(json_object_get(zone, "range")))
             continue;
-        add_to_flat(rows, zone);
+        add_to_flat(rows, zone, operators_only);
         all_self_ns += field_amount(zone, "self_ns");
     }
     const char *name;
     json_object_foreach (rows, name, row) {
-        if (operators_only && !is_operator(name))
-            continue;
         add_amount(row, "share", field_number(row, "self_ns") / all_self_ns);
         add_amount(row, "mean_ns", field_number(row, "total_ns") / field_number(row, "outermost_calls"));
         /* What other threads launch for a zone can make its children's GPU time exceed its own. */

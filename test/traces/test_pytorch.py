@@ -3,6 +3,7 @@ each in expected.json."""
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from cli.cli_support import report_of, zone_field
 from harness import BUILD
 from traces.made_up import kineto_step
-from traces.support import exported, largest_inner_share, on_gpu, on_host, report_on, slice_of
+from traces.support import edge, exported, largest_inner_share, on_gpu, on_host, report_on, slice_of
 
 DATA = Path(os.environ.get("ZPROF_TEST_DATA", "")).resolve()
 
@@ -96,3 +97,63 @@ def test_real_traces_give_their_reference_figures(sandbox):
             assert (report["frames"]["count"], step["gpu_ns"]) == (expected["steps"], sum(expected["step_gpu_ns"])), (
                 name
             )
+
+
+@pytest.mark.parametrize("category", ["user_annotation", "cpu_op"])
+def test_steps_without_arguments_are_frames(sandbox, category):
+    report = report_on(sandbox, [slice_of(f"ProfilerStep#{step}", step * 100, 90, cat=category) for step in range(3)])
+    assert [report["frames"][key] for key in ("source", "name", "count")] == ["root", "ProfilerStep", 3]
+
+
+def test_without_a_schedule_the_optimizer_is_offered_for_frames(sandbox):
+    name = "Optimizer.step#SGD.step"
+    report = report_on(sandbox, [on_host("user_annotation", name, step * 100, 10) for step in range(4)])
+    assert report["run"]["notes"] == [f"For figures per frame, add --frame '{name}'."]
+    assert report_of(sandbox, "in.json", "--frame", name)["frames"]["count"] == 3
+
+
+def save_cycle(sandbox, rank, cycle, step_us, work_us):
+    """As tensorboard_trace_handler does for each cycle of a schedule."""
+    events = []
+    for step in range(3 * cycle, 3 * cycle + 3):
+        events.append(on_host("user_annotation", f"ProfilerStep#{step}", step * 10_000, step_us))
+        events.append(on_host("user_annotation", "work", step * 10_000 + 1, work_us))
+    trace = {"distributedInfo": {"rank": rank}, "traceEvents": [{**event, "pid": rank + 1} for event in events]}
+    (sandbox.directory / f"rank{rank}.{cycle}.pt.trace.json").write_text(json.dumps(trace))
+
+
+def test_the_cycles_of_a_rank_do_not_hide_its_lead(sandbox):
+    for rank in range(3):
+        for cycle in range(2):
+            save_cycle(sandbox, rank, cycle, 9000, 8000 if rank == 1 else 2000)
+    straggler = report_of(sandbox, ".")["straggler"]
+    assert (straggler["rank"], straggler["zone"]) == (1, ["ProfilerStep", "work"])
+
+
+def test_the_slowest_frames_name_their_rank(sandbox):
+    for rank, step_us in enumerate((3000, 4000)):
+        save_cycle(sandbox, rank, 0, step_us, 100)
+    assert "slowest: 4.00 ms (frame 1, rank 1)" in sandbox.zprof("report", ".").stdout
+    assert "slowest: 4.00 ms (frame 1), " in sandbox.zprof("report", "rank1.0.pt.trace.json").stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--flat"], ["--top", "50"], ["--sort", "p50"]])
+def test_a_trace_and_its_saved_report_give_one_table(sandbox, flags):
+    events = [event for step in range(3) for event in kineto_step(step)]
+    events += [slice_of("aten::add", 500 + step * 1000, 60 + step) for step in range(3)]
+    events += [edge("B", "open", 5, tid=2), edge("b", "range", 7, id=1), edge("e", "range", 99, id=1)]
+    (sandbox.directory / "saved.json").write_text(json.dumps(report_on(sandbox, events)))
+    assert sandbox.zprof("report", "in.json", *flags).stdout == sandbox.zprof("report", "saved.json", *flags).stdout
+
+
+def test_pythons_wrappers_leave_the_rows_to_what_they_call(sandbox):
+    names = ["train.py(9): main", *(f"wrap.py({line}): call" for line in range(1, 30)), "net.py(4): forward"]
+    events = [on_host("python_function", name, depth, 9000 - 2 * depth) for depth, name in enumerate(names)]
+    report_on(sandbox, [*events, on_host("cpu_op", "mm", 100, 5000), on_host("cpu_op", "relu", 6000, 2000)])
+
+    def rows(*flags):
+        table = sandbox.zprof("report", "in.json", *flags).stdout.split("\nZone")[1].split("\n\n")[0]
+        return [re.match(r" *\S.*?(?=  )", line)[0] for line in table.splitlines()[1:]]
+
+    assert rows() == ["train.py(9): main", "  > net.py(4): forward", "    mm", "    relu"]
+    assert len(rows("--top", "5")) == len(names) + 2
