@@ -11,6 +11,7 @@
 struct rank_time {
     double ns;
     size_t process;
+    double frames;
 };
 
 typedef ARRAY(struct rank_time) rank_times;
@@ -46,9 +47,10 @@ static bool names_a_wait(const struct report *report, uint32_t zone)
 static uint32_t zone_of_widest_lead(const struct report *report, size_t process, bool among_waits)
 {
     uint32_t widest = WHOLE_RUN;
+    double rank = field_number(json_array_get(report->processes, process), "rank");
     for (uint32_t zone = 1; zone < report->tables.zones.rows.count; zone++) {
         const struct lead *lead = &row_at(report, zone)->lead;
-        bool qualifies = process == ANY_PROCESS ? lead->second_ns != 0 : lead->process == process;
+        bool qualifies = process == ANY_PROCESS ? lead->second_ns != 0 : lead->rank == rank;
         if (qualifies && margin_of(report, zone) > margin_of(report, widest) &&
             names_a_wait(report, zone) == among_waits)
             widest = zone;
@@ -107,12 +109,25 @@ static json_t *find_by_totals(const struct report *report, bool *are_even)
 {
     const char *key = report->frame_source ? "frame_mean_ns" : "zone_ns";
     rank_times times = {0};
+    struct map places = {0};
     size_t index;
     const json_t *process;
     json_array_foreach (report->processes, index, process) {
-        if (field_number(process, "rank") >= 0 && field_number(process, key) > 0)
-            *array_push(&times) = (struct rank_time){field_number(process, key), index};
+        double rank = field_number(process, "rank"), ns = field_number(process, key);
+        if (!(rank >= 0 && ns > 0))
+            continue;
+        /* A rank may come as several processes, such as the cycles of PyTorch's profiler. */
+        size_t *place = map_add(&places, (uint64_t)rank, sizeof *place);
+        if (!*place) {
+            array_push(&times)->process = index;
+            *place = times.count;
+        }
+        struct rank_time *time = &times.items[*place - 1];
+        double frames = field_amount(process, "frames");
+        time->frames += frames;
+        time->ns = frames ? time->ns + (ns - time->ns) * frames / time->frames : fmax(time->ns, ns);
     }
+    map_free(&places);
     array_sort(&times, compare_times);
     json_t *straggler = NULL;
     if (times.count >= 2) {
@@ -132,7 +147,7 @@ static double saving_if_on_time(const struct inquiry *inquiry, const struct acco
 {
     rank_times gains = {0};
     array_each (account, &inquiry->cast->accounts) {
-        if (*account != late && (*account)->sums.collectives)
+        if (*account != late && (late->rank < 0 || (*account)->rank != late->rank) && (*account)->sums.collectives)
             array_push(&gains)->ns = moment_saving(&(*account)->sums.phases[PHASE_STEADY].length, FIX_LATE_RANK);
     }
     array_sort(&gains, compare_times);

@@ -92,7 +92,8 @@ const struct account *results_late_rank(const struct cast *cast)
     array_each (account, &cast->accounts)
         late = (*account)->sums.caused_ns > late->sums.caused_ns ? *account : late;
     array_each (account, &cast->accounts) {
-        if (*account != late && (*account)->sums.caused_ns > late->sums.caused_ns / 2)
+        bool is_rival = *account != late && (late->rank < 0 || (*account)->rank != late->rank);
+        if (is_rival && (*account)->sums.caused_ns > late->sums.caused_ns / 2)
             return NULL;
     }
     return (double)late->sums.caused_ns > LATE_SHARE * account_length(late, PHASE_STEADY) ? late : NULL;

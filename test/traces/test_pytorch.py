@@ -157,3 +157,11 @@ def test_pythons_wrappers_leave_the_rows_to_what_they_call(sandbox):
 
     assert rows() == ["train.py(9): main", "  > net.py(4): forward", "    mm", "    relu"]
     assert len(rows("--top", "5")) == len(names) + 2
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_slow_cycle_of_every_rank_makes_no_straggler(sandbox, ranks):
+    for rank in range(ranks):
+        for cycle, step_us in enumerate((3000, 3000, 5000)):
+            save_cycle(sandbox, rank, cycle, step_us, 2000)
+    assert report_of(sandbox, ".")["straggler"] is None
