@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, saved, start_zprof, zone_field
@@ -66,7 +67,7 @@ def test_a_crash_leaves_the_trace_and_is_passed_on(sandbox):
     assert sandbox.files() == ["trace.json"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPWR, signal.SIGRTMAX])
 @pytest.mark.parametrize("is_caught", [False, True])
 def test_signals_reach_the_program(sandbox, number, is_caught):
     process, _ = start_waiting(
@@ -101,6 +102,36 @@ def test_a_signal_to_the_group_reaches_the_program_once(sandbox, group):
         process.send_signal(signal.SIGCONT)
         process.send_signal(signal.SIGUSR1)
         assert process.stdout.read() == "interrupted\n" * (group == "own group")
+
+
+TELLS_OF_SIGNALS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+print("ready", flush=True)
+while (number := signal.sigwaitinfo(signal.valid_signals()).si_signo) != signal.SIGRTMAX:
+    print(number, flush=True)
+"""
+
+
+def test_any_signal_to_the_group_is_the_programs_business(sandbox):
+    numbers = [signal.SIGABRT, signal.SIGPIPE, signal.SIGTSTP, signal.SIGXCPU, *[signal.SIGRTMIN] * 10]
+    with start_zprof(sandbox, "run", sys.executable, "-c", TELLS_OF_SIGNALS, preexec_fn=os.setpgrp) as process:
+        assert process.stdout.readline() == "ready\n"
+        for number in numbers:
+            os.killpg(process.pid, number)
+        process.send_signal(signal.SIGRTMAX)
+        assert sorted(map(int, process.stdout.read().split())) == numbers
+        assert os.waitpid(process.pid, os.WUNTRACED)[1] == 0
+
+
+def test_a_job_stops_and_continues_with_its_program(sandbox):
+    process, pid = start_waiting(sandbox, preexec_fn=os.setpgrp)
+    process.send_signal(signal.SIGTSTP)
+    status = os.waitpid(process.pid, os.WUNTRACED)[1]
+    state = Path(f"/proc/{pid}/stat").read_text().split()[2]
+    process.send_signal(signal.SIGCONT)
+    process.communicate(timeout=TIMEOUT)
+    assert (os.WSTOPSIG(status), state, process.returncode) == (signal.SIGTSTP, "T", 0)
 
 
 def test_ctrl_c_at_a_terminal(sandbox):

@@ -24,30 +24,29 @@
 #define BRIEF_NS (50 * NS_PER_MS)
 #define BRIEF_CPU_US 10000
 
-static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+/* These can interrupt the export too. While the program runs, every signal is passed on. */
+static const int caught_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
 /* What this process inherited, and the program inherits in turn. */
 static struct {
     bool is_saved;
-    struct sigaction passed[COUNT_OF(passed_signals)], child;
+    struct sigaction caught[COUNT_OF(caught_signals)], child;
     struct rlimit open_files;
 } inherited;
 
 static void take_over_signals(sigset_t *awaited, sigset_t *inherited_mask)
 {
-    sigemptyset(awaited);
-    sigaddset(awaited, SIGCHLD);
-    for (size_t index = 0; index < COUNT_OF(passed_signals); index++)
-        sigaddset(awaited, passed_signals[index]);
+    sigfillset(awaited);
+    sigdelset(awaited, SIGBUS); /* the sampler handles it, for a library that is cut while it is read */
     sigprocmask(SIG_BLOCK, awaited, inherited_mask);
     if (inherited.is_saved)
         return;
     inherited.is_saved = true;
     getrlimit(RLIMIT_NOFILE, &inherited.open_files);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.child);
-    for (size_t index = 0; index < COUNT_OF(passed_signals); index++) {
-        sigaction(passed_signals[index], NULL, &inherited.passed[index]);
-        interrupt_catch(passed_signals[index]);
+    for (size_t index = 0; index < COUNT_OF(caught_signals); index++) {
+        sigaction(caught_signals[index], NULL, &inherited.caught[index]);
+        interrupt_catch(caught_signals[index]);
     }
 }
 
@@ -57,8 +56,8 @@ __attribute__((noreturn)) static void become_program(char *const *arguments, con
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
     setrlimit(RLIMIT_NOFILE, &inherited.open_files);
     sigaction(SIGCHLD, &inherited.child, NULL);
-    for (size_t index = 0; index < COUNT_OF(passed_signals); index++)
-        sigaction(passed_signals[index], &inherited.passed[index], NULL);
+    for (size_t index = 0; index < COUNT_OF(caught_signals); index++)
+        sigaction(caught_signals[index], &inherited.caught[index], NULL);
     sigprocmask(SIG_SETMASK, mask, NULL);
     execvp(arguments[0], arguments);
     int error = errno;
@@ -99,17 +98,61 @@ static bool has_ended(pid_t child, int64_t began_ns, struct program_end *end)
     return ended != 0;
 }
 
+/* Not what this process brought on itself, nor what the program sent or has had already. */
+static void pass_on(const siginfo_t *info, pid_t child)
+{
+    if (info->si_pid == getpid() || (info->si_signo == SIGXCPU && info->si_code == SI_KERNEL))
+        return;
+    if ((witness_saw(info) && getpgid(child) == getpgrp()) || info->si_pid == child)
+        return;
+    if (info->si_code == SI_QUEUE)
+        sigqueue(child, info->si_signo, info->si_value);
+    else
+        kill(child, info->si_signo);
+}
+
+static bool leads_terminal(void)
+{
+    return tcgetpgrp(STDIN_FILENO) == getpid() || tcgetpgrp(STDERR_FILENO) == getpid();
+}
+
+static bool is_stopped(pid_t child)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
+}
+
+/* The signal is raised while blocked, so that a SIGCONT from then on cancels it. */
+static void stop_with(pid_t child, int number)
+{
+    sigset_t only, pending;
+    if (!is_stopped(child) || (sigpending(&pending) == 0 && sigismember(&pending, SIGCONT)))
+        return;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    raise(number);
+    if (!is_stopped(child))
+        sigtimedwait(&only, NULL, &(struct timespec){0});
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
 static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *end)
 {
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-    while (!has_ended(child, began_ns, end)) {
+    for (int asked_stop = 0; !has_ended(child, began_ns, end);) {
+        /* A shell sees the job stop when the program does. If the program alone was stopped, as by a debugger or a
+         * throttle, no SIGCONT would come here, unless from the shell whose terminal we hold. */
+        if (asked_stop || leads_terminal())
+            stop_with(child, asked_stop ?: SIGTSTP);
         siginfo_t info;
         int number = sigwaitinfo(awaited, &info);
         if (number <= 0 || number == SIGCHLD)
             continue;
         end->was_interrupted |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
-        if (info.si_pid != child && !(witness_saw(&info) && getpgid(child) == getpgrp()))
-            kill(child, number);
+        if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
+            asked_stop = number == SIGCONT ? 0 : number;
+        pass_on(&info, child);
     }
 }
 
@@ -139,6 +182,8 @@ struct program_end program_run(char *const *arguments, const struct sampler_opti
     sampler_stop(sampler, was_killed(end.wait_status));
     witness_stop();
     interrupt_ignore_for(ECHO_NS);
+    while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0) /* these were for the program */
+        ;
     sigprocmask(SIG_SETMASK, &mask, NULL);
 
     if (error) {

@@ -17,8 +17,8 @@
 /* Launchers signal a process and then its group, and to the program those would have been one. */
 #define SAME_SIGNAL_NS (100 * NS_PER_MS)
 #define PATIENCE_MS 1000
-/* Real-time signals are taken after the others, so its echo says that all of those have been told. */
-#define QUESTION SIGRTMIN
+/* The last signal is taken after the others, so its echo says that all of those have been told. */
+#define QUESTION SIGRTMAX
 
 struct sighting {
     int number;
@@ -30,6 +30,7 @@ static int sightings = -1;
 static struct {
     pid_t sender;
     int64_t heard_ns;
+    unsigned unmatched;
 } latest[NSIG];
 
 /* Or `pkill zprof` would reach it too, and the program not at all. */
@@ -55,21 +56,17 @@ __attribute__((noreturn)) static void tell_of(const sigset_t *signals, int fd)
     }
 }
 
-void witness_start(const sigset_t *signals)
+void witness_start(const sigset_t *blocked)
 {
     int ends[2];
     if (witness > 0 || pipe2(ends, O_CLOEXEC) != 0)
         return;
-    sigset_t awaited = *signals, mask;
-    sigaddset(&awaited, QUESTION);
-    sigprocmask(SIG_BLOCK, &awaited, &mask);
     /* With no exit signal it is hidden from waitpid(-1), so its pid stays its own until witness_stop(). */
     witness = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
     if (witness == 0) {
         close(ends[0]);
-        tell_of(&awaited, ends[1]);
+        tell_of(blocked, ends[1]);
     }
-    sigprocmask(SIG_SETMASK, &mask, NULL);
     close(ends[1]);
     sightings = ends[0];
 }
@@ -80,19 +77,32 @@ static bool hear(struct sighting *sighting)
            read(sightings, sighting, sizeof *sighting) == sizeof *sighting;
 }
 
-bool witness_saw(const siginfo_t *signal)
+static void catch_up(void)
 {
-    if (witness <= 0) /* the terminal's keys, at least, go to the group */
-        return signal->si_code == SI_KERNEL && (signal->si_signo == SIGINT || signal->si_signo == SIGQUIT);
-    int64_t taken_ns = clock_ns(CLOCK_MONOTONIC);
     clock_sleep(GRACE_NS);
     kill(witness, QUESTION);
-    for (struct sighting sighting; hear(&sighting) && sighting.number != QUESTION;) {
+    for (struct sighting sighting; hear(&sighting) && sighting.sender != getpid();) {
         latest[sighting.number].sender = sighting.sender;
         latest[sighting.number].heard_ns = clock_ns(CLOCK_MONOTONIC);
+        latest[sighting.number].unmatched++;
     }
-    return latest[signal->si_signo].sender == signal->si_pid &&
-           latest[signal->si_signo].heard_ns > taken_ns - SAME_SIGNAL_NS;
+}
+
+bool witness_saw(const siginfo_t *signal)
+{
+    int number = signal->si_signo;
+    if (witness <= 0) /* the terminal's keys, at least, go to the group */
+        return signal->si_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
+    if (number >= SIGRTMIN) { /* these never merge, so they are counted */
+        if (!latest[number].unmatched)
+            catch_up();
+        bool is_matched = latest[number].unmatched;
+        latest[number].unmatched -= is_matched;
+        return is_matched;
+    }
+    int64_t taken_ns = clock_ns(CLOCK_MONOTONIC);
+    catch_up();
+    return latest[number].sender == signal->si_pid && latest[number].heard_ns > taken_ns - SAME_SIGNAL_NS;
 }
 
 void witness_stop(void)

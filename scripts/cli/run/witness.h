@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* Starts the witness unless it runs. The signals must be blocked. */
-void witness_start(const sigset_t *signals);
+/* Starts the witness unless it runs. It tells of the signals that are blocked, which must include SIGRTMAX. */
+void witness_start(const sigset_t *blocked);
 /* Whether the signal that was just taken came to the witness too. */
 bool witness_saw(const siginfo_t *signal);
 void witness_stop(void);
