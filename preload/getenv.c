@@ -43,6 +43,6 @@ EXPORT char *getenv(const char *name)
         value = (is_nvtx ? injection.nvtx : injection.cuda) ? (char *)environment_library_path() : NULL;
     }
     if (is_nvtx && value && !environment_other_tool(name))
-        nvtx_start_begin();
+        nvtx_start_begin(__builtin_return_address(0));
     return value;
 }

@@ -73,6 +73,7 @@ static void after_fork(void)
     destination_after_fork();
     outputs_after_fork();
     gpu_after_fork();
+    nvtx_start_after_fork();
     sample_signals_start();
 }
 

@@ -189,13 +189,13 @@ static void strings(const char *unused)
 
 static _Atomic int is_starting;
 
-/* Makes NVTX's start last, by standing in for the function with which it opens its tool. */
+/* Makes NVTX's start outlast a fork, by standing in for the function with which it opens its tool. */
 void *dlopen(const char *path, int flags)
 {
     void *(*next)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
     if (is_starting == 1) {
-        is_starting = 2;
-        usleep(20000);
+        for (is_starting = 2; is_starting == 2;)
+            usleep(100);
     }
     return next(path, flags);
 }
@@ -219,6 +219,7 @@ static void fork_at_start(const char *unused)
         nvtxMarkA("child");
         _exit(0);
     }
+    is_starting = 3;
     wait(&status);
     pthread_join(thread, NULL);
     CHECK(status);

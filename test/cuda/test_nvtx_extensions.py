@@ -55,5 +55,7 @@ def test_unused_strings_take_no_names_and_little_memory(sandbox):
     assert int(result.stdout.split()[1]) < 64 * 1024
 
 
-def test_a_fork_waits_for_nvtx_to_start(sandbox):
+def test_a_child_that_is_forked_while_nvtx_starts_can_use_it(sandbox):
     sandbox.run(PAYLOADS, "fork")
+    marks = [mark["name"] for name in sandbox.files() for mark in sandbox.trace(name).select("i")]
+    assert sorted(marks) == ["child", "thread"]
