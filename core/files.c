@@ -81,10 +81,10 @@ static bool remove_file(int directory, const char *name, void *unused)
 void directory_remove(const char *path)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (directory < 0)
-        return;
-    directory_visit(directory, remove_file, NULL);
-    close(directory);
+    if (directory >= 0) { /* an empty one goes even with no descriptor to spare */
+        directory_visit(directory, remove_file, NULL);
+        close(directory);
+    }
     rmdir(path);
 }
 

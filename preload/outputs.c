@@ -16,6 +16,7 @@
 #include "preload/process/mode.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/silence.h"
+#include "preload/process/spare_stack.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -43,23 +44,41 @@ static const char *source_path(void)
     return sampled_run_is_ours() ? session_run.folder : storage_path();
 }
 
-bool outputs_open_recording(void)
+static void open_recording(void *is_open)
 {
-    if (!destination_open_recording())
-        return false;
-    if (session_run.folder[0] || __atomic_exchange_n(&history.is_watched, true, __ATOMIC_RELAXED))
-        return true;
+    *(bool *)is_open = destination_open_recording();
+    if (!*(bool *)is_open || session_run.folder[0] || __atomic_exchange_n(&history.is_watched, true, __ATOMIC_RELAXED))
+        return;
     struct job job = destination_job(JOB_WATCH, storage_path());
     job.options.is_last = true;
     if (*job.trace || *job.report)
         jobs_leave(job);
-    return true;
+}
+
+bool outputs_open_recording(void)
+{
+    bool is_open;
+    with_spare_stack(open_recording, &is_open);
+    return is_open;
+}
+
+struct errand {
+    unsigned argument;
+    int error;
+};
+
+static void retire(void *context)
+{
+    struct errand *errand = context;
+    struct job job = {storage_path(), "", "", {.kind = JOB_RETIRE, .first_wanted = errand->argument}};
+    errand->error = jobs_run(job, NULL).error;
 }
 
 int outputs_retire(unsigned first_wanted)
 {
-    return jobs_run((struct job){storage_path(), "", "", {.kind = JOB_RETIRE, .first_wanted = first_wanted}}, NULL)
-        .error;
+    struct errand errand = {.argument = first_wanted};
+    with_spare_stack(retire, &errand);
+    return errand.error;
 }
 
 static int export(enum occasion occasion)
@@ -109,7 +128,7 @@ static bool take_lock(void)
     return pthread_mutex_trylock(&lock) == 0 || (!inside_signal_handler() && pthread_mutex_lock(&lock) == 0);
 }
 
-int outputs_write(enum occasion occasion)
+static int write_for(enum occasion occasion)
 {
     flusher_flush(occasion == OCCASION_EXEC ? FLUSH_ALL : FLUSH_FINISHED);
     if (!session_is_own_process() ||
@@ -139,6 +158,19 @@ int outputs_write(enum occasion occasion)
     return error == -ENODATA ? 0 : error;
 }
 
+static void write_outputs(void *context)
+{
+    struct errand *errand = context;
+    errand->error = write_for(errand->argument);
+}
+
+int outputs_write(enum occasion occasion)
+{
+    struct errand errand = {.argument = occasion};
+    with_spare_stack(write_outputs, &errand);
+    return errand.error;
+}
+
 /* Where there is no recording for a job to count them from. */
 static void announce_dropped(uint64_t gone)
 {
@@ -156,7 +188,7 @@ static void say_recording_stays(const char *occasion)
 static void export_for_good(void)
 {
     int error = export(OCCASION_EXIT);
-    if (!error)
+    if (!error || (error == -ENODATA && destination_was_tried()))
         return;
     if (error == -ENODATA)
         silence_explain();
@@ -179,23 +211,22 @@ static void finish(void)
     if (!inside_signal_handler())
         drain_stop();
     bool has_events = destination_was_tried() && !only_awaits_orders();
+    if (has_events && !*storage_path())
+        announce_dropped(0);
     if (sampled_run_is_ours() || (has_events && *storage_path() && !another_writes_outputs())) {
         export_for_good();
     } else if (!has_events) {
         if (destination_was_tried() && *storage_path())
             storage_remove();
         silence_explain();
-    } else if (!*storage_path()) {
-        announce_dropped(0);
-    } else {
+    } else if (*storage_path()) {
         facts_note_late_rank();
     }
 }
 
-void outputs_finish(void)
+static void finish_once(void *unused)
 {
-    if (!session_is_own_process() || !settings_want_recording())
-        return;
+    (void)unused;
     /* Most processes never bind, and must stay quick. */
     if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE) && !sampled_run_is_ours()) {
         silence_explain();
@@ -208,6 +239,12 @@ void outputs_finish(void)
     if (!history.finished)
         finish();
     pthread_mutex_unlock(&lock);
+}
+
+void outputs_finish(void)
+{
+    if (session_is_own_process() && settings_want_recording())
+        with_spare_stack(finish_once, NULL);
 }
 
 void outputs_after_fork(void)

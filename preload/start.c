@@ -16,6 +16,7 @@
 #include "preload/process/next.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
+#include "preload/process/spare_stack.h"
 #include "preload/sample/signals.h"
 
 #include <errno.h>
@@ -48,11 +49,17 @@ static unsigned bind_once(void)
     return mode;
 }
 
+static void bind_backends(void *mode)
+{
+    *(unsigned *)mode = bind_once();
+    gpu_session_begin();
+}
+
 unsigned session_bind(void)
 {
     session_init();
-    unsigned mode = bind_once();
-    gpu_session_begin();
+    unsigned mode;
+    with_spare_stack(bind_backends, &mode);
     return mode;
 }
 

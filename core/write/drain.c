@@ -110,20 +110,26 @@ static bool may_be_last_thread_exiting(void)
     return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
 }
 
-static void create_thread(struct helper *helper)
+bool small_thread_create(pthread_t *thread, void *(*work)(void *), void *argument)
 {
-    if (helper->is_joinable)
-        pthread_join(helper->thread, NULL);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     if (least_stack_size)
         pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + STACK_BYTES);
+    bool has_started = pthread_create(thread, &attributes, work, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
+}
+
+static void create_thread(struct helper *helper)
+{
+    if (helper->is_joinable)
+        pthread_join(helper->thread, NULL);
     helper->starters_core = sched_getcpu();
     __atomic_store_n(&helper->is_running, true, __ATOMIC_RELAXED);
-    helper->is_joinable = pthread_create(&helper->thread, &attributes, run, helper) == 0;
+    helper->is_joinable = small_thread_create(&helper->thread, run, helper);
     if (!helper->is_joinable)
         __atomic_store_n(&helper->is_running, false, __ATOMIC_RELAXED);
-    pthread_attr_destroy(&attributes);
 }
 
 bool drain_start(enum helper_kind kind)

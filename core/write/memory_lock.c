@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/format.h"
+#include "core/sample_ring.h"
 #include "core/shield.h"
 
 #include <errno.h>
@@ -20,7 +21,7 @@ static size_t act_on_mapping(const char *line, enum action action, int flags)
 {
     char *rest;
     uintptr_t start = strtoul(line, &rest, 16), size = strtoul(rest + 1, NULL, 16) - start;
-    bool is_ours = strstr(line, RECORDING_ENDING "/") || strstr(line, "/libzprof.so");
+    bool is_ours = strstr(line, RECORDING_ENDING "/") || strstr(line, "/libzprof.so") || strstr(line, SAMPLE_RING_NAME);
     if (is_ours && action == UNLOCK_OURS)
         munlock((void *)start, size);
     /* It fails on pages that cannot be filled, having locked them, and mlockall ignores that too. */

@@ -5,6 +5,7 @@
 #include "core/shield.h"
 #include "preload/process/environment.h"
 #include "preload/process/jobs.h"
+#include "preload/process/spare_stack.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -32,30 +33,41 @@ static size_t room_for_copy(char *const *environment)
     return has_library && *library_name() ? size : 0;
 }
 
-size_t children_check_program(int fd, const char *name, char *const *environment)
+struct child {
+    int fd; /* or negative, for the name to be opened */
+    const char *name;
+    bool searches, can_load;
+};
+
+static void inspect(void *context)
+{
+    SHIELD_HOST_INTERRUPTIBLE();
+    struct child *child = context;
+    char loader[LOADER_PATH_MAX];
+    int fd = child->fd < 0 ? program_file_open(child->name, child->searches) : child->fd;
+    child->can_load = !program_file_has_other_loader(fd, loader) || jobs_can_be_loaded_by(loader);
+    if (fd >= 0 && child->fd < 0)
+        close(fd);
+    if (!child->can_load)
+        log_warn("%s runs without zprof, since its loader, %s, cannot load the library", child->name, loader);
+}
+
+static size_t check(struct child child, char *const *environment)
 {
     size_t size = room_for_copy(environment);
-    if (!size)
-        return 0;
-    SHIELD_HOST_INTERRUPTIBLE();
-    char loader[LOADER_PATH_MAX];
-    if (!program_file_has_other_loader(fd, loader) || jobs_can_be_loaded_by(loader))
-        return 0;
-    log_warn("%s runs without zprof, since its loader, %s, cannot load the library", name, loader);
-    return size;
+    if (size)
+        with_spare_stack(inspect, &child);
+    return child.can_load ? 0 : size;
+}
+
+size_t children_check_program(int fd, const char *name, char *const *environment)
+{
+    return fd < 0 ? 0 : check((struct child){.fd = fd, .name = name}, environment);
 }
 
 size_t children_check_path(const char *name, bool searches, char *const *environment)
 {
-    if (!room_for_copy(environment))
-        return 0;
-    SHIELD_HOST_INTERRUPTIBLE();
-    int fd = program_file_open(name, searches);
-    if (fd < 0)
-        return 0;
-    size_t size = children_check_program(fd, name, environment);
-    close(fd);
-    return size;
+    return check((struct child){.fd = -1, .name = name, .searches = searches}, environment);
 }
 
 static char *copy_other_libraries(char *out, const char *list)

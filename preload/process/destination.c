@@ -20,6 +20,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { NOT_TRIED, OPEN, FAILED, CLOSED_UNTRIED } status;
 static bool is_settled;
+static bool may_retry; /* descriptors ran out, and may come back */
 static int rank;
 static int run_attempt; /* which name a sampled run has, in its first process */
 static char infix[32];  /* what sets this process's names apart; "" for the plain ones */
@@ -125,9 +126,15 @@ static bool create_recording(void)
         storage_remove();
         storage_forget();
     }
+    may_retry = error == -EMFILE || error == -ENFILE;
+    if (may_retry) {
+        log_warn_once("cannot record yet: %s; events are being dropped", error_text(error));
+        return false;
+    }
     if (error && session_run.folder[0]) {
-        log_warn("cannot record into %s: %s; zprof run has ended, or runs on another host or as another user",
-                 session_run.folder, error_text(error));
+        bool is_out_of_reach = error == -ENOENT || error == -EACCES;
+        log_warn("cannot record into %s: %s%s", session_run.folder, error_text(error),
+                 is_out_of_reach ? "; zprof run has ended, or runs on another host or as another user" : "");
         return false;
     }
     if (error) {
@@ -143,7 +150,7 @@ static bool create_recording(void)
 bool destination_open_recording(void)
 {
     pthread_mutex_lock(&lock);
-    if (status == NOT_TRIED)
+    if (status == NOT_TRIED || may_retry)
         __atomic_store_n(&status, create_recording() ? OPEN : FAILED, __ATOMIC_RELEASE);
     bool is_open = status == OPEN;
     pthread_mutex_unlock(&lock);
@@ -171,6 +178,7 @@ void destination_close(void)
 {
     SHIELD_HOST();
     pthread_mutex_lock(&lock);
+    may_retry = false;
     if (status == NOT_TRIED)
         __atomic_store_n(&status, CLOSED_UNTRIED, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&lock);
@@ -247,7 +255,7 @@ void destination_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     status = NOT_TRIED;
-    is_settled = false;
+    is_settled = may_retry = false;
     run_attempt = 0;
     infix[0] = '\0';
 }

@@ -1,5 +1,6 @@
 #include "preload/process/sampled_run.h"
 
+#include "core/format.h"
 #include "core/log.h"
 #include "core/output_path.h"
 #include "core/settings.h"
@@ -9,10 +10,12 @@
 #include "preload/process/mode.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -34,7 +37,7 @@ void sampled_run_join(void)
     char *rest;
     if (text && strtoll(text, &rest, 10) == session_run.start_ns && *rest == ':') {
         sampler = (pid_t)strtol(rest + 1, &rest, 10);
-        if (sampled_run_is_ours() && *rest == ':') /* after an exec */
+        if (getpid() == session_run.first_pid && *rest == ':') /* after an exec */
             destination_name_run((int)strtol(rest + 1, NULL, 10), NULL);
     }
     if (sampler)
@@ -89,7 +92,18 @@ void sampled_run_begin(bool marks_environment)
     syscall(SYS_kill, sampler, JOB_GO_SIGNAL);
 }
 
+/* Another user cannot read the samples, so the sampler then writes the outputs, as after a raw exit. */
+COLD static bool has_become_another_user(void)
+{
+    int saved_errno = errno;
+    char lock[PATH_MAX + sizeof RUN_LOCK_FILE];
+    strcpy(stpcpy(stpcpy(lock, session_run.folder), "/"), RUN_LOCK_FILE);
+    bool has = faccessat(AT_FDCWD, lock, R_OK, AT_EACCESS) != 0 && errno == EACCES;
+    errno = saved_errno;
+    return has;
+}
+
 bool sampled_run_is_ours(void)
 {
-    return sampler && getpid() == session_run.first_pid;
+    return sampler && getpid() == session_run.first_pid && !has_become_another_user();
 }

@@ -5,6 +5,7 @@
 #include "core/sample_ring.h"
 #include "core/settings.h"
 #include "core/shield.h"
+#include "core/write/drain.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -181,6 +182,7 @@ static int map_ring(void)
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0)
                        : MAP_FAILED;
     int error = memory == MAP_FAILED ? errno : 0;
+    shield_discard_signal_of(error);
     if (fd >= 0)
         close(fd);
     if (!error) {
@@ -193,8 +195,7 @@ static int map_ring(void)
 static int start_finder(void)
 {
     pthread_t finder;
-    int error = pthread_create(&finder, NULL, find_threads, NULL);
-    return error ? error : pthread_detach(finder);
+    return small_thread_create(&finder, find_threads, NULL) ? pthread_detach(finder) : EAGAIN;
 }
 
 void sample_signals_start(void)

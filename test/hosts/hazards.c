@@ -6,6 +6,7 @@
 #include <locale.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -194,7 +195,48 @@ static void runs_out_of_descriptors(void)
         ;
 }
 
-SCENARIOS(SCENARIO(traps_floating_point), SCENARIO(runs_out_of_descriptors), SCENARIO(unshares),
+static void starts_without_descriptors(void)
+{
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}) == 0);
+    zones("lost", 10);
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    sleep_ms(300); /* past the pause between tries */
+    zones("kept", number_argument(0));
+}
+
+static void record_and_leave(int number)
+{
+    stack_t now;
+    zones("handler", number_argument(0));
+    CHECK(zprof_flush() == 0 && sigaltstack(NULL, &now) == 0 && now.ss_flags == SS_ONSTACK && now.ss_size < 65536);
+    execlp("no such program", "", NULL);
+    _exit(number);
+}
+
+static volatile uintptr_t lowest_frame;
+
+static void measure_frame(int number)
+{
+    (void)number;
+    lowest_frame = (uintptr_t)__builtin_frame_address(0);
+}
+
+/* ZONES. The handler gets what SIGSTKSZ leaves on a machine with AVX-512. */
+static void has_small_signal_stack(void)
+{
+    enum { SIZE = 1 << 20, ROOM = 4608 };
+    char *pages = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(sigaltstack(&(stack_t){pages, 0, SIZE}, NULL) == 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = measure_frame, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+    size_t size = (uintptr_t)pages + SIZE - lowest_frame + ROOM;
+    CHECK(mprotect(pages, SIZE / 2, PROT_NONE) == 0 && sigaltstack(&(stack_t){pages + SIZE / 2, 0, size}, NULL) == 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = record_and_leave, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+}
+
+SCENARIOS(SCENARIO(starts_without_descriptors), SCENARIO(has_small_signal_stack), SCENARIO(traps_floating_point), SCENARIO(runs_out_of_descriptors), SCENARIO(unshares),
           SCENARIO(enters_user_namespace), SCENARIO(changes_directory), SCENARIO(reuses_descriptors),
           SCENARIO(closed_stderr_pipe), SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size),
           SCENARIO(interrupted), SCENARIO(outage), SCENARIO(short_threads), SCENARIO(live_threads),

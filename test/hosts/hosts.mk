@@ -14,7 +14,7 @@ $(HOSTS)/lib%.so: test/hosts/lib%.c $(HOST_HEADERS) | $(CUDA_READY)
 
 $(HOSTS)/nvtx: $(HOSTS)/libnvtx_user.so
 $(HOSTS)/nvtx: private HOST_LIBS = -L$(HOSTS) -lnvtx_user -Wl,-rpath,'$$ORIGIN'
-$(HOSTS)/hazards: private HOST_LIBS = -lm
+$(HOSTS)/hazards: private HOST_LIBS = -lm -Wl,-z,now
 $(HOSTS)/own_json: private HOST_LIBS = -rdynamic
 
 $(HOSTS)/cplusplus: test/hosts/cplusplus.cpp $(HOST_HEADERS) | $(AFTER_SETUP)

@@ -1,8 +1,10 @@
 """Hosts and machines that make life hard for a library."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import stat
 import subprocess
 
@@ -36,6 +38,28 @@ def test_an_exit_with_no_descriptor_left(sandbox):
     # Under a container's seccomp filter, it takes a descriptor to learn that a job may be started.
     trace = sandbox.recover() if "the recording stays" in errors else sandbox.trace()
     assert trace.counts() == {"before": 10} and "dropped" not in errors
+
+
+def test_a_first_event_with_no_descriptor_left(sandbox):
+    sandbox.run(HAZARDS, "starts_without_descriptors", 5)
+    trace = sandbox.trace()
+    assert (trace.counts(), trace.other["dropped"], sandbox.files()) == ({"kept": 5}, 10, ["trace.json"])
+
+
+def test_a_sampled_program_that_never_records_counts_its_losses(sandbox):
+    assert "events dropped: 10" in sandbox.run(HAZARDS, "starts_without_descriptors", 0, ZPROF_SAMPLE="on").stderr
+
+
+@pytest.mark.parametrize("zones", [0, 200_000])
+def test_a_handler_on_a_small_stack(sandbox, zones):
+    settings = {"ZPROF_MAX_SIZE": "1M", "OVPHYSX_PROFILER": "report", "ZPROF_REPORT": "report.json"}
+    sandbox.run(HAZARDS, "has_small_signal_stack", zones, status=signal.SIGUSR1, **settings)
+    if zones:
+        assert json.loads((sandbox.directory / "report.json").read_text())["zones"][0]["calls"] == zones
+
+
+def test_sampling_by_signal_under_a_file_size_limit(sandbox):
+    assert sandbox.run("sh", "-c", "ulimit -f 1000; /bin/echo ran", ZPROF_SAMPLE="signal").stdout == "ran\n"
 
 
 def in_private_mounts(sandbox, mount, command):

@@ -191,6 +191,19 @@ def test_the_sampler_is_unseen_too(sandbox):
     assert not run_every_job(sandbox, JOBS, "sees_no_child", "plain", ZPROF_SAMPLE="on")
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_sampled_program_that_drops_its_privileges():
+    if subprocess.run([JOBS, "drops_privileges", "setuid"], capture_output=True).returncode:
+        pytest.skip("there is no other user here")
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
+        sandbox = Sandbox(Path(name))
+        sandbox.directory.chmod(0o1777)
+        errors = sandbox.run(sys.executable, "-c", SPINS + "os.setuid(65534)", **SAMPLED).stderr
+        assert "cannot" not in errors
+        await_file(sandbox, "report.json")
+        assert "spin" in functions(sandbox)
+
+
 def test_a_sampled_program_that_leaves_unseen(sandbox):
     sandbox.run(sys.executable, "-c", SPINS + "os.execve('/bin/true', ['true'], {})", **SAMPLED)
     await_file(sandbox, "report.json")

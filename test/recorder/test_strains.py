@@ -73,9 +73,9 @@ def test_a_thread_that_records_in_its_last_destructor_gives_its_ring_back(sandbo
     assert sandbox.trace().counts() == {"before": 200, "last": 400}
 
 
-@pytest.mark.parametrize("zones_before", [0, 1, 1_000_000])
-def test_a_host_that_locks_its_memory(sandbox, zones_before):
-    result = sandbox.run(STRAINS, "locks_memory", zones_before, status=None, **REPORT_ONLY)
+@pytest.mark.parametrize(("zones_before", "sample"), [(0, "off"), (1, "off"), (1_000_000, "off"), (1, "signal")])
+def test_a_host_that_locks_its_memory(sandbox, zones_before, sample):
+    result = sandbox.run(STRAINS, "locks_memory", zones_before, status=None, ZPROF_SAMPLE=sample, **REPORT_ONLY)
     if result.returncode == 77:
         pytest.skip("a process may not lock 8 MiB here")
     assert result.returncode == 0, result.stderr
