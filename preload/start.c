@@ -35,7 +35,8 @@ static unsigned bind_once(void)
         mode = MODE_BOUND;
         if (settings_want_recording()) {
             sampled_run_begin(false); /* if it was zprof_set_config() that asked for it */
-            recorder_start(&(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire});
+            recorder_start(
+                &(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire, sandbox_allows_threads});
             facts_note_process();
             mode |= MODE_RECORDS;
         }
@@ -80,6 +81,7 @@ static void after_fork(void)
     destination_after_fork();
     outputs_after_fork();
     gpu_after_fork();
+    auto_after_fork();
     nvtx_start_after_fork();
     sample_signals_start();
 }

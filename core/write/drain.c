@@ -32,12 +32,18 @@ struct helper {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over starting and stopping */
 static struct helper helpers[HELPER_KINDS];
 static bool stop_requested;
+static bool (*threads_are_allowed)(void);
 static size_t (*least_stack_size)(const pthread_attr_t *);
 
 void drain_init(void)
 {
     /* A thread's stack also holds the thread-locals of the whole program, and only glibc knows their size. */
     least_stack_size = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
+}
+
+void drain_configure(bool (*allows_threads)(void))
+{
+    threads_are_allowed = allows_threads;
 }
 
 static enum round drain_rings(void)
@@ -140,7 +146,7 @@ bool drain_start(enum helper_kind kind)
     if (inside_signal_handler())
         return false;
     SHIELD_HOST(); /* the thread inherits the blocked signals */
-    if (may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
+    if (!threads_are_allowed() || may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
         return false;
     if (!__atomic_load_n(&helper->is_running, __ATOMIC_ACQUIRE))
         create_thread(helper);

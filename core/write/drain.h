@@ -9,6 +9,7 @@
 enum helper_kind { HELPER_DRAIN, HELPER_RETIRE, HELPER_KINDS };
 
 void drain_init(void);
+void drain_configure(bool (*allows_threads)(void));
 /* pthread_create() with a stack that is enough for zprof's own code. */
 bool small_thread_create(pthread_t *thread, void *(*work)(void *), void *argument);
 /* Starts the thread unless it runs, or cannot safely be started here. Returns whether it runs. Not under a lock. */

@@ -245,6 +245,7 @@ void recorder_start(const struct recorder_setup *setup)
     if (!limit && !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !setting_number(SETTING_KEEP))
         limit = REPORT_ONLY_BYTES;
     segments_set_limit(limit);
+    drain_configure(setup->allows_threads);
     retiring_configure(setup->retire);
     streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
     window_start(setup->run);

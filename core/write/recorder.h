@@ -12,6 +12,7 @@ struct recorder_setup {
     /* Called under a shield when there is something to store. Returns whether there is a recording. */
     bool (*open_recording)(void);
     retire_function *retire;
+    bool (*allows_threads)(void); /* called under a shield */
 };
 
 /* Does what may allocate. */

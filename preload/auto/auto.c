@@ -11,6 +11,7 @@
 #include <string.h>
 
 static unsigned awaited, started; /* AUTO_ bits */
+static bool is_forked;
 
 static bool take_if_torch(const struct exports *object, void *found)
 {
@@ -80,7 +81,14 @@ static bool is_unused(unsigned source)
 
 void auto_finish(void)
 {
+    if (is_forked) /* the loader's lock may be held by a thread that is no longer there */
+        return;
     bool torch = is_unused(AUTO_TORCH), mpi = is_unused(AUTO_MPI);
     if (torch || mpi)
         fact_set(FACT_RUN, RUN_AUTO_UNUSED, !mpi ? "torch" : torch ? "torch,mpi" : "mpi");
+}
+
+void auto_after_fork(void)
+{
+    is_forked = true;
 }

@@ -6,5 +6,6 @@ void auto_start(void);
 /* For getenv(). Each of the libraries reads its variables as it starts, which tells of a dlopen() without a wrapper
  * that would change the search path. */
 void auto_notice_getenv(const char *variable);
-/* Before the last export: notes which libraries were there and gave no zones. It takes the loader's lock. */
+/* Before the last export: notes which libraries were there and gave no zones. */
 void auto_finish(void);
+void auto_after_fork(void);

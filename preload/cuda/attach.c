@@ -154,10 +154,13 @@ EXPORT int InitializeInjection(void)
     return 1;
 }
 
+/* The driver will then call zprof itself. Looking for it takes the loader's lock, which a fork may leave held. */
+static bool was_injected_at_fork;
+
 void gpu_session_begin(void)
 {
     if (session_bound_mode & MODE_RECORDS && !__atomic_load_n(&is_decided, __ATOMIC_ACQUIRE) && cupti_is_allowed() &&
-        driver_has_started())
+        !was_injected_at_fork && driver_has_started())
         attach(true);
 }
 
@@ -175,6 +178,7 @@ void gpu_after_fork(void)
     if (is_decided)
         fact_set(FACT_RUN, RUN_GPU, GPU_NOT_USED);
     calls_have_callbacks = false;
+    was_injected_at_fork = environment_injection().cuda;
     flusher_after_fork();
     guest_after_fork();
     captures_after_fork();

@@ -65,3 +65,11 @@ bool sandbox_allows_processes(void)
 {
     return filters_allow_processes() && !children_get_another_pid_namespace() && !is_under_valgrind();
 }
+
+/* It is asked at each full ring, and a filter stays for good. */
+bool sandbox_allows_threads(void)
+{
+    static THREAD_LOCAL bool is_refused;
+    is_refused = is_refused || (prctl(PR_GET_SECCOMP) > 0 && !filters_allow_processes());
+    return !is_refused;
+}

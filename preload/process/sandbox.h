@@ -6,3 +6,4 @@
 /* Notes the filters that the process was born with. */
 void sandbox_init(void);
 bool sandbox_allows_processes(void);
+bool sandbox_allows_threads(void);

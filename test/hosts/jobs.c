@@ -61,7 +61,7 @@ static void ignores_children(void)
     use_every_job();
 }
 
-/* "clone" kills the process for any clone but a thread's, "exec" kills it for exec, and "refuse" fails exec. */
+/* "clone" kills the process for any clone, a thread's too, "exec" kills it for exec, and "refuse" fails exec. */
 static void add_filter(const char *kind)
 {
     unsigned on_clone = strcmp(kind, "clone") == 0 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ALLOW;
@@ -72,9 +72,8 @@ static void add_filter(const char *kind)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_execve, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, on_exec),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone3, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, on_clone),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

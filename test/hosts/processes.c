@@ -101,7 +101,7 @@ static void fork_and_record(void)
     if (child == 0) {
         alarm(30);
         zones("child", 1);
-        _exit(0);
+        exit(0);
     }
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
@@ -128,12 +128,12 @@ static void *walk_modules(void *barrier)
     return NULL;
 }
 
-/* As when another thread is unwinding its stack or loading a library. */
+/* ZONES before. As when another thread is unwinding its stack or loading a library. */
 static void forks_while_loader_is_busy(void)
 {
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 2);
-    zones("parent", 10);
+    zones("parent", number_argument(0));
     pthread_t walker = start_thread(walk_modules, &barrier);
     pthread_barrier_wait(&barrier);
     fork_and_record();

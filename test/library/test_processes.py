@@ -49,9 +49,10 @@ def test_a_fork_handler_records_into_the_child_however_early_it_was_registered(s
     assert sorted_counts(other_traces(sandbox)) == [[("child", 1), ("fork handler", 1)]]
 
 
-def test_a_child_forked_while_the_loader_is_locked_does_not_hang(sandbox):
-    sandbox.run(PROCESSES, "forks_while_loader_is_busy", OVPHYSX_PROFILER="trace")
-    assert sorted_counts(other_traces(sandbox)) == [[("child", 1)]]
+@pytest.mark.parametrize("zones_before", [0, 10])
+def test_a_child_forked_while_the_loader_is_locked_does_not_hang(sandbox, zones_before):
+    sandbox.run(PROCESSES, "forks_while_loader_is_busy", zones_before, OVPHYSX_PROFILER="trace")
+    assert {"child": 1} in [sandbox.trace(name).counts() for name in sandbox.files()]
 
 
 def test_vfork_posix_spawn_and_system(sandbox):

@@ -111,9 +111,10 @@ static void pass_on(const siginfo_t *info, pid_t child)
         kill(child, info->si_signo);
 }
 
-static bool leads_terminal(void)
+static bool leads_terminal(pid_t child)
 {
-    return tcgetpgrp(STDIN_FILENO) == getpid() || tcgetpgrp(STDERR_FILENO) == getpid();
+    pid_t foreground = MAX(tcgetpgrp(STDIN_FILENO), tcgetpgrp(STDERR_FILENO));
+    return getpgrp() == getpid() && (foreground == getpid() || foreground == child);
 }
 
 static bool is_stopped(pid_t child)
@@ -143,7 +144,7 @@ static void wait_for(pid_t child, const sigset_t *awaited, struct program_end *e
     for (int asked_stop = 0; !has_ended(child, began_ns, end);) {
         /* A shell sees the job stop when the program does. If the program alone was stopped, as by a debugger or a
          * throttle, no SIGCONT would come here, unless from the shell whose terminal we hold. */
-        if (asked_stop || leads_terminal())
+        if (asked_stop || leads_terminal(child))
             stop_with(child, asked_stop ?: SIGTSTP);
         siginfo_t info;
         int number = sigwaitinfo(awaited, &info);
