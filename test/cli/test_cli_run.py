@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -132,6 +133,16 @@ def test_a_job_stops_and_continues_with_its_program(sandbox):
     process.send_signal(signal.SIGCONT)
     process.communicate(timeout=TIMEOUT)
     assert (os.WSTOPSIG(status), state, process.returncode) == (signal.SIGTSTP, "T", 0)
+
+
+def test_the_end_of_a_pipe_is_seen_when_the_program_closes_it(sandbox):
+    ready, told = os.pipe()
+    script = f"import os; os.close(1); os.close({told}); os.read(0, 1)"
+    with start_zprof(sandbox, "run", sys.executable, "-c", script, pass_fds=[told]) as process:
+        os.close(told)
+        for end in (ready, process.stdout):
+            assert select.select([end], [], [], TIMEOUT)[0]
+    os.close(ready)
 
 
 def test_ctrl_c_at_a_terminal(sandbox):

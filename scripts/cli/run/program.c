@@ -4,6 +4,7 @@
 #include "core/clock.h"
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
+#include "scripts/cli/run/inherited_pipes.h"
 #include "scripts/cli/run/witness.h"
 
 #include <errno.h>
@@ -165,7 +166,7 @@ static bool was_killed(int wait_status)
            WEXITSTATUS(wait_status) > EXIT_SIGNAL_BASE;
 }
 
-struct program_end program_run(char *const *arguments, const struct sampler_options *sampling)
+struct program_end program_run(char *const *arguments, const struct sampler_options *sampling, bool is_last)
 {
     sigset_t awaited, mask;
     take_over_signals(&awaited, &mask);
@@ -176,6 +177,8 @@ struct program_end program_run(char *const *arguments, const struct sampler_opti
     pid_t child = -1;
     int error = start(arguments, &mask, &child);
     struct program_end end = {.has_started = !error};
+    if (is_last)
+        inherited_pipes_leave();
     if (!error)
         sampler_start(sampler, child);
     if (child > 0)

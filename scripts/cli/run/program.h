@@ -17,8 +17,8 @@ struct program_end {
 };
 
 /* Runs the program to its end, passing signals on. It does not wait for what the program leaves running.
- * `sampling` may be NULL. */
-struct program_end program_run(char *const *arguments, const struct sampler_options *sampling);
+ * `sampling` may be NULL. The last run gets the inherited pipes to itself. */
+struct program_end program_run(char *const *arguments, const struct sampler_options *sampling, bool is_last);
 /* Ends this process as the program ended, or returns the status to exit with. */
 int program_pass_on_end(struct program_end end);
 /* Says why the program may have recorded nothing. If it was sampled, that is worth saying only for a known obstacle. */

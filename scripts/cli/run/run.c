@@ -128,7 +128,8 @@ static struct program_end run_once(struct plan *plan, int number)
     struct program_end end = program_run(
         plan->flags.program,
         &(struct sampler_options){
-            .folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true, .follows_children = true});
+            .folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true, .follows_children = true},
+        number >= plan->flags.repeat);
     enum folder_content content = folder_look(folder);
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)
         content = FOLDER_IS_EMPTY;
@@ -231,7 +232,7 @@ int run_main(int count, char **arguments)
     if (!program_prepare_environment(plan.flags.program[0]))
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
-        return program_pass_on_end(program_run(plan.flags.program, NULL));
+        return program_pass_on_end(program_run(plan.flags.program, NULL, true));
     if (!claim_names(&plan))
         return EXIT_BAD_INPUT;
 

@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/files.h"
+#include "scripts/cli/run/inherited_pipes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,10 +46,9 @@ __attribute__((noreturn)) static void tell_of(const sigset_t *signals, int fd)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     take_another_name();
-    for (int standard = 0; standard <= STDERR_FILENO; standard++) {
-        if (standard != fd)
-            close(standard);
-    }
+    inherited_pipes_leave();
+    if (fd != STDERR_FILENO)
+        close(STDERR_FILENO);
     for (siginfo_t info;;) {
         if (sigwaitinfo(signals, &info) > 0 &&
             file_write(fd, &(struct sighting){info.si_signo, info.si_pid}, sizeof(struct sighting)) != 0)
