@@ -236,8 +236,8 @@ static void has_small_signal_stack(void)
     raise(SIGUSR1);
 }
 
-SCENARIOS(SCENARIO(starts_without_descriptors), SCENARIO(has_small_signal_stack), SCENARIO(traps_floating_point), SCENARIO(runs_out_of_descriptors), SCENARIO(unshares),
-          SCENARIO(enters_user_namespace), SCENARIO(changes_directory), SCENARIO(reuses_descriptors),
-          SCENARIO(closed_stderr_pipe), SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size),
-          SCENARIO(interrupted), SCENARIO(outage), SCENARIO(short_threads), SCENARIO(live_threads),
-          SCENARIO(distinct_names))
+SCENARIOS(SCENARIO(starts_without_descriptors), SCENARIO(has_small_signal_stack), SCENARIO(traps_floating_point),
+          SCENARIO(runs_out_of_descriptors), SCENARIO(unshares), SCENARIO(enters_user_namespace),
+          SCENARIO(changes_directory), SCENARIO(reuses_descriptors), SCENARIO(closed_stderr_pipe),
+          SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size), SCENARIO(interrupted),
+          SCENARIO(outage), SCENARIO(short_threads), SCENARIO(live_threads), SCENARIO(distinct_names))
