@@ -16,6 +16,7 @@
 #include "preload/process/next.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
+#include "preload/process/spare_stack.h"
 #include "preload/sample/signals.h"
 
 #include <errno.h>
@@ -34,7 +35,8 @@ static unsigned bind_once(void)
         mode = MODE_BOUND;
         if (settings_want_recording()) {
             sampled_run_begin(false); /* if it was zprof_set_config() that asked for it */
-            recorder_start(&(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire});
+            recorder_start(
+                &(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire, sandbox_allows_threads});
             facts_note_process();
             mode |= MODE_RECORDS;
         }
@@ -48,11 +50,17 @@ static unsigned bind_once(void)
     return mode;
 }
 
+static void bind_backends(void *mode)
+{
+    *(unsigned *)mode = bind_once();
+    gpu_session_begin();
+}
+
 unsigned session_bind(void)
 {
     session_init();
-    unsigned mode = bind_once();
-    gpu_session_begin();
+    unsigned mode;
+    with_spare_stack(bind_backends, &mode);
     return mode;
 }
 
@@ -73,6 +81,8 @@ static void after_fork(void)
     destination_after_fork();
     outputs_after_fork();
     gpu_after_fork();
+    auto_after_fork();
+    nvtx_start_after_fork();
     sample_signals_start();
 }
 

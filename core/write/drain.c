@@ -32,12 +32,18 @@ struct helper {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* over starting and stopping */
 static struct helper helpers[HELPER_KINDS];
 static bool stop_requested;
+static bool (*threads_are_allowed)(void);
 static size_t (*least_stack_size)(const pthread_attr_t *);
 
 void drain_init(void)
 {
     /* A thread's stack also holds the thread-locals of the whole program, and only glibc knows their size. */
     least_stack_size = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
+}
+
+void drain_configure(bool (*allows_threads)(void))
+{
+    threads_are_allowed = allows_threads;
 }
 
 static enum round drain_rings(void)
@@ -110,20 +116,26 @@ static bool may_be_last_thread_exiting(void)
     return main_has_left && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOT_LINKS + MAIN_AND_THIS_THREAD;
 }
 
-static void create_thread(struct helper *helper)
+bool small_thread_create(pthread_t *thread, void *(*work)(void *), void *argument)
 {
-    if (helper->is_joinable)
-        pthread_join(helper->thread, NULL);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     if (least_stack_size)
         pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + STACK_BYTES);
+    bool has_started = pthread_create(thread, &attributes, work, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
+}
+
+static void create_thread(struct helper *helper)
+{
+    if (helper->is_joinable)
+        pthread_join(helper->thread, NULL);
     helper->starters_core = sched_getcpu();
     __atomic_store_n(&helper->is_running, true, __ATOMIC_RELAXED);
-    helper->is_joinable = pthread_create(&helper->thread, &attributes, run, helper) == 0;
+    helper->is_joinable = small_thread_create(&helper->thread, run, helper);
     if (!helper->is_joinable)
         __atomic_store_n(&helper->is_running, false, __ATOMIC_RELAXED);
-    pthread_attr_destroy(&attributes);
 }
 
 bool drain_start(enum helper_kind kind)
@@ -134,7 +146,7 @@ bool drain_start(enum helper_kind kind)
     if (inside_signal_handler())
         return false;
     SHIELD_HOST(); /* the thread inherits the blocked signals */
-    if (may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
+    if (!threads_are_allowed() || may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
         return false;
     if (!__atomic_load_n(&helper->is_running, __ATOMIC_ACQUIRE))
         create_thread(helper);
