@@ -1,12 +1,19 @@
 /* Folds a recording's oldest segments into its checkpoint. */
 #include "core/read/timeline.h"
 
+#include "core/clock.h"
 #include "core/read/checkpoint.h"
 #include "core/read/companions.h"
 #include "core/read/playback.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+
+/* Giving up lets the recording grow, which makes the next reader slower. Waiting for longer would stall the host. */
+#define LOCK_ATTEMPTS 100
+#define LOCK_PAUSE_NS (5 * NS_PER_MS)
 
 /* Readers share this lock. It is held alone only for moments, so that a retiring process which is stopped rarely has
  * it. */
@@ -16,6 +23,30 @@ static bool set_lock(const struct recording *recording, int operation)
         errno == EWOULDBLOCK)
         return false;
     return flock(recording->directory, operation | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+/* Differs once a checkpoint has been saved in either folder. */
+static uint64_t checkpoint_stamp(const struct recording *recording)
+{
+    uint64_t stamp = 0;
+    for (struct stat status; recording; recording = recording->companion) {
+        if (fstatat(recording->directory, CHECKPOINT_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            stamp = hash_bytes(&status.st_ctim, sizeof status.st_ctim, stamp + status.st_ino);
+    }
+    return stamp;
+}
+
+/* A refusal gives up the shared lock too, so another process may retire meanwhile. What was read is then stale. */
+static bool lock_out_readers(const struct recording *recording)
+{
+    uint64_t stamp = checkpoint_stamp(recording);
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+        if (set_lock(recording, LOCK_EX))
+            return checkpoint_stamp(recording) == stamp;
+        set_lock(recording, LOCK_UN);
+        clock_sleep(LOCK_PAUSE_NS);
+    }
+    return false;
 }
 
 /* Notes how many of the source's segments are now played, up to `limit`. */
@@ -39,7 +70,7 @@ static int64_t retire_pair(struct recording *recording, struct recording *full, 
 {
     if (!recording_hold(recording) || (recording->companion && !recording_hold(recording->companion)))
         return -errno;
-    if (!set_lock(recording, LOCK_EX) || !set_lock(recording, LOCK_SH))
+    if (!lock_out_readers(recording) || !set_lock(recording, LOCK_SH))
         return -EWOULDBLOCK;
 
     struct player player;
@@ -57,7 +88,7 @@ static int64_t retire_pair(struct recording *recording, struct recording *full, 
 
     int error = recording_read_error(recording);
     if (!error)
-        error = set_lock(recording, LOCK_EX) ? checkpoint_save(&player) : -EWOULDBLOCK;
+        error = lock_out_readers(recording) ? checkpoint_save(&player) : -EWOULDBLOCK;
     if (!error && player.own.recording)
         recording_delete_segments_before(player.own.recording, player.own.first_segment);
     if (!error && player.companion.recording)

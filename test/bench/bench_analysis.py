@@ -11,21 +11,13 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from gpu.check_faults import KINDS  # noqa: E402
+
 BUILD = HERE.parents[1] / "build"
 ZPROF, FAULTS = BUILD / "zprof", BUILD / "analysis/faults"
 ON_DOUBLE = {"LD_LIBRARY_PATH": ":".join(str(BUILD / "double" / part) for part in ("driver", "cudart13", "cupti13"))}
-KINDS = [
-    "gpu_idle",
-    "input_starved",
-    "sync_every_frame",
-    "launch_bound",
-    "tiny_copies",
-    "pageable_copies",
-    "allocation_every_frame",
-    "exposed_communication",
-    "late_rank",
-    "outlier_frames",
-]
 # The breakdown, the overlap, the idle causes and one frame's critical path. Importing HTA is not timed.
 HTA_SCRIPT = """
 import json, logging, os, sys, time, warnings

@@ -1,5 +1,7 @@
 """What the recorder takes from its host: disk, address space, descriptors and rights."""
 
+import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -52,6 +54,21 @@ def test_the_segments_stay_within_the_cap_and_its_margin(sandbox, scenario, thre
     host.communicate()
     assert 0 < most <= (4 + 8) * MIB
     assert (calls(sandbox), report(sandbox)["run"]["dropped"]) == ({"flood": zones}, 0)
+
+
+def test_brief_readers_do_not_keep_old_events_from_being_retired(sandbox):
+    zones, recording, most = 4_000_000, sandbox.directory / "report.json.zprof", 0
+    host = sandbox.start(STRAINS, "floods", 1, zones, ZPROF_MAX_SIZE="4M", **REPORT_ONLY)
+    while host.poll() is None:
+        with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as reader:
+            directory = os.open(recording, os.O_RDONLY)
+            reader.callback(os.close, directory)
+            fcntl.flock(directory, fcntl.LOCK_SH)
+            most = max(most, disk_use(recording, "segment-*"))
+            time.sleep(0.03)
+        time.sleep(0.01)
+    host.communicate()
+    assert 0 < most <= (4 + 16) * MIB and calls(sandbox) == {"flood": zones}
 
 
 @pytest.mark.parametrize("policy", ["wait", "drop"])
