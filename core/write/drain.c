@@ -146,7 +146,8 @@ bool drain_start(enum helper_kind kind)
     if (inside_signal_handler())
         return false;
     SHIELD_HOST(); /* the thread inherits the blocked signals */
-    if (!threads_are_allowed() || may_be_last_thread_exiting() || pthread_mutex_trylock(&lock) != 0)
+    if ((threads_are_allowed && !threads_are_allowed()) || may_be_last_thread_exiting() ||
+        pthread_mutex_trylock(&lock) != 0)
         return false;
     if (!__atomic_load_n(&helper->is_running, __ATOMIC_ACQUIRE))
         create_thread(helper);

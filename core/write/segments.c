@@ -61,7 +61,7 @@ unsigned segments_first_wanted(void)
     /* Each retirement rewrites the checkpoint, which can outweigh a small segment, so those go two at a time. */
     unsigned wanted = __atomic_load_n(&newest, __ATOMIC_ACQUIRE) + 1 - limit + (segment_size < SMALL_SEGMENT);
     /* A backlog goes in steps, since a lifted bound returns only when a job ends. */
-    return MIN(wanted, oldest + 2 * (bound - limit));
+    return MIN(wanted, oldest + bound - limit + 1);
 }
 
 static bool segment_exists(int directory, unsigned number)

@@ -321,6 +321,17 @@ const char *storage_path(void)
     return directory_path;
 }
 
+bool storage_is_being_read(void)
+{
+    int directory = open_directory();
+    if (directory < 0)
+        return false;
+    bool is_read = flock(directory, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    flock(directory, LOCK_UN); /* a child forked meanwhile would keep the lock */
+    close(directory);
+    return is_read;
+}
+
 void storage_remove(void)
 {
     int directory = open_directory();

@@ -24,6 +24,7 @@ int storage_create(const char *path, int64_t run_start_ns);
 bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns);
 /* "" while there is no recording. */
 const char *storage_path(void);
+bool storage_is_being_read(void);
 /* Opens a file of the recording afresh, since hosts close and reuse descriptors. */
 int storage_open(const char *name, int flags);
 /* Extends a file, which may be new, by `size` bytes from `offset`, and maps those, shared. Returns NULL and sets
