@@ -54,15 +54,14 @@ def many_operators(profiler_trace=None):
 
 
 def generate():
+    """Takes a turn for each line of input."""
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-    prompt, seconds = torch.tensor([[464, 2068, 7586]]), []
-    for tokens in (5, 100, 100):
+    for _ in sys.stdin:
         began = time.monotonic()
-        model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=False, pad_token_id=0)
-        seconds.append(time.monotonic() - began)
-    return {"seconds": min(seconds[1:])}
+        model.generate(torch.tensor([[464, 2068]]), min_new_tokens=5, max_new_tokens=5, do_sample=False, pad_token_id=0)
+        print(time.monotonic() - began, flush=True)
 
 
 print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])), flush=True)

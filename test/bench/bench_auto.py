@@ -1,4 +1,4 @@
-"""What ZPROF_AUTO costs, beside torch.profiler. Each figure is the least of its rounds."""
+"""What ZPROF_AUTO costs, beside torch.profiler. Each figure but the slowdowns is the least of its rounds."""
 
 import argparse
 import contextlib
@@ -16,11 +16,12 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 sys.path.insert(0, str(HERE.parent))
 
+import turns  # noqa: E402
 from real.variables import ENVIRONMENTS, OPEN_MPI_VARIABLES  # noqa: E402
 
 
 def under_zprof(*flags):
-    return [BUILD / "zprof", "run", "-o", "trace.json", *flags, "--"]
+    return [BUILD / "zprof", "run", "-o", "trace.%p.json", *flags, "--"]
 
 
 def run(*command, **variables):
@@ -81,11 +82,11 @@ def many_operators(options):
 
 
 def generation(options):
-    bare, ours = least_of(
-        options, {"bare": ([], "generate"), "zprof": (under_zprof("--auto", "all"), "generate")}
-    ).values()
-    slower = 100 * (ours["seconds"] / bare["seconds"] - 1)
-    yield f"distilgpt2, 100 tokens in {bare['seconds']:.2f} s: with --auto all and sampling", f"{slower:+.1f}%", ""
+    ways = {"--auto all": under_zprof("--auto", "all", "--sample", "off"), "that and sampling": under_zprof("--auto", "all")}
+    command = [options.python, HERE / "auto_jobs.py", "generate"]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    for way, slower in turns.slowdowns(ways, command, rounds=options.rounds, turns=20, environment=environment).items():
+        yield f"distilgpt2 generating 100 tokens, {way}", f"{slower:+.1%}", ""
 
 
 def mpi(options):

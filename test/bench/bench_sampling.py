@@ -3,9 +3,7 @@
 import argparse
 import json
 import os
-import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 sys.path.insert(0, str(HERE.parent))
 
+import turns  # noqa: E402
 from real.variables import ENVIRONMENTS, OPEN_MPI_VARIABLES  # noqa: E402
 
 RATE = "499"
@@ -26,7 +25,7 @@ WITHOUT_PERF = [BUILD / "sampling/refuse", "perf"]
 PERF = ["perf", "record", "-q", "-N", "-e", "task-clock", "-F", RATE, "--call-graph", "dwarf", "-o", "perf.data", "--"]
 VARIABLES = {**OPEN_MPI_VARIABLES, "OMP_NUM_THREADS": 1, "CUDA_VISIBLE_DEVICES": ""}
 ENVIRONMENT = {**os.environ, **{name: str(value) for name, value in VARIABLES.items()}}
-LAMMPS = ["lmp", "-in", HERE.parent / "sampling/melt.in", "-log", "none"]
+MELT = HERE.parent / "sampling/melt.in"
 
 
 def zprof(*flags, report="report.json"):
@@ -42,25 +41,27 @@ def load(name="report.json"):
 
 
 def row(measure, figures, target):
-    print(f"{measure:<46}{figures:<58}{target}", flush=True)
+    print(f"{measure:<46}{figures:<72}{target}", flush=True)
 
 
-def seconds_of(prefix, command, copies):
-    """As the programs themselves measure their work."""
-    line = " ".join(f"'{word}'" for word in command)
-    words = command if copies == 1 else ["sh", "-c", f"{line} & " * copies + "wait"]
-    printed = run(*prefix, *words, check=False)  # py-spy often fails as its program ends
-    return statistics.mean(map(float, re.findall(r"^(?:Loop time of )?(\d+\.\d+)(?: on|$)", printed, re.MULTILINE)))
-
-
-def slowdowns(options, name, command, peers):
+def slowdowns(options, name, command, peers, request=""):
     for copies, target in (1, "1%, and no more than a peer"), (len(os.sched_getaffinity(0)), "3%"):
-        ways = {"alone": [], "zprof": zprof(), **(peers if copies == 1 else {})}
-        rounds = [{way: seconds_of(ways[way], command, copies) for way in ways} for _ in range(options.rounds)]
-        least = {way: min(each[way] for each in rounds) for way in ways}
-        spread = max(each["alone"] for each in rounds) / least["alone"] - 1
-        figures = ", ".join(f"{way} {least[way] / least['alone'] - 1:.1%}" for way in list(ways)[1:])
-        row(f"Slowdown, {name}{', every core busy' * (copies > 1)}", f"{figures} (noise {spread:.1%})", target)
+        ways = {"zprof": zprof(report="report.%p.json")}
+        if copies == 1:
+            ways |= {"at 100 Hz": zprof("--sample", "100hz", report="report.%p.json"), **peers}
+        plan = {"rounds": options.rounds, "turns": 30, "request": request, "copies": copies}
+        found = turns.slowdowns(ways, command, environment=ENVIRONMENT, **plan)
+        figures = ", ".join(f"{way} {slower:.1%}" for way, slower in found.items())
+        row(f"Slowdown, {name}{', every core busy' * (copies > 1)}", figures, target)
+
+
+def lammps(options, peers):
+    """It takes its commands from its input, and times each run."""
+    run(*zprof(), "lmp", "-in", MELT, "-log", "none")
+    whole_stacks("LAMMPS")
+    Path("setup.in").write_text(MELT.read_text().rpartition("run ")[0])
+    command = ["sh", "-c", "cat setup.in - | stdbuf -oL lmp -log none"]
+    slowdowns(options, "LAMMPS", command, peers, "run 100")
 
 
 def share_error(way, prefix, command):
@@ -123,7 +124,7 @@ def idle_threads():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", type=Path, default=ENVIRONMENTS / "torch/bin/python", help="has torch and py-spy")
-    parser.add_argument("--rounds", type=int, default=3, help="each slowdown compares the fastest of so many runs")
+    parser.add_argument("--rounds", type=int, default=3, help="of 30 turns, for each slowdown")
     parser.add_argument("--seconds", type=int, default=8, help="of PyTorch; the target is for 60")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
@@ -144,8 +145,7 @@ def main():
                 print(f"Skipping what needs {name}.")
         row("Sampling", "Measured", "Target")
         if shutil.which("lmp"):
-            slowdowns(options, "LAMMPS", LAMMPS, peers)
-            whole_stacks("LAMMPS")
+            lammps(options, peers)
         slowdowns(options, "a Python loop", [sys.executable, JOBS, "loop"], {**peers, **spies})
         errors()
         if options.python.exists():

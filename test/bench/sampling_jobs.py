@@ -12,11 +12,12 @@ def mix(turns):
 
 
 def loop():
-    """Prints the seconds that a fixed amount of work took."""
-    began = time.perf_counter()
-    for _ in range(1000):
-        mix(15000)
-    print(time.perf_counter() - began)
+    """For each line of input, prints the seconds that a fixed amount of work took."""
+    for _ in sys.stdin:
+        began = time.perf_counter()
+        for _ in range(100):
+            mix(15000)
+        print(time.perf_counter() - began, flush=True)
 
 
 def heavy(turns):
