@@ -52,7 +52,7 @@ json_t *inquiry_places(const struct inquiry *inquiry, enum phase phase, enum mea
     ARRAY(struct weighed) found = {0};
     const struct place_sums *sums;
     map_each (sums, &inquiry->account->places) {
-        int64_t ns = (int64_t[]){sums->path_ns, sums->idle_ns, sums->total_ns, sums->aside_ns}[measure];
+        int64_t ns = (int64_t[]){sums->path_ns, sums->idle_ns, sums->total_ns, sums->aside_ns, sums->self_ns}[measure];
         if (ns > 0 && account_phase_of(sums) == phase &&
             accepts(graph_place(&inquiry->cast->graph, account_place_of(sums)), account_fixes_of(sums), wanted))
             *array_push(&found) = (struct weighed){map_key_of(sums), ns, sums->calls};

@@ -16,7 +16,7 @@ struct inquiry {
     double work_ns;                /* sampled in all processes */
 };
 
-enum measure { BY_PATH, BY_IDLE, BY_CALLS, BY_WORK_ASIDE };
+enum measure { BY_PATH, BY_IDLE, BY_CALLS, BY_WORK_ASIDE, BY_SELF };
 
 /* Time by place: [{"zone", "name", "calls", "time_ns"}], the most first. `accepts` is given `wanted`. */
 json_t *inquiry_places(const struct inquiry *inquiry, enum phase phase, enum measure measure,

@@ -132,24 +132,46 @@ static bool is_worth_naming(const json_t *function)
            strncmp(name, "(interpreter", strlen("(interpreter")) != 0;
 }
 
-/* Of all threads and processes. On the heap; empty without samples. */
-static char *word_hottest(const struct verdict *verdict, const char *named_already)
+/* Of all processes, over the whole run. `share` is of the sampled CPU time. */
+static json_t *hottest_anywhere(const struct verdict *verdict, double *share)
 {
     const json_t *document = verdict->inquiry->document, *hottest = NULL;
     field_each (function, document, "functions") {
         if (is_worth_naming(function) && field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
             hottest = function;
     }
-    double share = field_amount(hottest, "self_ns") / field_amount(json_object_get(document, "sampling"), "cpu_ns");
-    const char *whole_name = field_text(hottest, "name");
+    *share = field_amount(hottest, "self_ns") / field_amount(json_object_get(document, "sampling"), "cpu_ns");
+    return json_string(field_text(hottest, "name"));
+}
+
+/* Of this process's threads, in the phase. `share` is of their work. */
+static json_t *hottest_here(const struct verdict *verdict, double *share)
+{
+    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_SELF, is_bound_by, 1U << BOUND_CPU);
+    json_t *functions = places_by_name(places), *hottest = json_array_get(functions, 0);
+    json_t *name = json_string(field_text(hottest, "name"));
+    *share = field_amount(hottest, "time_ns") / places_total(places, "time_ns");
+    json_decref(functions);
+    json_decref(places);
+    return name;
+}
+
+/* On the heap; empty if none stands out, or it is the one that is named already. */
+static char *word_hottest(const struct verdict *verdict, const char *named_already)
+{
+    double share;
+    bool is_here = verdict->bound == BOUND_CPU;
+    json_t *hottest = (is_here ? hottest_here : hottest_anywhere)(verdict, &share);
+    const char *whole_name = json_string_value(hottest);
     size_t length = strlen(named_already);
     bool is_named = length && strncmp(whole_name, named_already, length) == 0 && strchr(".", whole_name[length]);
-    if (!(share >= HOT_SHARE) || is_named || *named_already == '(')
-        return text_copy("");
     char *name = name_fitted(whole_name, NAME_WIDTH, CUT_END);
-    char *text =
-        text_format(" The hottest function is %s, with %s of the sampled CPU time.", name, scaled_share(share).text);
+    char *text = share >= HOT_SHARE && !is_named && *named_already != '(' && !strchr("<", *name)
+                     ? text_format(" The hottest function is %s, with %s of the %s.", name, scaled_share(share).text,
+                                   is_here ? "work" : "sampled CPU time")
+                     : text_copy("");
     free(name);
+    json_decref(hottest);
     return text;
 }
 
@@ -240,7 +262,7 @@ static char *word_caveat(const struct verdict *verdict)
     const struct account *account = verdict->inquiry->account;
     const uint64_t *state_ns = account->sums.state_ns;
     double startup_ns = account_length(account, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
-    double wanted_ns = account_work_ns(&account->sums);
+    double wanted_ns = account_work_ns(&account->sums) + (double)state_ns[STATE_SPINNING];
     if (verdict->bound != BOUND_UNKNOWN && account == results_late_rank(verdict->inquiry->cast))
         return text_format(" That is on rank %d, which the others wait for.", account->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *

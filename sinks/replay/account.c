@@ -11,6 +11,7 @@ static void add_place_sums(struct place_sums *into, const struct place_sums *fro
     into->total_ns += from->total_ns;
     into->calls += from->calls;
     into->aside_ns += from->aside_ns;
+    into->self_ns += from->self_ns;
 }
 
 void account_move(struct account *account, enum phase first, enum phase into)
@@ -130,6 +131,7 @@ static void archive_sums_by_place(struct account *account, struct archive *archi
         hold_in_range(&sums->idle_ns);
         hold_in_range(&sums->total_ns);
         hold_in_range(&sums->aside_ns);
+        hold_in_range(&sums->self_ns);
         *account_sums_at(account, renumber(ids, account_place_of(sums)), account_phase_of(sums) % PHASES,
                          account_fixes_of(sums)) = *sums;
     }

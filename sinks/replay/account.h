@@ -32,6 +32,7 @@ struct place_sums {
     int64_t total_ns; /* of calls that a fix is about, waits included */
     uint64_t calls;
     int64_t aside_ns; /* of other threads' work, while the leading one waited */
+    int64_t self_ns;  /* of any thread's work, with this as its innermost function */
 };
 
 struct path {

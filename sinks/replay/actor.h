@@ -14,14 +14,16 @@ enum role {
     STACK_IMPORTS = 8,
     STACK_IN_LIBRARY = 16,
     STACK_EXITS = 32,
+    STACK_HAS_PYTHON = 64,
 };
 
 /* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
 struct meaning {
     place_id place;
     uint32_t changes;
-    name_id function; /* of a stack: the one that names it */
-    name_id line;     /* the frame whose file and line do so instead, or 0 */
+    name_id function;  /* of a stack: the one that names it */
+    name_id innermost; /* of a stack: its innermost function in Python, or else its innermost */
+    name_id line;      /* the frame whose file and line do so instead, or 0 */
     uint16_t fixes;
     uint8_t kind, role;
     uint8_t fitness; /* how well `function` does so */

@@ -183,6 +183,8 @@ static const struct meaning *meaning_of_function(struct actor *actor, struct dic
                             .role = role_of_function(name),
                             .fitness = fitness_of(dictionary, &function),
                             .is_known = true};
+    if (function.flags & FUNCTION_IS_PYTHON && own->fitness > FIT_LINE)
+        own->role |= STACK_HAS_PYTHON;
     read_name(actor, own, name);
     return own;
 }
@@ -195,6 +197,8 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
     for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++, inner = id) {
         const struct meaning *own = meaning_of_function(actor, dictionary, frame.function);
         add_meaning(&meaning, own);
+        if (!depth || own->role & ~meaning.role & STACK_HAS_PYTHON)
+            meaning.innermost = own->function;
         meaning.role |= own->role;
         if (own->fitness == FIT_LIBRARY && meaning.fitness < FIT_LINE)
             meaning.role |= STACK_IN_LIBRARY;
@@ -267,6 +271,15 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
     place = add(actor, key, name);
     free(name);
     return place;
+}
+
+place_id naming_innermost(struct actor *actor, struct dictionary *dictionary, const struct sample *sample)
+{
+    const struct meaning *stack = stack_of(actor, dictionary, sample);
+    if (!stack->innermost || stack->role & (STACK_IMPORTS | STACK_EXITS))
+        return 0;
+    struct place_key key = {.zone = WHOLE_RUN, .name = stack->innermost, .sampled = STATE_WORKING + 1};
+    return find_or_add(actor, key, dictionary_text(dictionary, key.name));
 }
 
 place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call)

@@ -15,6 +15,8 @@ static inline const struct meaning *naming_zone(struct actor *actor, uint32_t zo
 place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within);
 place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample);
+/* The function that does the sample's work, whatever its zone; 0 in Python's imports and shutdown. */
+place_id naming_innermost(struct actor *actor, struct dictionary *dictionary, const struct sample *sample);
 /* Counts a sample that was taken inside a call towards the function that most often made it. */
 void naming_caller(struct actor *actor, place_id call, struct dictionary *dictionary, const struct sample *sample);
 place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call);

@@ -50,12 +50,15 @@ static void follow_lead(struct actor *actor, const struct sample *sample, place_
 }
 
 /* It counts as steady until the start-up is found to have lasted longer. `thread` is NULL if it has no events. */
-static void add_work_aside(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
-                           const struct sample *sample)
+static void add_work(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+                     const struct sample *sample)
 {
     static const struct host_thread unrecorded = {.zone = WHOLE_RUN};
-    if (!actor->lead || !actor->lead_awaits_others || actor->lead->event_ns > actor->lead->sampled_ns ||
-        (sample->state != STATE_WORKING && sample->state != STATE_KERNEL))
+    place_id innermost = naming_innermost(actor, dictionary, sample);
+    if (innermost)
+        account_sums_at(actor->account, innermost, PHASE_STEADY, 0)->self_ns += (int64_t)sample->ns;
+    if (!actor->lead || thread == actor->lead || !actor->lead_awaits_others ||
+        actor->lead->event_ns > actor->lead->sampled_ns)
         return;
     place_id place = naming_sample(actor, thread ? thread : &unrecorded, dictionary, sample);
     account_sums_at(actor->account, place, PHASE_STEADY, 0)->aside_ns += (int64_t)(sample->ns + sample->queued_ns);
@@ -71,8 +74,8 @@ void sampled_add(struct actor *actor, const struct observation *observed, struct
         sums->state_ns[STATE_RUNNABLE] += sample.queued_ns;
     }
     struct host_thread **known = map_find(&actor->threads, sample.tid);
-    if (!known || *known != actor->lead)
-        add_work_aside(actor, known ? *known : NULL, observed->dictionary, &sample);
+    if (sample.state == STATE_WORKING || sample.state == STATE_KERNEL)
+        add_work(actor, known ? *known : NULL, observed->dictionary, &sample);
     if (sample.tid != actor->account->pid && !known)
         return;
     struct host_thread *thread = threads_find(actor, sample.tid, naming_zone(actor, WHOLE_RUN)->place, observed->ns);

@@ -29,6 +29,9 @@ class DataLoader:
 LAST_LINE = PROGRAM.count("\n") + 1
 MODULES = {
     "pool": "import time\ndef finish(thread):\n    while thread.is_alive():\n        time.sleep(0.01)\n",
+    "busy": "import time\ndef mix(seconds):\n    until = time.thread_time() + seconds\n"
+    "    while time.thread_time() < until: sum(range(10000))\n"
+    "def prepare():\n    while time.thread_time() < 0.6: sum(range(10000))\nprepare()\n",
     "heavy": "import time\ntime.sleep(1)\n",
     "light": "import time\ntime.sleep(0.05)\n",
 }
@@ -58,10 +61,10 @@ def test_a_comprehension_is_part_of_its_function(sandbox):
     assert "most of all in augment (" in document["summary"]["message"]
 
 
-def test_the_hottest_function_has_its_share_of_the_cpu_time(sandbox):
-    document = report(sandbox, "started(crunch, 9)\nwhile time.thread_time() < 0.3: zlib.crc32(bytes(1 << 26))")
-    name, share = re.search(r"hottest function is (\S+), with (\d+)%", document["summary"]["message"]).groups()
-    assert int(share) == pytest.approx(100 * document.function(name)["self_ns"] / document["sampling"]["cpu_ns"], abs=1)
+def test_the_hottest_function_is_that_of_the_steady_state(sandbox):
+    message = report(sandbox, "import busy\ndef main():\n    busy.mix(0.2)\nmain()")["summary"]["message"]
+    share = re.search(r"most of all in main .* hottest function is mix, with (\d+)% of the work", message)[1]
+    assert int(share) > 80
 
 
 @pytest.mark.parametrize("ending", ["started(crunch).join()", "pool.finish(started(crunch))"])

@@ -82,7 +82,10 @@ def many_operators(options):
 
 
 def generation(options):
-    ways = {"--auto all": under_zprof("--auto", "all", "--sample", "off"), "that and sampling": under_zprof("--auto", "all")}
+    ways = {
+        "--auto all": under_zprof("--auto", "all", "--sample", "off"),
+        "that and sampling": under_zprof("--auto", "all"),
+    }
     command = [options.python, HERE / "auto_jobs.py", "generate"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     for way, slower in turns.slowdowns(ways, command, rounds=options.rounds, turns=20, environment=environment).items():
