@@ -9,7 +9,6 @@
 
 #define FIRST_PAUSE_NS (50 * NS_PER_MS)
 #define PAUSE_FOR_READER_NS (200 * NS_PER_MS)
-#define MOST_TRIES 4
 #define LONGEST_WAIT_SECONDS 5
 #define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
 
@@ -28,20 +27,18 @@ bool retiring_is_due(void)
     return segments_over_limit() && clock_ns(CLOCK_MONOTONIC_COARSE) >= __atomic_load_n(&retry_at_ns, __ATOMIC_RELAXED);
 }
 
-/* The bound holds while a job can succeed. A reader that foiled one may be gone by the time that we hear of it. */
-static int retire_between_readers(void)
+/* A job waits a little for a reader. One that has outlasted that is not waited for again. */
+static int retire_unless_read(void)
 {
-    int error = -EWOULDBLOCK;
-    for (int try = 0; try < MOST_TRIES && error == -EWOULDBLOCK && !storage_is_being_read(); try++) {
-        segments_lift_bound(false);
-        error = retire(segments_first_wanted());
-    }
-    return error;
+    if (pause_ns && storage_is_being_read())
+        return -EWOULDBLOCK;
+    segments_lift_bound(false);
+    return retire(segments_first_wanted());
 }
 
 static void run_job(void)
 {
-    int error = retire ? retire_between_readers() : -ENOSYS;
+    int error = retire ? retire_unless_read() : -ENOSYS;
     /* A job that was stopped halfway may have deleted some, and one that deleted none must not be repeated at once. */
     bool has_worked = segments_note_deleted();
     int64_t longest_ns = error == -EWOULDBLOCK ? PAUSE_FOR_READER_NS : LONGEST_PAUSE_NS;
