@@ -177,20 +177,26 @@ static void poll_thread(struct watch *watch, struct watched_process *process, st
         thread->owed_cpu_ns = thread->owed_kernel_ns = thread->owed_queue_ns = thread->owed_blocked_ns = 0;
 }
 
+struct watched_process *polling_add_child(struct watch *watch, struct watched_process *parent, pid_t child)
+{
+    struct task task = {.pid = child, .tid = child};
+    struct task_status status;
+    struct watched_process *process = NULL;
+    if (!watch_find(watch, child) && task_read_status(&task, &status) && status.state != 'Z') {
+        process = watch_add(watch, child, parent, clock_ns(CLOCK_MONOTONIC));
+        process->was_found = parent->was_found;
+        watch_name_program(watch, process, status.name);
+    }
+    task_close(&task);
+    return process;
+}
+
 void polling_find_children(struct watch *watch, struct watched_process *parent, pid_t pid, pid_t tid)
 {
     pid_list children = {0};
     procfs_list_children(pid, tid, &children);
-    array_each (child, &children) {
-        struct task task = {.pid = *child, .tid = *child};
-        struct task_status status;
-        if (!watch_find(watch, *child) && task_read_status(&task, &status) && status.state != 'Z') {
-            struct watched_process *process = watch_add(watch, *child, parent, clock_ns(CLOCK_MONOTONIC));
-            process->was_found = parent->was_found;
-            watch_name_program(watch, process, status.name);
-        }
-        task_close(&task);
-    }
+    array_each (child, &children)
+        polling_add_child(watch, parent, *child);
     array_free(&children);
 }
 

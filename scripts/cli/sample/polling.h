@@ -8,3 +8,5 @@
 void polling_go_round(struct watch *watch, uint64_t round);
 /* Adds the thread's children that are not yet known. */
 void polling_find_children(struct watch *watch, struct watched_process *parent, pid_t pid, pid_t tid);
+/* NULL if it is watched already, or has ended. */
+struct watched_process *polling_add_child(struct watch *watch, struct watched_process *parent, pid_t child);

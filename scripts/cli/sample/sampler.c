@@ -112,12 +112,73 @@ static void remove_all(struct watch *watch, bool shows_survivors)
     }
 }
 
+/* Threads and children are listed before any is followed, or those that they start meanwhile would count twice. */
+static void attach(struct sampler *sampler, struct watched_process *first)
+{
+    struct watch *watch = &sampler->watch;
+    pid_list pids = {0}, tids = {0};
+    first->was_found = true;
+    *array_push(&pids) = first->pid;
+    for (size_t index = 0; index < pids.count; index++) {
+        struct watched_process *process = watch_find(watch, pids.items[index]);
+        size_t first_tid = tids.count;
+        if (!process)
+            continue;
+        process->is_forked = false;
+        procfs_list_threads(process->pid, &tids);
+        for (size_t place = first_tid; watch->follows_children && place < tids.count; place++) {
+            procfs_list_children(process->pid, tids.items[place], &pids);
+            polling_find_children(watch, process, process->pid, tids.items[place]);
+        }
+    }
+    for (size_t index = 0; watch->method == METHOD_PERF && index < tids.count; index++) {
+        int error = perf_follow(&sampler->perf, tids.items[index]);
+        sampler->perf_error = sampler->perf.rings.count ? 0 : error;
+    }
+    struct watched_process **process;
+    map_each (process, &watch->processes) {
+        mappings_clear(&(*process)->mappings);
+        mappings_read(&(*process)->mappings);
+    }
+    array_free(&pids);
+    array_free(&tids);
+}
+
+/* A child that was started between the listing and the following has no events. Any other has its fork in a ring. */
+static void attach_latecomers(struct sampler *sampler)
+{
+    struct watch *watch = &sampler->watch;
+    pid_list tids = {0}, children = {0}, parents = {0};
+    struct watched_process **slot;
+    map_each (slot, &watch->processes) {
+        tids.count = 0;
+        procfs_list_threads((*slot)->pid, &tids);
+        array_each (tid, &tids)
+            procfs_list_children((*slot)->pid, *tid, &children);
+        while (parents.count < children.count)
+            *array_push(&parents) = (*slot)->pid;
+    }
+    clock_sleep(NS_PER_MS); /* the kernel lists a child just before it tells of it */
+    drain(sampler);
+    for (size_t index = 0; index < children.count; index++) {
+        struct watched_process *parent = watch_find(watch, parents.items[index]);
+        struct watched_process *child = parent ? polling_add_child(watch, parent, children.items[index]) : NULL;
+        if (child)
+            attach(sampler, child);
+    }
+    array_free(&tids);
+    array_free(&children);
+    array_free(&parents);
+}
+
 static void *sample(void *context)
 {
     struct sampler *sampler = context;
     struct watch *watch = &sampler->watch;
     int64_t round_due_ns = 0, told_ns = 0;
     unsigned seed = 1;
+    if (!sampler->is_for_child && watch->method == METHOD_PERF && watch->follows_children)
+        attach_latecomers(sampler);
     for (uint64_t round = 0; watch->processes.count && rest_until(sampler, round_due_ns);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
         drain(sampler);
@@ -167,38 +228,6 @@ struct sampler *sampler_new(const struct sampler_options *options)
     if (options->is_for_child && sampler->watch.method == METHOD_PERF)
         sampler->perf_error = perf_follow(&sampler->perf, 0);
     return sampler;
-}
-
-/* Threads and children are listed before any is followed, or those that they start meanwhile would count twice. */
-static void attach(struct sampler *sampler, struct watched_process *first)
-{
-    struct watch *watch = &sampler->watch;
-    pid_list pids = {0}, tids = {0};
-    first->was_found = true;
-    *array_push(&pids) = first->pid;
-    for (size_t index = 0; index < pids.count; index++) {
-        struct watched_process *process = watch_find(watch, pids.items[index]);
-        size_t first_tid = tids.count;
-        if (!process)
-            continue;
-        process->is_forked = false;
-        procfs_list_threads(process->pid, &tids);
-        for (size_t place = first_tid; watch->follows_children && place < tids.count; place++) {
-            procfs_list_children(process->pid, tids.items[place], &pids);
-            polling_find_children(watch, process, process->pid, tids.items[place]);
-        }
-    }
-    for (size_t index = 0; watch->method == METHOD_PERF && index < tids.count; index++) {
-        int error = perf_follow(&sampler->perf, tids.items[index]);
-        sampler->perf_error = sampler->perf.rings.count ? 0 : error;
-    }
-    struct watched_process **process;
-    map_each (process, &watch->processes) {
-        mappings_clear(&(*process)->mappings);
-        mappings_read(&(*process)->mappings);
-    }
-    array_free(&pids);
-    array_free(&tids);
 }
 
 static struct scribe_options choose_method(struct sampler *sampler)
