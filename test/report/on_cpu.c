@@ -265,9 +265,10 @@ static void long_run(void)
             pthread_join(start_thread(visit, &batch), NULL);
     }
     zprof_range_end(whole);
-    pthread_barrier_wait(&barrier);
-    for (int index = 0; index < 3; index++)
-        pthread_join(threads[index], NULL);
+    pthread_join(threads[0], NULL);
+    pthread_join(threads[1], NULL);
+    pthread_barrier_wait(&barrier); /* so that the dormant thread's zones are the run's last */
+    pthread_join(threads[2], NULL);
 }
 
 static void *visit_briefly(void *unused)
