@@ -164,9 +164,10 @@ static char *word_hottest(const struct verdict *verdict, const char *named_alrea
     json_t *hottest = (is_here ? hottest_here : hottest_anywhere)(verdict, &share);
     const char *whole_name = json_string_value(hottest);
     size_t length = strlen(named_already);
-    bool is_named = length && strncmp(whole_name, named_already, length) == 0 && strchr(".", whole_name[length]);
+    bool is_named =
+        length && strncmp(whole_name, named_already, length) == 0 && (!whole_name[length] || whole_name[length] == '.');
     char *name = name_fitted(whole_name, NAME_WIDTH, CUT_END);
-    char *text = share >= HOT_SHARE && !is_named && *named_already != '(' && !strchr("<", *name)
+    char *text = share >= HOT_SHARE && !is_named && *named_already != '(' && *name && *name != '<'
                      ? text_format(" The hottest function is %s, with %s of the %s.", name, scaled_share(share).text,
                                    is_here ? "work" : "sampled CPU time")
                      : text_copy("");

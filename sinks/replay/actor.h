@@ -22,8 +22,8 @@ struct meaning {
     place_id place;
     uint32_t changes;
     name_id function;  /* of a stack: the one that names it */
-    name_id innermost; /* of a stack: its innermost function in Python, or else its innermost */
     name_id line;      /* the frame whose file and line do so instead, or 0 */
+    name_id innermost; /* of a stack: its innermost function in Python, or else its innermost */
     uint16_t fixes;
     uint8_t kind, role;
     uint8_t fitness; /* how well `function` does so */
