@@ -2,23 +2,41 @@
 
 #include <string.h>
 
-static void read_tables(const ElfW(Dyn) * entry, struct exports *object)
+static bool holds(const struct exports *object, uintptr_t address)
 {
-    for (; entry->d_tag != DT_NULL; entry++) {
-        /* The loader has added the base, unless the section is read-only, as the vDSO's is. */
-        void *table = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object->base ? object->base : 0));
+    for (const ElfW(Phdr) *segment = object->segments; segment < object->segments + object->segment_count; segment++) {
+        if (segment->p_type == PT_LOAD && address - object->base - segment->p_vaddr < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+/* The loader adds the base to the entries of a writable section. Whether it does so to a read-only one, such as the
+ * vDSO's, depends on its release. The value alone does not tell: gVisor links its vDSO far above where it loads it. */
+static void *table_at(const struct exports *object, const ElfW(Phdr) * dynamic, uintptr_t value)
+{
+    bool fits_as_is = holds(object, value), fits_with_base = holds(object, object->base + value);
+    if (fits_as_is && (!fits_with_base || dynamic->p_flags & PF_W))
+        return (void *)value;
+    return fits_with_base ? (void *)(object->base + value) : NULL;
+}
+
+static void read_tables(const ElfW(Phdr) * dynamic, struct exports *object)
+{
+    for (const ElfW(Dyn) *entry = (const void *)(object->base + dynamic->p_vaddr); entry->d_tag != DT_NULL; entry++) {
+        uintptr_t value = entry->d_un.d_ptr;
         if (entry->d_tag == DT_SYMTAB)
-            object->symbols = table;
+            object->symbols = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_STRTAB)
-            object->names = table;
+            object->names = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_GNU_HASH)
-            object->gnu_hash = table;
+            object->gnu_hash = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_HASH)
-            object->old_hash = table;
+            object->old_hash = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
-            object->relocations[entry->d_tag == DT_JMPREL].items = table;
+            object->relocations[entry->d_tag == DT_JMPREL].items = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
-            object->relocations[entry->d_tag == DT_PLTRELSZ].count = entry->d_un.d_val / sizeof(ElfW(Rela));
+            object->relocations[entry->d_tag == DT_PLTRELSZ].count = value / sizeof(ElfW(Rela));
     }
 }
 
@@ -37,7 +55,7 @@ static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
                              .segment_count = info->dlpi_phnum};
     for (size_t index = 0; index < object.segment_count; index++) {
         if (object.segments[index].p_type == PT_DYNAMIC)
-            read_tables((const void *)(object.base + object.segments[index].p_vaddr), &object);
+            read_tables(&object.segments[index], &object);
     }
     return object.symbols && object.names && visitor->visit(&object, visitor->context);
 }

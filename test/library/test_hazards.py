@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import stat
+import struct
 import subprocess
 
 import pytest
@@ -257,3 +258,25 @@ def test_a_host_built_with_a_sanitizer(sandbox, sanitizer):
     subprocess.run(["cc", ROOT / "test/hosts/abi.c", *flags, "-o", sandbox.directory / "host", "-ldl"], check=True)
     sandbox.run(*FIXED_ADDRESSES, "./host", "busy", 2, MANY // 2, OVPHYSX_PROFILER="trace,report")
     assert sandbox.trace().counts() == {"outer": MANY, "inner": MANY}
+
+
+def make_dynamic_section_read_only(library):
+    """The loader then leaves the addresses in it as they were linked."""
+    image, pt_dynamic, readable = bytearray(library.read_bytes()), 2, 4
+    (first,), (size, count) = struct.unpack_from("Q", image, 32), struct.unpack_from("HH", image, 54)
+    (header,) = [
+        at for at in range(first, first + size * count, size) if image[at : at + 4] == bytes([pt_dynamic, 0, 0, 0])
+    ]
+    struct.pack_into("I", image, header + 4, readable)
+    library.write_bytes(image)
+
+
+@pytest.mark.parametrize(("hashes", "is_read_only"), [("gnu", True), ("sysv", True), ("both", False)])
+def test_a_library_that_is_linked_above_where_it_is_loaded(sandbox, hashes, is_read_only):
+    library = sandbox.directory / "libvdso_like.so"
+    flags = ["-shared", "-fPIC", "-nostdlib", f"-Wl,-Ttext-segment=0xffffffffff700000,--hash-style={hashes}"]
+    subprocess.run(["cc", ROOT / "test/hosts/libvdso_like.c", *flags, "-o", library], check=True)
+    if is_read_only:
+        make_dynamic_section_read_only(library)
+    sandbox.run(HOSTS / "processes", "leaf", "work", LD_PRELOAD=f"{LIBRARY}:{library}", ZPROF_AUTO="all")
+    assert sandbox.trace().counts() == {"work": 10}
