@@ -60,8 +60,7 @@ static bool is_writable(const char *path)
 
 static void sample_for(pid_t pid, const char *folder, int64_t duration_ns, const sigset_t *interruptions)
 {
-    struct sampler *sampler =
-        sampler_new(&(struct sampler_options){folder, .follows_children = true, .shows_survivors = true});
+    struct sampler *sampler = sampler_new(&(struct sampler_options){folder, .shows_survivors = true});
     sampler_start(sampler, pid);
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     for (int64_t left_ns = duration_ns; left_ns > 0 && !sampler_is_done(sampler);

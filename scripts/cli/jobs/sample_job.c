@@ -38,8 +38,8 @@ static void sample(const struct job *job, int pidfd)
     sigaddset(&go, JOB_GO_SIGNAL);
     sigtimedwait(&go, NULL, &(struct timespec){.tv_sec = PATIENCE_SECONDS});
 
-    struct sampler *sampler = sampler_new(&(struct sampler_options){
-        .folder = job->recording, .run_start_ns = job->options.run_start_ns, .follows_children = true});
+    struct sampler *sampler =
+        sampler_new(&(struct sampler_options){.folder = job->recording, .run_start_ns = job->options.run_start_ns});
     sampler_start(sampler, host);
     for (uint64_t look = 0; !folder_is_ending(job->recording) && !has_ended(host, pidfd); look++) {
         if (look == LOOKS_WITH_STDERR)

@@ -127,8 +127,7 @@ static struct program_end run_once(struct plan *plan, int number)
     program_mark_run(&plan->run, folder);
     struct program_end end = program_run(
         plan->flags.program,
-        &(struct sampler_options){
-            .folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true, .follows_children = true},
+        &(struct sampler_options){.folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true},
         number >= plan->flags.repeat);
     enum folder_content content = folder_look(folder);
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)

@@ -33,7 +33,7 @@ static bool is_first_note(struct watched_process *process, enum sampling_fact no
 
 void look_note_refusal(struct watch *watch, struct watched_process *process, int error)
 {
-    if ((error != EPERM && error != ENOSYS) || !is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
+    if (error != EPERM || !is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
         return;
     const char *cause = permissions_why_memory_is_closed();
     log_warn_once("cannot read the memory of process %d, so it has no Python stacks and its waits have no names: %s",

@@ -1,9 +1,11 @@
 #include "scripts/cli/sample/perf.h"
 
 #include "core/clock.h"
+#include "scripts/cli/sample/procfs.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -14,6 +16,7 @@
 #define SMALLEST_RING (128 * KIB)
 #define ALL_RINGS_BYTES (128 * MIB)
 #define LARGEST_RECORD (64 * KIB)
+#define MOST_CPUS 8192
 #define REGISTER_MASK 0xff01ffU
 
 /* Where each of those registers goes. */
@@ -99,11 +102,32 @@ static int map_rings(struct perf *perf)
     return error;
 }
 
+typedef cpu_set_t cpu_sets[MOST_CPUS / CPU_SETSIZE];
+
+/* A ring for a CPU that is offline, or outside the cpuset, would use up locked memory for nothing. The thread may widen
+ * its affinity, and the kernel cuts a wish for every CPU down to those that can be had. */
+static void find_usable_cpus(pid_t tid, cpu_sets cpus)
+{
+    cpu_sets own = {0}, followed = {0};
+    memset(cpus, 0xff, sizeof own);
+    if (sched_getaffinity(0, sizeof own, own) != 0)
+        return;
+    sched_setaffinity(0, sizeof own, cpus);
+    sched_getaffinity(0, sizeof own, cpus);
+    sched_setaffinity(0, sizeof own, own);
+    sched_getaffinity(tid, sizeof own, followed);
+    CPU_OR_S(sizeof own, cpus, cpus, followed);
+}
+
 static int open_rings(struct perf *perf, pid_t tid)
 {
     int error = 0;
+    cpu_sets cpus;
+    find_usable_cpus(tid, cpus);
     perf->sees_kernel = true;
     for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count && !error; cpu++) {
+        if (!CPU_ISSET_S(cpu, sizeof cpus, cpus))
+            continue;
         int fd = open_event(perf, tid, cpu);
         if (fd < 0 && (errno == EACCES || errno == EPERM) && !perf->rings.count) {
             perf->sees_kernel = false;
@@ -131,8 +155,8 @@ int perf_follow(struct perf *perf, pid_t tid)
         int fd = open_event(perf, tid, ring->cpu);
         if (fd >= 0)
             *array_push(&perf->other_events) = fd;
-        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
-            int error = errno;
+        if (fd < 0 || !procfs_may_keep(fd) || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
+            int error = fd < 0 || procfs_may_keep(fd) ? errno : EMFILE;
             while (perf->other_events.count > count)
                 close(perf->other_events.items[--perf->other_events.count]);
             return error;

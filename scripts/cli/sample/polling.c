@@ -155,7 +155,7 @@ static void poll_thread(struct watch *watch, struct watched_process *process, st
     struct poll poll = {watch, process, thread, .ns = clock_ns(CLOCK_MONOTONIC)};
     struct task_times times;
     if (!task_read_times(&thread->task, &times)) {
-        thread->has_ended = true;
+        thread->has_ended = !thread->task.met_shortage;
         return;
     }
     bool is_first = !thread->polled_ns, has_run = account(&poll, &times),
@@ -226,8 +226,7 @@ static void poll_threads(struct watch *watch, struct watched_process *process, u
 {
     /* With many threads, those that have been blocked for a while take turns. */
     uint64_t stride = 1 + watch->thread_count / QUIET_THREADS_PER_ROUND;
-    bool seeks_children =
-        watch->follows_children && watch->method != METHOD_PERF && round % ROUNDS_PER_CHILD_SEARCH == 0;
+    bool seeks_children = watch->method != METHOD_PERF && round % ROUNDS_PER_CHILD_SEARCH == 0;
     struct watched_thread **slot;
     map_each (slot, &process->threads) {
         struct watched_thread *thread = *slot;
@@ -264,7 +263,7 @@ static void poll_process(struct watch *watch, struct watched_process *process, u
         return;
     }
     if (!task_read_status(&process->leader, &status) || (strchr("ZX", status.state) && status.thread_count <= 1)) {
-        process->has_ended = true; /* its last samples may still be in a ring */
+        process->has_ended = !process->leader.met_shortage; /* its last samples may still be in a ring */
         return;
     }
     if (watch->method == METHOD_NONE)

@@ -1,10 +1,12 @@
 #include "scripts/cli/sample/procfs.h"
 
 #include "core/files.h"
-#include "core/records.h"
+#include "core/format.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -35,6 +37,11 @@ void procfs_raise_file_limit(void)
     descriptors_to_keep = limit.rlim_max / 2;
 }
 
+bool procfs_may_keep(int fd)
+{
+    return (rlim_t)fd < descriptors_to_keep;
+}
+
 static bool read_file(struct task *task, enum task_file file, char *text, size_t size)
 {
     static const char names[TASK_FILES][10] = {"schedstat", "syscall", "stat"};
@@ -42,9 +49,10 @@ static bool read_file(struct task *task, enum task_file file, char *text, size_t
     if (fd < 0) {
         snprintf(text, size, "/proc/%d/task/%d/%s", task->pid, task->tid, names[file]);
         fd = open(text, O_RDONLY | O_CLOEXEC);
-        task->files[file] = (rlim_t)fd < descriptors_to_keep ? fd + 1 : 0;
+        task->files[file] = procfs_may_keep(fd) ? fd + 1 : 0;
     }
     ssize_t length = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    task->met_shortage = length < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM);
     if (fd >= 0 && !task->files[file])
         close(fd);
     text[MAX(length, 0)] = '\0';
@@ -58,6 +66,15 @@ void task_close(struct task *task)
             close(task->files[file] - 1);
         task->files[file] = 0;
     }
+}
+
+/* gVisor gives 0 for every address in stat. The auxiliary vector has addresses too, which an exec draws anew. */
+static uint64_t layout_by_auxiliary_vector(pid_t pid)
+{
+    char path[40], vector[KIB];
+    snprintf(path, sizeof path, "/proc/%d/auxv", pid);
+    size_t size = file_read_text(path, vector, sizeof vector);
+    return size && *vector ? hash_bytes(vector, size, 0) : 0;
 }
 
 bool task_read_status(struct task *task, struct task_status *status)
@@ -77,6 +94,8 @@ bool task_read_status(struct task *task, struct task_status *status)
     status->thread_count = fields[STAT_THREADS];
     status->memory_size = fields[STAT_SIZE];
     status->layout = fields[STAT_CODE] > 1 && fields[STAT_STACK] ? fields[STAT_CODE] * 31 + fields[STAT_STACK] : 0;
+    if (!fields[STAT_CODE] && status->memory_size && task->tid == task->pid)
+        status->layout = layout_by_auxiliary_vector(task->pid);
     return true;
 }
 
@@ -92,7 +111,7 @@ bool task_read_times(struct task *task, struct task_times *times)
     }
     /* Some kernels keep no such figures. The count of turns then always differs, so that no wait is presumed. */
     struct task_status status;
-    if (!task_read_status(task, &status))
+    if (task->met_shortage || !task_read_status(task, &status))
         return false;
     static uint64_t looks;
     *times = (struct task_times){status.user_ns + status.kernel_ns, .turns = --looks};
@@ -133,8 +152,11 @@ void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids)
     snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
     file_read_text(path, text, sizeof text);
     /* A space follows each, so one that the buffer's end has cut is left out. */
-    for (pid_t child; (child = (pid_t)strtol(next, &next, 10)) > 0 && *next;)
-        *array_push(pids) = child;
+    for (pid_t child; (child = (pid_t)strtol(next, &next, 10)) > 0 && *next;) {
+        /* gVisor lists a child's threads too, and only the first has the process's id. */
+        if (tgkill(child, child, 0) == 0 || errno != ESRCH)
+            *array_push(pids) = child;
+    }
 }
 
 pid_t procfs_inner_tid(pid_t pid, pid_t tid)

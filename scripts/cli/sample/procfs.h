@@ -11,6 +11,7 @@ enum task_file { TASK_TIMES, TASK_CALL, TASK_STATUS, TASK_FILES };
 struct task {
     pid_t pid, tid;
     int files[TASK_FILES]; /* each one more than its descriptor */
+    bool met_shortage;     /* the last read failed for lack of memory or descriptors, so the thread may live on */
 };
 
 struct task_status {
@@ -35,7 +36,9 @@ typedef ARRAY(pid_t) pid_list;
 
 /* Lets this process open as many files as it may. */
 void procfs_raise_file_limit(void);
-/* These two return false once the thread is gone. */
+/* Half of the descriptors are left for modules and recordings. */
+bool procfs_may_keep(int fd);
+/* These two return false once the thread is gone, or at a shortage. */
 bool task_read_status(struct task *task, struct task_status *status);
 bool task_read_times(struct task *task, struct task_times *times);
 enum task_activity {

@@ -1,19 +1,42 @@
 #include "scripts/cli/sample/remote.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
+#include <unistd.h>
 
-static struct iovec far_range(uint64_t address, size_t size)
+/* For kernels without process_vm_readv, such as gVisor's before 2023. */
+static size_t read_through_proc(pid_t tid, const struct iovec *parts, size_t count, char *into)
 {
-    return (struct iovec){(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC), error = fd >= 0 ? EFAULT : errno == EACCES ? EPERM : errno;
+    size_t size = 0;
+    for (const struct iovec *part = parts; fd >= 0 && part < parts + count; size += part++->iov_len) {
+        if (pread(fd, into + size, part->iov_len, (off_t)(uintptr_t)part->iov_base) != (ssize_t)part->iov_len)
+            break;
+    }
+    if (fd >= 0)
+        close(fd);
+    errno = error;
+    return size;
+}
+
+size_t remote_read_parts(pid_t tid, const struct iovec *parts, size_t count, void *into)
+{
+    struct iovec near = {.iov_base = into};
+    for (size_t index = 0; index < count; index++)
+        near.iov_len += parts[index].iov_len;
+    errno = EFAULT; /* for a read that ends early */
+    ssize_t got = process_vm_readv(tid, &near, 1, parts, count, 0);
+    return got >= 0 ? (size_t)got : errno == ENOSYS ? read_through_proc(tid, parts, count, into) : 0;
 }
 
 int remote_read_once(pid_t tid, uint64_t address, void *into, size_t size)
 {
-    struct iovec near = {into, size}, far = far_range(address, size);
-    ssize_t got = process_vm_readv(tid, &near, 1, &far, 1, 0);
-    return got == (ssize_t)size ? 0 : got < 0 ? errno : EFAULT;
+    struct iovec part = remote_part(address, size);
+    return remote_read_parts(tid, &part, 1, into) == size ? 0 : errno;
 }
 
 /* The line's place in the hash table, or the free one where it would go. */
@@ -43,15 +66,15 @@ void remote_begin(struct remote *remote, pid_t tid, const remote_footprint *foot
     memset(remote->places, 0, sizeof remote->places);
     if (!footprint || !footprint->count)
         return;
-    struct iovec near = {remote->lines, footprint->count * REMOTE_LINE_BYTES}, far[REMOTE_LINES];
+    struct iovec far[REMOTE_LINES];
     size_t ranges = 0;
     array_each (address, footprint) {
         if (ranges && *address == address[-1] + REMOTE_LINE_BYTES)
             far[ranges - 1].iov_len += REMOTE_LINE_BYTES;
         else
-            far[ranges++] = far_range(*address, REMOTE_LINE_BYTES);
+            far[ranges++] = remote_part(*address, REMOTE_LINE_BYTES);
     }
-    for (ssize_t got = process_vm_readv(tid, &near, 1, far, ranges, 0); got >= REMOTE_LINE_BYTES;
+    for (size_t got = remote_read_parts(tid, far, ranges, remote->lines); got >= REMOTE_LINE_BYTES;
          got -= REMOTE_LINE_BYTES)
         add_line(remote, footprint->items[remote->count]);
 }

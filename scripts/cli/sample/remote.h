@@ -4,7 +4,7 @@
 
 #include "core/containers.h"
 
-#include <sys/types.h>
+#include <sys/uio.h>
 
 #define REMOTE_LINE_BYTES 1024
 #define REMOTE_LINES 512
@@ -26,5 +26,13 @@ void remote_begin(struct remote *remote, pid_t tid, const remote_footprint *foot
 /* `context` is the remote. */
 bool remote_read(void *context, uint64_t address, void *into, size_t size);
 void remote_end(const struct remote *remote, remote_footprint *footprint);
-/* Without the cache. Returns 0 or an errno. */
+/* These two pass the cache by. The first returns 0 or an errno. */
 int remote_read_once(pid_t tid, uint64_t address, void *into, size_t size);
+/* Reads the parts in their order, one after another into `into`. Returns how many bytes came before the first failure.
+ */
+size_t remote_read_parts(pid_t tid, const struct iovec *parts, size_t count, void *into);
+
+static inline struct iovec remote_part(uint64_t address, size_t size)
+{
+    return (struct iovec){(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
+}

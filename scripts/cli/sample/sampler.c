@@ -32,6 +32,7 @@ struct sampler {
     char *folder;
     const char *counters;
     int perf_error;
+    size_t unfollowed_threads;
     bool is_for_child, shows_survivors, is_started, is_done;
     pid_t pid, parent_tid;
     int64_t poll_interval_ns;
@@ -43,7 +44,7 @@ static void take_perf_record(void *context, struct perf_record *record)
 {
     struct watch *watch = context;
     struct watched_process *process = watch_find(watch, record->pid), *parent = watch_find(watch, record->parent_pid);
-    if (record->kind == PERF_IS_FORK && parent && watch->follows_children) {
+    if (record->kind == PERF_IS_FORK && parent) {
         if (process) /* the pid is used again */
             watch_remove(watch, process, record->ns);
         watch_add(watch, record->pid, parent, record->ns);
@@ -112,28 +113,52 @@ static void remove_all(struct watch *watch, bool shows_survivors)
     }
 }
 
+struct found_thread {
+    pid_t tid;
+    int64_t business; /* its time on the CPU, and above all whether it runs now */
+};
+
+static struct found_thread find_thread(pid_t pid, pid_t tid)
+{
+    struct task task = {.pid = pid, .tid = tid};
+    struct task_status status = {0};
+    task_read_status(&task, &status);
+    task_close(&task);
+    return (struct found_thread){tid, status.user_ns + status.kernel_ns + (status.state == 'R' ? INT64_MAX / 2 : 0)};
+}
+
+static int compare_business(const void *left, const void *right)
+{
+    return COMPARE(((const struct found_thread *)right)->business, ((const struct found_thread *)left)->business);
+}
+
 /* Threads and children are listed before any is followed, or those that they start meanwhile would count twice. */
 static void attach(struct sampler *sampler, struct watched_process *first)
 {
     struct watch *watch = &sampler->watch;
     pid_list pids = {0}, tids = {0};
+    ARRAY(struct found_thread) threads = {0};
     first->was_found = true;
     *array_push(&pids) = first->pid;
     for (size_t index = 0; index < pids.count; index++) {
         struct watched_process *process = watch_find(watch, pids.items[index]);
-        size_t first_tid = tids.count;
         if (!process)
             continue;
         process->is_forked = false;
+        tids.count = 0;
         procfs_list_threads(process->pid, &tids);
-        for (size_t place = first_tid; watch->follows_children && place < tids.count; place++) {
-            procfs_list_children(process->pid, tids.items[place], &pids);
-            polling_find_children(watch, process, process->pid, tids.items[place]);
+        array_each (tid, &tids) {
+            *array_push(&threads) = find_thread(process->pid, *tid);
+            procfs_list_children(process->pid, *tid, &pids);
+            polling_find_children(watch, process, process->pid, *tid);
         }
     }
-    for (size_t index = 0; watch->method == METHOD_PERF && index < tids.count; index++) {
-        int error = perf_follow(&sampler->perf, tids.items[index]);
+    /* Each takes a descriptor for every CPU, so there may not be enough for all. */
+    array_sort(&threads, compare_business);
+    for (size_t index = 0; watch->method == METHOD_PERF && index < threads.count; index++) {
+        int error = perf_follow(&sampler->perf, threads.items[index].tid);
         sampler->perf_error = sampler->perf.rings.count ? 0 : error;
+        sampler->unfollowed_threads += error == EMFILE;
     }
     struct watched_process **process;
     map_each (process, &watch->processes) {
@@ -142,6 +167,7 @@ static void attach(struct sampler *sampler, struct watched_process *first)
     }
     array_free(&pids);
     array_free(&tids);
+    array_free(&threads);
 }
 
 /* A child that was started between the listing and the following has no events. Any other has its fork in a ring. */
@@ -177,7 +203,7 @@ static void *sample(void *context)
     struct watch *watch = &sampler->watch;
     int64_t round_due_ns = 0, told_ns = 0;
     unsigned seed = 1;
-    if (!sampler->is_for_child && watch->method == METHOD_PERF && watch->follows_children)
+    if (!sampler->is_for_child && watch->method == METHOD_PERF)
         attach_latecomers(sampler);
     for (uint64_t round = 0; watch->processes.count && rest_until(sampler, round_due_ns);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
@@ -221,7 +247,6 @@ struct sampler *sampler_new(const struct sampler_options *options)
     sampler->shows_survivors = options->shows_survivors;
     sampler->parent_tid = gettid();
     sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
-    sampler->watch.follows_children = options->follows_children;
     sampler->counters = counters;
     sampler->watch.method = choice == SAMPLE_OFF ? METHOD_NONE : choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
     sampler->perf.period_ns = NS_PER_SECOND / (choice > SAMPLE_SIGNAL ? choice : PERF_HZ);
@@ -250,6 +275,9 @@ static struct scribe_options choose_method(struct sampler *sampler)
         options.note = text_format("Perf events are refused here (%s), so time on the CPU has no native stacks. For "
                                    "those, use zprof run --sample signal.",
                                    permissions_why_perf_is_refused(sampler->perf_error));
+    } else if (sampler->unfollowed_threads) {
+        options.note = text_format("The %zu least busy threads have no native stacks on the CPU: %s.",
+                                   sampler->unfollowed_threads, permissions_why_perf_is_refused(EMFILE));
     }
     options.hz = (int)hz;
     watch->period_ns = watch->method == METHOD_PERF ? sampler->perf.period_ns : NS_PER_SECOND / hz;

@@ -9,11 +9,10 @@ struct sampler;
 struct store;
 
 struct sampler_options {
-    const char *folder;    /* where the companions go; it exists */
-    int64_t run_start_ns;  /* the run's, for its capture window; 0 if it has none */
-    bool is_for_child;     /* the process will be this thread's next child, and is sampled from its exec on */
-    bool follows_children; /* its descendants are sampled too */
-    bool shows_survivors;  /* the report shows where the threads stand of processes that outlast the sampling */
+    const char *folder;   /* where the companions go; it exists */
+    int64_t run_start_ns; /* the run's, for its capture window; 0 if it has none */
+    bool is_for_child;    /* the process will be this thread's next child, and is sampled from its exec on */
+    bool shows_survivors; /* the report shows where the threads stand of processes that outlast the sampling */
 };
 
 /* Reads SETTING_SAMPLE and SETTING_COUNTERS, and returns NULL if both are off. The other functions take NULL and do

@@ -50,7 +50,6 @@ struct watch {
     enum method method;
     int64_t period_ns;
     bool sees_kernel; /* the samples on the CPU say when they are in the kernel */
-    bool follows_children;
     bool has_python;
     struct control *control; /* NULL if the window is always open */
     struct map processes;    /* of pointers, by pid */
