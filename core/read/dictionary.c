@@ -105,6 +105,18 @@ const char *dictionary_text(struct dictionary *dictionary, name_id id)
     return text;
 }
 
+/* From the top, where a running process's own names come last. */
+name_id dictionary_add_text(struct dictionary *dictionary, const char *text)
+{
+    for (name_id id = NAME_TABLE_FULL - 1; id; id--) {
+        if (!*array_at(&dictionary->offsets, id) && !*array_at(&dictionary->texts, id)) {
+            dictionary->texts.items[id] = own(dictionary, text_copy(text), NULL);
+            return id;
+        }
+    }
+    return NAME_TABLE_FULL;
+}
+
 const char *dictionary_fact(struct dictionary *dictionary, enum fact_subject subject, uint64_t key)
 {
     if (!dictionary->facts.count)

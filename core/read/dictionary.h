@@ -44,5 +44,7 @@ static inline struct label dictionary_label(const struct dictionary *dictionary,
 
 /* Valid UTF-8, demangled if it is a symbol; "" for id 0. It lasts as long as the dictionary. */
 const char *dictionary_text(struct dictionary *dictionary, name_id id);
+/* Gives a copy of the text an id that no entry has. NAME_TABLE_FULL if there is none. */
+name_id dictionary_add_text(struct dictionary *dictionary, const char *text);
 /* The fact's value, or NULL. */
 const char *dictionary_fact(struct dictionary *dictionary, enum fact_subject subject, uint64_t key);

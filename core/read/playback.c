@@ -3,6 +3,7 @@
 #include "core/control.h"
 #include "core/log.h"
 #include "core/read/checkpoint.h"
+#include "core/read/early_marks.h"
 #include "core/read/gpu_join.h"
 #include "core/read/observations.h"
 #include "core/read/spans.h"
@@ -129,6 +130,7 @@ static void queue_streams(struct player *player, struct source *source)
 
 void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks, int64_t run_begin_ns)
 {
+    early_marks_adopt(recording);
     player_init(player, recording);
     struct archive archive = {0};
     bool resumes = checkpoint_load(player, &archive);

@@ -2,9 +2,10 @@
 
 import os
 import subprocess
+import time
 
 import pytest
-from harness import BUILD, ZPROF, clean_environment
+from harness import BUILD, TIMEOUT, ZPROF, clean_environment
 
 PUPPET = BUILD / "recorder/puppet"
 RECORDING = "trace.json.zprof"
@@ -78,6 +79,22 @@ def test_marks_reach_a_process_that_does_nothing_and_outlive_it(sandbox):
     job.process.communicate()
     assert [mark["name"] for mark in sandbox.recover().select("i")] == marks
     assert "its job has ended" in sandbox.zprof("control", RECORDING, "start", status=2).stderr
+
+
+@pytest.mark.parametrize("later_marks", [[], ["late", "first"]])
+def test_marks_from_before_the_first_event_stay(sandbox, later_marks):
+    job = Job(sandbox, "run")
+    deadline = time.monotonic() + TIMEOUT
+    while sandbox.zprof("control", RECORDING, "mark", "first", status=None).returncode:  # until it is sampled
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    job.control("mark", "second")
+    job.do(".work")
+    for mark in later_marks:
+        job.control("mark", mark)
+    events = job.finish()
+    assert [event["name"] for event in events if event["ph"] == "i"] == ["first", "second", *later_marks]
+    assert names(events) == ["work"]
 
 
 def test_one_order_reaches_all_of_a_job_and_no_other(sandbox):
