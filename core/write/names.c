@@ -246,10 +246,14 @@ const struct entry *names_entry(name_id id)
     return entry_at(offsets[id / OFFSETS_PER_PIECE][id % OFFSETS_PER_PIECE]);
 }
 
-int names_store(void)
+int names_store(int (*publish)(void))
 {
     pthread_mutex_lock(&lock);
     int error = names_file_create(pieces, howmany(arena_used, NAMES_PIECE_BYTES));
+    if (!error)
+        error = publish();
+    if (error)
+        names_file_close();
     pthread_mutex_unlock(&lock);
     return error;
 }

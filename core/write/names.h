@@ -62,7 +62,8 @@ void fact_set_name(enum fact_subject subject, uint64_t key, name_id value);
 
 /* NULL if there is no such id. */
 const struct entry *names_entry(name_id id);
-/* Writes the entries so far into the new recording, and every later one as it comes. */
-int names_store(void);
+/* Writes the entries so far into the new recording, and if `publish` then succeeds, every later one as it comes. None
+ * is added meanwhile, since the recording moves. */
+int names_store(int (*publish)(void));
 /* The child keeps its ids, since programs cache them. */
 void names_after_fork(void);

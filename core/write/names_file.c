@@ -100,14 +100,19 @@ int names_file_create(char *const *pieces, size_t count)
     own = (struct layout){0};
     link_ancestors_files(pieces);
     for (size_t piece = own.first_pieces[own.linked_count]; piece < MAX(count, 1); piece++) {
-        if (!map_piece(piece, &error)) {
-            window = NULL;
+        if (!map_piece(piece, &error))
             return error;
-        }
         if (piece < count)
             memcpy(window, pieces[piece], NAMES_PIECE_BYTES);
     }
     return 0;
+}
+
+void names_file_close(void)
+{
+    char *last = __atomic_exchange_n(&window, NULL, __ATOMIC_SEQ_CST);
+    if (last)
+        munmap(last, NAMES_PIECE_BYTES);
 }
 
 bool names_file_reach(size_t piece)

@@ -7,6 +7,8 @@
 
 /* Stores the pieces so far in the new recording. Returns 0 or a negative errno. */
 int names_file_create(char *const *pieces, size_t count);
+/* Goes back to having no file. */
+void names_file_close(void);
 /* Makes `piece`, the last one or the next, the one that is written to. Does nothing before there is a file. */
 bool names_file_reach(size_t piece);
 void names_file_put(size_t offset_in_piece, const struct entry *entry);

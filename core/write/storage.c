@@ -16,6 +16,7 @@
 
 static struct state unstored_state;
 static struct state *storage_state = &unstored_state;
+static struct state *draft_state; /* while the recording is being built */
 
 static char directory_path[PATH_MAX];
 static struct stat directory_status;
@@ -262,58 +263,76 @@ bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns)
     return moved;
 }
 
-static int publish_directory(const char *path, int64_t run_start_ns)
-{
-    if (rename(directory_path, path) == 0)
-        return 0;
-    /* The error does not always tell: in a sticky folder, another user's recording gives EPERM. */
-    int error = errno;
-    struct stat taken;
-    if (error != ENOTEMPTY && error != EEXIST && lstat(path, &taken) != 0)
-        return -error;
-    return storage_move_earlier_run_aside(path, run_start_ns) && rename(directory_path, path) == 0 ? 0 : -EEXIST;
-}
-
 static void copy_window(struct state *to, const struct state *from)
 {
     to->window_closed_tick = __atomic_load_n(&from->window_closed_tick, __ATOMIC_RELAXED);
     to->closed_ticks = from->closed_ticks;
 }
 
-int storage_create(const char *path, int64_t run_start_ns)
+static void drop_draft(void)
 {
-    /* Built under another name and renamed, so that nobody sees a recording without its lock. */
-    int error = name_scratch_directory(directory_path, path) ? 0 : -ENAMETOOLONG;
+    if (draft_state)
+        munmap(draft_state, sizeof *draft_state);
+    draft_state = NULL;
+    directory_remove(directory_path);
+    directory_path[0] = '\0';
+}
+
+static int make_draft(const char *beside)
+{
+    int error = name_scratch_directory(directory_path, beside) ? 0 : -ENAMETOOLONG;
     if (!error && (mkdir(directory_path, 0700) != 0 || lstat(directory_path, &directory_status) != 0))
         error = -errno;
     if (error) {
         directory_path[0] = '\0';
         return error;
     }
-    struct state *state = storage_map_end(STATE_FILE, 0, sizeof *state, &error);
-    if (state) {
-        describe_process(&state->identity);
-        /* Two, so that a recording has a rate from the moment that it has a name. */
-        state->samples[0] = clock_sample_seal(state->identity.start);
-        state->samples[1] = clock_sample_seal(clock_take_sample());
-        error = publish_directory(path, run_start_ns);
-    }
-    if (!state || error) {
-        if (state)
-            munmap(state, sizeof *state);
-        directory_remove(directory_path);
-        directory_path[0] = '\0';
+    draft_state = storage_map_end(STATE_FILE, 0, sizeof *draft_state, &error);
+    if (!draft_state)
         return error;
-    }
+    describe_process(&draft_state->identity);
+    /* Two, so that a recording has a rate from the moment that it has a name. */
+    draft_state->samples[0] = clock_sample_seal(draft_state->identity.start);
+    draft_state->samples[1] = clock_sample_seal(clock_take_sample());
+    return 0;
+}
 
+int storage_take_name(const char *path, int64_t run_start_ns)
+{
+    if (rename(directory_path, path) != 0) {
+        /* The error does not always tell: in a sticky folder, another user's recording gives EPERM. */
+        int error = errno;
+        struct stat taken;
+        if (error != ENOTEMPTY && error != EEXIST && lstat(path, &taken) != 0)
+            return -error;
+        if (!storage_move_earlier_run_aside(path, run_start_ns) || rename(directory_path, path) != 0)
+            return -EEXIST;
+    }
     snprintf(directory_path, sizeof directory_path, "%s", path);
-    copy_window(state, &unstored_state);
-    __atomic_store_n(&storage_state, state, __ATOMIC_RELEASE);
+    return 0;
+}
+
+static void adopt_draft(void)
+{
+    copy_window(draft_state, &unstored_state);
+    __atomic_store_n(&storage_state, draft_state, __ATOMIC_RELEASE);
+    draft_state = NULL;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         loss_count(loss, (int64_t)__atomic_exchange_n(&unstored_state.losses[loss], 0, __ATOMIC_RELAXED));
     sample_count = 2;
     add_clock_sample(clock_take_sample());
-    return 0;
+}
+
+int storage_create(const char *beside, int (*finish)(void))
+{
+    int error = make_draft(beside);
+    if (!error)
+        error = finish();
+    if (error)
+        drop_draft();
+    else
+        adopt_draft();
+    return error;
 }
 
 const char *storage_path(void)
@@ -342,25 +361,22 @@ void storage_remove(void)
     close(directory);
 }
 
-void storage_forget(void)
-{
-    if (storage_state != &unstored_state) {
-        memcpy(unstored_state.losses, storage_state->losses, sizeof unstored_state.losses);
-        copy_window(&unstored_state, storage_state);
-        storage_disown(storage_state, sizeof *storage_state);
-    }
-    storage_state = &unstored_state;
-    directory_path[0] = '\0';
-    next_sample_tick = UINT64_MAX;
-}
-
 void storage_after_fork(void)
 {
     int held = storage_held_descriptor();
     if (held >= 0)
         close(held);
     held_directory = -1;
-    storage_forget();
+    if (storage_state != &unstored_state) {
+        copy_window(&unstored_state, storage_state);
+        storage_disown(storage_state, sizeof *storage_state);
+    }
+    if (draft_state)
+        storage_disown(draft_state, sizeof *draft_state);
+    storage_state = &unstored_state;
+    draft_state = NULL;
+    directory_path[0] = '\0';
+    next_sample_tick = UINT64_MAX;
     memset(unstored_state.losses, 0, sizeof unstored_state.losses);
     unstored_state.end_tick = unstored_state.closed_ticks = 0;
     forked_at = clock_take_sample();

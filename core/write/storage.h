@@ -17,9 +17,12 @@ void storage_note_end(void);
 bool storage_has_ended(void);
 void storage_set_exported(bool is_exported);
 
-/* Creates the recording at `path`. Returns -EEXIST if a live process, or any that began after `run_start_ns`, has it.
- * An earlier run's recording is moved aside. */
-int storage_create(const char *path, int64_t run_start_ns);
+/* Builds the recording under a scratch name in the folder of `beside`, so that nobody sees it without its lock and its
+ * names. `finish` stores those, calls storage_take_name() until it is content, and returns 0 or why it gave up. */
+int storage_create(const char *beside, int (*finish)(void));
+/* Returns -EEXIST if a live process, or any that began after `run_start_ns`, has that path. An earlier run's recording
+ * is moved aside. */
+int storage_take_name(const char *path, int64_t run_start_ns);
 /* Frees the name of a recording, or of a folder of them, whose owner began before `run_start_ns` and is dead. */
 bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns);
 /* "" while there is no recording. */
@@ -39,8 +42,6 @@ void storage_change_owner(int directory, uid_t user);
 void storage_disown(void *mapping, size_t size);
 /* Deletes the recording, unless another process is reading it. */
 void storage_remove(void);
-/* Goes back to having no recording. */
-void storage_forget(void);
 void storage_after_fork(void);
 
 /* Adds a clock sample if one is due. Cheap, and needs no shield. */

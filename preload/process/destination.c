@@ -69,28 +69,62 @@ static void choose_infix(int attempt)
         infix[0] = '\0';
 }
 
-static int try_names(void)
+/* In a run's folder, the outputs keep their plain names: only zprof_flush writes them, and destination_settle() sets
+ * those apart. */
+static bool choose_names(int attempt)
 {
-    if (!resolve_paths() || snprintf(recording_path, PATH_MAX, "%s" RECORDING_ENDING, anchor_path()) >= PATH_MAX)
+    choose_infix(attempt);
+    if (!session_run.folder[0])
+        return resolve_paths() && snprintf(recording_path, PATH_MAX, "%s" RECORDING_ENDING, anchor_path()) < PATH_MAX;
+    int length = snprintf(recording_path, PATH_MAX, "%s/process%s" RECORDING_ENDING, session_run.folder, infix);
+    choose_infix(run_attempt);
+    return resolve_paths() && length < PATH_MAX;
+}
+
+static bool output_is_taken(void)
+{
+    return !session_run.folder[0] && run_has_written(&session_run, anchor_path());
+}
+
+static int try_names(int attempt)
+{
+    if (!choose_names(attempt))
         return -ENAMETOOLONG;
-    int error = output_check_target(anchor_path());
+    int error = session_run.folder[0] ? 0 : output_check_target(anchor_path());
     if (!error)
-        error = storage_create(recording_path, session_run.start_ns);
+        error = storage_take_name(recording_path, session_run.folder[0] ? 0 : session_run.start_ns);
     /* Asked only now, since a process writes its outputs before it gives up its recording's name. */
-    if (!error && run_has_written(&session_run, anchor_path())) {
-        storage_remove();
-        storage_forget();
-        error = -EEXIST;
-    }
+    return !error && output_is_taken() ? -EEXIST : error;
+}
+
+static bool looks_taken(int attempt)
+{
+    return choose_names(attempt) && (run_has_written(&session_run, recording_path) || output_is_taken());
+}
+
+/* Each exec of a process takes the next name, and trying them all in turn would cost quadratic time. The last one is
+ * tried again, since that removes a recording which has been exported. */
+static int last_attempt_taken(void)
+{
+    int taken = 1, step = 1;
+    for (; step < INT_MAX / 4 && looks_taken(taken + step); step *= 2)
+        taken += step;
+    while (step /= 2)
+        taken += looks_taken(taken + step) ? step : 0;
+    return taken;
+}
+
+static int claim_names(void)
+{
+    int error = try_names(0), first = error == -EEXIST ? last_attempt_taken() : 0;
+    for (int attempt = first; error == -EEXIST && attempt < first + MOST_NAMES_TRIED; attempt++)
+        error = try_names(attempt);
     return error;
 }
 
-/* The outputs keep their plain names: only zprof_flush writes them, and destination_settle() sets those apart. */
-static int try_name_in_run_folder(void)
+static int store_and_publish(void)
 {
-    int length = snprintf(recording_path, PATH_MAX, "%s/process%s" RECORDING_ENDING, session_run.folder, infix);
-    choose_infix(run_attempt);
-    return resolve_paths() && length < PATH_MAX ? storage_create(recording_path, 0) : -ENAMETOOLONG;
+    return names_store(claim_names);
 }
 
 static void check_report_path(void)
@@ -117,15 +151,7 @@ void destination_announce(const char *recording)
 static bool create_recording(void)
 {
     rank = facts_note_rank(); /* only now, since a launcher's workers set it themselves */
-    int error = -EEXIST;
-    for (int attempt = 0; error == -EEXIST && attempt < MOST_NAMES_TRIED; attempt++) {
-        choose_infix(attempt);
-        error = session_run.folder[0] ? try_name_in_run_folder() : try_names();
-    }
-    if (!error && (error = names_store())) {
-        storage_remove();
-        storage_forget();
-    }
+    int error = choose_names(0) ? storage_create(recording_path, store_and_publish) : -ENAMETOOLONG;
     may_retry = error == -EMFILE || error == -ENFILE;
     if (may_retry) {
         log_warn_once("cannot record yet: %s; events are being dropped", error_text(error));

@@ -154,6 +154,28 @@ static void calls_daemon(void)
     zones("daemon", 10);
 }
 
-SCENARIOS(SCENARIO(forks_once), SCENARIO(forks_while_loader_is_busy), SCENARIO(calls_daemon), SCENARIO(leaf),
-          SCENARIO(forks_in_zone), SCENARIO(forks_beside_thread), SCENARIO(daemonises), SCENARIO(spawns),
-          SCENARIO(replaces_itself))
+/* TIMES */
+static void restarts(void)
+{
+    char left[24];
+    zones("piece", 1);
+    snprintf(left, sizeof left, "%ld", number_argument(0) - 1);
+    CHECK(number_argument(0) == 1 || !execl("/proc/self/exe", "processes", "restarts", left, NULL));
+}
+
+/* Storing so many names takes a while. */
+static void opens_slowly(void)
+{
+    char key[32], value[900] = "";
+    memset(value, 'v', sizeof value - 1);
+    for (int number = 0; number < 5000; number++) {
+        memcpy(value, key, sprintf(key, "key %d", number));
+        zprof_set_metadata(key, value);
+    }
+    zones("first", 1);
+    pause();
+}
+
+SCENARIOS(SCENARIO(restarts), SCENARIO(opens_slowly), SCENARIO(forks_once), SCENARIO(forks_while_loader_is_busy),
+          SCENARIO(calls_daemon), SCENARIO(leaf), SCENARIO(forks_in_zone), SCENARIO(forks_beside_thread),
+          SCENARIO(daemonises), SCENARIO(spawns), SCENARIO(replaces_itself))

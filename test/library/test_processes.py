@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 
 import pytest
 from harness import HOSTS, LIBRARY, TIMEOUT
@@ -65,6 +66,28 @@ def test_events_before_an_exec_are_kept(sandbox):
     sandbox.run(PROCESSES, "replaces_itself", PROCESSES, "leaf", "after exec")
     assert sandbox.trace().counts() == {"before exec": 20}
     assert sorted_counts(other_traces(sandbox)) == [[("after exec", 10)]]
+
+
+def test_a_chain_of_execs_gives_each_its_file(sandbox):
+    sandbox.run(PROCESSES, "restarts", 12)
+    assert sorted_counts([sandbox.trace(), *other_traces(sandbox)]) == [[("piece", 1)]] * 12
+
+
+def test_a_chain_of_execs_that_is_longer_than_the_names_tried(sandbox):
+    place = "/dev/shm" if os.access("/dev/shm", os.W_OK) else sandbox.directory
+    with tempfile.TemporaryDirectory(dir=place) as folder:
+        sandbox.zprof("run", "--sample=off", "--counters=off", f"--report={folder}/r.json", PROCESSES, "restarts", 1030)
+        with open(f"{folder}/r.json") as report:
+            assert json.load(report)["zones"][0]["calls"] == 1030
+
+
+def test_a_recording_has_all_its_names_from_the_moment_that_it_is_seen(sandbox):
+    with sandbox.start(PROCESSES, "opens_slowly") as program:
+        while program.poll() is None and not os.path.exists(sandbox.directory / "trace.json.zprof"):
+            pass
+        program.kill()
+    assert b"key 4999" in (sandbox.directory / "trace.json.zprof/names").read_bytes()
+    assert sandbox.recover().other["processes"][0]["damage"] is None
 
 
 def test_an_exec_of_a_program_with_nothing_to_record(sandbox):

@@ -15,6 +15,16 @@ static inline bool fixture_is_open(void)
     return true;
 }
 
+static inline int fixture_take_name(void)
+{
+    return storage_take_name(FIXTURE_PATH, 0);
+}
+
+static inline int fixture_publish(void)
+{
+    return names_store(fixture_take_name);
+}
+
 static inline bool fixture_start(bool follows_requests)
 {
     clock_init();
@@ -24,7 +34,7 @@ static inline bool fixture_start(bool follows_requests)
     setting_set(SETTING_CAPTURE, follows_requests ? "api" : "all");
     setting_set(SETTING_KEEP, "1");
     recorder_start(&(struct recorder_setup){.run = &run, .open_recording = fixture_is_open});
-    return storage_create(FIXTURE_PATH, 0) == 0 && names_store() == 0;
+    return storage_create(FIXTURE_PATH, fixture_publish) == 0;
 }
 
 static inline void fixture_play(const char *path, struct sink *sink)
