@@ -32,8 +32,11 @@ static void find_folder(struct run *run)
 {
     const char *text = secure_getenv(RUN_FOLDER_VARIABLE);
     char *end;
-    if (text && strtoll(text, &end, 10) == run->start_ns && *end == ':')
-        snprintf(run->folder, sizeof run->folder, "%s", end + 1);
+    if (!text || strtoll(text, &end, 10) != run->start_ns || *end != ':')
+        return;
+    snprintf(run->folder, sizeof run->folder, "%s", end + 1);
+    text = secure_getenv(ROLL_CALL_VARIABLE);
+    run->roll_call_id = text ? (int)strtol(text, NULL, 10) : -1;
 }
 
 static bool parse_mark(struct run *run, const char *mark)
@@ -55,6 +58,7 @@ void run_join(struct run *run)
 {
     const char *mark = secure_getenv(RUN_VARIABLE);
     run->folder[0] = '\0';
+    run->roll_call_id = -1;
     if (mark && parse_mark(run, mark))
         return;
     run->start_ns = clock_ns(CLOCK_REALTIME);

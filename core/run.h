@@ -11,6 +11,7 @@
 #define RUN_MARK_MAX (PATH_MAX + 128)
 /* From `zprof run`: the run's start_ns, a colon and a folder. The start keeps it from binding a run begun inside. */
 #define RUN_FOLDER_VARIABLE "ZPROF_RUN_FOLDER"
+#define ROLL_CALL_VARIABLE "ZPROF_RUN_ROLL_CALL"
 
 /* Of an output whose plain name is taken. */
 #define MOST_NAMES_TRIED 1000
@@ -22,6 +23,7 @@ struct run {
     char stamp[24];              /* the local time, for the default name */
     char directory[PATH_MAX];
     char folder[PATH_MAX]; /* unless "", processes only record, into here, and `zprof run` writes the outputs */
+    int roll_call_id;      /* negative if there is none */
 };
 
 /* Joins the run that the environment marks, unless this process was given other output paths; else begins one. */

@@ -187,14 +187,16 @@ static void say_recording_stays(const char *occasion)
 
 static void export_for_good(void)
 {
-    int error = export(OCCASION_EXIT);
-    if (!error || (error == -ENODATA && destination_was_tried()))
+    if (access(source_path(), F_OK) != 0 && errno == ENOENT) {
+        log_warn("cannot read %s: %s; it was removed while the program ran", source_path(), error_text(ENOENT));
+        if (*storage_path())
+            announce_dropped(threads_count_events());
         return;
-    if (error == -ENODATA)
+    }
+    int error = export(OCCASION_EXIT);
+    if (error == -ENODATA && !destination_was_tried())
         silence_explain();
-    else if (access(source_path(), F_OK) != 0 && errno == ENOENT)
-        announce_dropped(threads_count_events());
-    else
+    else if (error && error != -ENODATA)
         say_recording_stays("the recording stays; get a trace from it");
 }
 

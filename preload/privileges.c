@@ -1,14 +1,12 @@
 /* Calls that change what the process may do, and that zprof must prepare for. */
-#include "core/files.h"
-#include "core/format.h"
 #include "core/write/drain.h"
 #include "core/write/hand_over.h"
 #include "core/write/memory_lock.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
+#include "preload/process/run_folder.h"
 
 #include <sched.h>
-#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,24 +33,13 @@ EXPORT int setns(int fd, int type)
     return CALL_NEXT(setns, fd, type);
 }
 
-/* With --repeat, the run's folder lies in another. */
-static void admit_to_run(uid_t user)
-{
-    char outer[PATH_MAX];
-    *strrchr(strcpy(outer, session_run.folder), '/') = '\0';
-    if (text_ends_with(outer, RECORDING_ENDING))
-        folder_admit_user(outer, user);
-    folder_admit_user(session_run.folder, user);
-}
-
 static void before_becoming(uid_t user)
 {
     if (user == (uid_t)-1)
         return;
     if (session_is_own_process())
         storage_hand_over(user);
-    if (session_run.folder[0] == '/') /* in the child of a vfork too, for the program that it will run */
-        admit_to_run(user);
+    run_folder_admit(user); /* in the child of a vfork too, for the program that it will run */
 }
 
 EXPORT int setuid(uid_t user)

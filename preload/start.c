@@ -14,6 +14,7 @@
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
+#include "preload/process/run_folder.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
 #include "preload/process/spare_stack.h"
@@ -35,6 +36,7 @@ static unsigned bind_once(void)
         mode = MODE_BOUND;
         if (settings_want_recording()) {
             sampled_run_begin(false); /* if it was zprof_set_config() that asked for it */
+            run_folder_enter();       /* the window's file lies there */
             recorder_start(
                 &(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire, sandbox_allows_threads});
             facts_note_process();

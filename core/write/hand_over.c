@@ -100,9 +100,6 @@ void storage_hand_over(uid_t user)
 
 void folder_admit_user(const char *folder, uid_t user)
 {
-    if (geteuid() || !user || user == NO_USER)
-        return;
-    SHIELD_HOST();
     int directory = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory < 0)
         return;

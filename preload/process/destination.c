@@ -9,6 +9,7 @@
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
 #include "preload/process/ovphysx.h"
+#include "preload/process/run_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { NOT_TRIED, OPEN, FAILED, CLOSED_UNTRIED } status;
 static bool is_settled;
-static bool may_retry; /* descriptors ran out, and may come back */
+static bool may_retry; /* what ran out may come back */
 static int rank;
 static int run_attempt; /* which name a sampled run has, in its first process */
 static char infix[32];  /* what sets this process's names apart; "" for the plain ones */
@@ -151,16 +152,19 @@ void destination_announce(const char *recording)
 static bool create_recording(void)
 {
     rank = facts_note_rank(); /* only now, since a launcher's workers set it themselves */
+    run_folder_enter();
     int error = choose_names(0) ? storage_create(recording_path, store_and_publish) : -ENAMETOOLONG;
-    may_retry = error == -EMFILE || error == -ENFILE;
+    run_folder_tell(error);
+    may_retry = error == -EMFILE || error == -ENFILE || error == -ENOSPC || error == -EDQUOT || error == -ENOMEM;
     if (may_retry) {
-        log_warn_once("cannot record yet: %s; events are being dropped", error_text(error));
+        log_warn_once("cannot record into %s yet: %s; events are being dropped", recording_path, error_text(error));
         return false;
     }
     if (error && session_run.folder[0]) {
         bool is_out_of_reach = error == -ENOENT || error == -EACCES;
         log_warn("cannot record into %s: %s%s", session_run.folder, error_text(error),
-                 is_out_of_reach ? "; zprof run has ended, or runs on another host or as another user" : "");
+                 is_out_of_reach ? "; it was removed, or zprof run has ended or runs on another host or as another user"
+                                 : "");
         return false;
     }
     if (error) {
@@ -283,5 +287,6 @@ void destination_after_fork(void)
     status = NOT_TRIED;
     is_settled = may_retry = false;
     run_attempt = 0;
+    run_folder_after_fork();
     infix[0] = '\0';
 }

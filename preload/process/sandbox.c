@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +65,13 @@ static bool is_under_valgrind(void)
 bool sandbox_allows_processes(void)
 {
     return filters_allow_processes() && !children_get_another_pid_namespace() && !is_under_valgrind();
+}
+
+/* With no descriptor free, the filters cannot be counted, and those from the start are taken to be all. */
+bool sandbox_allows_shared_memory(void)
+{
+    errno = 0;
+    return prctl(PR_GET_SECCOMP) <= 0 || filters_allow_processes() || (errno == EMFILE && filters_at_start);
 }
 
 /* It is asked at each full ring, and a filter stays for good. */

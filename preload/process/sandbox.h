@@ -7,3 +7,5 @@
 void sandbox_init(void);
 bool sandbox_allows_processes(void);
 bool sandbox_allows_threads(void);
+/* System V's. */
+bool sandbox_allows_shared_memory(void);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static void run_frames(long count, long solve_microseconds)
@@ -153,6 +154,12 @@ static void act(char **words)
         start_daemon();
     else if (is(word, "exec"))
         execv("/proc/self/exe", words);
+    else if (is(word, "descriptors="))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){number, 64});
+    else if (is(word, "sleep="))
+        usleep(1000 * number);
+    else if (is(word, "shell="))
+        (void)!system(value); // NOLINT(cert-env33-c)
     else if (is(word, "crash"))
         raise(SIGSEGV);
     else if (is(word, "exit="))

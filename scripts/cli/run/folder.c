@@ -62,16 +62,37 @@ static bool has_samples(int folder, const char *companion)
     return found;
 }
 
+static bool is_companion(const char *name)
+{
+    return strncmp(name, COMPANION_NAME, strcspn(COMPANION_NAME, "%")) == 0;
+}
+
+size_t folder_count_recordings(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : SIZE_MAX;
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char state[NAME_MAX + sizeof "/" STATE_FILE];
+        snprintf(state, sizeof state, "%s/" STATE_FILE, entry->d_name);
+        count += text_ends_with(entry->d_name, RECORDING_ENDING) && !is_companion(entry->d_name) &&
+                 (faccessat(dirfd(folder), state, F_OK, 0) == 0 || errno == EACCES);
+    }
+    closedir(folder);
+    return count;
+}
+
 enum folder_content folder_look(const char *path)
 {
     DIR *folder = opendir(path);
     if (!folder) /* what cannot be listed must not pass for empty */
-        return errno == ENOENT ? FOLDER_IS_EMPTY : FOLDER_HAS_EVENTS;
+        return errno == ENOENT || errno == ENOTDIR ? FOLDER_IS_EMPTY : FOLDER_HAS_EVENTS;
     enum folder_content content = FOLDER_IS_EMPTY;
     for (const struct dirent *entry; content != FOLDER_HAS_EVENTS && (entry = readdir(folder));) {
         if (!text_ends_with(entry->d_name, RECORDING_ENDING))
             continue;
-        if (strncmp(entry->d_name, COMPANION_NAME, strcspn(COMPANION_NAME, "%")) != 0)
+        if (!is_companion(entry->d_name))
             content = FOLDER_HAS_EVENTS;
         else if (content == FOLDER_IS_EMPTY && has_samples(dirfd(folder), entry->d_name))
             content = FOLDER_HAS_SAMPLES;
@@ -115,6 +136,9 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 /* Renamed first, so that a kill cannot leave half a run under the name, and processes that live on add nothing. */
 void folder_remove(const char *path)
 {
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode)) /* the program has put something of its own there */
+        return;
     char *scratch = text_format("%.*s/.zprof-XXXXXX", (int)(strrchr(path, '/') - path), path);
     bool is_renamed = mkdtemp(scratch) && rename(path, scratch) == 0;
     if (!is_renamed)

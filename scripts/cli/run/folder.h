@@ -14,6 +14,8 @@ enum folder_content {
 };
 
 enum folder_content folder_look(const char *path);
+/* Those that processes made themselves. SIZE_MAX if the folder is there and cannot be listed. */
+size_t folder_count_recordings(const char *path);
 /* Asks the process that holds the folder, a sampler, to finish, and waits for it. */
 void folder_end(const char *path);
 /* Whether that was asked, or the folder has gone. */

@@ -3,6 +3,7 @@
 #include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/run/audit.h"
 #include "scripts/cli/run/flags.h"
 #include "scripts/cli/run/folder.h"
 #include "scripts/cli/run/program.h"
@@ -19,6 +20,7 @@ struct plan {
     struct run_flags flags;
     struct run run;
     bool writes_trace, writes_report, prints_table;
+    bool has_lost_recordings;
     char trace_path[PATH_MAX], report_path[PATH_MAX], folder[PATH_MAX];
     ARRAY(char *) recorded; /* the folder of each repetition that recorded something */
 };
@@ -125,14 +127,16 @@ static struct program_end run_once(struct plan *plan, int number)
     if (plan->writes_report)
         unlink(plan->report_path);
     program_mark_run(&plan->run, folder);
+    struct audit audit = audit_begin(&plan->run, folder);
     struct program_end end = program_run(
         plan->flags.program,
         &(struct sampler_options){.folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true},
         number >= plan->flags.repeat);
+    plan->has_lost_recordings = audit_end(&audit);
     enum folder_content content = folder_look(folder);
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)
         content = FOLDER_IS_EMPTY;
-    if (end.has_started && content != FOLDER_HAS_EVENTS)
+    if (end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
         program_explain_silence(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
     if (content == FOLDER_IS_EMPTY)
         free(folder);
@@ -147,7 +151,8 @@ static struct program_end run_repeatedly(struct plan *plan)
         struct program_end end = run_once(plan, number);
         if (number >= plan->flags.repeat)
             return end;
-        if (end.wait_status || end.was_interrupted || plan->recorded.count < (size_t)number) {
+        if (end.wait_status || end.was_interrupted || plan->has_lost_recordings ||
+            plan->recorded.count < (size_t)number) {
             log_warn("stopping after run %d of %d", number, plan->flags.repeat);
             return end;
         }
@@ -240,5 +245,5 @@ int run_main(int count, char **arguments)
     signal(SIGPIPE, SIG_IGN); /* the files matter, though nobody may be reading the table */
     bool is_written = conclude(&plan);
     status = program_pass_on_end(end);
-    return status || is_written ? status : EXIT_BAD_INPUT;
+    return status || (is_written && !plan.has_lost_recordings) ? status : EXIT_BAD_INPUT;
 }
