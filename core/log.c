@@ -58,7 +58,8 @@ static size_t decode(const unsigned char *text, uint32_t *code)
             return 0;
         *code = *code << 6 | (text[index] & 0x3f);
     }
-    return *code >= least_of_size[size] ? size : 0;
+    bool is_character = *code >= least_of_size[size] && *code <= 0x10ffff && (*code < 0xd800 || *code > 0xdfff);
+    return is_character ? size : 0;
 }
 
 static bool acts_on_terminal(uint32_t code)
@@ -106,18 +107,29 @@ const char *error_text(int error)
     return text ? text : "Unknown error";
 }
 
+/* The size of the character if a message can hold it as it is, or else 0. */
+static size_t plain_size(const char *text)
+{
+    uint32_t code;
+    size_t size = decode((const unsigned char *)text, &code);
+    return acts_on_terminal(code) ? 0 : size;
+}
+
 const char *shell_quote(char *out, size_t size, const char *text)
 {
-    static const char quoted_quote[] = "'\\''";
-    char *next = out;
-    *next++ = '\'';
-    for (; *text && next + sizeof quoted_quote + 1 < out + size; text++) {
-        if (*text == '\'')
-            next = stpcpy(next, quoted_quote);
+    const char *plain = text;
+    for (size_t step; (step = plain_size(plain));)
+        plain += step;
+    /* Only $'...' has escapes. They have three octal digits, so no digit that follows can join them. */
+    bool escapes = *plain;
+    char *next = stpcpy(out, escapes ? "$'" : "'");
+    for (size_t step; *text && next + sizeof "\\ooo'" <= out + size; text += MAX(step, 1)) {
+        step = plain_size(text);
+        if (escapes && (!step || *text == '\'' || *text == '\\'))
+            next += sprintf(next, "\\%03o", (unsigned char)*text);
         else
-            *next++ = *text;
+            next = *text == '\'' ? stpcpy(next, "'\\''") : mempcpy(next, text, step);
     }
-    *next++ = '\'';
-    *next = '\0';
+    stpcpy(next, "'");
     return out;
 }

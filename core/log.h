@@ -29,5 +29,5 @@ void log_verbatim(const char *text, size_t size);
 char *text_disarm(char *text);
 /* strerror without its locale lookup, which allocates. Takes either sign. */
 const char *error_text(int error);
-/* Writes `text` to `out` as one shell word, and returns `out`. */
+/* Writes `text` to `out` as one shell word that a message leaves as it is, and returns `out`. */
 const char *shell_quote(char *out, size_t size, const char *text);

@@ -56,16 +56,14 @@ struct sink *folded_sink(struct folded *folded)
     return &folded->sink;
 }
 
-/* The format has no escapes, so its separators are replaced. */
+/* The format has no escapes, so its separator is replaced, and so is all that would act on a terminal. */
 static void write_name(struct output *output, const char *name)
 {
-    while (*name) {
-        size_t length = strcspn(name, ";\n\r");
-        output_write(output, name, length);
-        name += length;
-        if (*name)
-            output_write(output, *name++ == ';' ? ":" : " ", 1);
-    }
+    char *plain = text_disarm(text_copy(name));
+    for (char *separator = plain; (separator = strchr(separator, ';'));)
+        *separator = ':';
+    output_write(output, plain, strlen(plain));
+    free(plain);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): STACK_MAX_CALLS bounds it
