@@ -59,6 +59,8 @@ enum run_fact {
     RUN_AUTO_UNUSED, /* the values of ZPROF_AUTO that would have given zones, with commas */
     RUN_GPU_GAP,     /* in words: why part of the GPU work is missing */
     RUN_COUNTERS,    /* why some counters are missing */
+    RUN_ARGUMENTS,   /* the ZPROF_ARGUMENTS under which RUN_COMMAND was stored; absent in earlier releases */
+    RUN_HOME,        /* for readers to hide */
 };
 
 #define CLOCK_COST_READS 64

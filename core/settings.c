@@ -60,6 +60,8 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
         "patterns with commas", "zones not to record, such as 'aten::empty*,NCCL:*'"},
     [SETTING_COUNTERS] = {"counters", "ZPROF_COUNTERS", NULL, VALUE_CHOICE_OR_KEYS, {"off", "device", "hardware"},
         "off, device, hardware, or counter keys with commas", "which GPU counters to read"},
+    [SETTING_ARGUMENTS] = {"arguments", "ZPROF_ARGUMENTS", NULL, VALUE_CHOICE, {"safe", "all"},
+        "safe or all", "how much of each command line reaches the outputs"},
 };
 // clang-format on
 

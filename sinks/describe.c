@@ -38,14 +38,40 @@ json_t *describe_metadata(const struct process *process)
     return metadata;
 }
 
+json_t *describe_unchecked_command(const char *command, const struct homes *homes)
+{
+    int length = (int)strcspn(command, " ");
+    char *shown = text_format("%.*s%s", length, command, command[length] ? " <hidden>" : "");
+    char *hidden = homes_hide(homes, shown, true);
+    json_t *described = json_string(hidden ? hidden : shown);
+    free(hidden);
+    free(shown);
+    return described;
+}
+
+static void add_command(json_t *description, const struct process *process)
+{
+    const struct homes *homes = &process->dictionary->homes;
+    const char *stored_as = dictionary_fact(process->dictionary, FACT_RUN, RUN_ARGUMENTS);
+    char *hidden = homes_hide(homes, process->command, true);
+    json_object_set_new(description, "command",
+                        homes->are_hidden && !stored_as ? describe_unchecked_command(process->command, homes)
+                                                        : json_string(hidden ? hidden : process->command));
+    json_object_set_new(description, "arguments",
+                        json_string(homes->are_hidden ? "safe"
+                                    : stored_as       ? stored_as
+                                                      : "all"));
+    free(hidden);
+}
+
 json_t *describe_process(const struct process *process)
 {
-    json_t *description =
-        json_pack("{sI so ss ss ss ss ss so so so}", "pid", (json_int_t)process->pid, "rank",
-                  process->rank < 0 ? json_null() : json_integer(process->rank), "program", process->program, "command",
-                  process->command, "host", process->host, "ending", ending_names[process->ending], "gpu", process->gpu,
-                  "metadata", describe_metadata(process), "emitted", json_count(process->emitted), "retired",
-                  json_count(process->retired));
+    json_t *description = json_pack("{sI so ss ss ss ss so so so}", "pid", (json_int_t)process->pid, "rank",
+                                    process->rank < 0 ? json_null() : json_integer(process->rank), "program",
+                                    process->program, "host", process->host, "ending", ending_names[process->ending],
+                                    "gpu", process->gpu, "metadata", describe_metadata(process), "emitted",
+                                    json_count(process->emitted), "retired", json_count(process->retired));
+    add_command(description, process);
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         json_object_set_new(description, loss_keys[loss], json_count(process->losses[loss]));
     json_object_set_new(description, "damage", process->damage ? json_string(process->damage) : json_null());

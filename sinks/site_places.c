@@ -64,7 +64,15 @@ static struct module_entry identity_of(const struct entry *entry)
     return identity;
 }
 
-static struct module *describe_module(const struct entry *entry)
+/* On the heap. */
+static char *shown_path(const struct site_places *places, const char *path)
+{
+    char *hidden = homes_hide(&places->dictionary->homes, path, true), *valid = text_copy_valid(hidden ? hidden : path);
+    free(hidden);
+    return valid;
+}
+
+static struct module *describe_module(const struct site_places *places, const struct entry *entry)
 {
     struct module *module = memory_new(sizeof *module);
     if (!entry || entry->size < sizeof(struct module_entry)) {
@@ -74,7 +82,7 @@ static struct module *describe_module(const struct entry *entry)
     struct module_entry identity = identity_of(entry);
     for (size_t index = 0; index < MIN(identity.build_id_size, sizeof identity.build_id); index++)
         snprintf(module->recorded.build_id + 2 * index, 3, "%02x", identity.build_id[index]);
-    module->recorded.path = text_copy_valid(entry->bytes + sizeof identity);
+    module->recorded.path = shown_path(places, entry->bytes + sizeof identity);
     module->entry = entry;
     return module;
 }
@@ -83,7 +91,7 @@ static struct module *find_module(struct site_places *places, name_id id)
 {
     struct module **slot = map_add(&places->modules, id, sizeof(struct module *));
     if (!*slot)
-        *slot = describe_module(dictionary_entry(places->dictionary, id, ENTRY_MODULE));
+        *slot = describe_module(places, dictionary_entry(places->dictionary, id, ENTRY_MODULE));
     return *slot;
 }
 
@@ -179,6 +187,10 @@ source_places site_places_of(struct site_places *places, struct site_frame frame
     }
     size_t index;
     json_array_foreach (list, index, place) {
+        json_t *file = json_array_get(place, 1);
+        char *shown = json_is_string(file) ? shown_path(places, json_string_value(file)) : NULL;
+        json_string_set(file, shown);
+        free(shown);
         *array_push(found) = (struct source_place){.symbol = json_string_value(json_array_get(place, 0)),
                                                    .file = json_string_value(json_array_get(place, 1)),
                                                    .line = (int)json_integer_value(json_array_get(place, 2))};

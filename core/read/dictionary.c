@@ -42,6 +42,28 @@ static bool is_intact(const struct entry *entry, size_t room)
            entry->checksum == entry_checksum(entry);
 }
 
+static const struct fact *find_fact(const struct dictionary *dictionary, enum fact_subject subject, uint64_t key)
+{
+    if (!dictionary->facts.count)
+        return NULL;
+    return bsearch(&(struct fact){.key = key, .subject = subject}, dictionary->facts.items, dictionary->facts.count,
+                   sizeof(struct fact), compare_facts);
+}
+
+static const char *stored_fact(const struct dictionary *dictionary, enum run_fact key)
+{
+    const struct fact *fact = find_fact(dictionary, FACT_RUN, key);
+    const struct entry *entry = fact ? dictionary_entry(dictionary, fact->value, ENTRY_TEXT) : NULL;
+    return entry ? entry->bytes : NULL;
+}
+
+static void find_homes(struct dictionary *dictionary)
+{
+    const char *arguments = stored_fact(dictionary, RUN_ARGUMENTS);
+    if (!arguments || strcmp(arguments, "all") != 0)
+        dictionary->homes = homes_find(stored_fact(dictionary, RUN_HOME));
+}
+
 void dictionary_index(struct dictionary *dictionary)
 {
     size_t size = dictionary->bytes.count;
@@ -65,6 +87,7 @@ void dictionary_index(struct dictionary *dictionary)
         offset += entry_stride(entry->size);
     }
     keep_latest_facts(dictionary, &facts);
+    find_homes(dictionary);
 }
 
 void dictionary_free(struct dictionary *dictionary)
@@ -76,6 +99,7 @@ void dictionary_free(struct dictionary *dictionary)
     array_free(&dictionary->offsets);
     array_free(&dictionary->facts);
     array_free(&dictionary->bytes);
+    homes_free(&dictionary->homes);
 }
 
 static const char *own(struct dictionary *dictionary, char *text, const char *otherwise)
@@ -100,6 +124,7 @@ const char *dictionary_text(struct dictionary *dictionary, name_id id)
     const char *text = entry->bytes;
     if (symbol)
         text = own(dictionary, cplus_demangle_v3(text, DMGL_PARAMS | DMGL_ANSI), text);
+    text = own(dictionary, homes_hide(&dictionary->homes, text, false), text);
     text = own(dictionary, text_repair(text), text);
     *array_at(&dictionary->texts, id) = text;
     return text;
@@ -119,9 +144,6 @@ name_id dictionary_add_text(struct dictionary *dictionary, const char *text)
 
 const char *dictionary_fact(struct dictionary *dictionary, enum fact_subject subject, uint64_t key)
 {
-    if (!dictionary->facts.count)
-        return NULL;
-    const struct fact *fact = bsearch(&(struct fact){.key = key, .subject = subject}, dictionary->facts.items,
-                                      dictionary->facts.count, sizeof *fact, compare_facts);
+    const struct fact *fact = find_fact(dictionary, subject, key);
     return fact ? dictionary_text(dictionary, fact->value) : NULL;
 }

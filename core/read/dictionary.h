@@ -3,6 +3,7 @@
 
 #include "core/containers.h"
 #include "core/format.h"
+#include "core/home.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@ struct dictionary {
     ARRAY(const char *) texts; /* by id, once asked for */
     ARRAY(char *) owned_texts;
     ARRAY(struct fact) facts; /* the latest of each subject and key, sorted by both */
+    struct homes homes;
     bool damaged;
 };
 
@@ -42,7 +44,8 @@ static inline struct label dictionary_label(const struct dictionary *dictionary,
     return label;
 }
 
-/* Valid UTF-8, demangled if it is a symbol; "" for id 0. It lasts as long as the dictionary. */
+/* Valid UTF-8, demangled if it is a symbol, with "~" for a home folder; "" for id 0. It lasts as long as the
+ * dictionary. */
 const char *dictionary_text(struct dictionary *dictionary, name_id id);
 /* Gives a copy of the text an id that no entry has. NAME_TABLE_FULL if there is none. */
 name_id dictionary_add_text(struct dictionary *dictionary, const char *text);

@@ -1,6 +1,7 @@
 #include "preload/process/facts.h"
 
 #include "core/clock.h"
+#include "core/command_line.h"
 #include "core/files.h"
 #include "core/settings.h"
 #include "core/write/names.h"
@@ -8,6 +9,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -38,12 +40,14 @@ static void note_cpu(void)
 
 void facts_note_process(void)
 {
-    static char command[NAME_MAX_BYTES];
-    size_t length = file_read_text("/proc/self/cmdline", command, sizeof command);
-    for (size_t index = 0; index + 1 < length; index++)
-        command[index] = command[index] ? command[index] : ' ';
-    fact_set(FACT_RUN, RUN_COMMAND, command);
-    fact_set(FACT_RUN, RUN_PROGRAM, program_invocation_short_name);
+    static struct command_line line;
+    command_line_read(&line, 0, program_invocation_short_name);
+    fact_set(FACT_RUN, RUN_COMMAND, line.shown);
+    fact_set(FACT_RUN, RUN_PROGRAM, line.program);
+    fact_set(FACT_RUN, RUN_ARGUMENTS, setting_text(SETTING_ARGUMENTS));
+    const char *home = secure_getenv("HOME");
+    if (home)
+        fact_set(FACT_RUN, RUN_HOME, home);
 
     struct utsname system;
     if (uname(&system) == 0)

@@ -3,6 +3,8 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/read/timeline.h"
+#include "core/settings.h"
+#include "scripts/cli/import/saved_report.h"
 #include "scripts/cli/progress.h"
 
 #include <dirent.h>
@@ -49,6 +51,7 @@ static bool add_file(struct inputs *inputs, const char *path)
         log_warn("cannot read %s: zprof reads only the .pftrace files that it writes, and this is another tool's or is "
                  "cut short",
                  path);
+    saved_report_hide_private(inputs->report);
     return !inputs->report || (!json_is_null(inputs->report) && is_sound_report(path, inputs->report));
 }
 
@@ -257,6 +260,9 @@ static bool open_paths(struct inputs *inputs, char *const *paths, size_t count, 
 {
     *inputs = (struct inputs){.runs = runs};
     allow_many_open_files();
+    const char *arguments = getenv(setting_definitions[SETTING_ARGUMENTS].variable);
+    if (arguments && setting_parse(SETTING_ARGUMENTS, arguments, &(int64_t){0}) && !setting_is_set(SETTING_ARGUMENTS))
+        setting_set(SETTING_ARGUMENTS, arguments); /* the one setting that says how to read */
     for (size_t index = 0; index < count; index++) {
         bool added = add_path(inputs, paths[index]);
         if (added && inputs->report && count > 1)

@@ -90,6 +90,7 @@ static json_t *describe_run(const struct report *report)
                   "duration_ns", json_measured(has_processes, report->end_ns - report->begin_ns), "frames_total",
                   json_count(report->frame_source ? report->frame_sums.total : has_processes), "warmup_frames",
                   json_count(report->frame_sums.warmup));
+    json_object_set_new(run, "arguments", first_known(processes, "arguments", json_string("safe")));
     json_object_set_new(run, "begin_ns", json_measured(has_processes, report->begin_ns));
     json_object_set_new(run, "emitted", sum_over(processes, "emitted", true));
     json_object_set_new(run, "retired", sum_over(processes, "retired", true));

@@ -2,6 +2,7 @@
 
 #include "scripts/cli/import/events.h"
 #include "scripts/cli/import/limits.h"
+#include "scripts/cli/import/saved_report.h"
 #include "scripts/cli/json_file.h"
 #include "scripts/cli/progress.h"
 
@@ -121,6 +122,7 @@ static bool read_runs(struct document *document)
         json_t *run = json_file_take(file) ? json_file_tree(file) : NULL;
         if (!run)
             return false;
+        saved_report_hide_private(run);
         document->runs->take(document->runs, run);
         json_decref(run);
     } while (json_file_accept(file, ','));

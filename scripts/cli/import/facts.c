@@ -32,6 +32,7 @@ static void add_own_facts(const struct destination *to, const json_t *descriptio
 {
     add_fact(to, FACT_RUN, RUN_PROGRAM, field_text(description, "program"));
     add_fact(to, FACT_RUN, RUN_COMMAND, field_text(description, "command"));
+    add_fact(to, FACT_RUN, RUN_ARGUMENTS, json_string_value(json_object_get(description, "arguments")));
     add_fact(to, FACT_RUN, RUN_HOST, field_text(description, "host"));
     add_fact(to, FACT_RUN, RUN_GPU, json_string_value(json_object_get(description, "gpu")));
     add_fact(to, FACT_RUN, RUN_CPU, json_string_value(json_object_get(description, "cpu")));
