@@ -1,5 +1,6 @@
 #include "core/run.h"
 
+#include "core/command_line.h"
 #include "core/files.h"
 #include "core/format.h"
 #include "core/settings.h"
@@ -44,8 +45,8 @@ static bool parse_mark(struct run *run, const char *mark)
     uint32_t paths, settings;
     int directory_at = 0;
     // NOLINTNEXTLINE(cert-err34-c): a mark that does not parse begins a new run
-    sscanf(mark, "%" SCNd64 ":%d:%x:%x:%23[-0-9 ]:%n", &run->start_ns, &run->first_pid, &paths, &settings, run->stamp,
-           &directory_at);
+    sscanf(mark, "%" SCNd64 ":%d:%x:%x:%" SCNx64 ":%" SCNx64 ":%23[-0-9 ]:%n", &run->start_ns, &run->first_pid, &paths,
+           &settings, &command_line_key[0], &command_line_key[1], run->stamp, &directory_at);
     if (!directory_at || mark[directory_at] != '/' || paths != environment_checksum(true))
         return false;
     run->settings_are_inherited = settings == environment_checksum(false);
@@ -63,6 +64,7 @@ void run_join(struct run *run)
         return;
     run->start_ns = clock_ns(CLOCK_REALTIME);
     run->first_pid = getpid();
+    command_line_choose_key();
     run->settings_are_inherited = false;
     run->stamp[0] = '\0';
     if (!getcwd(run->directory, sizeof run->directory))
@@ -80,8 +82,9 @@ void run_format_mark(struct run *run, char mark[RUN_MARK_MAX])
         localtime_r(&(time_t){run->start_ns / NS_PER_SECOND}, &local);
         strftime(run->stamp, sizeof run->stamp, "%Y-%m-%d %H-%M-%S", &local);
     }
-    snprintf(mark, RUN_MARK_MAX, "%" PRId64 ":%d:%x:%x:%s:%s", run->start_ns, run->first_pid,
-             environment_checksum(true), environment_checksum(false), run->stamp, run->directory);
+    snprintf(mark, RUN_MARK_MAX, "%" PRId64 ":%d:%x:%x:%" PRIx64 ":%" PRIx64 ":%s:%s", run->start_ns, run->first_pid,
+             environment_checksum(true), environment_checksum(false), command_line_key[0], command_line_key[1],
+             run->stamp, run->directory);
 }
 
 int run_find_rank(void)

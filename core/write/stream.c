@@ -1,13 +1,12 @@
 #include "core/write/stream.h"
 
+#include "core/command_line.h"
 #include "core/log.h"
 #include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/retiring.h"
 #include "core/write/segments.h"
 #include "core/write/storage.h"
-
-#include <sys/prctl.h>
 
 /* Filling a ring twice within this time is sustained load, which earns a large ring and the drain thread. */
 #define SUSTAINED_NS (50 * NS_PER_MS)
@@ -99,7 +98,7 @@ static bool take_first_ring(struct stream *stream)
         return false;
     }
     stream->id = __atomic_add_fetch(&last_stream_id, 1, __ATOMIC_RELAXED);
-    prctl(PR_GET_NAME, stream->name);
+    command_line_name_thread(stream->name);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* zprof diff: what explains the difference between two runs. */
 #include "scripts/cli/compare/diff.h"
+#include "core/home.h"
 
 #include "core/log.h"
 #include "scripts/cli/command.h"
@@ -130,7 +131,7 @@ static void print_table(const struct request *request, const json_t *diff, const
 static int present(const struct request *request, const struct comparison *comparison)
 {
     json_t *diff = diff_describe(comparison);
-    char *title = text_format("zprof diff: %s to %s", request->inputs[BASELINE], request->inputs[CURRENT]);
+    char *title = home_hidden(text_format("zprof diff: %s to %s", request->inputs[BASELINE], request->inputs[CURRENT]));
     int status = 0;
     if (request->page_path)
         status = write_page(request, diff, title);

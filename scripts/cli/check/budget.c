@@ -1,4 +1,5 @@
 /* Reads a budget file. It is strict: a limit that is silently ignored would let a regression through. */
+#include "core/home.h"
 #include "scripts/cli/check/check.h"
 
 #include "core/log.h"
@@ -266,7 +267,7 @@ static bool use_list(struct check *check, json_t *budget, const char *path, cons
     if (json_object_get(budget, key) && !json_is_array(json_object_get(budget, key)))
         return refuse(path, "%s must be a list", key);
     field_each (object, budget, key) {
-        if (!use_rule(check, object, kind, text_format("%s: %s[%zu]", path, key, object_index)))
+        if (!use_rule(check, object, kind, home_hidden(text_format("%s: %s[%zu]", path, key, object_index))))
             return false;
     }
     return true;
@@ -287,7 +288,7 @@ static bool use_budget(struct check *check, json_t *budget, const char *path)
         return false;
     if (isnan(check->threshold))
         check->threshold = threshold;
-    return (!frame || use_rule(check, frame, FRAME, text_format("%s: frame", path))) &&
+    return (!frame || use_rule(check, frame, FRAME, home_hidden(text_format("%s: frame", path)))) &&
            use_list(check, budget, path, "zones", ZONE) && use_list(check, budget, path, "kernels", KERNEL);
 }
 

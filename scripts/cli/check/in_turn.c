@@ -107,7 +107,8 @@ static bool take_turn(struct comparison *comparison, const struct turns *turns, 
         return false;
     struct run *run = &comparison->runs[side].items[comparison->runs[side].count - 1];
     free(run->place);
-    run->place = text_format("run %zu of %s", comparison->runs[side].count, command);
+    run->place = text_format("run %zu of %s", comparison->runs[side].count,
+                             side == BASELINE ? "--run-baseline" : "--run-current");
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* Loads each side's runs, and makes sure that they hold every figure that the gate reads: one that is missing or
  * misspelt must not count as unchanged. */
+#include "core/home.h"
 #include "scripts/cli/compare/comparison.h"
 
 #include "core/format.h"
@@ -150,8 +151,8 @@ static json_t *facts_of(const json_t *report)
 static bool add_run(struct comparison *comparison, enum side side, const json_t *report, char *place)
 {
     struct run *run = array_push(&comparison->runs[side]);
-    *run = (struct run){.place = place};
-    if (!report_is_sound(report, place))
+    *run = (struct run){.place = home_hidden(place)};
+    if (!report_is_sound(report, run->place))
         return false;
     run->report = facts_of(report);
     subjects_gather(comparison, run, report);

@@ -1,6 +1,7 @@
 #include "scripts/cli/sample/polling.h"
 
 #include "core/clock.h"
+#include "core/command_line.h"
 #include "scripts/cli/sample/look.h"
 #include "scripts/cli/sample/system_calls.h"
 
@@ -111,7 +112,10 @@ static void read_status(const struct poll *poll, bool is_first)
     thread->kernel_ns = status.kernel_ns;
     if (strcmp(status.name, thread->name) != 0 && poll->process->named_threads++ < MOST_NAMED_THREADS) {
         memcpy(thread->name, status.name, sizeof thread->name);
-        watch_tell_fact(poll->watch, poll->process, FACT_THREAD_NAME, thread->task.tid, text_copy(status.name));
+        bool is_title = thread->task.tid == poll->process->pid ? !command_line_shows_all()
+                                                               : command_line_is_title(poll->process->pid, status.name);
+        if (!is_title)
+            watch_tell_fact(poll->watch, poll->process, FACT_THREAD_NAME, thread->task.tid, text_copy(status.name));
     }
 }
 

@@ -169,13 +169,3 @@ pid_t procfs_inner_tid(pid_t pid, pid_t tid)
         tid = (pid_t)strtol(next + 1, &next, 10);
     return tid;
 }
-
-char *procfs_command(pid_t pid)
-{
-    char path[40], command[NAME_MAX_BYTES];
-    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
-    size_t length = file_read_text(path, command, sizeof command);
-    for (size_t index = 0; index + 1 < length; index++)
-        command[index] = (char)(command[index] ? command[index] : ' ');
-    return text_copy(command);
-}

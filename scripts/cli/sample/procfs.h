@@ -53,5 +53,3 @@ void procfs_list_threads(pid_t pid, pid_list *tids);
 void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids);
 /* The id by which the thread knows itself, which differs in a PID namespace. */
 pid_t procfs_inner_tid(pid_t pid, pid_t tid);
-/* On the heap, with spaces between the words; "" if the process has ended. */
-char *procfs_command(pid_t pid);

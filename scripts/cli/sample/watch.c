@@ -1,5 +1,9 @@
 #include "scripts/cli/sample/watch.h"
 
+#include "core/command_line.h"
+#include "core/home.h"
+#include "core/settings.h"
+
 #include <string.h>
 
 #define OWN_JOB_MARK "libzprof.so"
@@ -26,10 +30,15 @@ static bool is_own_job(const char *program, const char *command)
 
 void watch_name_program(struct watch *watch, struct watched_process *process, const char *program)
 {
-    char *command = procfs_command(process->pid);
-    process->is_ignored = is_own_job(program, command);
-    watch_tell_fact(watch, process, FACT_RUN, RUN_PROGRAM, text_copy(program));
-    watch_tell_fact(watch, process, FACT_RUN, RUN_COMMAND, command);
+    struct command_line line;
+    command_line_read(&line, process->pid, program);
+    process->is_ignored = is_own_job(program, line.whole);
+    watch_tell_fact(watch, process, FACT_RUN, RUN_PROGRAM, text_copy(line.program));
+    watch_tell_fact(watch, process, FACT_RUN, RUN_COMMAND, text_copy(line.shown));
+    watch_tell_fact(watch, process, FACT_RUN, RUN_ARGUMENTS, text_copy(setting_text(SETTING_ARGUMENTS)));
+    char *home = home_of_process(process->pid);
+    if (home)
+        watch_tell_fact(watch, process, FACT_RUN, RUN_HOME, home);
 }
 
 static void begin_subject(struct watch *watch, struct watched_process *process, int64_t ns)
