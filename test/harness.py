@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import platform
+import re
 import subprocess
 from collections import Counter, defaultdict
 from decimal import Decimal
@@ -30,6 +31,12 @@ def clean_environment(**variables):
     steering = ("COLUMNS", "ZPROF_", "OVPHYSX_", "LD_PRELOAD", "NVTX_INJECTION", "CUDA_INJECTION", *RANK_VARIABLES)
     kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
     return {name: str(value) for name, value in {**kept, **variables}.items() if value is not None}
+
+
+def as_shown(path):
+    """A path as outputs show it, wherever the project is checked out."""
+    homes = {re.escape(str(home)) for home in (Path.home(), Path.home().resolve()) if home.name}
+    return re.sub(f"^({'|'.join([*homes, '/home/[^/]+'])})/", "~/", str(path))
 
 
 def nanoseconds(microseconds):

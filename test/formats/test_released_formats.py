@@ -52,7 +52,7 @@ def test_every_version_has_a_sample():
 @pytest.mark.parametrize(("version", "name"), [(number, it) for number in RECORDINGS for it in RECORDINGS[number]])
 def test_a_recording_gives_the_report_that_it_gave_and_a_whole_trace(released, version, name):
     then = json.loads((released.directory / f"{name}.report.json").read_text())
-    now = json.loads(released.zprof("report", "--json", f"{name}.zprof").stdout)
+    now = json.loads(released.zprof("report", "--json", f"{name}.zprof", ZPROF_ARGUMENTS="all").stdout)
     if version == 1:
         now, then = without_names_from_files(now), without_names_from_files(then)
     assert as_far_as(now, then) == then

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TIMEOUT, ZPROF, clean_environment
+from harness import BUILD, TIMEOUT, ZPROF, as_shown, clean_environment
 
 PROGRAMS = BUILD / "sampling"
 WORK = PROGRAMS / "work"
@@ -95,7 +95,7 @@ def check_python_job(sandbox, python, within=()):
     flags = ["-o", "stacks.folded", *([] if within else native_flags())]
     report = profile(sandbox, python, JOB, flags=flags, within=within)
     spin = report.function("spin")
-    assert (spin["language"], spin["file"], spin["line"]) == ("python", str(JOB), line_of(JOB, "def spin"))
+    assert (spin["language"], spin["file"], spin["line"]) == ("python", as_shown(JOB), line_of(JOB, "def spin"))
     assert spin["lines"][0]["line"] == line_of(JOB, "# the hot line")
     assert spin["self_ns"] == pytest.approx(550 * MS, rel=0.25)
     assert report.function("größe")["total_ns"] == pytest.approx(250 * MS, rel=0.3)

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import BUILD
+from harness import BUILD, as_shown
 
 FRAMEWORK = """\
 import ctypes, sys
@@ -38,5 +38,5 @@ def assert_python_lines_are_named(sandbox, python):
     assert [site["text"] for site in (first, second)] == ["größe (train.py:3)", "größe (train.py:4)"]
     lines = [(frame["function"], frame["line"]) for frame in first["python_frames"]]
     assert lines == [("copy", 4), ("größe", 3), ("<module>", 5)]
-    assert first["file"] == str(sandbox.directory / "train.py") and first["frames"]
+    assert first["file"] == as_shown(sandbox.directory / "train.py") and first["frames"]
     assert on_thread["text"] == "copy (framework.py:4)"

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CUDA_LIB
+from harness import BUILD, CUDA_LIB, as_shown
 
 HERE = Path(__file__).parent
 SITES = BUILD / "sites"
@@ -43,7 +43,7 @@ def test_functions_files_lines_and_frames(sandbox):
     assert (inlined["inlined"], caller["inlined"], main["function"]) == (True, False, "main")
     assert caller["line"] == line_of("callers.cpp", "caller of inlined") and caller["file"].endswith("callers.cpp")
     notes = subprocess.check_output(["readelf", "-n", SITES / "callers"], text=True)
-    assert caller["module"] == str((SITES / "callers").resolve()) and f"Build ID: {caller['build_id']}\n" in notes
+    assert caller["module"] == as_shown((SITES / "callers").resolve()) and f"Build ID: {caller['build_id']}\n" in notes
     assert len([frame for frame in sites[3]["frames"] if not frame["inlined"]]) == 8
     assert stderr == ""
 
@@ -110,7 +110,7 @@ def test_a_library_that_changed_since_the_run_gives_offsets(sandbox, fate):
     source, target = ("new.so", "plugin.so") if fate == "rebuilt" else ("plugin.so", "away.so")
     (site,), _ = probe(sandbox, SITES / "callers", "plugins", "./plugin.so", RENAME_FROM=source, RENAME_TO=target)
     assert site["text"].startswith("plugin.so+0x") and functions(site)[:2] == [None, None]
-    assert site["frames"][0]["module"] == str(sandbox.directory / "plugin.so")
+    assert site["frames"][0]["module"] == as_shown(sandbox.directory / "plugin.so")
 
 
 def test_a_copy_inside_cublas_belongs_to_its_caller(sandbox):

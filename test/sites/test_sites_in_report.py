@@ -16,7 +16,7 @@ def report_of(sandbox, program, scenario, cupti="cupti13", **variables):
 
 
 def source_line(site):
-    return (ROOT / site["file"]).read_text().splitlines()[site["line"] - 1]
+    return (ROOT / Path(site["file"]).expanduser()).read_text().splitlines()[site["line"] - 1]
 
 
 @pytest.mark.parametrize(
