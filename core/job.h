@@ -11,7 +11,9 @@
 /* Where a job that outlives its host finds a pidfd of it, if the kernel has those. */
 #define JOB_HOST_FD 3
 
-/* Tells a sampler that it may read the host now. */
+#define JOB_NAME "zprof-job"
+
+/* Tells a sampler that it may read the host now, and its keeper that it may end. */
 #define JOB_GO_SIGNAL SIGUSR1
 
 enum job_kind {

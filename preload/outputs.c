@@ -44,15 +44,31 @@ static const char *source_path(void)
     return sampled_run_is_ours() ? session_run.folder : storage_path();
 }
 
-static void open_recording(void *is_open)
+static void watch(void)
 {
-    *(bool *)is_open = destination_open_recording();
-    if (!*(bool *)is_open || session_run.folder[0] || __atomic_exchange_n(&history.is_watched, true, __ATOMIC_RELAXED))
+    if (!*storage_path() || session_run.folder[0] || __atomic_exchange_n(&history.is_watched, true, __ATOMIC_RELAXED))
         return;
     struct job job = destination_job(JOB_WATCH, storage_path());
     job.options.is_last = true;
     if (*job.trace || *job.report)
         jobs_leave(job);
+}
+
+void outputs_leave_to_watcher(void)
+{
+    SHIELD_HOST();
+    watch();
+}
+
+/* Every Go program that can load a library exports this. */
+extern const char _cgo_topofstack __attribute__((weak, visibility("default")));
+
+/* Go exits by an instruction of its own. Other hosts get no watcher, since that is an orphan and may stay a zombie. */
+static void open_recording(void *is_open)
+{
+    *(bool *)is_open = destination_open_recording();
+    if (*(bool *)is_open && &_cgo_topofstack)
+        watch();
 }
 
 bool outputs_open_recording(void)
@@ -217,6 +233,7 @@ static void finish(void)
         announce_dropped(0);
     if (sampled_run_is_ours() || (has_events && *storage_path() && !another_writes_outputs())) {
         export_for_good();
+        sampled_run_end();
     } else if (!has_events) {
         if (destination_was_tried() && *storage_path())
             storage_remove();

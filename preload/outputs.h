@@ -18,4 +18,6 @@ int outputs_retire(unsigned first_wanted);
 int outputs_write(enum occasion occasion);
 /* Stops recording, writes the outputs, and removes the recording. Safe in a signal handler, and more than once. */
 void outputs_finish(void);
+/* For when the recording is about to go out of reach: starts a job that exports it after this process. */
+void outputs_leave_to_watcher(void);
 void outputs_after_fork(void);

@@ -2,6 +2,7 @@
 #include "core/write/drain.h"
 #include "core/write/hand_over.h"
 #include "core/write/memory_lock.h"
+#include "preload/outputs.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
 #include "preload/process/run_folder.h"
@@ -74,8 +75,10 @@ EXPORT int setfsuid(uid_t user)
 
 EXPORT int chroot(const char *path)
 {
-    if (session_is_own_process())
+    if (session_is_own_process()) {
+        outputs_leave_to_watcher();
         storage_hand_over((uid_t)-1);
+    }
     return CALL_NEXT(chroot, path);
 }
 

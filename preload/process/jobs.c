@@ -93,7 +93,7 @@ static struct job_reply take_reply(const struct spawn *spawn, char **text)
 static void add_host(struct job *job)
 {
     job->options.log_level = log_get_level();
-    job->options.host = getpid();
+    job->options.host = job->options.host ? job->options.host : getpid();
     job->options.run_start_ns = session_run.start_ns;
 }
 
@@ -119,7 +119,7 @@ struct job_reply jobs_run(struct job job, char **text)
 }
 
 /* A subreaper, or a container's first process, would inherit its own orphan. */
-static bool may_leave_orphan(void)
+bool jobs_may_last(void)
 {
     int is_subreaper = false;
     return sandbox_allows_processes() && getpid() != 1 &&
@@ -130,7 +130,7 @@ void jobs_leave(struct job job)
 {
     add_host(&job);
     struct spawn spawn = {.is_orphan = true};
-    if (may_leave_orphan())
+    if (jobs_may_last())
         spawn_job(&job, loader_path(), &spawn);
     spawn_release(&spawn);
 }
@@ -139,7 +139,7 @@ struct job_reply jobs_run_lasting(struct job job)
 {
     add_host(&job);
     struct spawn spawn = {.lends_stderr = log_has_stderr()};
-    bool has_run = may_leave_orphan() && spawn_job(&job, loader_path(), &spawn);
+    bool has_run = spawn_job(&job, loader_path(), &spawn);
     struct job_reply reply = has_run ? take_reply(&spawn, NULL) : (struct job_reply){.error = -ECHILD};
     spawn_release(&spawn);
     return reply;

@@ -7,6 +7,7 @@
 #include "preload/process/destination.h"
 #include "preload/process/environment.h"
 #include "preload/process/jobs.h"
+#include "preload/process/keeper.h"
 #include "preload/process/mode.h"
 
 #include <errno.h>
@@ -20,10 +21,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The run's start_ns, the sampler's pid, and which try for a name won. */
+/* The run's start_ns, the sampler's pid, which try for a name won, and the keeper's pid. */
 #define SAMPLER_VARIABLE "ZPROF_RUN_SAMPLER"
 
-static pid_t sampler;
+static pid_t sampler, keeper;
 
 /* Yama lets only ancestors read a process, unless it names another. */
 static void admit_sampler(void)
@@ -37,8 +38,10 @@ void sampled_run_join(void)
     char *rest;
     if (text && strtoll(text, &rest, 10) == session_run.start_ns && *rest == ':') {
         sampler = (pid_t)strtol(rest + 1, &rest, 10);
-        if (getpid() == session_run.first_pid && *rest == ':') /* after an exec */
-            destination_name_run((int)strtol(rest + 1, NULL, 10), NULL);
+        if (getpid() == session_run.first_pid && *rest == ':') { /* after an exec */
+            destination_name_run((int)strtol(rest + 1, &rest, 10), NULL);
+            keeper = *rest == ':' ? keeper_inherit((pid_t)strtol(rest + 1, NULL, 10)) : 0;
+        }
     }
     if (sampler)
         admit_sampler();
@@ -49,7 +52,7 @@ static void mark_environment(int attempt)
     char text[PATH_MAX + 32];
     snprintf(text, sizeof text, "%" PRId64 ":%s", session_run.start_ns, session_run.folder);
     environment_set(RUN_FOLDER_VARIABLE, text);
-    snprintf(text, sizeof text, "%" PRId64 ":%d:%d", session_run.start_ns, sampler, attempt);
+    snprintf(text, sizeof text, "%" PRId64 ":%d:%d:%d", session_run.start_ns, sampler, attempt, keeper);
     environment_set(SAMPLER_VARIABLE, text);
 }
 
@@ -60,7 +63,7 @@ static struct job_reply start_sampler(int attempt, char folder[PATH_MAX])
         return (struct job_reply){.error = error};
     struct job job = destination_job(JOB_SAMPLE, folder);
     job.options.is_last = true;
-    return jobs_run_lasting(job);
+    return jobs_may_last() ? keeper_run(job, &keeper) : (struct job_reply){.error = -ECHILD};
 }
 
 void sampled_run_begin(bool marks_environment)
@@ -106,4 +109,10 @@ COLD static bool has_become_another_user(void)
 bool sampled_run_is_ours(void)
 {
     return sampler && getpid() == session_run.first_pid && !has_become_another_user();
+}
+
+void sampled_run_end(void)
+{
+    if (sampled_run_is_ours())
+        keeper_end(keeper);
 }

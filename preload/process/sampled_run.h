@@ -11,3 +11,5 @@ void sampled_run_join(void);
 void sampled_run_begin(bool marks_environment);
 /* Whether this is the first process of one, and can still read it. */
 bool sampled_run_is_ours(void);
+/* At the exit, once the sampler has been told to end. */
+void sampled_run_end(void);

@@ -35,7 +35,7 @@ struct go_between {
     bool has_started;
 };
 
-RAW static void leave_host_descriptors(bool keeps_stderr)
+RAW void spawn_leave_descriptors(bool keeps_stderr)
 {
     struct rlimit64 limit = {0};
     syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
@@ -95,7 +95,7 @@ RAW static int go_between(void *context)
     struct spawn *spawn = between->spawn;
     syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
     syscall(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
-    leave_host_descriptors(spawn->lends_stderr);
+    spawn_leave_descriptors(spawn->lends_stderr);
     if (!spawn->is_orphan && syscall(SYS_pipe2, between->output_pipe, O_CLOEXEC) != 0)
         return 0;
     spawn->pid =

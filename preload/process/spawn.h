@@ -20,3 +20,5 @@ struct spawn {
 /* Returns false if the program could not be started. The host's handlers may run while it waits. */
 bool spawn_run(struct spawn *spawn);
 void spawn_release(struct spawn *spawn);
+/* In a process with its own copy of the host's descriptors: closes them. */
+void spawn_leave_descriptors(bool keeps_stderr);

@@ -1,6 +1,7 @@
 /* Hosts that make it hard to hand work to another process. */
 #include "test/hosts/scenario.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <grp.h>
 #include <linux/filter.h>
@@ -136,6 +137,41 @@ static void leaves_by_system_call(void)
     syscall(SYS_exit_group, 3);
 }
 
+/* As a Go program does, by which this one is taken for one if it exports the symbol. */
+const char _cgo_topofstack; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static void leaves_unseen(void)
+{
+    zones("work", 100);
+    long (*libcs_own)(long, ...) = dlsym(dlopen("libc.so.6", RTLD_LAZY), "syscall");
+    libcs_own(SYS_exit_group, 3);
+}
+
+/* PROGRAM... Reaps no orphan while the program runs, and then prints how many it has. */
+static void counts_orphans(void)
+{
+    CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+    pid_t child;
+    int status, orphans = 0;
+    CHECK(posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ) == 0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        orphans++;
+    printf("%d orphans\n", orphans);
+}
+
+static void fail_on_signal(int number)
+{
+    CHECK(number != SIGCHLD);
+}
+
+static void fears_sigchld(void)
+{
+    signal(SIGCHLD, fail_on_signal);
+    start_thread(wait_for_any_child, NULL);
+    zones("work", 10);
+}
+
 static void record_and_flush(int number)
 {
     zones("handler", 20000);
@@ -229,4 +265,5 @@ SCENARIOS(SCENARIO(use_every_job), SCENARIO(sees_no_child), SCENARIO(ignores_chi
           SCENARIO(launches_in_sandbox), SCENARIO(removes_file), SCENARIO(removes_file_and_exits_in_handler),
           SCENARIO(starts_a_pid_namespace), SCENARIO(leaves_by_system_call), SCENARIO(records_inside_malloc),
           SCENARIO(on_a_fiber), SCENARIO(flushes_last), SCENARIO(drops_privileges), SCENARIO(sets_rank_in_worker),
-          SCENARIO(spawns), SCENARIO(changes_root))
+          SCENARIO(spawns), SCENARIO(leaves_unseen), SCENARIO(counts_orphans), SCENARIO(fears_sigchld),
+          SCENARIO(changes_root))

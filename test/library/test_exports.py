@@ -5,7 +5,7 @@ import subprocess
 
 from harness import LIBRARY, ROOT
 
-WRAPPED = {"_exit", "_Exit", "kill", "getenv", "unshare", "setns", "daemon", "__register_atfork"}
+WRAPPED = {"_exit", "_Exit", "kill", "syscall", "getenv", "unshare", "setns", "daemon", "__register_atfork"}
 WRAPPED |= {
     "execl",
     "execle",

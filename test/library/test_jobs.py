@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import HOSTS, LIBRARY, ROOT, TIMEOUT, Sandbox
+from harness import HOSTS, LIBRARY, ROOT, TIMEOUT, ZPROF, Sandbox
 
 JOBS = HOSTS / "jobs"
 WORK = 1600000
@@ -100,7 +100,12 @@ def test_the_exit_exports_again_after_a_flush(sandbox):
 
 
 def test_a_program_that_leaves_by_the_raw_system_call(sandbox):
-    sandbox.run(JOBS, "leaves_by_system_call", status=3, ZPROF_REPORT="report.json")
+    sandbox.run(JOBS, "leaves_by_system_call", status=3)
+    assert (sandbox.trace().counts(), sandbox.files()) == ({"work": 100}, ["trace.json"])
+
+
+def test_a_go_program_is_watched(sandbox):
+    sandbox.run(HOSTS / "jobs_like_go", "leaves_unseen", status=3, ZPROF_REPORT="report.json")
     await_file(sandbox, "report.json")
     assert sandbox.trace().counts() == calls(sandbox) == {"work": 100}
 
@@ -208,3 +213,36 @@ def test_a_sampled_program_that_leaves_unseen(sandbox):
     sandbox.run(sys.executable, "-c", SPINS + "os.execve('/bin/true', ['true'], {})", **SAMPLED)
     await_file(sandbox, "report.json")
     assert "spin" in functions(sandbox)
+
+
+PRELOADED = ["env", f"LD_PRELOAD={LIBRARY}"]
+NORMAL_RUNS = {
+    "every job": [*PRELOADED, "ZPROF_MAX_SIZE=1M", "OVPHYSX_PROFILER=report", JOBS, "use_every_job"],
+    "children": [*PRELOADED, HOSTS / "processes", "spawns"],
+    "execs": [*PRELOADED, HOSTS / "processes", "restarts", 3],
+    "sampled": [*PRELOADED, "ZPROF_SAMPLE=on", JOBS, "fears_sigchld"],
+    "sampled across an exec": [*PRELOADED, "ZPROF_SAMPLE=on", "env", JOBS, "fears_sigchld"],
+    "zprof run": [ZPROF, "run", JOBS, "flushes_last"],
+}
+
+
+@pytest.mark.parametrize("adopter", ["subreaper", "first process"])
+@pytest.mark.parametrize("way", NORMAL_RUNS)
+def test_a_normal_run_leaves_no_orphan(sandbox, adopter, way):
+    container = ["unshare", "-rpf", "--mount-proc"] if adopter == "first process" else []
+    if sandbox.run(*container, "true", status=None, LD_PRELOAD=None).returncode:
+        pytest.skip("this user may not make a pid namespace")
+    result = sandbox.run(*container, JOBS, "counts_orphans", *NORMAL_RUNS[way], LD_PRELOAD=None)
+    assert result.stdout == "0 orphans\n" and "cannot" not in result.stderr
+    assert "trace.json" in sandbox.files() or "1,600,000" in result.stderr
+
+
+TRACER = b"""#include <sys/ptrace.h>
+#include <sys/wait.h>
+int main(int count) { return count > 1 ? ptrace(PTRACE_TRACEME) : waitpid(-1, 0, __WALL | WNOHANG) != -1; }"""
+
+
+@pytest.mark.parametrize("launcher", [[], ["env"]])
+def test_a_sampled_tracer_has_no_child_to_wait_for(sandbox, launcher):
+    subprocess.run(["cc", "-xc", "-", "-o", sandbox.directory / "tracer"], input=TRACER, check=True)
+    sandbox.run(*launcher, "./tracer", **SAMPLED)

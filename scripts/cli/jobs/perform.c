@@ -91,7 +91,7 @@ int job_main(int count, char **arguments)
     struct job job;
     if (!job_from_words(&job, count - 1, arguments + 1))
         return JOB_NOT_STARTED;
-    prctl(PR_SET_NAME, "zprof-job");
+    prctl(PR_SET_NAME, JOB_NAME);
     log_set_level(job.options.log_level);
     clock_init();
     if (job.options.kind == JOB_WATCH) {
