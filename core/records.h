@@ -61,6 +61,7 @@ enum run_fact {
     RUN_COUNTERS,    /* why some counters are missing */
     RUN_ARGUMENTS,   /* the ZPROF_ARGUMENTS under which RUN_COMMAND was stored; absent in earlier releases */
     RUN_HOME,        /* for readers to hide */
+    RUN_PM_SAMPLING, /* once hardware counters have started: a JSON object, the report's run.hardware_counters */
 };
 
 #define CLOCK_COST_READS 64

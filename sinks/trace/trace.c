@@ -76,6 +76,8 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
     json_object_set_new(description, "end_ns", json_integer(end_ns));
     json_object_set_new(description, "gpu_gap",
                         json_string(dictionary_fact(process->dictionary, FACT_RUN, RUN_GPU_GAP)));
+    json_object_set_new(description, "hardware_counters",
+                        json_string(dictionary_fact(process->dictionary, FACT_RUN, RUN_PM_SAMPLING)));
     /* When the window was closed is not known, so a part of the run cannot be given its share. */
     if (process->uncaptured_ns && !options->from_ns && options->until_ns == INT64_MAX)
         json_object_set_new(description, "uncaptured_ns", json_integer(process->uncaptured_ns));

@@ -37,6 +37,7 @@ static void add_own_facts(const struct destination *to, const json_t *descriptio
     add_fact(to, FACT_RUN, RUN_GPU, json_string_value(json_object_get(description, "gpu")));
     add_fact(to, FACT_RUN, RUN_CPU, json_string_value(json_object_get(description, "cpu")));
     add_fact(to, FACT_RUN, RUN_GPU_GAP, json_string_value(json_object_get(description, "gpu_gap")));
+    add_fact(to, FACT_RUN, RUN_PM_SAMPLING, json_string_value(json_object_get(description, "hardware_counters")));
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(description, "metadata"), key, value) {
