@@ -24,3 +24,9 @@ enum library_owner library_owner_of(const char *path)
     }
     return LIBRARY_OF_USER;
 }
+
+bool function_is_of_static_cudart(const char *name, bool has_source_file)
+{
+    return fnmatch("libcudart_static_*", name, 0) == 0 ||
+           (!has_source_file && (fnmatch("cuda[[:upper:]]*", name, 0) == 0 || fnmatch("__cuda*", name, 0) == 0));
+}

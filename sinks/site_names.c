@@ -106,10 +106,10 @@ static bool is_cuda_code(const struct frame *frame)
            matches_any(frame->place.file, files);
 }
 
-/* For the rest of the API. Programs name their own functions so too: it counts only with no source file to go by. */
+/* For the rest of the API. */
 static bool looks_like_cuda_api(const struct frame *frame)
 {
-    return !frame->place.file && frame->function && fnmatch("cuda[[:upper:]]*", frame->function, 0) == 0;
+    return frame->function && function_is_of_static_cudart(frame->function, frame->place.file);
 }
 
 /* Debug information may leave out a function's namespace. */

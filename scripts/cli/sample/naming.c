@@ -70,6 +70,7 @@ static void add_place(struct naming *naming, const struct module *module, uint64
     const char *file = place->defining_file;
     struct function wanted = {(char *)place->symbol, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
     bool is_outermost = place->symbol && (!strcmp(place->symbol, "_start") || !strcmp(place->symbol, "make_fcontext"));
+    is_system |= place->symbol && function_is_of_static_cudart(place->symbol, file);
     if (is_system || is_outermost || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
         wanted.flags = FUNCTION_IS_SYSTEM;
     char *made_up = NULL;
