@@ -27,22 +27,46 @@ static bool has_function(const named_stack *stack, size_t depth, const char *pat
     return false;
 }
 
-/* The outermost of the system's frames at the top of the stack that is CUDA's, or NULL. */
+static bool is_of_cuda(const struct function *function)
+{
+    if (!(function->flags & FUNCTION_IS_SYSTEM) || function->flags & FUNCTION_IS_PYTHON)
+        return false;
+    return function_is_of_static_cudart(function->name, function->file) ||
+           (strncmp(function->module, "libcu", strlen("libcu")) == 0 &&
+            library_owner_of(function->module) == LIBRARY_CUDA_CORE);
+}
+
+/* The outermost of the system's frames at the top of the stack that is CUDA's, or NULL. A name like the runtime's
+ * is the runtime's if it calls one of the static cudart's inner functions. */
 static const struct function *cuda_entry(const named_stack *stack, bool *has_caller)
 {
-    const struct function *entry = NULL;
+    const struct function *entry = NULL, *callee = NULL;
     *has_caller = false;
     array_each (call, stack) {
         const struct function *function = call->function;
-        bool is_cuda =
-            !(function->flags & FUNCTION_IS_PYTHON) && (strncmp(function->module, "libcu", strlen("libcu")) == 0 &&
-                                                        library_owner_of(function->module) == LIBRARY_CUDA_CORE);
-        *has_caller = !(function->flags & FUNCTION_IS_SYSTEM);
-        if (*has_caller)
+        if (is_of_cuda(function) || (entry && entry == callee && matches(entry->name, "libcudart_static_*\0") &&
+                                     function_is_of_static_cudart(function->name, false)))
+            entry = function;
+        else if ((*has_caller = !(function->flags & FUNCTION_IS_SYSTEM)))
             break;
-        entry = is_cuda ? function : entry;
+        callee = function;
     }
     return entry;
+}
+
+/* By default the driver waits in a loop that polls the clock, under whichever call has to wait. In a blocking copy,
+ * the loop's own code counts too, but not the C library's copying of pageable memory. */
+static bool driver_is_polling(const struct sighting *sighting, const named_stack *stack, const struct function *entry)
+{
+    size_t depth = 0;
+    while (depth + 1 < stack->count &&
+           (strcmp(stack->items[depth].function->module, "[vdso]") == 0 ||
+            matches(stack->items[depth].function->name, "*clock_gettime*\0*gettimeofday*\0")))
+        depth++;
+    if (!matches(stack->items[depth].function->module, "libcuda.so*\0"))
+        return false;
+    return depth || (sighting->sample.state == STATE_WORKING && matches(entry->name, "cuMemcpy*\0cudaMemcpy*\0") &&
+                     !strstr(entry->name, "Async"));
 }
 
 /* A timer's interrupt lands just after the slow instruction of a spin loop. */
@@ -132,7 +156,7 @@ void waits_judge(struct sighting *sighting, const named_stack *stack)
     bool has_caller;
     const struct function *cuda = cuda_entry(stack, &has_caller);
     if (state_is_on_cpu(sample->state)) {
-        if (cuda && matches(cuda->name, "cu*Synchronize*\0"))
+        if (cuda && (matches(cuda->name, "cu*Synchronize*\0") || driver_is_polling(sighting, stack, cuda)))
             sample->state = STATE_SPINNING_FOR_GPU;
         else if (is_spinning(sighting, stack))
             sample->state = cuda ? STATE_SPINNING_FOR_GPU : STATE_SPINNING;
