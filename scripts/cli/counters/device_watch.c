@@ -17,8 +17,7 @@
 
 struct gpu {
     uint32_t number;
-    void *handle; /* NULL if it cannot be read */
-    int64_t read_ns;
+    struct nvml_gpu nvml; /* its device is NULL if it cannot be read */
 };
 
 /* The thread frees it, since that may be inside NVML when the owner has done. */
@@ -55,7 +54,7 @@ static void find_new_gpus(struct device_watch *watch)
             note_fault(watch, fault, NVML_REMEDY);
         else if (!handle)
             note_fault(watch, "NVML does not know the GPU, as with a MIG instance", "use a whole GPU");
-        watch->gpus[watch->gpu_count++] = (struct gpu){used.device, handle, clock_ns(CLOCK_MONOTONIC)};
+        watch->gpus[watch->gpu_count++] = (struct gpu){used.device, {handle, .read_ns = clock_ns(CLOCK_MONOTONIC)}};
     }
     close(fd);
 }
@@ -63,19 +62,18 @@ static void find_new_gpus(struct device_watch *watch)
 static void read_gpu(struct device_watch *watch, struct gpu *gpu)
 {
     struct counter_reading reading = {.device = gpu->number};
-    nvml_read(gpu->handle, watch->wanted, &reading);
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    reading.duration_ns = now_ns - gpu->read_ns;
-    if (!reading.present)
-        note_fault(watch, "NVML has none of the chosen ones for this GPU", "choose others (zprof doctor lists them)");
     /* With no room, the next reading covers this one's time too. */
-    if (!reading.present || watch->put - __atomic_load_n(&watch->taken, __ATOMIC_ACQUIRE) == QUEUE_LENGTH)
+    if (watch->put - __atomic_load_n(&watch->taken, __ATOMIC_ACQUIRE) == QUEUE_LENGTH ||
+        !nvml_read(&gpu->nvml, watch->wanted, &reading))
         return;
-    gpu->read_ns = now_ns;
+    if (!reading.present) {
+        note_fault(watch, "NVML has none of the chosen ones for this GPU", "choose others (zprof doctor lists them)");
+        return;
+    }
     if (!watch->queue)
         watch->queue = memory_new(QUEUE_LENGTH * sizeof *watch->queue);
     struct device_reading *slot = &watch->queue[watch->put % QUEUE_LENGTH];
-    slot->monotonic_ns = now_ns;
+    slot->monotonic_ns = gpu->nvml.read_ns;
     slot->size = counter_reading_pack(RECORD_DEVICE_COUNTERS, 0, &reading, slot->body);
     __atomic_store_n(&watch->put, watch->put + 1, __ATOMIC_RELEASE); /* device_watch_next() acquires */
 }
@@ -92,7 +90,7 @@ static void *run(void *argument)
     struct device_watch *watch = argument;
     while (!__atomic_load_n(&watch->is_dropped, __ATOMIC_ACQUIRE)) {
         for (struct gpu *gpu = watch->gpus; gpu < watch->gpus + watch->gpu_count; gpu++) {
-            if (gpu->handle)
+            if (gpu->nvml.device)
                 read_gpu(watch, gpu);
         }
         find_new_gpus(watch);

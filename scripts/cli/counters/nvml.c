@@ -1,12 +1,16 @@
 #include "scripts/cli/counters/nvml.h"
 
+#include "core/clock.h"
 #include "core/containers.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
-/* From NVML's reference, since its header comes neither with the driver nor with the packages that the build has. */
+#define SHORTEST_STEPPED_NS (90 * NS_PER_MS)
+#define STALLED_NS NS_PER_SECOND
+
+/* Declared here, since NVML's header comes neither with the driver nor with the packages that the build has. */
 enum { CLOCK_SM = 1, CLOCK_MEMORY = 2, SENSOR_DIE = 0 };
 enum {
     HELD_BY_POWER_CAP = 0x4,
@@ -14,6 +18,23 @@ enum {
     HELD_BY_DRIVER_FOR_HEAT = 0x20,
     HELD_BY_BOARD_FOR_HEAT = 0x40,
     HELD_BY_POWER_BRAKE = 0x80,
+};
+
+enum { FIELD_POWER_NOW = 186, TYPE_UNSIGNED_INT = 1 };
+
+struct field_value {
+    unsigned id, scope;
+    long long timestamp, latency;
+    int type, result;
+    union {
+        unsigned as_unsigned;
+        unsigned long long widest;
+    };
+};
+
+struct memory_v2 {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
 };
 
 static void *library;
@@ -73,18 +94,64 @@ static void read_throttling(void *device, struct counter_reading *reading)
     put(reading, COUNTER_THROTTLED_BY_BOARD, 100 * by_board);
 }
 
-void nvml_read(void *device, counter_set wanted, struct counter_reading *reading)
+/* The first version counts what the driver keeps for itself as used. */
+static void read_memory(void *device, struct counter_reading *reading)
 {
-    unsigned value, rates[2];
+    struct memory_v2 memory = {.version = sizeof memory | 2 << 24};
     unsigned long long total_free_used[3];
+    if (NVML(DeviceGetMemoryInfo_v2, (void *, struct memory_v2 *), device, &memory) == 0)
+        put(reading, COUNTER_MEMORY_USED, (double)memory.used);
+    else if (NVML(DeviceGetMemoryInfo, (void *, unsigned long long *), device, total_free_used) == 0)
+        put(reading, COUNTER_MEMORY_USED, (double)total_free_used[2]);
+}
+
+/* The plain reading is the last resort: from Ampere on, it is the mean of the last second. */
+static void read_power_now(void *device, struct counter_reading *reading)
+{
+    struct field_value field = {.id = FIELD_POWER_NOW};
+    unsigned milliwatts;
+    if (NVML(DeviceGetFieldValues, (void *, int, struct field_value *), device, 1, &field) == 0 && field.result == 0 &&
+        field.type == TYPE_UNSIGNED_INT)
+        put(reading, COUNTER_POWER, field.as_unsigned / 1000.0);
+    else if (NVML(DeviceGetPowerUsage, (void *, unsigned *), device, &milliwatts) == 0)
+        put(reading, COUNTER_POWER, milliwatts / 1000.0);
+}
+
+/* The energy counter misses no burst, but may advance more rarely than it is asked. So a reading runs from one of its
+ * steps to another, and not to the very next poll, which would take a whole step's energy for half its time. */
+static bool end_interval(struct nvml_gpu *gpu, bool wants_power, struct counter_reading *reading)
+{
+    unsigned long long mj = 0;
+    if (wants_power && NVML(DeviceGetTotalEnergyConsumption, (void *, unsigned long long *), gpu->device, &mj) != 0)
+        mj = 0;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC), elapsed_ns = now_ns - gpu->read_ns;
+    bool has_stepped = gpu->polled_mj && mj > gpu->polled_mj, stands_still = mj && mj == gpu->polled_mj;
+    gpu->counts_in_steps |= stands_still;
+    gpu->polled_mj = mj;
+    if (gpu->read_mj && ((stands_still && elapsed_ns < STALLED_NS) ||
+                         (has_stepped && gpu->counts_in_steps && elapsed_ns < SHORTEST_STEPPED_NS)))
+        return false;
+    if (gpu->read_mj && has_stepped)
+        put(reading, COUNTER_POWER, (double)(mj - gpu->read_mj) * NS_PER_MS / (double)elapsed_ns);
+    else if (wants_power)
+        read_power_now(gpu->device, reading);
+    reading->duration_ns = elapsed_ns;
+    gpu->read_ns = now_ns;
+    gpu->read_mj = has_stepped ? mj : 0;
+    return true;
+}
+
+bool nvml_read(struct nvml_gpu *gpu, counter_set wanted, struct counter_reading *reading)
+{
+    void *device = gpu->device;
+    unsigned value, rates[2];
+    if (!end_interval(gpu, wanted & COUNTER_BIT(COUNTER_POWER), reading))
+        return false;
     if (NVML(DeviceGetUtilizationRates, (void *, unsigned *), device, rates) == 0) {
         put(reading, COUNTER_UTILIZATION, rates[0]);
         put(reading, COUNTER_MEMORY_UTILIZATION, rates[1]);
     }
-    if (NVML(DeviceGetMemoryInfo, (void *, unsigned long long *), device, total_free_used) == 0)
-        put(reading, COUNTER_MEMORY_USED, (double)total_free_used[2]);
-    if (NVML(DeviceGetPowerUsage, (void *, unsigned *), device, &value) == 0)
-        put(reading, COUNTER_POWER, value / 1000.0);
+    read_memory(device, reading);
     if (NVML(DeviceGetTemperature, (void *, int, unsigned *), device, SENSOR_DIE, &value) == 0)
         put(reading, COUNTER_TEMPERATURE, value);
     if (NVML(DeviceGetClockInfo, (void *, int, unsigned *), device, CLOCK_SM, &value) == 0)
@@ -95,4 +162,5 @@ void nvml_read(void *device, counter_set wanted, struct counter_reading *reading
         put(reading, COUNTER_MEMORY_CLOCK, value);
     read_throttling(device, reading);
     reading->present &= wanted;
+    return true;
 }

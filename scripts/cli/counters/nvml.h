@@ -11,5 +11,15 @@
 const char *nvml_start(void);
 /* NULL if NVML does not know it. */
 void *nvml_find_device(const uint8_t uuid[16]);
-/* Sets those of the wanted values that the device has. */
-void nvml_read(void *device, counter_set wanted, struct counter_reading *reading);
+
+/* What is kept of a GPU between readings. It starts as zeroes, but for the first two. */
+struct nvml_gpu {
+    void *device;
+    int64_t read_ns;                       /* where the last reading ended */
+    unsigned long long polled_mj, read_mj; /* the energy counter at the last call; at read_ns, or 0 if not known */
+    bool counts_in_steps;
+};
+
+/* Sets the duration, and those of the wanted values that the device has. The reading ends at the new `read_ns`.
+ * Returns false if it is too early for one. */
+bool nvml_read(struct nvml_gpu *gpu, counter_set wanted, struct counter_reading *reading);
