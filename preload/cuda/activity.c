@@ -62,9 +62,23 @@ static void take_records(uint8_t *buffer, size_t valid_bytes)
         loss_count(LOSS_GPU_DROPPED, 1);
 }
 
+/* CUPTI was running before it got the guest's clock, and may leave GPU work on its own, which the guest would drop. */
+static void restamp_for_guest(const struct guest_buffer *buffer)
+{
+    SHIELD_HOST();
+    pthread_mutex_lock(&lock);
+    gpu_clock_sample();
+    for (CUpti_Activity *record = NULL;
+         gpu_clock_is_guests() && buffer->valid_bytes &&
+         cupti.ActivityGetNextRecord(buffer->memory, buffer->valid_bytes, &record) == CUPTI_SUCCESS;)
+        activity_record_restamp(record);
+    pthread_mutex_unlock(&lock);
+}
+
 static void give_to_guest(const struct guest_buffer *buffer)
 {
     CUpti_BuffersCallbackCompleteFunc complete = __atomic_load_n(&guest_complete, __ATOMIC_ACQUIRE);
+    restamp_for_guest(buffer);
     if (complete)
         complete(buffer->context, buffer->stream, buffer->memory, buffer->size, buffer->valid_bytes);
 }
@@ -88,6 +102,14 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
         buffer_take_back(buffer);
     else if (!is_parked)
         give_to_guest(&foreign);
+}
+
+void activity_pass_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid_bytes)
+{
+    if (!buffer || buffer_is_lent(buffer))
+        take_buffer(context, stream, buffer, size, valid_bytes);
+    else
+        give_to_guest(&(struct guest_buffer){context, stream, buffer, size, valid_bytes});
 }
 
 void activity_return_guest_buffers(void)
@@ -139,8 +161,6 @@ bool activity_start(enum activity_occasion occasion)
             return false;
     }
     enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, occasion != AT_CUDA_START);
-    if (__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED))
-        enable_api_activity();
     __atomic_store_n(&is_handed_over, false, __ATOMIC_RELAXED);
     return true;
 }
@@ -151,6 +171,11 @@ bool activity_uses(CUpti_ActivityKind kind)
         if (kinds[index] == kind)
             return true;
     }
+    return false;
+}
+
+bool activity_needs_throughout(CUpti_ActivityKind kind)
+{
     return __atomic_load_n(&has_api_activity, __ATOMIC_RELAXED) &&
            (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER);
 }
@@ -159,10 +184,6 @@ void activity_pause(void)
 {
     for (size_t index = 0; index < COUNT_OF(kinds); index++)
         cupti.ActivityDisable(kinds[index]);
-    if (__atomic_load_n(&has_api_activity, __ATOMIC_RELAXED)) {
-        cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_RUNTIME);
-        cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_DRIVER);
-    }
 }
 
 void activity_hand_over(CUpti_BuffersCallbackCompleteFunc complete)
@@ -199,6 +220,20 @@ void activity_check_last_launches(void)
                              "run without the other profiler");
 }
 
+/* Devices are described as the driver starts, to a client that was there before. It may have loaded zprof too late. */
+static void ask_for_missing_devices(void)
+{
+    static bool has_asked;
+    pthread_mutex_lock(&lock);
+    bool are_missing = activity_records_lack_devices();
+    pthread_mutex_unlock(&lock);
+    if (!are_missing || has_asked)
+        return;
+    has_asked = true;
+    enable_if_possible(CUPTI_ACTIVITY_KIND_DEVICE, true);
+    cupti.ActivityFlushAll(0);
+}
+
 bool activity_collect(bool is_forced)
 {
     if (__atomic_load_n(&is_handed_over, __ATOMIC_RELAXED) || activity_is_closed()) {
@@ -206,6 +241,8 @@ bool activity_collect(bool is_forced)
         return false;
     }
     CUptiResult result = cupti.ActivityFlushAll(is_forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    if (result == CUPTI_SUCCESS)
+        ask_for_missing_devices();
     count_drops();
     pthread_mutex_lock(&lock);
     gpu_clock_sample();

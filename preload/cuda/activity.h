@@ -25,9 +25,13 @@ void activity_end_context(CUcontext context);
 
 /* For sharing CUPTI with a guest: */
 bool activity_uses(CUpti_ActivityKind kind);
+/* Whether the kind stays on even for a guest's turn: graphs lose their nodes' records if it goes off and on. */
+bool activity_needs_throughout(CUpti_ActivityKind kind);
 void activity_pause(void);
 /* Nothing is flushed until activity_start(). Buffers that are not zprof's are kept for `complete`. */
 void activity_hand_over(CUpti_BuffersCallbackCompleteFunc complete);
+/* CUPTI's completion callback in the guest's turn: each buffer goes to its owner at once. */
+void activity_pass_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid_bytes);
 void activity_return_guest_buffers(void);
 /* CUPTI stamps its records by this clock from now on. */
 void activity_follow_clock(CUpti_TimestampCallbackFunc clock);

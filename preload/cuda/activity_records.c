@@ -18,7 +18,7 @@
 #define BATCH_SIZE 64
 #define NAME_SLOTS 256
 
-static bool saw_kernel, saw_kernel_id;
+static bool saw_kernel, saw_kernel_id, saw_work, saw_device;
 static uint32_t newest_kernel;
 
 /* These last for one buffer: afterwards, the address of a name may be another's. */
@@ -80,6 +80,7 @@ static enum copy_direction direction_of(unsigned kind)
 
 HOT_INLINE void write_work(struct gpu_work *work, uint64_t end)
 {
+    saw_work = true;
     used_gpus_add(work->device);
     if (!call_was_in_window(work->correlation))
         return;
@@ -203,11 +204,33 @@ void activity_record_take(const CUpti_Activity *record)
         take_memory((const void *)record);
         break;
     case CUPTI_ACTIVITY_KIND_DEVICE:
+        saw_device = true;
         memory_guarded(take_device, (void *)record);
         break;
     default:
         break;
     }
+}
+
+#define RESTAMP(type)                                                          \
+    (((type *)record)->start = gpu_clock_guest_units(((type *)record)->start), \
+     ((type *)record)->end = gpu_clock_guest_units(((type *)record)->end))
+
+void activity_record_restamp(CUpti_Activity *record)
+{
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || record->kind == CUPTI_ACTIVITY_KIND_KERNEL)
+        RESTAMP(CUpti_ActivityKernel10);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
+        RESTAMP(CUpti_ActivityMemcpy6);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
+        RESTAMP(CUpti_ActivityMemcpyPtoP4);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET)
+        RESTAMP(CUpti_ActivityMemset4);
+}
+
+bool activity_records_lack_devices(void)
+{
+    return saw_work && !saw_device;
 }
 
 bool activity_records_lack_ids(void)

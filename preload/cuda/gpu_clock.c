@@ -60,16 +60,42 @@ void gpu_clock_follow(uint64_t (*read)(void))
     guest.first = guest.last = take_pair();
 }
 
-/* Records that were begun before the change may keep the old clock, so each time goes by the one that is nearer. */
+bool gpu_clock_is_guests(void)
+{
+    return guest.read && guest.last.units != guest.first.units;
+}
+
+static double ns_per_guest_unit(void)
+{
+    return (double)(guest.last.monotonic_ns - guest.first.monotonic_ns) /
+           (double)(guest.last.units - guest.first.units);
+}
+
+/* Records that were begun before the change may keep the old clock, so each time goes by the one that is nearer. Sets
+ * its distance from the last pair. */
+static bool is_in_guest_units(uint64_t timestamp, double *since_ns)
+{
+    double by_guest_ns = (double)(int64_t)(timestamp - guest.last.units) * ns_per_guest_unit();
+    double by_own_ns = (double)(int64_t)(timestamp - guest.last.realtime_ns);
+    bool is_guests = fabs(by_guest_ns) < fabs(by_own_ns);
+    *since_ns = is_guests ? by_guest_ns : by_own_ns;
+    return is_guests;
+}
+
 uint64_t gpu_clock_ns(uint64_t timestamp)
 {
-    if (likely(!guest.read) || !timestamp || guest.last.units == guest.first.units)
+    double since_ns;
+    if (likely(!gpu_clock_is_guests()) || !timestamp || !is_in_guest_units(timestamp, &since_ns))
         return timestamp;
-    double ns_per_unit =
-        (double)(guest.last.monotonic_ns - guest.first.monotonic_ns) / (double)(guest.last.units - guest.first.units);
-    double since_ns = (double)(int64_t)(timestamp - guest.last.units) * ns_per_unit;
-    double by_own_ns = (double)(int64_t)(timestamp - guest.last.realtime_ns);
-    return fabs(since_ns) < fabs(by_own_ns) ? guest.last.realtime_ns + (uint64_t)llround(since_ns) : timestamp;
+    return guest.last.realtime_ns + (uint64_t)llround(since_ns);
+}
+
+uint64_t gpu_clock_guest_units(uint64_t timestamp)
+{
+    double since_ns;
+    if (!timestamp || is_in_guest_units(timestamp, &since_ns))
+        return timestamp;
+    return guest.last.units + (uint64_t)llround(since_ns / ns_per_guest_unit());
 }
 
 void gpu_clock_sample(void)

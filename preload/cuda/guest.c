@@ -85,7 +85,7 @@ static void give_way(void)
         cupti.ActivityRegisterTimestampCallback(guest.clock) == CUPTI_SUCCESS)
         activity_follow_clock(guest.clock);
     guest.clock_is_given_to_cupti = true;
-    cupti.ActivityRegisterCallbacks(guest.request, guest.complete);
+    cupti.ActivityRegisterCallbacks(guest.request, activity_pass_buffer);
     begin_gap();
 }
 
@@ -151,9 +151,11 @@ static bool hold_callbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_Buffe
             if (guest.kinds[kind])
                 cupti.ActivityEnable(kind);
         }
-        return true;
+    } else if (owner == OWNER_GUEST) {
+        activity_hand_over(complete);
+        cupti.ActivityRegisterCallbacks(request, activity_pass_buffer);
     }
-    return owner == OWNER_ZPROF;
+    return owner != OWNER_NOBODY;
 }
 
 static bool hold_clock(CUpti_TimestampCallbackFunc clock)
@@ -199,7 +201,9 @@ static bool before_disabling(CUpti_ActivityKind kind)
 {
     LOCKED();
     note_kind(kind, false);
-    return owner == OWNER_ZPROF && activity_uses(kind);
+    if (owner == OWNER_GUEST && activity_needs_throughout(kind) && !guest.kind_count)
+        take_back();
+    return (owner == OWNER_ZPROF && activity_uses(kind)) || (owner != OWNER_NOBODY && activity_needs_throughout(kind));
 }
 
 /* The guest's last flush may come much later, or never. */
@@ -216,6 +220,15 @@ static CUptiResult after_flushing(CUptiResult result)
     if (__atomic_load_n(&calls_have_callbacks, __ATOMIC_RELAXED))
         activity_return_guest_buffers();
     return result;
+}
+
+/* Kineto changes the buffers' mode after its last flush, when zprof traces again, and that is undefined. A promise that
+ * buffers come zeroed would not hold for zprof's. The guest gets the same records without either. */
+static bool hold_attribute(CUpti_ActivityAttribute attribute)
+{
+    LOCKED();
+    return owner != OWNER_NOBODY && (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER ||
+                                     attribute == CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
 }
 
 /* Finalising would end zprof's subscription too. */
@@ -254,6 +267,8 @@ HOOK(cuptiActivityDisableContext, (CUcontext context, CUpti_ActivityKind kind),
      before_disabling(kind) ? CUPTI_SUCCESS : after_disabling(forward(context, kind)))
 HOOK(cuptiActivityFlushAll, (uint32_t flags),
      after_flushing(forward(flags)))
+HOOK(cuptiActivitySetAttribute, (CUpti_ActivityAttribute attribute, size_t *size, void *value),
+     hold_attribute(attribute) ? CUPTI_SUCCESS : forward(attribute, size, value))
 HOOK(cuptiFinalize, (void),
      is_attached() ? CUPTI_SUCCESS : forward())
 // clang-format on

@@ -40,8 +40,10 @@ def layout(include, directory):
     for field in "callbackSite functionParams functionReturnValue symbolName correlationData correlationId".split():
         lines.append(f"FIELD(callback, CUpti_CallbackData, {field});")
     source = "".join(path.read_text() for path in SOURCES.glob("*.c"))
-    # CUPTI 12.0 lacks the callback for fatal errors, and refuses to enable it.
-    for constant in sorted(set(re.findall(r"\bCUPTI_(?:ACTIVITY|CB|CBID|ERROR|API)_(?!\w*STATE)\w+", source))):
+    # CUPTI 12.0 lacks the callback for fatal errors, and refuses to enable it. Nor has it per-thread buffers.
+    for constant in sorted(
+        set(re.findall(r"\bCUPTI_(?:ACTIVITY|CB|CBID|ERROR|API)_(?!\w*(?:STATE|PER_THREAD))\w+", source))
+    ):
         lines.append(f'printf("{constant} %d\\n", {constant});')
     program = f"""
         #include <stddef.h>
