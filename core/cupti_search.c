@@ -216,3 +216,20 @@ bool cupti_library_open(const char *chosen_path, struct cupti_library *library)
              major == OLDEST_MAJOR ? "nvidia-cuda-cupti-cu12" : "nvidia-cuda-cupti", major ? major : NEWEST_MAJOR);
     return (chosen_path ? open_file(library, chosen_path) : find(library, major)) && check_version(library);
 }
+
+static bool open_nvperf_beside(const char *file)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s" NVPERF_LIBRARY, (int)(basename(file) - file), file);
+    return dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+}
+
+/* A link to CUPTI may lie in a folder with another release's files, so its target comes first. */
+bool cupti_library_open_nvperf(const struct cupti_library *library)
+{
+    char target[PATH_MAX];
+    bool is_open = (realpath(library->path, target) && open_nvperf_beside(target)) ||
+                   open_nvperf_beside(library->path) || open_nvperf_beside("");
+    dlerror();
+    return is_open;
+}

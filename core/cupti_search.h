@@ -17,3 +17,10 @@ struct cupti_library {
  * installed by pip outside an environment. Returns whether it has one of a supported version. `remedy` is filled in
  * either way. */
 bool cupti_library_open(const char *chosen_path, struct cupti_library *library);
+
+/* Hardware counters need this library, which CUPTI opens by its bare name and with no run path. */
+#define NVPERF_LIBRARY "libnvperf_host.so"
+#define NVPERF_REMEDY "put the " NVPERF_LIBRARY " of CUPTI's own release beside it"
+
+/* Loads the copy beside CUPTI, so that CUPTI finds that one, or else any. Returns whether there is one. */
+bool cupti_library_open_nvperf(const struct cupti_library *library);

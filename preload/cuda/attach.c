@@ -12,6 +12,7 @@
 #include "preload/cuda/gpu.h"
 #include "preload/cuda/guest.h"
 #include "preload/cuda/kernel_names.h"
+#include "preload/cuda/pm_sampling.h"
 #include "preload/cuda/used_gpus.h"
 #include "preload/process/environment.h"
 #include "preload/process/mode.h"
@@ -177,6 +178,8 @@ void gpu_after_fork(void)
 {
     if (is_decided)
         fact_set(FACT_RUN, RUN_GPU, GPU_NOT_USED);
+    if (pm_sampling_has_started())
+        fact_set(FACT_RUN, RUN_PM_SAMPLING, "");
     calls_have_callbacks = false;
     was_injected_at_fork = environment_injection().cuda;
     flusher_after_fork();

@@ -73,7 +73,8 @@ static void *run(void *unused)
     pthread_setname_np(pthread_self(), "zprof-cupti");
     calls_begin_own();
     pthread_mutex_lock(&lock);
-    int64_t due_ns = clock_ns(CLOCK_MONOTONIC) + PERIOD_NS;
+    /* The GPU has sampled on while no thread ran. If its buffer has overflowed, all is lost until the next round. */
+    int64_t due_ns = clock_ns(CLOCK_MONOTONIC) + (pm_sampling_has_started() ? 0 : PERIOD_NS);
     for (int idle = 0; flusher.served < flusher.requested || (flusher.is_enabled && idle < IDLE_PERIODS);) {
         if (flusher.served == flusher.requested && wait_until(due_ns))
             continue;

@@ -142,8 +142,8 @@ static int check_driver(void)
     return version;
 }
 
-/* Returns its handle, if it is of use. */
-static void *check_cupti(int driver_version)
+/* NULL unless it is of use. */
+static const struct cupti_library *check_cupti(int driver_version)
 {
     static struct cupti_library cupti;
     int64_t choice = setting_number(SETTING_CUPTI);
@@ -156,7 +156,7 @@ static void *check_cupti(int driver_version)
         say(LIMITED, "CUPTI", "%s is newer than the driver" REMEDY "%s", cupti.path, cupti.remedy);
     else {
         say(FINE, "CUPTI", "%s (version %u)", cupti.path, cupti.version);
-        return cupti.handle;
+        return &cupti;
     }
     return NULL;
 }
@@ -182,7 +182,7 @@ static bool may_read_hardware_counters(void)
     return effective && strtoull(effective + strlen("CapEff:"), NULL, 16) >> CAP_SYS_ADMIN & 1;
 }
 
-static void check_counters(bool has_gpu_activity, void *cupti)
+static void check_counters(bool has_gpu_activity, const struct cupti_library *cupti)
 {
     if (!has_gpu_activity)
         say(LIMITED, "counters", "none without a driver and CUPTI" REMEDY "see to those first");
@@ -190,8 +190,10 @@ static void check_counters(bool has_gpu_activity, void *cupti)
         say(LIMITED, "counters", "no device counters: " NVML_LIBRARY " was not found" REMEDY NVML_REMEDY);
     else
         say(FINE, "counters", "device counters, through NVML");
-    if (has_gpu_activity && !dlsym(cupti, "cuptiPmSamplingEnable"))
+    if (has_gpu_activity && !dlsym(cupti->handle, "cuptiPmSamplingEnable"))
         say(LIMITED, "counters", "no hardware counters: this CUPTI has no PM sampling" REMEDY COUNTERS_CUPTI_REMEDY);
+    else if (has_gpu_activity && !cupti_library_open_nvperf(cupti))
+        say(LIMITED, "counters", "no hardware counters: " NVPERF_LIBRARY " was not found" REMEDY NVPERF_REMEDY);
     else if (has_gpu_activity && !may_read_hardware_counters())
         say(LIMITED, "counters", "no hardware counters: this user may not read them" REMEDY COUNTERS_PERMISSION_REMEDY);
     else if (has_gpu_activity)
@@ -295,7 +297,7 @@ int doctor_main(int count, char **arguments)
     check_clock();
     check_sampling();
     int driver_version = check_driver();
-    void *cupti = check_cupti(driver_version);
+    const struct cupti_library *cupti = check_cupti(driver_version);
     const char *nvtx_rival = injection_rival(NVTX_INJECTION_VARIABLE, ""),
                *cuda_rival = injection_rival(CUDA_INJECTION_VARIABLE, "");
     check_rivals(nvtx_rival, cuda_rival);

@@ -97,6 +97,15 @@ static bool has_hardware(const json_t *means)
     return false;
 }
 
+/* Older reports and recordings show it only by having their values. */
+bool counters_locked_clocks(const json_t *report)
+{
+    bool has_values = false;
+    field_each (device, report, "devices")
+        has_values |= has_hardware(json_object_get(device, "counters"));
+    return has_values || json_is_object(json_object_get(json_object_get(report, "run"), "hardware_counters"));
+}
+
 static void add_device(struct grid *grid, const json_t *device)
 {
     grid_take(grid, text_format("GPU %lld, pid %lld", field_id(device, "id"), field_id(device, "pid")));

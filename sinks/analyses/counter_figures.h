@@ -17,4 +17,6 @@ void counter_sums_merge(struct counter_sums *into, const struct counter_sums *fr
 json_t *counter_sums_describe(const struct counter_sums *sums);
 /* "memory", "compute" or "latency" for such means; NULL if they do not tell. */
 const char *counters_name_bound(const json_t *means);
+/* Whether the report is of a run with hardware counters, which lock the clocks. */
+bool counters_locked_clocks(const json_t *report);
 void counters_show(struct view *view);

@@ -4,13 +4,18 @@
 #include "sinks/analyses/counter_join.h"
 #include "sinks/report/analysis.h"
 #include "sinks/report/fields.h"
+#include "sinks/report/wording.h"
 
 #define SUMS_MAX 20000
+#define NOTABLE_GAP_NS (50 * NS_PER_MS)
 /* An idle GPU lowers its clock, and is never throttled: these are means over its work. */
 #define WHILE_BUSY                                                                                        \
     (COUNTER_BIT(COUNTER_SM_CLOCK) | COUNTER_BIT(COUNTER_MEMORY_CLOCK) | COUNTER_BIT(COUNTER_THROTTLED) | \
      COUNTER_BIT(COUNTER_THROTTLED_BY_POWER) | COUNTER_BIT(COUNTER_THROTTLED_BY_HEAT) |                   \
      COUNTER_BIT(COUNTER_THROTTLED_BY_BOARD))
+
+/* NVML gives these over the last 1/6 to 1 s, and not over the reading's interval: they speak for no zone or kernel. */
+#define TRAILING (COUNTER_BIT(COUNTER_UTILIZATION) | COUNTER_BIT(COUNTER_MEMORY_UTILIZATION))
 
 enum source { SOURCE_DEVICE, SOURCE_HARDWARE, SOURCES };
 
@@ -44,6 +49,7 @@ struct counters {
 struct all_counters {
     struct map zones, kernels; /* by the report's rows and names */
     double frame_joules, processes;
+    json_t *hardware; /* the processes' RUN_PM_SAMPLING, added up */
 };
 
 static struct counter_sums *sums_in(struct map *map, uint64_t key)
@@ -85,13 +91,13 @@ static void take_reading(void *context, const struct timed_reading *timed, const
         struct counter_sums *sums =
             work->kernel && until_ns - from_ns == length_ns ? sums_in(&all->kernels, work->kernel) : NULL;
         if (sums)
-            counter_sums_add(sums, reading, ~0U, (double)length_ns);
+            counter_sums_add(sums, reading, ~TRAILING, (double)length_ns);
     }
     array_each (zone, &all->covered) {
         int64_t ns = all->covers.items[*zone].ns;
         struct counter_sums *sums = 2 * ns >= length_ns ? sums_in(&all->zones, *zone) : NULL;
         if (sums)
-            counter_sums_add(sums, reading, ~0U, (double)ns);
+            counter_sums_add(sums, reading, ~TRAILING, (double)ns);
         all->covers.items[*zone] = (struct zone_cover){0};
     }
     all->covered.count = 0;
@@ -247,6 +253,20 @@ static void note_fault(struct report *report, struct dictionary *dictionary)
         report_note(report, text_format("GPU counters are missing: %s.", fault));
 }
 
+static const char hardware_keys[][16] = {"samples", "bad_samples", "overflows", "unsampled_ns", "decoding_ns"};
+
+static void add_hardware_totals(struct all_counters *run, const char *fact)
+{
+    json_t *own = fact ? json_loads(fact, 0, NULL) : NULL;
+    run->hardware = run->hardware || !own ? run->hardware : json_object();
+    for (size_t index = 0; own && index < COUNT_OF(hardware_keys); index++) {
+        const char *key = hardware_keys[index];
+        double sum = field_amount(run->hardware, key) + fmax(field_amount(own, key), 0);
+        json_object_set_new(run->hardware, key, json_integer(llround(fmin(sum, 0x1p62))));
+    }
+    json_decref(own);
+}
+
 static void process_end(struct sink *sink, const struct process *process)
 {
     struct counters *all = (struct counters *)sink;
@@ -263,6 +283,7 @@ static void process_end(struct sink *sink, const struct process *process)
             counter_sums_merge(map_add(&run->kernels, json_integer_value(id), sizeof *sums), sums);
     }
     describe_devices(all, process);
+    add_hardware_totals(run, dictionary_fact(process->dictionary, FACT_RUN, RUN_PM_SAMPLING));
     note_fault(stats->report, process->dictionary);
     note_fault(stats->report, process->companion);
 }
@@ -287,7 +308,8 @@ static struct follower *follow(const struct process_stats *stats)
     const char *choice = dictionary_fact(process->dictionary, FACT_SETTING, SETTING_COUNTERS);
     char fault[COUNTERS_FAULT_MAX];
     counter_set wanted = COUNTERS_OF_DEVICE;
-    if (process->is_only_observed || (choice ? !counters_parse(choice, &wanted, fault) : !process->companion))
+    bool shows_counters = process->companion || dictionary_fact(process->dictionary, FACT_RUN, RUN_PM_SAMPLING);
+    if (process->is_only_observed || (choice ? !counters_parse(choice, &wanted, fault) : !shows_counters))
         return NULL;
     struct counters *all = memory_new(sizeof *all);
     all->has_source[SOURCE_DEVICE] = wanted & COUNTERS_OF_DEVICE && process->companion;
@@ -301,6 +323,20 @@ static struct follower *follow(const struct process_stats *stats)
                                       .frame_begin = frame_begin,
                                       .frame_end = frame_end};
     return &all->follower;
+}
+
+static void describe_hardware(const struct all_counters *run, struct report *report, json_t *document)
+{
+    json_object_set_new(json_object_get(document, "run"), "hardware_counters", json_pack("O?", run->hardware));
+    if (counters_locked_clocks(document))
+        report_note(report, text_copy("Hardware counters lock the GPU's clocks, so kernels' times and the power may "
+                                      "differ from those of a run without them."));
+    double overflows = field_amount(run->hardware, "overflows"), bad = field_amount(run->hardware, "bad_samples");
+    double unsampled_ns = field_amount(run->hardware, "unsampled_ns");
+    if (overflows + bad > 0 || unsampled_ns > NOTABLE_GAP_NS)
+        report_note(report, text_format("Hardware counters missed %s (overflows of the GPU's buffer: %.0f; samples "
+                                        "with wrong times: %.0f).",
+                                        scaled_time(unsampled_ns).text, overflows, bad));
 }
 
 static void describe(void *state, struct report *report, json_t *document)
@@ -321,6 +357,7 @@ static void describe(void *state, struct report *report, json_t *document)
     json_decref(unmeasured);
     json_object_set_new(json_object_get(document, "frames"), "energy_j",
                         json_joules(run->frame_joules / run->processes));
+    describe_hardware(run, report, document);
 }
 
 static void free_state(void *state)
@@ -328,6 +365,7 @@ static void free_state(void *state)
     struct all_counters *run = state;
     map_free(&run->zones);
     map_free(&run->kernels);
+    json_decref(run->hardware);
 }
 
 REPORT_ANALYSIS(.stage = 45, .tag = "cntr", .version = 1, .state_size = sizeof(struct all_counters), .follow = follow,

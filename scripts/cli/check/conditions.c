@@ -137,6 +137,15 @@ static void examine_hardware(struct check *check, const char *part)
     }
 }
 
+static void examine_clocks(struct check *check)
+{
+    char *fault = check->compares_times ? comparison_clocks_fault(&check->compared) : NULL;
+    if (fault)
+        check_warn(check, "Only counts are compared: %s. Record both with the same --counters.", fault);
+    check->compares_times &= !fault;
+    free(fault);
+}
+
 /* Reports gained their summary when ranges, and the zone that waits for autograd's thread, gained their GPU work. */
 static void examine_versions(struct check *check)
 {
@@ -176,6 +185,7 @@ bool conditions_examine(struct check *check)
     examine_versions(check);
     examine_hardware(check, "cpu");
     examine_hardware(check, "gpus");
+    examine_clocks(check);
     if (check->compares_times)
         examine_noise(check);
     return true;

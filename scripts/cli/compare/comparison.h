@@ -64,6 +64,7 @@ struct run {
     char *place;                      /* for messages: the file, and which of its runs */
     ARRAY(struct measure *) measures; /* by subject; NULL, or too short, where the run has none */
     bool has_events;                  /* zones, kernels or CUDA calls */
+    bool has_locked_clocks;           /* as hardware counters leave them */
 };
 
 /* One thing that is measured, through all runs of both sides. */
@@ -121,6 +122,8 @@ bool comparison_load(struct comparison *comparison, enum side side, char *path, 
 void comparison_settle(struct comparison *comparison);
 /* Why the runs' frames cannot be compared, on the heap; NULL if they can. */
 char *comparison_frames_fault(const struct comparison *comparison);
+/* Names a run that had hardware counters and one that had none, on the heap; NULL if all are alike in that. */
+char *comparison_clocks_fault(const struct comparison *comparison);
 void comparison_free(struct comparison *comparison);
 
 /* subjects.c */

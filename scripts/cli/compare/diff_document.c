@@ -122,6 +122,14 @@ static void note_hardware(json_t *notes, const json_t *old_facts, const json_t *
         json_array_append_new(notes, json_sprintf("The hardware differs: %s before, and %s after.", old, new));
 }
 
+static void note_clocks(json_t *notes, const struct comparison *comparison)
+{
+    char *fault = comparison_clocks_fault(comparison);
+    if (fault)
+        json_array_append_new(notes, words_taken(text_format("Times may differ for this alone: %s.", fault)));
+    free(fault);
+}
+
 static void note_queueing(json_t *notes, const struct comparison *comparison)
 {
     const struct subject *frame = frame_of(comparison);
@@ -155,6 +163,7 @@ static json_t *describe_limits(const struct comparison *comparison)
              "Only one side was sampled, so functions are not compared.");
     note_hardware(notes, old_facts, new_facts, "cpu");
     note_hardware(notes, old_facts, new_facts, "gpus");
+    note_clocks(notes, comparison);
     note_queueing(notes, comparison);
     add_note(notes, has_losses, "A run lost events, so some of its figures are too low; its report says which.");
     add_note(notes, has_failures, "Launches failed in a run, so some of its work was not done; its report says which.");

@@ -8,6 +8,7 @@
 #include "scripts/cli/compare/causes.h"
 #include "scripts/cli/compare/change.h"
 #include "scripts/cli/inputs.h"
+#include "sinks/analyses/counter_figures.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -155,6 +156,7 @@ static bool add_run(struct comparison *comparison, enum side side, const json_t 
     if (!report_is_sound(report, run->place))
         return false;
     run->report = facts_of(report);
+    run->has_locked_clocks = counters_locked_clocks(report);
     subjects_gather(comparison, run, report);
     return true;
 }
@@ -257,6 +259,18 @@ char *comparison_frames_fault(const struct comparison *comparison)
         }
     }
     return NULL;
+}
+
+char *comparison_clocks_fault(const struct comparison *comparison)
+{
+    const struct run *with = NULL, *without = NULL;
+    each_run(run, comparison)
+    {
+        *(run->has_locked_clocks ? &with : &without) = run;
+    }
+    return with && without ? text_format("%s had hardware counters, which lock the GPU's clocks, and %s had none",
+                                         with->place, without->place)
+                           : NULL;
 }
 
 void comparison_free(struct comparison *comparison)
