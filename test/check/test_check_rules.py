@@ -248,6 +248,16 @@ def test_on_other_hardware_only_counts_gate(sandbox, hardware):
     assert check(sandbox, report(), report(changed({RELAX: {"syncs": 1}}), hardware=hardware)).status == 1
 
 
+def test_with_hardware_counters_on_one_side_only_counts_gate(sandbox):
+    locked, slower = {"hardware_counters": {"samples": 1}}, scaled({RELAX: 9})
+    older_report = {**report(slower), "devices": [{"counters": {"sm_issue": 50}}]}
+    for sides in ((report(), report(slower, **locked)), (report(**locked), report(slower)), (report(), older_report)):
+        outcome = check(sandbox, *sides)
+        assert outcome.status == 0 and "had hardware counters" in outcome.text
+    assert check(sandbox, report(), report(changed({RELAX: {"syncs": 1}}), **locked)).status == 1
+    assert check(sandbox, report(**locked), report(slower, **locked)).status == 1
+
+
 def test_missing_gpu_data(sandbox):
     blind = report(gpu="libcupti was not found")
     check(sandbox, report(), blind).assert_refused("current.json has none", "libcupti was not found")

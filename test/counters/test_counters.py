@@ -2,14 +2,17 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 from cuda.support import INTEGRATE, REDUCE, SAXPY, variables
+from double.harness import DOUBLE, double_variables
 from harness import BUILD, CUDA_LIB
 
 FRAMES = BUILD / "counter-tests/frames"
+PAUSE = BUILD / "counter-tests/pause"
 HARDWARE = [
     "gpu_active",
     "sm_active",
@@ -24,9 +27,9 @@ PCIE = ["pcie_read", "pcie_write"]
 NVLINK = ["nvlink_read", "nvlink_write"]
 
 
-def profile(sandbox, *flags, arguments=(), **settings):
+def profile(sandbox, *flags, arguments=(), program=FRAMES, **settings):
     outputs = ["-o", "trace.json", "--report", "report.json", "--root", "frame", "--sample", "off"]
-    result = sandbox.zprof("run", *outputs, *flags, "--", FRAMES, *arguments, **variables(settings))
+    result = sandbox.zprof("run", *outputs, *flags, "--", program, *arguments, **variables(settings))
     warnings = [line for line in result.stderr.splitlines() if line.startswith("zprof: ")]
     return json.loads((sandbox.directory / "report.json").read_text()), warnings
 
@@ -46,17 +49,30 @@ def test_device_counters_are_the_default_and_follow_the_gpu_in_use(sandbox):
     unused, used = report["devices"]
     assert not warnings and unused["counters"] is None and unused["energy_per_frame_j"] is None
     assert used["counters"] == {
-        **{"utilization": 90, "memory_utilization": 40, "memory_used": 2**30, "power": 300},
+        **{"utilization": 90, "memory_utilization": 40, "memory_used": 2**30, "power": pytest.approx(300, rel=0.1)},
         **{"sm_clock": 1200, "sm_clock_max": 2000, "memory_clock": 2600},
         **{"throttled": 100, "throttled_by_power": 100, "throttled_by_heat": 100, "throttled_by_board": 0},
     }
     frames = report["frames"]
     assert frames["energy_j"] == used["energy_per_frame_j"]
-    assert 300e-9 * frames["min_ns"] * 0.99 <= frames["energy_j"] <= 300e-9 * frames["max_ns"]
+    assert 300e-9 * frames["min_ns"] * 0.9 <= frames["energy_j"] <= 300e-9 * frames["max_ns"] * 1.1
     rows = by_name(report)
     assert rows["check"]["counters"] is None and rows[SAXPY]["counters"] is None
     assert [event["args"]["value"] for event in sandbox.trace().select("C", "power (W)")][0] == 300
     assert "gpu_throttled" in [finding["kind"] for finding in report["findings"]]
+
+
+@pytest.mark.parametrize("settings", [{"nvml_lacks": "energy"}, {"nvml_lacks": "power_now"}, {"energy_step_ms": 100}])
+def test_the_power_of_a_short_run_does_not_trail(sandbox, settings):
+    """The plain reading, a mean of the last second, would give under half of the board's 200 W."""
+    report, _ = profile(sandbox, **settings)
+    assert report["devices"][0]["counters"]["power"] == pytest.approx(200, rel=0.35)
+    assert min(event["args"]["value"] for event in sandbox.trace().select("C", "power (W)")) > 0
+
+
+def test_an_old_driver_gives_the_plain_power_and_memory(sandbox):
+    counters = profile(sandbox, nvml_lacks="energy,power_now,memory_v2")[0]["devices"][0]["counters"]
+    assert 20 < counters["power"] < 200 and counters["memory_used"] == 1.5 * 2**30
 
 
 def test_hardware_counters_say_what_bounds_each_kernel(sandbox):
@@ -70,8 +86,64 @@ def test_hardware_counters_say_what_bounds_each_kernel(sandbox):
     assert rows["move"]["counters"]["dram_read"] == pytest.approx(60, abs=1.5)
     assert rows["frame"]["counters"]["dram_read"] == pytest.approx((60 * 6 + 3 * 12) / 18, abs=1.5)
     assert report["devices"][0]["counters"]["throttled"] == 0
+    assert "power" in rows["frame"]["counters"] and "utilization" not in rows["frame"]["counters"], "it trails"
     assert max(event["args"]["value"] for event in sandbox.trace().select("C", "dram_read (%)")) == 60
     assert re.search(r"^saxpy.* memory .* 90%", sandbox.zprof("report", "report.json").stdout, re.MULTILINE)
+
+
+def has_bounds(report):
+    return [by_name(report)[name]["bound_by"] for name in (SAXPY, INTEGRATE)] == ["memory", "compute"]
+
+
+def test_every_sample_is_read_and_the_locked_clocks_are_stated(sandbox):
+    report, _ = profile(sandbox, "--counters", "hardware")
+    totals = report["run"]["hardware_counters"]
+    assert totals["samples"] > 0 and totals["decoding_ns"] > 0
+    assert (totals["bad_samples"], totals["overflows"]) == (0, 0) and totals["unsampled_ns"] < 20e6
+    assert "lock the GPU's clocks" in report["run"]["notes"][-1]
+    assert json.loads(sandbox.zprof("report", "--json", "trace.json").stdout)["run"]["hardware_counters"] == totals
+
+    shutil.move(sandbox.directory / "report.json", sandbox.directory / "locked.json")
+    plain, _ = profile(sandbox)
+    assert plain["run"]["hardware_counters"] is None and "clocks" not in str(plain["run"]["notes"])
+    (note,) = [
+        note
+        for note in json.loads(sandbox.zprof("diff", "report.json", "locked.json", "--json").stdout)["notes"]
+        if "clocks" in note
+    ]
+    assert "locked.json had hardware counters" in note and "report.json had none" in note
+
+
+@pytest.mark.parametrize("chip", ["TU102", "GA100", "one that zprof does not know"])
+def test_a_chip_that_lacks_a_mode_of_sampling(sandbox, chip):
+    report, warnings = profile(sandbox, "--counters", "hardware", chip=chip)
+    assert not warnings and has_bounds(report)
+
+
+def test_single_samples_with_wrong_times_are_skipped_and_counted(sandbox):
+    report, warnings = profile(sandbox, "--counters", "hardware", bad_samples=10)
+    totals = report["run"]["hardware_counters"]
+    assert not warnings and has_bounds(report)
+    assert totals["bad_samples"] == pytest.approx(totals["samples"] / 9, abs=2)
+    assert totals["unsampled_ns"] == pytest.approx(totals["bad_samples"] * 100e3, abs=20e6)
+    assert f"samples with wrong times: {totals['bad_samples']}" in str(report["run"]["notes"])
+
+
+def test_sampling_starts_anew_after_the_buffer_has_overflowed_in_a_pause(sandbox):
+    report, warnings = profile(sandbox, "--counters", "hardware", program=PAUSE, sample_buffer=9000)
+    totals = report["run"]["hardware_counters"]
+    assert not [warning for warning in warnings if "counters" in warning] and has_bounds(report)
+    assert totals["overflows"] == 1, "a forked child must not count it again"
+    assert totals["unsampled_ns"] > 0.9e9 and "overflows of the GPU's buffer: 1" in str(report["run"]["notes"])
+
+
+def test_nvperf_is_found_beside_a_cupti_that_the_loader_does_not_know(sandbox):
+    without_cupti = double_variables(cupti=None)
+    (sandbox.directory / "libcupti.so.13").symlink_to(DOUBLE / "cupti13/libcupti.so.13")
+    report, warnings = profile(
+        sandbox, "--counters", "hardware", ZPROF_CUPTI=sandbox.directory / "libcupti.so.13", **without_cupti
+    )
+    assert not warnings and has_bounds(report)
 
 
 def test_keys_are_kept_to_one_pass_and_a_slow_kernel_is_bound_by_latency(sandbox):
@@ -85,7 +157,9 @@ def test_keys_are_kept_to_one_pass_and_a_slow_kernel_is_bound_by_latency(sandbox
     [
         ("hardware", {"fail": "cuptiPmSamplingEnable:35"}, "may not read them", "CAP_SYS_ADMIN", "power"),
         ("hardware", {"fail": "cuptiPmSamplingStart:27"}, "cannot sample them", "compute capability", "power"),
-        ("hardware", {"sample_skew_ns": 10**9}, "host's clock", "ZPROF_CUPTI", "power"),
+        ("hardware", {"fail": "cuptiPmSamplingDecodeData:999"}, "DecodeData gave 999", "DCGM", "power"),
+        ("hardware", {"fail": "cuptiPmSamplingDecodeData:8"}, "overflowed", "fewer keys", "power"),
+        ("hardware", {"sample_skew_ns": 10**10}, "host's clock", "ZPROF_CUPTI", "power"),
         ("hardware", {"nvml_error": 9}, "NVML did not start (error 9)", "libnvidia-ml", "sm_issue"),
         ("SM_issue, nvlink_read", {}, "cannot sample nvlink_read", "leave it out", "sm_issue"),
     ],

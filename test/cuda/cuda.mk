@@ -27,6 +27,15 @@ $(CUDA_TESTS)/scenes-guest: test/cuda/guest.c $(BUILD)/double/obj/13/programs/ke
 		$(BUILD)/double/cudart13/libcudart.so.13 $(BUILD)/double/cupti13/libcupti.so.13
 	$(CUDA_TEST_CC) $^ -o $@ -ldl
 
+# As NVIDIA's, this static cudart has no debug information, and hashes for the names of its inner functions.
+$(CUDA_TESTS)/libcudart_hashed.a: $(BUILD)/double/static/libcudart_static.a
+	mkdir -p $(@D) && objcopy --strip-debug --redefine-sym copy=libcudart_static_0123456789abcdef $< $@
+
+$(CUDA_TESTS)/scenes-waits: $(BUILD)/double/cudart13/libcudart.so.13
+$(CUDA_TESTS)/scenes-waits-static: $(CUDA_TESTS)/libcudart_hashed.a
+$(CUDA_TESTS)/scenes-waits $(CUDA_TESTS)/scenes-waits-static: test/cuda/waits.c $(BUILD)/double/obj/13/programs/kernels.o
+	$(CUDA_TEST_CC) $^ -o $@ -ldl
+
 $(CUDA_TESTS)/collectives: test/cuda/collectives.c $(BUILD)/double/driver/libcuda.so.1
 	$(CUDA_TEST_CC) $^ -o $@ -ldl
 
@@ -52,8 +61,8 @@ $(CUDA_TESTS)/real13-per-thread: test/cuda/real_runtime.c | $(CUDA_READY)
 $(CUDA_TESTS)/real12: test/cuda/real_runtime.c | $(CUDA_READY) $(CUDA_RELEASES)/runtime-cu12+12.9.79/ready
 	$(CUDA_TEST_CC) -I$(CUDART12)/include $< -o $@ $(CUDART12)/lib/libcudart.so.12 -ldl -Wl,-rpath,$(CUDART12)/lib
 
-TEST_BINARIES += $(addprefix $(CUDA_TESTS)/,scenes scenes-static scenes-guest payloads collectives real13 real13-per-thread real12 \
-		$(foreach copy,a b,wheel-$(copy).so libcudart-$(copy).so.13)) \
+TEST_BINARIES += $(addprefix $(CUDA_TESTS)/,scenes scenes-static scenes-guest scenes-waits scenes-waits-static payloads \
+		collectives real13 real13-per-thread real12 $(foreach copy,a b,wheel-$(copy).so libcudart-$(copy).so.13)) \
 	$(CUDA_RELEASE_NAMES:%=$(CUDA_RELEASES)/%/ready) $(DEPS)/hta/ready
 
 NVCC ?= $(shell command -v nvcc)

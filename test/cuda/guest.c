@@ -11,6 +11,7 @@
 #define BUFFER_BYTES (4 * MIB)
 #define BUFFER_MARK 0x5a
 #define UNITS_PER_NS 3
+#define SLACK (1000 * MS)
 
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET,
                                            CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_RUNTIME};
@@ -24,6 +25,16 @@ static uint64_t cycles(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (now.tv_sec * 1000 * MS + now.tv_nsec) * UNITS_PER_NS;
 }
+
+static uint64_t real_time(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+static uint64_t (*guest_now)(void) = real_time;
+static _Atomic uint64_t began;
 
 static void lend(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
@@ -42,7 +53,7 @@ static void take(CUcontext context, uint32_t stream, uint8_t *buffer, size_t siz
     for (CUpti_Activity *record = NULL; is_own && !cuptiActivityGetNextRecord(buffer, valid_bytes, &record);) {
         const CUpti_ActivityKernel10 *kernel = (const void *)record;
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-            kernels++;
+            kernels += kernel->start > began - SLACK && kernel->end < guest_now() + SLACK; /* Kineto drops the others */
             kernel_units += kernel->end - kernel->start;
         }
     }
@@ -54,13 +65,32 @@ static void switch_kinds(CUptiResult (*function)(CUpti_ActivityKind))
         CHECK(function(kinds[index]));
 }
 
-static void batch(void)
+static void launch_ten(cudaStream_t stream)
+{
+    for (int index = 0; index < 10; index++)
+        launch(SAXPY, stream, 100 * US);
+}
+
+static void replay_ten(cudaStream_t stream)
+{
+    static cudaGraphExec_t executable;
+    cudaGraph_t graph;
+    if (!executable) {
+        CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+        CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        launch_ten(stream);
+        CHECK(cudaStreamEndCapture(stream, &graph));
+        CHECK(cudaGraphInstantiate(&executable, graph, 0));
+    }
+    CHECK(cudaGraphLaunch(executable, stream));
+}
+
+static void batch(void (*start)(cudaStream_t))
 {
     static int count;
     char name[] = {(char)('A' + count++), '\0'};
     RANGE(name) {
-        for (int index = 0; index < 10; index++)
-            launch(SAXPY, NULL, 100 * US);
+        start(NULL);
         CHECK(cudaDeviceSynchronize());
     }
 }
@@ -84,12 +114,15 @@ static void take_step(char step)
 {
     switch (step) {
     case 'k':
-        return batch();
+        return batch(launch_ten);
+    case 'g':
+        return batch(replay_ten);
     case 't':
-        return CHECK(cuptiActivityRegisterTimestampCallback(cycles));
+        return CHECK(cuptiActivityRegisterTimestampCallback(guest_now = cycles));
     case 'r':
         return CHECK(cuptiActivityRegisterCallbacks(lend, take));
     case 'e':
+        began = guest_now();
         return switch_kinds(cuptiActivityEnable);
     case 'd':
         return switch_kinds(cuptiActivityDisable);
@@ -98,6 +131,9 @@ static void take_step(char step)
     case 'a':
         return CHECK(
             cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){0}));
+    case 'z':
+        return CHECK(
+            cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &(size_t){1}, &(uint8_t){1}));
     case 'x':
         return CHECK(cuptiFinalize());
     case 'u':

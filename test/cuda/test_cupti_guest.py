@@ -6,8 +6,8 @@ import pytest
 from cuda.support import US, gpu_time, launches_and_work, losses, run, slices
 
 
-def profile(sandbox, steps):
-    result = run(sandbox, f"scenes-guest {steps}", ZPROF_REPORT="report.json")
+def profile(sandbox, steps, **settings):
+    result = run(sandbox, f"scenes-guest {steps}", ZPROF_REPORT="report.json", **settings)
     report = json.loads((sandbox.directory / "report.json").read_text())
     return json.loads(result.stdout), sandbox.trace(), report, result.stderr
 
@@ -36,7 +36,7 @@ def test_both_profilers_get_their_part_and_the_gap_is_stated(sandbox, steps, our
     assert gap in report["run"]["gpu_gap"] and stderr.count("has a gap") == 1
 
 
-@pytest.mark.parametrize("steps", ["kekdfk", "ktrkk", "kdkxk"])
+@pytest.mark.parametrize("steps", ["kekdfk", "ktrkk", "kdkxk", "kak.zk"])
 def test_a_guest_that_takes_no_records_leaves_no_gap(sandbox, steps):
     _, trace, report, stderr = profile(sandbox, steps)
     assert gpu_time(trace) == dict.fromkeys("ABC", 1000 * US)
@@ -46,3 +46,16 @@ def test_a_guest_that_takes_no_records_leaves_no_gap(sandbox, steps):
 def test_a_guest_that_no_hook_sees_is_noticed(sandbox):
     _, trace, _, stderr = profile(sandbox, "kuk")
     assert "stopped giving records" in trace.other["gpu"] and trace.other["gpu"] in stderr
+
+
+@pytest.mark.parametrize("steps", ["ktrekdfk", "ktrekfdk"])
+def test_the_guest_keeps_its_kernels_if_cupti_leaves_them_on_the_old_clock(sandbox, steps):
+    guest, trace, _, _ = profile(sandbox, steps, stale_clock=1)
+    assert guest["kernels"] == 10 and guest["units"] == pytest.approx(3 * 1000 * US, rel=0.01)
+    assert gpu_time(trace) == dict.fromkeys("AC", pytest.approx(1000 * US, rel=0.01))
+
+
+def test_a_graph_keeps_its_nodes_across_a_guests_turn_if_zprof_needs_api_activity(sandbox):
+    guest, trace, _, _ = profile(sandbox, "k.gregdfg", ids_need_api_activity=1)
+    assert (guest["kernels"], guest["strangers"]) == (10, 0)
+    assert len(slices(trace, "kernel")) == 30 and gpu_time(trace)["D"] == pytest.approx(1000 * US, rel=0.01)

@@ -253,3 +253,8 @@ def test_a_forked_child_leaves_cupti_alone(sandbox):
         (("child", "cudaDeviceSynchronize"), 3)
     ]
     assert child.other["gpu"] != "ok"
+
+
+def test_devices_are_asked_for_if_the_driver_described_them_before_it_loaded_zprof(sandbox):
+    trace = trace_of(sandbox, "static basic", late_injection=1)
+    assert [device["name"] for device in trace.document["deviceProperties"]] == [DEVICE_NAME]

@@ -13,7 +13,13 @@
 #define NS_PER_SECOND 1000000000ULL
 #define LONGEST_SPIN_NS 30000
 
-static struct fake_settings settings = {.devices = 2, .first_correlation = 1, .launch_cbid = 505, .shuffle = 1};
+static struct fake_settings settings = {.devices = 2,
+                                        .first_correlation = 1,
+                                        .launch_cbid = 505,
+                                        .shuffle = 1,
+                                        .sample_buffer = 200000,
+                                        .chip = "DOUBLE",
+                                        .nvml_lacks = ""};
 
 static const struct variable {
     const char *name;
@@ -30,6 +36,14 @@ static const struct variable {
     {"NVML_ERROR", .number = &settings.nvml_error},
     {"SAMPLED_METRICS", .number = &settings.sampled_metrics},
     {"SAMPLE_SKEW_NS", .number = &settings.sample_skew_ns},
+    {"SAMPLE_BUFFER", .number = &settings.sample_buffer},
+    {"BAD_SAMPLES", .number = &settings.bad_samples},
+    {"ENERGY_STEP_MS", .number = &settings.energy_step_ms},
+    {"SPIN", .number = &settings.spin},
+    {"STALE_CLOCK", .number = &settings.stale_clock},
+    {"LATE_INJECTION", .number = &settings.late_injection},
+    {"CHIP", .text = &settings.chip},
+    {"NVML_LACKS", .text = &settings.nvml_lacks},
     {"FATAL", .number = &settings.fatal},
     {"RIVAL", .number = &settings.rival},
     {"CUPTI_VERSION", .number = &settings.cupti_version},
@@ -126,4 +140,11 @@ void fake_wait_until(uint64_t time)
     for (uint64_t now = fake_now(); now < time; now = fake_now())
         if (time - now > LONGEST_SPIN_NS)
             clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
+void fake_wait_for_gpu(uint64_t time)
+{
+    while (fake_settings()->spin && fake_now() < time)
+        continue;
+    fake_wait_until(time);
 }

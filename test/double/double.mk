@@ -78,6 +78,11 @@ $(DOUBLE_CUPTI13) $(DOUBLE_CUPTI12):
 $(DOUBLE_CUPTI_INCOMPLETE):
 	$(call double_link,$(@F) { global: cupti*; local: cuptiActivityGetNextRecord; *; };)
 
+# It has no code: the fake CUPTI only has to find it.
+DOUBLE_NVPERF := $(foreach major,13 12,$(DOUBLE)/cupti$(major)/libnvperf_host.so)
+$(DOUBLE_NVPERF): $(DOUBLE_COMMON)
+	$(call double_link,{ local: *; };)
+
 $(DOUBLE)/clock_step.so: $(call double_objects,13,clock_step.c)
 $(DOUBLE)/probe.so: $(call double_objects,13,programs/probe.c)
 $(DOUBLE)/clock_step.so $(DOUBLE)/probe.so:
@@ -103,7 +108,7 @@ $(DOUBLE)/bin/plugin.so: $(call double_objects,13,$(DOUBLE_SCENARIOS)) $(call do
 	$(CC) -shared -pthread $^ -o $@ -ldl
 
 DOUBLE_BINARIES := $(DOUBLE_PROGRAMS) $(DOUBLE_DRIVER) $(DOUBLE_CUPTI13) $(DOUBLE_CUPTI12) $(DOUBLE_CUPTI_INCOMPLETE) \
-	$(DOUBLE_NVML) $(DOUBLE)/clock_step.so $(DOUBLE)/probe.so
+	$(DOUBLE_NVML) $(DOUBLE_NVPERF) $(DOUBLE)/clock_step.so $(DOUBLE)/probe.so
 TEST_BINARIES += $(DOUBLE_BINARIES)
 
 .PHONY: double

@@ -20,11 +20,12 @@
 /* The FAKE_CUDA_* variables, which README.md describes. */
 struct fake_settings {
     int64_t devices, omit_first_enter, distinct_ids, first_correlation, launch_cbid, unknown_cbids;
-    int64_t throttle, nvml_error, sampled_metrics, sample_skew_ns;
+    int64_t throttle, nvml_error, energy_step_ms, sampled_metrics, sample_skew_ns, sample_buffer, bad_samples;
+    int64_t spin, stale_clock, late_injection;
     int64_t rival, fatal, cupti_version, ids_need_api_activity;
     int64_t buffer_records, shuffle, early_records, unknown_kinds, long_records, invalid_record, reused_names;
     int64_t zero_times, reversed_times, null_names, drop, lose, skew_ns;
-    const char *fail, *stats, *client_times;
+    const char *chip, *nvml_lacks, *fail, *stats, *client_times;
 };
 
 const struct fake_settings *fake_settings(void);
@@ -38,6 +39,8 @@ void *fake_allocate(size_t bytes);
 /* The model runs on CLOCK_MONOTONIC; only CUPTI's records use CLOCK_REALTIME. */
 uint64_t fake_now(void);
 void fake_wait_until(uint64_t time);
+/* As the driver waits: asleep, or with FAKE_CUDA_SPIN polling the clock. */
+void fake_wait_for_gpu(uint64_t time);
 
 /* What a thread is inside, which decides the CUDA calls that it may make. */
 enum fake_scope { SCOPE_PROGRAM, SCOPE_INJECTION, SCOPE_API_CALLBACK, SCOPE_RESOURCE_CALLBACK, SCOPE_BUFFER_CALLBACK };

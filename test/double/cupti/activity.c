@@ -69,14 +69,18 @@ uint64_t activity_length(uint64_t ns)
     return guest_clock ? (uint64_t)((double)ns * guest_units_per_ns) : ns;
 }
 
-/* The offset between the clocks changes only at a step, so that work placed end to end stays so to the nanosecond. */
 uint64_t activity_timestamp(uint64_t model_time)
 {
+    if (!guest_clock)
+        return activity_own_timestamp(model_time);
+    struct clock_pair now = read_both(guest_clock);
+    return now.units + (int64_t)((double)(int64_t)(model_time - now.model_time) * guest_units_per_ns);
+}
+
+/* The offset between the clocks changes only at a step, so that work placed end to end stays so to the nanosecond. */
+uint64_t activity_own_timestamp(uint64_t model_time)
+{
     static atomic_int_least64_t kept_offset;
-    if (guest_clock) {
-        struct clock_pair now = read_both(guest_clock);
-        return now.units + (int64_t)((double)(int64_t)(model_time - now.model_time) * guest_units_per_ns);
-    }
     for (uint64_t tolerance = CLOCK_SAMPLE_NS;; tolerance += CLOCK_SAMPLE_NS / 10) {
         struct timespec real;
         uint64_t before = fake_now();
@@ -92,6 +96,16 @@ uint64_t activity_timestamp(uint64_t model_time)
     }
 }
 
+/* Graphs that ran before an API activity went off and on again have no records afterwards. */
+static atomic_uint newest_graph, newest_graph_at_disabling, newest_silent_graph;
+
+bool activity_traces_graph(uint32_t graph)
+{
+    if (graph > newest_graph)
+        newest_graph = graph;
+    return graph > newest_silent_graph;
+}
+
 static CUptiResult set_kind(CUpti_ActivityKind kind, bool enable)
 {
     if (kind == CUPTI_ACTIVITY_KIND_INVALID || kind >= CUPTI_ACTIVITY_KIND_COUNT)
@@ -99,8 +113,12 @@ static CUptiResult set_kind(CUpti_ActivityKind kind, bool enable)
     if (enable && kind == CUPTI_ACTIVITY_KIND_KERNEL)
         fake_abort("CUPTI_ACTIVITY_KIND_KERNEL serialises kernels; use CONCURRENT_KERNEL");
     has_begun = true;
-    enabled_kinds[kind] = enable;
+    bool was_enabled = atomic_exchange(&enabled_kinds[kind], enable);
     if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+        if (was_enabled && !enable)
+            newest_graph_at_disabling = newest_graph;
+        else if (enable)
+            newest_silent_graph = newest_graph_at_disabling;
         int domain = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
         for (uint32_t cbid = 0; cbid <= CBID_LIMIT; cbid++)
             traced_calls[domain][cbid] = enable;
@@ -204,6 +222,9 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t 
     if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && buffers_have_callbacks() &&
         !library_is_guest(__builtin_return_address(0)))
         fake_abort("per-thread buffers were set after the buffer callbacks");
+    if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && *(uint8_t *)value != attributes[attribute] &&
+        enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL])
+        fake_abort("the buffers' mode was changed while kernels were traced");
     memcpy(&attributes[attribute], value, attribute_size(attribute));
     return CUPTI_SUCCESS;
 }

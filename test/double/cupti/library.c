@@ -23,7 +23,7 @@ static void on_call(struct fake_call *call, CUpti_ApiCallbackSite site)
 
 static void on_resource(CUpti_CallbackIdResource event, CUcontext context, CUstream stream)
 {
-    if (event == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED)
+    if (event == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED && !fake_settings()->late_injection)
         records_devices();
     if (event == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
         records_context(context);

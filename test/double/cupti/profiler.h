@@ -45,6 +45,8 @@ bool activity_has_begun(void);
 uint8_t activity_flag(CUpti_ActivityAttribute attribute);
 uint32_t activity_thread_id(void);
 uint64_t activity_timestamp(uint64_t model_time);
+uint64_t activity_own_timestamp(uint64_t model_time); /* whatever clock a guest has given */
+bool activity_traces_graph(uint32_t graph);
 uint64_t activity_length(uint64_t ns); /* in the units of the timestamps */
 
 /* records.c */

@@ -86,10 +86,11 @@ void record_blank_unfinished(struct record *record, uint64_t now)
 
 static void stamp(struct record *record, uint64_t start, uint64_t end)
 {
-    uint64_t stamped = activity_timestamp(start) + fake_settings()->skew_ns;
+    bool is_stale = fake_settings()->stale_clock;
+    uint64_t stamped = (is_stale ? activity_own_timestamp : activity_timestamp)(start) + fake_settings()->skew_ns;
     record->starts_at = start;
     record->ends_at = end;
-    set_times(record, stamped, stamped + activity_length(end - start));
+    set_times(record, stamped, stamped + (is_stale ? end - start : activity_length(end - start)));
 }
 
 static void add_if_enabled(const struct record *record)
@@ -234,7 +235,7 @@ void records_work(const struct fake_work *work, size_t count)
         [WORK_KERNEL] = add_kernel, [WORK_COPY] = add_copy, [WORK_MEMSET] = add_memset};
     if (work->graph && activity_is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE))
         add_graph(work, &work[count - 1]);
-    else
+    else if (!work->graph || activity_traces_graph(work->graph))
         for (size_t i = 0; i < count; i++)
             add[work[i].kind](&work[i]);
     if (fake_settings()->early_records)

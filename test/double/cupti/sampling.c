@@ -5,9 +5,13 @@
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_target.h>
 #include <cupti_target.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SAMPLES_A_DECODE 500
+#define OTHER_CLOCK_NS 75000000000000
 
 enum character { BOUND_BY_MEMORY, BOUND_BY_COMPUTE, BOUND_BY_LATENCY, CHARACTERS };
 
@@ -29,8 +33,9 @@ struct interval {
 };
 
 struct CUpti_PmSampling_Object {
-    bool is_enabled;
+    bool is_enabled, is_running, has_overflowed;
     uint64_t interval_ns, next, stopped_at; /* `next` is 0 before the start */
+    uint64_t taken;                         /* since the start */
     struct interval *kernels;
     size_t count;
 };
@@ -38,7 +43,7 @@ struct CUpti_PmSampling_Object {
 struct data {
     size_t capacity, count;
     struct sample {
-        uint64_t start, end;
+        uint64_t start, end, number;
         double busy_ns[CHARACTERS];
     } samples[];
 };
@@ -82,7 +87,7 @@ CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params *p)
 CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params *p)
 {
     ENTER(Device_GetChipName);
-    p->pChipName = "DOUBLE";
+    p->pChipName = fake_settings()->chip;
     return CUPTI_SUCCESS;
 }
 
@@ -101,7 +106,7 @@ CUptiResult cuptiPmSamplingEnable(CUpti_PmSampling_Enable_Params *p)
     if (p->deviceIndex >= (size_t)fake_settings()->devices || samplers[p->deviceIndex].is_enabled)
         return CUPTI_ERROR_INVALID_OPERATION;
     pthread_mutex_lock(&lock);
-    samplers[p->deviceIndex] = (struct CUpti_PmSampling_Object){.is_enabled = true, .stopped_at = UINT64_MAX};
+    samplers[p->deviceIndex] = (struct CUpti_PmSampling_Object){.is_enabled = true};
     pthread_mutex_unlock(&lock);
     p->pPmSamplingObject = &samplers[p->deviceIndex];
     return CUPTI_SUCCESS;
@@ -110,19 +115,22 @@ CUptiResult cuptiPmSamplingEnable(CUpti_PmSampling_Enable_Params *p)
 CUptiResult cuptiPmSamplingDisable(CUpti_PmSampling_Disable_Params *p)
 {
     ENTER(PmSampling_Disable);
-    pthread_mutex_lock(&lock);
-    free(p->pPmSamplingObject->kernels);
-    *p->pPmSamplingObject = (struct CUpti_PmSampling_Object){0};
-    pthread_mutex_unlock(&lock);
-    return CUPTI_SUCCESS;
+    fake_abort("cuptiPmSamplingDisable finalises all of CUPTI in some releases");
 }
 
-/* A configuration's image is one byte: the number of passes. */
+/* A configuration's image is one byte: the number of passes. A cycle takes a nanosecond. */
 CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *p)
 {
     ENTER(PmSampling_SetConfig);
-    if (*p->pConfig != 1 || p->triggerMode != CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL)
-        fake_abort("sampling takes one pass, at an interval of time");
+    if (*p->pConfig != 1)
+        fake_abort("sampling takes one pass");
+    if (p->pPmSamplingObject->next)
+        fake_abort("configuring a session that has run crashes the next decode");
+    bool counts_time = strcmp(fake_settings()->chip, "DOUBLE") == 0;
+    bool keeps_latest = counts_time || strcmp(fake_settings()->chip, "GA100") == 0;
+    if ((!counts_time && p->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL) ||
+        (!keeps_latest && p->hwBufferAppendMode == CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST))
+        return CUPTI_ERROR_NOT_SUPPORTED;
     p->pPmSamplingObject->interval_ns = p->samplingInterval;
     return CUPTI_SUCCESS;
 }
@@ -145,20 +153,30 @@ CUptiResult cuptiPmSamplingCounterDataImageInitialize(CUpti_PmSampling_CounterDa
 CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p)
 {
     ENTER(PmSampling_Start);
-    p->pPmSamplingObject->next = fake_now();
-    return p->pPmSamplingObject->interval_ns ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
+    struct CUpti_PmSampling_Object *sampler = p->pPmSamplingObject;
+    if (!sampler->interval_ns || sampler->is_running)
+        return CUPTI_ERROR_INVALID_OPERATION;
+    sampler->is_running = true;
+    sampler->has_overflowed = false;
+    sampler->next = fake_now();
+    sampler->taken = 0;
+    return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *p)
 {
     ENTER(PmSampling_Stop);
+    if (!p->pPmSamplingObject->is_running)
+        return CUPTI_ERROR_INVALID_OPERATION;
+    p->pPmSamplingObject->is_running = false;
     p->pPmSamplingObject->stopped_at = fake_now();
     return CUPTI_SUCCESS;
 }
 
 static struct sample take_sample(struct CUpti_PmSampling_Object *sampler)
 {
-    struct sample sample = {.start = sampler->next, .end = sampler->next + sampler->interval_ns};
+    struct sample sample = {
+        .start = sampler->next, .end = sampler->next + sampler->interval_ns, .number = sampler->taken++};
     size_t kept = 0;
     for (const struct interval *kernel = sampler->kernels; kernel < sampler->kernels + sampler->count; kernel++) {
         uint64_t from = kernel->start > sample.start ? kernel->start : sample.start;
@@ -179,14 +197,18 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p)
     struct data *data = (struct data *)p->pCounterDataImage;
     if (!sampler->next || library_is_torn_down())
         fake_abort("samples were decoded before their start or after CUPTI's teardown");
+    uint64_t until = sampler->is_running ? fake_now() : sampler->stopped_at;
+    uint64_t waiting = (until - sampler->next) / sampler->interval_ns;
+    p->overflow = sampler->has_overflowed |= waiting > (uint64_t)fake_settings()->sample_buffer;
+    if (p->overflow)
+        return CUPTI_ERROR_OUT_OF_MEMORY;
     pthread_mutex_lock(&lock);
-    uint64_t until = fake_now() < sampler->stopped_at ? fake_now() : sampler->stopped_at;
-    while (data->count < data->capacity && sampler->next + sampler->interval_ns <= until)
+    for (int count = 0; waiting && count < SAMPLES_A_DECODE && data->count < data->capacity; count++, waiting--)
         data->samples[data->count++] = take_sample(sampler);
     pthread_mutex_unlock(&lock);
-    p->overflow = false;
-    p->decodeStopReason = data->count == data->capacity ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
-                                                        : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
+    p->decodeStopReason = !waiting                        ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS
+                          : data->count == data->capacity ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+                                                          : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_OTHER;
     return CUPTI_SUCCESS;
 }
 
@@ -204,7 +226,14 @@ CUptiResult cuptiPmSamplingCounterDataGetSampleInfo(CUpti_PmSampling_CounterData
     ENTER(PmSampling_CounterData_GetSampleInfo);
     const struct sample *sample = &((const struct data *)p->pCounterDataImage)->samples[p->sampleIndex];
     p->startTimestamp = activity_timestamp(sample->start) + fake_settings()->sample_skew_ns;
-    p->endTimestamp = p->startTimestamp + activity_length(sample->end - sample->start);
+    uint64_t length = activity_length(sample->end - sample->start), period = fake_settings()->bad_samples;
+    p->endTimestamp = p->startTimestamp + length;
+    if (!sample->number || (period && sample->number % period == 0)) {
+        const uint64_t wrong_starts[] = {0, OTHER_CLOCK_NS, UINT64_MAX - 2 * length,
+                                         p->startTimestamp + OTHER_CLOCK_NS};
+        p->startTimestamp = wrong_starts[period ? sample->number / period % 4 : 0];
+        p->endTimestamp = p->startTimestamp ? p->startTimestamp + length : p->endTimestamp;
+    }
     return CUPTI_SUCCESS;
 }
 
@@ -221,8 +250,12 @@ struct host {
     int64_t metrics, additions; /* each addition takes a pass */
 };
 
+/* CUPTI opens this by its bare name. A real toolkit's is of another release than the double. */
 CUptiResult cuptiProfilerHostInitialize(struct pm_host_initialize *p)
 {
+    void *nvperf = dlopen("libnvperf_host.so", RTLD_LAZY);
+    if (!nvperf || dlsym(nvperf, "NVPW_InitializeHost"))
+        return CUPTI_ERROR_NOT_INITIALIZED;
     p->host = fake_allocate(sizeof(struct host));
     return CUPTI_SUCCESS;
 }

@@ -138,7 +138,7 @@ CUresult context_wait(CUcontext context)
     }
     pthread_mutex_unlock(&model_lock);
     if (!result)
-        fake_wait_until(idle_at + WAKE_LATENCY_NS);
+        fake_wait_for_gpu(idle_at + WAKE_LATENCY_NS);
     return result;
 }
 
@@ -176,7 +176,7 @@ CUresult stream_synchronize(CUstream handle)
     CUresult result = stream_idle_at(handle, &idle_at, &place);
     if (result)
         return result;
-    fake_wait_until(idle_at + WAKE_LATENCY_NS);
+    fake_wait_for_gpu(idle_at + WAKE_LATENCY_NS);
     report_sync(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, place);
     return CUDA_SUCCESS;
 }
@@ -222,7 +222,7 @@ CUresult event_synchronize(CUevent event)
     CUresult result = event_read(event, &recorded);
     if (result)
         return result;
-    fake_wait_until(recorded.time + WAKE_LATENCY_NS);
+    fake_wait_for_gpu(recorded.time + WAKE_LATENCY_NS);
     report_sync(CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE, recorded.place);
     return CUDA_SUCCESS;
 }

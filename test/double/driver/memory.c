@@ -138,7 +138,7 @@ CUresult memory_copy(const void *target, const void *source, size_t bytes, CUstr
     work.source_kind = locate(source, &work.source);
     CUresult result = gpu_submit(stream, &work, 1);
     if (!result && (!is_async || work.target_kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE))
-        fake_wait_until(work.end);
+        fake_wait_for_gpu(work.end);
     return result;
 }
 

@@ -71,7 +71,9 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *ke
                         launch_extended(config, kernel, arguments), config, kernel, arguments);
 }
 
-static cudaError_t copy(void *target, const void *source, size_t bytes, enum cudaMemcpyKind kind)
+/* Not inlined, so that a test can give it the name that the static cudart has for its inner functions. */
+__attribute__((noinline)) static cudaError_t copy(void *target, const void *source, size_t bytes,
+                                                  enum cudaMemcpyKind kind)
 {
     switch (kind) {
     case cudaMemcpyHostToDevice:
