@@ -19,6 +19,29 @@ char *output_partial_path(const char *path)
     return text_format("%s.%d.partial", path, getpid());
 }
 
+#define DESCRIPTOR_PATH "/proc/thread-self/fd/%d"
+
+/* A file with no name goes by itself when its writer is killed. It takes /proc to give it one later. */
+static int open_nameless(const char *beside)
+{
+    const char *slash = strrchr(beside, '/');
+    char *folder = text_format("%.*s.", slash ? (int)(slash + 1 - beside) : 0, beside), path[48];
+    int fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    free(folder);
+    snprintf(path, sizeof path, DESCRIPTOR_PATH, fd);
+    if (fd < 0 || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static bool give_partial_name(const struct output *output)
+{
+    char path[48];
+    snprintf(path, sizeof path, DESCRIPTOR_PATH, output->fd);
+    return !output->is_nameless || linkat(AT_FDCWD, path, AT_FDCWD, output->partial_path, AT_SYMLINK_FOLLOW) == 0;
+}
+
 int output_open(struct output *output, const char *path)
 {
     int error = output_check_target(path);
@@ -26,14 +49,16 @@ int output_open(struct output *output, const char *path)
         return error;
     char *partial_path = output_partial_path(path);
     unlink(partial_path);
-    int fd = open(partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int nameless = open_nameless(path);
+    int fd = nameless >= 0 ? nameless : open(partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0) {
         error = -errno;
         free(partial_path);
         return error;
     }
     char *buffer = memory_checked(malloc(BUFFER_BYTES));
-    *output = (struct output){buffer, buffer + BUFFER_BYTES, buffer, text_copy(path), partial_path, fd, NULL, 0, 0};
+    *output = (struct output){buffer, buffer + BUFFER_BYTES, buffer, text_copy(path), partial_path, fd, NULL, 0,
+                              0,      nameless >= 0};
     /* Traces repeat themselves so much that the fastest level does nearly as well as the others. */
     if (text_ends_with(path, ".gz"))
         output->gzip = memory_checked(gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb1"));
@@ -78,6 +103,8 @@ int output_close(struct output *output)
     struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
     clock_gettime(CLOCK_REALTIME, &times[1]);
     futimens(output->fd, times);
+    if (!output->error && !give_partial_name(output))
+        note_failure(output);
     if (close(output->fd) != 0)
         note_failure(output);
     if (!output->error && rename(output->partial_path, output->path) != 0)

@@ -18,9 +18,10 @@ struct output {
     struct gzFile_s *gzip;
     uint64_t size; /* before compression */
     int error;
+    bool is_nameless; /* so far */
 };
 
-/* The name that the file has until it is whole. On the heap. */
+/* The name that the file has just before its own, or all along where it cannot do without one. On the heap. */
 char *output_partial_path(const char *path);
 int output_open(struct output *output, const char *path);
 void output_flush(struct output *output);

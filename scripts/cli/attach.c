@@ -4,8 +4,8 @@
 #include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/run/folder.h"
 #include "scripts/cli/sample/sampler.h"
+#include "scripts/cli/temporary_folder.h"
 #include "scripts/cli/views.h"
 #include "sinks/trace.h"
 
@@ -71,7 +71,7 @@ static void sample_for(pid_t pid, const char *folder, int64_t duration_ns, const
     sampler_stop(sampler, false);
 }
 
-/* The signals stay blocked, so that the folder is always removed. */
+/* The signals stay blocked, so that a second Ctrl-C does not cost the report. */
 static int attach(pid_t pid, int64_t duration_ns, struct views *views)
 {
     sigset_t interruptions;
@@ -81,25 +81,20 @@ static int attach(pid_t pid, int64_t duration_ns, struct views *views)
     sigaddset(&interruptions, SIGHUP);
     sigprocmask(SIG_BLOCK, &interruptions, NULL);
     signal(SIGPIPE, SIG_IGN);
-    const char *parent = getenv("TMPDIR");
-    char *folder = text_format("%s/zprof-XXXXXX", parent && *parent ? parent : P_tmpdir);
-    if (!mkdtemp(folder)) {
-        log_warn("cannot make the temporary folder %s: %s; set TMPDIR to another place", folder, error_text(errno));
-        free(folder);
+    struct temporary_folder folder;
+    if (!temporary_folder_make(&folder))
         return EXIT_BAD_INPUT;
-    }
     log_info("sampling process %d for %g s; Ctrl-C ends it early", pid, (double)duration_ns / NS_PER_SECOND);
-    sample_for(pid, folder, duration_ns, &interruptions);
+    sample_for(pid, folder.path, duration_ns, &interruptions);
 
     struct inputs inputs;
-    bool is_written = inputs_open(&inputs, &folder, 1);
+    bool is_written = inputs_open(&inputs, &folder.path, 1);
     if (is_written) {
         is_written = views_write(views, &inputs) == 0;
         losses_announce(inputs.losses);
         inputs_close(&inputs);
     }
-    folder_remove(folder);
-    free(folder);
+    temporary_folder_remove(&folder);
     return is_written ? 0 : EXIT_BAD_INPUT;
 }
 

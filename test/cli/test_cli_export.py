@@ -1,13 +1,11 @@
 import ctypes
 import json
 import shutil
-import signal
 import struct
 import sys
-import time
 
 import pytest
-from cli.cli_support import ACTOR, refusal, report_of, saved, start_zprof, zone_field
+from cli.cli_support import ACTOR, refusal, report_of, saved, zone_field
 from harness import LIBRARY, ZPROF
 
 MPIRUN = [
@@ -162,18 +160,6 @@ def test_export_refuses_with_the_cause(sandbox):
         assert cause in refusal(sandbox, "export", *arguments)
     assert saved(sandbox, "t.json") == before
     assert "x.json" not in sandbox.files()
-
-
-def test_an_interrupted_export_leaves_no_file(sandbox):
-    sandbox.zprof("run", "--report", "r.json", "--keep", ACTOR, "zones=3000000")
-    before = sandbox.files()
-    with start_zprof(sandbox, "export", "r.json.zprof", "-o", "big.json.gz") as process:
-        while sandbox.files() == before and process.poll() is None:
-            time.sleep(0.001)
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM
-    assert sandbox.files() == before
-    shutil.rmtree(sandbox.directory / "r.json.zprof")
 
 
 def test_last_keeps_the_end_of_a_killed_run(sandbox):

@@ -1,5 +1,9 @@
 """However a process ends, its events survive and its status is its own."""
 
+import contextlib
+import glob
+import os
+import re
 import signal
 import sys
 
@@ -88,9 +92,18 @@ def test_a_snapshot_shows_where_a_hung_process_stands_and_leaves_it_be(sandbox):
     assert sandbox.trace().counts() == {"closed": 50000, "waiting": 1, "stuck": 1, "resumed": 5}
 
 
+def is_writing_output(sandbox):
+    """Whether a job has the trace open, which has no name yet, or a partial one."""
+    for path in glob.glob("/proc/[0-9]*/fd/[3-9]"):
+        with contextlib.suppress(OSError):
+            if re.match(rf"{re.escape(str(sandbox.directory))}/(#|trace.*partial)", os.readlink(path)):
+                return True
+    return False
+
+
 def test_a_kill_during_the_export_leaves_the_recording_whole(sandbox):
     with sandbox.start(HOSTS / "abi", "busy", 1, 3_000_000) as program:
-        while program.poll() is None and not any(name.endswith(".partial") for name in sandbox.files()):
+        while program.poll() is None and not is_writing_output(sandbox):
             pass
         program.kill()
     if "trace.json.zprof" not in sandbox.files():

@@ -4,20 +4,20 @@
 
 #include "core/log.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/temporary_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define LOG_SHOWN_BYTES 4000
-#define DEEPEST_FOLDER 8
 
 struct turns {
-    char *folder, *report, *log;
+    char *report, *log;
     const struct report_options *options;
 };
 
@@ -42,6 +42,7 @@ static void catch_signals(void (*handler)(int))
 static _Noreturn void become_run(const struct turns *turns, char *command)
 {
     catch_signals(SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* nobody would read its report */
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int log = open(turns->log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (dup2(nothing, STDIN_FILENO) < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0)
@@ -112,23 +113,13 @@ static bool take_turn(struct comparison *comparison, const struct turns *turns, 
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
 bool in_turn_run(struct comparison *comparison, char *const commands[SIDES], int runs,
                  const struct report_options *options)
 {
-    const char *parent = getenv("TMPDIR");
-    char *folder = text_format("%s/zprof-check-XXXXXX", parent && *parent ? parent : P_tmpdir);
-    if (!mkdtemp(folder)) {
-        log_warn("cannot make %s: %s; set TMPDIR to a writable folder", folder, error_text(errno));
-        free(folder);
+    struct temporary_folder folder;
+    if (!temporary_folder_make(&folder))
         return false;
-    }
-    struct turns turns = {folder, text_format("%s/report.json", folder), text_format("%s/log", folder), options};
+    struct turns turns = {text_format("%s/report.json", folder.path), text_format("%s/log", folder.path), options};
     catch_signals(pass_signal_on);
     bool is_sound = true;
     for (int64_t turn = 0; is_sound && turn < SIDES * (int64_t)runs; turn++) {
@@ -136,11 +127,10 @@ bool in_turn_run(struct comparison *comparison, char *const commands[SIDES], int
         enum side side = (turn + turn / SIDES) % SIDES;
         is_sound = !stopping_signal && take_turn(comparison, &turns, side, commands[side]);
     }
-    nftw(folder, remove_entry, DEEPEST_FOLDER, FTW_DEPTH | FTW_PHYS);
+    temporary_folder_remove(&folder);
     catch_signals(SIG_DFL);
     if (stopping_signal)
         raise(stopping_signal);
-    free(turns.folder);
     free(turns.report);
     free(turns.log);
     return is_sound;

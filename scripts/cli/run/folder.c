@@ -133,6 +133,11 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
+void folder_remove_in_place(const char *path)
+{
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 /* Renamed first, so that a kill cannot leave half a run under the name, and processes that live on add nothing. */
 void folder_remove(const char *path)
 {
@@ -143,6 +148,6 @@ void folder_remove(const char *path)
     bool is_renamed = mkdtemp(scratch) && rename(path, scratch) == 0;
     if (!is_renamed)
         rmdir(scratch);
-    nftw(is_renamed ? scratch : path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    folder_remove_in_place(is_renamed ? scratch : path);
     free(scratch);
 }

@@ -21,3 +21,5 @@ void folder_end(const char *path);
 /* Whether that was asked, or the folder has gone. */
 bool folder_is_ending(const char *path);
 void folder_remove(const char *path);
+/* For any folder that nobody will read or add to. */
+void folder_remove_in_place(const char *path);
