@@ -113,6 +113,8 @@ size_t companions_drop_paired(struct recording **recordings, size_t count)
     struct map paired = {0};
     for (size_t index = 0; index < count; index++) {
         struct recording *host = recordings[index];
+        if (host->is_in_memory) /* a trace says whose its samples are */
+            continue;
         if (host->companion && map_find(&paired, key_of(host->companion))) {
             recording_close(host->companion); /* or its samples would count twice */
             host->companion = NULL;
