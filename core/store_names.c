@@ -5,19 +5,25 @@
 #define RESERVED_COUNT (1U << 16)
 #define RESERVED_BYTES (4 * MIB)
 
+static void place(struct name_table *table, name_id id, enum entry_kind kind, const void *bytes, size_t size)
+{
+    size_t offset = table->bytes.count;
+    array_reserve(&table->bytes, offset + entry_stride(size));
+    encode_entry((struct entry *)(table->bytes.items + offset), id, kind, bytes, size);
+    table->bytes.count += entry_stride(size);
+    *array_at(&table->offsets, id) = offset;
+}
+
 static name_id append(struct name_table *table, enum entry_kind kind, const void *bytes, size_t size, bool is_for_fact)
 {
-    size_t offset = table->bytes.count, end = offset + entry_stride(size);
+    size_t end = table->bytes.count + entry_stride(size);
     name_id id = MAX(table->offsets.count, 1);
     if (id + (is_for_fact ? 0 : RESERVED_COUNT) >= NAME_MAX_COUNT ||
         end + (is_for_fact ? 0 : RESERVED_BYTES) > DICTIONARY_MAX_BYTES) {
         table->unstored++;
         return NAME_TABLE_FULL;
     }
-    array_reserve(&table->bytes, end);
-    encode_entry((struct entry *)(table->bytes.items + offset), id, kind, bytes, size);
-    table->bytes.count = end;
-    *array_at(&table->offsets, id) = offset;
+    place(table, id, kind, bytes, size);
     return id;
 }
 
@@ -42,6 +48,18 @@ static name_id intern(struct name_table *table, enum entry_kind kind, const void
 name_id name_table_add(struct name_table *table, enum entry_kind kind, const void *bytes, size_t size)
 {
     return intern(table, kind, bytes, size, false);
+}
+
+bool name_table_restore(struct name_table *table, name_id id, enum entry_kind kind, const void *bytes, size_t size)
+{
+    if (!id || id + (uint64_t)RESERVED_COUNT >= NAME_MAX_COUNT || size > NAME_MAX_BYTES || table->by_hash.count)
+        return false;
+    /* Names grow as they are demangled, so this may fill up where the other did not. */
+    if (table->bytes.count + entry_stride(size) + RESERVED_BYTES > DICTIONARY_MAX_BYTES)
+        table->unstored++;
+    else
+        place(table, id, kind, bytes, size);
+    return true;
 }
 
 name_id name_table_text(struct name_table *table, const char *text)

@@ -13,6 +13,8 @@ struct name_table {
 
 /* NAME_TABLE_FULL if there is no room. Bytes past NAME_MAX_BYTES are cut. They must not lie in this table. */
 name_id name_table_add(struct name_table *table, enum entry_kind kind, const void *bytes, size_t size);
+/* Adds an entry of another dictionary under its own id, before any other is added. Returns false if it does not fit. */
+bool name_table_restore(struct name_table *table, name_id id, enum entry_kind kind, const void *bytes, size_t size);
 name_id name_table_text(struct name_table *table, const char *text);
 /* For a name that may be mangled. */
 name_id name_table_symbol(struct name_table *table, const char *text);

@@ -42,6 +42,8 @@ struct report;
 /* `options` may be NULL. Any number of processes may be played into one report. */
 struct report *report_new(const struct report_options *options);
 struct sink *report_sink(struct report *report);
+/* Whether it could not honour its options, and has said so. Its figures are then not those that were asked for. */
+bool report_has_refused(const struct report *report);
 json_t *report_to_json(struct report *report);
 void report_free(struct report *report);
 

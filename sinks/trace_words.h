@@ -5,8 +5,9 @@
 
 /* Of a label, beside those of core/auto.h: a call that another tool's Python tracer saw. */
 #define CATEGORY_PYTHON_CALL 0xffff7a80U
-/* The start of the "cat" of what was measured from outside. It is shown, and is not read back. */
+/* The start of the "cat" of what was measured from outside. It is only a drawing, and is not read back. */
 #define OBSERVED_CATEGORY "observed_"
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 /* What made a zone, if the program did not. */
 struct zone_source {

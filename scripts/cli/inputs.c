@@ -4,12 +4,15 @@
 #include "core/log.h"
 #include "core/read/timeline.h"
 #include "core/settings.h"
+#include "core/zone_names.h"
 #include "scripts/cli/import/saved_report.h"
 #include "scripts/cli/progress.h"
+#include "sinks/report/fields.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <math.h>
 #include <sys/resource.h>
 
 /* Two copies of one process agree on its start but for what putting them on a shared axis has moved. */
@@ -189,11 +192,16 @@ static bool is_same_process(struct recording *a, struct recording *b)
 static void drop_repeated_processes(struct inputs *inputs)
 {
     struct recording **all = inputs->recordings.items;
+    struct map first_of_pid = {0}; /* places among those kept */
     size_t kept = 0;
     array_each (recording, &inputs->recordings) {
-        struct recording **same = all, *extra = *recording;
+        struct recording *extra = *recording;
+        size_t *first = map_find(&first_of_pid, extra->identity.pid);
+        struct recording **same = all + (first ? *first : kept);
         while (same < all + kept && !is_same_process(*same, extra))
             same++;
+        if (!first)
+            *(size_t *)map_add(&first_of_pid, extra->identity.pid, sizeof kept) = kept;
         if (same == all + kept) {
             all[kept++] = extra;
             continue;
@@ -206,6 +214,7 @@ static void drop_repeated_processes(struct inputs *inputs)
         recording_close(extra);
     }
     inputs->recordings.count = kept;
+    map_free(&first_of_pid);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -316,10 +325,44 @@ void inputs_close(struct inputs *inputs)
     inputs->report = NULL;
 }
 
-static bool changes_figures(const struct report_options *options)
+static bool has_frames_of(const json_t *document, const char *source, const char *wanted)
 {
-    return options && (options->root || options->frame || options->warmup >= 0 || options->from_ns ||
-                       options->until_ns || options->by_thread || options->by_process || options->what_if_count);
+    const json_t *frames = json_object_get(document, "frames");
+    if (strcmp(field_text(frames, "source"), source) != 0)
+        return !*wanted;
+    return *wanted && (strcasecmp(wanted, field_text(frames, "name")) == 0 ||
+                       zone_name_is_chosen(wanted, field_text(frames, "name")));
+}
+
+static bool has_warmup_of(const json_t *document, int64_t warmup)
+{
+    field_each (process, document, "processes") {
+        if (field_amount(process, "warmup_frames") != fmin((double)warmup, field_amount(process, "frames_total")) &&
+            field_amount(process, "frames_total") > 1)
+            return false;
+    }
+    return true;
+}
+
+static bool has_zones_by(const json_t *document, const char *owners)
+{
+    return !json_array_size(json_object_get(document, "zones")) ||
+           json_object_get(json_array_get(json_object_get(document, owners), 0), "zones");
+}
+
+/* A saved report has no events, so it honours only what it was made with. Returns the first flag that it cannot. */
+static const char *flag_beyond(const json_t *document, const struct report_options *options)
+{
+    if (options->root && !options->frame && !has_frames_of(document, "root", options->root))
+        return "--root";
+    if (options->frame && !has_frames_of(document, "frame", options->frame))
+        return "--frame";
+    if (options->warmup >= 0 && !has_warmup_of(document, options->warmup))
+        return "--warmup";
+    if ((options->by_thread && !has_zones_by(document, "threads")) ||
+        (options->by_process && !has_zones_by(document, "processes")))
+        return "--by";
+    return options->from_ns ? "--from" : options->until_ns ? "--to" : options->what_if_count ? "--what-if" : NULL;
 }
 
 static json_t *load_report(char *const *paths, size_t count, const struct report_options *options,
@@ -328,15 +371,14 @@ static json_t *load_report(char *const *paths, size_t count, const struct report
     struct inputs inputs;
     if (!open_paths(&inputs, paths, count, runs))
         return NULL;
-    json_t *document = json_incref(inputs.report);
-    if (document && changes_figures(options))
-        log_warn("%s is a finished report, so --root, --frame and --warmup do not change it, nor do --from, --to, --by "
-                 "and --what-if",
-                 paths[0]);
-    if (!document) {
+    const char *flag = inputs.report && options ? flag_beyond(inputs.report, options) : NULL;
+    json_t *document = flag ? NULL : json_incref(inputs.report);
+    if (flag)
+        log_warn("%s is a finished report, which %s cannot change; name the run's trace or recording", paths[0], flag);
+    if (!inputs.report) {
         struct report *report = report_new(options);
         inputs_play(&inputs, report_sink(report), NULL);
-        document = report_to_json(report);
+        document = report_has_refused(report) ? NULL : report_to_json(report);
         report_free(report);
     }
     inputs_close(&inputs);

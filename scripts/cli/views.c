@@ -142,7 +142,7 @@ static int write_all(void *context)
         inputs_play(inputs, totals, NULL);
     }
     if (report) {
-        int report_error = show_report(views, report);
+        int report_error = report_has_refused(report) ? -EINVAL : show_report(views, report);
         error = error ? error : report_error;
         report_free(report);
     }

@@ -166,6 +166,7 @@ struct report {
     uint64_t framed_ns, measured_ns; /* summed over the processes: the span of the frames, and of all statistics */
     int64_t begin_ns, end_ns, observed_begin_ns, observed_end_ns;
     bool has_gpu_data, sees_cuda_calls;
+    bool has_refused; /* an option that it could not honour, with a message */
 };
 
 /* Those that recorded, or else those that were only observed. */

@@ -37,11 +37,28 @@ static void stats_free(struct process_stats *stats)
     json_decref(stats->open_ranges);
 }
 
+static void refuse_retired(struct process_stats *stats, const char *flags)
+{
+    const struct process *process = stats->process;
+    if (!stats->report->has_refused)
+        log_warn("the first %.3f s of the run are already folded into statistics, which %s cannot change",
+                 (double)(process->retired_until_ns - process->run_begin_ns) / NS_PER_SECOND, flags);
+    stats->report->has_refused = true;
+}
+
+static bool overrides(const char *option, const char *recorded)
+{
+    return option && strcmp(option, recorded ? recorded : "") != 0;
+}
+
 static void take_options(struct process_stats *stats, const struct report_options *options)
 {
-    bool overrides = options->root || options->frame || options->warmup >= 0;
-    if (overrides && stats->process->retired_until_ns) {
-        log_warn("part of the run is already folded into statistics, so it keeps its own root, frame and warm-up");
+    if (stats->process->retired_until_ns) {
+        bool differs = overrides(options->root, stats->root) || overrides(options->frame, stats->frame) ||
+                       (options->root && !options->frame && stats->frame) ||
+                       (options->warmup >= 0 && (uint64_t)options->warmup != stats->warmup);
+        if (differs)
+            refuse_retired(stats, "--root, --frame and --warmup");
         return;
     }
     if (options->root) {
@@ -58,13 +75,12 @@ static void take_part(struct process_stats *stats, const struct report_options *
 {
     const struct process *process = stats->process;
     int64_t from_ns = process->run_begin_ns + MIN(options->from_ns, TIME_LIMIT_NS);
-    if ((options->from_ns || options->until_ns) && from_ns < process->retired_until_ns)
-        log_warn("the first %.3f s are already folded into statistics, which count whole",
-                 (double)(process->retired_until_ns - process->run_begin_ns) / NS_PER_SECOND);
     if (options->from_ns && from_ns >= process->retired_until_ns)
         stats->reset_ns = stats->from_ns = from_ns;
     if (options->until_ns)
         stats->until_ns = process->run_begin_ns + MIN(options->until_ns, TIME_LIMIT_NS);
+    if ((options->from_ns && from_ns < process->retired_until_ns) || stats->until_ns < process->retired_until_ns)
+        refuse_retired(stats, "--from and --to");
 }
 
 /* After the checkpoint, if there is one, since what was decided before it must stand. */
@@ -239,6 +255,11 @@ struct report *report_new(const struct report_options *options)
 struct sink *report_sink(struct report *report)
 {
     return &report->sink;
+}
+
+bool report_has_refused(const struct report *report)
+{
+    return report->has_refused;
 }
 
 void report_free(struct report *report)

@@ -3,13 +3,17 @@
 #include "sinks/trace/encoder.h"
 
 #include "core/containers.h"
+#include "sinks/trace/observation_fields.h"
+#include "sinks/trace_words.h"
 
+#include <libdeflate.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
 
 #define FIXED_PART_MAX 256 /* of a line between two texts */
 #define CACHE_SLOTS 16384  /* bounds the memory that a million distinct names take */
+#define COMPRESSION_LEVEL 6
 #define APPEND(next, literal) ((char *)mempcpy(next, literal, sizeof(literal) - 1))
 
 struct escaped {
@@ -22,7 +26,8 @@ struct chrome {
     struct encoder encoder;
     struct output *output;
     bool has_events;
-    locale_t c_locale; /* the host's may write a decimal comma */
+    locale_t c_locale;                        /* the host's may write a decimal comma */
+    struct libdeflate_compressor *compressor; /* NULL until it is needed */
     struct track track;
     size_t track_size;
     char track_json[48];
@@ -260,6 +265,33 @@ static void name_track(struct encoder *encoder, struct track track, const char *
                    (struct trace_argument){"sort_index", ARGUMENT_UNSIGNED, .as_unsigned = order});
 }
 
+static char *base64_of(const uint8_t *bytes, size_t size)
+{
+    char *text = memory_new(size / 3 * 4 + 5), *next = text;
+    for (size_t done = 0; done < size; done += 3) {
+        size_t left = size - done;
+        uint32_t bits = bytes[done] << 16 | (left > 1 ? bytes[done + 1] << 8 : 0) | (left > 2 ? bytes[done + 2] : 0);
+        for (size_t digit = 0; digit < 4; digit++)
+            *next++ = (char)(digit <= left ? BASE64_DIGITS[bits >> (18 - 6 * digit) & 63] : '=');
+    }
+    return text;
+}
+
+/* As events, samples would take twenty times the room. */
+static void write_observations(struct encoder *encoder, uint32_t pid, const uint8_t *bytes, size_t size)
+{
+    struct chrome *chrome = (struct chrome *)encoder;
+    if (!chrome->compressor)
+        chrome->compressor = memory_checked(libdeflate_alloc_compressor(COMPRESSION_LEVEL));
+    size_t room = libdeflate_zlib_compress_bound(chrome->compressor, size);
+    uint8_t *deflated = memory_new(room);
+    char *text = base64_of(deflated, libdeflate_zlib_compress(chrome->compressor, bytes, size, deflated, room));
+    write_metadata(chrome, OBSERVATIONS_EVENT, (struct track){pid, 0},
+                   (struct trace_argument){"data", ARGUMENT_TEXT, .as_text = {text, 0}});
+    free(text);
+    free(deflated);
+}
+
 static void forget_names(struct encoder *encoder)
 {
     struct chrome *chrome = (struct chrome *)encoder;
@@ -291,6 +323,7 @@ static void end(struct encoder *encoder, json_t *footer)
     struct chrome *chrome = (struct chrome *)encoder;
     write_fields(chrome, "\n],\n", footer, "}\n");
     forget_names(encoder);
+    libdeflate_free_compressor(chrome->compressor);
     freelocale(chrome->c_locale);
     free(chrome);
 }
@@ -298,7 +331,8 @@ static void end(struct encoder *encoder, json_t *footer)
 struct encoder *chrome_encoder_new(struct output *output)
 {
     struct chrome *chrome = memory_new(sizeof *chrome);
-    chrome->encoder = (struct encoder){begin, name_process, name_track, write_event, forget_names, end};
+    chrome->encoder =
+        (struct encoder){begin, name_process, name_track, write_event, write_observations, forget_names, end};
     chrome->output = output;
     chrome->c_locale = memory_checked(newlocale(LC_ALL_MASK, "C", (locale_t)0));
     return &chrome->encoder;

@@ -26,13 +26,14 @@ struct trace {
     /* Of the process being written: */
     const struct process *process;
     uint32_t pid;
-    int64_t reset_ns;              /* when the statistics last started afresh; 0 if they never did */
-    struct map crossing_lanes;     /* lanes, by tid */
-    struct map gpu_pids;           /* by device */
-    struct map gpu_streams;        /* by device, context and stream */
-    struct map memory_peaks;       /* by device and kind */
-    struct map device_counters;    /* the values last written, by device */
-    struct sample_tracks *samples; /* NULL until the first sample */
+    int64_t reset_ns;                  /* when the statistics last started afresh; 0 if they never did */
+    struct map crossing_lanes;         /* lanes, by tid */
+    struct map gpu_pids;               /* by device */
+    struct map gpu_streams;            /* by device, context and stream */
+    struct map memory_peaks;           /* by device and kind */
+    struct map device_counters;        /* the values last written, by device */
+    struct sample_tracks *samples;     /* NULL until the first sample */
+    struct observations *observations; /* likewise */
 };
 
 static inline struct trace_text trace_name(const struct trace *trace, name_id id)

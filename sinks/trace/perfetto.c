@@ -274,6 +274,15 @@ static void write_event(struct encoder *encoder, const struct trace_event *event
         write_slice_or_mark(perfetto, event);
 }
 
+static void write_observations(struct encoder *encoder, uint32_t pid, const uint8_t *bytes, size_t size)
+{
+    (void)pid;
+    struct perfetto *perfetto = (struct perfetto *)encoder;
+    size_t packet = open_packet(perfetto);
+    protobuf_bytes(&perfetto->batch, PACKET_OBSERVATIONS, bytes, size);
+    protobuf_close(&perfetto->batch, packet);
+}
+
 /* --- The trace as a whole --- */
 
 static void forget_names(struct encoder *encoder)
@@ -335,7 +344,8 @@ static void end(struct encoder *encoder, json_t *footer)
 struct encoder *perfetto_encoder_new(struct output *output)
 {
     struct perfetto *perfetto = memory_new(sizeof *perfetto);
-    perfetto->encoder = (struct encoder){begin, name_process, name_track, write_event, forget_names, end};
+    perfetto->encoder =
+        (struct encoder){begin, name_process, name_track, write_event, write_observations, forget_names, end};
     perfetto->output = output;
     perfetto->sequence = 1;
     perfetto->compressor = memory_checked(libdeflate_alloc_compressor(FASTEST_LEVEL));

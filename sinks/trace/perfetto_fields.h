@@ -13,6 +13,7 @@ enum { /* TracePacket */
        PACKET_COMPRESSED_PACKETS = 50,
        PACKET_CLOCK = 58,
        PACKET_TRACK_DESCRIPTOR = 60,
+       PACKET_OBSERVATIONS = 1979, /* zprof's own, in the range that Perfetto leaves to extensions */
 };
 enum { SEQUENCE_STATE_CLEARED = 1 };
 enum { CLOCK_OF_TRACE = 6 }; /* BUILTIN_CLOCK_BOOTTIME, the default */

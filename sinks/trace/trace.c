@@ -6,6 +6,7 @@
 #include "sinks/describe.h"
 #include "sinks/trace/gpu_tracks.h"
 #include "sinks/trace/host_tracks.h"
+#include "sinks/trace/observations.h"
 #include "sinks/trace/sample_tracks.h"
 
 /* Above any real pid or tid, and still shown well by viewers. */
@@ -46,17 +47,19 @@ static void observation(struct sink *sink, const struct observation *observation
 {
     gpu_tracks_observe((struct trace *)sink, observation);
     sample_tracks_observe((struct trace *)sink, observation);
+    observations_add((struct trace *)sink, observation);
 }
 
 /* Adds what the command needs to make the same report from the trace as from the recording. */
 static json_t *describe_traced_process(const struct trace *trace, const struct process *process)
 {
-    static const enum setting frame_settings[] = {SETTING_ROOT, SETTING_FRAME, SETTING_WARMUP, SETTING_AUTO};
+    static const enum setting report_settings[] = {SETTING_ROOT, SETTING_FRAME, SETTING_WARMUP, SETTING_AUTO,
+                                                   SETTING_COUNTERS};
     json_t *description = describe_process(process), *settings = json_object(), *gpu_tracks = json_array();
-    for (size_t index = 0; index < COUNT_OF(frame_settings); index++) {
-        const char *text = dictionary_fact(process->dictionary, FACT_SETTING, frame_settings[index]);
+    for (size_t index = 0; index < COUNT_OF(report_settings); index++) {
+        const char *text = dictionary_fact(process->dictionary, FACT_SETTING, report_settings[index]);
         if (text)
-            json_object_set_new(settings, setting_definitions[frame_settings[index]].key, json_string(text));
+            json_object_set_new(settings, setting_definitions[report_settings[index]].key, json_string(text));
     }
     const uint32_t *gpu_pid;
     map_each (gpu_pid, &trace->gpu_pids) {
@@ -81,6 +84,9 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
     /* When the window was closed is not known, so a part of the run cannot be given its share. */
     if (process->uncaptured_ns && !options->from_ns && options->until_ns == INT64_MAX)
         json_object_set_new(description, "uncaptured_ns", json_integer(process->uncaptured_ns));
+    if (process->companion && process->retired_until_ns > options->base_ns + begin_ns)
+        json_object_set_new(description, "retired_until_ns",
+                            json_integer(process->retired_until_ns - options->base_ns));
     if (process->is_only_observed)
         json_object_set_new(description, "only_observed", json_true());
     if (trace->reset_ns && trace_keeps(trace, trace->reset_ns))
@@ -94,6 +100,7 @@ static void process_end(struct sink *sink, const struct process *process)
     json_array_append_new(trace->processes, describe_traced_process(trace, process));
     host_tracks_finish(trace);
     sample_tracks_finish(trace);
+    observations_finish(trace);
     gpu_tracks_finish(trace);
     trace->encoder->forget_names(trace->encoder);
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from cli.cli_support import ACTOR, refusal, report_of, saved
 from double.harness import double_variables
-from harness import ROOT, ZPROF, clean_environment
+from harness import HOSTS, ROOT, ZPROF, clean_environment
 
 COMMANDS = ["run", "attach", "control", "export", "report", "diff", "check", "doctor"]
 
@@ -72,7 +72,30 @@ def test_flags_shape_the_table(profiled):
 def test_flags_override_the_runs_frames(profiled):
     frames = report_of(profiled, "t.json", "--frame", "solve", "--warmup", "1")["frames"]
     assert (frames["name"], frames["count"]) == ("solve", 2)
-    assert "do not change it" in profiled.zprof("report", "r.json", "--warmup", "1").stderr
+
+
+def test_a_saved_report_honours_only_the_flags_that_it_was_made_with(profiled):
+    for flag, value in {
+        "warmup": 1,
+        "root": "solve",
+        "frame": "step",
+        "to": "1s",
+        "by": "thread",
+        "what-if": "a=2",
+    }.items():
+        assert f"which --{flag} cannot change" in refusal(profiled, "report", "r.json", f"--{flag}", value)
+    assert "cannot change" in refusal(profiled, "diff", "r.json", "t.json", "--warmup", 1)
+    for flags in ["--root", "solve", "--warmup", 1, "--by", "thread"], ["--frame", "solve", "--by", "rank"]:
+        made = report_of(profiled, "t.json", *flags)
+        (profiled.directory / "made.json").write_text(json.dumps(made))
+        assert report_of(profiled, "made.json", *flags) == made
+
+
+def test_a_retired_part_refuses_flags_that_would_change_it(sandbox):
+    sandbox.run(HOSTS / "abi", "busy", 2, 400000, ZPROF_KEEP=1, ZPROF_MAX_SIZE="1M", ZPROF_WARMUP=1)
+    assert report_of(sandbox, "trace.json.zprof", "--warmup", 1, "--to", "1h")["run"]["retired"]
+    for flags in ["--warmup", 2], ["--root", "other"], ["--from", "1ns"], ["--to", "1ns"]:
+        assert "already folded into statistics" in refusal(sandbox, "report", "trace.json.zprof", *flags)
 
 
 def test_report_refuses_with_the_cause(profiled):

@@ -42,7 +42,7 @@ def test_four_ranks_under_mpirun(sandbox, command):
 
     sandbox.zprof("export", "out", "-o", "merged.json")
     merged = sandbox.trace("merged.json")
-    assert ranks_of(merged) == [0, 1, 2, 3]
+    assert [rank for rank in ranks_of(merged) if rank is not None] == [0, 1, 2, 3]  # mpirun is sampled too
     assert merged.counts()["step"] == 12
     assert report_of(sandbox, "out")["straggler"]["rank"] == 2
 

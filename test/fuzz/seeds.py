@@ -79,6 +79,10 @@ if __name__ == "__main__":
             (recordings / name).write_bytes(pack(sandbox.directory / "trace.json.zprof"))
             if name != "retired":
                 save_traces(sandbox, traces, name)
+    with tempfile.TemporaryDirectory() as directory:
+        sandbox = Sandbox(Path(directory))
+        sandbox.zprof("run", "-o", "trace.json", "--keep", "--", "sleep", "0.1")
+        save_traces(sandbox, traces, "sampled")
     (traces / "pytorch").write_bytes(b"j" + json.dumps(made_up.kineto_step(0) + made_up.kineto_step(1)).encode())
     (traces / "xla").write_bytes(b"j" + gzip.decompress(made_up.as_json(made_up.planes())))
     (traces / "xplane").write_bytes(b"x" + made_up.as_xplane(made_up.planes()))

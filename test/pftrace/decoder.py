@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 
 COMPRESSED_PACKET_MAX = 512 * 1024
+OBSERVATIONS = 1979  # zprof's own field, which viewers pass over
 
 
 def read_varint(data, at):
@@ -63,7 +64,7 @@ class Pftrace:
                     self.fields[one(entry, 1).decode()] = json.loads(one(entry, 5))
             elif 60 in packet:
                 self._describe(fields(one(packet, 60)))
-            else:
+            elif OBSERVATIONS not in packet:
                 timed.append(self._read_event(fields(one(packet, 11)), interned, one(packet, 8)))
         # As Perfetto does: by time, and in the file's order among equals.
         for event in sorted(timed, key=lambda event: event["begin"]):

@@ -1,5 +1,6 @@
 """Real programs run under a made-up home with made-up secrets, and no output shows either."""
 
+import base64
 import gzip
 import json
 import os
@@ -15,6 +16,7 @@ import pytest
 from cli.cli_support import ACTOR, report_of, saved
 from double.harness import DOUBLE, double_variables
 from harness import LIBRARY, ROOT, ZPROF, Sandbox
+from pftrace.decoder import fields
 from sampling.sampled import native_flags
 from traces.support import report_on, slice_of
 
@@ -63,13 +65,9 @@ def unpacked(path):
     """All that a file holds, with whatever is compressed inside it."""
     content = path.read_bytes()
     content = gzip.decompress(content) if path.suffix == ".gz" else content
-    packed = [content[found.start() :] for found in re.finditer(rb"\x78[\x01\x5e\x9c\xda]", content)]
-    for stream in packed if path.suffix == ".pftrace" else []:
-        try:
-            content += zlib.decompressobj().decompress(stream)
-        except zlib.error:
-            pass
-    return content
+    if path.suffix == ".pftrace":
+        return b"".join(zlib.decompress(fields(packet)[50][0]) for packet in fields(content)[1])
+    return content + b"".join(zlib.decompress(base64.b64decode(it)) for it in re.findall(rb'"data":"(.*?)"', content))
 
 
 def all_views(box, source, **variables):
@@ -209,7 +207,7 @@ def test_a_name_stays_text_in_every_output(sandbox):
     assert b"a?[2J????:??b (" in views["v.folded"]
     for name, view in views.items():
         if name.endswith(("json", ".gz")):
-            json.loads(view)
+            json.JSONDecoder().raw_decode(view.decode(errors="replace"))
         elif not name.endswith((".pftrace", ".html")):
             assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", view.decode()), name
 

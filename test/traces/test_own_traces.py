@@ -97,11 +97,11 @@ def test_samples_and_device_counters_do_not_become_events(sandbox):
     assert report_on(sandbox, events)["run"]["emitted"] == 1
 
 
-def test_a_trace_of_samples_alone_says_so_and_stops_no_other(sandbox):
+def test_an_earlier_releases_trace_of_samples_alone_says_so_and_stops_no_other(sandbox):
     events = [slice_of("main", 1, 2, cat="observed_sample"), {"ph": "M", "name": "process_name", "pid": 1}]
     described = {"processes": [{"trace_pid": 1, "pid": 1, "only_observed": True}]}
     (sandbox.directory / "launcher.json").write_text(json.dumps({"traceEvents": events, "otherData": described}))
-    assert "samples are read only from recordings" in refusal(sandbox, "report", ".")
+    assert "left its samples only as a drawing" in refusal(sandbox, "report", ".")
     report_on(sandbox, [slice_of("zone", 0, 9)])
     assert len(report_of(sandbox, ".")["processes"]) == 1
 

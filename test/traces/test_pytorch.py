@@ -165,3 +165,24 @@ def test_a_slow_cycle_of_every_rank_makes_no_straggler(sandbox, ranks):
         for cycle, step_us in enumerate((3000, 3000, 5000)):
             save_cycle(sandbox, rank, cycle, step_us, 2000)
     assert report_of(sandbox, ".")["straggler"] is None
+
+
+@pytest.mark.parametrize("start", [1_700_000_000_000_000, 5_000_000_000])
+@pytest.mark.parametrize(
+    ("category", "loss"),
+    [("kernel", "gpu_bad_timestamps"), ("gpu_memcpy", "gpu_bad_timestamps"), ("cuda_runtime", "dropped")],
+)
+@pytest.mark.parametrize("has_end", [False, True])
+def test_a_record_with_no_time_is_left_out_and_counted(sandbox, start, category, loss, has_end):
+    events = [on_host("cpu_op", "aten::mm", start, 900), on_gpu("kernel", "gemm", start + 10, 800, correlation=1)]
+    untimed = on_host if category == "cuda_runtime" else on_gpu
+    events.append(untimed(category, "untimed", 0, start + 500 if has_end else 0, correlation=2))
+    run = report_on(sandbox, events)["run"]
+    assert (round(run["duration_ns"] / 1000), run[loss], run["emitted"]) == (900, 1, 3)
+
+
+def test_a_trace_may_begin_at_zero(sandbox):
+    events = [on_gpu("kernel", "gemm", ts, 800, correlation=1 + ts) for ts in (0, 2_000_000, 4_000_000)]
+    assert report_on(sandbox, events)["kernels"][0]["calls"] == 3
+    events = [on_host("cpu_op", "main", 0, 900_000_000), on_host("cpu_op", "save", 800_000_000, 5)]
+    assert len(report_on(sandbox, events)["zones"]) == 2

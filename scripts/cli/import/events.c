@@ -2,10 +2,9 @@
 
 #include "scripts/cli/import/annotations.h"
 #include "scripts/cli/import/cuda_events.h"
+#include "scripts/cli/import/observations.h"
+#include "sinks/trace/observation_fields.h"
 #include "sinks/trace_words.h"
-
-#define STRINGIFY(number) #number
-#define SPELLED(number) STRINGIFY(number)
 
 static void add_item(struct import *import, const struct event *event, const struct value *tid)
 {
@@ -69,11 +68,15 @@ static void add_mark(struct import *import, struct event *event)
 
 static void read_metadata(struct import *import, struct event *event)
 {
+    size_t processes = import->processes.count, threads = import->thread_count;
+    event->process = import_process(import, event->pid);
     name_id name = import_name_of(import, value_member(event->arguments, "name"));
     if (strcmp(event->name, "process_name") == 0)
         event->process->name = name;
     else if (strcmp(event->name, "thread_name") == 0)
         import_thread(import, event->process, event->tid)->name = name;
+    import->named_processes += import->processes.count - processes;
+    import->named_threads += import->thread_count - threads;
 }
 
 /* Left out is what repeats other events, or is about the profiler and not the program. */
@@ -126,12 +129,17 @@ static void add_event(struct import *import, struct event *event)
     }
 }
 
-static void note_extent(struct imported_process *process, const struct event *event)
+static void note_extent(struct import *import, const struct event *event)
 {
+    struct imported_process *process = event->process;
     const struct item *item = &event->item;
     const int64_t traits[] = {item->begin_ns, item->end_ns, (int64_t)strlen(event->name)};
     process->first_ns = MIN(process->first_ns, item->begin_ns);
     process->last_ns = MAX(process->last_ns, item->end_ns);
+    if (item->begin_ns > 0) {
+        import->first_timed_ns = import->first_timed_ns ? MIN(import->first_timed_ns, item->begin_ns) : item->begin_ns;
+        import->last_timed_ns = MAX(import->last_timed_ns, item->end_ns);
+    }
     process->fingerprint += hash_bytes(traits, sizeof traits, *event->name);
 }
 
@@ -140,16 +148,17 @@ const char *import_event(struct import *import, struct event *event)
     if (import_cuda_sync(import, event))
         return NULL;
     event->item.order = import->event_count++;
-    event->process = import_process(import, event->pid);
-    if (event->phase == 'M') {
-        read_metadata(import, event);
-    } else {
-        note_extent(event->process, event);
+    if (event->phase != 'M') {
+        event->process = import_process(import, event->pid);
+        note_extent(import, event);
         add_event(import, event);
+    } else if (strcmp(event->name, OBSERVATIONS_EVENT) == 0) {
+        return import_packed_observations(import, member_text(event->arguments, "data"));
+    } else {
+        read_metadata(import, event);
     }
-    if (import->processes.count > IMPORT_MAX_PROCESSES)
-        return "a trace may have up to " SPELLED(IMPORT_MAX_PROCESSES) " processes, and this is one more";
-    if (import->thread_count > IMPORT_MAX_THREADS)
-        return "a trace may have up to " SPELLED(IMPORT_MAX_THREADS) " threads, and this is one more";
-    return NULL;
+    /* Only its end tells that a trace is zprof's, which has no limit. Until then, one that names all its tracks may be.
+     */
+    return import_count_fault(import->processes.count - import->named_processes,
+                              import->thread_count - import->named_threads);
 }

@@ -93,13 +93,17 @@ static void add_gpu_facts(const struct destination *to)
     array_each (memory, &process->gpu_memory)
         (void)map_add(&used, memory->device, 0);
     size_t index;
-    const json_t *properties;
+    const json_t *properties, *track;
+    json_array_foreach (json_object_get(process->description, "gpu_tracks"), index, track)
+        (void)map_add(&used, field_count(track, "device"), 0);
     json_array_foreach (json_object_get(to->import->header, "deviceProperties"), index, properties) {
         char *text = map_find(&used, field_count(properties, "id")) ? json_dumps(properties, JSON_COMPACT) : NULL;
         add_fact(to, FACT_DEVICE, field_count(properties, "id"), text);
         free(text);
     }
     map_free(&used);
+    if (!process->gpu_work.count)
+        return;
     array_each (gpu, &to->import->processes) {
         if ((*gpu)->owner == process)
             add_stream_names(to, *gpu);
@@ -121,6 +125,10 @@ static void add_thread_names(const struct destination *to)
 void import_write_facts(const struct destination *to)
 {
     add_run_facts(to);
+    if (to->process->observed) {
+        array_each (fact, &to->process->observed->own_facts)
+            add_fact(to, FACT_RUN, fact->key, import_text_of(to->import, fact->value));
+    }
     add_gpu_facts(to);
     add_thread_names(to);
     const void *category;

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#define STRINGIFY(number) #number
+#define SPELLED(number) STRINGIFY(number)
+
 void *long_array_grow(void *items, size_t *capacity, size_t item_size)
 {
     *capacity = MAX(*capacity + *capacity / 2, 4);
@@ -66,6 +69,25 @@ struct imported_thread *import_thread(struct import *import, struct imported_pro
     return *thread;
 }
 
+const char *import_count_fault(size_t processes, size_t threads)
+{
+    if (processes > IMPORT_MAX_PROCESSES)
+        return "another tool's trace may have up to " SPELLED(IMPORT_MAX_PROCESSES) " processes, and this has more";
+    if (threads > IMPORT_MAX_THREADS)
+        return "another tool's trace may have up to " SPELLED(IMPORT_MAX_THREADS) " threads, and this has more";
+    return NULL;
+}
+
+static void free_observed(struct observed *observed)
+{
+    name_table_free(&observed->names);
+    array_free(&observed->samples);
+    array_free(&observed->of_devices);
+    array_free(&observed->of_hardware);
+    array_free(&observed->own_facts);
+    free(observed);
+}
+
 void import_free_events(struct imported_process *process)
 {
     array_each (thread, &process->threads)
@@ -74,6 +96,9 @@ void import_free_events(struct imported_process *process)
     array_free(&process->gpu_work);
     array_free(&process->gpu_memory);
     map_free(&process->work_by_correlation);
+    if (process->observed)
+        free_observed(process->observed);
+    process->observed = NULL;
 }
 
 void import_free(struct import *import)

@@ -1,11 +1,14 @@
 /* A trace in memory, between its reading and its writing as recordings. Times are the file's, in nanoseconds. */
 #pragma once
 
+#include "core/counters.h"
+#include "core/samples.h"
 #include "core/store_names.h"
 #include "scripts/cli/import/value.h"
 
 #include <jansson.h>
 
+/* Of another tool's trace. */
 #define IMPORT_MAX_PROCESSES 4096
 #define IMPORT_MAX_THREADS 100000
 /* Above any real pid or tid, and below those that the trace sink makes up. */
@@ -76,6 +79,28 @@ struct range_edge {
     struct imported_thread *thread;
 };
 
+struct imported_sample {
+    int64_t ns;
+    struct sample sample;
+} PACKED;
+
+struct imported_reading {
+    int64_t ns;
+    uint16_t size;
+    uint8_t body[COUNTER_BODY_MAX];
+};
+
+typedef ARRAY(struct imported_reading) imported_readings;
+
+/* A process's samples and counter readings, each in the order of their times. */
+struct observed {
+    struct name_table names; /* its companion's: facts, and the functions and frames of core/samples.h */
+    bool has_companion;      /* RUN_OBSERVER is among those facts */
+    ARRAY(struct imported_sample) samples;
+    imported_readings of_devices, of_hardware;
+    ARRAY(struct fact) own_facts; /* for the process's own recording, with the import's names */
+};
+
 /* What shares a pid in the file: a process, or one of its GPUs. */
 struct imported_process {
     uint32_t pid;
@@ -91,6 +116,7 @@ struct imported_process {
     uint64_t memory_in_use[MEMORY_KINDS];
     struct map allocations; /* how many there are, by kind and size */
     uint64_t losses[LOSS_SLOTS];
+    struct observed *observed; /* or NULL */
     /* Once the file is read: */
     const json_t *description;      /* zprof's own, or NULL */
     struct imported_process *owner; /* of a GPU */
@@ -103,7 +129,7 @@ struct name_note {
     uint32_t category;
     name_id label;       /* the text with that category alone */
     uint8_t call_kind;   /* one more than it */
-    uint16_t stored_for; /* one more than the number of the recording in which it is `stored` */
+    uint32_t stored_for; /* one more than the number of the recording in which it is `stored` */
     name_id stored;
 };
 
@@ -118,6 +144,9 @@ struct import {
     struct map categories;      /* a set of domain << 32 | category */
     struct map waits, recorded; /* what cuda_sync events say of calls, by correlation */
     uint32_t event_count, thread_count, made_up_ids;
+    uint32_t named_processes, named_threads;             /* those that were named before their first event */
+    int64_t first_timed_ns, last_timed_ns;               /* of the events that begin after time 0; 0 if none do */
+    uint64_t observed_bytes, packed_bytes, observed_ids; /* of the messages of samples; as JSON has them; in them */
 };
 
 /* One event as it is being read. Texts are never NULL. */
@@ -143,6 +172,8 @@ struct imported_process *import_process(struct import *import, const struct valu
 struct imported_thread *import_thread(struct import *import, struct imported_process *process, const struct value *tid);
 /* One that the file does not have. */
 struct imported_thread *import_new_thread(struct import *import, struct imported_process *process, name_id name);
+/* NULL, or words for the user if there are more than another tool's trace may have. */
+const char *import_count_fault(size_t processes, size_t threads);
 void import_free_events(struct imported_process *process);
 void import_free(struct import *import);
 

@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "scripts/cli/import/limits.h"
+#include "scripts/cli/import/observations.h"
 #include "scripts/cli/import/pftrace_events.h"
 #include "scripts/cli/progress.h"
 #include "sinks/trace/perfetto_fields.h"
@@ -14,20 +15,28 @@
 
 /* A batch has 128 KiB and one more packet, of which the largest describes every process. */
 #define PACKET_MAX_BYTES (32 * MIB)
-#define FIELDS_MAX_BYTES (8 * MIB)
+#define FIELDS_FREE_BYTES (8 * MIB)
+/* Both grow by this for each process that the trace has named. */
+#define FIELD_BYTES_PER_PROCESS (16 * KIB)
 
 struct pftrace {
     struct pftrace_events events;
     FILE *file;
     uint64_t offset, unpacked, field_bytes;
-    uint8_t *packet, *batch; /* PACKET_MAX_BYTES each, of which only what is used takes memory */
+    uint8_t *packet, *batch; /* PACKET_MAX_BYTES each at first, of which only what is used takes memory */
+    size_t batch_room;
 };
+
+static size_t earned_bytes(const struct pftrace *pftrace)
+{
+    return MIN(pftrace->events.import->processes.count * FIELD_BYTES_PER_PROCESS, IMPORT_MAX_BYTES);
+}
 
 static const char *read_fields(struct pftrace *pftrace, struct wire bundle)
 {
     pftrace->field_bytes += wire_size(bundle);
-    if (pftrace->field_bytes > FIELDS_MAX_BYTES)
-        return "its description of the run is over the limit of 8 MiB";
+    if (pftrace->field_bytes > FIELDS_FREE_BYTES + earned_bytes(pftrace))
+        return "its description of the run is over the limit of 8 MiB, and 16 KiB for each process";
     wire_each (entry, &bundle) {
         struct wire name = {0}, json = {0};
         wire_each (field, &entry.bytes) {
@@ -67,6 +76,8 @@ static const char *read_packet(struct pftrace *pftrace, struct wire packet, bool
         return pftrace_read_event(&pftrace->events, body.bytes, ns);
     case PACKET_TRACK_DESCRIPTOR:
         return pftrace_read_track(&pftrace->events, body.bytes);
+    case PACKET_OBSERVATIONS:
+        return import_observations(pftrace->events.import, body.bytes);
     case PACKET_CHROME_EVENTS:
         return read_fields(pftrace, body.bytes);
     case PACKET_COMPRESSED_PACKETS:
@@ -80,8 +91,14 @@ static const char *read_packet(struct pftrace *pftrace, struct wire packet, bool
 // NOLINTNEXTLINE(misc-no-recursion)
 static const char *read_batch(struct pftrace *pftrace, struct wire deflated)
 {
-    uLongf size = PACKET_MAX_BYTES;
-    if (uncompress(pftrace->batch, &size, deflated.next, wire_size(deflated)) != Z_OK)
+    uLongf size = pftrace->batch_room;
+    int result;
+    while ((result = uncompress(pftrace->batch, &size, deflated.next, wire_size(deflated))) == Z_BUF_ERROR &&
+           size == pftrace->batch_room && size < PACKET_MAX_BYTES + earned_bytes(pftrace)) {
+        size = pftrace->batch_room *= 2;
+        pftrace->batch = memory_checked(realloc(pftrace->batch, size));
+    }
+    if (result != Z_OK)
         return "a compressed packet is damaged, or over the limit of 32 MiB";
     pftrace->unpacked += size;
     if (unpacks_too_far(pftrace->offset + wire_size(deflated), pftrace->unpacked))
@@ -109,8 +126,10 @@ static const char *read_packets(struct pftrace *pftrace, uint64_t file_size)
             byte = getc(pftrace->file);
             size |= (uint64_t)(byte & 0x7f) << 7 * length++;
         } while (byte >= 0x80 && length < 8);
-        if (size > PACKET_MAX_BYTES)
+        if (size > PACKET_MAX_BYTES + earned_bytes(pftrace))
             return "a packet is damaged, or over the limit of 32 MiB";
+        if (size > PACKET_MAX_BYTES)
+            pftrace->packet = memory_checked(realloc(pftrace->packet, size));
         if (byte == EOF || fread(pftrace->packet, 1, size, pftrace->file) != size)
             return "the file is cut short";
         const char *fault = read_packet(pftrace, (struct wire){pftrace->packet, pftrace->packet + size}, false);
@@ -134,7 +153,7 @@ bool import_read_pftrace(struct import *import, bool *is_own)
     pftrace->events.import = import;
     pftrace->file = file;
     pftrace->packet = memory_checked(malloc(PACKET_MAX_BYTES));
-    pftrace->batch = memory_checked(malloc(PACKET_MAX_BYTES));
+    pftrace->batch = memory_checked(malloc(pftrace->batch_room = PACKET_MAX_BYTES));
     const char *fault = read_packets(pftrace, status.st_size);
     if (fault) {
         progress_end();

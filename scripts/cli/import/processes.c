@@ -1,9 +1,11 @@
 #include "scripts/cli/import/processes.h"
 
+#include "core/control.h"
 #include "core/log.h"
 #include "scripts/cli/import/facts.h"
 #include "scripts/cli/import/nesting.h"
 #include "scripts/cli/import/pairing.h"
+#include "scripts/cli/import/untimed.h"
 #include "scripts/cli/import/xla.h"
 #include "sinks/describe.h"
 
@@ -24,10 +26,20 @@ static int64_t field_time(const json_t *object, const char *key)
     return (int64_t)MIN(field_count(object, key), (uint64_t)TIME_LIMIT_NS);
 }
 
+static bool has_companion(const struct imported_process *process)
+{
+    return process->observed && process->observed->has_companion;
+}
+
+static bool is_only_observed(const struct imported_process *process)
+{
+    return json_is_true(json_object_get(process->description, "only_observed"));
+}
+
 static void restore_identity(struct import *import, struct imported_process *process, const json_t *description)
 {
     process->description = description;
-    process->has_events = !json_is_true(json_object_get(description, "only_observed"));
+    process->has_events = !is_only_observed(process) || has_companion(process);
     if (json_object_get(description, "reset_ns")) {
         struct value tid = {.type = VALUE_NUMBER,
                             .number = {PAYLOAD_UNSIGNED, .as_unsigned = field_count(description, "trace_pid")}};
@@ -39,6 +51,8 @@ static void restore_identity(struct import *import, struct imported_process *pro
     array_each (thread, &process->threads) {
         if ((*thread)->tid == process->pid && pid)
             (*thread)->tid = pid;
+        if (is_only_observed(process)) /* all its events are marks from outside */
+            (*thread)->tid = CONTROL_TID;
     }
     process->pid = pid;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
@@ -50,6 +64,8 @@ static void restore_identity(struct import *import, struct imported_process *pro
     if (field_count(description, "retired"))
         log_warn("%s holds only the end of its run: %" PRIu64 " earlier events were retired", import->path,
                  field_count(description, "retired"));
+    else if (field_time(description, "retired_until_ns"))
+        log_warn("%s holds only the end of its run: earlier samples were retired", import->path);
 }
 
 /* zprof's own traces say who each process was, and which GPU tracks are whose. */
@@ -124,7 +140,8 @@ static void settle_extent(struct imported_process *process)
     const json_t *description = process->description;
     process->first_ns = process->first_ns == INT64_MAX ? TIME_LIMIT_NS : process->first_ns - 1;
     if (description)
-        process->first_ns = MIN(process->first_ns + 1, field_time(description, "begin_ns"));
+        process->first_ns = MIN(process->first_ns + 1,
+                                MAX(field_time(description, "begin_ns"), field_time(description, "retired_until_ns")));
     process->last_ns = MAX(process->last_ns, process->first_ns);
     /* Unfinished zones end a nanosecond apart, from the process's end on. */
     int64_t end_ns = field_time(description, "end_ns");
@@ -151,6 +168,11 @@ static struct recording *write_recording(struct destination *to, int64_t epoch_n
     if (!process->description)
         import_nest_slices(import, process);
     to->store = store_in_memory(process->pid, process->first_ns, epoch_ns);
+    struct store *companion = NULL;
+    if (has_companion(process)) {
+        companion = is_only_observed(process) ? NULL : store_in_memory(process->pid, process->first_ns, epoch_ns);
+        import_write_companion(companion ? companion : to->store, process->observed);
+    }
     import_write_facts(to);
     import_write_streams(to);
 
@@ -163,6 +185,8 @@ static struct recording *write_recording(struct destination *to, int64_t epoch_n
     int64_t end_ns = process->last_ns + !process->description;
     struct recording *recording = recording_adopt(import->path, store_take_image(to->store, end_ns));
     restore_ending(recording, process->description);
+    if (companion)
+        recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
     return recording;
 }
 
@@ -183,11 +207,29 @@ static bool is_repeated(const struct import *import, const struct imported_proce
     return *earlier <= imports->recordings->count;
 }
 
+/* zprof's own processes count against none, since it must read whatever it writes. */
+static bool is_within_limits(const struct import *import)
+{
+    size_t processes = 0, threads = 0;
+    array_each (process, &import->processes) {
+        bool is_foreign = !(*process)->description && !(*process)->owner;
+        processes += is_foreign;
+        threads += is_foreign ? (*process)->threads.count : 0;
+    }
+    const char *fault = import_count_fault(processes, threads);
+    if (fault)
+        log_warn("%s: %s", import->path, fault);
+    return !fault;
+}
+
 bool import_write_recordings(struct import *import, struct imports *imports)
 {
     read_descriptions(import);
+    if (!is_within_limits(import))
+        return false;
     import_convert_xla(import);
     give_gpus_to_owners(import);
+    import_drop_untimed(import);
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
     array_each (process, &import->processes) {
         if (!(*process)->has_events)
@@ -199,7 +241,7 @@ bool import_write_recordings(struct import *import, struct imports *imports)
     if (first_ns == INT64_MAX) {
         bool is_own = json_object_get(json_object_get(import->header, "otherData"), "processes");
         log_warn("%s: this trace holds no zones, marks, counters or GPU work%s", import->path,
-                 is_own ? "; samples are read only from recordings (zprof run --keep)" : "");
+                 is_own ? "; an earlier zprof wrote it, and left its samples only as a drawing" : "");
         return is_own; /* a launcher's, which must not stop the reading of its ranks' */
     }
     int64_t epoch_ns = field_time(import->header, "baseTimeNanoseconds");

@@ -2,6 +2,8 @@
 
 #include "scripts/cli/import/cuda_events.h"
 
+enum { SAMPLE_STREAM = 1, COUNTER_STREAM }; /* of a companion, whose records name their threads */
+
 struct open_slice {
     const struct item *item;
     size_t first_to_end; /* the level, among this one and those outside it */
@@ -217,16 +219,32 @@ static int compare_memory(const void *left, const void *right)
     return a->tick != b->tick ? COMPARE((int64_t)a->tick, (int64_t)b->tick) : COMPARE(a->is_release, b->is_release);
 }
 
+/* Writes the readings of hardware counters from `next` on that came by `ns`, and returns the first that is left. */
+static size_t write_readings_until(const struct destination *destination, size_t next, int64_t ns)
+{
+    const struct observed *observed = destination->process->observed;
+    for (; observed && next < observed->of_hardware.count && observed->of_hardware.items[next].ns <= ns; next++) {
+        struct imported_reading *reading = &observed->of_hardware.items[next];
+        uint64_t tick = store_tick(destination->store, reading->ns);
+        memcpy(reading->body, &tick, sizeof tick);
+        store_record(store_stream(destination->store, GPU_STREAM_TID), RECORD_HARDWARE_COUNTERS, 0, tick, reading->body,
+                     reading->size);
+    }
+    return next;
+}
+
 static void write_gpu_stream(const struct destination *destination)
 {
     const struct imported_process *process = destination->process;
     struct store *store = destination->store;
     struct store_stream *stream = store_stream(store, GPU_STREAM_TID);
+    size_t readings = 0;
     for (size_t works = 0, changes = 0; works < process->gpu_work.count || changes < process->gpu_memory.count;) {
         int64_t work_ns =
             works < process->gpu_work.count ? (int64_t)process->gpu_work.items[works].begin_tick : INT64_MAX;
         int64_t change_ns =
             changes < process->gpu_memory.count ? (int64_t)process->gpu_memory.items[changes].tick : INT64_MAX;
+        readings = write_readings_until(destination, readings, MIN(work_ns, change_ns));
         if (work_ns <= change_ns) {
             struct gpu_work work = process->gpu_work.items[works++];
             work.begin_tick = store_tick(store, work_ns);
@@ -238,6 +256,20 @@ static void write_gpu_stream(const struct destination *destination)
             store_record(stream, RECORD_GPU_MEMORY, 0, memory.tick, &memory, sizeof memory);
         }
     }
+    write_readings_until(destination, readings, INT64_MAX);
+}
+
+void import_write_companion(struct store *store, struct observed *observed)
+{
+    *store_names(store) = observed->names;
+    observed->names = (struct name_table){0};
+    array_each (each, &observed->samples)
+        store_record(store_stream(store, SAMPLE_STREAM), RECORD_SAMPLE, 0, store_tick(store, each->ns), &each->sample,
+                     sizeof each->sample);
+    array_free(&observed->samples);
+    array_each (reading, &observed->of_devices)
+        store_record(store_stream(store, COUNTER_STREAM), RECORD_DEVICE_COUNTERS, 0, store_tick(store, reading->ns),
+                     reading->body, reading->size);
 }
 
 void import_write_streams(const struct destination *destination)

@@ -9,10 +9,12 @@ struct destination {
     struct import *import;
     struct imported_process *process;
     struct store *store;
-    uint16_t number; /* among the import's, from 1 */
+    uint32_t number; /* among the import's, from 1 */
 };
 
 /* The id that a name of the import has in the recording. */
 name_id import_store_name(const struct destination *destination, name_id id);
+/* Fills a store that is still empty with what the process's companion held. */
+void import_write_companion(struct store *store, struct observed *observed);
 /* Frees each thread's items once they are written. */
 void import_write_streams(const struct destination *destination);
