@@ -6,6 +6,7 @@
 #include "core/files.h"
 #include "core/job.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -35,12 +36,34 @@ struct go_between {
     bool has_started;
 };
 
+/* One more than the highest that is open, if /proc tells. Trying them all takes seconds under gVisor. */
+RAW static unsigned descriptors_end(unsigned otherwise)
+{
+    long listing = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY), size;
+    if (listing < 0)
+        return otherwise;
+    unsigned end = 0;
+    struct dirent64 entries[8];
+    while ((size = syscall(SYS_getdents64, listing, entries, sizeof entries)) > 0) {
+        for (const struct dirent64 *entry = entries; (char *)entry < (char *)entries + size;
+             entry = (void *)((char *)entry + entry->d_reclen)) {
+            unsigned fd = 0;
+            for (const char *digit = entry->d_name; *digit >= '0'; digit++)
+                fd = 10 * fd + (*digit - '0');
+            end = MAX(end, fd + 1);
+        }
+    }
+    syscall(SYS_close, listing);
+    return size < 0 ? otherwise : end;
+}
+
 RAW void spawn_leave_descriptors(bool keeps_stderr)
 {
     struct rlimit64 limit = {0};
     syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
     if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) != 0) {
-        for (unsigned fd = STDERR_FILENO + 1; fd < MIN(limit.rlim_cur, MOST_DESCRIPTORS_TRIED); fd++)
+        unsigned end = descriptors_end(MIN(limit.rlim_cur, MOST_DESCRIPTORS_TRIED));
+        for (unsigned fd = STDERR_FILENO + 1; fd < end; fd++)
             syscall(SYS_close, fd);
     }
     limit.rlim_cur = limit.rlim_max;

@@ -49,7 +49,7 @@ static void *wait_for_any_child(void *unused)
 /* "subreaper", or anything else */
 static void sees_no_child(void)
 {
-    CHECK(prctl(PR_SET_CHILD_SUBREAPER, strcmp(arguments[0], "subreaper") == 0) == 0);
+    CHECK(strcmp(arguments[0], "subreaper") != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     signal(SIGCHLD, count_signal);
     start_thread(wait_for_any_child, NULL);
     use_every_job();
@@ -150,7 +150,7 @@ static void leaves_unseen(void)
 /* PROGRAM... Reaps no orphan while the program runs, and then prints how many it has. */
 static void counts_orphans(void)
 {
-    CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+    CHECK(getpid() == 1 || prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     pid_t child;
     int status, orphans = 0;
     CHECK(posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ) == 0);
