@@ -74,8 +74,7 @@ static void open_recording(void *is_open)
 bool outputs_open_recording(void)
 {
     bool is_open;
-    with_spare_stack(open_recording, &is_open);
-    return is_open;
+    return with_spare_stack(open_recording, &is_open) && is_open;
 }
 
 struct errand {
@@ -93,8 +92,7 @@ static void retire(void *context)
 int outputs_retire(unsigned first_wanted)
 {
     struct errand errand = {.argument = first_wanted};
-    with_spare_stack(retire, &errand);
-    return errand.error;
+    return with_spare_stack(retire, &errand) ? errand.error : -ENOMEM;
 }
 
 static int export(enum occasion occasion)
@@ -183,8 +181,7 @@ static void write_outputs(void *context)
 int outputs_write(enum occasion occasion)
 {
     struct errand errand = {.argument = occasion};
-    with_spare_stack(write_outputs, &errand);
-    return errand.error;
+    return with_spare_stack(write_outputs, &errand) ? errand.error : -ENOMEM;
 }
 
 /* Where there is no recording for a job to count them from. */

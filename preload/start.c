@@ -3,6 +3,7 @@
 #include "core/settings.h"
 #include "core/shield.h"
 #include "core/write/recorder.h"
+#include "core/write/storage.h"
 #include "preload/abi.h"
 #include "preload/auto/auto.h"
 #include "preload/cuda/gpu.h"
@@ -62,8 +63,10 @@ unsigned session_bind(void)
 {
     session_init();
     unsigned mode;
-    with_spare_stack(bind_backends, &mode);
-    return mode;
+    if (with_spare_stack(bind_backends, &mode))
+        return mode;
+    loss_count(LOSS_DROPPED, 1);
+    return 0;
 }
 
 unsigned session_bind_if_wanted(void)

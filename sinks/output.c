@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/containers.h"
 #include "core/files.h"
+#include "core/job_guard.h"
 #include "core/shield.h"
 
 #include <errno.h>
@@ -56,12 +57,15 @@ int output_open(struct output *output, const char *path)
         free(partial_path);
         return error;
     }
+    job_guard_descriptor(fd);
     char *buffer = memory_checked(malloc(BUFFER_BYTES));
     *output = (struct output){buffer, buffer + BUFFER_BYTES, buffer, text_copy(path), partial_path, fd, NULL, 0,
-                              0,      nameless >= 0};
+                              0,      nameless >= 0,         -1};
     /* Traces repeat themselves so much that the fastest level does nearly as well as the others. */
-    if (text_ends_with(path, ".gz"))
-        output->gzip = memory_checked(gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb1"));
+    if (text_ends_with(path, ".gz")) {
+        output->gzip_fd = job_guard_descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+        output->gzip = memory_checked(gzdopen(output->gzip_fd, "wb1"));
+    }
     return 0;
 }
 
@@ -97,6 +101,7 @@ void output_write(struct output *output, const void *bytes, size_t size)
 int output_close(struct output *output)
 {
     output_flush(output);
+    job_release_descriptor(output->gzip_fd);
     if (output->gzip && gzclose(output->gzip) != Z_OK)
         note_failure(output);
     /* Processes tell their own run's files from an earlier run's by this time, and the kernel's own is coarse. */
@@ -105,7 +110,7 @@ int output_close(struct output *output)
     futimens(output->fd, times);
     if (!output->error && !give_partial_name(output))
         note_failure(output);
-    if (close(output->fd) != 0)
+    if (close(job_release_descriptor(output->fd)) != 0)
         note_failure(output);
     if (!output->error && rename(output->partial_path, output->path) != 0)
         note_failure(output);

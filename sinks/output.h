@@ -19,6 +19,7 @@ struct output {
     uint64_t size; /* before compression */
     int error;
     bool is_nameless; /* so far */
+    int gzip_fd;
 };
 
 /* The name that the file has just before its own, or all along where it cannot do without one. On the heap. */

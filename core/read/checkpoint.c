@@ -167,7 +167,7 @@ bool checkpoint_load(struct player *player, struct archive *archive)
     array_reserve(&archive->bytes, size + 1);
     file_read_at(fd, &expected, sizeof expected, 0);
     archive->bytes.count = file_read_at(fd, archive->bytes.items, size, sizeof expected);
-    close(fd);
+    recording_close_file(fd);
 
     archive->loading = true;
     archive->failed = checksum(archive->bytes.items, archive->bytes.count) != expected;

@@ -1,6 +1,7 @@
 #include "core/read/recording.h"
 
 #include "core/files.h"
+#include "core/job_guard.h"
 #include "core/log.h"
 
 #include <dirent.h>
@@ -32,6 +33,11 @@ int recording_read_error(const struct recording *recording)
     return -(recording->read_error || !recording->companion ? recording->read_error : recording->companion->read_error);
 }
 
+void recording_close_file(int fd)
+{
+    close(job_release_descriptor(fd));
+}
+
 int recording_open_file(struct recording *recording, const char *name)
 {
     if (recording->is_in_memory)
@@ -46,7 +52,7 @@ int recording_open_file(struct recording *recording, const char *name)
         close(fd);
         return -1;
     }
-    return fd;
+    return job_guard_descriptor(fd);
 }
 
 static bool has_file(const char *directory, const char *name)
@@ -103,7 +109,7 @@ static bool load_state(struct recording *recording)
     bool is_live = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     size_t size = file_read_at(fd, state, sizeof *state, 0);
     if (fd >= 0)
-        close(fd);
+        recording_close_file(fd);
 
     const struct state_identity *identity = &state->identity;
     bool is_newer = memcmp(identity->magic, STATE_MAGIC, sizeof identity->magic) == 0 &&
@@ -230,7 +236,7 @@ static void visit_file(struct recording *recording, const char *name, file_visit
     struct stat status;
     if (fstat(fd, &status) == 0)
         visit(recording, fd, name, status.st_size);
-    close(fd);
+    recording_close_file(fd);
 }
 
 static void visit_files(struct recording *recording, const char *prefix, file_visitor *visit)
@@ -283,7 +289,7 @@ bool recording_hold(struct recording *recording)
 {
     if (recording->directory >= 0)
         return true;
-    recording->directory = open(recording->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    recording->directory = job_guard_descriptor(open(recording->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (recording->directory >= 0)
         share_lock(recording->directory);
     return recording->directory >= 0;
@@ -294,7 +300,7 @@ static void release(struct recording *recording)
     if (recording->directory < 0)
         return;
     flock(recording->directory, LOCK_UN); /* a child forked meanwhile would keep the lock */
-    close(recording->directory);
+    recording_close_file(recording->directory);
     recording->directory = -1;
 }
 
@@ -375,7 +381,7 @@ struct recording *recording_adopt(const char *label, struct store_image image)
 void recording_rest(struct recording *recording)
 {
     if (recording->open_segment_fd >= 0) {
-        close(recording->open_segment_fd);
+        recording_close_file(recording->open_segment_fd);
         recording->open_segment_fd = -1;
     }
 }
@@ -391,7 +397,7 @@ void recording_close(struct recording *recording)
     array_free(&recording->timebase.samples);
     dictionary_free(&recording->dictionary);
     if (recording->open_segment_fd >= 0)
-        close(recording->open_segment_fd);
+        recording_close_file(recording->open_segment_fd);
     release(recording);
     free(recording->path);
     free(recording);
@@ -417,7 +423,7 @@ size_t recording_read_block(struct recording *recording, uint32_t segment, uint6
         char name[32];
         snprintf(name, sizeof name, SEGMENT_FILE, segment);
         if (recording->open_segment_fd >= 0)
-            close(recording->open_segment_fd);
+            recording_close_file(recording->open_segment_fd);
         recording->open_segment = segment;
         recording->open_segment_fd = recording_open_file(recording, name);
     }

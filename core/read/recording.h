@@ -50,6 +50,8 @@ bool recording_exists(const char *path);
 
 /* Opens a regular file of the recording for reading; negative if there is none. */
 int recording_open_file(struct recording *recording, const char *name);
+/* The only way to close one. */
+void recording_close_file(int fd);
 /* Opens and locks `directory`. Returns false and sets errno if it cannot. */
 bool recording_hold(struct recording *recording);
 /* Closes the segment that was read last, since thousands of recordings may be open at once. */

@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/log.h"
+#include "core/shield.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -166,8 +167,8 @@ static void *map_file(int fd, uint64_t offset, size_t size, int *error)
     void *mapping = *error ? NULL : pages_map(fd, offset, size);
     if (!*error && !mapping)
         *error = -errno;
-    if (*error)
-        (void)!ftruncate(fd, (off_t)offset);
+    if (*error && ftruncate(fd, (off_t)offset) != 0) /* it grows a file that was removed and is new */
+        shield_discard_signal_of(errno);
     return mapping;
 }
 

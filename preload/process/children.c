@@ -55,9 +55,7 @@ static void inspect(void *context)
 static size_t check(struct child child, char *const *environment)
 {
     size_t size = room_for_copy(environment);
-    if (size)
-        with_spare_stack(inspect, &child);
-    return child.can_load ? 0 : size;
+    return size && with_spare_stack(inspect, &child) && !child.can_load ? size : 0;
 }
 
 size_t children_check_program(int fd, const char *name, char *const *environment)

@@ -24,18 +24,18 @@ static void work_there(struct spare *spare)
     pthread_sigmask(SIG_SETMASK, &spare->there.uc_sigmask, NULL);
 }
 
-void with_spare_stack(void (*work)(void *), void *context)
+bool with_spare_stack(void (*work)(void *), void *context)
 {
     int saved_errno = errno;
     stack_t hosts;
-    struct spare *spare = sigaltstack(NULL, &hosts) == 0 && hosts.ss_flags & SS_ONSTACK && hosts.ss_size < sizeof *spare
-                              ? pages_allocate(sizeof *spare)
-                              : NULL;
+    bool is_needed =
+        sigaltstack(NULL, &hosts) == 0 && hosts.ss_flags & SS_ONSTACK && hosts.ss_size < sizeof(struct spare);
+    struct spare *spare = is_needed ? pages_allocate(sizeof *spare) : NULL;
     errno = saved_errno;
-    if (!spare) {
+    if (!is_needed)
         work(context);
-        return;
-    }
+    if (!spare)
+        return !is_needed;
     spare->work = work;
     spare->context = context;
     sigfillset(&spare->there.uc_sigmask);
@@ -49,4 +49,5 @@ void with_spare_stack(void (*work)(void *), void *context)
     sigaltstack(&hosts, NULL);
     pthread_sigmask(SIG_SETMASK, &spare->mask, NULL);
     munmap(spare, sizeof *spare);
+    return true;
 }

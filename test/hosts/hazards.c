@@ -222,8 +222,8 @@ static void measure_frame(int number)
     lowest_frame = (uintptr_t)__builtin_frame_address(0);
 }
 
-/* ZONES. The handler gets what SIGSTKSZ leaves on a machine with AVX-512. */
-static void has_small_signal_stack(void)
+/* The handler gets what SIGSTKSZ leaves on a machine with AVX-512. */
+static void raise_on_small_stack(void (*handler)(int))
 {
     enum { SIZE = 1 << 20, ROOM = 4608 };
     char *pages = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -232,11 +232,30 @@ static void has_small_signal_stack(void)
     raise(SIGUSR1);
     size_t size = (uintptr_t)pages + SIZE - lowest_frame + ROOM;
     CHECK(mprotect(pages, SIZE / 2, PROT_NONE) == 0 && sigaltstack(&(stack_t){pages + SIZE / 2, 0, size}, NULL) == 0);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = record_and_leave, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1);
 }
 
-SCENARIOS(SCENARIO(starts_without_descriptors), SCENARIO(has_small_signal_stack), SCENARIO(traps_floating_point),
+/* ZONES */
+static void has_small_signal_stack(void)
+{
+    raise_on_small_stack(record_and_leave);
+}
+
+static void leave_without_memory(int number)
+{
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){0}) == 0 && zprof_flush() != 0);
+    _exit(number);
+}
+
+static void has_small_signal_stack_and_no_memory(void)
+{
+    zones("before", 10);
+    raise_on_small_stack(leave_without_memory);
+}
+
+SCENARIOS(SCENARIO(starts_without_descriptors), SCENARIO(has_small_signal_stack),
+          SCENARIO(has_small_signal_stack_and_no_memory), SCENARIO(traps_floating_point),
           SCENARIO(runs_out_of_descriptors), SCENARIO(unshares), SCENARIO(enters_user_namespace),
           SCENARIO(changes_directory), SCENARIO(reuses_descriptors), SCENARIO(closed_stderr_pipe),
           SCENARIO(sets_locale), SCENARIO(zones_in_handlers), SCENARIO(limits_file_size), SCENARIO(interrupted),

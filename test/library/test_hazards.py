@@ -59,6 +59,11 @@ def test_a_handler_on_a_small_stack(sandbox, zones):
         assert json.loads((sandbox.directory / "report.json").read_text())["zones"][0]["calls"] == zones
 
 
+def test_a_handler_on_a_small_stack_with_no_memory_for_another(sandbox):
+    sandbox.run(HAZARDS, "has_small_signal_stack_and_no_memory", status=signal.SIGUSR1)
+    assert sandbox.recover().counts() == {"before": 10}
+
+
 def test_sampling_by_signal_under_a_file_size_limit(sandbox):
     assert sandbox.run("sh", "-c", "ulimit -f 1000; /bin/echo ran", ZPROF_SAMPLE="signal").stdout == "ran\n"
 

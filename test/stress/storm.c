@@ -1,11 +1,17 @@
 /* Records on several threads and in signal handlers, while it forks, flushes and lowers its own limits at random. Each
- * process counts the events that it emits: storm blows SEED */
+ * process counts the events that it emits: storm blows SEED. Under libfaults.so, zprof's calls fail at random too. */
 #include "test/stress/storm.h"
 #include "test/hosts/scenario.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -16,6 +22,7 @@ static struct ledger *ledger;
 static struct account *account;
 static pthread_t writers[WRITERS];
 static bool is_over, limits_are_low;
+static unsigned *faults_one_in; /* NULL without libfaults.so */
 
 static void count_events(uint64_t count)
 {
@@ -26,6 +33,7 @@ static void emit(unsigned rounds, unsigned name_number)
 {
     char name[32];
     snprintf(name, sizeof name, "outer %u", name_number);
+    errno = EDOM;
     for (unsigned round = 0; round < rounds; round++) {
         zprof_zone_begin(name);
         uint64_t range = zprof_range_begin("range");
@@ -36,6 +44,7 @@ static void emit(unsigned rounds, unsigned name_number)
         zprof_mark("mark");
         zprof_zone_end();
     }
+    CHECK(errno == EDOM);
     count_events(10 * (uint64_t)rounds);
 }
 
@@ -91,7 +100,7 @@ static void fork_child(void)
     emit(rounds, 1);
     start_passing_thread();
     /* A process that could make no recording counts its losses on stderr, at its exit. */
-    if (ending == 0 && !limits_are_low)
+    if (ending == 0 && !limits_are_low && !faults_one_in)
         raise(SIGKILL);
     ending == 1 ? _exit(0) : exit(0);
 }
@@ -147,7 +156,43 @@ static void raise_limits(void)
 static void flush(void)
 {
     int error = zprof_flush();
-    CHECK(!error || limits_are_low);
+    CHECK(!error || limits_are_low || faults_one_in);
+    if (faults_one_in)
+        zprof_free(lrand48() % 2 ? zprof_report_json() : zprof_report_table());
+}
+
+static void change_faults(void)
+{
+    static const unsigned rates[] = {0, 1, 2, 5, 20, 100};
+    __atomic_store_n(faults_one_in, rates[lrand48() % 6], __ATOMIC_RELAXED);
+}
+
+/* Any filter of the host's own keeps the jobs inside it. */
+static void add_filter(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
+}
+
+static void start_faults(void)
+{
+    faults_one_in = dlsym(RTLD_DEFAULT, "faults_one_in");
+    if (!faults_one_in)
+        return;
+    *(uint64_t *)dlsym(RTLD_DEFAULT, "faults_seed") = lrand48();
+    ledger->ran_short_of_memory = true;
+    if (lrand48() % 2)
+        add_filter();
+    change_faults();
+}
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
 }
 
 static void rest(void)
@@ -166,13 +211,17 @@ static void blows(void)
     open_account(0);
     srand48(number_argument(0));
     signal(SIGUSR1, on_signal);
+    int descriptors = count_descriptors();
+    start_faults();
 
     zprof_zone_begin("storm");
     count_events(1);
     for (int index = 0; index < WRITERS; index++)
         writers[index] = start_thread(write_until_over, NULL);
-    for (int action = 0; action < ACTIONS; action++)
-        actions[lrand48() % (sizeof actions / sizeof *actions)]();
+    for (int action = 0; action < ACTIONS; action++) {
+        void (*act)(void) = actions[lrand48() % (sizeof actions / sizeof *actions)];
+        (faults_one_in && (act == lower_a_limit || act == raise_limits) ? change_faults : act)();
+    }
     __atomic_store_n(&is_over, true, __ATOMIC_RELAXED);
     for (int index = 0; index < WRITERS; index++)
         pthread_join(writers[index], NULL);
@@ -181,7 +230,9 @@ static void blows(void)
     uint32_t children = 0;
     for (int status; wait(&status) > 0; children++)
         CHECK(status == 0 || status == SIGKILL);
-    CHECK(children + 1 == ledger->process_count); /* and none of zprof's */
+    CHECK(children + 1 == ledger->process_count);                                     /* and none of zprof's */
+    CHECK(!faults_one_in || (unshare(0) == 0 && count_descriptors() == descriptors)); /* which ends zprof's threads */
+    printf(LAST_WORDS);
 }
 
 SCENARIOS(SCENARIO(blows))

@@ -6,6 +6,8 @@
 
 #define STORM_PROCESSES 16
 #define LEDGER_FILE "ledger"
+/* All that the storm writes to stdout. It stays in the buffer until the exit. */
+#define LAST_WORDS "the storm is over\n"
 
 /* In a shared file. */
 struct ledger {

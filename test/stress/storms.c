@@ -1,5 +1,5 @@
 /* Runs the storm again and again, and checks for each of its processes that the events kept and those counted as lost
- * are the events emitted: storms COUNT SEED LIBRARY STORM_PROGRAM, in an empty directory. */
+ * are the events emitted: storms COUNT SEED PRELOAD STORM_PROGRAM, in an empty directory. */
 #include "core/files.h"
 #include "core/read/timeline.h"
 #include "test/stress/storm.h"
@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define WORK "storm"
+#define OUTPUT WORK "/stdout"
 #define HANG_SECONDS 100
 
 struct tally {
@@ -91,13 +92,14 @@ static int run_storm(char **arguments, long seed)
     pid_t pid = fork();
     if (!pid) {
         dup2(ends[1], STDERR_FILENO);
+        dup2(open(OUTPUT, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDOUT_FILENO);
         setenv("LD_PRELOAD", arguments[3], true);
         setenv("ZPROF_REPORT", WORK "/report.json", true);
         setenv("ZPROF_KEEP", "1", true);
         setenv("ZPROF_LOG", "warn", true);
         setenv("ZPROF_MAX_SIZE", seed % 3 == 0 ? "1M" : "", true);
         setenv("ZPROF_OVERFLOW", seed % 4 == 0 ? "drop" : "wait", true);
-        unsetenv("ZPROF_OUTPUT");
+        setenv("ZPROF_OUTPUT", seed % 5 == 0 && strchr(arguments[3], ':') ? WORK "/trace.json.gz" : "", true);
         alarm(HANG_SECONDS);
         execl(arguments[4], "storm", "blows", text_format("%ld", seed), NULL);
         _exit(127);
@@ -134,6 +136,10 @@ int main(int count, char **arguments)
         const char *fault = !status                       ? NULL
                             : WTERMSIG(status) == SIGALRM ? "it hung"
                                                           : text_format("status %#x", status);
+        char output[KIB];
+        file_read_text(OUTPUT, output, sizeof output);
+        if (!fault && strcmp(output, LAST_WORDS) != 0)
+            fault = "its output has changed";
         for (uint32_t index = 0; !fault && index < ledger->process_count; index++)
             fault = check_account(ledger, &ledger->accounts[index]);
         if (fault) {

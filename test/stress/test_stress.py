@@ -12,9 +12,10 @@ def test_stress(sandbox, kind):
     assert int(result.stdout.split()[2]) > 0
 
 
-def test_storms(sandbox):
+@pytest.mark.parametrize("preload", [LIBRARY, f"{BUILD}/stress/libfaults.so:{LIBRARY}"], ids=["limits", "faults"])
+def test_storms(sandbox, preload):
     unset = {"LD_PRELOAD": None, "OVPHYSX_PROFILER": None}
-    result = sandbox.run(BUILD / "stress/storms", 4, 33, LIBRARY, BUILD / "stress/storm", status=None, **unset)
+    result = sandbox.run(BUILD / "stress/storms", 4, 33, preload, BUILD / "stress/storm", status=None, **unset)
     assert result.stdout.endswith("none unaccounted for\n"), result.stdout
     words = result.stdout.split()
     assert int(words[2]) > 0 and int(words[6]) > 0

@@ -1,5 +1,6 @@
 /* The main of libzprof.so run as a program, and the choice of job. */
 #include "core/files.h"
+#include "core/job_guard.h"
 #include "core/log.h"
 #include "core/read/timeline.h"
 #include "scripts/cli/jobs/export_job.h"
@@ -74,7 +75,7 @@ static int perform(void *context)
 struct job_reply job_perform(const struct job *job, char **text)
 {
     struct performance performance = {job, {.events_in_table = job->options.events_in_table}, NULL};
-    int error = memory_guarded(perform, &performance);
+    int error = job_guarded(perform, &performance);
     if (error == -ENOMEM)
         log_warn("out of memory while reading %s", job->recording);
     if (error)
