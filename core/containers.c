@@ -7,8 +7,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static THREAD_LOCAL jmp_buf *innermost_guard;
+static int quiet_status;
+
+void memory_fail_quietly(int status)
+{
+    quiet_status = status;
+}
 
 int memory_guarded(int (*work)(void *), void *context)
 {
@@ -29,6 +36,8 @@ void *memory_checked(void *memory)
         return memory;
     if (innermost_guard)
         longjmp(*innermost_guard, 1);
+    if (quiet_status)
+        _exit(quiet_status);
     log_warn("out of memory");
     exit(2);
 }

@@ -9,6 +9,8 @@
 /* Returns what `work` returns, or -ENOMEM if it ran out of memory, leaking what it held. Outside a guard, running
  * out ends the process with status 2, which suits the command alone. */
 int memory_guarded(int (*work)(void *), void *context);
+/* From now on, running out outside a guard ends the process with this status and no message, for its parent to word. */
+void memory_fail_quietly(int status);
 /* Returns `memory`, which another allocator gave, unless it is NULL. */
 __attribute__((returns_nonnull)) void *memory_checked(void *memory);
 /* Zeroed; free() releases it. */

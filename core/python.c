@@ -60,8 +60,8 @@ static bool read_own_offsets(struct python *python)
         fields[index] = fields[index] ? (uint16_t)table[fields[index]] : 0;
     memcpy(layout, fields, sizeof fields);
     layout->other_text = layout->ascii_text + 16;
-    bool is_free_threaded = table[2];
-    if (is_free_threaded && layout->minor >= 14)
+    python->is_free_threaded = table[2];
+    if (python->is_free_threaded && layout->minor >= 14)
         layout->string_kind_bit = 8;
     return true;
 }
@@ -146,6 +146,35 @@ bool python_read_code(const struct python *python, uint64_t code, struct python_
     return into->name && into->file && into->lines && into->first_line >= 0;
 }
 
+size_t python_code_size(const struct python *python)
+{
+    const struct python_layout *layout = &python->layout;
+    size_t last = MAX(MAX(layout->code_name, layout->code_file), MAX(layout->code_lines, layout->code_first_line));
+    return MIN(last + sizeof(uint64_t), PYTHON_CODE_MAX_BYTES);
+}
+
+static uint16_t type_offset(const struct python *python)
+{
+    return python->is_free_threaded ? 24 : 8;
+}
+
+uint64_t python_type_of_living(const struct python *python, uint64_t object)
+{
+    /* Allocators leave 0 in a freed object's first word, or a pointer, which has bits that no count has. Without the
+     * GIL there are two counts further on, and the shared one has two bits of flags. */
+    uint64_t first = word_at(python, object, python->is_free_threaded ? 8 : 0);
+    bool lives = python->is_free_threaded ? first >> 32 || (int64_t)word_at(python, object, 16) >> 2 > 0
+                                          : (uint32_t)first && !(uint16_t)(first >> 32);
+    return lives ? word_at(python, object, type_offset(python)) : 0;
+}
+
+bool python_type_is_code(const struct python *python, uint64_t type)
+{
+    char name[sizeof "code"];
+    return read_value(python, word_at(python, type, type_offset(python) + 16), name) &&
+           memcmp(name, "code", sizeof name) == 0;
+}
+
 /* Returns how many bytes it took, or 0 if they would not fit. */
 static size_t put_utf8(uint32_t point, char *text, size_t room)
 {
@@ -159,16 +188,41 @@ static size_t put_utf8(uint32_t point, char *text, size_t room)
     return size;
 }
 
-bool python_read_string(const struct python *python, uint64_t string, char *text, size_t size)
+struct string_form {
+    uint64_t length, text_offset;
+    size_t width; /* 0 if it does not look like a string */
+};
+
+static struct string_form form_of(const struct python *python, uint64_t string)
 {
     const struct python_layout *layout = &python->layout;
     uint64_t length = word_at(python, string, layout->string_length);
     uint64_t state = word_at(python, string, layout->string_state) >> layout->string_kind_bit;
-    size_t width = state & 7, used = 0;
+    size_t width = state & 7;
     bool is_compact = state & 8, is_ascii = state & 16;
     if (!is_compact || length > LONGEST_STRING || (width != 1 && width != 2 && width != 4))
+        return (struct string_form){0};
+    return (struct string_form){length, is_ascii ? layout->ascii_text : layout->other_text, width};
+}
+
+size_t python_string_size(const struct python *python, uint64_t string)
+{
+    struct string_form form = form_of(python, string);
+    return MIN(form.text_offset + form.length * form.width, PYTHON_STRING_MAX_BYTES);
+}
+
+bool python_read_string(const struct python *python, uint64_t string, char *text, size_t size)
+{
+    struct string_form form = form_of(python, string);
+    uint64_t length = form.length, address = string + form.text_offset;
+    size_t width = form.width, used = 0;
+    if (!width)
         return false;
-    uint64_t address = string + (is_ascii ? layout->ascii_text : layout->other_text);
+    if (form.text_offset == python->layout.ascii_text) {
+        used = MIN(length, size - 1);
+        text[used] = '\0';
+        return !used || (python->read(python->context, address, text, used) && strlen(text) == used);
+    }
     for (size_t taken = 1; length && taken; length--, address += width) {
         uint32_t point = 0;
         if (!python->read(python->context, address, &point, width) || !point || point > 0x10ffff)

@@ -22,6 +22,7 @@ struct python {
     void *context;
     uint64_t runtime; /* the address of _PyRuntime */
     struct python_layout layout;
+    bool is_free_threaded;
 };
 
 /* Fills in the layout of CPython 3.`minor`, once the other fields are set. False for a version that is not known. */
@@ -49,8 +50,17 @@ struct python_code {
     int64_t first_line;
 };
 
+#define PYTHON_CODE_MAX_BYTES 256
+#define PYTHON_STRING_MAX_BYTES (17 * KIB)
+
 bool python_read_code(const struct python *python, uint64_t code, struct python_code *into);
 /* Copies a string as UTF-8, cut to `size`. False if the object does not look like one. */
 bool python_read_string(const struct python *python, uint64_t string, char *text, size_t size);
+/* How many bytes from the object's start those two read. The second is 0 for what does not look like a string. */
+size_t python_code_size(const struct python *python);
+size_t python_string_size(const struct python *python, uint64_t string);
+/* The address of the object's type; 0 if its count of references shows that it has been freed. */
+uint64_t python_type_of_living(const struct python *python, uint64_t object);
+bool python_type_is_code(const struct python *python, uint64_t type);
 /* The line of a frame's `offset`; 0 if it is not known. */
 int python_line(const struct python *python, const struct python_code *code, int32_t offset);

@@ -51,17 +51,18 @@ enum run_fact {
     RUN_PROGRAM,
     RUN_COMMAND,
     RUN_HOST,
-    RUN_RANK,        /* absent outside a launcher */
-    RUN_GPU,         /* "ok", or why there is no GPU data */
-    RUN_CPU,         /* the model's name */
-    RUN_CLOCK_COST,  /* the ticks that CLOCK_COST_READS reads of the clock took */
-    RUN_OBSERVER,    /* makes the recording a companion: how the process was watched from outside */
-    RUN_AUTO_UNUSED, /* the values of ZPROF_AUTO that would have given zones, with commas */
-    RUN_GPU_GAP,     /* in words: why part of the GPU work is missing */
-    RUN_COUNTERS,    /* why some counters are missing */
-    RUN_ARGUMENTS,   /* the ZPROF_ARGUMENTS under which RUN_COMMAND was stored; absent in earlier releases */
-    RUN_HOME,        /* for readers to hide */
-    RUN_PM_SAMPLING, /* once hardware counters have started: a JSON object, the report's run.hardware_counters */
+    RUN_RANK,          /* absent outside a launcher */
+    RUN_GPU,           /* "ok", or why there is no GPU data */
+    RUN_CPU,           /* the model's name */
+    RUN_CLOCK_COST,    /* the ticks that CLOCK_COST_READS reads of the clock took */
+    RUN_OBSERVER,      /* makes the recording a companion: how the process was watched from outside */
+    RUN_AUTO_UNUSED,   /* the values of ZPROF_AUTO that would have given zones, with commas */
+    RUN_GPU_GAP,       /* in words: why part of the GPU work is missing */
+    RUN_COUNTERS,      /* why some counters are missing */
+    RUN_ARGUMENTS,     /* the ZPROF_ARGUMENTS under which RUN_COMMAND was stored; absent in earlier releases */
+    RUN_HOME,          /* for readers to hide */
+    RUN_PM_SAMPLING,   /* once hardware counters have started: a JSON object, the report's run.hardware_counters */
+    RUN_PID_NAMESPACE, /* tells apart processes that know themselves by one pid */
 };
 
 #define CLOCK_COST_READS 64

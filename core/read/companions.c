@@ -21,6 +21,13 @@ static struct life life_of(const struct recording *recording)
     return life;
 }
 
+static bool share_pid_namespace(struct recording *host, struct recording *companion)
+{
+    const char *a = dictionary_fact(&host->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
+    const char *b = dictionary_fact(&companion->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
+    return !a || !b || strcmp(a, b) == 0;
+}
+
 static uint64_t shared_ticks(const struct recording *host, const struct recording *companion)
 {
     struct life a = life_of(host), b = life_of(companion);
@@ -48,7 +55,9 @@ static void attach_companion(struct recording *host)
         free(path);
         if (!companion)
             break;
-        uint64_t shared = recording_is_companion(companion) ? shared_ticks(host, companion) : 0;
+        uint64_t shared = recording_is_companion(companion) && share_pid_namespace(host, companion)
+                              ? shared_ticks(host, companion)
+                              : 0;
         struct recording *loser = companion;
         if (shared > most) {
             most = shared;

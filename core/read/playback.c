@@ -24,6 +24,7 @@ static void player_init(struct player *player, struct recording *recording)
     process->dictionary = &recording->dictionary;
     process->companion = player->companion.recording ? &player->companion.recording->dictionary : NULL;
     process->is_only_observed = is_companion;
+    process->observer_died = process->companion && player->companion.recording->ending == ENDING_DIED;
     process->pid = recording->identity.pid;
     process->rank = (int)strtol(run_fact(player, RUN_RANK, "-1"), NULL, 10);
     process->program = run_fact(player, RUN_PROGRAM, "process");

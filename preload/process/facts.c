@@ -49,6 +49,9 @@ void facts_note_process(void)
     if (home)
         fact_set(FACT_RUN, RUN_HOME, home);
 
+    char namespace[40] = "";
+    if (session_run.folder[0] && readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) > 0)
+        fact_set(FACT_RUN, RUN_PID_NAMESPACE, namespace);
     struct utsname system;
     if (uname(&system) == 0)
         fact_set(FACT_RUN, RUN_HOST, system.nodename);

@@ -4,7 +4,7 @@
 #include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/sample/sampler.h"
+#include "scripts/cli/sample/sampler_process.h"
 #include "scripts/cli/temporary_folder.h"
 #include "scripts/cli/views.h"
 #include "sinks/trace.h"
@@ -60,15 +60,16 @@ static bool is_writable(const char *path)
 
 static void sample_for(pid_t pid, const char *folder, int64_t duration_ns, const sigset_t *interruptions)
 {
-    struct sampler *sampler = sampler_new(&(struct sampler_options){folder, .shows_survivors = true});
-    sampler_start(sampler, pid);
+    struct sampler_process sampler;
+    sampler_process_new(&sampler, (struct sampler_options){folder, .shows_survivors = true}, NULL);
+    sampler_process_start(&sampler, pid);
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-    for (int64_t left_ns = duration_ns; left_ns > 0 && !sampler_is_done(sampler);
+    for (int64_t left_ns = duration_ns; left_ns > 0 && !sampler_process_has_ended(&sampler);
          left_ns = duration_ns - (clock_ns(CLOCK_MONOTONIC) - began_ns)) {
         if (sigtimedwait(interruptions, NULL, &(struct timespec){.tv_nsec = MIN(left_ns, CHECK_INTERVAL_NS)}) > 0)
             break;
     }
-    sampler_stop(sampler, false);
+    sampler_process_stop(&sampler, false);
 }
 
 /* The signals stay blocked, so that a second Ctrl-C does not cost the report. */
@@ -81,6 +82,7 @@ static int attach(pid_t pid, int64_t duration_ns, struct views *views)
     sigaddset(&interruptions, SIGHUP);
     sigprocmask(SIG_BLOCK, &interruptions, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, the sampler's status would be lost */
     struct temporary_folder folder;
     if (!temporary_folder_make(&folder))
         return EXIT_BAD_INPUT;

@@ -1,5 +1,6 @@
 /* Adds up each process's samples by stack, by zone and by thread. */
 #include "sinks/describe.h"
+#include "sinks/report/wording.h"
 #include "sinks/samples/document.h"
 #include "sinks/samples/table.h"
 
@@ -216,6 +217,7 @@ static void add_threads(struct profile *profile, const struct sampled_process *s
                                  name ? name : process->program, "idle_ns", json_count(thread->times.idle_ns));
         if (was_stopped && thread->frame && (!thread->ended_ns || thread->ended_ns > process->end_ns - DYING_NS))
             add_standing(profile, thread, item, tid == process->pid);
+        profile->sampled_for_ns = MAX(profile->sampled_for_ns, thread->last_ns - process->run_begin_ns);
         if (tid == process->pid)
             state_times_add(&profile->main_threads, &thread->times);
         json_array_append_new(profile->threads, profile_describe_times(item, &thread->times));
@@ -258,6 +260,7 @@ static void process_end(struct sink *sink, const struct process *process)
         if (note)
             json_object_set_new(profile->notes, note, json_null());
     }
+    profile->sampler_died |= process->observer_died;
     catalog_begin_process(&profile->catalog, process->companion);
     const uint64_t *ns;
     map_each (ns, &sampled->stacks) {
@@ -298,6 +301,10 @@ static void describe(void *state, struct report *report, json_t *document)
     json_t *nothing;
     json_object_foreach (profile->notes, note, nothing)
         report_note(report, text_copy(note));
+    if (profile->sampler_died)
+        report_note(report, text_format("The sampler failed or was killed %s into the run, so any later time has no "
+                                        "functions or waits.",
+                                        scaled_time((double)profile->sampled_for_ns).text));
     if (profile->counts.late > profile->counts.taken / 100)
         report_note(report,
                     text_copy("Some zones were retired before their samples were written, so their sampled times "

@@ -46,6 +46,8 @@ struct profile {
     struct map hot;                 /* nanoseconds, by that row and function */
     json_t *threads, *stood, *notes, *method;
     int rate_hz;
+    bool sampler_died;
+    int64_t sampled_for_ns; /* from the run's start to the last sample */
 };
 
 static inline void amount_add(struct map *amounts, uint64_t key, uint64_t ns)

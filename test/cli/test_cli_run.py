@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import resource
 import select
 import shlex
 import shutil
@@ -342,9 +343,11 @@ def test_the_recording_stays_if_part_of_it_may_not_be_read(sandbox, victim):
     assert sandbox.recover().counts() == THREE_FRAMES
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("--data=1", "out of memory"), ("--nofile=3", "Too many open files")])
+@pytest.mark.parametrize(("limit", "cause"), [("DATA", "out of memory"), ("NOFILE", "Too many open files")])
 def test_the_recording_stays_if_a_limit_keeps_it_from_being_read(sandbox, limit, cause):
-    result = run(sandbox, "--sample=off", "sh", "-c", f"{ACTOR} frames=3; prlimit --pid $PPID {limit}", status=2)
-    assert cause in result.stderr and "the recording stays" in result.stderr
+    process, _ = start_waiting(sandbox)
+    resource.prlimit(process.pid, getattr(resource, f"RLIMIT_{limit}"), (1, 1))
+    messages = process.communicate(timeout=TIMEOUT)[1]
+    assert process.returncode == 2 and cause in messages and "the recording stays" in messages
     assert sandbox.files() == ["trace.json.zprof"]
     assert sandbox.recover().counts() == THREE_FRAMES

@@ -4,7 +4,16 @@ from pathlib import Path
 
 import pytest
 from real.environments import OPEN_MPI_VARIABLES, program, python
-from sampling.sampled import JOB, MS, WITHOUT_PERF, WORK, check_python_job, need_perf, profile
+from sampling.sampled import (
+    JOB,
+    MS,
+    WITHOUT_PERF,
+    WORK,
+    check_python_job,
+    check_short_lived_functions,
+    need_perf,
+    profile,
+)
 
 HERE = Path(__file__).parent
 MELT = JOB.with_name("melt.in")
@@ -14,6 +23,11 @@ MELT = JOB.with_name("melt.in")
 @pytest.mark.parametrize("minor", range(9, 15))
 def test_each_python(sandbox, minor, within):
     check_python_job(sandbox, python(f"python-3.{minor}"), within)
+
+
+@pytest.mark.parametrize("name", [*(f"python-3.{minor}" for minor in range(9, 15)), "python-3.13t", "python-3.14t"])
+def test_freed_functions_in_each_python(sandbox, name):
+    check_short_lived_functions(sandbox, python(name))
 
 
 def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):

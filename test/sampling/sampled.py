@@ -90,6 +90,16 @@ def line_of(path, text):
     return next(number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
 
 
+def check_short_lived_functions(sandbox, python):
+    """Holds an interpreter's profile of rules.py to what that does."""
+    report = profile(sandbox, python, JOB.with_name("rules.py"), flags=["-o", "trace.json", *native_flags()])
+    for number in range(4):
+        assert report.function(f"slow_{number}")["total_ns"] == pytest.approx(100 * MS, rel=0.45)
+    assert report.function("churn")["total_ns"] > 300 * MS
+    for name in "report.json", "trace.json":
+        assert "private" not in (sandbox.directory / name).read_text()
+
+
 def check_python_job(sandbox, python, within=()):
     """Holds an interpreter's profile of job.py to what that does."""
     flags = ["-o", "stacks.folded", *([] if within else native_flags())]

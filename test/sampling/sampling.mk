@@ -1,5 +1,5 @@
 SAMPLING := $(BUILD)/sampling
-TEST_BINARIES += $(addprefix $(SAMPLING)/,work work-unoptimised work-stripped refuse first.so second.so)
+TEST_BINARIES += $(addprefix $(SAMPLING)/,work work-unoptimised work-stripped refuse first.so second.so libspare_cpus.so)
 
 $(SAMPLING)/work: SAMPLING_FLAGS := -fomit-frame-pointer
 $(SAMPLING)/work-unoptimised: SAMPLING_FLAGS := -O0
@@ -11,6 +11,10 @@ $(SAMPLING)/work $(SAMPLING)/work-unoptimised $(SAMPLING)/work-stripped: test/sa
 $(SAMPLING)/refuse: test/sampling/refuse.c
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $< -o $@
+
+$(SAMPLING)/libspare_cpus.so: test/sampling/libspare_cpus.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) -shared -fPIC $< -o $@ -ldl
 
 $(SAMPLING)/first.so $(SAMPLING)/second.so: test/sampling/plugin.cpp
 	@mkdir -p $(@D)

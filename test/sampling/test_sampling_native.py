@@ -119,6 +119,15 @@ def test_large_frames_signal_handlers_and_generated_code_reach_main(sandbox):
     assert share_beneath(stacks, "count down", "main", "awkward_stacks", "run_generated_code") > 0.9
 
 
+def test_a_frame_beyond_the_copy_of_the_stack_gets_no_caller_that_never_called_it(sandbox):
+    report = profile(sandbox, WORK, "take_turns", flags=["-o", "stacks.folded", *native_flags()])
+    stacks = folded(sandbox.directory / "stacks.folded")
+    large = [stack for stack in stacks if "with_large_frame" in stack]
+    assert large and not [stack for stack in large if "calls_small" in stack]
+    assert share_beneath(stacks, "inlined", "take_turns", "calls_small", "with_small_frame") == 1
+    assert report["sampling"]["cut"] > 0.1 * report["sampling"]["samples"]
+
+
 def test_short_lived_children_count_without_recordings_of_their_own(sandbox):
     need_perf()
     report = profile(sandbox, WORK, "children", flags=["--keep"])

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from double.harness import double_variables
-from sampling.sampled import MS, WITHOUT_PERF, check_python_job, profile
+from sampling.sampled import MS, WITHOUT_PERF, check_python_job, check_short_lived_functions, profile
 
 pytestmark = pytest.mark.skipif(not (3, 9) <= sys.version_info[:2] <= (3, 14), reason="this Python is not known")
 
@@ -17,6 +17,10 @@ def test_functions_lines_waits_and_native_frames_between(sandbox):
 
 def test_polling_alone_gives_python_stacks(sandbox):
     assert check_python_job(sandbox, sys.executable, within=WITHOUT_PERF)["sampling"]["method"] == "polling"
+
+
+def test_freed_functions_lend_no_names_and_show_no_data(sandbox):
+    check_short_lived_functions(sandbox, sys.executable)
 
 
 WAIT_FOR_THE_GPU = """

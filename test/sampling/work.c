@@ -154,12 +154,66 @@ APART void plugins(void)
     }
 }
 
+/* tune COUNT LIBRARY: runs copies of the library, each at an address of its own, and deletes every second one. */
+APART void tune(void)
+{
+    for (long round = 0; round < number_argument(0); round++) {
+        char path[64], command[4200];
+        snprintf(path, sizeof path, "./%s-%ld.so", round % 2 ? "kept" : "deleted", round);
+        snprintf(command, sizeof command, "cp '%s' %s", arguments[1], path);
+        CHECK(system(command) == 0); // NOLINT(cert-env33-c)
+        void *library = dlopen(path, RTLD_NOW);
+        CHECK(library);
+        char *spin = dlsym(library, "plugin_spin");
+        for_us(8000)((void (*)(void))spin)();
+        dlclose(library);
+        CHECK(mmap(spin - (uintptr_t)spin % 4096, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+        CHECK(round % 2 || unlink(path) == 0);
+    }
+    pause_for_test();
+}
+
+APART void with_large_frame(void)
+{
+    volatile char room[1 << 16];
+    room[0] = 1;
+    heavy(300);
+    sink += room[0];
+}
+
+APART void with_small_frame(void)
+{
+    light(300);
+    sink++;
+}
+
+static void (*volatile large)(void) = with_large_frame, (*volatile small)(void) = with_small_frame;
+
+APART void calls_large(void)
+{
+    large();
+    sink++;
+}
+
+APART void calls_small(void)
+{
+    small();
+    sink++;
+}
+
+/* The two calls' return addresses lie in one place, which a sample of the large frame has no copy of. */
+APART void take_turns(void)
+{
+    unsigned seed = 1;
+    for_us(600000)(rand_r(&seed) % 4 ? calls_small : calls_large)();
+}
+
 /* Its frames are larger than the copy that a sample holds. */
 APART void descend(int depth) // NOLINT(misc-no-recursion)
 {
     volatile char room[3000];
     room[0] = 1;
-    depth ? descend(depth - 1) : heavy(100000);
+    depth ? descend(depth - 1) : heavy(200000);
     sink += room[0];
 }
 
@@ -222,9 +276,12 @@ APART void deadlock(void)
     CHECK(pthread_mutex_lock(&lock) == 0 && pthread_mutex_lock(&lock) == 0);
 }
 
+/* hang [IDLE_THREADS] */
 APART void hang(void)
 {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0); /* so that Yama admits zprof attach */
+    for (long left = *arguments ? number_argument(0) : 0; left; left--)
+        start_thread(await_work, NULL);
     start_thread(keep_busy, NULL);
     printf("%d\n", getpid());
     fflush(stdout);
@@ -251,4 +308,5 @@ APART void flood(void)
 }
 
 SCENARIOS(SCENARIO(flood), SCENARIO(shares), SCENARIO(spin_and_sleep), SCENARIO(waits), SCENARIO(read_zeroes),
-          SCENARIO(plugins), SCENARIO(awkward_stacks), SCENARIO(children), SCENARIO(hang), SCENARIO(window))
+          SCENARIO(plugins), SCENARIO(awkward_stacks), SCENARIO(children), SCENARIO(hang), SCENARIO(window),
+          SCENARIO(tune), SCENARIO(take_turns))

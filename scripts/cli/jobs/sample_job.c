@@ -40,7 +40,9 @@ static void sample(const struct job *job, int pidfd)
 
     struct sampler *sampler =
         sampler_new(&(struct sampler_options){.folder = job->recording, .run_start_ns = job->options.run_start_ns});
-    sampler_start(sampler, host);
+    int error = sampler_start(sampler, host);
+    if (error)
+        log_warn("cannot start the sampler: %s", sampler_error_text(error));
     for (uint64_t look = 0; !folder_is_ending(job->recording) && !has_ended(host, pidfd); look++) {
         if (look == LOOKS_WITH_STDERR)
             leave_stderr();

@@ -112,12 +112,17 @@ bool program_prepare_environment(const char *program)
     return is_ready;
 }
 
-void program_mark_run(struct run *run, const char *folder)
+void program_mark_parent(struct run *run)
 {
     char mark[RUN_MARK_MAX];
-    run->start_ns = clock_ns(CLOCK_REALTIME);
+    run->first_pid = getpid();
     run_format_mark(run, mark);
     setenv(RUN_VARIABLE, mark, true);
+}
+
+void program_mark_run(struct run *run, const char *folder)
+{
+    run->start_ns = clock_ns(CLOCK_REALTIME);
     char *text = text_format("%" PRId64 ":%s", run->start_ns, folder);
     setenv(RUN_FOLDER_VARIABLE, text, true);
     free(text);

@@ -128,12 +128,10 @@ static struct program_end run_once(struct plan *plan, int number)
         unlink(plan->report_path);
     program_mark_run(&plan->run, folder);
     struct audit audit = audit_begin(&plan->run, folder);
-    struct program_end end = program_run(
-        plan->flags.program,
-        &(struct sampler_options){.folder = folder, .run_start_ns = plan->run.start_ns, .is_for_child = true},
-        number >= plan->flags.repeat);
+    struct program_end end = program_run(plan->flags.program, &plan->run, folder, number >= plan->flags.repeat);
     plan->has_lost_recordings = audit_end(&audit);
     enum folder_content content = folder_look(folder);
+    plan->has_lost_recordings |= end.sampler_has_failed && content == FOLDER_IS_EMPTY;
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)
         content = FOLDER_IS_EMPTY;
     if (end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
@@ -236,7 +234,7 @@ int run_main(int count, char **arguments)
     if (!program_prepare_environment(plan.flags.program[0]))
         return EXIT_BAD_INPUT;
     if (!settings_want_recording())
-        return program_pass_on_end(program_run(plan.flags.program, NULL, true));
+        return program_pass_on_end(program_run(plan.flags.program, NULL, NULL, true));
     if (!claim_names(&plan))
         return EXIT_BAD_INPUT;
 

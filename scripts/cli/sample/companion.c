@@ -15,29 +15,39 @@
 
 bool companion_open(struct companion *companion, const char *folder)
 {
-    struct store_options options = {companion->pid, companion->parent_pid, companion->begin_ns,
+    struct store_options options = {companion->shown_pid, companion->parent_pid, companion->begin_ns,
                                     setting_number(SETTING_MAX_SIZE)};
     int error = -EEXIST;
     for (unsigned number = 0; error == -EEXIST; number++) {
         free(companion->path);
-        companion->path = text_format("%s/" COMPANION_NAME, folder, companion->pid, number);
+        companion->path = text_format("%s/" COMPANION_NAME, folder, companion->shown_pid, number);
         error = 0;
         companion->store = store_create(companion->path, &options, &error);
     }
-    companion->has_failed = !companion->store;
-    if (companion->has_failed) {
+    companion->error = error;
+    if (error) {
         log_warn_once("cannot write samples to %s: %s", companion->path, error_text(error));
         return false;
     }
+    companion_count_dropped(companion, 0);
     struct utsname system;
     if (uname(&system) == 0)
         name_table_fact(store_names(companion->store), FACT_RUN, RUN_HOST, system.nodename);
     return true;
 }
 
+void companion_count_dropped(struct companion *companion, uint64_t count)
+{
+    companion->dropped += count;
+    if (companion->store) {
+        store_count_loss(companion->store, LOSS_DROPPED, companion->dropped);
+        companion->dropped = 0;
+    }
+}
+
 static name_id function_id(struct companion *companion, const struct function *function)
 {
-    name_id *id = map_add(&companion->function_ids, (uintptr_t)function, sizeof *id);
+    name_id *id = map_add(&companion->function_ids, function->key, sizeof *id);
     if (!*id) {
         struct name_table *names = store_names(companion->store);
         struct function_entry entry = {
@@ -51,8 +61,7 @@ static name_id function_id(struct companion *companion, const struct function *f
 /* Returns 0 if the frame is new and there are already `most`. */
 static name_id frame_id(struct companion *companion, name_id caller, const struct call *call, size_t most)
 {
-    uint64_t parts[] = {key_of_pair(caller, call->line), (uintptr_t)call->function},
-             key = hash_bytes(parts, sizeof parts, 0);
+    uint64_t parts[] = {key_of_pair(caller, call->line), call->function->key}, key = hash_bytes(parts, sizeof parts, 0);
     const name_id *known = map_find(&companion->frame_ids, key);
     if (known || companion->frame_ids.count >= most)
         return known ? *known : 0;
@@ -95,7 +104,7 @@ void companion_write_counters(struct companion *companion, const struct control 
     for (struct device_reading reading; device_watch_next(companion->devices, &reading);) {
         int64_t ns = reading.monotonic_ns;
         if ((!companion->end_ns || ns <= companion->end_ns) &&
-            (!control || control_window_is_open(control, companion->pid, ns)))
+            (!control || control_window_is_open(control, companion->shown_pid, ns)))
             store_record(store_stream(store, COUNTER_STREAM), RECORD_DEVICE_COUNTERS, 0, store_tick(store, ns),
                          reading.body, reading.size);
     }
@@ -106,7 +115,7 @@ void companion_follow_window(struct companion *companion, const struct control *
 {
     until_ns = companion->end_ns ? MIN(until_ns, companion->end_ns) : until_ns;
     for (int64_t ns = MAX(companion->window_known_ns, companion->begin_ns); ns < until_ns; ns += WINDOW_STEP_NS) {
-        bool is_open = control_window_is_open(control, companion->pid, ns);
+        bool is_open = control_window_is_open(control, companion->shown_pid, ns);
         if (is_open == companion->window_is_closed)
             store_note_window(companion->store, is_open, store_tick(companion->store, ns));
         companion->window_is_closed = !is_open;
@@ -140,7 +149,7 @@ void companion_close(struct companion *companion)
     if (companion->store)
         warn_if_unwritten(companion, store_close(companion->store, companion->end_ns));
     array_each (sighting, &companion->sightings)
-        free(*sighting);
+        sighting_free(*sighting);
     array_each (fact, &companion->facts)
         free(fact->text);
     array_free(&companion->sightings);

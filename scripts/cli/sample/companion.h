@@ -9,9 +9,11 @@
 struct companion {
     pid_t pid, parent_pid;
     int64_t begin_ns, end_ns; /* the end is 0 while it runs */
+    pid_t shown_pid;          /* in the recording */
     struct store *store;      /* NULL until it is opened */
     char *path;
-    bool has_failed;
+    int error;        /* of the last try to open it. Its samples are dropped until one succeeds */
+    uint64_t dropped; /* and not yet stored as that */
     bool window_is_closed;
     int64_t window_known_ns;
     /* Kept until it is opened: */
@@ -24,6 +26,7 @@ struct companion {
 
 /* Returns false after a warning. */
 bool companion_open(struct companion *companion, const char *folder);
+void companion_count_dropped(struct companion *companion, uint64_t count);
 void companion_write(struct companion *companion, const struct sighting *sighting, const named_stack *stack);
 /* Writes what its GPUs' counters have read. `control` may be NULL. */
 void companion_write_counters(struct companion *companion, const struct control *control);

@@ -82,4 +82,5 @@ void generated_free(struct generated_code *code)
     array_each (function, &code->functions)
         free(function->name);
     array_free(&code->functions);
+    function_table_free(&code->named);
 }

@@ -1,7 +1,7 @@
 /* The names that a compiler inside a process gives to its code, in /tmp/perf-PID.map. */
 #pragma once
 
-#include "core/containers.h"
+#include "scripts/cli/sample/functions.h"
 
 #include <sys/types.h>
 
@@ -16,6 +16,7 @@ struct generated_code {
     off_t bytes_read;
     int64_t read_ns;
     ARRAY(struct generated_function) functions; /* by start */
+    struct function_table named;                /* those that samples have met */
 };
 
 /* NULL if the file does not say. */

@@ -1,19 +1,13 @@
 #include "scripts/cli/sample/interpreter.h"
 
 #include "core/clock.h"
-#include "core/store_names.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #define MOST_THREADS 10000
-#define MOST_FUNCTIONS 200000
-#define MOST_CALLS_KEPT 100000
-#define RECHECKED_FRAMES 2
-#define NAME_BYTES 512
 #define LISTING_INTERVAL_NS (20 * NS_PER_MS)
 #define LISTING_REST 20 /* times as long as a listing took */
 
@@ -47,7 +41,7 @@ static void examine(struct interpreter *interpreter, const struct mapping *mappi
     if (runtime.st_size && !is_loaded)
         interpreter->mapping_changes--;
     else if (runtime.st_size && python_find_layout(&interpreter->python, minor))
-        interpreter->module = mapping->module;
+        interpreter->module = module_hold(mapping->module);
     else
         interpreter->unknown_minor = minor;
 }
@@ -66,58 +60,6 @@ void interpreter_find(struct interpreter *interpreter, struct mappings *mappings
             examine(interpreter, mapping, remote);
         }
     }
-}
-
-static bool is_of_standard_library(const char *file)
-{
-    return strncmp(file, "<frozen ", strlen("<frozen ")) == 0 ||
-           (fnmatch("*/lib*/python3.*/*", file, 0) == 0 && !strstr(file, "-packages/"));
-}
-
-static const struct function *function_for(struct python_functions *functions, const char *name, const char *file,
-                                           uint32_t line)
-{
-    uint64_t key = hash_bytes(name, strlen(name), hash_bytes(file, strlen(file), line));
-    if (functions->by_text.count >= MOST_FUNCTIONS && !map_find(&functions->by_text, key)) {
-        name = "(too many functions)";
-        file = "";
-        key = line = 0;
-    }
-    struct function **slot = map_add(&functions->by_text, key, sizeof(void *));
-    if (!*slot) {
-        *slot = memory_new(sizeof **slot);
-        **slot = (struct function){text_copy(name), NULL, text_copy(file), line,
-                                   FUNCTION_IS_PYTHON | (is_of_standard_library(file) ? FUNCTION_IS_SYSTEM : 0)};
-        (*slot)->module = basename((*slot)->file);
-    }
-    return *slot;
-}
-
-/* A code object's address may be used again, so its fields are part of the key. */
-static bool describe(struct interpreter *interpreter, struct python_functions *functions,
-                     const struct python_frame *frame, struct call *call)
-{
-    const struct python *python = &interpreter->python;
-    struct python_code code;
-    if (!python_read_code(python, frame->code, &code))
-        return false;
-    uint64_t key = hash_bytes(&code, sizeof code, frame->code * 31 + frame->offset);
-    const struct call *known = map_find(&interpreter->calls, key);
-    if (known) {
-        *call = *known;
-    } else {
-        char name[NAME_BYTES], file[PATH_MAX];
-        if (!python_read_string(python, code.name, name, sizeof name) ||
-            !python_read_string(python, code.file, file, sizeof file))
-            return false;
-        *call = (struct call){function_for(functions, name, file, code.first_line),
-                              .line = python_line(python, &code, frame->offset)};
-        if (interpreter->calls.count >= MOST_CALLS_KEPT)
-            map_free(&interpreter->calls);
-        *(struct call *)map_add(&interpreter->calls, key, sizeof *call) = *call;
-    }
-    call->is_entry = frame->is_entry;
-    return true;
 }
 
 /* A state may carry the tid of the thread that made it for another, so those with a frame are preferred. */
@@ -147,58 +89,46 @@ static size_t walk(struct interpreter *interpreter, pid_t tid, struct python_fra
     return python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
 }
 
-/* Outer frames that have not moved are taken as they were, which saves reading their code objects. */
-static size_t unchanged_frames(const struct python_memory *previous, const struct python_frame *frames, size_t count)
+static size_t count_unmoved(const python_frames *previous, const struct python_frame *frames, size_t count)
 {
     size_t same = 0;
-    for (; same < previous->frames.count && same + RECHECKED_FRAMES < count; same++) {
-        const struct python_frame *old = &previous->frames.items[same], *new = &frames[count - 1 - same];
+    for (; same < MIN(previous->count, count); same++) {
+        const struct python_frame *old = &previous->items[same], *new = &frames[count - 1 - same];
         if (old->code != new->code || old->offset != new->offset || old->is_entry != new->is_entry)
             break;
     }
     return same;
 }
 
-void interpreter_read_stack(struct interpreter *interpreter, struct python_functions *functions, pid_t tid,
-                            bool is_expected, struct python_memory *previous, struct python_stack *stack)
+void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                            bool is_expected, python_frames *previous, struct python_stack *stack)
 {
     struct python_frame frames[STACK_MAX_FRAMES];
     bool is_whole;
     size_t count = walk(interpreter, tid, frames, &is_whole);
-    if (!count && (is_expected || clock_ns(CLOCK_MONOTONIC) >= interpreter->next_listing_ns)) {
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!count && (is_expected || now_ns >= interpreter->next_listing_ns)) {
         list_threads(interpreter);
         count = walk(interpreter, tid, frames, &is_whole);
     }
+    stack->count = count;
     stack->is_torn = !is_whole && count < STACK_MAX_FRAMES;
-    previous->frames.count = previous->calls.count = unchanged_frames(previous, frames, count);
-    for (size_t index = count - previous->frames.count; index--;) {
-        struct call call;
-        if (describe(interpreter, functions, &frames[index], &call)) {
-            *array_push(&previous->frames) = frames[index];
-            *array_push(&previous->calls) = call;
-        } else {
-            stack->is_torn = true;
-        }
+    previous->count = count_unmoved(previous, frames, count);
+    size_t moved = count - previous->count;
+    /* From the innermost, which is the first to return. */
+    for (size_t index = 0; index < count; index++) {
+        enum code_doubt doubt = !index ? CODE_IS_INNERMOST : index < moved ? CODE_HAS_MOVED : CODE_IS_UNMOVED;
+        stack->is_torn |= !python_names_describe(&interpreter->names, &interpreter->python, functions, &frames[index],
+                                                 doubt, now_ns, &stack->calls[index]);
     }
-    stack->count = previous->calls.count;
-    for (size_t index = 0; index < stack->count; index++)
-        stack->calls[index] = previous->calls.items[stack->count - 1 - index];
+    while (moved)
+        *array_push(previous) = frames[--moved];
 }
 
 void interpreter_free(struct interpreter *interpreter)
 {
+    module_release(interpreter->module);
     map_free(&interpreter->threads);
-    map_free(&interpreter->calls);
+    python_names_free(&interpreter->names);
     *interpreter = (struct interpreter){0};
-}
-
-void python_functions_free(struct python_functions *functions)
-{
-    struct function **function;
-    map_each (function, &functions->by_text) {
-        free((*function)->name);
-        free((*function)->file);
-        free(*function);
-    }
-    map_free(&functions->by_text);
 }

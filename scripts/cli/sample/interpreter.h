@@ -1,30 +1,22 @@
 /* The CPython in a sampled process, and its threads' stacks with names and lines. */
 #pragma once
 
-#include "core/python.h"
 #include "scripts/cli/sample/news.h"
-
-/* Python functions outlive their processes, since samples may still be on their way to disk. */
-struct python_functions {
-    struct map by_text; /* of pointers */
-};
+#include "scripts/cli/sample/python_names.h"
 
 struct interpreter {
-    const struct module *module; /* NULL unless its stacks can be read */
-    unsigned unknown_minor;      /* nonzero if it is there, but of a version that is not known */
+    struct module *module;  /* NULL unless its stacks can be read */
+    unsigned unknown_minor; /* nonzero if it is there, but of a version that is not known */
     struct python python;
     uint64_t runtime_size;
     uint32_t mapping_changes; /* when it was last looked for */
     int64_t next_listing_ns;
     struct map threads; /* the address of each one's state, by tid */
-    struct map calls;   /* by code object and instruction */
+    struct python_names names;
 };
 
 /* A thread's previous stack, outermost first. */
-struct python_memory {
-    ARRAY(struct python_frame) frames;
-    ARRAY(struct call) calls;
-};
+typedef ARRAY(struct python_frame) python_frames;
 
 struct python_stack {
     struct call calls[STACK_MAX_FRAMES]; /* innermost first */
@@ -36,8 +28,8 @@ struct python_stack {
 void interpreter_find(struct interpreter *interpreter, struct mappings *mappings, struct remote *remote);
 /* The remote has begun a look at the thread. `is_expected` says that the native stack passes through the interpreter.
  */
-void interpreter_read_stack(struct interpreter *interpreter, struct python_functions *functions, pid_t tid,
-                            bool is_expected, struct python_memory *previous, struct python_stack *stack);
+void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                            bool is_expected, python_frames *previous, struct python_stack *stack);
 /* Whether a futex at this address is the GIL's: no other lock that threads block on lies within the runtime. */
 static inline bool interpreter_has_futex(const struct interpreter *interpreter, uint64_t address)
 {
@@ -45,4 +37,3 @@ static inline bool interpreter_has_futex(const struct interpreter *interpreter, 
 }
 
 void interpreter_free(struct interpreter *interpreter);
-void python_functions_free(struct python_functions *functions);

@@ -31,7 +31,8 @@ static bool is_first_note(struct watched_process *process, enum sampling_fact no
     return is_first;
 }
 
-void look_note_refusal(struct watch *watch, struct watched_process *process, int error)
+/* If this errno says that the process's memory cannot be read, warns and tells the report, once. */
+static void note_refusal(struct watch *watch, struct watched_process *process, int error)
 {
     if (error != EPERM || !is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
         return;
@@ -42,6 +43,16 @@ void look_note_refusal(struct watch *watch, struct watched_process *process, int
                     text_format("A process's memory could not be read, so it has no Python stacks and its waits have "
                                 "no names: %s.",
                                 cause));
+}
+
+void look_note_hidden_call(struct watch *watch, struct watched_process *process, const struct task *task)
+{
+    char byte;
+    note_refusal(watch, process, remote_read_once(task->tid, 0, &byte, 1));
+    if (!procfs_shows_calls() && is_first_note(process, SAMPLING_NOTE_ON_CALLS))
+        watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_CALLS,
+                        text_copy("This kernel or sandbox does not show what a blocked thread waits for, so waits have "
+                                  "no kind and no native stacks."));
 }
 
 static void offer_auto(struct watch *watch, struct watched_process *process)
@@ -67,7 +78,7 @@ static void find_interpreter(struct watch *watch, struct watched_process *proces
 {
     struct interpreter *interpreter = &process->interpreter;
     interpreter_find(interpreter, &process->mappings, &watch->remote);
-    watch->has_python |= interpreter->module != NULL;
+    watch->reads_late |= interpreter->module != NULL;
     if (interpreter->unknown_minor && is_first_note(process, SAMPLING_NOTE_ON_PYTHON))
         watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_PYTHON,
                         text_copy("This Python's stacks are not shown: zprof knows the final releases of CPython 3.9 "
@@ -87,7 +98,7 @@ static size_t frames_in(const struct native_stack *stack, const struct module *m
 static bool has_left_its_work(struct watched_thread *thread, int64_t ns)
 {
     struct task_call call;
-    return thread->last_work && clock_ns(CLOCK_MONOTONIC) - ns > PROMPT_NS &&
+    return thread->last_work.count && clock_ns(CLOCK_MONOTONIC) - ns > PROMPT_NS &&
            task_read_call(&thread->task, &call) != TASK_RUNS;
 }
 
@@ -102,15 +113,15 @@ static void read_python(struct watch *watch, struct watched_process *process, st
     if (!module || (watch->native.is_whole && !is_native_there))
         return;
     if (is_copy && has_left_its_work(thread, ns)) {
-        python->count = thread->last_work->python_count;
-        memcpy(python->calls, sighting_python(thread->last_work), python->count * sizeof *python->calls);
+        python->count = thread->last_work.count;
+        memcpy(python->calls, thread->last_work.items, python->count * sizeof *python->calls);
     } else {
         bool is_expected = !is_copy && is_native_there && thread->active_polls < 8;
         if (!thread->inner_tid)
-            thread->inner_tid = procfs_inner_tid(process->pid, thread->task.tid);
+            thread->inner_tid = procfs_inner_id(process->pid, thread->task.tid).id;
         for (int tries = PYTHON_TRIES;;) {
             interpreter_read_stack(&process->interpreter, &watch->functions, thread->inner_tid, is_expected,
-                                   &thread->python, python);
+                                   &thread->python_frames, python);
             if (!python->is_torn || !--tries || watch->remote.error)
                 break;
             /* What had to be fetched piecemeal now comes at once. */
@@ -134,11 +145,14 @@ struct sighting *look_at(struct watch *watch, struct watched_process *process, s
         unwind(&process->mappings, &memory, *registers, native);
         if (native->met_unknown_code && look_refresh_mappings(process, clock_ns(CLOCK_MONOTONIC), true))
             unwind(&process->mappings, &memory, *registers, native);
+        if (stack)
+            deep_stack_judge(&thread->history, native, ns);
+        watch->reads_late |= thread->history.frames.count > 0;
     }
     find_interpreter(watch, process);
     read_python(watch, process, thread, stack != NULL, ns);
     remote_end(&watch->remote, &thread->footprint);
-    look_note_refusal(watch, process, watch->remote.error);
+    note_refusal(watch, process, watch->remote.error);
     offer_auto(watch, process);
 
     struct sighting *sighting = memory_checked(malloc(sighting_size(native->count, python->count)));
@@ -154,7 +168,7 @@ struct sighting *look_at(struct watch *watch, struct watched_process *process, s
                              (python->is_torn ? SAMPLE_IS_TORN : 0) | (native->count ? 0 : SAMPLE_LACKS_NATIVE);
     memcpy(sighting->native, native->frames, native->count * sizeof *native->frames);
     memcpy(sighting_python(sighting), python->calls, python->count * sizeof *python->calls);
-    return sighting;
+    return sighting_hold(sighting);
 }
 
 void look_at_work(struct watch *watch, struct watched_process *process, pid_t tid, const struct registers *registers,
@@ -172,12 +186,10 @@ void look_at_work(struct watch *watch, struct watched_process *process, pid_t ti
         if (sighting->sample.ns)
             watch_tell(watch, thread, sighting);
     }
-    if (sighting->python_count) {
-        free(thread->last_work);
-        thread->last_work = sighting;
-    } else {
-        free(sighting);
-    }
+    thread->last_work.count = sighting->python_count ? 0 : thread->last_work.count;
+    for (size_t index = 0; index < sighting->python_count; index++)
+        *array_push(&thread->last_work) = sighting_python(sighting)[index];
+    sighting_free(sighting);
 }
 
 void look_note_loss(struct watch *watch, struct watched_process *process, pid_t tid, int64_t ns, uint64_t count)

@@ -13,5 +13,5 @@ void look_at_work(struct watch *watch, struct watched_process *process, pid_t ti
 void look_note_loss(struct watch *watch, struct watched_process *process, pid_t tid, int64_t ns, uint64_t count);
 /* Reads the mappings again, unless that was done lately. Returns whether it did. */
 bool look_refresh_mappings(struct watched_process *process, int64_t now_ns, bool is_urgent);
-/* If this errno says that the process's memory cannot be read, warns and tells the report, once. */
-void look_note_refusal(struct watch *watch, struct watched_process *process, int error);
+/* Tells the report, once, why the system call that a thread is in cannot be read. */
+void look_note_hidden_call(struct watch *watch, struct watched_process *process, const struct task *task);

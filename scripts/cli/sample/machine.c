@@ -30,7 +30,7 @@ static bool can_read_a_child(void)
 bool sampler_describe_machine(char **line)
 {
     struct perf perf = {.period_ns = NS_PER_SECOND};
-    int error = perf_follow(&perf, 0);
+    int error = perf_follow(&perf, 0, true);
     perf_close(&perf);
     bool can_read = can_read_a_child();
     char *first = !error ? text_copy("perf events give native stacks on the CPU")

@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define DELETED " (deleted)"
-
 /* The first that ends above the address. */
 static size_t place_of(const struct mappings *mappings, uint64_t address)
 {
@@ -27,10 +25,17 @@ static size_t place_of(const struct mappings *mappings, uint64_t address)
 static void insert(struct mappings *mappings, size_t place, struct mapping mapping)
 {
     mapping.path = text_copy(mapping.path);
+    module_hold(mapping.module);
     (void)array_push(&mappings->list);
     struct mapping *slot = &mappings->list.items[place];
     memmove(slot + 1, slot, (mappings->list.count - 1 - place) * sizeof *slot);
     *slot = mapping;
+}
+
+static void forget(struct mapping *mapping)
+{
+    module_release(mapping->module);
+    free(mapping->path);
 }
 
 void mappings_add(struct mappings *mappings, struct mapping mapping)
@@ -41,8 +46,10 @@ void mappings_add(struct mappings *mappings, struct mapping mapping)
         bool is_part_of_old = old.inode == mapping.inode && old.start <= mapping.start && old.end >= mapping.end &&
                               (!old.inode || old.start - old.file_offset == mapping.start - mapping.file_offset) &&
                               strncmp(old.path, mapping.path, strlen(old.path)) == 0;
-        if (is_part_of_old && mapping.seen_ns == 0)
+        if (is_part_of_old && mapping.seen_ns == 0) {
+            slot->is_listed = true;
             return;
+        }
         memmove(slot, slot + 1, (--mappings->list.count - place) * sizeof *slot);
         struct mapping before = old, after = old;
         before.end = mapping.start;
@@ -52,7 +59,7 @@ void mappings_add(struct mappings *mappings, struct mapping mapping)
             insert(mappings, place++, before);
         if (after.start < after.end)
             insert(mappings, place, after);
-        free(old.path);
+        forget(&old);
     }
     if (!mapping.seen_ns)
         mapping.seen_ns = clock_ns(CLOCK_REALTIME);
@@ -66,8 +73,10 @@ void mappings_read(struct mappings *mappings)
     size_t size = 0;
     snprintf(path, sizeof path, "/proc/%d/maps", mappings->pid);
     FILE *file = fopen(path, "re");
+    array_each (mapping, &mappings->list)
+        mapping->is_listed = false;
     while (file && getline(&line, &size, file) > 0) {
-        struct mapping mapping = {0};
+        struct mapping mapping = {.is_listed = true};
         int path_start = 0;
         const char *rights = strchr(line, ' ');
         if (strstr(line, SAMPLE_RING_NAME))
@@ -87,10 +96,29 @@ void mappings_read(struct mappings *mappings)
         fclose(file);
 }
 
+void mappings_drop_unlisted(struct mappings *mappings)
+{
+    bool is_any_listed = false; /* none is while the process ends, and its last samples still need them */
+    array_each (mapping, &mappings->list)
+        is_any_listed |= mapping->is_listed;
+    mappings->opened = 0;
+    if (!is_any_listed)
+        return;
+    size_t kept = 0;
+    array_each (mapping, &mappings->list) {
+        if (mapping->is_listed)
+            mappings->list.items[kept++] = *mapping;
+        else
+            forget(mapping);
+    }
+    mappings->changes += kept < mappings->list.count;
+    mappings->list.count = kept;
+}
+
 void mappings_clear(struct mappings *mappings)
 {
     array_each (mapping, &mappings->list)
-        free(mapping->path);
+        forget(mapping);
     array_free(&mappings->list);
     mappings->signal_ring = 0;
     mappings->changes++;
@@ -113,8 +141,9 @@ static bool is_mapped_file(const struct mapping *mapping, const struct stat *sta
 
 static struct module *open_file(struct mappings *mappings, const struct mapping *mapping)
 {
-    bool is_deleted = text_ends_with(mapping->path, DELETED);
-    char *path = text_format("%.*s", (int)(strlen(mapping->path) - (is_deleted ? strlen(DELETED) : 0)), mapping->path);
+    bool is_deleted = text_ends_with(mapping->path, DELETED_ENDING);
+    char *path =
+        text_format("%.*s", (int)(strlen(mapping->path) - (is_deleted ? strlen(DELETED_ENDING) : 0)), mapping->path);
     /* The process may have a root of its own, or have ended. The last two reach a file that has lost its name. */
     char *sources[] = {
         text_format("/proc/%d/root%s", mappings->pid, mapping->path), text_copy(mapping->path),
@@ -142,7 +171,8 @@ void mapping_open(struct mappings *mappings, struct mapping *mapping)
         mapping->module = modules_open_vdso(mappings->modules);
     else if (mapping->inode && mapping->path[0] == '/')
         mapping->module = open_file(mappings, mapping);
-    if (mapping->module)
+    mappings->opened++;
+    if (module_hold(mapping->module))
         mapping->bias = mapping->start - module_address_of(mapping->module, mapping->file_offset);
 }
 

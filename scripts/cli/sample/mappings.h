@@ -11,6 +11,7 @@ struct mapping {
     struct module *module; /* NULL for code that was generated */
     uint64_t bias;         /* added to the module's addresses */
     bool is_open;
+    bool is_listed; /* by the last mappings_read() */
 };
 
 struct mappings {
@@ -18,6 +19,7 @@ struct mappings {
     pid_t pid;
     ARRAY(struct mapping) list; /* by address */
     uint32_t changes;
+    uint32_t opened;      /* since the unlisted were last dropped */
     uint64_t signal_ring; /* its address, if the process has one */
 };
 
@@ -25,6 +27,8 @@ struct mappings {
 void mappings_add(struct mappings *mappings, struct mapping mapping);
 /* Brings them up to date from /proc. */
 void mappings_read(struct mappings *mappings);
+/* Just after mappings_read(). The kernel does not tell of an unmapping. */
+void mappings_drop_unlisted(struct mappings *mappings);
 void mappings_clear(struct mappings *mappings);
 void mapping_open(struct mappings *mappings, struct mapping *mapping);
 /* The opened mapping around the address, or NULL. It lasts until the mappings change. */

@@ -5,15 +5,21 @@
 #include "sinks/symbols.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define MOST_MODULES 4096
+/* A build or a test suite runs the same programs again and again. */
+#define UNUSED_LIFE_NS NS_PER_SECOND
+#define MOST_UNUSED 32
+#define VDSO_NAME "[vdso]"
 
-/* A mapped file that is cut short raises SIGBUS, and the program would die with us. It reads as zeroes instead. */
+/* A mapped file that is cut short raises SIGBUS, which would end the sampling. It reads as zeroes instead. */
 static void cover_missing_page(int number, siginfo_t *info, void *context)
 {
     (void)context;
@@ -79,7 +85,7 @@ struct module *modules_open(struct modules *modules, const char *path, const cha
 struct module *modules_open_vdso(struct modules *modules)
 {
     bool is_new;
-    struct module *module = find_or_add(modules, 1, "[vdso]", &is_new);
+    struct module *module = find_or_add(modules, 1, VDSO_NAME, &is_new);
     const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
     if (is_new && own) {
         module->fd = memfd_create("vdso", MFD_CLOEXEC);
@@ -89,24 +95,76 @@ struct module *modules_open_vdso(struct modules *modules)
     return module;
 }
 
-void modules_free(struct modules *modules)
+/* Unlike fstat, this asks no file server. NFS gives a deleted file a hidden name for as long as it is open. */
+static bool is_deleted(const struct module *module)
 {
+    char link[40], path[PATH_MAX + 16] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", module->fd);
+    return module->fd >= 0 && strcmp(module->path, VDSO_NAME) != 0 && readlink(link, path, sizeof path - 1) > 0 &&
+           (text_ends_with(path, DELETED_ENDING) || strncmp(basename(path), ".nfs", strlen(".nfs")) == 0);
+}
+
+struct unused_module {
+    uint64_t key;
+    struct module *module;
+};
+
+static int compare_latest_use(const void *left, const void *right)
+{
+    const struct unused_module *a = left, *b = right;
+    return COMPARE(b->module->used_ns, a->module->used_ns);
+}
+
+bool modules_sweep(struct modules *modules, int64_t now_ns, module_list *unused)
+{
+    ARRAY(struct unused_module) found = {0};
+    bool keeps_deleted = false;
     struct module **slot;
     map_each (slot, &modules->by_file) {
         struct module *module = *slot;
-        if (module->call_frames)
-            dw.dwarf_cfi_end(module->call_frames);
-        if (module->elf)
-            dw.elf_end(module->elf);
-        if (module->fd >= 0)
-            close(module->fd);
-        symbols_close(module->symbols);
-        array_free(&module->segments);
-        map_free(&module->rules);
-        map_free(&module->places);
-        free(module->path);
-        free(module);
+        bool is_used = __atomic_load_n(&module->users, __ATOMIC_ACQUIRE);
+        module->used_ns = is_used || !module->used_ns ? now_ns : module->used_ns;
+        if (!module->deleted_ns && is_deleted(module))
+            module->deleted_ns = now_ns;
+        keeps_deleted |= is_used && module->deleted_ns;
+        if (!is_used)
+            *array_push(&found) = (struct unused_module){map_key_of(slot), module};
     }
+    array_sort(&found, compare_latest_use);
+    array_each (item, &found) {
+        if (item->module->deleted_ns || item - found.items >= MOST_UNUSED ||
+            now_ns - item->module->used_ns > UNUSED_LIFE_NS) {
+            map_remove(&modules->by_file, item->key);
+            *array_push(unused) = item->module;
+        }
+    }
+    array_free(&found);
+    return keeps_deleted;
+}
+
+void module_free(struct module *module)
+{
+    if (module->call_frames)
+        dw.dwarf_cfi_end(module->call_frames);
+    if (module->elf)
+        dw.elf_end(module->elf);
+    if (module->fd >= 0)
+        close(module->fd);
+    symbols_close(module->symbols);
+    function_table_free(&module->functions);
+    array_free(&module->calls);
+    array_free(&module->segments);
+    map_free(&module->rules);
+    map_free(&module->places);
+    free(module->path);
+    free(module);
+}
+
+void modules_free(struct modules *modules)
+{
+    struct module **slot;
+    map_each (slot, &modules->by_file)
+        module_free(*slot);
     map_free(&modules->by_file);
 }
 

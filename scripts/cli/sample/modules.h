@@ -1,27 +1,38 @@
-/* The executables and libraries that sampled processes map. Each file is opened once, and stays open. */
+/* The executables and libraries that sampled processes map. A file is opened once for all of them, and closed
+ * soon after its last use. */
 #pragma once
 
-#include "core/containers.h"
+#include "scripts/cli/sample/functions.h"
 #include "sinks/libdw.h"
 
 #include <sys/stat.h>
 
+#define DELETED_ENDING " (deleted)" /* of a path in /proc */
+
 struct module {
+    uint32_t users; /* mappings and samples. Only the sampling thread adds any */
     /* Fixed once it is open: */
     char *path;
     const char *name;
     const uint8_t *image; /* the file's bytes; NULL if it could not be read */
     size_t size;
     ARRAY(GElf_Phdr) segments;
+    int fd;
     /* The sampling thread's: */
     Elf *elf;
     Dwarf_CFI *call_frames;
     struct map rules; /* for unwinding, by address */
+    int64_t used_ns;
+    int64_t deleted_ns; /* when its file was found to have no name; 0 while it has one */
     /* The writing thread's: */
-    int fd; /* negative once the symbols have taken it */
+    bool has_tried_symbols;
     struct symbols *symbols;
-    struct map places; /* by address */
+    struct function_table functions;
+    call_list calls;
+    struct map places; /* runs of the calls, by address */
 };
+
+typedef ARRAY(struct module *) module_list;
 
 struct modules {
     struct map by_file; /* of pointers */
@@ -31,7 +42,24 @@ struct modules {
 struct module *modules_open(struct modules *modules, const char *path, const char *source, const struct stat *status);
 /* The code that the kernel maps into every process. */
 struct module *modules_open_vdso(struct modules *modules);
+/* Moves those that should be closed to `unused`. Returns whether any that stays has been deleted. */
+bool modules_sweep(struct modules *modules, int64_t now_ns, module_list *unused);
 void modules_free(struct modules *modules);
+void module_free(struct module *module);
+
+/* These two take NULL. */
+static inline struct module *module_hold(struct module *module)
+{
+    if (module)
+        __atomic_add_fetch(&module->users, 1, __ATOMIC_RELAXED);
+    return module;
+}
+
+static inline void module_release(struct module *module)
+{
+    if (module)
+        __atomic_sub_fetch(&module->users, 1, __ATOMIC_RELEASE); /* modules_sweep() acquires it */
+}
 
 /* Addresses are those that the file gives, before it is loaded. */
 uint64_t module_address_of(const struct module *module, uint64_t file_offset);

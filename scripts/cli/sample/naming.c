@@ -1,20 +1,19 @@
 #include "scripts/cli/sample/naming.h"
 
 #include "core/cuda_libraries.h"
-#include "core/store_names.h"
 #include "sinks/symbols.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
 #define EVALUATOR "_PyEval_EvalFrameDefault"
 #define GENERATED "(generated code)"
-#define MOST_FUNCTIONS 200000
 #define MOST_STALE_FRAMES 3
-#define MOST_PLACES 2000000
+#define MOST_PLACES 2000000 /* of one module */
 
-/* A run of the naming's places. */
+/* A run of a module's calls. */
 struct place_range {
     uint32_t first, count;
 };
@@ -45,85 +44,65 @@ static size_t plain_length(const char *symbol)
     return length;
 }
 
-/* The texts of `wanted` are copied, except the module's. */
-static const struct function *function_for(struct naming *naming, struct function wanted)
+static void add_place(struct module *module, uint64_t address, const struct source_place *place, bool is_system)
 {
-    size_t length = plain_length(wanted.name);
-    uint64_t key = hash_bytes(wanted.name, length, (uintptr_t)wanted.module + wanted.line);
-    if (naming->functions.count >= MOST_FUNCTIONS && !map_find(&naming->functions, key)) {
-        wanted = (struct function){"(too many functions)", "", .flags = FUNCTION_IS_UNNAMED};
-        length = strlen(wanted.name);
-        key = 0;
-    }
-    struct function **slot = map_add(&naming->functions, key, sizeof(void *));
-    if (!*slot) {
-        wanted.name = text_format("%.*s", (int)length, wanted.name);
-        wanted.file = wanted.file ? text_copy(wanted.file) : NULL;
-        *slot = memcpy(memory_new(sizeof wanted), &wanted, sizeof wanted);
-    }
-    return *slot;
-}
-
-static void add_place(struct naming *naming, const struct module *module, uint64_t address,
-                      const struct source_place *place, bool is_system)
-{
-    const char *file = place->defining_file;
-    struct function wanted = {(char *)place->symbol, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
-    bool is_outermost = place->symbol && (!strcmp(place->symbol, "_start") || !strcmp(place->symbol, "make_fcontext"));
-    is_system |= place->symbol && function_is_of_static_cudart(place->symbol, file);
+    const char *file = place->defining_file, *symbol = place->symbol;
+    struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
+    bool is_outermost = symbol && (!strcmp(symbol, "_start") || !strcmp(symbol, "make_fcontext"));
     if (is_system || is_outermost || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
         wanted.flags = FUNCTION_IS_SYSTEM;
-    char *made_up = NULL;
-    if (!wanted.name) {
+    if (symbol) {
+        wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
+    } else {
         uint64_t start = module_function_start(module, address);
-        wanted.name = made_up =
-            start ? text_format("%s+0x%" PRIx64, module->name, start) : text_format("%s+?", module->name);
+        wanted.name = start ? text_format("%s+0x%" PRIx64, module->name, start) : text_format("%s+?", module->name);
         wanted.flags |= FUNCTION_IS_UNNAMED;
     }
     bool is_in_its_file = file && place->file && strcmp(file, place->file) == 0;
-    *array_push(&naming->places) =
-        (struct call){function_for(naming, wanted), .line = is_in_its_file ? place->line : 0};
-    free(made_up);
+    *array_push(&module->calls) =
+        (struct call){function_table_add(&module->functions, wanted), .line = is_in_its_file ? place->line : 0};
+    free(wanted.name);
 }
 
 /* System libraries get only their symbols: their debug information is large, and says nothing of the program. */
-static struct place_range places_at(struct naming *naming, struct module *module, uint64_t address)
+static struct place_range places_at(struct module *module, uint64_t address)
 {
     const struct place_range *known = map_find(&module->places, address);
     if (known)
         return *known;
-    if (module->fd >= 0)
-        module->symbols = symbols_of_file(module->fd, module->path);
-    module->fd = -1;
+    int fd = module->has_tried_symbols ? -1 : fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0) {
+        module->symbols = symbols_of_file(fd, module->path);
+        module->has_tried_symbols = true;
+    }
     bool is_system = is_system_module(module);
     source_places found = {0};
     if (module->symbols && !is_system)
         symbols_look_up(module->symbols, address, &found);
     else
         array_push(&found)->symbol = module->symbols ? symbols_function_at(module->symbols, address) : NULL;
-    struct place_range range = {naming->places.count, found.count};
+    struct place_range range = {module->calls.count, found.count};
     array_each (place, &found)
-        add_place(naming, module, address, place, is_system);
+        add_place(module, address, place, is_system);
     array_free(&found);
     if (range.first < MOST_PLACES)
         *(struct place_range *)map_add(&module->places, address, sizeof range) = range;
     else
-        naming->places.count = range.first; /* they are read before the next is added */
+        module->calls.count = range.first; /* they are read before the next is added */
     return range;
 }
 
-static void add_native(struct naming *naming, struct generated_code *generated, const struct native_frame *frame,
-                       named_stack *stack)
+static void add_native(struct generated_code *generated, const struct native_frame *frame, named_stack *stack)
 {
     if (frame->module) {
-        struct place_range range = places_at(naming, frame->module, frame->address);
+        struct place_range range = places_at(frame->module, frame->address);
         for (uint32_t index = 0; index < range.count; index++)
-            *array_push(stack) = naming->places.items[range.first + index];
+            *array_push(stack) = frame->module->calls.items[range.first + index];
         return;
     }
     const char *name = generated_name_at(generated, frame->address);
     struct function wanted = {(char *)(name ? name : GENERATED), GENERATED, .flags = name ? 0 : FUNCTION_IS_UNNAMED};
-    *array_push(stack) = (struct call){.function = function_for(naming, wanted)};
+    *array_push(stack) = (struct call){.function = function_table_add(&generated->named, wanted)};
 }
 
 /* A program that has the interpreter linked in keeps its own functions. */
@@ -171,7 +150,7 @@ static void weave(const struct sighting *sighting, named_stack *stack)
 }
 
 /* Where no Python code runs, as at the start and the end, one function stands for all of the interpreter's. */
-static void fold_interpreter(struct naming *naming, const struct module *interpreter, named_stack *stack)
+static void fold_interpreter(struct module *interpreter, named_stack *stack)
 {
     struct function whole = {"(interpreter)", interpreter->name, .flags = FUNCTION_IS_SYSTEM};
     array_each (call, stack) {
@@ -180,7 +159,7 @@ static void fold_interpreter(struct naming *naming, const struct module *interpr
         else if (strstr(call->function->name, "Py_Finalize"))
             whole.name = PYTHON_EXIT_FUNCTION;
     }
-    struct call folded = {.function = function_for(naming, whole)};
+    struct call folded = {.function = function_table_add(&interpreter->functions, whole)};
     size_t kept = 0;
     array_each (call, stack) {
         if (!is_of_interpreter(call->function, interpreter))
@@ -201,8 +180,7 @@ static bool calls_another(const struct native_frame *caller, const struct native
     return called && called != symbols_function_at(module->symbols, callee->address);
 }
 
-void naming_name_stack(struct naming *naming, struct generated_code *generated, const struct sighting *sighting,
-                       named_stack *stack)
+void naming_name_stack(struct generated_code *generated, const struct sighting *sighting, named_stack *stack)
 {
     stack->count = 0;
     const struct native_frame *callee = NULL;
@@ -213,24 +191,12 @@ void naming_name_stack(struct naming *naming, struct generated_code *generated, 
             doubts--;
             continue;
         }
-        add_native(naming, generated, frame, stack);
+        add_native(generated, frame, stack);
         callee = frame;
         doubts = 0;
     }
     if (sighting->python_count)
         weave(sighting, stack);
     else if (sighting->interpreter)
-        fold_interpreter(naming, sighting->interpreter, stack);
-}
-
-void naming_free(struct naming *naming)
-{
-    struct function **function;
-    map_each (function, &naming->functions) {
-        free((*function)->name);
-        free((*function)->file);
-        free(*function);
-    }
-    map_free(&naming->functions);
-    array_free(&naming->places);
+        fold_interpreter(sighting->interpreter, stack);
 }

@@ -4,14 +4,7 @@
 #include "scripts/cli/sample/generated.h"
 #include "scripts/cli/sample/news.h"
 
-struct naming {
-    struct map functions; /* of pointers, by module and name */
-    ARRAY(struct call) places;
-};
+/* Innermost first. It lasts as long as the sighting and the generated code. */
+typedef call_list named_stack;
 
-/* Innermost first. */
-typedef ARRAY(struct call) named_stack;
-
-void naming_name_stack(struct naming *naming, struct generated_code *generated, const struct sighting *sighting,
-                       named_stack *stack);
-void naming_free(struct naming *naming);
+void naming_name_stack(struct generated_code *generated, const struct sighting *sighting, named_stack *stack);

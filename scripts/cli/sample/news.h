@@ -3,22 +3,7 @@
 
 #include "scripts/cli/sample/unwind.h"
 
-/* It lasts as long as the sampler, and never changes. */
-struct function {
-    char *name;
-    const char *module;
-    char *file; /* NULL if it is not known */
-    uint32_t line, flags;
-};
-
-/* A place in a function. */
-struct call {
-    const struct function *function;
-    uint32_t line;
-    bool is_entry; /* of a Python function: native code called it */
-};
-
-/* A sample whose native frames have no names yet. It is one block on the heap. */
+/* A sample whose native frames have no names yet. It is one block on the heap, and holds its modules open. */
 struct sighting {
     uint32_t subject;
     int64_t ns;
@@ -26,7 +11,7 @@ struct sighting {
     bool awaits_event; /* by its system call, it may be waiting for something to do */
     bool is_worker;
     bool has_children;
-    const struct module *interpreter; /* NULL without one */
+    struct module *interpreter; /* NULL without one */
     uint16_t native_count, python_count;
     struct native_frame native[]; /* innermost first; the Python calls follow, likewise */
 };
@@ -41,9 +26,15 @@ static inline size_t sighting_size(size_t native_count, size_t python_count)
     return sizeof(struct sighting) + native_count * sizeof(struct native_frame) + python_count * sizeof(struct call);
 }
 
+/* For one that has just been filled in or copied. */
+struct sighting *sighting_hold(struct sighting *sighting);
+/* Makes it one of lost samples, with no stacks. It may move. */
+struct sighting *sighting_strip(struct sighting *sighting);
+void sighting_free(struct sighting *sighting);
+
 /* A subject is a process from its start or exec to its end or next exec. */
 struct notice {
-    enum { NOTICE_BEGIN, NOTICE_FACT, NOTICE_END } kind;
+    enum { NOTICE_BEGIN, NOTICE_INNER_PID, NOTICE_FACT, NOTICE_END } kind;
     uint32_t subject;
     int64_t ns;
     pid_t pid, parent_pid; /* of a begin; the first process has no parent */
@@ -55,5 +46,6 @@ struct notice {
 struct news {
     ARRAY(struct notice) notices;
     ARRAY(struct sighting *) sightings;
-    int64_t settled_ns; /* no sighting from before this is still to come */
+    module_list unused_modules; /* to be freed, which may wait for a disk */
+    int64_t settled_ns;         /* no sighting from before this is still to come */
 };

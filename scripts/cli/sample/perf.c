@@ -56,8 +56,8 @@ static int open_event(const struct perf *perf, pid_t tid, int cpu)
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
         .inherit = true,
-        .disabled = !tid,
-        .enable_on_exec = !tid,
+        .disabled = perf->awaits_exec,
+        .enable_on_exec = perf->awaits_exec,
         .exclude_kernel = !perf->sees_kernel,
         .exclude_hv = true,
         .mmap = true,
@@ -146,8 +146,9 @@ static int open_rings(struct perf *perf, pid_t tid)
     return error;
 }
 
-int perf_follow(struct perf *perf, pid_t tid)
+int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
 {
+    perf->awaits_exec = awaits_exec;
     if (!perf->rings.count)
         return open_rings(perf, tid);
     size_t count = perf->other_events.count;

@@ -11,7 +11,8 @@ struct perf_pending;
 
 struct perf {
     int64_t period_ns;
-    int64_t ring_ns;  /* in which a busy CPU fills its ring */
+    int64_t ring_ns; /* in which a busy CPU fills its ring */
+    bool awaits_exec;
     bool sees_kernel; /* else samples that fall there are left out */
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */
@@ -32,9 +33,9 @@ struct perf_record {
     const char *program;
 };
 
-/* Samples the thread and all that it starts from now on. For 0, that is this thread's children, from their exec.
- * `period_ns` is set before. Returns 0 or an errno. */
-int perf_follow(struct perf *perf, pid_t tid);
+/* Samples the thread and all that it starts from now on. With `awaits_exec`, only its later children are, from
+ * their exec. `period_ns` is set before. Returns 0 or an errno. */
+int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec);
 /* Gives all that has come, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context);
 void perf_close(struct perf *perf);

@@ -96,7 +96,7 @@ static void tell_unsampled_work(const struct poll *poll, bool is_running)
     thread->owed_kernel_ns -= kernel_ns;
     thread->owed_cpu_ns -= user_ns + kernel_ns;
     if (is_running)
-        free(sighting);
+        sighting_free(sighting);
 }
 
 /* Threads name themselves soon after they start, so the name is read ever more rarely. */
@@ -115,7 +115,7 @@ static void read_status(const struct poll *poll, bool is_first)
         bool is_title = thread->task.tid == poll->process->pid ? !command_line_shows_all()
                                                                : command_line_is_title(poll->process->pid, status.name);
         if (!is_title)
-            watch_tell_fact(poll->watch, poll->process, FACT_THREAD_NAME, thread->task.tid, text_copy(status.name));
+            watch_tell_fact(poll->watch, poll->process, FACT_THREAD_NAME, thread->shown_tid, text_copy(status.name));
     }
 }
 
@@ -125,9 +125,8 @@ static void look_at_active_thread(const struct poll *poll)
     struct task_status status = {.state = 'R'};
     enum task_activity activity = task_read_call(&poll->thread->task, &call);
     if (activity == TASK_IS_HIDDEN) {
-        char byte;
         task_read_status(&poll->thread->task, &status);
-        look_note_refusal(poll->watch, poll->process, remote_read_once(poll->thread->task.tid, 0, &byte, 1));
+        look_note_hidden_call(poll->watch, poll->process, &poll->thread->task);
     }
     if (activity == TASK_IS_IN_CALL && call.sp)
         begin_wait(poll, &call, 0);

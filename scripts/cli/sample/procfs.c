@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/format.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +14,13 @@
 #include <unistd.h>
 
 #define NS_PER_STEP (10 * NS_PER_MS) /* USER_HZ is 100 */
+#define CENSUS_REST 20               /* times as long as one took */
+#define LONGEST_CENSUS_REST_NS (200 * NS_PER_MS)
 
 /* Fields of stat, counted as proc(5) does. */
 enum {
     STAT_STATE = 3,
+    STAT_PARENT,
     STAT_USER = 14,
     STAT_KERNEL,
     STAT_THREADS = 20,
@@ -91,6 +95,7 @@ bool task_read_status(struct task *task, struct task_status *status)
         fields[index] = strtoull(next, &next, 10);
     status->user_ns = (int64_t)fields[STAT_USER] * NS_PER_STEP;
     status->kernel_ns = (int64_t)fields[STAT_KERNEL] * NS_PER_STEP;
+    status->parent = (pid_t)fields[STAT_PARENT];
     status->thread_count = fields[STAT_THREADS];
     status->memory_size = fields[STAT_SIZE];
     status->layout = fields[STAT_CODE] > 1 && fields[STAT_STACK] ? fields[STAT_CODE] * 31 + fields[STAT_STACK] : 0;
@@ -133,21 +138,72 @@ enum task_activity task_read_call(struct task *task, struct task_call *call)
     return TASK_IS_IN_CALL;
 }
 
-void procfs_list_threads(pid_t pid, pid_list *tids)
+/* `known` starts negative. */
+static bool threads_have_file(const char *name, int *known)
 {
-    char path[40];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    char path[64];
+    if (*known < 0) {
+        snprintf(path, sizeof path, "/proc/self/task/%d/%s", getpid(), name);
+        *known = access(path, F_OK) == 0;
+    }
+    return *known;
+}
+
+bool procfs_shows_calls(void)
+{
+    static int known = -1;
+    return threads_have_file("syscall", &known);
+}
+
+static void list_ids(const char *path, pid_list *ids)
+{
     DIR *listing = opendir(path);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (entry->d_name[0] != '.')
-            *array_push(tids) = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (isdigit(entry->d_name[0]))
+            *array_push(ids) = (pid_t)strtol(entry->d_name, NULL, 10);
     }
     if (listing)
         closedir(listing);
 }
 
+void procfs_list_threads(pid_t pid, pid_list *tids)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    list_ids(path, tids);
+}
+
+/* For kernels that do not list children, such as gVisor's before 2023. One census serves many questions. */
+static void list_children_by_census(pid_t parent, pid_list *children)
+{
+    static pid_list pids, parents;
+    static int64_t next_census_ns;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns >= next_census_ns) {
+        pids.count = parents.count = 0;
+        list_ids("/proc", &pids);
+        array_each (pid, &pids) {
+            struct task task = {.pid = *pid, .tid = *pid};
+            struct task_status status;
+            *array_push(&parents) = task_read_status(&task, &status) ? status.parent : 0;
+            task_close(&task);
+        }
+        next_census_ns = now_ns + MIN(CENSUS_REST * (clock_ns(CLOCK_MONOTONIC) - now_ns), LONGEST_CENSUS_REST_NS);
+    }
+    for (size_t index = 0; index < pids.count; index++) {
+        if (parents.items[index] == parent)
+            *array_push(children) = pids.items[index];
+    }
+}
+
 void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids)
 {
+    static int known = -1;
+    if (!threads_have_file("children", &known)) {
+        if (tid == pid)
+            list_children_by_census(pid, pids);
+        return;
+    }
     char path[64], text[32 * KIB], *next = text;
     snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
     file_read_text(path, text, sizeof text);
@@ -159,13 +215,27 @@ void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids)
     }
 }
 
-pid_t procfs_inner_tid(pid_t pid, pid_t tid)
+struct inner_id procfs_inner_id(pid_t pid, pid_t tid)
 {
-    char path[64], text[4 * KIB];
+    char path[64], text[16 * KIB]; /* a long list of groups comes first */
     snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
     file_read_text(path, text, sizeof text);
+    struct inner_id inner = {.id = tid};
     char *next = strstr(text, "\nNSpid:");
-    for (next = next ? next + strlen("\nNSpid:") : text; *next == '\t';)
-        tid = (pid_t)strtol(next + 1, &next, 10);
-    return tid;
+    for (next = next ? next + strlen("\nNSpid:") : text; *next == '\t'; inner.namespaces++)
+        inner.id = (pid_t)strtol(next + 1, &next, 10);
+    return inner;
+}
+
+char *procfs_pid_namespace(pid_t pid)
+{
+    char link[40], name[40] = "";
+    snprintf(link, sizeof link, "/proc/%d/ns/pid", pid);
+    return readlink(link, name, sizeof name - 1) > 0 ? text_copy(name) : NULL;
+}
+
+bool procfs_is_ours(void)
+{
+    char pid[16] = "";
+    return readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid();
 }

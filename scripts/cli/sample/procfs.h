@@ -17,6 +17,7 @@ struct task {
 struct task_status {
     char name[32];
     char state;
+    pid_t parent;
     int64_t user_ns, kernel_ns; /* in steps of 10 ms */
     uint64_t thread_count, memory_size;
     uint64_t layout; /* changes with an exec; 0 if it is hidden, or the process is between programs */
@@ -46,10 +47,20 @@ enum task_activity {
     TASK_IS_IN_CALL,
     TASK_IS_HIDDEN
 } task_read_call(struct task *task, struct task_call *call);
+/* gVisor does not. */
+bool procfs_shows_calls(void);
 void task_close(struct task *task);
 
 /* These two add to the list. */
 void procfs_list_threads(pid_t pid, pid_list *tids);
 void procfs_list_children(pid_t pid, pid_t tid, pid_list *pids);
-/* The id by which the thread knows itself, which differs in a PID namespace. */
-pid_t procfs_inner_tid(pid_t pid, pid_t tid);
+
+/* The id by which a thread knows itself, which differs in another PID namespace. */
+struct inner_id {
+    pid_t id;
+    int namespaces; /* in which it has an id, from ours inwards; 0 if that is not known */
+} procfs_inner_id(pid_t pid, pid_t tid);
+/* What names the process's PID namespace, on the heap; NULL if that is not known. */
+char *procfs_pid_namespace(pid_t pid);
+/* False if /proc is not there, or is another PID namespace's, whose ids mean other processes. */
+bool procfs_is_ours(void);

@@ -1,6 +1,7 @@
 #include "scripts/cli/sample/sampler.h"
 
 #include "core/clock.h"
+#include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/sample/look.h"
@@ -11,19 +12,23 @@
 #include "scripts/cli/sample/signal_ring.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PERF_HZ 499 /* not in step with anything that a program does a round number of times a second */
 #define POLLING_HZ 200
 #define FASTEST_POLLING_HZ 1000
 #define WAITS_HZ 100
+#define SAMPLER_LACKS_PROC ESRCH
 #define ROUND_REST 9 /* times as long as a round of polls took */
 #define TELLING_INTERVAL_NS (50 * NS_PER_MS)
 #define ROUNDS_PER_ORPHAN_SEARCH 16
+#define MOST_UNCHECKED_MODULES 32 /* that a process has opened, and may since have unmapped */
 
 struct sampler {
     struct watch watch;
@@ -33,8 +38,8 @@ struct sampler {
     const char *counters;
     int perf_error;
     size_t unfollowed_threads;
-    bool is_for_child, shows_survivors, is_started, is_done;
-    pid_t pid, parent_tid;
+    bool shows_survivors, is_started, is_done;
+    pid_t pid, parent;
     int64_t poll_interval_ns;
     int stop_request; /* an eventfd */
     pthread_t thread;
@@ -74,11 +79,11 @@ static void drain(struct sampler *sampler)
     }
 }
 
-/* Returns false when asked to stop. A Python stack has to be read soon after its sample, so each one then wakes us. */
+/* Returns false when asked to stop. Where stacks are read after their samples, each of those wakes us. */
 static bool rest_until(struct sampler *sampler, int64_t until_ns)
 {
     __auto_type wakers = &sampler->perf.wakers;
-    size_t rings = sampler->perf.rings.count, skipped = sampler->watch.has_python ? 0 : rings;
+    size_t rings = sampler->perf.rings.count, skipped = sampler->watch.reads_late ? 0 : rings;
     *array_at(wakers, rings) = (struct pollfd){.fd = sampler->stop_request, .events = POLLIN};
     int64_t ns = MAX(until_ns - clock_ns(CLOCK_MONOTONIC), 0);
     if (rings && skipped)
@@ -96,9 +101,27 @@ static bool rest_until(struct sampler *sampler, int64_t until_ns)
 static void find_orphans(struct sampler *sampler)
 {
     struct watched_process *first = watch_find(&sampler->watch, sampler->pid);
-    if (first && sampler->is_for_child &&
-        (sampler->watch.method == METHOD_SIGNAL || sampler->watch.method == METHOD_POLLING))
-        polling_find_children(&sampler->watch, first, getpid(), sampler->parent_tid);
+    if (first && sampler->parent && (sampler->watch.method == METHOD_SIGNAL || sampler->watch.method == METHOD_POLLING))
+        polling_find_children(&sampler->watch, first, sampler->parent, sampler->parent);
+}
+
+/* An open file keeps its room on the disk, and its symbols their memory. */
+static void close_unused_modules(struct watch *watch, int64_t now_ns)
+{
+    bool keeps_deleted = modules_sweep(&watch->modules, now_ns, &watch->news.unused_modules);
+    struct watched_process **slot;
+    map_each (slot, &watch->processes) {
+        struct mappings *mappings = &(*slot)->mappings;
+        int64_t deleted_ns = 0;
+        for (size_t index = 0; keeps_deleted && index < mappings->list.count; index++) {
+            const struct module *module = mappings->list.items[index].module;
+            deleted_ns = MAX(deleted_ns, module ? module->deleted_ns : 0);
+        }
+        /* One that stays mapped, as after an upgrade, is asked about less often. */
+        if ((deleted_ns || mappings->opened >= MOST_UNCHECKED_MODULES) &&
+            look_refresh_mappings(*slot, now_ns, !deleted_ns || now_ns - deleted_ns < NS_PER_SECOND))
+            mappings_drop_unlisted(mappings);
+    }
 }
 
 static void remove_all(struct watch *watch, bool shows_survivors)
@@ -156,7 +179,7 @@ static void attach(struct sampler *sampler, struct watched_process *first)
     /* Each takes a descriptor for every CPU, so there may not be enough for all. */
     array_sort(&threads, compare_business);
     for (size_t index = 0; watch->method == METHOD_PERF && index < threads.count; index++) {
-        int error = perf_follow(&sampler->perf, threads.items[index].tid);
+        int error = perf_follow(&sampler->perf, threads.items[index].tid, false);
         sampler->perf_error = sampler->perf.rings.count ? 0 : error;
         sampler->unfollowed_threads += error == EMFILE;
     }
@@ -203,7 +226,7 @@ static void *sample(void *context)
     struct watch *watch = &sampler->watch;
     int64_t round_due_ns = 0, told_ns = 0;
     unsigned seed = 1;
-    if (!sampler->is_for_child && watch->method == METHOD_PERF)
+    if (!sampler->parent && watch->method == METHOD_PERF)
         attach_latecomers(sampler);
     for (uint64_t round = 0; watch->processes.count && rest_until(sampler, round_due_ns);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
@@ -216,6 +239,7 @@ static void *sample(void *context)
         if (round % ROUNDS_PER_ORPHAN_SEARCH == 0)
             find_orphans(sampler);
         if (began_ns - told_ns >= TELLING_INTERVAL_NS) {
+            close_unused_modules(watch, began_ns);
             scribe_tell(sampler->scribe, &watch->news);
             told_ns = began_ns;
         }
@@ -231,27 +255,41 @@ static void *sample(void *context)
     return NULL;
 }
 
+/* Where memory runs out, the kernel would otherwise kill the largest process, which is the program. A core would hold
+ * the program's data, and replace the program's own. */
+static void become_dispensable(void)
+{
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        file_write(fd, "1000", strlen("1000"));
+        close(fd);
+    }
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+}
+
 struct sampler *sampler_new(const struct sampler_options *options)
 {
     int64_t choice = setting_number(SETTING_SAMPLE);
     const char *counters = setting_is_set(SETTING_COUNTERS) ? setting_text(SETTING_COUNTERS)
-                           : options->is_for_child          ? "device"
+                           : options->parent                ? "device"
                                                             : "off";
     if (choice == SAMPLE_OFF && strcmp(counters, "off") == 0)
         return NULL;
+    become_dispensable();
+    procfs_raise_file_limit();
     if (!clock_origin().tick)
         clock_init();
     struct sampler *sampler = memory_new(sizeof *sampler);
     sampler->folder = text_copy(options->folder);
-    sampler->is_for_child = options->is_for_child;
     sampler->shows_survivors = options->shows_survivors;
-    sampler->parent_tid = gettid();
+    sampler->parent = options->parent;
     sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
+    sampler->watch.meets_hosts = options->run_start_ns;
     sampler->counters = counters;
     sampler->watch.method = choice == SAMPLE_OFF ? METHOD_NONE : choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
     sampler->perf.period_ns = NS_PER_SECOND / (choice > SAMPLE_SIGNAL ? choice : PERF_HZ);
-    if (options->is_for_child && sampler->watch.method == METHOD_PERF)
-        sampler->perf_error = perf_follow(&sampler->perf, 0);
+    if (options->parent && sampler->watch.method == METHOD_PERF)
+        sampler->perf_error = perf_follow(&sampler->perf, options->parent, true);
     return sampler;
 }
 
@@ -286,24 +324,25 @@ static struct scribe_options choose_method(struct sampler *sampler)
     return options;
 }
 
-void sampler_start(struct sampler *sampler, pid_t pid)
+int sampler_start(struct sampler *sampler, pid_t pid)
 {
     if (!sampler)
-        return;
-    procfs_raise_file_limit();
+        return 0;
+    if (!procfs_is_ours())
+        return SAMPLER_LACKS_PROC;
     sampler->pid = pid;
     struct watch *watch = &sampler->watch;
     struct watched_process *first = watch_add(watch, pid, NULL, clock_ns(CLOCK_MONOTONIC));
     struct task_status status = {.name = "process"};
     task_read_status(&first->leader, &status);
     watch_name_program(watch, first, status.name);
-    if (!sampler->is_for_child && watch->method != METHOD_NONE)
+    if (!sampler->parent && watch->method != METHOD_NONE)
         attach(sampler, first);
 
     sigset_t all, mask;
     sigfillset(&all);
     sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &all, &mask);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
     sampler->scribe = scribe_start(choose_method(sampler));
     sampler->stop_request = eventfd(0, EFD_CLOEXEC);
     int error = !sampler->scribe            ? EAGAIN
@@ -311,29 +350,25 @@ void sampler_start(struct sampler *sampler, pid_t pid)
                                             : pthread_create(&sampler->thread, NULL, sample, sampler);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     sampler->is_started = !error;
-    if (error) {
-        log_warn("cannot start the sampler: %s", error_text(error));
-        sampler->is_done = true;
-    }
+    return error;
 }
 
 bool sampler_is_done(const struct sampler *sampler)
 {
-    return !sampler || __atomic_load_n(&sampler->is_done, __ATOMIC_ACQUIRE);
+    return !sampler || !sampler->is_started || __atomic_load_n(&sampler->is_done, __ATOMIC_ACQUIRE);
 }
 
-void sampler_stop(struct sampler *sampler, bool was_killed)
+int sampler_stop(struct sampler *sampler, bool was_killed)
 {
     if (!sampler)
-        return;
+        return 0;
     struct watch *watch = &sampler->watch;
     if (sampler->is_started) {
         eventfd_write(sampler->stop_request, 1);
         pthread_join(sampler->thread, NULL);
     }
     perf_close(&sampler->perf);
-    if (sampler->scribe)
-        scribe_stop(sampler->scribe, was_killed);
+    int error = sampler->scribe ? scribe_stop(sampler->scribe, was_killed) : 0;
     if (sampler->stop_request > 0)
         close(sampler->stop_request);
     if (watch->control)
@@ -342,7 +377,14 @@ void sampler_stop(struct sampler *sampler, bool was_killed)
     array_free(&watch->news.notices);
     array_free(&watch->news.sightings);
     modules_free(&watch->modules);
-    python_functions_free(&watch->functions);
+    array_free(&watch->news.unused_modules);
+    function_table_free(&watch->functions);
     free(sampler->folder);
     free(sampler);
+    return error;
+}
+
+const char *sampler_error_text(int error)
+{
+    return error == SAMPLER_LACKS_PROC ? "/proc is missing, or is that of another PID namespace" : error_text(error);
 }

@@ -30,7 +30,7 @@ struct scribe {
     pid_t first_pid;
     int64_t flushed_ns;
     struct gpu_users gpu_users;
-    struct naming naming;
+    int error; /* of samples whose loss no recording could take the count of */
     named_stack stack;
 };
 
@@ -50,7 +50,7 @@ static void set_fact(struct companion *companion, enum fact_subject about, uint6
 {
     if (companion->store)
         name_table_fact(store_names(companion->store), about, key, text);
-    else if (!companion->has_failed)
+    else if (text)
         *array_push(&companion->facts) =
             (struct notice){NOTICE_FACT, .about = about, .key = key, .text = text_copy(text)};
 }
@@ -60,10 +60,13 @@ static void take_notice(struct scribe *scribe, const struct notice *notice)
     struct companion *companion = companion_of(scribe, notice->subject);
     if (notice->kind == NOTICE_BEGIN) {
         companion = memory_new(sizeof *companion);
-        *companion = (struct companion){notice->pid, notice->parent_pid, notice->ns, .generated.pid = notice->pid};
+        *companion = (struct companion){notice->pid, notice->parent_pid, notice->ns, .shown_pid = notice->pid,
+                                        .generated.pid = notice->pid};
         *(struct companion **)map_add(&scribe->companions, notice->subject, sizeof(void *)) = companion;
         *(uint32_t *)map_add(&scribe->subjects, notice->pid, sizeof(uint32_t)) = notice->subject;
         scribe->first_pid = scribe->first_pid ? scribe->first_pid : notice->pid;
+    } else if (companion && notice->kind == NOTICE_INNER_PID) {
+        companion->shown_pid = notice->pid;
     } else if (companion && notice->kind == NOTICE_END) {
         companion->end_ns = MAX(notice->ns, companion->begin_ns);
     } else if (companion) {
@@ -75,22 +78,22 @@ static void take_notice(struct scribe *scribe, const struct notice *notice)
 /* Takes the sighting. */
 static void write_or_keep(struct scribe *scribe, struct companion *companion, struct sighting *sighting)
 {
-    if (companion && !companion->store && !companion->has_failed) {
+    if (companion && !companion->store && !companion->error) {
         *array_push(&companion->sightings) = sighting;
         return;
     }
     if (companion && companion->store) {
-        naming_name_stack(&scribe->naming, &companion->generated, sighting, &scribe->stack);
+        naming_name_stack(&companion->generated, sighting, &scribe->stack);
         waits_judge(sighting, &scribe->stack);
         companion_write(companion, sighting, &scribe->stack);
+    } else if (companion) {
+        companion_count_dropped(companion, 1);
     }
-    free(sighting);
+    sighting_free(sighting);
 }
 
-static void open_companion(struct scribe *scribe, struct companion *companion)
+static void describe_companion(struct scribe *scribe, struct companion *companion)
 {
-    if (!companion_open(companion, scribe->options.folder))
-        return;
     char rate[16];
     snprintf(rate, sizeof rate, "%d", scribe->options.hz);
     set_fact(companion, FACT_RUN, RUN_OBSERVER, scribe->options.method);
@@ -98,10 +101,17 @@ static void open_companion(struct scribe *scribe, struct companion *companion)
     set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_METHOD, scribe->options.note);
     array_each (fact, &companion->facts)
         set_fact(companion, fact->about, fact->key, fact->text);
+}
+
+static void open_companion(struct scribe *scribe, struct companion *companion)
+{
+    if (companion_open(companion, scribe->options.folder))
+        describe_companion(scribe, companion);
     array_each (sighting, &companion->sightings)
         write_or_keep(scribe, companion, *sighting);
     array_free(&companion->sightings);
-    companion_flush(companion);
+    if (companion->store)
+        companion_flush(companion);
 }
 
 /* The program that it became, or else its parent, or else the first process. NULL for that one. */
@@ -131,6 +141,11 @@ static void bequeath(struct scribe *scribe, struct companion *companion, struct 
 static void close_companion(struct scribe *scribe, uint32_t subject)
 {
     struct companion *companion = companion_of(scribe, subject);
+    struct companion *heir = companion->dropped ? heir_of(scribe, companion) : NULL;
+    if (heir)
+        companion_count_dropped(heir, companion->dropped);
+    else if (companion->dropped)
+        scribe->error = companion->error;
     if (latest_of(scribe, companion->pid) == companion) {
         if (__atomic_load_n(&scribe->was_killed, __ATOMIC_RELAXED) && companion->store)
             set_fact(companion, FACT_SAMPLING, SAMPLING_WAS_STOPPED, "killed");
@@ -144,7 +159,10 @@ static void close_companion(struct scribe *scribe, uint32_t subject)
 static bool tend(struct scribe *scribe, struct companion *companion, int64_t settled_ns, bool flushes)
 {
     bool has_ended = companion->end_ns && companion->end_ns < settled_ns;
-    if (!companion->store && !companion->has_failed) {
+    if (companion->error) {
+        if (flushes || has_ended)
+            open_companion(scribe, companion);
+    } else if (!companion->store) {
         int64_t life_ns = (companion->end_ns ? companion->end_ns : settled_ns) - companion->begin_ns;
         struct companion *heir = heir_of(scribe, companion);
         bool is_due =
@@ -153,7 +171,7 @@ static bool tend(struct scribe *scribe, struct companion *companion, int64_t set
             open_companion(scribe, companion);
         else if (has_ended && heir)
             bequeath(scribe, companion, heir);
-    } else if (companion->store && flushes) {
+    } else if (flushes) {
         if (companion->devices)
             companion_write_counters(companion, scribe->options.control);
         companion_flush(companion);
@@ -189,14 +207,25 @@ static void tend_all(struct scribe *scribe, int64_t settled_ns)
     array_free(&subjects);
 }
 
+/* Of a process that is running. */
+static struct companion *shown_as(const struct scribe *scribe, pid_t pid)
+{
+    struct companion **slot;
+    map_each (slot, &scribe->companions) {
+        if ((*slot)->shown_pid == pid && !(*slot)->end_ns)
+            return *slot;
+    }
+    return NULL;
+}
+
 /* Without sampling, this is the first that is heard of a process, and it is taken to last as long as the run. */
 static void watch_gpus(void *context, pid_t pid, const char *recording)
 {
     struct scribe *scribe = context;
     if (!latest_of(scribe, pid) && !scribe->options.hz)
         take_notice(scribe, &(struct notice){NOTICE_BEGIN, UINT32_MAX - pid, clock_ns(CLOCK_MONOTONIC), .pid = pid});
-    struct companion *companion = latest_of(scribe, pid);
-    if (!companion || companion->end_ns || companion->devices || companion->has_failed)
+    struct companion *companion = shown_as(scribe, pid);
+    if (!companion || companion->devices || companion->error)
         return;
     companion->devices = device_watch_new(recording, scribe->options.counters);
     if (companion->devices && !companion->store)
@@ -216,6 +245,9 @@ static void take_news(struct scribe *scribe, struct news *news)
         take_notice(scribe, notice);
     array_each (sighting, &news->sightings)
         heap_push(&scribe->sightings, (*sighting)->ns, *sighting);
+    array_each (module, &news->unused_modules)
+        module_free(*module);
+    array_free(&news->unused_modules);
     array_free(&news->notices);
     array_free(&news->sightings);
     while (scribe->sightings.count && (int64_t)scribe->sightings.items[0].key <= news->settled_ns) {
@@ -267,24 +299,23 @@ void scribe_tell(struct scribe *scribe, struct news *news)
         *array_push(&inbox->notices) = *notice;
     array_each (slot, &news->sightings) {
         /* Behind a disk that hangs, the time is still counted, and then not even that. */
-        if (inbox->sightings.count >= MOST_WAITING_STACKS) {
-            *slot = memory_checked(realloc(*slot, sighting_size(0, 0)));
-            (*slot)->native_count = (*slot)->python_count = 0;
-            (*slot)->sample.flags |= SAMPLE_IS_LOST;
-        }
+        if (inbox->sightings.count >= MOST_WAITING_STACKS)
+            *slot = sighting_strip(*slot);
         if (inbox->sightings.count < 10 * (size_t)MOST_WAITING_STACKS)
             *array_push(&inbox->sightings) = *slot;
         else
-            free(*slot);
+            sighting_free(*slot);
     }
+    array_each (module, &news->unused_modules)
+        *array_push(&inbox->unused_modules) = *module;
     inbox->settled_ns = news->settled_ns;
     scribe->is_told = true;
     pthread_cond_signal(&scribe->has_news);
     pthread_mutex_unlock(&scribe->lock);
-    news->notices.count = news->sightings.count = 0;
+    news->notices.count = news->sightings.count = news->unused_modules.count = 0;
 }
 
-void scribe_stop(struct scribe *scribe, bool was_killed)
+int scribe_stop(struct scribe *scribe, bool was_killed)
 {
     pthread_mutex_lock(&scribe->lock);
     scribe->is_stopping = true;
@@ -296,7 +327,8 @@ void scribe_stop(struct scribe *scribe, bool was_killed)
     array_free(&scribe->stack);
     map_free(&scribe->companions);
     map_free(&scribe->subjects);
-    naming_free(&scribe->naming);
     free(scribe->options.note);
+    int error = -scribe->error;
     free(scribe);
+    return error;
 }

@@ -19,5 +19,5 @@ struct scribe_options {
 struct scribe *scribe_start(struct scribe_options options);
 /* Takes what the news holds. */
 void scribe_tell(struct scribe *scribe, struct news *news);
-/* Writes the rest, and frees the scribe. */
-void scribe_stop(struct scribe *scribe, bool was_killed);
+/* Writes the rest, and frees the scribe. Returns 0, or the errno of a loss that no recording tells of. */
+int scribe_stop(struct scribe *scribe, bool was_killed);

@@ -29,22 +29,37 @@ static int64_t plausible(int64_t ns)
     return ns > 0 && ns < LONGEST_SAMPLE_NS ? ns : 0;
 }
 
-static void take_slot(struct watch *watch, struct watched_process *process, const struct sample_slot *slot)
+/* The host gives the id that its thread knows itself by. Returns 0 for a thread that is not watched yet. */
+static pid_t outer_tid(const struct watched_process *process, pid_t tid)
+{
+    struct watched_thread **thread;
+    if (!process->shows_inner_ids)
+        return tid;
+    map_each (thread, &process->threads) {
+        if ((*thread)->shown_tid == tid)
+            return (*thread)->task.tid;
+    }
+    return 0;
+}
+
+static bool take_slot(struct watch *watch, struct watched_process *process, const struct sample_slot *slot)
 {
     const struct sample_slot_header *header = &slot->header;
     struct registers registers = {0};
     for (int number = 0; number < REGISTERS; number++)
         registers_set(&registers, number, header->registers[number]);
     struct stack_memory stack = {header->registers[REGISTER_SP], slot->stack, .size = header->stack_size};
-    look_at_work(watch, process, (pid_t)header->tid, &registers, &stack,
-                 MIN(header->monotonic_ns, clock_ns(CLOCK_MONOTONIC)), plausible(header->user_ns),
-                 plausible(header->kernel_ns));
+    pid_t tid = outer_tid(process, (pid_t)header->tid);
+    if (tid)
+        look_at_work(watch, process, tid, &registers, &stack, MIN(header->monotonic_ns, clock_ns(CLOCK_MONOTONIC)),
+                     plausible(header->user_ns), plausible(header->kernel_ns));
+    return tid;
 }
 
 void signal_ring_drain(struct watch *watch, struct watched_process *process)
 {
     uint64_t begun, lost = 0, *read = &process->signal_slots_read;
-    if (!process->mappings.signal_ring ||
+    if (!process->mappings.signal_ring || !process->shown_pid ||
         remote_read_once(process->pid, process->mappings.signal_ring, &begun, sizeof begun) || begun <= *read)
         return;
     if (begun - *read > SAMPLE_RING_SLOTS) {
@@ -55,9 +70,7 @@ void signal_ring_drain(struct watch *watch, struct watched_process *process)
         enum slot_state state = read_slot(process, *read + 1, &slot);
         if (state == SLOT_IS_UNFINISHED && begun - *read < PATIENCE)
             break;
-        if (state == SLOT_IS_READ)
-            take_slot(watch, process, &slot);
-        lost += state != SLOT_IS_READ;
+        lost += state != SLOT_IS_READ || !take_slot(watch, process, &slot);
     }
     if (lost)
         look_note_loss(watch, process, process->pid, clock_ns(CLOCK_MONOTONIC), lost);

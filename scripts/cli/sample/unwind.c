@@ -206,7 +206,8 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
             return false;
         }
         struct native_frame *frame = &stack->frames[stack->count++];
-        *frame = (struct native_frame){mapping->module, .address = pc - mapping->bias};
+        bool is_late = walk->memory.bytes && registers.values[REGISTER_SP] - walk->memory.start > walk->memory.size;
+        *frame = (struct native_frame){mapping->module, .address = pc - mapping->bias, .is_read_late = is_late};
         enum step step =
             mapping->module ? rules_step(mapping->module, frame->address, &walk->memory, &registers) : STEP_HAS_NO_RULE;
         bool is_doubtful =
@@ -225,21 +226,10 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
     return false;
 }
 
-static bool walk_whole_stack(struct mappings *mappings, struct stack_memory memory, struct registers registers,
-                             struct native_stack *stack)
-{
-    stack->count = 0;
-    return walk_up(&(struct walk){mappings, memory, stack, .steps_left = MOST_STEPS}, registers, false);
-}
-
 void unwind(struct mappings *mappings, const struct stack_memory *memory, struct registers registers,
             struct native_stack *stack)
 {
+    stack->count = 0;
     stack->met_unknown_code = false;
-    stack->is_whole = walk_whole_stack(mappings, *memory, registers, stack);
-    /* What lay beyond the copy was read later, and is believed only if it leads to the thread's start. */
-    if (!stack->is_whole && memory->size && memory->remote && stack->count < STACK_MAX_FRAMES) {
-        struct stack_memory copy = {memory->start, memory->bytes, memory->size, NULL};
-        walk_whole_stack(mappings, copy, registers, stack);
-    }
+    stack->is_whole = walk_up(&(struct walk){mappings, *memory, stack, .steps_left = MOST_STEPS}, registers, false);
 }

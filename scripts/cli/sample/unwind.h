@@ -6,9 +6,10 @@
 #include "scripts/cli/sample/rules.h"
 
 struct native_frame {
-    struct module *module;   /* NULL for generated code */
-    uint64_t address : 63;   /* the module's, or else the process's. For a caller it lies within the call */
-    uint64_t is_guessed : 1; /* its return address was found by searching the stack */
+    struct module *module;     /* NULL for generated code */
+    uint64_t address : 62;     /* the module's, or else the process's. For a caller it lies within the call */
+    uint64_t is_guessed : 1;   /* its return address was found by searching the stack */
+    uint64_t is_read_late : 1; /* its return address lay beyond the copy of the stack */
 };
 
 struct native_stack {

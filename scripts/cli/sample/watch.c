@@ -3,6 +3,7 @@
 #include "core/command_line.h"
 #include "core/home.h"
 #include "core/settings.h"
+#include "scripts/cli/sample/sampler.h"
 
 #include <string.h>
 
@@ -24,7 +25,8 @@ void watch_tell_fact(struct watch *watch, const struct watched_process *process,
 /* The library starts its jobs as `ld.so libzprof.so ...`, and they then take a name. */
 static bool is_own_job(const char *program, const char *command)
 {
-    return strcmp(program, "zprof-job") == 0 || strcmp(program, "signal-witness") == 0 ||
+    return strcmp(program, "zprof-job") == 0 || strcmp(program, SAMPLER_NAME) == 0 ||
+           strcmp(program, KEEPER_NAME) == 0 ||
            (strncmp(program, "ld-", strlen("ld-")) == 0 && (!*command || strstr(command, OWN_JOB_MARK)));
 }
 
@@ -107,6 +109,17 @@ void watch_remove(struct watch *watch, struct watched_process *process, int64_t 
     free(process);
 }
 
+static void find_shown_pid(struct watch *watch, struct watched_process *process)
+{
+    struct inner_id inner = watch->meets_hosts ? procfs_inner_id(process->pid, process->pid) : (struct inner_id){0};
+    process->shows_inner_ids = inner.namespaces > 1;
+    process->shown_pid = process->shows_inner_ids ? inner.id : process->pid;
+    if (process->shows_inner_ids)
+        *array_push(&watch->news.notices) = (struct notice){NOTICE_INNER_PID, process->subject, .pid = inner.id};
+    if (inner.namespaces) /* gVisor gives none, and may make up a namespace's name at each asking */
+        watch_tell_fact(watch, process, FACT_RUN, RUN_PID_NAMESPACE, procfs_pid_namespace(process->pid));
+}
+
 struct watched_thread *watch_thread(struct watch *watch, struct watched_process *process, pid_t tid)
 {
     struct watched_thread **slot = map_add(&process->threads, tid, sizeof(void *));
@@ -114,6 +127,9 @@ struct watched_thread *watch_thread(struct watch *watch, struct watched_process 
         *slot = memory_new(sizeof **slot);
         (*slot)->task = (struct task){.pid = process->pid, .tid = tid};
         watch->thread_count++;
+        if (!process->shown_pid)
+            find_shown_pid(watch, process);
+        (*slot)->shown_tid = process->shows_inner_ids ? procfs_inner_id(process->pid, tid).id : tid;
     }
     return *slot;
 }
@@ -134,16 +150,17 @@ void watch_remove_thread(struct watch *watch, struct watched_process *process, s
     watch->thread_count--;
     task_close(&thread->task);
     array_free(&thread->footprint);
-    array_free(&thread->python.frames);
-    array_free(&thread->python.calls);
-    free(thread->last_work);
+    array_free(&thread->python_frames);
+    array_free(&thread->history.frames);
+    array_free(&thread->last_work);
     free(thread);
 }
 
 void watch_tell(struct watch *watch, struct watched_thread *thread, const struct sighting *sighting)
 {
     size_t size = sighting_size(sighting->native_count, sighting->python_count);
-    struct sighting *copy = memcpy(memory_checked(malloc(size)), sighting, size);
+    struct sighting *copy = sighting_hold(memcpy(memory_checked(malloc(size)), sighting, size));
+    copy->sample.tid = thread->shown_tid;
     copy->sample.queued_ns = MIN(MAX(thread->owed_queue_ns, 0), UINT32_MAX);
     thread->owed_queue_ns -= copy->sample.queued_ns;
     *array_push(&watch->news.sightings) = copy;
@@ -153,11 +170,12 @@ void watch_end_wait(struct watch *watch, struct watched_thread *thread)
 {
     if (thread->wait && (thread->wait->sample.ns || thread->owed_queue_ns > 0))
         watch_tell(watch, thread, thread->wait);
-    free(thread->wait);
+    sighting_free(thread->wait);
     thread->wait = NULL;
 }
 
 bool watch_captures(const struct watch *watch, const struct watched_process *process, int64_t ns)
 {
-    return !process->is_ignored && (!watch->control || control_window_is_open(watch->control, process->pid, ns));
+    pid_t pid = process->shown_pid ? process->shown_pid : process->pid;
+    return !process->is_ignored && (!watch->control || control_window_is_open(watch->control, pid, ns));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/control.h"
+#include "scripts/cli/sample/deep_stacks.h"
 #include "scripts/cli/sample/interpreter.h"
 #include "scripts/cli/sample/procfs.h"
 
@@ -19,15 +20,19 @@ struct watched_thread {
     int64_t owed_cpu_ns, owed_kernel_ns, owed_queue_ns, owed_blocked_ns;
     struct sighting *wait; /* where it is blocked, with the time that has not been told */
     int64_t wait_began_ns;
-    struct sighting *last_work; /* its latest with a Python stack on the CPU */
+    call_list last_work; /* its latest Python stack on the CPU */
     remote_footprint footprint;
     pid_t inner_tid; /* 0 until Python needs it */
-    struct python_memory python;
+    pid_t shown_tid; /* in the recording */
+    python_frames python_frames;
+    struct stack_history history;
     char name[32];
 };
 
 struct watched_process {
     pid_t pid, parent_pid;
+    pid_t shown_pid; /* in the recording; 0 until it has a thread */
+    bool shows_inner_ids;
     uint32_t subject;
     int64_t began_ns, mappings_read_ns;
     struct task leader;
@@ -49,15 +54,16 @@ struct watched_process {
 struct watch {
     enum method method;
     int64_t period_ns;
-    bool sees_kernel; /* the samples on the CPU say when they are in the kernel */
-    bool has_python;
+    bool sees_kernel;        /* the samples on the CPU say when they are in the kernel */
+    bool reads_late;         /* some stacks are read from their threads, and so as soon after the sample as can be */
+    bool meets_hosts;        /* the processes record too, under the ids that they know themselves by */
     struct control *control; /* NULL if the window is always open */
     struct map processes;    /* of pointers, by pid */
     size_t thread_count;
     uint32_t subjects;
     struct news news;
     struct modules modules;
-    struct python_functions functions;
+    struct function_table functions; /* Python's, which outlive their processes */
     /* For the look that is being taken: */
     struct remote remote;
     struct native_stack native;
