@@ -346,8 +346,8 @@ static bool has_warmup_of(const json_t *document, int64_t warmup)
 
 static bool has_zones_by(const json_t *document, const char *owners)
 {
-    return !json_array_size(json_object_get(document, "zones")) ||
-           json_object_get(json_array_get(json_object_get(document, owners), 0), "zones");
+    const json_t *first = json_array_get(json_object_get(document, owners), 0);
+    return !first || json_object_get(first, "zones");
 }
 
 /* A saved report has no events, so it honours only what it was made with. Returns the first flag that it cannot. */
