@@ -53,11 +53,23 @@ static void set_aside(struct player *player, struct launch *launch)
     *launch = (struct launch){0};
 }
 
+/* The launch that has this correlation's slot, whichever that is; NULL if none has had it. */
+static struct launch *in_slot(const struct gpu_join *gpu, uint32_t correlation)
+{
+    struct launch *launch = gpu->slots ? &gpu->launches.items[gpu->slots[correlation % LAUNCH_TABLE_SIZE]] : NULL;
+    return launch && (launch->correlation ^ correlation) % LAUNCH_TABLE_SIZE == 0 ? launch : NULL;
+}
+
 static struct launch *claim_slot(struct player *player, uint32_t correlation)
 {
-    if (!player->gpu.launches)
-        player->gpu.launches = memory_new(LAUNCH_TABLE_SIZE * sizeof(struct launch));
-    struct launch *launch = &player->gpu.launches[correlation % LAUNCH_TABLE_SIZE];
+    struct gpu_join *gpu = &player->gpu;
+    struct launch *launch = in_slot(gpu, correlation);
+    if (unlikely(!launch)) {
+        if (!gpu->slots)
+            gpu->slots = memory_new(LAUNCH_TABLE_SIZE * sizeof *gpu->slots);
+        gpu->slots[correlation % LAUNCH_TABLE_SIZE] = gpu->launches.count;
+        launch = array_push(&gpu->launches);
+    }
     if (launch->status & LAUNCH_UNANSWERED && launch->correlation != correlation)
         set_aside(player, launch);
     evict(player, launch);
@@ -67,7 +79,7 @@ static struct launch *claim_slot(struct player *player, uint32_t correlation)
 
 static struct launch *find_exactly(struct player *player, uint32_t correlation)
 {
-    struct launch *launch = player->gpu.launches ? &player->gpu.launches[correlation % LAUNCH_TABLE_SIZE] : NULL;
+    struct launch *launch = in_slot(&player->gpu, correlation);
     return correlation && launch && launch->correlation == correlation ? launch : NULL;
 }
 
@@ -88,8 +100,8 @@ void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span 
         known->status = 0; /* the same call, better described */
     /* A thread that polls while the GPU works would otherwise push out the launches that it waits for. */
     bool is_query = !call_kind_has(call->call.kind, CALL_QUEUES_WORK | CALL_CHANGES_MEMORY);
-    if (is_query && !known && player->gpu.launches &&
-        player->gpu.launches[call->call.correlation % LAUNCH_TABLE_SIZE].starts_work)
+    const struct launch *holder = in_slot(&player->gpu, call->call.correlation);
+    if (is_query && !known && holder && holder->starts_work)
         return;
     struct launch *launch = claim_slot(player, call->call.correlation);
     launch->tid = tid;
@@ -302,9 +314,9 @@ void gpu_play_next(struct player *player)
 void gpu_finish(struct player *player)
 {
     evict_overdue(player);
-    for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
-        if (player->gpu.launches[index].correlation)
-            evict(player, &player->gpu.launches[index]);
+    array_each (launch, &player->gpu.launches) {
+        if (launch->correlation)
+            evict(player, launch);
     }
 }
 
@@ -335,8 +347,8 @@ static void archive_launches(struct player *player, struct archive *archive)
         archive_value(archive, launch->correlation);
         archive_launch(archive, launch);
     }
-    for (size_t index = 0; player->gpu.launches && index < LAUNCH_TABLE_SIZE; index++) {
-        launch = &player->gpu.launches[index];
+    for (size_t index = 0; index < player->gpu.launches.count; index++) {
+        launch = &player->gpu.launches.items[index];
         if (launch->correlation) {
             archive_value(archive, launch->correlation);
             archive_launch(archive, launch);
@@ -379,7 +391,8 @@ void gpu_free(struct player *player)
     array_each (item, &player->gpu.waiting)
         free(item->value);
     array_free(&player->gpu.waiting);
-    free(player->gpu.launches);
+    array_free(&player->gpu.launches);
+    free(player->gpu.slots);
     map_free(&player->gpu.allocations);
     map_free(&player->gpu.stream_ends);
     map_free(&player->gpu.in_use);

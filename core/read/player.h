@@ -32,13 +32,14 @@ struct waiting_record {
 
 struct gpu_join {
     struct stream_reader *stream;
-    heap waiting;            /* of struct waiting_record, by tick */
-    uint64_t paused_until;   /* a tick: the first of those is waiting for its launch */
-    struct launch *launches; /* LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
-    struct map overdue;      /* launches that lost their place there before any record came */
-    struct map allocations;  /* by address */
-    struct map stream_ends;  /* of the latest work on each stream */
-    struct map in_use;       /* bytes, by device and kind */
+    heap waiting;                  /* of struct waiting_record, by tick */
+    uint64_t paused_until;         /* a tick: the first of those is waiting for its launch */
+    ARRAY(struct launch) launches; /* one for each slot that was used, since a thousand ranks may be played at once */
+    uint16_t *slots;        /* places among those: LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
+    struct map overdue;     /* launches that lost their place there before any record came */
+    struct map allocations; /* by address */
+    struct map stream_ends; /* of the latest work on each stream */
+    struct map in_use;      /* bytes, by device and kind */
 };
 
 #define LAUNCH_TABLE_SIZE (1U << 16)
