@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from cli.cli_support import refusal, zone_field
 from harness import ZPROF
+from traces.made_up import kineto_step
 from traces.support import edge, microseconds, report_on, slice_of
 
 NESTED = [slice_of("é", 12, 3), slice_of("outer", 10, 20), slice_of("é", 20, 5)]
@@ -217,3 +218,20 @@ def test_a_small_file_that_asks_for_much_is_refused(sandbox, content, cause):
     assert result.returncode == 2
     assert result.stderr.startswith("zprof: in.json.gz:")
     assert cause in result.stderr
+
+
+def test_slices_that_overlap_take_no_more_memory_than_others(sandbox):
+    events = [slice_of("request", 10 * number, 2005) for number in range(40_000)]
+    result = in_little_memory(sandbox, [json.dumps(events).encode()])
+    assert result.returncode == 0 and "40,000" in result.stdout, result.stderr
+
+
+def test_a_small_rank_takes_little_memory(sandbox):
+    """The ranks are in memory together, and 4 MiB for each would pass the limit."""
+    for rank in range(128):
+        trace = {"distributedInfo": {"rank": rank}, "traceEvents": kineto_step(0)}
+        (sandbox.directory / f"{rank}.json").write_text(json.dumps(trace))
+    report = json.loads(
+        sandbox.run("prlimit", f"--as={300 << 20}", ZPROF, "report", ".", "--json", LD_PRELOAD=None).stdout
+    )
+    assert len(report["processes"]) == 128 and report["kernels"]

@@ -166,6 +166,16 @@ struct event {
      &(array)->items[(array)->count++])
 __attribute__((returns_nonnull)) void *long_array_grow(void *items, size_t *capacity, size_t item_size);
 
+#define array_keep_if(item, array, condition)     \
+    do {                                          \
+        size_t kept = 0;                          \
+        array_each (item, array) {                \
+            if (condition)                        \
+                (array)->items[kept++] = *(item); \
+        }                                         \
+        (array)->count = kept;                    \
+    } while (0)
+
 /* Tools write ids as numbers, as digits in quotes, and as names. */
 uint64_t import_key_of(const struct value *id);
 struct imported_process *import_process(struct import *import, const struct value *pid);

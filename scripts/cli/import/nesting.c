@@ -219,6 +219,12 @@ static struct imported_thread *nest_thread(struct import *import, struct importe
         *long_array_push(&thread->items) = **piece;
         free(*piece);
     }
+    if (nester.lane) { /* or a slice would take room on every lane that it passed through */
+        array_keep_if(item, &thread->items, item->kind != ITEM_GONE);
+        thread->items.capacity = MAX(thread->items.count, 1);
+        thread->items.items =
+            memory_checked(reallocarray(thread->items.items, thread->items.capacity, sizeof(struct item)));
+    }
     import_sort_items(thread);
     array_free(&nester.pieces);
     array_free(&nester.due_pieces);

@@ -24,26 +24,16 @@ static bool settle_item(struct imported_process *process, const struct item *ite
                   item_is_slice(item) ? item->end_ns : item->begin_ns);
 }
 
-#define keep_if(item, array, condition)           \
-    do {                                          \
-        size_t kept = 0;                          \
-        array_each (item, array) {                \
-            if (condition)                        \
-                (array)->items[kept++] = *(item); \
-        }                                         \
-        (array)->count = kept;                    \
-    } while (0)
-
 static void drop_in_process(struct imported_process *process, bool doubts_all)
 {
     process->first_ns = INT64_MAX;
     process->last_ns = INT64_MIN;
     array_each (thread, &process->threads)
-        keep_if(item, &(*thread)->items, settle_item(process, item, doubts_all));
-    keep_if(edge, &process->range_edges, settle_item(process, &edge->item, doubts_all));
-    keep_if(work, &process->gpu_work,
-            settle(process, (int64_t)work->begin_tick > 0, LOSS_GPU_BAD_TIMES, (int64_t)work->begin_tick,
-                   (int64_t)(work->begin_tick + work->duration_ns)));
+        array_keep_if(item, &(*thread)->items, settle_item(process, item, doubts_all));
+    array_keep_if(edge, &process->range_edges, settle_item(process, &edge->item, doubts_all));
+    array_keep_if(work, &process->gpu_work,
+                  settle(process, (int64_t)work->begin_tick > 0, LOSS_GPU_BAD_TIMES, (int64_t)work->begin_tick,
+                         (int64_t)(work->begin_tick + work->duration_ns)));
     array_each (memory, &process->gpu_memory)
         settle(process, true, LOSS_DROPPED, (int64_t)memory->tick, (int64_t)memory->tick);
 }
