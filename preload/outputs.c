@@ -77,6 +77,18 @@ bool outputs_open_recording(void)
     return with_spare_stack(open_recording, &is_open) && is_open;
 }
 
+static void restore_recording(void *unused)
+{
+    (void)unused;
+    SHIELD_HOST();
+    destination_restore_recording();
+}
+
+void outputs_restore_recording(void)
+{
+    with_spare_stack(restore_recording, NULL);
+}
+
 struct errand {
     unsigned argument;
     int error;
@@ -153,6 +165,7 @@ static int write_for(enum occasion occasion)
     if (only_awaits_orders())
         return 0;
     SHIELD_HOST_INTERRUPTIBLE();
+    restore_recording(NULL);
     /* An exec would turn the go-between of a retiring job into a child that the next program can see. */
     if (occasion == OCCASION_EXEC && !inside_signal_handler())
         drain_stop();
@@ -217,6 +230,7 @@ static void finish(void)
 {
     history.finished = true;
     window_shut();
+    restore_recording(NULL);
     destination_close();
     if (recording_is_out_of_reach()) { /* with no end noted, the job that watches us takes over */
         say_recording_stays("the program can no longer reach its recording; if no trace appears, get one");
@@ -276,6 +290,7 @@ static char *report_so_far(enum job_kind kind)
         return NULL;
     flusher_flush(FLUSH_FINISHED);
     SHIELD_HOST_INTERRUPTIBLE();
+    restore_recording(NULL);
     bool has_recorded = destination_was_tried();
     char *text = NULL;
     if (!has_recorded || *storage_path())

@@ -12,6 +12,7 @@ enum occasion {
 
 /* For recorder_start(). */
 bool outputs_open_recording(void);
+void outputs_restore_recording(void);
 int outputs_retire(unsigned first_wanted);
 
 /* Writes the outputs as they stand. Returns 0 or a negative errno. */

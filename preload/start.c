@@ -38,8 +38,8 @@ static unsigned bind_once(void)
         if (settings_want_recording()) {
             sampled_run_begin(false); /* if it was zprof_set_config() that asked for it */
             run_folder_enter();       /* the window's file lies there */
-            recorder_start(
-                &(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire, sandbox_allows_threads});
+            recorder_start(&(struct recorder_setup){&session_run, outputs_open_recording, outputs_retire,
+                                                    sandbox_allows_threads, outputs_restore_recording});
             facts_note_process();
             mode |= MODE_RECORDS;
         }

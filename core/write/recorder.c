@@ -247,7 +247,8 @@ void recorder_start(const struct recorder_setup *setup)
     segments_set_limit(limit);
     drain_configure(setup->allows_threads);
     retiring_configure(setup->retire);
-    streams_configure(setup->open_recording, setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
+    streams_configure(setup->open_recording, setup->restore_recording,
+                      setting_number(SETTING_OVERFLOW) == OVERFLOW_DROP);
     window_start(setup->run);
     selection_start();
     slot_shortcut = slot_find_shortcut();

@@ -12,7 +12,8 @@ struct recorder_setup {
     /* Called under a shield when there is something to store. Returns whether there is a recording. */
     bool (*open_recording)(void);
     retire_function *retire;
-    bool (*allows_threads)(void); /* called under a shield */
+    bool (*allows_threads)(void);    /* called under a shield */
+    void (*restore_recording)(void); /* likewise, when it may have been removed */
 };
 
 /* Does what may allocate. */

@@ -4,9 +4,12 @@
 #include "core/log.h"
 #include "core/write/storage.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define RINGS_PER_SLAB 512
 #ifndef MADV_POPULATE_WRITE
@@ -37,7 +40,7 @@ static struct ring *create(uint32_t block_count)
     int error;
     uint8_t *blocks = storage_map_end(name, 0, block_count * BLOCK_BYTES, &error);
     if (!blocks) {
-        if (!large)
+        if (!large && error != -ENOENT) /* that may be mended, or else is told at the exit */
             log_warn_once("cannot add a ring to %s: %s; events are being dropped", storage_path(), error_text(error));
         return NULL;
     }
@@ -46,7 +49,8 @@ static struct ring *create(uint32_t block_count)
     if (ring_count % RINGS_PER_SLAB == 0)
         slab = NULL;
     large_ring_count += large;
-    *ring = (struct ring){.blocks = blocks, .block_count = block_count, .taken = true, .next = first_ring};
+    *ring = (struct ring){
+        .blocks = blocks, .block_count = block_count, .number = ring_count - 1, .taken = true, .next = first_ring};
     __atomic_store_n(&first_ring, ring, __ATOMIC_RELEASE);
     return ring;
 }
@@ -54,7 +58,8 @@ static struct ring *create(uint32_t block_count)
 static struct ring *take_free(uint32_t block_count)
 {
     for (struct ring *ring = rings_first(); ring; ring = ring->next) {
-        if (ring->block_count == block_count && !__atomic_exchange_n(&ring->taken, true, __ATOMIC_ACQUIRE))
+        if (ring->block_count == block_count && !ring_has_lost_file(ring) &&
+            !__atomic_exchange_n(&ring->taken, true, __ATOMIC_ACQUIRE))
             return ring;
     }
     return NULL;
@@ -94,6 +99,33 @@ bool rings_make_wanted(void)
 void ring_give_back(struct ring *ring)
 {
     __atomic_store_n(&ring->taken, false, __ATOMIC_RELEASE);
+}
+
+void rings_lose_files(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct ring *ring = first_ring; ring; ring = ring->next)
+        __atomic_store_n(&ring->has_lost_file, true, __ATOMIC_RELAXED);
+    large_ring_count = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+void rings_copy_lost(void)
+{
+    for (struct ring *ring = rings_first(); ring; ring = ring->next) {
+        if (!ring_has_lost_file(ring))
+            continue;
+        char name[32];
+        snprintf(name, sizeof name, RING_PREFIX "%u", ring->number);
+        int fd = storage_open(name, O_WRONLY | O_CREAT);
+        if (fd < 0)
+            continue;
+        /* Each header is copied before its records, so a writer's progress does no harm. */
+        int error = file_write(fd, ring->blocks, ring->block_count * BLOCK_BYTES);
+        if (error)
+            log_warn_once("cannot write to %s: %s; events are lost", storage_path(), error_text(error));
+        close(fd);
+    }
 }
 
 void rings_after_fork(void)

@@ -14,7 +14,9 @@ struct ring {
     _Alignas(64) uint64_t tail; /* blocks drained */
     uint8_t *blocks;
     uint32_t block_count;
+    uint32_t number; /* of its file */
     bool taken;
+    bool has_lost_file; /* with the recording; nobody takes it again */
     struct ring *next;
 };
 
@@ -31,6 +33,11 @@ static inline uint32_t ring_backlog(const struct ring *ring)
     return __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE) - tail;
 }
 
+static inline bool ring_has_lost_file(const struct ring *ring)
+{
+    return __atomic_load_n(&ring->has_lost_file, __ATOMIC_RELAXED);
+}
+
 static inline void ring_finish_block(struct ring *ring)
 {
     __atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
@@ -44,6 +51,10 @@ struct ring *ring_take_large_if_ready(void);
 /* Makes a large ring if one was asked for, and returns whether it did. Call it under a shield. */
 bool rings_make_wanted(void);
 void ring_give_back(struct ring *ring);
+/* For when the recording has been removed. */
+void rings_lose_files(void);
+/* Writes such rings, as they stand, into the new recording. Call it under a shield, while none is drained. */
+void rings_copy_lost(void);
 /* The list of all rings, which any thread may walk. */
 struct ring *rings_first(void);
 void rings_after_fork(void);

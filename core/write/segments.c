@@ -158,12 +158,20 @@ enum drain_result segments_drain(struct ring *ring)
     bool is_at_bound =
         backlog && newest_is_full() && segment_count() >= bound && !__atomic_load_n(&bound_is_lifted, __ATOMIC_RELAXED);
     int result = backlog && !is_at_bound ? drain_batch(ring, backlog) : 0;
+    if (result < 0) {
+        __atomic_store_n(&last_error, result, __ATOMIC_RELAXED);
+        __atomic_store_n(&retry_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS, __ATOMIC_RELEASE);
+    }
     pthread_mutex_unlock(&lock);
-    if (result >= 0)
-        return is_at_bound ? DRAIN_AT_BOUND : DRAIN_DONE;
-    __atomic_store_n(&last_error, result, __ATOMIC_RELAXED);
-    __atomic_store_n(&retry_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS, __ATOMIC_RELEASE);
-    return DRAIN_REFUSED;
+    return result < 0 ? DRAIN_REFUSED : is_at_bound ? DRAIN_AT_BOUND : DRAIN_DONE;
+}
+
+void segments_pause_for(bool (*work)(void))
+{
+    pthread_mutex_lock(&lock);
+    if (work())
+        __atomic_store_n(&retry_at_ns, 0, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&lock);
 }
 
 void segments_after_fork(void)

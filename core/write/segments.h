@@ -14,6 +14,9 @@ enum drain_result segments_drain(struct ring *ring);
 /* Why the last drain was refused, if that was so recent that another would not be tried; else 0. Needs no shield. */
 int segments_recent_error(void);
 
+/* Stops all draining while `work` runs. If that returns true, a drain that was refused may try again at once. */
+void segments_pause_for(bool (*work)(void));
+
 /* Keeps the segments near `bytes` in all, by offering the oldest for retirement. 0 is no limit. */
 void segments_set_limit(uint64_t bytes);
 /* While nothing can be retired, growing is better than losing events or holding the program up for good. */

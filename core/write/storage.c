@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -276,7 +277,6 @@ static void drop_draft(void)
         munmap(draft_state, sizeof *draft_state);
     draft_state = NULL;
     directory_remove(directory_path);
-    directory_path[0] = '\0';
 }
 
 static int make_draft(const char *beside)
@@ -313,27 +313,65 @@ int storage_take_name(const char *path, int64_t run_start_ns)
     return 0;
 }
 
+/* The earlier state is the one in memory, or that of a recording which was removed. That stays mapped, since other
+ * threads may be about to count in it. */
 static void adopt_draft(void)
 {
-    copy_window(draft_state, &unstored_state);
+    struct state *earlier = storage_state;
+    copy_window(draft_state, earlier);
+    draft_state->drained_bytes = earlier->drained_bytes; /* a reader then knows that segments are missing */
     __atomic_store_n(&storage_state, draft_state, __ATOMIC_RELEASE);
     draft_state = NULL;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
-        loss_count(loss, (int64_t)__atomic_exchange_n(&unstored_state.losses[loss], 0, __ATOMIC_RELAXED));
+        loss_count(loss, (int64_t)__atomic_exchange_n(&earlier->losses[loss], 0, __ATOMIC_RELAXED));
+    if (earlier != &unstored_state) {
+        memcpy(storage_state->samples, earlier->samples, sample_count * sizeof *earlier->samples);
+        return;
+    }
     sample_count = 2;
     add_clock_sample(clock_take_sample());
 }
 
 int storage_create(const char *beside, int (*finish)(void))
 {
+    static char earlier_path[PATH_MAX];
+    struct stat earlier_status = directory_status;
+    snprintf(earlier_path, sizeof earlier_path, "%s", directory_path);
     int error = make_draft(beside);
     if (!error)
         error = finish();
-    if (error)
-        drop_draft();
-    else
+    if (!error) {
         adopt_draft();
+        return 0;
+    }
+    drop_draft();
+    directory_status = earlier_status;
+    snprintf(directory_path, sizeof directory_path, "%s", earlier_path);
     return error;
+}
+
+/* A recording that was only moved, or is out of reach, may come back. */
+bool storage_is_removed(void)
+{
+    static const char ending[] = " (deleted)";
+    static char target[PATH_MAX + sizeof ending];
+    int state = storage_open(STATE_FILE, O_PATH);
+    if (state >= 0)
+        close(state);
+    if (state != -ENOENT)
+        return false;
+    char mapping[64];
+    uintptr_t start = (uintptr_t)storage_state;
+    snprintf(mapping, sizeof mapping, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start,
+             start + roundup(sizeof *storage_state, (size_t)getpagesize()));
+    ssize_t length = readlink(mapping, target, sizeof target - 1);
+    target[MAX(length, 0)] = '\0';
+    return text_ends_with(target, ending);
+}
+
+bool storage_has_drained(void)
+{
+    return __atomic_load_n(&current_state()->drained_bytes, __ATOMIC_RELAXED);
 }
 
 const char *storage_path(void)

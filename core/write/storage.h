@@ -18,7 +18,8 @@ bool storage_has_ended(void);
 void storage_set_exported(bool is_exported);
 
 /* Builds the recording under a scratch name in the folder of `beside`, so that nobody sees it without its lock and its
- * names. `finish` stores those, calls storage_take_name() until it is content, and returns 0 or why it gave up. */
+ * names. `finish` stores those, calls storage_take_name() until it is content, and returns 0 or why it gave up.
+ * Called again, it makes a recording in the place of one that was removed. */
 int storage_create(const char *beside, int (*finish)(void));
 /* Returns -EEXIST if a live process, or any that began after `run_start_ns`, has that path. An earlier run's recording
  * is moved aside. */
@@ -27,6 +28,10 @@ int storage_take_name(const char *path, int64_t run_start_ns);
 bool storage_move_earlier_run_aside(const char *path, int64_t run_start_ns);
 /* "" while there is no recording. */
 const char *storage_path(void);
+/* Whether someone has deleted the recording. One caller at a time. */
+bool storage_is_removed(void);
+/* Whether any block has gone from a ring to a segment. */
+bool storage_has_drained(void);
 bool storage_is_being_read(void);
 /* Opens a file of the recording afresh, since hosts close and reuse descriptors. */
 int storage_open(const char *name, int flags);

@@ -8,16 +8,21 @@
 #include "core/write/segments.h"
 #include "core/write/storage.h"
 
+#include <errno.h>
+
 /* Filling a ring twice within this time is sustained load, which earns a large ring and the drain thread. */
 #define SUSTAINED_NS (50 * NS_PER_MS)
 #define RING_RETRY_NS (250 * NS_PER_MS)
 
 static bool (*open_recording)(void);
+static void (*restore_recording)(void);
+static int64_t restore_at_ns;
 static bool drop_when_full;
 static uint32_t last_stream_id;
 
-void streams_configure(bool (*open)(void), bool drop)
+void streams_configure(bool (*open)(void), void (*restore)(void), bool drop)
 {
+    restore_recording = restore;
     open_recording = open;
     drop_when_full = drop;
 }
@@ -85,14 +90,27 @@ bool streams_open_recording(void)
     return open_recording();
 }
 
+/* In case the disk refuses because the recording has been removed. */
+static void try_to_restore(void)
+{
+    if (!restore_recording || clock_ns(CLOCK_MONOTONIC_COARSE) < __atomic_load_n(&restore_at_ns, __ATOMIC_RELAXED))
+        return;
+    SHIELD_HOST();
+    restore_recording();
+    if (segments_recent_error())
+        __atomic_store_n(&restore_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RING_RETRY_NS, __ATOMIC_RELAXED);
+}
+
 static bool take_first_ring(struct stream *stream)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
     if (stream->last_stall_ns && now - stream->last_stall_ns < RING_RETRY_NS)
         return false;
     SHIELD_HOST();
-    if (open_recording())
+    if (open_recording() && !(stream->ring = ring_take(SMALL_RING_BLOCKS))) {
+        try_to_restore();
         stream->ring = ring_take(SMALL_RING_BLOCKS);
+    }
     if (!stream->ring) {
         stream->last_stall_ns = now;
         return false;
@@ -114,6 +132,16 @@ static void move_to_large_ring(struct stream *stream)
     }
 }
 
+static bool disk_is_refusing(void)
+{
+    if (segments_recent_error() == -ENOENT)
+        try_to_restore();
+    int error = segments_recent_error();
+    if (error && !storage_has_ended())
+        log_warn_once("cannot write to %s: %s; events are being dropped", storage_path(), error_text(error));
+    return error;
+}
+
 static void drain_own_ring(struct stream *stream)
 {
     uint64_t began = clock_ticks();
@@ -121,17 +149,11 @@ static void drain_own_ring(struct stream *stream)
         result = segments_drain(stream->ring);
         if (result == DRAIN_AT_BOUND)
             retiring_catch_up();
+        else if (result == DRAIN_REFUSED && segments_recent_error() == -ENOENT && !disk_is_refusing())
+            result = DRAIN_DONE; /* the recording is back */
     }
     stream->health.waits++;
     stream->health.wait_ticks += clock_ticks() - began;
-}
-
-static bool disk_is_refusing(void)
-{
-    int error = segments_recent_error();
-    if (error && !storage_has_ended())
-        log_warn_once("cannot write to %s: %s; events are being dropped", storage_path(), error_text(error));
-    return error;
 }
 
 /* Returns whether the next block is free afterwards. */
@@ -155,6 +177,22 @@ static bool relieve_full_ring(struct stream *stream)
     return false;
 }
 
+/* What is in such a ring would not outlive a kill. */
+COLD static void leave_ring_without_file(struct stream *stream)
+{
+    SHIELD_HOST();
+    struct ring *lost = stream->ring, *fresh = segments_recent_error() ? NULL : ring_take(SMALL_RING_BLOCKS);
+    if (!fresh)
+        return;
+    stream_close(stream);
+    stream->ring = fresh;
+    for (enum drain_result result = DRAIN_DONE; result != DRAIN_REFUSED && ring_backlog(lost);) {
+        result = segments_drain(lost);
+        if (result == DRAIN_AT_BOUND)
+            retiring_catch_up();
+    }
+}
+
 static void see_to_retiring(void)
 {
     retiring_warn_of_failure();
@@ -170,6 +208,8 @@ bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size)
         return true;
     if (!stream->ring && !take_first_ring(stream))
         return false;
+    if (ring_has_lost_file(stream->ring))
+        leave_ring_without_file(stream);
     if (!next_block_is_free(stream) && !relieve_full_ring(stream))
         return false;
     if (stream->block)

@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "core/shield.h"
 #include "core/write/names.h"
+#include "core/write/segments.h"
 #include "core/write/storage.h"
 #include "preload/process/facts.h"
 #include "preload/process/mode.h"
@@ -185,6 +186,45 @@ bool destination_open_recording(void)
     bool is_open = status == OPEN;
     pthread_mutex_unlock(&lock);
     return is_open;
+}
+
+static int reclaim_names(void)
+{
+    int error = storage_take_name(recording_path, session_run.folder[0] ? 0 : session_run.start_ns);
+    return error == -EEXIST ? claim_names() : error;
+}
+
+static int store_and_publish_again(void)
+{
+    return names_store(reclaim_names);
+}
+
+static bool make_anew(void)
+{
+    run_folder_enter();
+    rings_lose_files();
+    if (storage_create(recording_path, store_and_publish_again) != 0)
+        return false;
+    if (storage_has_drained()) /* so that zprof run misses the first */
+        run_folder_tell(0);
+    log_warn("%s was removed, and has been made again%s", recording_path,
+             storage_has_drained() ? "; its older events are lost" : "");
+    return true;
+}
+
+static bool restore(void)
+{
+    bool is_new = storage_is_removed() && make_anew();
+    rings_copy_lost();
+    return is_new;
+}
+
+void destination_restore_recording(void)
+{
+    pthread_mutex_lock(&lock);
+    if (status == OPEN && !storage_has_ended())
+        segments_pause_for(restore);
+    pthread_mutex_unlock(&lock);
 }
 
 int destination_name_run(int attempt, char folder[PATH_MAX])

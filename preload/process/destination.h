@@ -10,6 +10,9 @@ enum setting destination_anchor(void);
 /* Claims the names and creates the recording, the first time. Returns whether there is one. Safe in signal handlers;
  * call it under a shield. */
 bool destination_open_recording(void);
+/* Makes the recording anew if someone has removed it, with all that is still in memory, and brings such a one up to
+ * date for a reader. Call it like destination_open_recording(). */
+void destination_restore_recording(void);
 /* For the first process of a sampled run: takes the names of that try, and gives the run's folder unless that is NULL.
  * Returns 0 or a negative errno. */
 int destination_name_run(int attempt, char folder[PATH_MAX]);

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -97,3 +98,30 @@ def test_a_process_that_can_record_later_is_not_lost(sandbox):
 def test_a_sampled_program_under_a_bare_preload_is_not_blamed(sandbox):
     errors = sandbox.run("sh", "-c", f"mv {FOLDER} gone; true", ZPROF_SAMPLE="on").stderr
     assert "it was removed while the program ran" in errors and "made no" not in errors
+
+
+@pytest.mark.parametrize("way", ["preload", "run"])
+@pytest.mark.parametrize(("zones", "ending"), [(1, "exit=0"), (30_000, "exit=0"), (30_000, "crash")])
+def test_a_running_process_makes_its_removed_recording_again(sandbox, way, zones, ending):
+    actions = [ACTOR, "frames=3", f"shell=rm -r {FOLDER}", f"zones={zones}", "frames=2", ending]
+    status = -signal.SIGSEGV if ending == "crash" else 0
+    if way == "run":
+        sandbox.zprof("run", "-o", "trace.json", *UNSAMPLED, *actions, status=status)
+    else:
+        sandbox.run(*actions, status=status)
+    trace = sandbox.trace() if "trace.json" in sandbox.files() else sandbox.recover()
+    assert trace.counts() == {"step": 5, "solve": 5, "collide": 5, "request": zones}
+    assert (trace.other["dropped"], trace.other["processes"][0]["damage"]) == (0, None)
+
+
+def test_a_new_thread_makes_it_again_too(sandbox):
+    sandbox.run(ACTOR, "frames=3", f"shell=rm -r {FOLDER}", "everything")
+    assert (sandbox.trace().counts()["task"], steps(sandbox), sandbox.trace().other["dropped"]) == (1, 4, 0)
+
+
+def test_events_that_had_left_the_process_go_with_its_recording_and_are_counted(sandbox):
+    removal = f"shell=until rm -r {FOLDER}; do :; done"  # a segment may be begun meanwhile
+    actions = [ACTOR, "zones=30000", removal, "frames=2"]
+    assert "older events are lost" in sandbox.zprof("run", "-o", "trace.json", *UNSAMPLED, *actions, status=2).stderr
+    trace = sandbox.trace()
+    assert steps(sandbox) == 2 and 0 < trace.other["dropped"] == 30_006 - trace.written()

@@ -1,7 +1,10 @@
 """A short, seeded share of `make stress`."""
 
+import shutil
+import time
+
 import pytest
-from harness import BUILD, LIBRARY
+from harness import BUILD, LIBRARY, TIMEOUT
 
 
 @pytest.mark.parametrize("kind", ["kills", "exits"])
@@ -19,3 +22,17 @@ def test_storms(sandbox, preload):
     assert result.stdout.endswith("none unaccounted for\n"), result.stdout
     words = result.stdout.split()
     assert int(words[2]) > 0 and int(words[6]) > 0
+
+
+@pytest.mark.parametrize("cap", ["", "1M"])
+def test_a_recording_that_is_removed_again_and_again_under_load(sandbox, cap):
+    (sandbox.directory / "progress").write_bytes(bytes(4096))
+    settings = {"OVPHYSX_PROFILER": "report", "ZPROF_MAX_SIZE": cap, "ZPROF_LOG": "off"}
+    with sandbox.start(BUILD / "stress/load", "by_return", 100_000, **settings) as program:
+        deadline = time.monotonic() + TIMEOUT
+        while program.poll() is None and time.monotonic() < deadline:
+            for recording in sandbox.directory.glob("*.zprof"):
+                shutil.rmtree(recording, ignore_errors=True)
+            time.sleep(0.01)
+        program.kill()
+    assert program.returncode == 0
