@@ -6,6 +6,7 @@
 #include "preload/process/mode.h"
 #include "preload/process/next.h"
 #include "preload/process/run_folder.h"
+#include "preload/process/sandbox.h"
 
 #include <sched.h>
 #include <sys/fsuid.h>
@@ -16,21 +17,24 @@
 FIND_NEXT_AT_LOAD(WRAPPED)
 
 /* The kernel refuses some namespaces to a process with a second thread. */
-static void become_single_threaded(void)
+static void before_changing_namespaces(int flags)
 {
-    if (session_is_own_process())
-        drain_stop();
+    if (!session_is_own_process())
+        return;
+    drain_stop();
+    if (flags & CLONE_NEWPID)
+        sandbox_note_pid_namespace();
 }
 
 EXPORT int unshare(int flags)
 {
-    become_single_threaded();
+    before_changing_namespaces(flags);
     return CALL_NEXT(unshare, flags);
 }
 
 EXPORT int setns(int fd, int type)
 {
-    become_single_threaded();
+    before_changing_namespaces(type);
     return CALL_NEXT(setns, fd, type);
 }
 

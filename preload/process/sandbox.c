@@ -14,6 +14,7 @@
 #define OWN_STATUS "/proc/thread-self/status"
 
 static int filters_at_start;
+static pid_t changed_pid_namespace; /* the process that has, for its children */
 
 static int count_filters(const char *status_path)
 {
@@ -46,12 +47,19 @@ static bool filters_allow_processes(void)
     return filters == (parents == UNKNOWN ? 1 : parents);
 }
 
+void sandbox_note_pid_namespace(void)
+{
+    __atomic_store_n(&changed_pid_namespace, getpid(), __ATOMIC_RELAXED);
+}
+
 /* Our process would be the first of the host's new namespace, whose end ends that for good. */
 static bool children_get_another_pid_namespace(void)
 {
     static const char theirs_path[] = "/proc/thread-self/ns/pid_for_children";
     struct stat ours, theirs;
-    return lstat(theirs_path, &theirs) == 0 && stat("/proc/thread-self/ns/pid", &ours) == 0 &&
+    if (lstat(theirs_path, &theirs) != 0) /* as under gVisor */
+        return __atomic_load_n(&changed_pid_namespace, __ATOMIC_RELAXED) == getpid();
+    return stat("/proc/thread-self/ns/pid", &ours) == 0 &&
            (stat(theirs_path, &theirs) != 0 || !file_is_same(&ours, &theirs));
 }
 

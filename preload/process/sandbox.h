@@ -5,6 +5,8 @@
 
 /* Notes the filters that the process was born with. */
 void sandbox_init(void);
+/* The host is about to give its children another one. */
+void sandbox_note_pid_namespace(void);
 bool sandbox_allows_processes(void);
 bool sandbox_allows_threads(void);
 /* System V's. */

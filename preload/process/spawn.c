@@ -79,6 +79,9 @@ RAW static int become_program(void *context)
 {
     struct go_between *between = context;
     const struct spawn *spawn = between->spawn;
+    long user = syscall(SYS_geteuid);
+    if (user && !syscall(SYS_getuid)) /* gVisor's exec would go back to root, with none of its rights */
+        syscall(SYS_setresuid, user, user, user);
     if (spawn->is_orphan) {
         syscall(SYS_setsid);
         syscall(SYS_chdir, "/");

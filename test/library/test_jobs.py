@@ -178,7 +178,11 @@ def test_a_host_that_changes_its_root(sandbox):
 
 
 SAMPLED = {"ZPROF_SAMPLE": "on", "ZPROF_REPORT": "report.json"}
-SPINS = "import os, time\ndef spin():\n    while time.process_time() < 0.2: pass\nspin()\n"
+SPINS = """import os, time
+def spin(end):
+    while time.process_time() < end: pass
+spin(time.process_time() + 0.2)
+"""
 
 
 def functions(sandbox):
