@@ -1,4 +1,6 @@
-/* Fails zprof's own calls at random, and nobody else's. Preload it before the library. */
+/* Fails zprof's own calls at random, and nobody else's. Preload it before the library, or else into the command
+ * with COMMAND_FAULTS="ONE_IN SEED": then the calls of the command's libraries fail too. */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -23,7 +27,7 @@ static uintptr_t library_start, library_size;
 
 // clang-format off
 #define WRAPPED(X) X(mmap) X(open) X(openat) X(mkdir) X(rename) X(linkat) X(posix_fallocate) X(pwritev) X(write) \
-    X(pthread_create) X(__clone) X(vasprintf)
+    X(pthread_create) X(__clone) X(vasprintf) X(fork) X(socketpair) X(pipe2) X(signalfd) X(opendir) X(fopen)
 // clang-format on
 #define DECLARE(function) static __typeof__(&(function)) next_##function;
 #define FIND(function) next_##function = dlsym(RTLD_NEXT, #function);
@@ -54,6 +58,14 @@ __attribute__((constructor)) static void start(void)
 {
     WRAPPED(FIND)
     dl_iterate_phdr(find_library, NULL);
+    char *next = getenv("COMMAND_FAULTS");
+    if (!next)
+        return;
+    unsetenv("LD_PRELOAD"); /* the program is spared */
+    library_size = UINTPTR_MAX;
+    unsigned one_in = strtoul(next, &next, 10);
+    faults_seed = strtoull(next, NULL, 10) << 32;
+    faults_one_in = one_in;
 }
 
 static bool fails(const void *caller, unsigned rarity, int error)
@@ -124,6 +136,36 @@ int openat(int directory, const char *path, int flags, ...)
     mode_t mode = mode_of(flags, rest);
     va_end(rest);
     return FAILS(ENFILE) ? -1 : NEXT(openat)(directory, path, flags, mode);
+}
+
+DIR *opendir(const char *path)
+{
+    return FAILS(EMFILE) ? NULL : NEXT(opendir)(path);
+}
+
+FILE *fopen(const char *path, const char *mode)
+{
+    return FAILS(EMFILE) ? NULL : NEXT(fopen)(path, mode);
+}
+
+int socketpair(int domain, int type, int protocol, int ends[2])
+{
+    return FAILS(EMFILE) ? -1 : NEXT(socketpair)(domain, type, protocol, ends);
+}
+
+int pipe2(int ends[2], int flags)
+{
+    return FAILS(EMFILE) ? -1 : NEXT(pipe2)(ends, flags);
+}
+
+int signalfd(int fd, const sigset_t *signals, int flags)
+{
+    return FAILS(EMFILE) ? -1 : NEXT(signalfd)(fd, signals, flags);
+}
+
+pid_t fork(void)
+{
+    return FAILS(EAGAIN) ? -1 : NEXT(fork)();
 }
 
 int mkdir(const char *path, mode_t mode)

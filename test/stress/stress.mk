@@ -18,9 +18,10 @@ $(STRESS_DRIVERS): $(BUILD)/stress/%: test/stress/%.c $(wildcard test/stress/*.h
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(filter %.c %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm
 
-stress: all $(STRESS_HOSTS) $(STRESS_DRIVERS) $(STRESS_FAULTS) ## Kill, exit, fork, flush, lower limits and fail calls under load, STRESS_RUNS times each
+stress: all $(STRESS_HOSTS) $(STRESS_DRIVERS) $(STRESS_FAULTS) $(BUILD)/cli/actor $(BUILD)/sampling/work $(VENV)/ready ## Kill, exit, fork, flush, lower limits and fail calls under load, STRESS_RUNS times each
 	rm -rf $(BUILD)/stress/work && mkdir $(BUILD)/stress/work
 	cd $(BUILD)/stress/work && for kind in kills exits; do \
 		../driver $$kind $(STRESS_RUNS) $(STRESS_SEED) $(abspath $(BUILD))/libzprof.so ../load || exit 1; done
 	cd $(BUILD)/stress/work && ../storms $(STRESS_RUNS) $(STRESS_SEED) $(abspath $(BUILD))/libzprof.so ../storm
 	cd $(BUILD)/stress/work && ../storms $(STRESS_RUNS) $(STRESS_SEED) $(abspath $(STRESS_FAULTS)):$(abspath $(BUILD))/libzprof.so ../storm
+	cd test && $(abspath $(VENV))/bin/python -m stress.command_faults $(STRESS_RUNS) $(STRESS_SEED)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import BUILD, LIBRARY, TIMEOUT
+from stress.command_faults import try_many
 
 
 @pytest.mark.parametrize("kind", ["kills", "exits"])
@@ -22,6 +23,11 @@ def test_storms(sandbox, preload):
     assert result.stdout.endswith("none unaccounted for\n"), result.stdout
     words = result.stdout.split()
     assert int(words[2]) > 0 and int(words[6]) > 0
+
+
+def test_faults_in_the_command():
+    outcomes = try_many(24, seed=1)
+    assert outcomes["the program ran"] > 12 and outcomes["the sampler stopped"] > 0
 
 
 @pytest.mark.parametrize("cap", ["", "1M"])
