@@ -103,6 +103,7 @@ static pid_t start_load(char **arguments, const char *way, long microseconds, bo
     setenv("ZPROF_KEEP", "1", true);
     setenv("ZPROF_LOG", "off", true);
     setenv("ZPROF_MAX_SIZE", capped ? "1M" : "", true);
+    signal(SIGHUP, SIG_DFL); /* under nohup too */
     alarm(HANG_SECONDS);
     execl(arguments[5], "load", way, text_format("%ld", microseconds), NULL);
     _exit(127);
