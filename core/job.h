@@ -13,7 +13,7 @@
 
 #define JOB_NAME "zprof-job"
 
-/* Tells a sampler that it may read the host now, and its keeper that it may end. */
+/* Tells a sampler that it may read the host now, and its reaper that it may end. */
 #define JOB_GO_SIGNAL SIGUSR1
 
 enum job_kind {

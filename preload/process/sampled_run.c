@@ -7,8 +7,8 @@
 #include "preload/process/destination.h"
 #include "preload/process/environment.h"
 #include "preload/process/jobs.h"
-#include "preload/process/keeper.h"
 #include "preload/process/mode.h"
+#include "preload/process/reaper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,10 +21,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The run's start_ns, the sampler's pid, which try for a name won, and the keeper's pid. */
+/* The run's start_ns, the sampler's pid, which try for a name won, and the reaper's pid. */
 #define SAMPLER_VARIABLE "ZPROF_RUN_SAMPLER"
 
-static pid_t sampler, keeper;
+static pid_t sampler, reaper;
 
 /* Yama lets only ancestors read a process, unless it names another. */
 static void admit_sampler(void)
@@ -40,7 +40,7 @@ void sampled_run_join(void)
         sampler = (pid_t)strtol(rest + 1, &rest, 10);
         if (getpid() == session_run.first_pid && *rest == ':') { /* after an exec */
             destination_name_run((int)strtol(rest + 1, &rest, 10), NULL);
-            keeper = *rest == ':' ? keeper_inherit((pid_t)strtol(rest + 1, NULL, 10)) : 0;
+            reaper = *rest == ':' ? reaper_inherit((pid_t)strtol(rest + 1, NULL, 10)) : 0;
         }
     }
     if (sampler)
@@ -52,7 +52,7 @@ static void mark_environment(int attempt)
     char text[PATH_MAX + 32];
     snprintf(text, sizeof text, "%" PRId64 ":%s", session_run.start_ns, session_run.folder);
     environment_set(RUN_FOLDER_VARIABLE, text);
-    snprintf(text, sizeof text, "%" PRId64 ":%d:%d:%d", session_run.start_ns, sampler, attempt, keeper);
+    snprintf(text, sizeof text, "%" PRId64 ":%d:%d:%d", session_run.start_ns, sampler, attempt, reaper);
     environment_set(SAMPLER_VARIABLE, text);
 }
 
@@ -63,7 +63,7 @@ static struct job_reply start_sampler(int attempt, char folder[PATH_MAX])
         return (struct job_reply){.error = error};
     struct job job = destination_job(JOB_SAMPLE, folder);
     job.options.is_last = true;
-    return jobs_may_last() ? keeper_run(job, &keeper) : (struct job_reply){.error = -ECHILD};
+    return jobs_may_last() ? reaper_run(job, &reaper) : (struct job_reply){.error = -ECHILD};
 }
 
 void sampled_run_begin(bool marks_environment)
@@ -114,5 +114,5 @@ bool sampled_run_is_ours(void)
 void sampled_run_end(void)
 {
     if (sampled_run_is_ours())
-        keeper_end(keeper);
+        reaper_end(reaper);
 }

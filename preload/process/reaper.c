@@ -1,4 +1,4 @@
-#include "preload/process/keeper.h"
+#include "preload/process/reaper.h"
 
 #include "core/clock.h"
 #include "core/exports.h"
@@ -64,7 +64,7 @@ static bool host_is_tracer(void)
     return traces;
 }
 
-__attribute__((noreturn)) static void keep(struct job job, int reply_pipe)
+__attribute__((noreturn)) static void become_reaper(struct job job, int reply_pipe)
 {
     sigset_t signals;
     sigfillset(&signals);
@@ -88,54 +88,54 @@ __attribute__((noreturn)) static void keep(struct job job, int reply_pipe)
     _exit(0);
 }
 
-static void reap(pid_t keeper)
+static void wait_for(pid_t reaper)
 {
-    TEMP_FAILURE_RETRY(waitpid(keeper, NULL, __WCLONE));
+    TEMP_FAILURE_RETRY(waitpid(reaper, NULL, __WCLONE));
 }
 
-struct job_reply keeper_run(struct job job, pid_t *keeper)
+struct job_reply reaper_run(struct job job, pid_t *reaper)
 {
     int ends[2];
-    *keeper = 0;
+    *reaper = 0;
     job.options.host = getpid();
     if (orphans_are_reaped() || status_field(getpid(), "\nRssAnon:", 10) > LARGEST_COPY_KIB || host_is_tracer() ||
         pipe2(ends, O_CLOEXEC) != 0)
         return jobs_run_lasting(job);
     pid_t pid = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
     if (pid == 0)
-        keep(job, ends[1]);
+        become_reaper(job, ends[1]);
     close(ends[1]);
     struct job_reply reply = {.error = -ECHILD};
     (void)!TEMP_FAILURE_RETRY(read(ends[0], &reply, sizeof reply));
     close(ends[0]);
     if (pid > 0 && reply.error)
-        reap(pid);
+        wait_for(pid);
     else if (pid > 0)
-        *keeper = pid;
+        *reaper = pid;
     return reply;
 }
 
-static bool is_running(pid_t keeper)
+static bool is_running(pid_t reaper)
 {
-    return keeper > 0 && waitpid(keeper, NULL, WNOHANG | __WCLONE) == 0;
+    return reaper > 0 && waitpid(reaper, NULL, WNOHANG | __WCLONE) == 0;
 }
 
-pid_t keeper_inherit(pid_t keeper)
+pid_t reaper_inherit(pid_t reaper)
 {
-    if (!host_is_tracer() || !is_running(keeper))
-        return keeper;
-    syscall(SYS_kill, keeper, SIGKILL);
-    reap(keeper);
+    if (!host_is_tracer() || !is_running(reaper))
+        return reaper;
+    syscall(SYS_kill, reaper, SIGKILL);
+    wait_for(reaper);
     return 0;
 }
 
-void keeper_end(pid_t keeper)
+void reaper_end(pid_t reaper)
 {
-    if (!is_running(keeper))
+    if (!is_running(reaper))
         return;
     signal(SIGCHLD, SIG_DFL);
-    syscall(SYS_kill, keeper, JOB_GO_SIGNAL);
+    syscall(SYS_kill, reaper, JOB_GO_SIGNAL);
     for (int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-         is_running(keeper) && clock_ns(CLOCK_MONOTONIC) < deadline_ns;)
+         is_running(reaper) && clock_ns(CLOCK_MONOTONIC) < deadline_ns;)
         clock_sleep(NS_PER_MS / 10);
 }

@@ -5,9 +5,9 @@
 
 #include "core/job.h"
 
-/* As jobs_run_lasting(), through a keeper where one is needed and does no harm. Sets `keeper` to its pid, or 0. */
-struct job_reply keeper_run(struct job job, pid_t *keeper);
-/* After an exec: returns the keeper, or 0 if it had to go since the new program would see it. */
-pid_t keeper_inherit(pid_t keeper);
+/* As jobs_run_lasting(), through a reaper where one is needed and does no harm. Sets `reaper` to its pid, or 0. */
+struct job_reply reaper_run(struct job job, pid_t *reaper);
+/* After an exec: returns the reaper, or 0 if it had to go since the new program would see it. */
+pid_t reaper_inherit(pid_t reaper);
 /* Reaps it once the sampler has ended. Only for an exit, since the host loses its handler of SIGCHLD. */
-void keeper_end(pid_t keeper);
+void reaper_end(pid_t reaper);
