@@ -6,6 +6,7 @@
 #include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -172,6 +173,12 @@ static void fears_sigchld(void)
     zones("work", 10);
 }
 
+static void waits_for_input(void)
+{
+    int ends[2];
+    CHECK(pipe(ends) == 0 && poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 400) == 0);
+}
+
 static void record_and_flush(int number)
 {
     zones("handler", 20000);
@@ -265,5 +272,5 @@ SCENARIOS(SCENARIO(use_every_job), SCENARIO(sees_no_child), SCENARIO(ignores_chi
           SCENARIO(launches_in_sandbox), SCENARIO(removes_file), SCENARIO(removes_file_and_exits_in_handler),
           SCENARIO(starts_a_pid_namespace), SCENARIO(leaves_by_system_call), SCENARIO(records_inside_malloc),
           SCENARIO(on_a_fiber), SCENARIO(flushes_last), SCENARIO(drops_privileges), SCENARIO(sets_rank_in_worker),
-          SCENARIO(spawns), SCENARIO(leaves_unseen), SCENARIO(counts_orphans), SCENARIO(fears_sigchld),
-          SCENARIO(changes_root))
+          SCENARIO(waits_for_input), SCENARIO(spawns), SCENARIO(leaves_unseen), SCENARIO(counts_orphans),
+          SCENARIO(fears_sigchld), SCENARIO(changes_root))

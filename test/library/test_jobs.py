@@ -250,3 +250,7 @@ int main(int count) { return count > 1 ? ptrace(PTRACE_TRACEME) : waitpid(-1, 0,
 def test_a_sampled_tracer_has_no_child_to_wait_for(sandbox, launcher):
     subprocess.run(["cc", "-xc", "-", "-o", sandbox.directory / "tracer"], input=TRACER, check=True)
     sandbox.run(*launcher, "./tracer", **SAMPLED)
+
+
+def test_the_samplers_parent_does_not_make_the_program_a_launcher(sandbox):
+    assert "Waits in" in sandbox.run(JOBS, "waits_for_input", ZPROF_SAMPLE="on", OVPHYSX_PROFILER="report").stderr

@@ -35,6 +35,11 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
     struct command_line line;
     command_line_read(&line, process->pid, program);
     process->is_ignored = is_own_job(program, line.whole);
+    struct watched_process *parent = process->is_ignored ? watch_find(watch, process->parent_pid) : NULL;
+    if (parent && parent->children) { /* or it would pass for a launcher that waits for its children */
+        parent->children--;
+        process->parent_pid = 0;
+    }
     watch_tell_fact(watch, process, FACT_RUN, RUN_PROGRAM, text_copy(line.program));
     watch_tell_fact(watch, process, FACT_RUN, RUN_COMMAND, text_copy(line.shown));
     watch_tell_fact(watch, process, FACT_RUN, RUN_ARGUMENTS, text_copy(setting_text(SETTING_ARGUMENTS)));
