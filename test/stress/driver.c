@@ -103,7 +103,6 @@ static pid_t start_load(char **arguments, const char *way, long microseconds, bo
     setenv("ZPROF_KEEP", "1", true);
     setenv("ZPROF_LOG", "off", true);
     setenv("ZPROF_MAX_SIZE", capped ? "1M" : "", true);
-    signal(SIGHUP, SIG_DFL); /* under nohup too */
     alarm(HANG_SECONDS);
     execl(arguments[5], "load", way, text_format("%ld", microseconds), NULL);
     _exit(127);
@@ -136,6 +135,7 @@ int main(int count, char **arguments)
     if (count != 6 || ftruncate(fd, sizeof(struct progress)) != 0)
         return 2;
     struct progress *progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    signal(SIGHUP, SIG_DFL); /* under nohup, the load would ignore it from its fork on */
     clock_init();
     srand48(strtol(arguments[3], NULL, 10));
     uint64_t zones = 0;
