@@ -253,4 +253,5 @@ def test_a_sampled_tracer_has_no_child_to_wait_for(sandbox, launcher):
 
 
 def test_the_samplers_parent_does_not_make_the_program_a_launcher(sandbox):
-    assert "Waits in" in sandbox.run(JOBS, "waits_for_input", ZPROF_SAMPLE="on", OVPHYSX_PROFILER="report").stderr
+    table = sandbox.run(JOBS, "waits_for_input", ZPROF_SAMPLE="on", OVPHYSX_PROFILER="report").stderr
+    assert re.search(r"^waits_for_input .* I/O ", table, re.MULTILINE), table
