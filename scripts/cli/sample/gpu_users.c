@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SEARCH_REST 500 /* times as long as a search took */
+/* Some hundred times what looking at one takes. That is not measured, since gVisor's CPU clock jumps by 10 ms. */
+#define REST_PER_ENTRY_NS (2 * NS_PER_MS)
 
 /* 0 unless it uses a GPU. */
 static pid_t gpu_user_of(const char *recording)
@@ -27,11 +28,11 @@ static pid_t gpu_user_of(const char *recording)
 void gpu_users_find(struct gpu_users *users, const char *folder,
                     void (*found)(void *context, pid_t pid, const char *recording), void *context)
 {
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC), rest_ns = 0;
     DIR *listing = now_ns < users->next_search_ns ? NULL : opendir(folder);
     if (!listing)
         return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    for (const struct dirent *entry; (entry = readdir(listing)); rest_ns += REST_PER_ENTRY_NS) {
         char *path = text_format("%s/%s", folder, entry->d_name);
         pid_t pid = text_ends_with(path, RECORDING_ENDING) ? gpu_user_of(path) : 0;
         if (pid)
@@ -39,5 +40,5 @@ void gpu_users_find(struct gpu_users *users, const char *folder,
         free(path);
     }
     closedir(listing);
-    users->next_search_ns = now_ns + MIN(SEARCH_REST * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns), 2 * NS_PER_SECOND);
+    users->next_search_ns = now_ns + MIN(rest_ns, 2 * NS_PER_SECOND);
 }
