@@ -49,6 +49,7 @@ static void add_place(struct module *module, uint64_t address, const struct sour
     const char *file = place->defining_file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
     bool is_outermost = symbol && (!strcmp(symbol, "_start") || !strcmp(symbol, "make_fcontext"));
+    is_system |= symbol && function_is_of_static_cudart(symbol, file);
     if (is_system || is_outermost || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
         wanted.flags = FUNCTION_IS_SYSTEM;
     if (symbol) {
