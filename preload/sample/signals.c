@@ -48,6 +48,20 @@ static int64_t ns_of(struct timeval time)
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
 }
 
+/* For gVisor before 2023. By system calls, since glibc's wrappers are points of cancellation. */
+static size_t copy_through_proc(const struct iovec *parts, size_t count, char *into)
+{
+    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    size_t size = 0;
+    for (const struct iovec *part = parts; fd >= 0 && part < parts + count; size += part++->iov_len) {
+        if (syscall(SYS_pread64, fd, into + size, part->iov_len, part->iov_base) != (long)part->iov_len)
+            break;
+    }
+    if (fd >= 0)
+        syscall(SYS_close, fd);
+    return size;
+}
+
 /* Through the kernel, which stops at the stack's end where memcpy would fault. */
 static size_t copy_stack(uint64_t top, void *into)
 {
@@ -58,7 +72,7 @@ static size_t copy_stack(uint64_t top, void *into)
         top += size;
     }
     ssize_t size = process_vm_readv(gettid(), &near, 1, far, COUNT_OF(far), 0);
-    return MAX(size, 0);
+    return size >= 0 ? (size_t)size : errno == ENOSYS ? copy_through_proc(far, COUNT_OF(far), into) : 0;
 }
 
 static void take_sample(int number, siginfo_t *info, void *context)

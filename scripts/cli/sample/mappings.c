@@ -75,19 +75,22 @@ void mappings_read(struct mappings *mappings)
     FILE *file = fopen(path, "re");
     array_each (mapping, &mappings->list)
         mapping->is_listed = false;
+    uint64_t vdso_start = 0; /* gVisor may leave it unnamed, but puts it just after its variables */
     while (file && getline(&line, &size, file) > 0) {
         struct mapping mapping = {.is_listed = true};
         int path_start = 0;
         const char *rights = strchr(line, ' ');
         if (strstr(line, SAMPLE_RING_NAME))
             mappings->signal_ring = strtoull(line, NULL, 16);
+        if (text_ends_with(line, " [vvar]\n"))
+            vdso_start = strtoull(line + strcspn(line, "-") + 1, NULL, 16);
         if (!rights || strlen(rights) < 4 || rights[3] != 'x')
             continue;
         line[strcspn(line, "\n")] = '\0';
         // NOLINTNEXTLINE(cert-err34-c): the kernel wrote the numbers
         sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &mapping.start, &mapping.end,
                &mapping.file_offset, &mapping.inode, &path_start);
-        mapping.path = line + path_start;
+        mapping.path = mapping.start == vdso_start && !line[path_start] ? "[vdso]" : line + path_start;
         if (path_start)
             mappings_add(mappings, mapping);
     }
