@@ -15,7 +15,7 @@ static void repeat(enum kernel kernel, int count)
 int main(void)
 {
     repeat(SAXPY, 40);
-    sleep(2);
+    sleep(3);
     repeat(INTEGRATE, 40);
     if (fork() == 0)
         RANGE("child") usleep(1);

@@ -130,11 +130,11 @@ def test_single_samples_with_wrong_times_are_skipped_and_counted(sandbox):
 
 
 def test_sampling_starts_anew_after_the_buffer_has_overflowed_in_a_pause(sandbox):
-    report, warnings = profile(sandbox, "--counters", "hardware", program=PAUSE, sample_buffer=9000)
+    report, warnings = profile(sandbox, "--counters", "hardware", program=PAUSE, sample_buffer=14000)
     totals = report["run"]["hardware_counters"]
     assert not [warning for warning in warnings if "counters" in warning] and has_bounds(report)
     assert totals["overflows"] == 1, "a forked child must not count it again"
-    assert totals["unsampled_ns"] > 0.9e9 and "overflows of the GPU's buffer: 1" in str(report["run"]["notes"])
+    assert totals["unsampled_ns"] > 1.4e9 and "overflows of the GPU's buffer: 1" in str(report["run"]["notes"])
 
 
 def test_nvperf_is_found_beside_a_cupti_that_the_loader_does_not_know(sandbox):
