@@ -4,7 +4,7 @@ set -euo pipefail
 
 build=${1:?usage: bundle.sh BUILD BUNDLE FILE...} bundle=${2:?}
 shift 2
-largest_bytes=20000000
+largest_bytes=32000000
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{test/gpu,build/gpu/lib/sites}

@@ -1,9 +1,11 @@
 """Runs the tests that need a GPU, and leaves summary.json and logs.tar.gz in $OUT (by default ./zprof-gpu-results)."""
 
 import argparse
+import gzip
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,6 +13,7 @@ import tempfile
 import time
 import traceback
 import unittest
+import zlib
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -19,7 +22,9 @@ from gpu import suite  # noqa: E402
 
 DOUBLE_NAME = "zprof test double (not a real GPU)"
 LARGEST_FILE_BYTES = 2 << 20
-ARCHIVED_BYTES = 150 << 20
+ARCHIVED_BYTES = 150 << 20  # for the time that packing takes
+PACKED_BYTES = 11 << 20  # the archive must stay under 12 MiB
+PACKING_LEVEL = 3
 # What every run should get to comes first; other files follow, and the frameworks that take longest end it.
 FIRST, LAST = ["test_cuda", "test_counters", "test_cost", "test_torch"], ["test_frameworks"]
 
@@ -41,12 +46,21 @@ def device_name(variables):
     return query.stdout.strip()
 
 
-def find_cupti():
+def unpack_cupti(folder):
+    """The build's CUPTI, with the library that its hardware counters need beside it."""
+    libraries = suite.BUILD / "gpu/lib"
+    if not (libraries / "libnvperf_host.so.gz").exists():
+        return libraries / "libcupti.so.13"
+    (folder / "libnvperf_host.so").write_bytes(gzip.decompress((libraries / "libnvperf_host.so.gz").read_bytes()))
+    return shutil.copy(libraries / "libcupti.so.13", folder)
+
+
+def find_cupti(scratch):
     """That of this Python's wheels, since PyTorch loads it and a process can have only one; else the build's."""
     packages = importlib.util.find_spec("nvidia")
     folders = [Path(folder) for folder in packages.submodule_search_locations] if packages else []
     found = [path for part in ("cu13", "cuda_cupti") for f in folders for path in f.glob(f"{part}/lib/libcupti.so.1?")]
-    return os.environ.get("ZPROF_CUPTI") or str([*found, suite.BUILD / "gpu/lib/libcupti.so.13"][0])
+    return os.environ.get("ZPROF_CUPTI") or str(found[0] if found else unpack_cupti(scratch))
 
 
 def find_tests(words):
@@ -80,19 +94,23 @@ class Progress(unittest.TextTestResult):
         write_summary(self.out, self.summary)
 
 
-def archive(work, out):
+def archive(work, out, most_packed_bytes=PACKED_BYTES):
     """Takes the smallest files first. Returns those that were left out."""
-    files = sorted((path for path in work.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
-    left_out, total = [], 0
-    with tarfile.open(out / "logs.tar.gz", "w:gz", compresslevel=3) as logs:
-        for path in files:
+    files = [path for path in work.rglob("*") if path.is_file() and not path.is_symlink()]
+    left_out, total, packed = [], 0, 0
+    with tarfile.open(out / "logs.tar.gz", "w:gz", compresslevel=PACKING_LEVEL) as logs:
+        for path in sorted(files, key=lambda path: path.stat().st_size):
             # A recording's rings are large, but mostly zeroes.
             limit = LARGEST_FILE_BYTES * (8 if ".zprof" in str(path.parent) else 1)
-            if path.stat().st_size <= limit and total < ARCHIVED_BYTES:
-                logs.add(path, path.relative_to(work))
-                total += path.stat().st_size
+            size, name = path.stat().st_size, str(path.relative_to(work))
+            fits = size <= limit and total < ARCHIVED_BYTES
+            own_packed = len(zlib.compress(path.read_bytes(), PACKING_LEVEL)) + tarfile.BLOCKSIZE if fits else 0
+            total += size if fits else 0
+            if fits and packed + own_packed <= most_packed_bytes:
+                logs.add(path, name)
+                packed += own_packed
             else:
-                left_out.append(str(path.relative_to(work)))
+                left_out.append(name)
     return left_out
 
 
@@ -116,7 +134,8 @@ def main():
     options = parser.parse_args()
 
     session = suite.session = suite.Session(options.rehearse and options.rehearse.resolve())
-    session.cupti = session.double_cupti() if options.rehearse else find_cupti()
+    scratch = tempfile.TemporaryDirectory(prefix="zprof-cupti-")  # removed at exit
+    session.cupti = session.double_cupti() if options.rehearse else find_cupti(Path(scratch.name))
     session.device = device_name(session.double_variables())
     has_gpu = session.device and (options.rehearse or session.device != DOUBLE_NAME)
     if not has_gpu and options.if_gpu:

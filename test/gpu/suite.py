@@ -16,6 +16,8 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / os.environ.get("BUILD", "build")
 SUITE_SECONDS = 440  # of 480, which leaves time for the archive
 OUT_OF_TIME = "the suite has used up its time"
+WITH_SHARED_CUDART = ("shared", "per-thread", "guest", "waits-shared")
+SYMBOL_LIBRARIES = BUILD / "gpu/lib/sites"  # libunwind and libdw, which a bare machine lacks
 PROFILER_PREFIXES = ("ZPROF_", "OVPHYSX_", "LD_PRELOAD", "CUDA_INJECTION", "NVTX_INJECTION")
 
 
@@ -100,7 +102,7 @@ class GpuTest(unittest.TestCase):
         path = BUILD / "gpu" / name
         if not path.exists():
             self.skipTest("needs nvcc, or the output of `make test-gpu-build`")
-        if session.is_rehearsal and name not in ("shared", "per-thread"):
+        if session.is_rehearsal and name not in WITH_SHARED_CUDART:
             path = session.rehearsal_build / "gpu" / f"{name}-double"
         return [str(path), *map(str, arguments)]
 
@@ -116,13 +118,16 @@ class GpuTest(unittest.TestCase):
         return self.python(f"with_{name}.py", *arguments, needs=(module, *also_needs))
 
     def environment(self, command, variables):
+        """A variable that is None is left out."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(PROFILER_PREFIXES)}
-        env["ZPROF_CUPTI"] = session.cupti
+        is_python = sys.executable in command
+        if not is_python or "ZPROF_CUPTI" in os.environ:  # a script's is searched for, as a user's is
+            env["ZPROF_CUPTI"] = session.cupti
         if session.is_rehearsal:
-            env.update({"GPU_REHEARSAL": "1"} if sys.executable in command else session.double_variables())
+            env.update({"GPU_REHEARSAL": "1"} if is_python else {"FEW_LAUNCHES": "1", **session.double_variables()})
         folders = [variables.pop("LD_LIBRARY_PATH", None), env.get("LD_LIBRARY_PATH")]
         env["LD_LIBRARY_PATH"] = ":".join(str(folder) for folder in folders if folder)
-        return {**env, **{name: str(value) for name, value in variables.items()}}
+        return {name: str(value) for name, value in {**env, **variables}.items() if value is not None}
 
     def execute(self, command, status=0, timeout=90, **variables):
         """Runs a command, keeps its output in the test's folder, and returns the lines of JSON that it printed."""

@@ -117,7 +117,7 @@ class Timeline(GpuTest):
 
     def test_call_sites_through_a_static_cudart(self):
         command = self.program("static", "copies")
-        report = self.report(command, "--backtrace", "all", LD_LIBRARY_PATH=BUILD / "gpu/lib/sites")
+        report = self.report(command, "--backtrace", "all", LD_LIBRARY_PATH=suite.SYMBOL_LIBRARIES)
         sites = [row["site"] for row in report["memcpy_sites"]]
         self.assertEqual([(site["function"], site["file"][-11:]) for site in sites], [("copies", "workload.cu")] * 2)
         self.assertEqual(abs(sites[0]["line"] - sites[1]["line"]), 1)

@@ -1,7 +1,8 @@
 """zprof on PyTorch and NCCL, alone and beside torch.profiler."""
 
-import ctypes.util
 import importlib.util
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +13,10 @@ def find_nccl():
     packages = importlib.util.find_spec("nvidia")
     folders = packages.submodule_search_locations if packages else []
     found = [path for folder in folders for path in Path(folder).glob("nccl/lib/libnccl.so.2")]
-    return found[0] if found else ctypes.util.find_library("nccl")
+    if found:
+        return found[0]
+    trial = subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libnccl.so.2')"], capture_output=True)
+    return None if trial.returncode else "libnccl.so.2"
 
 
 class PyTorch(GpuTest):

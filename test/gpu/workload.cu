@@ -219,7 +219,7 @@ template <int Signal> static void signal_after_rest()
 // Batches are shorter than the launch queue, so the time is the host's and not the GPU's.
 static void launch_cost()
 {
-    constexpr int batches = 2000, batch_size = 500;
+    const int batches = getenv("FEW_LAUNCHES") ? 10 : 2000, batch_size = 500;
     std::chrono::duration<double, std::nano> total{};
     launch_batch("warm-up", 1);
     for (int batch = 0; batch < batches; batch++) {
