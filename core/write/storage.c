@@ -365,7 +365,9 @@ bool storage_is_removed(void)
     snprintf(mapping, sizeof mapping, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start,
              start + roundup(sizeof *storage_state, (size_t)getpagesize()));
     ssize_t length = readlink(mapping, target, sizeof target - 1);
-    target[MAX(length, 0)] = '\0';
+    if (length < 0) /* gVisor's /proc does not tell, and there a removal is the likelier cause */
+        return access("/proc/self/map_files", F_OK) != 0 && access("/proc/self/maps", F_OK) == 0;
+    target[length] = '\0';
     return text_ends_with(target, ending);
 }
 
