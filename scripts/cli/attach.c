@@ -106,7 +106,7 @@ static bool choose_rate(const char *text)
     int64_t rate;
     if (!setting_parse(SETTING_SAMPLE, text, &rate) || rate == SAMPLE_OFF || rate == SAMPLE_SIGNAL)
         return false;
-    setenv(setting_definitions[SETTING_SAMPLE].variable, text, true);
+    variable_set(setting_definitions[SETTING_SAMPLE].variable, text);
     settings_load_environment(false);
     return true;
 }

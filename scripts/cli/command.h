@@ -24,3 +24,5 @@ int usage_error(const char *format, ...) PRINTF_LIKE(1);
 int flag_next(int count, char **arguments, const char *short_flags, const struct option *long_flags);
 /* Reads a flag's value as a whole number of at least `least`; false after a usage_error(). */
 bool flag_parse_count(const char *flag, const char *text, int least, int *number);
+/* setenv, which ends the command if memory runs out: a program that lacked a variable would not record. */
+void variable_set(const char *name, const char *value);

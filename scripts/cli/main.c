@@ -6,6 +6,7 @@
 #include "scripts/cli/command.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -65,6 +66,18 @@ bool flag_parse_count(const char *flag, const char *text, int least, int *number
     return true;
 }
 
+void variable_set(const char *name, const char *value)
+{
+    if (setenv(name, value, true) != 0)
+        memory_checked(NULL);
+}
+
+/* Or a report would lack fields without a word. */
+static void *allocate_for_json(size_t size)
+{
+    return memory_checked(malloc(size));
+}
+
 static void print_help(FILE *stream)
 {
     fputs("usage: zprof COMMAND [flags] ...\n\nA CUDA and CPU profiler.\n\n", stream);
@@ -103,6 +116,7 @@ static int dispatch(int count, char **arguments)
 int main(int count, char **arguments)
 {
     clock_init();
+    json_set_alloc_funcs(allocate_for_json, free);
     int status = dispatch(count, arguments);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         log_warn("cannot write to stdout: %s", error_text(errno));

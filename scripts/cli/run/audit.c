@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
+#include "scripts/cli/command.h"
 #include "scripts/cli/run/folder.h"
 
 #include <fcntl.h>
@@ -16,7 +17,7 @@ struct audit audit_begin(const struct run *run, const char *folder)
     char text[16];
     struct audit audit = {folder, open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC), roll_call_create(run, &id)};
     snprintf(text, sizeof text, "%d", id);
-    setenv(ROLL_CALL_VARIABLE, text, true);
+    variable_set(ROLL_CALL_VARIABLE, text);
     return audit;
 }
 

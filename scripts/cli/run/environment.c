@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/program_file.h"
 #include "core/settings.h"
+#include "scripts/cli/command.h"
 #include "scripts/cli/library.h"
 #include "scripts/cli/run/program.h"
 
@@ -20,7 +21,7 @@ static void append_to_list(const char *variable, const char *item)
 {
     const char *list = getenv(variable);
     char *longer = list && *list ? text_format("%s:%s", list, item) : text_copy(item);
-    setenv(variable, longer, true);
+    variable_set(variable, longer);
     free(longer);
 }
 
@@ -52,9 +53,9 @@ static void request_injection(const char *library)
 {
     struct injection injection = injection_choose(library, true);
     if (injection.nvtx)
-        setenv(NVTX_INJECTION_VARIABLE, library, true);
+        variable_set(NVTX_INJECTION_VARIABLE, library);
     if (injection.cuda)
-        setenv(CUDA_INJECTION_VARIABLE, library, true);
+        variable_set(CUDA_INJECTION_VARIABLE, library);
 }
 
 /* Runs the library as a program, with the loader's complaints and the job's reply thrown away. */
@@ -106,7 +107,7 @@ bool program_prepare_environment(const char *program)
         request_injection(library);
     /* ovphysx then sends its zones through NVTX, where zprof gets them, and writes no trace of its own. */
     bool is_off = !settings_want_recording() && !setting_number(SETTING_BACKEND);
-    setenv(setting_definitions[SETTING_BACKEND].ovphysx_variable, is_off ? "none" : "nvtx", true);
+    variable_set(setting_definitions[SETTING_BACKEND].ovphysx_variable, is_off ? "none" : "nvtx");
     free(fault);
     free(library);
     return is_ready;
@@ -117,13 +118,13 @@ void program_mark_parent(struct run *run)
     char mark[RUN_MARK_MAX];
     run->first_pid = getpid();
     run_format_mark(run, mark);
-    setenv(RUN_VARIABLE, mark, true);
+    variable_set(RUN_VARIABLE, mark);
 }
 
 void program_mark_run(struct run *run, const char *folder)
 {
     run->start_ns = clock_ns(CLOCK_REALTIME);
     char *text = text_format("%" PRId64 ":%s", run->start_ns, folder);
-    setenv(RUN_FOLDER_VARIABLE, text, true);
+    variable_set(RUN_FOLDER_VARIABLE, text);
     free(text);
 }

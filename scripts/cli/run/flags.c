@@ -53,7 +53,7 @@ static bool apply_setting(enum setting setting, const char *text)
         usage_error("--%s %.200s: %s", flag_name(setting), text, setting_fault(setting, text).text);
         return false;
     }
-    setenv(setting_definitions[setting].variable, text, true);
+    variable_set(setting_definitions[setting].variable, text);
     return true;
 }
 

@@ -31,7 +31,7 @@ static void choose_outputs(struct plan *plan)
         bool report_alone = setting_is_set(SETTING_REPORT) && !setting_is_set(SETTING_OUTPUT);
         setting_set(SETTING_BACKEND, report_alone ? "report" : "trace,report");
     }
-    setenv(setting_definitions[SETTING_BACKEND].variable, setting_text(SETTING_BACKEND), true);
+    variable_set(setting_definitions[SETTING_BACKEND].variable, setting_text(SETTING_BACKEND));
     /* These two are done from here, so the program need not know. */
     if (!setting_is_set(SETTING_SAMPLE))
         setting_set(SETTING_SAMPLE, "on");
@@ -74,7 +74,7 @@ static void pass_path_on(enum setting setting, const char *path)
         *next++ = *path;
     }
     *next = '\0';
-    setenv(setting_definitions[setting].variable, pattern, true);
+    variable_set(setting_definitions[setting].variable, pattern);
 }
 
 /* Before the program starts, so that a mistyped path does not cost a run. */
