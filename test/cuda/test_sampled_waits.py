@@ -1,14 +1,12 @@
 """The driver spins while it waits for the GPU, and samples must not take that for the program's own work."""
 
-import shutil
-import subprocess
-
 import pytest
 from cuda.support import command, variables
-from sampling.sampled import profile
+from gvisor.sandboxed import run_in_gvisor
+from harness import ZPROF
+from sampling.sampled import load, profile
 
 SPINNING = ["env", *(f"{name}={value}" for name, value in variables({"spin": 1}).items())]
-GVISOR = ["runsc", "--network=none", "--ignore-cgroups", "--overlay2=none", "do", "--force-overlay=false"]
 
 
 @pytest.mark.parametrize("program", ["scenes-waits", "scenes-waits-static"])
@@ -21,9 +19,9 @@ def test_spinning_in_any_call_is_a_wait_of_the_programs_own_function(sandbox, pr
 
 
 def test_under_gvisor_the_vdso_is_known_and_the_gpu_is_found(sandbox):
-    if not shutil.which("runsc") or subprocess.run([*GVISOR, "true"], capture_output=True).returncode:
-        pytest.skip("runsc cannot start here")
-    report = profile(sandbox, *command("scenes-waits"), flags=["--sample", "signal"], within=[*GVISOR, *SPINNING])
+    flags = ["--sample", "signal", "--report", "report.json"]
+    run_in_gvisor(sandbox, *SPINNING, ZPROF, "run", *flags, "--", *command("scenes-waits"))
+    report = load(sandbox.directory / "report.json")
     waited_ns = sum(report.wait(name)["kinds"].get("gpu", 0) for name in ("download", "download_to_pageable"))
     assert waited_ns > report.function("(generated code)")["self_ns"] + report.function("download")["total_ns"]
     assert report["devices"][0]["counters"]["temperature"] == 60
