@@ -16,6 +16,8 @@ LIBRARY = BUILD / "libzprof.so"
 ZPROF = BUILD / "zprof"
 HOSTS = BUILD / "hosts"
 CUDA_LIB = BUILD / "deps/cuda/lib"
+# Other tools' traces, with the figures of each in expected.json. They are no part of the repository.
+REAL_TRACES = Path(os.environ["ZPROF_TEST_DATA"]).resolve() if os.environ.get("ZPROF_TEST_DATA") else None
 TIMEOUT = 120  # only a hang takes this long
 
 # Old sanitizer runtimes fail at random where the kernel spreads addresses widely.

@@ -2,18 +2,14 @@
 each in expected.json."""
 
 import json
-import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 from cli.cli_support import report_of, zone_field
-from harness import BUILD
+from harness import BUILD, REAL_TRACES
 from traces.made_up import kineto_step
 from traces.support import edge, exported, largest_inner_share, on_gpu, on_host, report_on, slice_of
-
-DATA = Path(os.environ.get("ZPROF_TEST_DATA", "")).resolve()
 
 
 @pytest.mark.parametrize("number_type", [int, float, str])
@@ -84,10 +80,10 @@ def test_only_a_collectives_arguments_are_kept(sandbox):
 
 
 def test_real_traces_give_their_reference_figures(sandbox):
-    if not (DATA / "expected.json").is_file():
+    if not REAL_TRACES:
         pytest.skip("ZPROF_TEST_DATA names no folder of real traces")
-    for name, expected in json.loads((DATA / "expected.json").read_text()).items():
-        report = report_of(sandbox, DATA / name)
+    for name, expected in json.loads((REAL_TRACES / "expected.json").read_text()).items():
+        report = report_of(sandbox, REAL_TRACES / name)
         for key, field in [("kernels", "kernels"), ("kernel_total_ns", "kernel_ns"), ("gpu_busy_ns", "busy_ns")]:
             assert sum(device[field] for device in report["devices"]) == expected[key], (name, key)
         assert report["frames"]["launches"] == expected["launch_calls"], name
