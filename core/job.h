@@ -12,6 +12,9 @@
 #define JOB_HOST_FD 3
 
 #define JOB_NAME "zprof-job"
+/* The other processes of zprof itself, which a sampler leaves alone too. */
+#define SAMPLER_NAME "zprof-sampler"
+#define KEEPER_NAME "program-keeper"
 
 /* Tells a sampler that it may read the host now, and its reaper that it may end. */
 #define JOB_GO_SIGNAL SIGUSR1

@@ -1,2 +1,2 @@
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
-$(BUILD)/obj/sinks/html/file.o: $(wildcard sinks/html/*.css sinks/html/*.js)
+$(BUILD)/obj/sinks/views/html.o: $(wildcard sinks/views/html/*)

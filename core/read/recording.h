@@ -1,9 +1,9 @@
 /* An open recording: a fixed view of a directory whose process may have exited, died or still be writing. */
 #pragma once
 
+#include "core/format/store.h"
 #include "core/read/dictionary.h"
 #include "core/read/timebase.h"
-#include "core/store.h"
 
 /* Consecutive blocks of one stream: side by side in a segment, or one copied out of a ring. */
 struct extent {
@@ -68,3 +68,6 @@ size_t recording_read_block(struct recording *recording, uint32_t segment, uint6
 bool recording_is_companion(struct recording *recording);
 /* When the process began. */
 int64_t recording_begin_ns(struct recording *recording);
+
+/* As timeline_retire(), with a sink of its own. */
+typedef int64_t recording_retirer(struct recording *recording, uint32_t first_wanted);

@@ -1,7 +1,7 @@
 #include "core/write/names.h"
 
-#include "core/encode.h"
 #include "core/files.h"
+#include "core/format/encode.h"
 #include "core/log.h"
 #include "core/shield.h"
 #include "core/write/names_file.h"

@@ -1,7 +1,7 @@
 /* One writer's sequence of records, cut into blocks that pass through a ring. A stream has one writer at a time. */
 #pragma once
 
-#include "core/encode.h"
+#include "core/format/encode.h"
 #include "core/write/ring.h"
 
 struct stream {

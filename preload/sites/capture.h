@@ -1,4 +1,4 @@
-/* Call sites: where in the program a CUDA call came from. sinks/site_names.h gives them names. */
+/* Call sites: where in the program a CUDA call came from. sinks/labels/site_names.h gives them names. */
 #pragma once
 
 #include "core/records.h"

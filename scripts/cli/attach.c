@@ -4,7 +4,7 @@
 #include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/sample/sampler_process.h"
+#include "scripts/cli/sampler_process.h"
 #include "scripts/cli/temporary_folder.h"
 #include "scripts/cli/views.h"
 #include "sinks/trace.h"

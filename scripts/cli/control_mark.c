@@ -4,8 +4,8 @@
 
 #include "core/containers.h"
 #include "core/control.h"
-#include "core/encode.h"
 #include "core/files.h"
+#include "core/format/encode.h"
 #include "core/write/names.h"
 
 #include <errno.h>

@@ -5,9 +5,9 @@
 #include "core/log.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/report_flags.h"
-#include "sinks/html.h"
-#include "sinks/report/table_names.h"
-#include "sinks/report/wording.h"
+#include "sinks/text/fitted_names.h"
+#include "sinks/text/wording.h"
+#include "sinks/views/html.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -7,12 +7,12 @@
 #include "core/injection.h"
 #include "core/log.h"
 #include "core/run.h"
+#include "core/sample/nvml.h"
+#include "core/sample/sampler.h"
 #include "core/settings.h"
 #include "preload/include/zprof.h"
 #include "scripts/cli/command.h"
-#include "scripts/cli/counters/nvml.h"
 #include "scripts/cli/library.h"
-#include "scripts/cli/sample/sampler.h"
 #include "sinks/output.h"
 
 #include <dlfcn.h>

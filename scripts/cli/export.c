@@ -5,8 +5,8 @@
 #include "scripts/cli/command.h"
 #include "scripts/cli/interrupt.h"
 #include "scripts/cli/views.h"
-#include "sinks/html.h"
 #include "sinks/trace.h"
+#include "sinks/views/html.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,12 +1,12 @@
 #include "scripts/cli/inputs.h"
 
 #include "core/files.h"
+#include "core/import/saved_report.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "core/read/timeline.h"
 #include "core/settings.h"
 #include "core/zone_names.h"
-#include "scripts/cli/import/saved_report.h"
-#include "scripts/cli/progress.h"
 #include "sinks/report/fields.h"
 
 #include <dirent.h>

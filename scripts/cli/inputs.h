@@ -1,8 +1,8 @@
 /* What the user names on the command line: recordings, folders, Chrome traces and reports. */
 #pragma once
 
-#include "scripts/cli/import/import.h"
-#include "sinks/report.h"
+#include "core/import/import.h"
+#include "sinks/report/report.h"
 
 struct inputs {
     recording_list recordings;   /* by rank and then by start, on one time axis */

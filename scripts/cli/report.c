@@ -3,8 +3,8 @@
 #include "scripts/cli/inputs.h"
 #include "scripts/cli/report_flags.h"
 #include "scripts/cli/table.h"
-#include "sinks/html.h"
-#include "sinks/report/page.h"
+#include "sinks/views/html.h"
+#include "sinks/views/page.h"
 
 #include <math.h>
 #include <string.h>

@@ -4,8 +4,8 @@
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
-#include "sinks/html.h"
 #include "sinks/output.h"
+#include "sinks/views/html.h"
 
 #include <stdio.h>
 

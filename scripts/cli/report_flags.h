@@ -1,7 +1,7 @@
 /* The flags that choose what a report covers, which `report`, `diff` and `check` share. */
 #pragma once
 
-#include "sinks/report.h"
+#include "sinks/report/report.h"
 
 /* A command numbers its own flags from FIRST_OWN_FLAG. */
 enum { ROOT_FLAG = 256, FRAME_FLAG, WARMUP_FLAG, FROM_FLAG, TO_FLAG, FIRST_OWN_FLAG };

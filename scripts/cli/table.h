@@ -1,7 +1,7 @@
 /* Prints a report's table, for `report` and `run`. */
 #pragma once
 
-#include "sinks/report.h"
+#include "sinks/report/report.h"
 
 #include <stdio.h>
 

@@ -3,13 +3,13 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
-#include "sinks/folded.h"
-#include "sinks/html.h"
+#include "sinks/labels/site_places.h"
 #include "sinks/output.h"
 #include "sinks/report/fields.h"
-#include "sinks/report/page.h"
-#include "sinks/site_places.h"
 #include "sinks/trace.h"
+#include "sinks/trace/folded.h"
+#include "sinks/views/html.h"
+#include "sinks/views/page.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* Each NCCL collective's calls, bytes and bandwidth. */
+#include "core/read/describe.h"
 #include "sinks/analyses/collective_calls.h"
-#include "sinks/describe.h"
 #include "sinks/report/analysis.h"
-#include "sinks/report/table.h"
+#include "sinks/views/view.h"
 
 #define LAUNCHES_KEPT 8192
 

@@ -1,7 +1,7 @@
 #include "sinks/analyses/counter_figures.h"
 
 #include "sinks/report/process_stats.h"
-#include "sinks/report/table.h"
+#include "sinks/views/view.h"
 
 #include <stdio.h>
 

@@ -12,7 +12,7 @@ struct timed_reading {
 struct timed_work {
     int64_t begin_ns, end_ns;
     name_id kernel; /* 0 for a copy or a memset */
-    uint32_t zone, credit;
+    uint32_t zone, extra;
 };
 
 /* `works` are all that overlap the reading, in the order of their beginnings. */

@@ -4,7 +4,7 @@
 #include "sinks/analyses/counter_join.h"
 #include "sinks/report/analysis.h"
 #include "sinks/report/fields.h"
-#include "sinks/report/wording.h"
+#include "sinks/text/wording.h"
 
 #define SUMS_MAX 20000
 #define NOTABLE_GAP_NS (50 * NS_PER_MS)
@@ -86,8 +86,7 @@ static void take_reading(void *context, const struct timed_reading *timed, const
         int64_t from_ns = MAX(work->begin_ns, timed->begin_ns), until_ns = MIN(work->end_ns, timed->end_ns);
         cover(&busy, from_ns, until_ns);
         cover_zones(all, work->zone, from_ns, until_ns);
-        credits_each (credit, all->follower.stats, work)
-            cover_zones(all, credit->zone, from_ns, until_ns);
+        extra_zones_each(extra, all->follower.stats, work) cover_zones(all, extra->zone, from_ns, until_ns);
         struct counter_sums *sums =
             work->kernel && until_ns - from_ns == length_ns ? sums_in(&all->kernels, work->kernel) : NULL;
         if (sums)
@@ -156,7 +155,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
         is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns))
         return;
     struct timed_work work = {event->begin_ns, event->end_ns, event->work.kind == GPU_KERNEL ? event->work.kernel : 0,
-                              zone_of(stats, &notes), notes.credit};
+                              zone_of(stats, &notes), notes.extra};
     for (enum source source = 0; source < SOURCES; source++) {
         if (all->has_source[source])
             join_add_work(join_of(all, event->work.device, source), work, take_reading, all);

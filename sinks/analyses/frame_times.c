@@ -1,5 +1,5 @@
 /* How frame times went over the run, in a bounded number of points. */
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
 
 #define POINTS_MAX 512

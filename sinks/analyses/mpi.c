@@ -1,8 +1,8 @@
 /* Each rank's time in MPI, between its MPI_Init and its MPI_Finalize. */
 #include "core/auto.h"
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
-#include "sinks/report/table.h"
+#include "sinks/views/view.h"
 
 #include <fnmatch.h>
 

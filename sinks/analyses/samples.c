@@ -1,8 +1,8 @@
 /* Adds up each process's samples by stack, by zone and by thread. */
-#include "sinks/describe.h"
-#include "sinks/report/wording.h"
-#include "sinks/samples/document.h"
-#include "sinks/samples/table.h"
+#include "sinks/views/samples.h"
+#include "core/read/describe.h"
+#include "sinks/analyses/sample_document.h"
+#include "sinks/text/wording.h"
 
 #define HOT_PAIRS_MAX 200000
 #define STANDING_CALLS_MAX 64
@@ -195,12 +195,12 @@ static void add_standing(struct profile *profile, const struct sampled_thread *t
 {
     size_t place = 0;
     bool is_idle = thread->flags & SAMPLE_IS_IDLE;
-    while ((is_idle || !is_main) && place < json_array_size(profile->stood) &&
-           (is_idle || json_is_false(json_object_get(json_array_get(profile->stood, place), "is_idle"))))
+    while ((is_idle || !is_main) && place < json_array_size(profile->last_seen) &&
+           (is_idle || json_is_false(json_object_get(json_array_get(profile->last_seen, place), "is_idle"))))
         place++;
     if (place < STANDING_THREADS_MAX)
-        json_array_insert_new(profile->stood, place, describe_standing(&profile->catalog, thread, identity));
-    json_array_remove(profile->stood, STANDING_THREADS_MAX);
+        json_array_insert_new(profile->last_seen, place, describe_standing(&profile->catalog, thread, identity));
+    json_array_remove(profile->last_seen, STANDING_THREADS_MAX);
 }
 
 static void add_threads(struct profile *profile, const struct sampled_process *sampled, const struct process *process)
@@ -252,7 +252,7 @@ static void process_end(struct sink *sink, const struct process *process)
         profile->method = json_string(method ? method : "");
         profile->rate_hz = rate_of(process->companion);
         profile->threads = json_array();
-        profile->stood = json_array();
+        profile->last_seen = json_array();
         profile->notes = json_object();
     }
     for (int key = SAMPLING_NOTE_ON_METHOD; key < SAMPLING_FACTS; key++) {

@@ -1,5 +1,5 @@
 /* Each thread's and each process's own zones, for `--by`. */
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
 
 #define PAIRS_MAX 200000
@@ -64,8 +64,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     if (!notes || is_left_out(stats, notes, event->launch->begin_ns))
         return;
     add_gpu_time(apart, event->launch->tid, zone_of(stats, notes), event->end_ns - event->begin_ns);
-    credits_each (credit, stats, notes)
-        add_gpu_time(apart, 0, credit->zone, event->end_ns - event->begin_ns);
+    extra_zones_each(extra, stats, notes) add_gpu_time(apart, 0, extra->zone, event->end_ns - event->begin_ns);
 }
 
 static void forget(struct sink *sink)

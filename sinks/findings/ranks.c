@@ -143,40 +143,40 @@ static json_t *find_by_totals(const struct report *report, bool *are_even)
 }
 
 /* Left to run without waiting for each other, the others gain this much more than the late one does. */
-static double saving_if_on_time(const struct inquiry *inquiry, const struct account *late)
+static double saving_if_on_time(const struct finding_context *context, const struct replay_totals *late)
 {
     rank_times gains = {0};
-    array_each (account, &inquiry->cast->accounts) {
-        if (*account != late && (late->rank < 0 || (*account)->rank != late->rank) && (*account)->sums.collectives)
-            array_push(&gains)->ns = moment_saving(&(*account)->sums.phases[PHASE_STEADY].length, FIX_LATE_RANK);
+    array_each (totals, &context->group->ranks) {
+        if (*totals != late && (late->rank < 0 || (*totals)->rank != late->rank) && (*totals)->sums.collectives)
+            array_push(&gains)->ns = times_saving(&(*totals)->sums.phases[PHASE_STEADY].length, FIX_LATE_RANK);
     }
     array_sort(&gains, compare_times);
     double gain_ns = gains.count ? gains.items[(gains.count - 1) / 2].ns : 0;
     array_free(&gains);
-    return gain_ns - moment_saving(&late->sums.phases[PHASE_STEADY].length, FIX_LATE_RANK);
+    return gain_ns - times_saving(&late->sums.phases[PHASE_STEADY].length, FIX_LATE_RANK);
 }
 
-static json_t *find_late_rank(const struct inquiry *inquiry)
+static json_t *find_late_rank(const struct finding_context *context)
 {
-    const struct report *report = inquiry->report;
-    const struct account *late = results_late_rank(inquiry->cast);
+    const struct report *report = context->report;
+    const struct replay_totals *late = results_late_rank(context->group);
     if (!late)
         return NULL;
     size_t process = 0;
-    field_each (item, inquiry->document, "processes") {
+    field_each (item, context->document, "processes") {
         if (field_number(item, "pid") == late->pid && field_number(item, "rank") == late->rank)
             process = item_index;
     }
-    double caused_ns = (double)late->sums.caused_ns, saving_ns = saving_if_on_time(inquiry, late);
+    double caused_ns = (double)late->sums.caused_ns, saving_ns = saving_if_on_time(context, late);
     uint32_t zone = zone_of_widest_lead(report, process, false);
     zone = (double)margin_of(report, zone) > caused_ns / 4 ? zone : WHOLE_RUN;
-    if (inquiry_is_worth(inquiry, PHASE_STEADY, saving_ns, LEAST_SHARE)) {
+    if (context_is_worth(context, PHASE_STEADY, saving_ns, LEAST_SHARE)) {
         json_t *evidence = json_array();
         if (zone)
             json_array_append_new(evidence, evidence_item(json_zone_path(report, zone), NULL, NULL, NAN,
                                                           (double)margin_of(report, zone)));
         char *where = place_text(json_array_get(evidence, 0));
-        inquiry_add(inquiry, (struct finding){"late_rank",
+        context_add(context, (struct finding){"late_rank",
                                               "Even out the ranks' work, or look at that rank's input, host and GPU.",
                                               text_format("Rank %d comes last to %s of %s collectives.", late->rank,
                                                           scaled_count((double)late->sums.came_last).text,
@@ -185,15 +185,15 @@ static json_t *find_late_rank(const struct inquiry *inquiry)
                                               evidence, caused_ns, saving_ns, PHASE_STEADY});
         free(where);
     }
-    return describe(report, process, fmin(caused_ns / fmax(account_length(late, PHASE_STEADY), 1), 1), "collective",
+    return describe(report, process, fmin(caused_ns / fmax(totals_length(late, PHASE_STEADY), 1), 1), "collective",
                     zone);
 }
 
-void ranks_find(const struct inquiry *inquiry)
+void ranks_find(const struct finding_context *context)
 {
     bool are_even = false;
-    json_t *straggler = inquiry->cast ? find_late_rank(inquiry) : NULL;
-    straggler = straggler ? straggler : find_by_totals(inquiry->report, &are_even);
-    json_object_set_new(inquiry->document, "straggler", straggler ? straggler : json_null());
-    json_object_set_new(inquiry->document, "ranks_are_even", json_boolean(are_even && !straggler));
+    json_t *straggler = context->group ? find_late_rank(context) : NULL;
+    straggler = straggler ? straggler : find_by_totals(context->report, &are_even);
+    json_object_set_new(context->document, "straggler", straggler ? straggler : json_null());
+    json_object_set_new(context->document, "ranks_are_even", json_boolean(are_even && !straggler));
 }

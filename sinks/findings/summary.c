@@ -1,7 +1,7 @@
 /* Says in a sentence or two what bounds a run: what its critical path is mostly made of in the steady state. */
 #include "sinks/findings/findings.h"
 
-#include "sinks/report/table_names.h"
+#include "sinks/text/fitted_names.h"
 
 #define NAME_WIDTH 40
 #define STARTUP_SHARE 0.25
@@ -50,7 +50,7 @@ static bool is_bound_by(const struct place *place, unsigned fixes, unsigned boun
 }
 
 struct verdict {
-    const struct inquiry *inquiry;
+    const struct finding_context *context;
     enum phase phase;
     enum bound bound;
     bool makes_own_input; /* so that its input is more work of the CPU */
@@ -61,12 +61,12 @@ static void add_up_path(struct verdict *verdict)
 {
     double making_input_ns = 0; /* less the time blocked for it */
     const struct place_sums *sums;
-    map_each (sums, &verdict->inquiry->account->places) {
-        const struct place *place = graph_place(&verdict->inquiry->cast->graph, account_place_of(sums));
-        double ns = account_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
-        verdict->ns[bound_of(place, account_fixes_of(sums))] += ns;
+    map_each (sums, &verdict->context->totals->places) {
+        const struct place *place = graph_place(&verdict->context->group->graph, totals_place_of(sums));
+        double ns = totals_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
+        verdict->ns[bound_of(place, totals_fixes_of(sums))] += ns;
         verdict->total_ns += ns;
-        verdict->aside_ns += account_phase_of(sums) == verdict->phase ? (double)sums->aside_ns : 0;
+        verdict->aside_ns += totals_phase_of(sums) == verdict->phase ? (double)sums->aside_ns : 0;
         verdict->sampled_ns += place->key.sampled ? ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
             verdict->state_ns[place->key.sampled - 1] += ns;
@@ -78,7 +78,7 @@ static void add_up_path(struct verdict *verdict)
         verdict->ns[BOUND_CPU] += verdict->ns[BOUND_INPUT];
         verdict->ns[BOUND_INPUT] = 0;
     }
-    field_each (device, verdict->inquiry->document, "devices")
+    field_each (device, verdict->context->document, "devices")
         verdict->unrecorded_share =
             fmax(verdict->unrecorded_share, field_amount(json_object_get(device, "idle_causes"), "other") /
                                                 (field_amount(device, "busy_ns") + field_amount(device, "idle_ns")));
@@ -98,12 +98,12 @@ static enum thread_state longest_wait(const struct verdict *verdict)
 /* "84% of a 12.3 ms frame". On the heap. */
 static char *word_share(const struct verdict *verdict)
 {
-    const struct inquiry *inquiry = verdict->inquiry;
-    const struct account *account = inquiry->account;
+    const struct finding_context *context = verdict->context;
+    const struct replay_totals *totals = context->totals;
     struct scaled share = scaled_share(verdict->ns[verdict->bound] / verdict->total_ns);
-    if (account->sums.phases[PHASE_STEADY].frames)
-        return text_format("%s of a frame of %s", share.text, scaled_time(account_frame_ns(&account->sums)).text);
-    bool is_whole = account_length(account, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
+    if (totals->sums.phases[PHASE_STEADY].frames)
+        return text_format("%s of a frame of %s", share.text, scaled_time(totals_frame_ns(&totals->sums)).text);
+    bool is_whole = totals_length(totals, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
     return text_format("%s of the %s of %s", share.text,
                        is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",
                        scaled_time(verdict->total_ns).text);
@@ -113,7 +113,7 @@ static char *word_share(const struct verdict *verdict)
 static json_t *largest_part(const struct verdict *verdict)
 {
     unsigned bounds = 1U << verdict->bound | (verdict->bound == BOUND_CPU && verdict->makes_own_input) << BOUND_INPUT;
-    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_PATH, is_bound_by, bounds);
+    json_t *places = context_places(verdict->context, verdict->phase, BY_PATH, is_bound_by, bounds);
     bool by_name = verdict->bound == BOUND_GPU ||
                    (verdict->bound == BOUND_COMMUNICATION && *field_text(json_array_get(places, 0), "name"));
     json_t *parts = by_name ? places_by_name(places) : places_gathered(json_incref(places));
@@ -135,7 +135,7 @@ static bool is_worth_naming(const json_t *function)
 /* Of all processes, over the whole run. `share` is of the sampled CPU time. */
 static json_t *hottest_anywhere(const struct verdict *verdict, double *share)
 {
-    const json_t *document = verdict->inquiry->document, *hottest = NULL;
+    const json_t *document = verdict->context->document, *hottest = NULL;
     field_each (function, document, "functions") {
         if (is_worth_naming(function) && field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
             hottest = function;
@@ -147,7 +147,7 @@ static json_t *hottest_anywhere(const struct verdict *verdict, double *share)
 /* Of this process's threads, in the phase. `share` is of their work. */
 static json_t *hottest_here(const struct verdict *verdict, double *share)
 {
-    json_t *places = inquiry_places(verdict->inquiry, verdict->phase, BY_SELF, is_bound_by, 1U << BOUND_CPU);
+    json_t *places = context_places(verdict->context, verdict->phase, BY_SELF, is_bound_by, 1U << BOUND_CPU);
     json_t *functions = places_by_name(places), *hottest = json_array_get(functions, 0);
     json_t *name = json_string(field_text(hottest, "name"));
     *share = field_amount(hottest, "time_ns") / places_total(places, "time_ns");
@@ -184,7 +184,7 @@ static bool has_busy_threads(const struct verdict *verdict)
 /* A thread that only waits for its workers, which may be processes, does not make the program one that waits. */
 static bool waits_for_workers(const struct verdict *verdict)
 {
-    double others_ns = verdict->inquiry->work_ns - account_work_ns(&verdict->inquiry->account->sums);
+    double others_ns = verdict->context->work_ns - totals_work_ns(&verdict->context->totals->sums);
     bool others_are_busy = others_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
     return verdict->bound == BOUND_WAITING &&
            (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
@@ -194,7 +194,7 @@ static bool waits_for_workers(const struct verdict *verdict)
 static char *word_workers(const struct verdict *verdict)
 {
     json_t *places =
-        places_gathered(inquiry_places(verdict->inquiry, verdict->phase, BY_WORK_ASIDE, is_bound_by, 1U << BOUND_CPU));
+        places_gathered(context_places(verdict->context, verdict->phase, BY_WORK_ASIDE, is_bound_by, 1U << BOUND_CPU));
     const json_t *largest = json_array_get(places, 0);
     char *place = place_text(largest);
     char *text = *place && has_busy_threads(verdict)
@@ -223,7 +223,7 @@ static const char *word_bound(const struct verdict *verdict)
 
 static char *word_verdict(struct verdict *verdict)
 {
-    const struct account *account = verdict->inquiry->account;
+    const struct replay_totals *totals = verdict->context->totals;
     json_t *largest = largest_part(verdict);
     char *place = place_text(largest), *share = word_share(verdict), *text;
     double ns = field_amount(largest, "time_ns");
@@ -232,16 +232,16 @@ static char *word_verdict(struct verdict *verdict)
     if (waits_for_workers(verdict)) {
         verdict->bound = BOUND_CPU;
         text = text_format("Bound by the CPU, in workers that the main thread waits for during %s.%s", share, hottest);
-    } else if (!*place && verdict->bound == BOUND_CPU && !account->sums.gpu_operations && verdict->sampled_ns == 0) {
+    } else if (!*place && verdict->bound == BOUND_CPU && !totals->sums.gpu_operations && verdict->sampled_ns == 0) {
         verdict->bound = BOUND_UNKNOWN;
         text = text_copy("Most of the run is in no zone and has no samples, so what bounds it is not known.");
     } else {
         /* With no GPU, nothing else can take over the critical path. */
-        bool is_serial = !account->sums.gpu_operations && verdict->inquiry->cast->accounts.count == 1 &&
+        bool is_serial = !totals->sums.gpu_operations && verdict->context->group->ranks.count == 1 &&
                          verdict->bound == BOUND_CPU && !*hottest;
         char *halved =
-            text_format("; halving that would save %s%s", scaled_time(inquiry_per_unit(verdict->inquiry, ns / 2)).text,
-                        account->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
+            text_format("; halving that would save %s%s", scaled_time(context_per_unit(verdict->context, ns / 2)).text,
+                        totals->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
         char *where = *place ? text_format(", most of all in %s (%s)%s", place,
                                            scaled_share(ns / verdict->total_ns).text, is_serial ? halved : "")
                              : text_copy("");
@@ -260,14 +260,14 @@ static char *word_verdict(struct verdict *verdict)
 /* At most one thing more, that changes how the verdict is to be read. On the heap. */
 static char *word_caveat(const struct verdict *verdict)
 {
-    const struct account *account = verdict->inquiry->account;
-    const uint64_t *state_ns = account->sums.state_ns;
-    double startup_ns = account_length(account, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
-    double wanted_ns = account_work_ns(&account->sums) + (double)state_ns[STATE_SPINNING];
-    if (verdict->bound != BOUND_UNKNOWN && account == results_late_rank(verdict->inquiry->cast))
-        return text_format(" That is on rank %d, which the others wait for.", account->rank);
+    const struct replay_totals *totals = verdict->context->totals;
+    const uint64_t *state_ns = totals->sums.state_ns;
+    double startup_ns = totals_length(totals, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
+    double wanted_ns = totals_work_ns(&totals->sums) + (double)state_ns[STATE_SPINNING];
+    if (verdict->bound != BOUND_UNKNOWN && totals == results_late_rank(verdict->context->group))
+        return text_format(" That is on rank %d, which the others wait for.", totals->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
-                                                           (startup_ns + account_length(account, PHASE_STEADY)))
+                                                           (startup_ns + totals_length(totals, PHASE_STEADY)))
         return text_format(" Start-up took %s before that.", scaled_time(startup_ns).text);
     if (verdict->unrecorded_share > STARTUP_SHARE)
         return text_format(" The GPU waits for something unrecorded for %s of its time, so work may be missing.",
@@ -278,14 +278,14 @@ static char *word_caveat(const struct verdict *verdict)
     return text_copy("");
 }
 
-json_t *summary_make(const struct inquiry *inquiry)
+json_t *summary_make(const struct finding_context *context)
 {
     static const char *const keys[BOUNDS] = {"gpu",     "communication", "cpu",    "launches",
                                              "waiting", "waiting",       "unknown"};
-    const struct account *account = inquiry->account;
-    struct verdict verdict = {inquiry, .bound = BOUND_UNKNOWN};
-    if (account) {
-        verdict.phase = account_length(account, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
+    const struct replay_totals *totals = context->totals;
+    struct verdict verdict = {context, .bound = BOUND_UNKNOWN};
+    if (totals) {
+        verdict.phase = totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
         add_up_path(&verdict);
     }
     if (verdict.bound == BOUND_UNKNOWN)
@@ -295,9 +295,9 @@ json_t *summary_make(const struct inquiry *inquiry)
     char *text = word_verdict(&verdict), *caveat = word_caveat(&verdict);
     json_t *summary =
         json_pack("{ss ss+ so so so}", "bound_by", keys[verdict.bound], "message", text, caveat, "steady_ns",
-                  json_whole(account_length(account, PHASE_STEADY)), "startup_ns",
-                  json_whole(account->lacks_history ? NAN : account_length(account, PHASE_STARTUP)), "startup_frames",
-                  json_whole(account->lacks_history ? NAN : (double)account->sums.phases[PHASE_STARTUP].frames));
+                  json_whole(totals_length(totals, PHASE_STEADY)), "startup_ns",
+                  json_whole(totals->lacks_history ? NAN : totals_length(totals, PHASE_STARTUP)), "startup_frames",
+                  json_whole(totals->lacks_history ? NAN : (double)totals->sums.phases[PHASE_STARTUP].frames));
     free(text);
     free(caveat);
     return summary;

@@ -1,7 +1,7 @@
 #include "sinks/replay/bounds.h"
 
 #include "sinks/replay/calls.h"
-#include "sinks/replay/laps.h"
+#include "sinks/replay/intervals.h"
 #include "sinks/replay/threads.h"
 
 #define ENOUGH_FRAMES 10000
@@ -9,179 +9,179 @@
 #define LEAST_CLOSED_NS NS_PER_MS
 #define UNSAMPLED_NS (250 * NS_PER_MS)
 
-void bounds_pass_frame_edge(struct actor *actor, node_id node)
+void bounds_pass_frame_edge(struct process_replay *replay, node_id node)
 {
-    struct account *account = actor->account;
-    const struct lap *lap = laps_open(account);
-    if (lap && (actor->frame.ends || !lap->frame))
-        laps_end(account, actor->frame.ns, node, actor->frame.ends && actor->frame.is_measured);
-    if (actor->frame.begins && !laps_open(account))
-        laps_begin(account, actor->frame.begins, actor->frame.ns, node);
-    actor->frame.ends = false;
-    actor->frame.begins = 0;
-    cast_make_room(actor->cast);
+    struct replay_totals *totals = replay->totals;
+    const struct interval *interval = intervals_open(totals);
+    if (interval && (replay->frame.ends || !interval->frame))
+        intervals_end(totals, replay->frame.ns, node, replay->frame.ends && replay->frame.is_measured);
+    if (replay->frame.begins && !intervals_open(totals))
+        intervals_begin(totals, replay->frame.begins, replay->frame.ns, node);
+    replay->frame.ends = false;
+    replay->frame.begins = 0;
+    rank_group_make_room(replay->group);
 }
 
 /* Following frames this short would cost as much as the rest of the report. With no GPU and no other rank, the zones'
  * own figures say all that more of them would. */
-static bool has_seen_enough(struct actor *actor, int64_t ns)
+static bool has_seen_enough(struct process_replay *replay, int64_t ns)
 {
-    const struct process_stats *stats = actor->follower.stats;
-    if (likely(++actor->frames_seen % ENOUGH_FRAMES))
+    const struct process_stats *stats = replay->follower.stats;
+    if (likely(++replay->frames_seen % ENOUGH_FRAMES))
         return false;
-    bool are_short = ns - actor->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
-    actor->counted_from_ns = ns;
-    return are_short && actor->cast->accounts.count == 1 && !stats->report->options.what_if_count && !stats->reset_ns &&
-           !stats->warmup && strcmp(stats->process->gpu, GPU_NOT_USED) == 0 && !actor->last_launch;
+    bool are_short = ns - replay->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
+    replay->counted_from_ns = ns;
+    return are_short && replay->group->ranks.count == 1 && !stats->report->options.what_if_count && !stats->reset_ns &&
+           !stats->warmup && strcmp(stats->process->gpu, GPU_NOT_USED) == 0 && !replay->last_launch;
 }
 
-static void stop_following(struct actor *actor, int64_t ns)
+static void stop_following(struct process_replay *replay, int64_t ns)
 {
-    struct process_stats *stats = actor->follower.stats;
+    struct process_stats *stats = replay->follower.stats;
     size_t kept = 0;
     array_each (follower, &stats->span_followers) {
-        if (*follower != &actor->follower)
+        if (*follower != &replay->follower)
             stats->span_followers.items[kept++] = *follower;
     }
     stats->span_followers.count = kept;
-    actor->until_ns = ns + 1;
-    actor->account->sums.is_partial = true;
+    replay->until_ns = ns + 1;
+    replay->totals->sums.is_partial = true;
 }
 
 void bounds_frame_begin(struct follower *follower, uint64_t number, int64_t ns)
 {
-    struct actor *actor = (struct actor *)follower;
-    const struct lap *lap = laps_open(actor->account);
-    if (is_outside(actor, ns) || (lap && lap->frame && !actor->frame.ends))
+    struct process_replay *replay = (struct process_replay *)follower;
+    const struct interval *interval = intervals_open(replay->totals);
+    if (is_outside(replay, ns) || (interval && interval->frame && !replay->frame.ends))
         return;
-    actor->frame.begins = number;
-    actor->frame.ns = ns;
-    actor->cached = NULL;
+    replay->frame.begins = number;
+    replay->frame.ns = ns;
+    replay->cached = NULL;
 }
 
 void bounds_frame_end(struct follower *follower, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured)
 {
     (void)begin_ns;
-    struct actor *actor = (struct actor *)follower;
-    const struct lap *lap = laps_open(actor->account);
-    if (!lap || lap->frame != number || is_outside(actor, end_ns))
+    struct process_replay *replay = (struct process_replay *)follower;
+    const struct interval *interval = intervals_open(replay->totals);
+    if (!interval || interval->frame != number || is_outside(replay, end_ns))
         return;
-    actor->frame.ends = true;
-    actor->frame.is_measured = is_measured;
-    actor->frame.ns = end_ns;
-    if (has_seen_enough(actor, end_ns))
-        stop_following(actor, end_ns);
+    replay->frame.ends = true;
+    replay->frame.is_measured = is_measured;
+    replay->frame.ns = end_ns;
+    if (has_seen_enough(replay, end_ns))
+        stop_following(replay, end_ns);
     if (!follower->stats->frame)
-        bounds_pass_frame_edge(actor,
-                               actor->lead->call.level ? actor->lead->node : threads_cut(actor, actor->lead, end_ns));
+        bounds_pass_frame_edge(replay, replay->lead->call.level ? replay->lead->node
+                                                                : threads_cut(replay, replay->lead, end_ns));
 }
 
 /* Without frames, the steady state ends with the last launch's work, or else when Python shuts down. */
-void bounds_end_laps(struct actor *actor, int64_t ns, bool goes_on)
+void bounds_end_intervals(struct process_replay *replay, int64_t ns, bool goes_on)
 {
-    struct account *account = actor->account;
-    struct host_thread *lead = actor->lead;
+    struct replay_totals *totals = replay->totals;
+    struct host_thread *lead = replay->lead;
     if (!lead)
         return;
     /* A host that records nothing while the GPU finishes is not what takes that time. */
-    ns = ns > actor->idle_from_ns || goes_on ? ns : lead->charged_ns;
-    node_id end = lead->call.level ? lead->node : threads_cut(actor, lead, ns);
-    if (actor->frame.ends)
-        bounds_pass_frame_edge(actor, end);
-    const struct lap *lap = laps_open(account);
-    node_id last = actor->last_launch ? actor->last_launch : actor->exit;
-    if (lap && !account->sums.has_frames && !goes_on && graph_time(actor->graph, last) >= lap->begin_ns)
-        laps_end(account, graph_time(actor->graph, last), last, true);
-    else if (lap)
-        laps_end(account, ns, end, !account->sums.has_frames);
-    account->last_node = end;
+    ns = ns > replay->idle_from_ns || goes_on ? ns : lead->charged_ns;
+    node_id end = lead->call.level ? lead->node : threads_cut(replay, lead, ns);
+    if (replay->frame.ends)
+        bounds_pass_frame_edge(replay, end);
+    const struct interval *interval = intervals_open(totals);
+    node_id last = replay->last_launch ? replay->last_launch : replay->exit;
+    if (interval && !totals->sums.has_frames && !goes_on && graph_time(replay->graph, last) >= interval->begin_ns)
+        intervals_end(totals, graph_time(replay->graph, last), last, true);
+    else if (interval)
+        intervals_end(totals, ns, end, !totals->sums.has_frames);
+    totals->last_node = end;
 }
 
 /* The run's length is added last, since the other ranks may have a say in it. */
-void bounds_settle(struct cast *cast)
+void bounds_settle(struct rank_group *group)
 {
-    cast_settle(cast, true);
-    array_each (each, &cast->accounts) {
-        struct account *account = *each;
-        if (!graph_node(&cast->graph, account->last_node))
+    rank_group_settle(group, true);
+    array_each (each, &group->ranks) {
+        struct replay_totals *totals = *each;
+        if (!graph_node(&group->graph, totals->last_node))
             continue;
-        struct moment end = *graph_replay(&cast->graph, account->last_node);
-        if (graph_node(&cast->graph, account->latest_gpu))
-            moment_raise(&end, graph_replay(&cast->graph, account->latest_gpu));
-        moment_raise(&end, &account->done);
+        struct replayed_times end = *graph_replay(&group->graph, totals->last_node);
+        if (graph_node(&group->graph, totals->latest_gpu))
+            times_raise(&end, graph_replay(&group->graph, totals->latest_gpu));
+        times_raise(&end, &totals->done);
         for (int fix = 0; fix < FIXES; fix++)
-            account->sums.whole.ns[fix] += end.ns[fix] - (double)(account->from_ns - cast->graph.origin_ns);
-        account->last_node = 0;
+            totals->sums.whole.ns[fix] += end.ns[fix] - (double)(totals->from_ns - group->graph.origin_ns);
+        totals->last_node = 0;
     }
 }
 
 void bounds_reset(struct sink *sink, int64_t ns)
 {
-    struct actor *actor = (struct actor *)sink;
-    struct account *account = actor->account;
-    if (actor->until_ns < actor->follower.stats->until_ns) { /* it had stopped */
-        *array_push(&actor->follower.stats->span_followers) = &actor->follower;
-        actor->until_ns = actor->follower.stats->until_ns;
+    struct process_replay *replay = (struct process_replay *)sink;
+    struct replay_totals *totals = replay->totals;
+    if (replay->until_ns < replay->follower.stats->until_ns) { /* it had stopped */
+        *array_push(&replay->follower.stats->span_followers) = &replay->follower;
+        replay->until_ns = replay->follower.stats->until_ns;
     }
-    bounds_end_laps(actor, ns, true);
-    cast_settle(actor->cast, true);
-    account_clear(account);
-    account->from_ns = actor->from_ns = MAX(actor->from_ns, ns);
-    actor->follower.lacks_history = false;
-    if (!actor->has_begun)
+    bounds_end_intervals(replay, ns, true);
+    rank_group_settle(replay->group, true);
+    totals_clear(totals);
+    totals->from_ns = replay->from_ns = MAX(replay->from_ns, ns);
+    replay->follower.lacks_history = false;
+    if (!replay->has_begun)
         return;
-    account->done = *graph_replay(actor->graph, account->last_node);
-    laps_begin(account, 0, ns, account->last_node);
+    totals->done = *graph_replay(replay->graph, totals->last_node);
+    intervals_begin(totals, 0, ns, totals->last_node);
 }
 
-static int64_t last_activity_ns(const struct actor *actor)
+static int64_t last_activity_ns(const struct process_replay *replay)
 {
-    int64_t ns = MAX(actor->from_ns, actor->idle_from_ns);
+    int64_t ns = MAX(replay->from_ns, replay->idle_from_ns);
     struct host_thread *const *thread;
-    map_each (thread, &actor->threads)
+    map_each (thread, &replay->threads)
         ns = MAX(ns, (*thread)->charged_ns);
-    return MAX(ns, actor->sampled_ns);
+    return MAX(ns, replay->sampled_ns);
 }
 
 /* The graph starts afresh, as it does after a checkpoint. */
-static void skip_to(struct actor *actor, int64_t last_ns, int64_t ns)
+static void skip_to(struct process_replay *replay, int64_t last_ns, int64_t ns)
 {
-    bounds_end_laps(actor, last_ns, true);
-    if (actor->lead)
-        bounds_settle(actor->cast);
-    threads_free(actor);
-    calls_free(actor);
-    map_free(&actor->open_ranges);
-    *array_at(&actor->graph->gains, actor->account->index) = (struct moment){0};
-    actor->lead = actor->cached = NULL;
-    actor->has_met |= actor->has_begun;
-    actor->has_begun = false;
-    actor->exit = actor->pause.begin = actor->account->latest_gpu = actor->account->latest_host =
-        actor->collectives_under_way = 0;
-    actor->account->from_ns = actor->from_ns = ns;
+    bounds_end_intervals(replay, last_ns, true);
+    if (replay->lead)
+        bounds_settle(replay->group);
+    threads_free(replay);
+    calls_free(replay);
+    map_free(&replay->open_ranges);
+    *array_at(&replay->graph->gains, replay->totals->index) = (struct replayed_times){0};
+    replay->lead = replay->cached = NULL;
+    replay->has_met |= replay->has_begun;
+    replay->has_begun = false;
+    replay->exit = replay->pause.begin = replay->totals->latest_gpu = replay->totals->latest_host =
+        replay->collectives_under_way = 0;
+    replay->totals->from_ns = replay->from_ns = ns;
 }
 
 /* A recording holds only the total time for which its window was closed. That time shows as silences in which nothing
  * is open, since the window's edges cut every zone. */
-void bounds_skip_uncaptured(struct actor *actor, int64_t ns, bool is_sample)
+void bounds_skip_uncaptured(struct process_replay *replay, int64_t ns, bool is_sample)
 {
-    const struct host_thread *lead = actor->lead;
+    const struct host_thread *lead = replay->lead;
     int64_t least_ns = is_sample ? UNSAMPLED_NS : LEAST_CLOSED_NS;
-    if ((!is_sample && actor->closed_ns < least_ns) || ns - actor->sampled_ns < least_ns ||
+    if ((!is_sample && replay->closed_ns < least_ns) || ns - replay->sampled_ns < least_ns ||
         (lead && (ns - lead->charged_ns < least_ns || lead->zone != WHOLE_RUN || lead->call.level)))
         return;
-    int64_t last_ns = last_activity_ns(actor);
-    if (ns - last_ns < least_ns || (!is_sample && actor->has_begun && (ns - last_ns) / 2 > actor->closed_ns))
+    int64_t last_ns = last_activity_ns(replay);
+    if (ns - last_ns < least_ns || (!is_sample && replay->has_begun && (ns - last_ns) / 2 > replay->closed_ns))
         return;
-    actor->closed_ns -= actor->has_begun ? 0 : ns - last_ns;
-    skip_to(actor, last_ns, ns);
+    replay->closed_ns -= replay->has_begun ? 0 : ns - last_ns;
+    skip_to(replay, last_ns, ns);
 }
 
-int64_t bounds_captured_end(const struct actor *actor, int64_t end_ns)
+int64_t bounds_captured_end(const struct process_replay *replay, int64_t end_ns)
 {
-    struct recording *recording = actor->follower.stats->recording;
+    struct recording *recording = replay->follower.stats->recording;
     if (recording->window_closed_tick)
         end_ns = MIN(end_ns, timebase_ns(&recording->timebase, recording->window_closed_tick));
-    int64_t last_ns = last_activity_ns(actor);
-    return MIN(actor->sampled_ns && end_ns - last_ns > UNSAMPLED_NS ? last_ns : end_ns, actor->until_ns);
+    int64_t last_ns = last_activity_ns(replay);
+    return MIN(replay->sampled_ns && end_ns - last_ns > UNSAMPLED_NS ? last_ns : end_ns, replay->until_ns);
 }

@@ -1,11 +1,11 @@
 #include "sinks/replay/calls.h"
 
-#include "sinks/replay/laps.h"
+#include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
 
-#define TICKETS_MAX 16384
+#define QUEUED_CALLS_MAX 16384
 #define HANDLES_MAX 16384
 /* Between launches that are this close, or fairly close many times in a row, the host only prepares the next one. */
 #define VERY_CLOSE_NS 50000
@@ -30,32 +30,33 @@ static void *add_handle(struct map *map, uint64_t handle, size_t size)
     return map_add(map, handle, size);
 }
 
-static struct queue *queue_of(struct actor *actor, const struct host_thread *thread, const struct cuda_call *call)
+static struct queue *queue_of(struct process_replay *replay, const struct host_thread *thread,
+                              const struct cuda_call *call)
 {
     uint64_t handle = call->stream == PER_THREAD_STREAM ? ~(uint64_t)thread->tid : MAX(call->stream, 1);
-    return add_handle(&actor->queues, handle, sizeof(struct queue));
+    return add_handle(&replay->queues, handle, sizeof(struct queue));
 }
 
 static void fence_add(struct fence *fence, const struct fence *more)
 {
-    for (int index = FENCE_TICKETS; index--;) {
-        uint32_t ticket = more->tickets[index];
+    for (int index = FENCE_CALLS; index--;) {
+        uint32_t queued_call = more->queued_calls[index];
         int place = 0;
-        while (place + 1 < FENCE_TICKETS && fence->tickets[place] != ticket)
+        while (place + 1 < FENCE_CALLS && fence->queued_calls[place] != queued_call)
             place++;
-        if (!ticket)
+        if (!queued_call)
             continue;
-        memmove(fence->tickets + 1, fence->tickets, place * sizeof ticket);
-        fence->tickets[0] = ticket;
+        memmove(fence->queued_calls + 1, fence->queued_calls, place * sizeof queued_call);
+        fence->queued_calls[0] = queued_call;
     }
 }
 
-static void order_work(struct actor *actor, const struct host_thread *thread, const struct cuda_call *call)
+static void order_work(struct process_replay *replay, const struct host_thread *thread, const struct cuda_call *call)
 {
     if (!(call->flags & CALL_HAS_EVENT) || !(call->flags & CALL_HAS_STREAM))
         return;
-    struct queue *queue = queue_of(actor, thread, call);
-    struct fence *event = add_handle(&actor->events, call->event, sizeof *event);
+    struct queue *queue = queue_of(replay, thread, call);
+    struct fence *event = add_handle(&replay->events, call->event, sizeof *event);
     if (call->kind == CALL_EVENT_RECORD) {
         *event = queue->all;
     } else {
@@ -64,75 +65,75 @@ static void order_work(struct actor *actor, const struct host_thread *thread, co
     }
 }
 
-static void issue_ticket(struct actor *actor, struct host_thread *thread, const struct cuda_call *call)
+static void queue_call(struct process_replay *replay, struct host_thread *thread, const struct cuda_call *call)
 {
-    uint32_t *oldest = array_at(&actor->ticket_order, actor->tickets_issued % TICKETS_MAX);
-    actor->tickets_issued++;
-    map_remove(&actor->tickets, *oldest);
+    uint32_t *oldest = array_at(&replay->queued_call_order, replay->queued_calls_issued % QUEUED_CALLS_MAX);
+    replay->queued_calls_issued++;
+    map_remove(&replay->queued_calls, *oldest);
     *oldest = thread->call.correlation = call->correlation;
-    struct ticket *ticket = map_add(&actor->tickets, call->correlation, sizeof *ticket);
-    *ticket = (struct ticket){.call_begin = thread->call.begin,
-                              .follows = thread->awaited_work,
-                              .call = thread->place,
-                              .lap = laps_tag(actor->account, laps_open(actor->account))};
+    struct queued_call *queued_call = map_add(&replay->queued_calls, call->correlation, sizeof *queued_call);
+    *queued_call = (struct queued_call){.call_begin = thread->call.begin,
+                                        .follows = thread->awaited_work,
+                                        .call = thread->place,
+                                        .interval = intervals_tag(replay->totals, intervals_open(replay->totals))};
     if (call->flags & CALL_HAS_STREAM) {
-        struct queue *queue = queue_of(actor, thread, call);
-        ticket->awaits = queue->awaited;
+        struct queue *queue = queue_of(replay, thread, call);
+        queued_call->awaits = queue->awaited;
         *queue = (struct queue){.all = {{call->correlation}}};
     }
 }
 
 /* A graph or a fused kernel would do away with the host's time between launches that follow each other closely. */
-static void weigh_stretch(struct actor *actor, struct host_thread *thread, int64_t ns)
+static void weigh_stretch(struct process_replay *replay, struct host_thread *thread, int64_t ns)
 {
     int64_t length_ns = ns - thread->stretch_ns;
     thread->close_launches = length_ns <= CLOSE_NS ? thread->close_launches + 1 : 0;
     if (length_ns > VERY_CLOSE_NS && thread->close_launches < CLOSE_LAUNCHES)
         return;
-    for (struct node *node = graph_node(actor->graph, thread->node);
+    for (struct node *node = graph_node(replay->graph, thread->node);
          node && node->ns > thread->stretch_ns && node->fixes == FIX(HOST_WORK);
-         node = graph_node(actor->graph, node->after))
+         node = graph_node(replay->graph, node->after))
         node->fixes = FIX(LAUNCHES);
 }
 
-/* Until there are frames, each kernel's first launch ends a lap. */
-static void count_launch(struct actor *actor, struct host_thread *thread, const struct span *call)
+/* Until there are frames, each kernel's first launch ends an interval. */
+static void count_launch(struct process_replay *replay, struct host_thread *thread, const struct span *call)
 {
-    struct account *account = actor->account;
-    struct lap *lap = laps_open(account);
-    if (!account->sums.has_frames && !account->sums.gpu_operations && !account->sums.phases[PHASE_STEADY].launches &&
-        actor->tickets_issued == 1)
-        account_restart(account);
-    if (lap && call->call.kind <= CALL_GRAPH_LAUNCH)
-        lap->launches++;
-    if (!lap || account->sums.has_frames || account->sums.has_started || call->call.kind > CALL_GRAPH_LAUNCH ||
-        map_find(&actor->kernels_seen, call->call.kernel))
+    struct replay_totals *totals = replay->totals;
+    struct interval *interval = intervals_open(totals);
+    if (!totals->sums.has_frames && !totals->sums.gpu_operations && !totals->sums.phases[PHASE_STEADY].launches &&
+        replay->queued_calls_issued == 1)
+        totals_restart(totals);
+    if (interval && call->call.kind <= CALL_GRAPH_LAUNCH)
+        interval->launches++;
+    if (!interval || totals->sums.has_frames || totals->sums.has_started || call->call.kind > CALL_GRAPH_LAUNCH ||
+        map_find(&replay->kernels_seen, call->call.kernel))
         return;
-    (void)map_add(&actor->kernels_seen, call->call.kernel, 0);
-    lap->launches--;
-    laps_end(account, call->end_ns, thread->node, true);
-    laps_begin(account, 0, call->end_ns, thread->node);
-    laps_open(account)->launches++;
-    struct ticket *ticket = map_find(&actor->tickets, thread->call.correlation);
-    if (ticket && !ticket->work_end)
-        ticket->lap = laps_tag(account, laps_open(account));
+    (void)map_add(&replay->kernels_seen, call->call.kernel, 0);
+    interval->launches--;
+    intervals_end(totals, call->end_ns, thread->node, true);
+    intervals_begin(totals, 0, call->end_ns, thread->node);
+    intervals_open(totals)->launches++;
+    struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+    if (queued_call && !queued_call->work_end)
+        queued_call->interval = intervals_tag(totals, intervals_open(totals));
 }
 
-static void note_launcher(struct actor *actor, struct host_thread *thread, const struct span *call)
+static void note_launcher(struct process_replay *replay, struct host_thread *thread, const struct span *call)
 {
-    struct host_thread *lead = actor->lead;
+    struct host_thread *lead = replay->lead;
     thread->last_stream = call->call.flags & CALL_HAS_STREAM ? MAX(call->call.stream, 1) : 0;
     /* Threads that take turns at one stream must have waited for each other. */
     if (thread != lead && lead->has_launched && thread->last_stream && thread->last_stream == lead->last_stream &&
         thread->last_stream != PER_THREAD_STREAM && thread->view->stack.count == 1)
         thread->is_helper = true;
     if (!lead->has_launched && !thread->is_helper && !(call->flags & SPAN_BORROWS_ZONE) &&
-        !actor->account->sums.has_frames)
-        actor->lead = thread;
+        !replay->totals->sums.has_frames)
+        replay->lead = thread;
     thread->has_launched = true;
 }
 
-void calls_begin(struct actor *actor, struct host_thread *thread, const struct span *span)
+void calls_begin(struct process_replay *replay, struct host_thread *thread, const struct span *span)
 {
     const struct cuda_call *call = &span->call;
     bool is_captured = call->flags & CALL_IS_CAPTURED, is_nested = thread->call.level;
@@ -140,139 +141,141 @@ void calls_begin(struct actor *actor, struct host_thread *thread, const struct s
         thread->call.level = thread->view->stack.count;
     bool queues = call_kind_has(call->kind, CALL_QUEUES_WORK) && !is_captured;
     if (!thread->call.begin && (queues || call_kind_has(call->kind, CALL_WAITS | CALL_CHANGES_MEMORY))) {
-        thread->call.begin = threads_cut(actor, thread, span->begin_ns);
+        thread->call.begin = threads_cut(replay, thread, span->begin_ns);
         thread->polling = 0;
     }
     if (!is_nested)
-        thread->place = naming_call(actor, thread, span);
+        thread->place = naming_call(replay, thread, span);
     if (queues && !is_nested) {
-        weigh_stretch(actor, thread, span->begin_ns);
-        note_launcher(actor, thread, span);
+        weigh_stretch(replay, thread, span->begin_ns);
+        note_launcher(replay, thread, span);
     }
     if (call_starts_gpu_work(call))
-        issue_ticket(actor, thread, call);
+        queue_call(replay, thread, call);
 }
 
-static node_id work_of_sync(struct actor *actor, const struct host_thread *thread, const struct span *span)
+static node_id work_of_sync(struct process_replay *replay, const struct host_thread *thread, const struct span *span)
 {
     const struct cuda_call *call = &span->call;
-    const char *name = graph_place(actor->graph, thread->place)->name;
+    const char *name = graph_place(replay->graph, thread->place)->name;
     int64_t ns = span->end_ns + SKEW_NS;
-    const struct fence *fence = call->flags & CALL_HAS_EVENT    ? map_find(&actor->events, call->event)
-                                : call->flags & CALL_HAS_STREAM ? &queue_of(actor, thread, call)->all
+    const struct fence *fence = call->flags & CALL_HAS_EVENT    ? map_find(&replay->events, call->event)
+                                : call->flags & CALL_HAS_STREAM ? &queue_of(replay, thread, call)->all
                                                                 : NULL;
     if (!fence && !(call->flags & CALL_HAS_EVENT) && !(name && strstr(name, "Event")))
-        return work_of_all_streams(actor, ns);
-    node_id work = fence ? work_behind(actor, fence, ns) : 0;
-    if (graph_time(actor->graph, work) > span->end_ns - BLOCKING_NS)
+        return work_of_all_streams(replay, ns);
+    node_id work = fence ? work_behind(replay, fence, ns) : 0;
+    if (graph_time(replay->graph, work) > span->end_ns - BLOCKING_NS)
         return work;
-    node_id last = work_last_ended(actor, ns);
-    return graph_time(actor->graph, last) > span->begin_ns ? graph_join(actor->graph, work, last) : work;
+    node_id last = work_last_ended(replay, ns);
+    return graph_time(replay->graph, last) > span->begin_ns ? graph_join(replay->graph, work, last) : work;
 }
 
 /* A copy may wait for its own work, and any launch for room in a full queue. */
-static void end_queuing(struct actor *actor, const struct host_thread *thread, const struct span *span,
+static void end_queuing(struct process_replay *replay, const struct host_thread *thread, const struct span *span,
                         struct node *node)
 {
-    const struct ticket *ticket = map_find(&actor->tickets, thread->call.correlation);
-    const char *name = graph_place(actor->graph, thread->place)->name;
-    node->fixes = ticket && ticket->fixes ? ticket->fixes : FIX(LAUNCHES);
-    if (span->call.kind == CALL_COPY && ticket && ticket->work_end &&
-        (ticket->is_pageable || !(name && strstr(name, "Async")))) {
-        bool has_ended = graph_time(actor->graph, ticket->work_end) <= span->end_ns + SKEW_NS / 10;
-        bool is_upload = ticket->is_pageable && ticket->direction != COPY_DTOH;
-        if (has_ended || is_upload || ticket->direction == COPY_DTOH) {
-            node->awaited = has_ended || !is_upload ? ticket->work_end : ticket->work_begin;
+    const struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+    const char *name = graph_place(replay->graph, thread->place)->name;
+    node->fixes = queued_call && queued_call->fixes ? queued_call->fixes : FIX(LAUNCHES);
+    if (span->call.kind == CALL_COPY && queued_call && queued_call->work_end &&
+        (queued_call->is_pageable || !(name && strstr(name, "Async")))) {
+        bool has_ended = graph_time(replay->graph, queued_call->work_end) <= span->end_ns + SKEW_NS / 10;
+        bool is_upload = queued_call->is_pageable && queued_call->direction != COPY_DTOH;
+        if (has_ended || is_upload || queued_call->direction == COPY_DTOH) {
+            node->awaited = has_ended || !is_upload ? queued_call->work_end : queued_call->work_begin;
             node->frees = is_upload ? FIX(PAGEABLE) : FIX(SYNCS);
-            node->fixes = is_upload ? ticket->fixes : FIX(SYNCS) | (ticket->fixes & FIX(TINY_COPIES));
+            node->fixes = is_upload ? queued_call->fixes : FIX(SYNCS) | (queued_call->fixes & FIX(TINY_COPIES));
             return;
         }
     }
     if (span->end_ns - span->begin_ns < BLOCKING_NS)
         return;
-    node_id last = work_last_ended(actor, span->end_ns);
-    bool is_queued = !ticket || !ticket->work_end;
-    if (is_queued && graph_time(actor->graph, last) > MAX(span->begin_ns, span->end_ns - BLOCKING_NS))
+    node_id last = work_last_ended(replay, span->end_ns);
+    bool is_queued = !queued_call || !queued_call->work_end;
+    if (is_queued && graph_time(replay->graph, last) > MAX(span->begin_ns, span->end_ns - BLOCKING_NS))
         node->awaited = last;
     else if (span->end_ns - span->begin_ns >= SLOW_CALL_NS && node->fixes == FIX(LAUNCHES))
         node->fixes = FIX(SLOW_CALLS);
 }
 
 /* A loop that asks whether an event or a stream is ready is a wait. Returns whether this call ended one. */
-static bool end_query(struct actor *actor, struct host_thread *thread, const struct span *span, struct node *node)
+static bool end_query(struct process_replay *replay, struct host_thread *thread, const struct span *span,
+                      struct node *node)
 {
     if (span->result && !call_has_failed(span->result)) {
-        thread->polling = thread->polling ? thread->polling : threads_cut(actor, thread, span->begin_ns);
+        thread->polling = thread->polling ? thread->polling : threads_cut(replay, thread, span->begin_ns);
         return false;
     }
-    const char *name = graph_place(actor->graph, thread->place)->name;
-    if (!graph_node(actor->graph, thread->polling) || !name || !strstr(name, "Query"))
+    const char *name = graph_place(replay->graph, thread->place)->name;
+    if (!graph_node(replay->graph, thread->polling) || !name || !strstr(name, "Query"))
         return false;
     node->after = thread->polling;
-    node->awaited = work_of_sync(actor, thread, span);
+    node->awaited = work_of_sync(replay, thread, span);
     node->fixes = node->frees = FIX(SYNCS);
     thread->polling = 0;
-    return graph_time(actor->graph, node->awaited) > graph_time(actor->graph, node->after);
+    return graph_time(replay->graph, node->awaited) > graph_time(replay->graph, node->after);
 }
 
 /* Returns whether the call needs a node. */
-static bool describe_end(struct actor *actor, struct host_thread *thread, const struct span *span, struct node *node)
+static bool describe_end(struct process_replay *replay, struct host_thread *thread, const struct span *span,
+                         struct node *node)
 {
     enum call_kind kind = span->call.kind;
-    const char *name = graph_place(actor->graph, thread->place)->name;
+    const char *name = graph_place(replay->graph, thread->place)->name;
     if (kind == CALL_SYNC) {
-        node->awaited = work_of_sync(actor, thread, span);
+        node->awaited = work_of_sync(replay, thread, span);
         node->fixes = node->frees = FIX(SYNCS);
     } else if (call_kind_has(kind, CALL_CHANGES_MEMORY)) {
         node->fixes = node->frees = FIX(ALLOCATIONS);
         if (kind == CALL_FREE && !(name && strstr(name, "Async")))
-            node->awaited = work_of_all_streams(actor, span->end_ns);
+            node->awaited = work_of_all_streams(replay, span->end_ns);
         /* A free that follows a synchronisation would only take its place, so the two go together. */
-        if (graph_time(actor->graph, node->awaited) <= span->begin_ns)
+        if (graph_time(replay->graph, node->awaited) <= span->begin_ns)
             node->frees |= FIX(SYNCS);
     } else if (thread->call.begin) {
-        end_queuing(actor, thread, span, node);
-    } else if (!end_query(actor, thread, span, node)) {
+        end_queuing(replay, thread, span, node);
+    } else if (!end_query(replay, thread, span, node)) {
         if (span->end_ns - span->begin_ns < SLOW_CALL_NS)
             return false;
-        *node = (struct node){node->ns, .after = threads_cut(actor, thread, span->begin_ns), .place = node->place,
+        *node = (struct node){node->ns, .after = threads_cut(replay, thread, span->begin_ns), .place = node->place,
                               .fixes = FIX(SLOW_CALLS), .is_call = true};
     }
     return true;
 }
 
-void calls_end(struct actor *actor, struct host_thread *thread, const struct span *span)
+void calls_end(struct process_replay *replay, struct host_thread *thread, const struct span *span)
 {
     const struct cuda_call *call = &span->call;
     if (call_kind_has(call->kind, CALL_ORDERS_WORK) && !(call->flags & CALL_IS_CAPTURED) && !span->result)
-        order_work(actor, thread, call);
+        order_work(replay, thread, call);
     if (thread->call.level && thread->view->stack.count > thread->call.level)
         return;
     /* The call that starts CUDA learns its correlation late. */
     if (thread->call.begin && !thread->call.correlation && call_starts_gpu_work(call))
-        issue_ticket(actor, thread, call);
+        queue_call(replay, thread, call);
     struct node node = {span->end_ns, .after = thread->call.begin, .place = thread->place, .is_call = true};
-    if (thread->call.level && describe_end(actor, thread, span, &node)) {
-        threads_add(actor, thread, node);
+    if (thread->call.level && describe_end(replay, thread, span, &node)) {
+        threads_add(replay, thread, node);
         thread->awaited_work = node.frees && node.awaited ? node.awaited : thread->awaited_work;
-        struct ticket *ticket = map_find(&actor->tickets, thread->call.correlation);
-        if (ticket)
-            ticket->call_end = thread->node;
+        struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+        if (queued_call)
+            queued_call->call_end = thread->node;
         if (call_kind_has(call->kind, CALL_QUEUES_WORK) && thread->call.begin) {
-            actor->last_launch = thread->node;
-            count_launch(actor, thread, span);
+            replay->last_launch = thread->node;
+            count_launch(replay, thread, span);
         }
         thread->stretch_ns = span->end_ns;
     }
     memset(&thread->call, 0, sizeof thread->call);
 }
 
-void calls_free(struct actor *actor)
+void calls_free(struct process_replay *replay)
 {
-    map_free(&actor->tickets);
-    array_free(&actor->ticket_order);
-    map_free(&actor->queues);
-    map_free(&actor->events);
-    map_free(&actor->streams);
-    map_free(&actor->kernels_seen);
+    map_free(&replay->queued_calls);
+    array_free(&replay->queued_call_order);
+    map_free(&replay->queues);
+    map_free(&replay->events);
+    map_free(&replay->streams);
+    map_free(&replay->kernels_seen);
 }

@@ -1,9 +1,9 @@
 /* CUDA calls in the graph: those that queue work, those that order it, and those that wait for it. */
 #pragma once
 
-#include "sinks/replay/actor.h"
+#include "sinks/replay/process_replay.h"
 
 /* The thread has been charged up to the call's begin. */
-void calls_begin(struct actor *actor, struct host_thread *thread, const struct span *call);
-void calls_end(struct actor *actor, struct host_thread *thread, const struct span *call);
-void calls_free(struct actor *actor);
+void calls_begin(struct process_replay *replay, struct host_thread *thread, const struct span *call);
+void calls_end(struct process_replay *replay, struct host_thread *thread, const struct span *call);
+void calls_free(struct process_replay *replay);

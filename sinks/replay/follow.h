@@ -4,5 +4,5 @@
 
 #include "sinks/report/analysis.h"
 
-/* Its state is a struct replay. */
+/* Its state is a struct run_replay. */
 struct follower *replay_follow(const struct process_stats *stats);

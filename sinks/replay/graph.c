@@ -8,7 +8,7 @@ node_id graph_add(struct graph *graph, struct node node, int64_t since_ns)
 {
     if (unlikely(!graph->nodes)) { /* not zeroed, so that a short run touches little */
         graph->nodes = memory_checked(malloc(graph->capacity * sizeof *graph->nodes));
-        graph->moments = memory_checked(malloc(graph->capacity * sizeof *graph->moments));
+        graph->times = memory_checked(malloc(graph->capacity * sizeof *graph->times));
         graph->pieces = memory_checked(malloc(PIECES_PER_NODE * graph->capacity * sizeof *graph->pieces));
     }
     int64_t begin_ns = MAX(since_ns, graph_time(graph, graph_cause(graph, &node)));
@@ -54,24 +54,25 @@ void graph_await(struct graph *graph, node_id id, node_id awaited)
     node->own_ns = MIN(node->own_ns, node->ns - graph_time(graph, awaited));
 }
 
-struct moment graph_moment(const struct graph *graph, int64_t ns)
+struct replayed_times graph_times(const struct graph *graph, int64_t ns)
 {
-    struct moment moment;
+    struct replayed_times times;
     for (int fix = 0; fix < FIXES; fix++)
-        moment.ns[fix] = (double)(ns - graph->origin_ns);
-    return moment;
+        times.ns[fix] = (double)(ns - graph->origin_ns);
+    return times;
 }
 
-static const struct moment *replayed(const struct graph *graph, node_id id)
+static const struct replayed_times *replayed(const struct graph *graph, node_id id)
 {
     const struct node *node = graph_node(graph, id);
-    return node && node->progress == REPLAYED ? &graph->moments[id & (graph->capacity - 1)] : NULL;
+    return node && node->progress == REPLAYED ? &graph->times[id & (graph->capacity - 1)] : NULL;
 }
 
-static struct moment start_of(const struct graph *graph, const struct node *node, const struct moment *gain)
+static struct replayed_times start_of(const struct graph *graph, const struct node *node,
+                                      const struct replayed_times *gain)
 {
-    const struct moment *after = replayed(graph, node->after), *awaited = replayed(graph, node->awaited);
-    struct moment start = after ? *after : graph_moment(graph, 0);
+    const struct replayed_times *after = replayed(graph, node->after), *awaited = replayed(graph, node->awaited);
+    struct replayed_times start = after ? *after : graph_times(graph, 0);
     for (int fix = 0; awaited && fix < FIXES; fix++) {
         if (!after || !(node->frees >> fix & 1))
             start.ns[fix] = MAX(start.ns[fix], awaited->ns[fix]);
@@ -80,17 +81,17 @@ static struct moment start_of(const struct graph *graph, const struct node *node
     if (likely(known_ns >= node->ns - node->own_ns))
         return start;
     /* What it waited for is not known, so it keeps its place among the rest of its process. */
-    struct moment kept = graph_moment(graph, node->ns - node->own_ns);
+    struct replayed_times kept = graph_times(graph, node->ns - node->own_ns);
     for (int fix = 0; fix < FIXES; fix++)
         kept.ns[fix] -= gain->ns[fix];
-    moment_raise(&start, &kept);
+    times_raise(&start, &kept);
     return start;
 }
 
 static void replay_one(struct graph *graph, node_id id, struct node *node)
 {
-    struct moment *gain = array_at(&graph->gains, graph_place(graph, node->place)->key.owner);
-    struct moment done = start_of(graph, node, gain);
+    struct replayed_times *gain = array_at(&graph->gains, graph_place(graph, node->place)->key.owner);
+    struct replayed_times done = start_of(graph, node, gain);
     double own_ns = 0;
     for (uint32_t index = 0; index < MAX(node->piece_count, 1); index++) {
         struct piece piece = graph_piece(graph, node, index);
@@ -105,7 +106,7 @@ static void replay_one(struct graph *graph, node_id id, struct node *node)
         done.ns[fix] += own_ns;
         gain->ns[fix] = (double)(node->ns - graph->origin_ns) - done.ns[fix];
     }
-    graph->moments[id & (graph->capacity - 1)] = done;
+    graph->times[id & (graph->capacity - 1)] = done;
     node->progress = REPLAYED;
 }
 
@@ -116,7 +117,7 @@ static bool is_due(const struct graph *graph, node_id id)
 }
 
 /* A collective waits for nodes that are newer than its own, so their order is not enough. */
-const struct moment *graph_replay(struct graph *graph, node_id id)
+const struct replayed_times *graph_replay(struct graph *graph, node_id id)
 {
     if (is_due(graph, id))
         *array_push(&graph->to_replay) = id;
@@ -132,13 +133,13 @@ const struct moment *graph_replay(struct graph *graph, node_id id)
             graph->to_replay.count--;
         }
     }
-    return &graph->moments[id & (graph->capacity - 1)];
+    return &graph->times[id & (graph->capacity - 1)];
 }
 
 void graph_free_nodes(struct graph *graph)
 {
     free(graph->nodes);
-    free(graph->moments);
+    free(graph->times);
     free(graph->pieces);
     array_free(&graph->gains);
     array_free(&graph->to_replay);

@@ -14,28 +14,28 @@ struct node {
     uint64_t first_piece;
     uint32_t piece_count; /* 0 if all its time is `place`'s */
     place_id place;
-    uint32_t lap;   /* of GPU work: the low bits of one more than the lap that launched it */
-    uint16_t fixes; /* those that remove its own time, unless the place names others */
-    uint16_t frees; /* those under which it does not wait for `awaited` */
-    bool is_call;   /* it ends a CUDA call that began at `after` */
+    uint32_t interval; /* of GPU work: the low bits of one more than the interval that launched it */
+    uint16_t fixes;    /* those that remove its own time, unless the place names others */
+    uint16_t frees;    /* those under which it does not wait for `awaited` */
+    bool is_call;      /* it ends a CUDA call that began at `after` */
     uint8_t progress;
 };
 
 /* When something is done in each replay, counted from the graph's origin. */
-struct moment {
+struct replayed_times {
     double ns[FIXES];
 };
 
 struct graph {
     struct places places;
     struct node *nodes;
-    struct moment *moments;
+    struct replayed_times *times;
     struct piece *pieces;
     size_t capacity; /* of nodes: a power of two, which may be set until the first is added */
     node_id newest;
     uint64_t piece_total;
     int64_t origin_ns;
-    ARRAY(struct moment) gains; /* by owner: how far ahead of the real run its latest replayed node is */
+    ARRAY(struct replayed_times) gains; /* by owner: how far ahead of the real run its latest replayed node is */
     ARRAY(node_id) to_replay;
 };
 
@@ -89,14 +89,14 @@ node_id graph_join(struct graph *graph, node_id one, node_id other);
 /* Makes a node of one place wait for another, which may be newer. */
 void graph_await(struct graph *graph, node_id id, node_id awaited);
 /* The node must still be kept. The address lasts as long as that. */
-const struct moment *graph_replay(struct graph *graph, node_id id);
+const struct replayed_times *graph_replay(struct graph *graph, node_id id);
 /* A real time, in every replay. */
-struct moment graph_moment(const struct graph *graph, int64_t ns);
+struct replayed_times graph_times(const struct graph *graph, int64_t ns);
 /* Keeps the places. */
 void graph_free_nodes(struct graph *graph);
 
-static inline void moment_raise(struct moment *moment, const struct moment *other)
+static inline void times_raise(struct replayed_times *times, const struct replayed_times *other)
 {
     for (int fix = 0; fix < FIXES; fix++)
-        moment->ns[fix] = MAX(moment->ns[fix], other->ns[fix]);
+        times->ns[fix] = MAX(times->ns[fix], other->ns[fix]);
 }

@@ -1,9 +1,9 @@
 #include "sinks/replay/naming.h"
 
+#include "core/read/describe.h"
 #include "core/text.h"
 #include "core/zone_names.h"
-#include "sinks/describe.h"
-#include "sinks/samples/entries.h"
+#include "sinks/labels/sample_entries.h"
 
 /* Keeps places that are replayed with --what-if apart from those of a checkpoint, which were not. */
 #define WITH_CHANGES (1U << CHANGES_MAX)
@@ -31,45 +31,45 @@ static bool names_mpi(const char *name)
            !FITS(name, "*MPI_Init*", "*MPI_Finalize*", "*MPI_File*", "*MPI_Wtime*");
 }
 
-static uint32_t changes_of(struct actor *actor, const char *name)
+static uint32_t changes_of(struct process_replay *replay, const char *name)
 {
-    const struct report_options *options = &actor->follower.stats->report->options;
+    const struct report_options *options = &replay->follower.stats->report->options;
     uint32_t changes = 0;
     for (size_t index = 0; name && index < MIN(options->what_if_count, CHANGES_MAX); index++) {
         const char *wanted = options->what_if[index].name;
         if (zone_name_is_chosen(wanted, name) || text_names_function(wanted, name))
             changes |= 1U << index;
     }
-    *actor->matched_changes |= changes;
+    *replay->matched_changes |= changes;
     return changes;
 }
 
-static place_id find(struct actor *actor, struct place_key *key)
+static place_id find(struct process_replay *replay, struct place_key *key)
 {
-    key->owner = actor->account->index;
-    key->changes |= actor->follower.stats->report->options.what_if_count ? WITH_CHANGES : 0;
-    return places_find(&actor->graph->places, key);
+    key->owner = replay->totals->index;
+    key->changes |= replay->follower.stats->report->options.what_if_count ? WITH_CHANGES : 0;
+    return places_find(&replay->graph->places, key);
 }
 
-static place_id add(struct actor *actor, struct place_key key, const char *name)
+static place_id add(struct process_replay *replay, struct place_key key, const char *name)
 {
-    const struct what_if *what_if = actor->follower.stats->report->options.what_if;
-    uint32_t changes = (key.changes & ~WITH_CHANGES) | changes_of(actor, name);
+    const struct what_if *what_if = replay->follower.stats->report->options.what_if;
+    uint32_t changes = (key.changes & ~WITH_CHANGES) | changes_of(replay, name);
     double factor = 1;
     for (; changes; changes &= changes - 1)
         factor *= what_if[__builtin_ctz(changes)].factor;
-    return places_add(&actor->graph->places, key, name, MIN(factor, 1e6));
+    return places_add(&replay->graph->places, key, name, MIN(factor, 1e6));
 }
 
-static place_id find_or_add(struct actor *actor, struct place_key key, const char *name)
+static place_id find_or_add(struct process_replay *replay, struct place_key key, const char *name)
 {
-    place_id place = find(actor, &key);
-    return place ? place : add(actor, key, name);
+    place_id place = find(replay, &key);
+    return place ? place : add(replay, key, name);
 }
 
-static void read_name(struct actor *actor, struct meaning *meaning, const char *name)
+static void read_name(struct process_replay *replay, struct meaning *meaning, const char *name)
 {
-    meaning->changes |= changes_of(actor, name);
+    meaning->changes |= changes_of(replay, name);
     if (names_mpi(name) || FITS(name, "gloo:*")) {
         meaning->kind = STEP_COMMUNICATION;
         meaning->fixes = FIX(COMMUNICATION);
@@ -89,14 +89,14 @@ static void add_meaning(struct meaning *meaning, const struct meaning *more)
 }
 
 /* Many rows share a name, and matching it is slow. */
-static const struct meaning *meaning_of_name(struct actor *actor, uint32_t zone)
+static const struct meaning *meaning_of_name(struct process_replay *replay, uint32_t zone)
 {
-    const struct process_stats *stats = actor->follower.stats;
-    struct meaning *own = map_add(&actor->zone_names, stats->tables.zones.rows.items[zone].name, sizeof *own);
+    const struct process_stats *stats = replay->follower.stats;
+    struct meaning *own = map_add(&replay->zone_names, stats->tables.zones.rows.items[zone].name, sizeof *own);
     if (own->is_known)
         return own;
     const char *name = stats_zone_name(stats, zone);
-    read_name(actor, own, name);
+    read_name(replay, own, name);
     own->is_known = true;
     if (FITS(name, "autograd::engine::*"))
         own->role = ZONE_IS_BACKWARD;
@@ -107,29 +107,29 @@ static const struct meaning *meaning_of_name(struct actor *actor, uint32_t zone)
     return own;
 }
 
-const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone)
+const struct meaning *naming_learn_zone(struct process_replay *replay, uint32_t zone)
 {
     struct meaning meaning = {.is_known = true};
     if (zone != WHOLE_RUN) {
-        meaning = *naming_zone(actor, actor->follower.stats->tables.zones.rows.items[zone].parent);
-        const struct meaning *own = meaning_of_name(actor, zone);
+        meaning = *naming_zone(replay, replay->follower.stats->tables.zones.rows.items[zone].parent);
+        const struct meaning *own = meaning_of_name(replay, zone);
         add_meaning(&meaning, own);
         meaning.role = own->role;
     }
     struct place_key key = {.zone = zone, .changes = meaning.changes, .fixes = meaning.fixes, .kind = meaning.kind};
-    meaning.place = find_or_add(actor, key, NULL);
-    *array_at(&actor->zones, zone) = meaning;
-    return &actor->zones.items[zone];
+    meaning.place = find_or_add(replay, key, NULL);
+    *array_at(&replay->zones, zone) = meaning;
+    return &replay->zones.items[zone];
 }
 
-static struct place_key key_in_zone(struct actor *actor, uint32_t zone, uint32_t within)
+static struct place_key key_in_zone(struct process_replay *replay, uint32_t zone, uint32_t within)
 {
     if (zone == WHOLE_RUN || zone == within) {
         zone = within;
         within = WHOLE_RUN;
     }
-    uint32_t outer_changes = naming_zone(actor, within)->changes;
-    const struct meaning *meaning = naming_zone(actor, zone);
+    uint32_t outer_changes = naming_zone(replay, within)->changes;
+    const struct meaning *meaning = naming_zone(replay, zone);
     return (struct place_key){.zone = zone,
                               .within = within,
                               .changes = meaning->changes | outer_changes,
@@ -137,9 +137,9 @@ static struct place_key key_in_zone(struct actor *actor, uint32_t zone, uint32_t
                               .kind = meaning->kind};
 }
 
-place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within)
+place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32_t within)
 {
-    return find_or_add(actor, key_in_zone(actor, zone, within), NULL);
+    return find_or_add(replay, key_in_zone(replay, zone, within), NULL);
 }
 
 /* How well a function says where a program is. Python's <module>, <lambda> and the like say so only by their line. */
@@ -172,9 +172,10 @@ static enum role role_of_function(const char *name)
 }
 
 /* Many stacks share a function, and matching its name is slow. */
-static const struct meaning *meaning_of_function(struct actor *actor, struct dictionary *dictionary, name_id id)
+static const struct meaning *meaning_of_function(struct process_replay *replay, struct dictionary *dictionary,
+                                                 name_id id)
 {
-    struct meaning *own = map_add(&actor->functions, id, sizeof *own);
+    struct meaning *own = map_add(&replay->functions, id, sizeof *own);
     if (own->is_known)
         return own;
     struct function_entry function = function_read(dictionary, id);
@@ -185,17 +186,17 @@ static const struct meaning *meaning_of_function(struct actor *actor, struct dic
                             .is_known = true};
     if (function.flags & FUNCTION_IS_PYTHON && own->fitness > FIT_LINE)
         own->role |= STACK_HAS_PYTHON;
-    read_name(actor, own, name);
+    read_name(replay, own, name);
     return own;
 }
 
-static struct meaning read_stack(struct actor *actor, struct dictionary *dictionary, name_id id)
+static struct meaning read_stack(struct process_replay *replay, struct dictionary *dictionary, name_id id)
 {
     struct meaning meaning = {.is_known = true};
     struct frame_entry frame;
     name_id inner = id;
     for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++, inner = id) {
-        const struct meaning *own = meaning_of_function(actor, dictionary, frame.function);
+        const struct meaning *own = meaning_of_function(replay, dictionary, frame.function);
         add_meaning(&meaning, own);
         if (!depth || own->role & ~meaning.role & STACK_HAS_PYTHON)
             meaning.innermost = own->function;
@@ -213,11 +214,12 @@ static struct meaning read_stack(struct actor *actor, struct dictionary *diction
     return meaning;
 }
 
-static const struct meaning *stack_of(struct actor *actor, struct dictionary *dictionary, const struct sample *sample)
+static const struct meaning *stack_of(struct process_replay *replay, struct dictionary *dictionary,
+                                      const struct sample *sample)
 {
-    struct meaning *stack = map_add(&actor->stacks, sample->frame, sizeof *stack);
+    struct meaning *stack = map_add(&replay->stacks, sample->frame, sizeof *stack);
     if (!stack->is_known)
-        *stack = read_stack(actor, dictionary, sample->frame);
+        *stack = read_stack(replay, dictionary, sample->frame);
     return stack;
 }
 
@@ -232,10 +234,11 @@ static char *stack_name(struct dictionary *dictionary, const struct meaning *sta
 }
 
 /* A majority vote, which needs no count for each caller. */
-void naming_caller(struct actor *actor, place_id call, struct dictionary *dictionary, const struct sample *sample)
+void naming_caller(struct process_replay *replay, place_id call, struct dictionary *dictionary,
+                   const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(actor, dictionary, sample);
-    struct place *place = graph_place(actor->graph, call);
+    const struct meaning *stack = stack_of(replay, dictionary, sample);
+    struct place *place = graph_place(replay->graph, call);
     if (stack->fitness < FIT_UNNAMED || !place->name)
         return;
     char *name = stack_name(dictionary, stack);
@@ -251,11 +254,11 @@ void naming_caller(struct actor *actor, place_id call, struct dictionary *dictio
     place->caller_lead_ns = -place->caller_lead_ns;
 }
 
-place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(actor, dictionary, sample);
-    struct place_key key = key_in_zone(actor, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
+    const struct meaning *stack = stack_of(replay, dictionary, sample);
+    struct place_key key = key_in_zone(replay, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
     key.name = stack->role & STACK_IMPORTS ? IMPORTS_NAME : stack->line ? stack->line : stack->function;
     key.changes |= stack->changes;
     key.sampled = sample->state + 1;
@@ -264,77 +267,77 @@ place_id naming_sample(struct actor *actor, const struct host_thread *thread, st
         key.kind = stack->kind != STEP_CPU ? stack->kind : works ? STEP_CPU : STEP_WAITING;
         key.fixes = stack->fixes;
     }
-    place_id place = find(actor, &key);
+    place_id place = find(replay, &key);
     if (place)
         return place;
     char *name = key.name == IMPORTS_NAME ? text_copy("(importing modules)") : stack_name(dictionary, stack);
-    place = add(actor, key, name);
+    place = add(replay, key, name);
     free(name);
     return place;
 }
 
-place_id naming_innermost(struct actor *actor, struct dictionary *dictionary, const struct sample *sample)
+place_id naming_innermost(struct process_replay *replay, struct dictionary *dictionary, const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(actor, dictionary, sample);
+    const struct meaning *stack = stack_of(replay, dictionary, sample);
     if (!stack->innermost || stack->role & (STACK_IMPORTS | STACK_EXITS))
         return 0;
     struct place_key key = {.zone = WHOLE_RUN, .name = stack->innermost, .sampled = STATE_WORKING + 1};
-    return find_or_add(actor, key, dictionary_text(dictionary, key.name));
+    return find_or_add(replay, key, dictionary_text(dictionary, key.name));
 }
 
-place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call)
+place_id naming_call(struct process_replay *replay, const struct host_thread *thread, const struct span *call)
 {
     static const uint8_t kinds[CALL_KINDS] = {
         [CALL_LAUNCH] = STEP_LAUNCH, [CALL_GRAPH_LAUNCH] = STEP_LAUNCH, [CALL_SYNC] = STEP_SYNC};
-    const struct process_stats *stats = actor->follower.stats;
-    struct place_key key = key_in_zone(actor, zone_of(stats, (const struct span_notes *)&call->notes),
+    const struct process_stats *stats = replay->follower.stats;
+    struct place_key key = key_in_zone(replay, zone_of(stats, (const struct span_notes *)&call->notes),
                                        thread->is_helper ? thread->outer_zone : WHOLE_RUN);
     key.name = call->label.text;
     key.kind = kinds[call->call.kind] ? kinds[call->call.kind] : STEP_CALL;
     key.fixes = 0;
-    place_id place = find(actor, &key);
-    return place ? place : add(actor, key, dictionary_text(stats->process->dictionary, key.name));
+    place_id place = find(replay, &key);
+    return place ? place : add(replay, key, dictionary_text(stats->process->dictionary, key.name));
 }
 
-static bool kernel_communicates(struct actor *actor, name_id kernel)
+static bool kernel_communicates(struct process_replay *replay, name_id kernel)
 {
-    uint8_t *kind = array_at(&actor->kernel_kinds, kernel);
+    uint8_t *kind = array_at(&replay->kernel_kinds, kernel);
     if (!*kind) {
-        const char *name = dictionary_text(actor->follower.stats->process->dictionary, kernel);
+        const char *name = dictionary_text(replay->follower.stats->process->dictionary, kernel);
         *kind = FITS(name, "?ccl*Kernel*", "void ?ccl*Kernel*", "msccl*Kernel*") ? STEP_COMMUNICATION : STEP_KERNEL;
     }
     return *kind == STEP_COMMUNICATION;
 }
 
-place_id naming_work(struct actor *actor, const struct gpu_work *work, place_id call)
+place_id naming_work(struct process_replay *replay, const struct gpu_work *work, place_id call)
 {
-    const struct place_key *launch = &graph_place(actor->graph, call)->key;
+    const struct place_key *launch = &graph_place(replay->graph, call)->key;
     struct place_key key = {.zone = launch->zone, .within = launch->within, .name = work->kernel, .kind = STEP_KERNEL};
     if (work->kind != GPU_KERNEL) {
         key.kind = STEP_COPY;
         key.name = work->kind << 24 | work->direction << 16 | work->source_kind << 8 | work->destination_kind;
     }
-    struct dictionary *dictionary = actor->follower.stats->process->dictionary;
-    if (key.kind == STEP_KERNEL && kernel_communicates(actor, work->kernel)) {
+    struct dictionary *dictionary = replay->follower.stats->process->dictionary;
+    if (key.kind == STEP_KERNEL && kernel_communicates(replay, work->kernel)) {
         key.kind = STEP_COMMUNICATION;
         key.fixes = FIX(COMMUNICATION);
     }
-    place_id place = find(actor, &key);
+    place_id place = find(replay, &key);
     if (place)
         return place;
     char transfer[64];
     if (key.kind == STEP_COPY)
         describe_transfer(transfer, sizeof transfer, work);
-    return add(actor, key, key.kind == STEP_COPY ? transfer : dictionary_text(dictionary, work->kernel));
+    return add(replay, key, key.kind == STEP_COPY ? transfer : dictionary_text(dictionary, work->kernel));
 }
 
-place_id naming_pause(struct actor *actor, enum pause pause)
+place_id naming_pause(struct process_replay *replay, enum pause pause)
 {
     static const char *const names[] = {[PAUSE_LATENCY] = "(launch latency)",
                                         [PAUSE_GAP] = "(gaps between GPU operations)",
                                         [PAUSE_UNEXPLAINED] = "(GPU waiting for something unrecorded)"};
     struct place_key key = {.name = UINT32_MAX - 1 - pause, .kind = pause == PAUSE_LATENCY ? STEP_LAUNCH : STEP_GAP};
-    return find_or_add(actor, key, names[pause]);
+    return find_or_add(replay, key, names[pause]);
 }
 
 uint64_t naming_hash(const char *name)

@@ -1,31 +1,32 @@
 /* Gives places to a process's zones, stacks, calls and GPU work, and tells from their names what they are. */
 #pragma once
 
-#include "sinks/replay/actor.h"
+#include "sinks/replay/process_replay.h"
 
-const struct meaning *naming_learn_zone(struct actor *actor, uint32_t zone);
+const struct meaning *naming_learn_zone(struct process_replay *replay, uint32_t zone);
 
-static inline const struct meaning *naming_zone(struct actor *actor, uint32_t zone)
+static inline const struct meaning *naming_zone(struct process_replay *replay, uint32_t zone)
 {
-    return likely(zone < actor->zones.count && actor->zones.items[zone].is_known) ? &actor->zones.items[zone]
-                                                                                  : naming_learn_zone(actor, zone);
+    return likely(zone < replay->zones.count && replay->zones.items[zone].is_known) ? &replay->zones.items[zone]
+                                                                                    : naming_learn_zone(replay, zone);
 }
 
 /* For a thread that works while the leading one waits in `within`. */
-place_id naming_helper_zone(struct actor *actor, uint32_t zone, uint32_t within);
-place_id naming_sample(struct actor *actor, const struct host_thread *thread, struct dictionary *dictionary,
+place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32_t within);
+place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample);
 /* The function that does the sample's work, whatever its zone; 0 in Python's imports and shutdown. */
-place_id naming_innermost(struct actor *actor, struct dictionary *dictionary, const struct sample *sample);
+place_id naming_innermost(struct process_replay *replay, struct dictionary *dictionary, const struct sample *sample);
 /* Counts a sample that was taken inside a call towards the function that most often made it. */
-void naming_caller(struct actor *actor, place_id call, struct dictionary *dictionary, const struct sample *sample);
-place_id naming_call(struct actor *actor, const struct host_thread *thread, const struct span *call);
+void naming_caller(struct process_replay *replay, place_id call, struct dictionary *dictionary,
+                   const struct sample *sample);
+place_id naming_call(struct process_replay *replay, const struct host_thread *thread, const struct span *call);
 /* `call` is the place of its launch, or 0. */
-place_id naming_work(struct actor *actor, const struct gpu_work *work, place_id call);
+place_id naming_work(struct process_replay *replay, const struct gpu_work *work, place_id call);
 
 enum pause { PAUSE_LATENCY, PAUSE_GAP, PAUSE_UNEXPLAINED };
 
 /* The time before GPU work starts. */
-place_id naming_pause(struct actor *actor, enum pause pause);
+place_id naming_pause(struct process_replay *replay, enum pause pause);
 /* The same for equal names in all processes. */
 uint64_t naming_hash(const char *name);

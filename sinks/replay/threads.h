@@ -2,34 +2,34 @@
  * zones in between are added up as the node's pieces, so a zone costs little more than an addition. */
 #pragma once
 
-#include "sinks/replay/actor.h"
+#include "sinks/replay/process_replay.h"
 
 /* A thread that records nothing for this long may have been waiting for another. */
 #define SILENCE_NS 50000
 #define PENDING_MAX 1024
 
 /* `place` is where a thread that is new has been until `ns`. */
-struct host_thread *threads_find(struct actor *actor, uint32_t tid, place_id place, int64_t ns);
+struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, place_id place, int64_t ns);
 /* Ends a node at `ns`, and returns it. */
-node_id threads_cut(struct actor *actor, struct host_thread *thread, int64_t ns);
+node_id threads_cut(struct process_replay *replay, struct host_thread *thread, int64_t ns);
 /* The same for a node of one place, which may have waited for another. */
-node_id threads_add(struct actor *actor, struct host_thread *thread, struct node node);
+node_id threads_add(struct process_replay *replay, struct host_thread *thread, struct node node);
 /* Makes the thread's time from the node `from` until `awaited` was done a wait for that. */
-void threads_wait(struct actor *actor, struct host_thread *thread, node_id from, node_id awaited, int64_t ns);
-void threads_charge_with_care(struct actor *actor, struct host_thread *thread, int64_t ns);
+void threads_wait(struct process_replay *replay, struct host_thread *thread, node_id from, node_id awaited, int64_t ns);
+void threads_charge_with_care(struct process_replay *replay, struct host_thread *thread, int64_t ns);
 /* Finds what a thread that has been silent was waiting for. `was_idle` if it had nothing open. */
-void threads_wake(struct actor *actor, struct host_thread *thread, int64_t ns, bool was_idle);
-void threads_note_errand(struct actor *actor, struct errand errand);
-void threads_end(struct actor *actor, uint32_t tid);
-void threads_free(struct actor *actor);
+void threads_wake(struct process_replay *replay, struct host_thread *thread, int64_t ns, bool was_idle);
+void threads_note_handoff(struct process_replay *replay, struct handoff handoff);
+void threads_end(struct process_replay *replay, uint32_t tid);
+void threads_free(struct process_replay *replay);
 
 /* The thread has been in its place until `ns`. */
-static inline void threads_charge(struct actor *actor, struct host_thread *thread, int64_t ns)
+static inline void threads_charge(struct process_replay *replay, struct host_thread *thread, int64_t ns)
 {
-    if (unlikely(actor->idle_from_ns > thread->charged_ns || thread->pending.count >= PENDING_MAX)) {
-        threads_charge_with_care(actor, thread, ns);
+    if (unlikely(replay->idle_from_ns > thread->charged_ns || thread->pending.count >= PENDING_MAX)) {
+        threads_charge_with_care(replay, thread, ns);
     } else if (likely(ns > thread->charged_ns)) {
-        pieces_add(&thread->pending, &actor->graph->places, thread->place, ns - thread->charged_ns);
+        pieces_add(&thread->pending, &replay->graph->places, thread->place, ns - thread->charged_ns);
         thread->charged_ns = ns;
     }
 }

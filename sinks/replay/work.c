@@ -1,6 +1,6 @@
 #include "sinks/replay/work.h"
 
-#include "sinks/replay/laps.h"
+#include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
 
 #define STREAMS_MAX 1024
@@ -11,51 +11,51 @@
 /* What pinned memory gives over PCIe 3.0, the slowest link in use. */
 #define PINNED_BYTES_PER_NS 12
 
-static node_id join_if_ended(struct actor *actor, node_id joined, node_id work, int64_t ns)
+static node_id join_if_ended(struct process_replay *replay, node_id joined, node_id work, int64_t ns)
 {
-    return graph_time(actor->graph, work) <= ns ? graph_join(actor->graph, joined, work) : joined;
+    return graph_time(replay->graph, work) <= ns ? graph_join(replay->graph, joined, work) : joined;
 }
 
-node_id work_behind(struct actor *actor, const struct fence *fence, int64_t ns)
+node_id work_behind(struct process_replay *replay, const struct fence *fence, int64_t ns)
 {
     node_id joined = 0;
-    for (int index = 0; index < FENCE_TICKETS && fence->tickets[index]; index++) {
-        const struct ticket *ticket = map_find(&actor->tickets, fence->tickets[index]);
-        joined = join_if_ended(actor, joined, ticket ? ticket->work_end : 0, ns);
+    for (int index = 0; index < FENCE_CALLS && fence->queued_calls[index]; index++) {
+        const struct queued_call *queued_call = map_find(&replay->queued_calls, fence->queued_calls[index]);
+        joined = join_if_ended(replay, joined, queued_call ? queued_call->work_end : 0, ns);
     }
     return joined;
 }
 
-node_id work_of_all_streams(struct actor *actor, int64_t ns)
+node_id work_of_all_streams(struct process_replay *replay, int64_t ns)
 {
     node_id joined = 0;
     const struct stream_tail *tail;
-    map_each (tail, &actor->streams)
-        joined = join_if_ended(actor, joined, tail->end, ns);
+    map_each (tail, &replay->streams)
+        joined = join_if_ended(replay, joined, tail->end, ns);
     return joined;
 }
 
-node_id work_last_ended(const struct actor *actor, int64_t ns)
+node_id work_last_ended(const struct process_replay *replay, int64_t ns)
 {
     node_id last = 0;
     const struct stream_tail *tail;
-    map_each (tail, &actor->streams) {
-        node_id end = graph_time(actor->graph, tail->end) <= ns ? tail->end : tail->earlier_end;
-        int64_t end_ns = graph_time(actor->graph, end);
-        if (end_ns <= ns && end_ns > graph_time(actor->graph, last))
+    map_each (tail, &replay->streams) {
+        node_id end = graph_time(replay->graph, tail->end) <= ns ? tail->end : tail->earlier_end;
+        int64_t end_ns = graph_time(replay->graph, end);
+        if (end_ns <= ns && end_ns > graph_time(replay->graph, last))
             last = end;
     }
     return last;
 }
 
-static unsigned fixes_of_copy(const struct gpu_work *work, struct ticket *ticket)
+static unsigned fixes_of_copy(const struct gpu_work *work, struct queued_call *queued_call)
 {
     bool is_pageable = work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
     unsigned fixes = work->bytes && work->bytes < TINY_BYTES && !work->graph ? FIX(TINY_COPIES) : 0;
-    if (ticket) {
-        ticket->direction = work->direction;
-        ticket->is_pageable = is_pageable;
-        ticket->fixes = fixes | (is_pageable ? FIX(PAGEABLE) : 0);
+    if (queued_call) {
+        queued_call->direction = work->direction;
+        queued_call->is_pageable = is_pageable;
+        queued_call->fixes = fixes | (is_pageable ? FIX(PAGEABLE) : 0);
     }
     return fixes;
 }
@@ -68,27 +68,27 @@ struct start {
     bool awaits_stream; /* another stream held it longest */
 };
 
-static struct start find_start(struct actor *actor, const struct gpu_event *event, const struct ticket *ticket,
-                               const struct stream_tail *tail)
+static struct start find_start(struct process_replay *replay, const struct gpu_event *event,
+                               const struct queued_call *queued_call, const struct stream_tail *tail)
 {
-    struct graph *graph = actor->graph;
+    struct graph *graph = replay->graph;
     int64_t ns = event->begin_ns;
     struct start start = {.queue = graph_time(graph, tail->end) <= ns ? tail->end : tail->begin};
     int64_t own_stream_ns = graph_time(graph, start.queue);
-    if (ticket) {
-        bool has_returned = ticket->call_end && graph_time(graph, ticket->call_end) <= ns;
-        start.launch = has_returned ? ticket->call_end : ticket->call_begin;
+    if (queued_call) {
+        bool has_returned = queued_call->call_end && graph_time(graph, queued_call->call_end) <= ns;
+        start.launch = has_returned ? queued_call->call_end : queued_call->call_begin;
         start.launch_ns = graph_time(graph, start.launch);
-        if (ticket->work_end && !graph_node(graph, start.queue)) /* a graph's branch, on a stream of its own */
-            start.queue = ticket->work_begin;
-        start.queue = graph_join(graph, start.queue, work_behind(actor, &ticket->awaits, ns));
+        if (queued_call->work_end && !graph_node(graph, start.queue)) /* a graph's branch, on a stream of its own */
+            start.queue = queued_call->work_begin;
+        start.queue = graph_join(graph, start.queue, work_behind(replay, &queued_call->awaits, ns));
         /* A replay that spares the host a wait must keep the order which that wait gave. */
-        if (graph_time(graph, ticket->follows) > own_stream_ns)
-            start.queue = join_if_ended(actor, start.queue, ticket->follows, ns);
+        if (graph_time(graph, queued_call->follows) > own_stream_ns)
+            start.queue = join_if_ended(replay, start.queue, queued_call->follows, ns);
     }
     /* The legacy stream, a graph's edges and older traces order work without recording it. */
     int64_t ready_ns = MAX(start.launch_ns, graph_time(graph, start.queue));
-    node_id other = ns - ready_ns > GAP_NS ? work_last_ended(actor, ns) : 0;
+    node_id other = ns - ready_ns > GAP_NS ? work_last_ended(replay, ns) : 0;
     if (other && ns - graph_time(graph, other) <= MAX(GAP_NS, (ns - ready_ns) / 20))
         start.queue = graph_join(graph, start.queue, other);
     start.queue_ns = graph_time(graph, start.queue);
@@ -97,29 +97,31 @@ static struct start find_start(struct actor *actor, const struct gpu_event *even
 }
 
 /* Adds the nodes up to its begin, and returns the last. Sets why the time since it was free to start went by. */
-static struct node add_pause(struct actor *actor, const struct gpu_event *event, const struct ticket *ticket,
-                             const struct start *start, unsigned fixes, enum idle_cause *cause)
+static struct node add_pause(struct process_replay *replay, const struct gpu_event *event,
+                             const struct queued_call *queued_call, const struct start *start, unsigned fixes,
+                             enum idle_cause *cause)
 {
     int64_t ns = event->begin_ns;
     struct node pause = {ns, .after = start->launch, .fixes = fixes};
-    bool is_in_call = ticket && start->launch == ticket->call_begin;
+    bool is_in_call = queued_call && start->launch == queued_call->call_begin;
     if (start->launch_ns && start->launch_ns + (is_in_call ? 0 : LATENCY_NS) > start->queue_ns &&
         ns - start->queue_ns > LATENCY_NS / 4) {
         bool is_slow = ns - start->launch_ns >= SLOW_CALL_NS;
-        bool is_explained = is_in_call || !is_slow || ticket->work_end;
+        bool is_explained = is_in_call || !is_slow || queued_call->work_end;
         *cause = is_in_call && is_slow ? IDLE_HOST : is_explained ? IDLE_LAUNCH : IDLE_OTHER;
-        pause.place = is_in_call ? ticket->call : naming_pause(actor, is_explained ? PAUSE_LATENCY : PAUSE_UNEXPLAINED);
-        if (is_in_call && ticket->is_pageable)
+        pause.place =
+            is_in_call ? queued_call->call : naming_pause(replay, is_explained ? PAUSE_LATENCY : PAUSE_UNEXPLAINED);
+        if (is_in_call && queued_call->is_pageable)
             pause.fixes |= FIX(PAGEABLE);
         else if (!fixes && is_explained)
             pause.fixes = is_slow ? FIX(SLOW_CALLS) : FIX(LAUNCHES);
-        return (struct node){.after = graph_add(actor->graph, pause, 0), .awaited = start->queue};
+        return (struct node){.after = graph_add(replay->graph, pause, 0), .awaited = start->queue};
     }
     bool is_short = ns - start->queue_ns <= GAP_NS;
     *cause = !is_short ? IDLE_OTHER : start->awaits_stream ? IDLE_STREAM : IDLE_GAPS;
     pause.awaited = start->queue;
-    pause.place = naming_pause(actor, is_short ? PAUSE_GAP : PAUSE_UNEXPLAINED);
-    return (struct node){.after = graph_add(actor->graph, pause, 0)};
+    pause.place = naming_pause(replay, is_short ? PAUSE_GAP : PAUSE_UNEXPLAINED);
+    return (struct node){.after = graph_add(replay->graph, pause, 0)};
 }
 
 static void cover(uint64_t *sum, int64_t *until_ns, const struct gpu_event *event)
@@ -128,13 +130,13 @@ static void cover(uint64_t *sum, int64_t *until_ns, const struct gpu_event *even
     *until_ns = MAX(*until_ns, event->end_ns);
 }
 
-static void add_to_device(struct actor *actor, const struct gpu_event *event, enum step_kind kind,
+static void add_to_device(struct process_replay *replay, const struct gpu_event *event, enum step_kind kind,
                           const struct start *start, enum idle_cause cause, node_id ready)
 {
-    struct account *account = actor->account;
+    struct replay_totals *totals = replay->totals;
     uint32_t id = event->work.device;
-    struct device_time *device = account->devices.count < DEVICES_MAX ? map_add(&account->devices, id, sizeof *device)
-                                                                      : map_find(&account->devices, id);
+    struct device_time *device = totals->devices.count < DEVICES_MAX ? map_add(&totals->devices, id, sizeof *device)
+                                                                     : map_find(&totals->devices, id);
     if (!device)
         return;
     int64_t ns = event->begin_ns, idle_from_ns = device->busy_until_ns;
@@ -146,7 +148,7 @@ static void add_to_device(struct actor *actor, const struct gpu_event *event, en
         device->idle_ns[IDLE_STREAM] += free_ns - launched_ns;
         device->idle_ns[cause] += ns - free_ns;
         if (launched_ns > idle_from_ns)
-            *array_push(&account->delays) =
+            *array_push(&totals->delays) =
                 (struct host_delay){cause == IDLE_HOST ? ready : start->launch, idle_from_ns, id};
     }
     device->busy_until_ns = MAX(device->busy_until_ns, event->end_ns);
@@ -169,15 +171,17 @@ static bool counts(const struct process_stats *stats, const struct gpu_event *ev
 }
 
 /* Work that was queued before the recording began is part of the start-up. */
-static uint32_t lap_of(struct actor *actor, const struct ticket *ticket)
+static uint32_t interval_of(struct process_replay *replay, const struct queued_call *queued_call)
 {
-    actor->knows_a_launch |= ticket != NULL;
-    if (ticket && !actor->follower.stats->frames.follow_the_gpu)
-        return ticket->lap;
-    return actor->knows_a_launch || !actor->tickets_issued ? laps_tag(actor->account, laps_open(actor->account)) : 1;
+    replay->knows_a_launch |= queued_call != NULL;
+    if (queued_call && !replay->follower.stats->frames.follow_the_gpu)
+        return queued_call->interval;
+    return replay->knows_a_launch || !replay->queued_calls_issued
+               ? intervals_tag(replay->totals, intervals_open(replay->totals))
+               : 1;
 }
 
-static node_id add_run(struct actor *actor, const struct gpu_event *event, struct node run)
+static node_id add_run(struct process_replay *replay, const struct gpu_event *event, struct node run)
 {
     const struct gpu_work *work = &event->work;
     int64_t pinned_ns = LATENCY_NS + (int64_t)(work->bytes / PINNED_BYTES_PER_NS);
@@ -186,65 +190,66 @@ static node_id add_run(struct actor *actor, const struct gpu_event *event, struc
         struct node excess = run;
         excess.ns -= pinned_ns;
         excess.fixes |= FIX(PAGEABLE);
-        run.after = graph_add(actor->graph, excess, 0);
+        run.after = graph_add(replay->graph, excess, 0);
         run.awaited = 0;
     }
-    return graph_add(actor->graph, run, 0);
+    return graph_add(replay->graph, run, 0);
 }
 
-void work_add(struct actor *actor, const struct gpu_event *event)
+void work_add(struct process_replay *replay, const struct gpu_event *event)
 {
-    struct graph *graph = actor->graph;
-    struct account *account = actor->account;
+    struct graph *graph = replay->graph;
+    struct replay_totals *totals = replay->totals;
     const struct gpu_work *work = &event->work;
-    struct ticket *ticket = event->launch ? map_find(&actor->tickets, event->launch->correlation) : NULL;
-    if (actor->streams.count >= STREAMS_MAX)
-        map_free(&actor->streams);
-    struct stream_tail *tail = map_add(&actor->streams, key_of_pair(work->context, work->stream), sizeof *tail);
-    unsigned fixes = work->kind == GPU_COPY ? fixes_of_copy(work, ticket) : 0;
-    struct node *call = ticket ? graph_node(graph, ticket->call_end) : NULL;
-    if (call && ticket->fixes && !work->graph)
-        call->fixes = ticket->fixes;
-    struct node *before = ticket ? graph_node(graph, ticket->call_begin) : NULL;
+    struct queued_call *queued_call =
+        event->launch ? map_find(&replay->queued_calls, event->launch->correlation) : NULL;
+    if (replay->streams.count >= STREAMS_MAX)
+        map_free(&replay->streams);
+    struct stream_tail *tail = map_add(&replay->streams, key_of_pair(work->context, work->stream), sizeof *tail);
+    unsigned fixes = work->kind == GPU_COPY ? fixes_of_copy(work, queued_call) : 0;
+    struct node *call = queued_call ? graph_node(graph, queued_call->call_end) : NULL;
+    if (call && queued_call->fixes && !work->graph)
+        call->fixes = queued_call->fixes;
+    struct node *before = queued_call ? graph_node(graph, queued_call->call_begin) : NULL;
     if (before && before->fixes == FIX(LAUNCHES) && !before->is_call) /* the loop around a tiny copy goes with it */
         before->fixes |= fixes;
 
-    struct start start = find_start(actor, event, ticket, tail);
+    struct start start = find_start(replay, event, queued_call, tail);
     enum idle_cause cause;
-    struct node run = add_pause(actor, event, ticket, &start, fixes, &cause);
+    struct node run = add_pause(replay, event, queued_call, &start, fixes, &cause);
     node_id ready = run.after;
     run.ns = event->end_ns;
-    run.place = naming_work(actor, work, ticket ? ticket->call : 0);
+    run.place = naming_work(replay, work, queued_call ? queued_call->call : 0);
     run.fixes = fixes;
-    run.lap = lap_of(actor, ticket);
+    run.interval = interval_of(replay, queued_call);
     const struct place *place = graph_place(graph, run.place);
     if (place->key.kind == STEP_COMMUNICATION) { /* which leaves `awaited` for the other ranks */
         run.after = graph_join(graph, run.after, run.awaited);
         run.awaited = 0;
         run.frees = FIX(LATE_RANK);
     }
-    node_id end = add_run(actor, event, run);
+    node_id end = add_run(replay, event, run);
     if (place->key.kind == STEP_COMMUNICATION)
-        cast_attend(actor->cast, naming_hash(place->name), false,
-                    (struct attendance){account->index, event->begin_ns, event->end_ns, run.after, end});
+        rank_group_add_part(replay->group, naming_hash(place->name), false,
+                            (struct rank_part){totals->index, event->begin_ns, event->end_ns, run.after, end});
 
     tail->begin = ready;
     if (event->end_ns >= graph_time(graph, tail->end)) {
         tail->earlier_end = tail->end;
         tail->end = end;
     }
-    if (ticket && event->end_ns >= graph_time(graph, ticket->work_end)) {
-        ticket->work_begin = ready;
-        ticket->work_end = end;
+    if (queued_call && event->end_ns >= graph_time(graph, queued_call->work_end)) {
+        queued_call->work_begin = ready;
+        queued_call->work_end = end;
     }
-    struct lap *lap = laps_find(account, run.lap);
-    if (lap)
-        lap->done_ns = MAX(lap->done_ns, event->end_ns);
-    if (event->end_ns >= actor->idle_from_ns) {
-        actor->idle_from_ns = event->end_ns;
-        account->latest_gpu = end;
+    struct interval *interval = intervals_find(totals, run.interval);
+    if (interval)
+        interval->done_ns = MAX(interval->done_ns, event->end_ns);
+    if (event->end_ns >= replay->idle_from_ns) {
+        replay->idle_from_ns = event->end_ns;
+        totals->latest_gpu = end;
     }
-    account->sums.gpu_operations++;
-    if (counts(actor->follower.stats, event))
-        add_to_device(actor, event, place->key.kind, &start, cause, ready);
+    totals->sums.gpu_operations++;
+    if (counts(replay->follower.stats, event))
+        add_to_device(replay, event, place->key.kind, &start, cause, ready);
 }

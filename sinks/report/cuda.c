@@ -20,8 +20,9 @@ static void add_to_zones(struct process_stats *stats, const struct span_notes *n
         if (zone == WHOLE_RUN)
             break;
     }
-    credits_each (credit, stats, notes) {
-        for (uint32_t zone = credit->zone; zone != WHOLE_RUN; zone = rows[zone].parent)
+    extra_zones_each(extra, stats, notes)
+    {
+        for (uint32_t zone = extra->zone; zone != WHOLE_RUN; zone = rows[zone].parent)
             stats_add(stats, &rows[zone], metric, notes->frame, amount);
     }
 }

@@ -1,7 +1,7 @@
 /* Each device's busy time, zones and memory. */
 #include "sinks/report/process_stats.h"
 
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 
 #define KIND_BITS 8
 
@@ -35,8 +35,7 @@ void devices_note_work(struct process_stats *stats, const struct gpu_event *even
     work->unattributed_ns += event->launch ? 0 : ns;
 
     add_to_zone(stats, event, zone_of(stats, notes));
-    credits_each (credit, stats, notes)
-        add_to_zone(stats, event, credit->zone);
+    extra_zones_each(extra, stats, notes) add_to_zone(stats, event, extra->zone);
 }
 
 static void change_use(struct memory_use *use, const struct gpu_memory *memory)

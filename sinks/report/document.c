@@ -1,7 +1,7 @@
 /* Puts the report's parts together. */
 #include "sinks/report/analysis.h"
 
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 
 /* The first process's that is neither null nor empty. */
 static json_t *first_known(const json_t *processes, const char *key, json_t *otherwise)
@@ -115,7 +115,7 @@ json_t *report_to_json(struct report *report)
         describe_run(report), "frames", json_of_frames(report), "zones", json_of_zones(report), "kernels",
         json_of_kernels(report), "api", json_of_api(report), "memcpy_sites", json_of_sites(report, true), "call_sites",
         json_of_sites(report, false), "devices", json_copy(report->devices), "threads", json_copy(report->threads),
-        "processes", json_copy(report->processes), "stood", json_copy(report->stood));
+        "processes", json_copy(report->processes), "stood", json_copy(report->last_seen));
     json_object_set_new(memory_checked(document), "observed", json_copy(report->observed));
     analyses_describe(report, document);
     json_object_set_new(json_object_get(document, "run"), "notes", json_copy(report->notes));

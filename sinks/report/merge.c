@@ -1,7 +1,7 @@
 /* Adds a process's totals to the report's, where the same text is the same name. */
 #include "sinks/report/process_stats.h"
 
-#include "sinks/site_names.h"
+#include "sinks/labels/site_names.h"
 
 /* Takes `value`, which stands for every name with the same `key`. */
 static name_id intern(struct report *report, const char *key, json_t *value)

@@ -1,8 +1,8 @@
 /* The report's state, shared by the files that make it up. */
 #pragma once
 
-#include "sinks/report.h"
-#include "sinks/report/row_names.h"
+#include "sinks/labels/row_names.h"
+#include "sinks/report/report.h"
 #include "sinks/report/row_tables.h"
 
 #define SLOWEST_FRAMES 5
@@ -23,7 +23,7 @@ struct __attribute__((may_alias)) span_notes {
         struct { /* of a call, for its GPU records */
             name_id name, site;
             uint32_t direction;
-            uint32_t credit; /* one more than the first of its credits; 0 if it has none */
+            uint32_t extra; /* one more than the first of its extra zones; 0 if it has none */
         };
     };
 };
@@ -99,7 +99,7 @@ struct thread_row {
 enum name_role { ROLE_IS_KNOWN = 1, ROLE_ROOT = 2, ROLE_FRAME = 4, ROLE_FRAME_KERNEL = 8 };
 
 /* A further row that a call's work counts in. */
-struct credit {
+struct extra_zone {
     uint32_t zone, next; /* `next` is as a call's notes have it */
 };
 
@@ -108,8 +108,8 @@ struct open_range {
     uint32_t tid, zone;
 };
 
-struct credits {
-    ARRAY(struct credit) links;
+struct extra_zones {
+    ARRAY(struct extra_zone) links;
     struct map index; /* of uint32_t, by `next` and zone */
     ARRAY(struct open_range) ranges;
 };
@@ -125,7 +125,7 @@ struct process_stats {
     const struct process *process;
     struct recording *recording;
     struct row_names row_names;
-    struct credits credits;
+    struct extra_zones extra_zones;
     struct map warmup_inside; /* of int64_t, for open zones: the time that is left out */
     const char *root, *frame; /* NULL if not set */
     bool frame_is_adopted;    /* no one asked for it */
@@ -159,7 +159,7 @@ struct report {
     json_t *name_ids;   /* by text */
     json_t *zone_items; /* while the document is made: each row's item, or null */
     json_t *observed;   /* the processes that recorded nothing themselves */
-    json_t *processes, *threads, *devices, *stood, *notes;
+    json_t *processes, *threads, *devices, *last_seen, *notes;
     json_t *frame_name;
     const char *frame_source;
     struct frame_sums frame_sums;
@@ -199,14 +199,15 @@ static inline const char *stats_zone_name(const struct process_stats *stats, uin
 }
 
 /* Notes may have come through a checkpoint, so their list is not trusted either. */
-static inline const struct credit *credit_at(const struct process_stats *stats, uint32_t number)
+static inline const struct extra_zone *extra_zone_at(const struct process_stats *stats, uint32_t number)
 {
-    return number && number <= stats->credits.links.count ? &stats->credits.links.items[number - 1] : NULL;
+    return number && number <= stats->extra_zones.links.count ? &stats->extra_zones.links.items[number - 1] : NULL;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here
-#define credits_each(item, stats, notes) \
-    for (const struct credit *item = credit_at(stats, (notes)->credit); item; item = credit_at(stats, item->next))
+#define extra_zones_each(item, stats, notes)                                         \
+    for (const struct extra_zone *item = extra_zone_at(stats, (notes)->extra); item; \
+         item = extra_zone_at(stats, item->next))
 // NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool is_left_out(const struct process_stats *stats, const struct span_notes *notes, int64_t begin_ns)
@@ -288,12 +289,12 @@ void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_fra
 void zones_span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
 void zones_span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
 
-/* credits.c */
-void credits_give(struct process_stats *stats, const struct thread_view *thread, struct span_notes *notes);
-void credits_begin_range(struct process_stats *stats, const struct thread_view *thread, struct span *range);
-void credits_end_range(struct process_stats *stats, const struct span *range);
-void credits_archive(void *state, struct archive *archive);
-void credits_free(struct credits *credits);
+/* extra_zones.c */
+void extra_zones_give(struct process_stats *stats, const struct thread_view *thread, struct span_notes *notes);
+void extra_zones_begin_range(struct process_stats *stats, const struct thread_view *thread, struct span *range);
+void extra_zones_end_range(struct process_stats *stats, const struct span *range);
+void extra_zones_archive(void *state, struct archive *archive);
+void extra_zones_free(struct extra_zones *extra_zones);
 
 /* cuda.c */
 void cuda_call_begin(struct process_stats *stats, const struct thread_view *thread, struct span *call);

@@ -3,9 +3,9 @@
 
 #include "core/control.h"
 #include "core/files.h"
+#include "core/read/describe.h"
 #include "core/text.h"
 #include "core/zone_names.h"
-#include "sinks/describe.h"
 
 #include <inttypes.h>
 
@@ -46,9 +46,9 @@ static void add_standing(struct process_stats *stats, const struct thread_view *
     struct report *report = stats->report;
     if (!json_array_size(open))
         return;
-    json_array_append_new(report->stood, json_pack("{sI so ss? so}", "pid", (json_int_t)stats->process->pid, "tid",
-                                                   json_measured(thread, thread ? thread->tid : 0), "thread",
-                                                   thread ? thread->name : NULL, "open", json_copy(open)));
+    json_array_append_new(report->last_seen, json_pack("{sI so ss? so}", "pid", (json_int_t)stats->process->pid, "tid",
+                                                       json_measured(thread, thread ? thread->tid : 0), "thread",
+                                                       thread ? thread->name : NULL, "open", json_copy(open)));
     json_array_clear(open);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/records.h"
-#include "sinks/report/series.h"
+#include "sinks/tables/series.h"
 
 #define ROWS_MAX 10000
 /* Past ROWS_MAX, zones that take long or start GPU work still get rows, up to this many in all. */

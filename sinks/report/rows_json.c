@@ -1,7 +1,7 @@
 /* The report's totals as JSON. */
 #include "sinks/report/process_stats.h"
 
-#include "sinks/describe.h"
+#include "core/read/describe.h"
 
 #include <math.h>
 

@@ -73,6 +73,6 @@ void sections_archive(struct process_stats *stats, struct archive *archive)
     require(stats, archive, "devs", devices_archive);
     require(stats, archive, "thrd", archive_threads);
     allow(stats, archive, "name", archive_row_names);
-    allow(stats, archive, "cred", credits_archive);
+    allow(stats, archive, "cred", extra_zones_archive);
     allow(stats, archive, "warm", archive_warmup);
 }

@@ -2,6 +2,7 @@
 #include "sinks/report/analysis.h"
 
 #include "core/log.h"
+#include "core/read/timeline.h"
 #include "core/settings.h"
 #include "core/text.h"
 
@@ -20,7 +21,7 @@ static void stats_free(struct process_stats *stats)
     analyses_unfollow(stats);
     free(stats->report_zones);
     row_names_free(&stats->row_names);
-    credits_free(&stats->credits);
+    extra_zones_free(&stats->extra_zones);
     map_free(&stats->warmup_inside);
     array_free(&stats->roles);
     row_tables_free(&stats->tables);
@@ -244,7 +245,7 @@ struct report *report_new(const struct report_options *options)
         .processes = json_array(),
         .threads = json_array(),
         .devices = json_array(),
-        .stood = json_array(),
+        .last_seen = json_array(),
         .notes = json_array(),
     };
     row_tables_init(&report->tables);
@@ -269,7 +270,7 @@ void report_free(struct report *report)
     analyses_free(report);
     row_tables_free(&report->tables);
     json_t *held[] = {report->names,   report->name_ids, report->zone_items, report->observed, report->processes,
-                      report->threads, report->devices,  report->stood,      report->notes,    report->frame_name};
+                      report->threads, report->devices,  report->last_seen,  report->notes,    report->frame_name};
     for (size_t index = 0; index < COUNT_OF(held); index++)
         json_decref(held[index]);
     for (size_t index = 0; index < report->options.what_if_count; index++)
@@ -278,4 +279,12 @@ void report_free(struct report *report)
     free((char *)report->options.root);
     free((char *)report->options.frame);
     free(report);
+}
+
+int64_t report_retire(struct recording *recording, uint32_t first_wanted)
+{
+    struct report *report = report_new(NULL);
+    int64_t first_needed = timeline_retire(recording, report_sink(report), first_wanted);
+    report_free(report);
+    return first_needed;
 }

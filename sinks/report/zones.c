@@ -54,7 +54,7 @@ static void begin_call(struct process_stats *stats, const struct thread_view *th
     if (is_folded(stats, notes) && !(call->flags & SPAN_BORROWS_ZONE) && call->call.kind != CALL_OTHER)
         unfold(stats, thread);
     if (call->call.kind != CALL_OTHER)
-        credits_give(stats, thread, notes);
+        extra_zones_give(stats, thread, notes);
     cuda_call_begin(stats, thread, call);
 }
 
@@ -94,7 +94,7 @@ HOT_INLINE void begin_span(struct process_stats *stats, const struct thread_view
     if (unlikely(notes->zone == outer)) /* inside a folded row */
         notes->flags |= NOTE_TRANSPARENT;
     if (unlikely(span->kind == SPAN_RANGE))
-        credits_begin_range(stats, thread, span);
+        extra_zones_begin_range(stats, thread, span);
     else if (unlikely(thread->tid == stats->idleness.tid))
         idleness_move(stats, notes->zone, span->begin_ns);
 }
@@ -158,7 +158,7 @@ HOT_INLINE void end_zone(struct process_stats *stats, const struct thread_view *
     struct span *outer = parent && parent->kind == SPAN_ZONE ? parent : NULL;
     int64_t warmup_ns = 0;
     if (unlikely(span->kind == SPAN_RANGE)) {
-        credits_end_range(stats, span);
+        extra_zones_end_range(stats, span);
     } else {
         if (unlikely(span->end_ns - span->begin_ns >= LONG_ZONE_NS) && is_folded(stats, notes))
             unfold(stats, thread);

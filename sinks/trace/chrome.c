@@ -3,8 +3,8 @@
 #include "sinks/trace/encoder.h"
 
 #include "core/containers.h"
-#include "sinks/trace/observation_fields.h"
-#include "sinks/trace_words.h"
+#include "core/format/observation_fields.h"
+#include "core/format/trace_words.h"
 
 #include <libdeflate.h>
 #include <locale.h>

@@ -56,7 +56,7 @@ struct encoder {
     void (*name_process)(struct encoder *, uint32_t pid, const char *name, uint32_t order);
     void (*name_track)(struct encoder *, struct track track, const char *name, uint32_t order);
     void (*event)(struct encoder *, const struct trace_event *event);
-    /* A message of sinks/trace/observation_fields.h, in a place that viewers pass over. */
+    /* A message of core/format/observation_fields.h, in a place that viewers pass over. */
     void (*observations)(struct encoder *, uint32_t pid, const uint8_t *bytes, size_t size);
     void (*forget_names)(struct encoder *);
     /* `footer` holds the other top-level fields. Frees the encoder. */

@@ -1,8 +1,8 @@
 #include "sinks/trace/gpu_tracks.h"
 
 #include "core/counters.h"
-#include "sinks/describe.h"
-#include "sinks/trace_words.h"
+#include "core/format/trace_words.h"
+#include "core/read/describe.h"
 
 #include <stdio.h>
 

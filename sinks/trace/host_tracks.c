@@ -1,7 +1,7 @@
 #include "sinks/trace/host_tracks.h"
 
-#include "sinks/describe.h"
-#include "sinks/trace_words.h"
+#include "core/format/trace_words.h"
+#include "core/read/describe.h"
 
 #include <inttypes.h>
 #include <math.h>

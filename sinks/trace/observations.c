@@ -1,9 +1,9 @@
 #include "sinks/trace/observations.h"
 
 #include "core/counters.h"
-#include "sinks/samples/entries.h"
-#include "sinks/trace/observation_fields.h"
-#include "sinks/trace/protobuf.h"
+#include "core/format/observation_fields.h"
+#include "core/format/protobuf.h"
+#include "sinks/labels/sample_entries.h"
 
 #define MESSAGE_BYTES (96 * KIB) /* after which another is begun */
 

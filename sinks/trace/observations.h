@@ -1,4 +1,4 @@
-/* Writes samples and counter readings as sinks/trace/observation_fields.h describes. */
+/* Writes samples and counter readings as core/format/observation_fields.h describes. */
 #pragma once
 
 #include "sinks/trace/layout.h"

@@ -1,9 +1,9 @@
 /* The Perfetto encoder's state, its packets, and the texts that they intern. */
 #pragma once
 
+#include "core/format/perfetto_fields.h"
+#include "core/format/protobuf.h"
 #include "sinks/trace/encoder.h"
-#include "sinks/trace/perfetto_fields.h"
-#include "sinks/trace/protobuf.h"
 
 #define BATCH_BYTES (128 * KIB)
 #define CACHE_SLOTS 16384 /* bounds the memory that a million distinct names take */

@@ -1,7 +1,7 @@
 #include "sinks/trace/sample_tracks.h"
 
-#include "sinks/samples/entries.h"
-#include "sinks/trace_words.h"
+#include "core/format/trace_words.h"
+#include "sinks/labels/sample_entries.h"
 
 #define SHORTEST_GAP_NS (3 * NS_PER_MS) /* samples that lie closer are drawn as touching */
 #define EVENTS_IN_FULL_DETAIL 300000

@@ -2,8 +2,8 @@
 #include "sinks/trace.h"
 
 #include "core/files.h"
+#include "core/read/describe.h"
 #include "core/settings.h"
-#include "sinks/describe.h"
 #include "sinks/trace/gpu_tracks.h"
 #include "sinks/trace/host_tracks.h"
 #include "sinks/trace/observations.h"

@@ -4,8 +4,8 @@ FUZZ_TARGETS ?= reader importer
 FUZZ_LEVEL ?= -O1
 FUZZ_CFLAGS := $(FUZZ_LEVEL) -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-$(BUILD)/fuzz-importer: $(call objects_in,scripts/cli/import) $(addprefix $(BUILD)/obj/scripts/cli/,inputs.o json_file.o progress.o)
-$(BUILD)/fuzz-reader $(BUILD)/fuzz-importer: $(BUILD)/fuzz-%: test/fuzz/%.c $(ENGINE_OBJECTS)
+$(BUILD)/fuzz-importer: $(BUILD)/obj/scripts/cli/inputs.o
+$(BUILD)/fuzz-reader $(BUILD)/fuzz-importer: $(BUILD)/fuzz-%: test/fuzz/%.c $(filter-out $(call objects_in,core/sample core/write),$(ENGINE_OBJECTS))
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fsanitize=fuzzer $^ -o $@ $(filter -l:%,$(STATIC_LIBS)) -ldl -lm
 
 # LeakSanitizer can misread the thread-locals of a library that is loaded late, such as libdw, and crash.

@@ -5,7 +5,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/read/timeline.h"
-#include "sinks/report.h"
+#include "sinks/report/report.h"
 #include "sinks/trace.h"
 
 #include <fcntl.h>

@@ -8,17 +8,21 @@ import re
 import sys
 from pathlib import Path
 
-CORE = ["core"]
+CORE = ["core", "core/format"]
 WRITING = [*CORE, "core/write", "preload/include"]
 PROCESS = [*WRITING, "preload/process"]
-READING = [*CORE, "core/read", "sinks/*"]
+READING = [*CORE, "core/read"]
 
 # Each room and what it may use besides itself. "x/*" is x with all that is below it; the first that fits counts.
 ROOMS = {
     "core": [],
+    "core/format": ["core"],
     "core/write": CORE,
     "core/read": CORE,
-    "sinks/*": [*CORE, "core/read", "preload/include"],
+    "core/stacks": CORE,
+    "core/sample": [*READING, "core/stacks"],
+    "core/import": READING,
+    "sinks/*": [*READING, "core/stacks", "preload/include"],
     "preload/include": [],
     "preload/process": WRITING,
     "preload/sites": PROCESS,
@@ -28,7 +32,7 @@ ROOMS = {
     "preload/counters": [*PROCESS, "preload/cuda"],
     "preload": [*PROCESS, "preload/*"],
     "preload/*": [*PROCESS, "preload/cuda"],
-    "scripts/cli/*": [*READING, "core/write", "preload/include"],
+    "scripts/cli/*": ["core/*", "sinks/*", "preload/include"],
     "scripts/python/*": ["preload/include"],
 }
 

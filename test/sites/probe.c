@@ -2,7 +2,7 @@
  * cudart, which opens the driver in its first call, runs it too. */
 #include "core/write/names.h"
 #include "preload/sites/capture.h"
-#include "sinks/site_names.h"
+#include "sinks/labels/site_names.h"
 
 #include <errno.h>
 #include <stdio.h>

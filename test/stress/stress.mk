@@ -14,7 +14,7 @@ $(STRESS_HOSTS): $(BUILD)/stress/%: test/stress/%.c $(wildcard test/stress/*.h) 
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $< -o $@ -ldl
 
-$(STRESS_DRIVERS): $(BUILD)/stress/%: test/stress/%.c $(wildcard test/stress/*.h) $(call objects_in,core core/*)
+$(STRESS_DRIVERS): $(BUILD)/stress/%: test/stress/%.c $(wildcard test/stress/*.h) $(call objects_in,core core/format core/read core/write)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(filter %.c %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm
 

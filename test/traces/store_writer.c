@@ -1,6 +1,7 @@
-/* Writes COUNT recordings at once through core/store.h, each with ZONES zones in a second on each of two threads,
- * prints the first segment wanted, and closes them when its input ends. Usage: store_writer COUNT ZONES MAX_BYTES */
-#include "core/store.h"
+/* Writes COUNT recordings at once through core/format/store.h, each with ZONES zones in a second on each of two
+ * threads, prints the first segment wanted, and closes them when its input ends. Usage: store_writer COUNT ZONES
+ * MAX_BYTES */
+#include "core/format/store.h"
 
 #include <stdio.h>
 

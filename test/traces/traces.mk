@@ -1,6 +1,6 @@
 TEST_BINARIES += $(BUILD)/traces/store_writer
 
-$(BUILD)/traces/store_writer: test/traces/store_writer.c $(call objects_in,core)
+$(BUILD)/traces/store_writer: test/traces/store_writer.c $(call objects_in,core core/format)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
 

@@ -2,7 +2,7 @@
 # of its own. Optimising would take longer than it saves.
 .PHONY: address-build thread-build
 TEST_BINARIES += address-build thread-build
-CORE_OBJECTS := $(call objects_in,core core/*)
+CORE_OBJECTS := $(call objects_in,core core/format core/read core/write)
 
 $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 	@mkdir -p $(@D)

@@ -2,11 +2,11 @@
 #include "core/home.h"
 #include "scripts/cli/check/check.h"
 
+#include "core/import/json_file.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "core/text.h"
 #include "core/zone_names.h"
-#include "scripts/cli/json_file.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,8 +5,8 @@
 #include "scripts/cli/command.h"
 #include "scripts/cli/compare/causes.h"
 #include "scripts/cli/compare/diff.h"
-#include "sinks/report/table_names.h"
-#include "sinks/report/wording.h"
+#include "sinks/text/fitted_names.h"
+#include "sinks/text/wording.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/containers.h"
-#include "sinks/report.h"
 #include "sinks/report/fields.h"
+#include "sinks/report/report.h"
 
 enum side { BASELINE, CURRENT, SIDES };
 

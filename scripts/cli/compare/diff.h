@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scripts/cli/compare/comparison.h"
-#include "sinks/report/page.h"
+#include "sinks/views/page.h"
 
 /* diff_document.c */
 json_t *diff_describe(const struct comparison *comparison);

@@ -3,7 +3,7 @@
 #include "core/format.h"
 #include "core/records.h"
 #include "scripts/cli/compare/causes.h"
-#include "sinks/report/wording.h"
+#include "sinks/text/wording.h"
 
 #define DIFF_FORMAT "zprof-diff"
 #define DIFF_VERSION 1

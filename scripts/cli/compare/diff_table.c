@@ -1,7 +1,7 @@
 #include "scripts/cli/compare/diff.h"
 
-#include "sinks/report/table_names.h"
-#include "sinks/report/wording.h"
+#include "sinks/text/fitted_names.h"
+#include "sinks/text/wording.h"
 
 #define FUNCTION_WIDTH 60
 #define OPPOSITE_ROWS 3

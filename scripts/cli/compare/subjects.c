@@ -2,7 +2,7 @@
 #include "scripts/cli/compare/comparison.h"
 
 #include "core/zone_names.h"
-#include "sinks/report/row_names.h"
+#include "sinks/labels/row_names.h"
 
 #define BOTH_SIDES (BIT(BASELINE) | BIT(CURRENT))
 

@@ -6,8 +6,8 @@
 #include "scripts/cli/jobs/export_job.h"
 #include "scripts/cli/jobs/sample_job.h"
 #include "scripts/cli/jobs/watch.h"
-#include "sinks/report.h"
-#include "sinks/site_places.h"
+#include "sinks/labels/site_places.h"
+#include "sinks/report/report.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -25,9 +25,7 @@ static int retire(const struct job *job)
     if (!recording)
         return -ENOENT;
     site_places_keep(&recording->dictionary);
-    struct report *report = report_new(NULL);
-    int64_t first_needed = timeline_retire(recording, report_sink(report), job->options.first_wanted);
-    report_free(report);
+    int64_t first_needed = report_retire(recording, job->options.first_wanted);
     recording_close(recording);
     return (int)MIN(first_needed, 0);
 }

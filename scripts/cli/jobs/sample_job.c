@@ -1,9 +1,10 @@
 #include "scripts/cli/jobs/sample_job.h"
 
 #include "core/log.h"
+#include "core/sample/sampler.h"
 #include "scripts/cli/jobs/watch.h"
 #include "scripts/cli/run/folder.h"
-#include "scripts/cli/sample/sampler.h"
+#include "sinks/report/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,8 +39,8 @@ static void sample(const struct job *job, int pidfd)
     sigaddset(&go, JOB_GO_SIGNAL);
     sigtimedwait(&go, NULL, &(struct timespec){.tv_sec = PATIENCE_SECONDS});
 
-    struct sampler *sampler =
-        sampler_new(&(struct sampler_options){.folder = job->recording, .run_start_ns = job->options.run_start_ns});
+    struct sampler *sampler = sampler_new(&(struct sampler_options){
+        .folder = job->recording, .retire = report_retire, .run_start_ns = job->options.run_start_ns});
     int error = sampler_start(sampler, host);
     if (error)
         log_warn("cannot start the sampler: %s", sampler_error_text(error));

@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/files.h"
+#include "core/job.h"
 #include "scripts/cli/run/group_signals.h"
 #include "scripts/cli/run/inherited_pipes.h"
 

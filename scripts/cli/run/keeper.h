@@ -6,7 +6,7 @@
  * them, so that the program does not lose its parent if the sampler dies. */
 #pragma once
 
-#include "scripts/cli/sample/sampler_process.h"
+#include "scripts/cli/sampler_process.h"
 
 #include <signal.h>
 

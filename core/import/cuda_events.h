@@ -1,0 +1,21 @@
+/* Reads CUDA and HIP calls and GPU work by the conventions of PyTorch's Kineto, which zprof's own traces follow. */
+#pragma once
+
+#include "core/import/model.h"
+
+/* Each returns false, and does nothing, unless the event is of its kind. */
+bool import_cuda_call(struct import *import, struct event *event);
+bool import_cuda_sync(struct import *import, const struct event *event);
+bool import_gpu_work(struct import *import, struct event *event);
+bool import_gpu_memory(struct event *event);
+
+enum call_kind import_call_kind(struct import *import, name_id name);
+/* From "HtoD", "H2D" or "HostToDevice" anywhere in the text. */
+enum copy_direction copy_direction_in(const char *text);
+/* From the word that the text starts with, in any case. It may be NULL. */
+enum memory_kind memory_kind_at(const char *text);
+
+/* Needed by import_complete_call(), once the process's GPU work is in its last place. */
+void import_index_gpu_work(struct imported_process *process);
+/* Gives a call what only its GPU work or its cuda_sync event shows, and the work what only the call does. */
+void import_complete_call(const struct import *import, struct imported_process *process, struct cuda_call *call);

@@ -1,0 +1,193 @@
+#include "core/import/document.h"
+
+#include "core/import/events.h"
+#include "core/import/json_file.h"
+#include "core/import/limits.h"
+#include "core/import/saved_report.h"
+#include "core/progress.h"
+
+#define EVENTS_PER_PROGRESS 4096
+
+struct document {
+    struct import *import;
+    struct json_file *file;
+    struct run_taker *runs;
+    uint64_t event_count;
+    bool is_trace;
+    bool lacks_member; /* one was too big to keep, which matters unless this turns out to be a trace */
+};
+
+static const char *read_times(struct event *event, const struct value *time, const struct value *duration)
+{
+    struct item *item = &event->item;
+    int64_t duration_ns = 0;
+    if (!value_time(time, &item->begin_ns))
+        return "this event needs a \"ts\" that is a time in microseconds";
+    if (event->phase == 'X' && duration && !value_time(duration, &duration_ns))
+        return "this event's \"dur\" is not a time in microseconds";
+    item->end_ns = item->begin_ns + MAX(duration_ns, 0);
+    /* That is how tracers write a slice that was still open. */
+    if (event->phase == 'X' && (!duration || duration_ns < 0))
+        item->flags = ITEM_UNFINISHED;
+    return NULL;
+}
+
+/* Returns NULL, or what is wrong with the event. */
+static const char *read_fields(struct import *import, const struct value *fields)
+{
+    if (fields->type != VALUE_OBJECT)
+        return "this is not a trace: an event must be an object";
+    struct event event = {.name = "", .category = ""};
+    const struct value *time = NULL, *duration = NULL;
+    value_each (field, fields) {
+        if (value_has_key(field, "ph"))
+            event.phase = *value_text(field);
+        else if (value_has_key(field, "ts"))
+            time = field;
+        else if (value_has_key(field, "dur"))
+            duration = field;
+        else if (value_has_key(field, "pid"))
+            event.pid = field;
+        else if (value_has_key(field, "tid"))
+            event.tid = field;
+        else if (value_has_key(field, "cat"))
+            event.category = value_text(field);
+        else if (value_has_key(field, "name"))
+            event.name = value_text(field);
+        else if (value_has_key(field, "args") && field->type == VALUE_OBJECT)
+            event.arguments = field;
+        else if (value_has_key(field, "id2") && field->span > 1)
+            event.id = field + 1;
+        else if (value_has_key(field, "id") && !event.id)
+            event.id = field;
+    }
+    /* Some writers end the list with an empty object, to spare themselves the last comma. */
+    if (!event.phase)
+        return fields->span > 1 ? "this is not a trace: an event must have a \"ph\"" : NULL;
+    if (!import_wants_event(&event))
+        return NULL;
+    const char *fault = event.phase == 'M' ? NULL : read_times(&event, time, duration);
+    return fault ? fault : import_event(import, &event);
+}
+
+static bool read_event(struct document *document)
+{
+    const struct value *fields = json_file_fields(document->file);
+    if (!fields)
+        return false;
+    const char *fault = read_fields(document->import, fields);
+    if (++document->event_count % EVENTS_PER_PROGRESS == 0)
+        progress_show(json_file_share_read(document->file));
+    return !fault || json_file_reject_value(document->file, fault);
+}
+
+/* The format lets a bare array end without its bracket, so that a tool may be stopped at any event. */
+static bool read_events(struct document *document, bool may_stay_open)
+{
+    struct json_file *file = document->file;
+    document->is_trace = true;
+    if (!json_file_accept(file, '['))
+        return json_file_fail_expecting(file, "a list of events");
+    for (bool may_have_event = true;; may_have_event = json_file_accept(file, ',')) {
+        if (json_file_accept(file, ']'))
+            return true;
+        if (may_stay_open && json_file_peek(file) == EOF)
+            return !json_file_has_failed(file);
+        if (!may_have_event)
+            return json_file_fail_expecting(file, "',' or ']'");
+        if (!read_event(document))
+            return false;
+    }
+}
+
+static bool is_of_use_in_trace(const char *key)
+{
+    static const char *const keys[] = {"otherData", "deviceProperties", "distributedInfo", "baseTimeNanoseconds",
+                                       "host_name"};
+    for (size_t index = 0; index < COUNT_OF(keys); index++) {
+        if (strcmp(key, keys[index]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The header gets an empty list in their place. */
+static bool read_runs(struct document *document)
+{
+    struct json_file *file = document->file;
+    json_object_set_new(document->import->header, "runs", json_array());
+    if (json_file_accept(file, ']'))
+        return true;
+    do {
+        json_t *run = json_file_take(file) ? json_file_tree(file) : NULL;
+        if (!run)
+            return false;
+        saved_report_hide_private(run);
+        document->runs->take(document->runs, run);
+        json_decref(run);
+    } while (json_file_accept(file, ','));
+    return json_file_accept(file, ']') || json_file_fail_expecting(file, "',' or ']'");
+}
+
+static bool read_member_value(struct document *document, const char *key)
+{
+    struct json_file *file = document->file;
+    if (strcmp(key, "traceEvents") == 0)
+        return read_events(document, false);
+    if (strcmp(key, "runs") == 0 && document->runs && json_object_get(document->import->header, "zones") &&
+        json_file_accept(file, '['))
+        return read_runs(document);
+    if (!json_file_take(file))
+        return false;
+    if (!is_of_use_in_trace(key) && (document->is_trace || !json_file_tree_fits(file))) {
+        document->lacks_member = true;
+        return true;
+    }
+    return json_object_set_new(document->import->header, key, json_file_tree(file)) == 0;
+}
+
+static bool read_member(struct document *document)
+{
+    struct json_file *file = document->file;
+    if (json_file_peek(file) != '"')
+        return json_file_fail_expecting(file, "a key in double quotes");
+    json_t *key = json_file_take(file) ? json_file_tree(file) : NULL;
+    bool is_read = key && (json_file_accept(file, ':') || json_file_fail_expecting(file, "':'")) &&
+                   read_member_value(document, json_string_value(key));
+    json_decref(key);
+    return is_read;
+}
+
+static bool read_object(struct document *document)
+{
+    struct json_file *file = document->file;
+    if (json_file_accept(file, '}'))
+        return true;
+    do {
+        if (!read_member(document))
+            return false;
+    } while (json_file_accept(file, ','));
+    if (document->lacks_member && !document->is_trace)
+        return json_file_fail(file, "this is no trace, and would take far more memory than a report of its size");
+    return json_file_accept(file, '}') || json_file_fail_expecting(file, "',' or '}'");
+}
+
+bool import_read_json(struct import *import, struct run_taker *runs, bool *is_trace)
+{
+    struct json_file *file = json_file_open(import->path, IMPORT_MAX_BYTES);
+    if (!file)
+        return false;
+    struct document document = {.import = import, .file = file, .runs = runs};
+    if (json_file_peek(file) == '[')
+        read_events(&document, true);
+    else if (json_file_accept(file, '{'))
+        read_object(&document);
+    else
+        json_file_fail(file, "this is not JSON from zprof or another profiler: it starts with neither '{' nor '['");
+    if (json_file_peek(file) != EOF)
+        json_file_fail_expecting(file, "the end of the file");
+    bool is_sound = !json_file_has_failed(file);
+    json_file_close(file);
+    *is_trace = document.is_trace;
+    return is_sound;
+}

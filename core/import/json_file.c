@@ -1,0 +1,347 @@
+#include "core/import/json_file.h"
+
+#include "core/containers.h"
+#include "core/import/json_tape.h"
+#include "core/import/limits.h"
+#include "core/log.h"
+#include "core/progress.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#define WINDOW_BYTES (256 * KIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* A token that the window's end cuts in two may be reported at its start, as a pair of escaped surrogates is. */
+#define TOKEN_MAX_BYTES 16
+/* What any file may make the reader hold: text of one value, and jansson's trees. A large file may ask for more. */
+#define FREE_VALUE_BYTES (32 * MIB)
+#define FREE_TREE_BYTES (96 * MIB)
+#define TREE_BYTES_PER_CONTAINER 240
+#define TREE_BYTES_PER_SCALAR 110
+
+struct place {
+    uint64_t line, column;
+};
+
+struct json_file {
+    const char *path;
+    gzFile stream;
+    uint64_t size, max_bytes;
+    uint64_t value_max_bytes, tree_bytes_left;
+    size_t decoding_flags;
+    ARRAY(char) window;
+    char *scratch; /* a copy of it, which the parser overwrites */
+    bool is_ascii;
+    struct place window_place; /* of its first byte */
+    size_t next, value_start;  /* in the window */
+    bool is_all_read, has_failed;
+    const char *read_error; /* why reading stopped early */
+    struct json_tape tape;
+};
+
+/* Every byte passes through this twice, for the line numbers of messages and to spare ASCII its validation. */
+static inline size_t count_bytes(const char *text, size_t size, uint8_t mask, uint8_t wanted)
+{
+    typedef uint8_t vector __attribute__((vector_size(16)));
+    size_t count = 0, done = 0;
+    while (done + sizeof(vector) <= size) {
+        vector sums = {0}, bytes;
+        for (int turn = 0; turn < UINT8_MAX && done + sizeof bytes <= size; turn++, done += sizeof bytes) {
+            memcpy(&bytes, text + done, sizeof bytes);
+            sums -= (vector)((bytes & mask) == wanted);
+        }
+        for (size_t lane = 0; lane < sizeof sums; lane++)
+            count += sums[lane];
+    }
+    for (; done < size; done++)
+        count += (text[done] & mask) == wanted;
+    return count;
+}
+
+static struct place place_of(const struct json_file *file, size_t offset)
+{
+    struct place place = file->window_place;
+    const char *text = file->window.items, *end = text + offset;
+    const char *line_end = memrchr(text, '\n', offset);
+    if (line_end) {
+        place = (struct place){place.line + count_bytes(text, offset, 0xff, '\n'), 1};
+        text = line_end + 1;
+    }
+    place.column += end - text - count_bytes(text, end - text, 0xc0, 0x80);
+    return place;
+}
+
+static bool fail_at(struct json_file *file, size_t offset, const char *cause)
+{
+    struct place place = place_of(file, offset);
+    progress_end();
+    if (!file->has_failed)
+        log_warn("%s:%" PRIu64 ":%" PRIu64 ": %s", file->path, place.line, place.column, cause);
+    file->has_failed = true;
+    return false;
+}
+
+static bool fail_at_end(struct json_file *file)
+{
+    return fail_at(file, file->window.count, file->read_error ? file->read_error : "the file is cut short");
+}
+
+static const char *stream_error(gzFile stream)
+{
+    int code;
+    gzerror(stream, &code);
+    if (code == Z_ERRNO)
+        return error_text(errno);
+    return code == Z_OK ? NULL : code == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged";
+}
+
+static void grow_window(struct json_file *file, size_t capacity)
+{
+    capacity = MAX(capacity, WINDOW_BYTES);
+    free(file->scratch);
+    file->scratch = NULL;
+    file->window.items = memory_checked(realloc(file->window.items, capacity));
+    file->window.capacity = capacity;
+    file->scratch = memory_new(capacity + 1 + TAPE_PADDING);
+}
+
+static void check_size(struct json_file *file)
+{
+    uint64_t unpacked = gztell(file->stream);
+    if (MAX(file->size, unpacked) > file->max_bytes)
+        json_file_fail(file, "the file is over the limit of %" PRIu64 " MiB of JSON", file->max_bytes / MIB);
+    else if (!gzdirect(file->stream) && file->size && unpacks_too_far(gzoffset(file->stream), unpacked))
+        json_file_fail(file, UNPACKS_TOO_FAR "; if it is a trace, unpack it with gunzip");
+}
+
+/* Forgets what is taken and reads on. The window doubles if one value fills it. */
+static void read_more(struct json_file *file)
+{
+    file->window_place = place_of(file, file->next);
+    file->window.count -= file->next;
+    memmove(file->window.items, file->window.items + file->next, file->window.count);
+    file->next = file->value_start = 0;
+    if (file->window.count == file->window.capacity)
+        grow_window(file, MIN(2 * file->window.capacity, file->value_max_bytes));
+
+    size_t room = file->window.capacity - file->window.count;
+    int got = gzread(file->stream, file->window.items + file->window.count, room);
+    file->window.count += MAX(got, 0);
+    *(char *)mempcpy(file->scratch, file->window.items, file->window.count) = '\0';
+    file->is_ascii = !count_bytes(file->scratch, file->window.count, 0x80, 0x80);
+    file->is_all_read = got < (int)room;
+    if (file->is_all_read)
+        file->read_error = stream_error(file->stream);
+    check_size(file);
+}
+
+static bool starts_with(const struct json_file *file, const char *bytes)
+{
+    return file->window.count >= strlen(bytes) && memcmp(file->window.items, bytes, strlen(bytes)) == 0;
+}
+
+struct json_file *json_file_open(const char *path, uint64_t max_bytes)
+{
+    struct stat status;
+    gzFile stream = stat(path, &status) == 0 ? gzopen(path, "rbe") : NULL;
+    if (!stream) {
+        log_warn("cannot read %s: %s", path, error_text(errno));
+        return NULL;
+    }
+    struct json_file *file = memory_new(sizeof *file);
+    file->path = path;
+    file->stream = stream;
+    file->size = status.st_size;
+    file->max_bytes = max_bytes;
+    file->window_place = (struct place){1, 1};
+    file->decoding_flags = JSON_ALLOW_NUL;
+    gzbuffer(stream, 64 * KIB);
+    /* About what a report of this size takes as a tree. A pipe's size is not known. */
+    uint64_t earned = S_ISREG(status.st_mode) ? MIN(file->size, max_bytes) * (gzdirect(stream) ? 8 : 100) : 1024 * MIB;
+    file->value_max_bytes = MIN(FREE_VALUE_BYTES + earned / 4, JSON_VALUE_MAX_BYTES);
+    file->tree_bytes_left = FREE_TREE_BYTES + earned;
+    grow_window(file, 0);
+    read_more(file);
+    if (starts_with(file, BYTE_ORDER_MARK)) {
+        file->next = strlen(BYTE_ORDER_MARK);
+        file->window_place.column = 0;
+    }
+    if (memchr(file->window.items, '\0', MIN(file->window.count, 4)))
+        fail_at(file, 0, "this is UTF-16 or binary data; JSON must be saved as UTF-8");
+    else if (json_file_peek(file) == EOF)
+        fail_at(file, 0, "the file is empty");
+    if (!file->has_failed)
+        return file;
+    json_file_close(file);
+    return NULL;
+}
+
+void json_file_close(struct json_file *file)
+{
+    gzclose(file->stream);
+    array_free(&file->window);
+    free(file->scratch);
+    free(file);
+}
+
+int json_file_peek(struct json_file *file)
+{
+    while (!file->has_failed) {
+        for (; file->next < file->window.count; file->next++) {
+            char character = file->window.items[file->next];
+            if (character != ' ' && character != '\n' && character != '\r' && character != '\t')
+                return (unsigned char)character;
+        }
+        if (file->read_error)
+            fail_at_end(file);
+        if (file->is_all_read)
+            break;
+        read_more(file);
+    }
+    return EOF;
+}
+
+bool json_file_accept(struct json_file *file, char character)
+{
+    bool is_next = json_file_peek(file) == character;
+    file->next += is_next;
+    return is_next;
+}
+
+/* The parser's words hide the two slips that people make most in a file that they type. */
+static const char *syntax_fault(const struct json_file *file, size_t offset)
+{
+    const char *text = file->window.items;
+    size_t before = offset;
+    while (before > file->next && isspace((unsigned char)text[before - 1]))
+        before--;
+    if ((text[offset] == '}' || text[offset] == ']') && before && text[before - 1] == ',')
+        return "JSON allows no comma before a closing bracket";
+    return text[offset] == '/' || text[offset] == '#' ? "JSON allows no comments" : file->tape.syntax_error;
+}
+
+static void fail_to_parse(struct json_file *file, enum tape_fault fault)
+{
+    size_t offset = file->next + file->tape.size;
+    if (offset >= file->window.count)
+        fail_at_end(file);
+    else if (fault == TAPE_TOO_DEEP)
+        fail_at(file, offset, "values are nested too deeply");
+    else if (fault == TAPE_NOT_UTF8)
+        fail_at(file, offset, "this is not UTF-8, in which JSON must be saved");
+    else
+        fail_at(file, offset, syntax_fault(file, offset));
+}
+
+bool json_file_take(struct json_file *file)
+{
+    while (json_file_peek(file) != EOF) {
+        size_t left = file->window.count - file->next;
+        enum tape_fault fault = json_tape_parse(&file->tape, file->scratch + file->next, file->is_ascii);
+        if (file->is_all_read || file->tape.size + TOKEN_MAX_BYTES < left) {
+            if (fault) {
+                fail_to_parse(file, fault);
+                return false;
+            }
+            file->value_start = file->next;
+            file->next += file->tape.size;
+            return true;
+        }
+        if (left >= file->value_max_bytes)
+            return json_file_fail(file, "this value is over the limit of %" PRIu64 " MiB for a file of this size",
+                                  file->value_max_bytes / MIB);
+        read_more(file);
+    }
+    return fail_at_end(file);
+}
+
+const struct value *json_file_fields(struct json_file *file)
+{
+    if (!json_file_take(file) ||
+        (file->tape.is_full && !json_file_reject_value(file, "this event has too many fields")))
+        return NULL;
+    return file->tape.values;
+}
+
+static uint64_t tree_bytes(const struct json_tape *tape)
+{
+    return tape->size + tape->container_count * TREE_BYTES_PER_CONTAINER + tape->scalar_count * TREE_BYTES_PER_SCALAR;
+}
+
+bool json_file_tree_fits(const struct json_file *file)
+{
+    return tree_bytes(&file->tape) <= file->tree_bytes_left;
+}
+
+json_t *json_file_tree(struct json_file *file)
+{
+    const struct json_tape *tape = &file->tape;
+    if (!json_file_tree_fits(file)) {
+        json_file_reject_value(file, "this value would take far more memory than a file of this size should");
+        return NULL;
+    }
+    file->tree_bytes_left -= tree_bytes(tape);
+    const char *text = file->window.items + file->value_start;
+    size_t flags = JSON_DECODE_ANY | file->decoding_flags;
+    json_error_t error;
+    json_t *value = json_loadb(text, tape->size, flags, &error);
+    /* Tracers write 64-bit addresses and ids, which are too big for jansson's integers. */
+    if (!value && json_error_code(&error) == json_error_numeric_overflow)
+        value = json_loadb(text, tape->size, flags | JSON_DECODE_INT_AS_REAL, &error);
+    if (!value)
+        fail_at(file, file->value_start + MAX(error.position - 1, 0), *error.text ? error.text : "out of memory");
+    return value;
+}
+
+bool json_file_fail(struct json_file *file, const char *format, ...)
+{
+    char cause[KIB];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return fail_at(file, file->next, cause);
+}
+
+bool json_file_fail_expecting(struct json_file *file, const char *what)
+{
+    return json_file_peek(file) == EOF ? fail_at_end(file) : json_file_fail(file, "expected %s", what);
+}
+
+bool json_file_reject_value(struct json_file *file, const char *cause)
+{
+    return fail_at(file, file->value_start, cause);
+}
+
+bool json_file_has_failed(const struct json_file *file)
+{
+    return file->has_failed;
+}
+
+double json_file_share_read(const struct json_file *file)
+{
+    return file->size > 0 ? (double)gzoffset(file->stream) / (double)file->size : 0;
+}
+
+json_t *json_file_load(const char *path)
+{
+    struct json_file *file = json_file_open(path, JSON_VALUE_MAX_BYTES);
+    if (!file)
+        return NULL;
+    file->decoding_flags = JSON_REJECT_DUPLICATES;
+    json_t *document = json_file_take(file) ? json_file_tree(file) : NULL;
+    if (json_file_peek(file) != EOF)
+        json_file_fail_expecting(file, "the end of the file");
+    if (file->has_failed) {
+        json_decref(document);
+        document = NULL;
+    }
+    json_file_close(file);
+    return document;
+}

@@ -1,0 +1,264 @@
+#include "core/import/processes.h"
+
+#include "core/control.h"
+#include "core/import/facts.h"
+#include "core/import/nesting.h"
+#include "core/import/pairing.h"
+#include "core/import/untimed.h"
+#include "core/import/xla.h"
+#include "core/log.h"
+#include "core/read/describe.h"
+
+#include <inttypes.h>
+
+/* Where times start in a trace that has no base, so that negative ones fit. */
+#define BASELESS_EPOCH_NS (86400 * NS_PER_SECOND)
+
+/* The process that an item of "otherData" describes, or NULL. */
+static struct imported_process *find_process(const struct import *import, const json_t *description)
+{
+    struct imported_process **process = map_find(&import->processes_by_key, field_count(description, "trace_pid"));
+    return process && json_object_get(description, "trace_pid") ? *process : NULL;
+}
+
+static int64_t field_time(const json_t *object, const char *key)
+{
+    return (int64_t)MIN(field_count(object, key), (uint64_t)TIME_LIMIT_NS);
+}
+
+static bool has_companion(const struct imported_process *process)
+{
+    return process->observed && process->observed->has_companion;
+}
+
+static bool is_only_observed(const struct imported_process *process)
+{
+    return json_is_true(json_object_get(process->description, "only_observed"));
+}
+
+static void restore_identity(struct import *import, struct imported_process *process, const json_t *description)
+{
+    process->description = description;
+    process->has_events = !is_only_observed(process) || has_companion(process);
+    if (json_object_get(description, "reset_ns")) {
+        struct value tid = {.type = VALUE_NUMBER,
+                            .number = {PAYLOAD_UNSIGNED, .as_unsigned = field_count(description, "trace_pid")}};
+        struct imported_thread *main_thread = import_thread(import, process, &tid);
+        *long_array_push(&main_thread->items) =
+            (struct item){.begin_ns = field_time(description, "reset_ns"), .kind = ITEM_RESET};
+    }
+    uint32_t pid = field_count(description, "pid");
+    array_each (thread, &process->threads) {
+        if ((*thread)->tid == process->pid && pid)
+            (*thread)->tid = pid;
+        if (is_only_observed(process)) /* all its events are marks from outside */
+            (*thread)->tid = CONTROL_TID;
+    }
+    process->pid = pid;
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        process->losses[loss] = field_count(description, loss_keys[loss]);
+    /* The reader adds these two to the total, and counts missing records afresh. */
+    uint64_t gpu_losses = process->losses[LOSS_GPU_DROPPED] + process->losses[LOSS_GPU_BAD_TIMES];
+    process->losses[LOSS_DROPPED] -= MIN(gpu_losses, process->losses[LOSS_DROPPED]);
+    process->losses[LOSS_GPU_MISSING] = 0;
+    if (field_count(description, "retired"))
+        log_warn("%s holds only the end of its run: %" PRIu64 " earlier events were retired", import->path,
+                 field_count(description, "retired"));
+    else if (field_time(description, "retired_until_ns"))
+        log_warn("%s holds only the end of its run: earlier samples were retired", import->path);
+}
+
+/* zprof's own traces say who each process was, and which GPU tracks are whose. */
+static void read_descriptions(struct import *import)
+{
+    size_t index, gpu_index;
+    const json_t *description, *gpu_track;
+    json_array_foreach (json_object_get(json_object_get(import->header, "otherData"), "processes"), index,
+                        description) {
+        struct imported_process *process = find_process(import, description);
+        if (!process)
+            continue;
+        restore_identity(import, process, description);
+        json_array_foreach (json_object_get(description, "gpu_tracks"), gpu_index, gpu_track) {
+            struct imported_process *gpu = find_process(import, gpu_track);
+            if (gpu) {
+                gpu->owner = process;
+                gpu->device = field_count(gpu_track, "device");
+            }
+        }
+    }
+}
+
+/* A profiler that writes Kineto's form sees the GPU work of one process: the one that makes CUDA calls. */
+static struct imported_process *guess_gpu_owner(const struct import *import, struct imported_process *gpu)
+{
+    struct imported_process *owner = NULL;
+    array_each (process, &import->processes) {
+        if ((*process)->has_events && (!owner || ((*process)->has_calls && !owner->has_calls)))
+            owner = *process;
+    }
+    return gpu->has_calls || gpu->description || !owner ? gpu : owner;
+}
+
+static void hand_over_gpu_records(struct imported_process *gpu, struct imported_process *owner)
+{
+    if (owner->gpu_work.count < gpu->gpu_work.count) {
+        __auto_type shorter = owner->gpu_work;
+        owner->gpu_work = gpu->gpu_work;
+        gpu->gpu_work = shorter;
+    }
+    array_each (work, &gpu->gpu_work)
+        *long_array_push(&owner->gpu_work) = *work;
+    array_each (memory, &gpu->gpu_memory) {
+        memory->device = gpu->device;
+        *long_array_push(&owner->gpu_memory) = *memory;
+    }
+    array_free(&gpu->gpu_work);
+    array_free(&gpu->gpu_memory);
+    owner->fingerprint += gpu->fingerprint;
+    owner->first_ns = MIN(owner->first_ns, gpu->first_ns);
+    owner->last_ns = MAX(owner->last_ns, gpu->last_ns);
+}
+
+static void give_gpus_to_owners(struct import *import)
+{
+    array_each (each, &import->processes) {
+        struct imported_process *gpu = *each;
+        if (!gpu->gpu_work.count && !gpu->gpu_memory.count)
+            continue;
+        if (!gpu->owner)
+            gpu->owner = guess_gpu_owner(import, gpu);
+        gpu->owner->has_events = true;
+        if (gpu->owner != gpu)
+            hand_over_gpu_records(gpu, gpu->owner);
+    }
+}
+
+/* Sets first_ns to the process's begin, which is before any event, and last_ns to its end. */
+static void settle_extent(struct imported_process *process)
+{
+    const json_t *description = process->description;
+    process->first_ns = process->first_ns == INT64_MAX ? TIME_LIMIT_NS : process->first_ns - 1;
+    if (description)
+        process->first_ns = MIN(process->first_ns + 1,
+                                MAX(field_time(description, "begin_ns"), field_time(description, "retired_until_ns")));
+    process->last_ns = MAX(process->last_ns, process->first_ns);
+    /* Unfinished zones end a nanosecond apart, from the process's end on. */
+    int64_t end_ns = field_time(description, "end_ns");
+    if (description && end_ns + ZONE_MAX_DEPTH >= process->last_ns)
+        process->last_ns = MAX(end_ns, process->first_ns);
+}
+
+static void restore_ending(struct recording *recording, const json_t *description)
+{
+    for (enum ending ending = ENDING_EXITED; ending <= ENDING_DIED; ending++) {
+        if (strcmp(field_text(description, "ending"), ending_names[ending]) == 0)
+            recording->ending = ending;
+    }
+    recording->closed_ticks = field_time(description, "uncaptured_ns");
+    if (*field_text(description, "damage"))
+        recording_note_damage(recording, "the recording that it came from was");
+}
+
+static struct recording *write_recording(struct destination *to, int64_t epoch_ns)
+{
+    struct import *import = to->import;
+    struct imported_process *process = to->process;
+    import_pair_edges(process);
+    if (!process->description)
+        import_nest_slices(import, process);
+    to->store = store_in_memory(process->pid, process->first_ns, epoch_ns);
+    struct store *companion = NULL;
+    if (has_companion(process)) {
+        companion = is_only_observed(process) ? NULL : store_in_memory(process->pid, process->first_ns, epoch_ns);
+        import_write_companion(companion ? companion : to->store, process->observed);
+    }
+    import_write_facts(to);
+    import_write_streams(to);
+
+    process->losses[LOSS_NAMES_CUT] += import->names.cut;
+    process->losses[LOSS_NAMES_UNSTORED] += import->names.unstored;
+    import->names.cut = import->names.unstored = 0;
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        store_count_loss(to->store, loss, process->losses[loss]);
+    /* A range's end may have moved a nanosecond past the last event. */
+    int64_t end_ns = process->last_ns + !process->description;
+    struct recording *recording = recording_adopt(import->path, store_take_image(to->store, end_ns));
+    restore_ending(recording, process->description);
+    if (companion)
+        recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
+    return recording;
+}
+
+/* JAX saves its events in two files, and people keep a trace beside its gzip. zprof's own say who their processes
+ * are, so those are compared later, with recordings too. */
+static bool is_repeated(const struct import *import, const struct imported_process *process, struct imports *imports)
+{
+    const char *host = field_text(import->header, "host_name");
+    const uint64_t traits[] = {process->fingerprint, process->pid, field_count(import->header, "baseTimeNanoseconds"),
+                               field_count(json_object_get(import->header, "distributedInfo"), "rank")};
+    uint64_t key = hash_bytes(traits, sizeof traits, hash_bytes(host, strlen(host), 0));
+    size_t *earlier = map_add(imports->by_events, key, sizeof *earlier);
+    if (*earlier)
+        log_info("%s repeats the events of %s; counting them once", import->path,
+                 imports->recordings->items[*earlier - 1]->path);
+    else
+        *earlier = imports->recordings->count + 1;
+    return *earlier <= imports->recordings->count;
+}
+
+/* zprof's own processes count against none, since it must read whatever it writes. */
+static bool is_within_limits(const struct import *import)
+{
+    size_t processes = 0, threads = 0;
+    array_each (process, &import->processes) {
+        bool is_foreign = !(*process)->description && !(*process)->owner;
+        processes += is_foreign;
+        threads += is_foreign ? (*process)->threads.count : 0;
+    }
+    const char *fault = import_count_fault(processes, threads);
+    if (fault)
+        log_warn("%s: %s", import->path, fault);
+    return !fault;
+}
+
+bool import_write_recordings(struct import *import, struct imports *imports)
+{
+    read_descriptions(import);
+    if (!is_within_limits(import))
+        return false;
+    import_convert_xla(import);
+    give_gpus_to_owners(import);
+    import_drop_untimed(import);
+    int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+    array_each (process, &import->processes) {
+        if (!(*process)->has_events)
+            continue;
+        settle_extent(*process);
+        first_ns = MIN(first_ns, (*process)->first_ns);
+        last_ns = MAX(last_ns, (*process)->last_ns);
+    }
+    if (first_ns == INT64_MAX) {
+        bool is_own = json_object_get(json_object_get(import->header, "otherData"), "processes");
+        log_warn("%s: this trace holds no zones, marks, counters or GPU work%s", import->path,
+                 is_own ? "; an earlier zprof wrote it, and left its samples only as a drawing" : "");
+        return is_own; /* a launcher's, which must not stop the reading of its ranks' */
+    }
+    int64_t epoch_ns = field_time(import->header, "baseTimeNanoseconds");
+    if (!epoch_ns && first_ns < BASELESS_EPOCH_NS * 3650)
+        epoch_ns = BASELESS_EPOCH_NS;
+    if (epoch_ns + first_ns < 0 || last_ns >= TIME_LIMIT_NS - epoch_ns - 2) {
+        log_warn("%s: its times are out of range; \"ts\" must be in microseconds", import->path);
+        return false;
+    }
+    struct destination destination = {.import = import};
+    array_each (each, &import->processes) {
+        struct imported_process *process = destination.process = *each;
+        if (!process->has_events || (!process->description && is_repeated(import, process, imports)))
+            continue;
+        destination.number++;
+        struct recording *recording = write_recording(&destination, epoch_ns);
+        *array_push(imports->recordings) = recording;
+    }
+    return true;
+}

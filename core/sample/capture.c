@@ -1,0 +1,201 @@
+#include "core/sample/capture.h"
+
+#include "core/auto.h"
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/sample/permissions.h"
+#include "core/settings.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define PYTHON_TRIES 3
+#define PROMPT_NS 150000 /* within this, a thread is taken to be still where it was sampled */
+
+bool capture_refresh_mappings(struct watched_process *process, int64_t now_ns, bool is_urgent)
+{
+    /* A young process loads libraries all the time, and has few. */
+    int64_t rest_ns = MIN((now_ns - process->began_ns) / 8, is_urgent ? 100 * NS_PER_MS : NS_PER_SECOND);
+    if (now_ns - process->mappings_read_ns < rest_ns)
+        return false;
+    process->mappings_read_ns = now_ns;
+    process->has_stale_mappings = false;
+    mappings_read(&process->mappings);
+    return true;
+}
+
+static bool is_first_note(struct watched_process *process, enum sampling_fact note)
+{
+    bool is_first = !(process->notes >> note & 1);
+    process->notes |= 1U << note;
+    return is_first;
+}
+
+/* If this errno says that the process's memory cannot be read, warns and tells the report, once. */
+static void note_refusal(struct watch *watch, struct watched_process *process, int error)
+{
+    if (error != EPERM || !is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
+        return;
+    const char *cause = permissions_why_memory_is_closed();
+    log_warn_once("cannot read the memory of process %d, so it has no Python stacks and its waits have no names: %s",
+                  process->pid, cause);
+    watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_MEMORY,
+                    text_format("A process's memory could not be read, so it has no Python stacks and its waits have "
+                                "no names: %s.",
+                                cause));
+}
+
+void capture_note_hidden_call(struct watch *watch, struct watched_process *process, const struct task *task)
+{
+    char byte;
+    note_refusal(watch, process, remote_read_once(task->tid, 0, &byte, 1));
+    if (!procfs_shows_calls() && is_first_note(process, SAMPLING_NOTE_ON_CALLS))
+        watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_CALLS,
+                        text_copy("This kernel or sandbox does not show what a blocked thread waits for, so waits have "
+                                  "no kind and no native stacks."));
+}
+
+static void offer_auto(struct watch *watch, struct watched_process *process)
+{
+    if (process->auto_changes == process->mappings.changes)
+        return;
+    process->auto_changes = process->mappings.changes;
+    unsigned sources = 0;
+    array_each (mapping, &process->mappings.list) {
+        const char *source = auto_source_of(mapping->path);
+        sources |= !source ? 0 : strcmp(source, "mpi") == 0 ? AUTO_MPI : AUTO_TORCH;
+    }
+    sources &= ~setting_number(SETTING_AUTO);
+    if (sources && sources != process->unused_sources)
+        watch_tell_fact(watch, process, FACT_RUN, RUN_AUTO_UNUSED,
+                        text_copy(sources == AUTO_MPI     ? "mpi"
+                                  : sources == AUTO_TORCH ? "torch"
+                                                          : "torch,mpi"));
+    process->unused_sources = sources;
+}
+
+static void find_interpreter(struct watch *watch, struct watched_process *process)
+{
+    struct interpreter *interpreter = &process->interpreter;
+    interpreter_find(interpreter, &process->mappings, &watch->remote);
+    watch->reads_late |= interpreter->module != NULL;
+    if (interpreter->unknown_minor && is_first_note(process, SAMPLING_NOTE_ON_PYTHON))
+        watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_PYTHON,
+                        text_copy("This Python's stacks are not shown: zprof knows the final releases of CPython 3.9 "
+                                  "to 3.14."));
+}
+
+static size_t frames_in(const struct native_stack *stack, const struct module *module)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < stack->count; index++)
+        count += stack->frames[index].module == module;
+    return count;
+}
+
+/* The kernel copies only the native stack. If the thread has since blocked or gone, its Python stack is no longer one
+ * of work, and the previous one is the better guess. */
+static bool has_left_its_work(struct watched_thread *thread, int64_t ns)
+{
+    struct task_call call;
+    return thread->last_work.count && clock_ns(CLOCK_MONOTONIC) - ns > PROMPT_NS &&
+           task_read_call(&thread->task, &call) != TASK_RUNS;
+}
+
+static void read_python(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                        bool is_copy, int64_t ns)
+{
+    struct python_stack *python = &watch->python;
+    const struct module *module = process->interpreter.module;
+    bool is_native_there = module && frames_in(&watch->native, module);
+    python->count = 0;
+    python->is_torn = false;
+    if (!module || (watch->native.is_whole && !is_native_there))
+        return;
+    if (is_copy && has_left_its_work(thread, ns)) {
+        python->count = thread->last_work.count;
+        memcpy(python->calls, thread->last_work.items, python->count * sizeof *python->calls);
+    } else {
+        bool is_expected = !is_copy && is_native_there && thread->active_polls < 8;
+        if (!thread->inner_tid)
+            thread->inner_tid = procfs_inner_id(process->pid, thread->task.tid).id;
+        for (int tries = PYTHON_TRIES;;) {
+            interpreter_read_stack(&process->interpreter, &watch->functions, thread->inner_tid, is_expected,
+                                   &thread->python_frames, python);
+            if (!python->is_torn || !--tries || watch->remote.error)
+                break;
+            /* What had to be fetched piecemeal now comes at once. */
+            remote_end(&watch->remote, &thread->footprint);
+            remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
+        }
+    }
+}
+
+struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                  const struct registers *registers, const struct stack_memory *stack, int64_t ns)
+{
+    struct native_stack *native = &watch->native;
+    const struct python_stack *python = &watch->python;
+    struct stack_memory memory = stack ? *stack : (struct stack_memory){0};
+    memory.remote = &watch->remote;
+    remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
+    native->count = 0;
+    native->is_whole = false;
+    if (registers) {
+        unwind(&process->mappings, &memory, *registers, native);
+        if (native->met_unknown_code && capture_refresh_mappings(process, clock_ns(CLOCK_MONOTONIC), true))
+            unwind(&process->mappings, &memory, *registers, native);
+        if (stack)
+            deep_stack_judge(&thread->history, native, ns);
+        watch->reads_late |= thread->history.frames.count > 0;
+    }
+    find_interpreter(watch, process);
+    read_python(watch, process, thread, stack != NULL, ns);
+    remote_end(&watch->remote, &thread->footprint);
+    note_refusal(watch, process, watch->remote.error);
+    offer_auto(watch, process);
+
+    struct raw_sample *raw = memory_checked(malloc(raw_sample_size(native->count, python->count)));
+    *raw = (struct raw_sample){process->subject,
+                               ns,
+                               .sample.tid = thread->task.tid,
+                               .is_worker = thread->task.tid != process->pid || process->is_forked,
+                               .has_children = process->children,
+                               .interpreter = process->interpreter.module,
+                               .native_count = native->count,
+                               .python_count = python->count};
+    raw->sample.flags = (native->count && !native->is_whole ? SAMPLE_IS_CUT : 0) |
+                        (python->is_torn ? SAMPLE_IS_TORN : 0) | (native->count ? 0 : SAMPLE_LACKS_NATIVE);
+    memcpy(raw->native, native->frames, native->count * sizeof *native->frames);
+    memcpy(raw_sample_python(raw), python->calls, python->count * sizeof *python->calls);
+    return raw_sample_hold(raw);
+}
+
+void capture_work(struct watch *watch, struct watched_process *process, pid_t tid, const struct registers *registers,
+                  const struct stack_memory *stack, int64_t ns, int64_t user_ns, int64_t kernel_ns)
+{
+    if (!watch_captures(watch, process, ns))
+        return;
+    struct watched_thread *thread = watch_thread(watch, process, tid);
+    thread->was_sampled = true;
+    thread->quiet_polls = 0;
+    struct raw_sample *raw = capture_stacks(watch, process, thread, registers->known ? registers : NULL, stack, ns);
+    for (int state = STATE_WORKING; state <= STATE_KERNEL; state++) {
+        raw->sample.state = state;
+        raw->sample.ns = state == STATE_KERNEL ? kernel_ns : user_ns;
+        if (raw->sample.ns)
+            watch_tell(watch, thread, raw);
+    }
+    thread->last_work.count = raw->python_count ? 0 : thread->last_work.count;
+    for (size_t index = 0; index < raw->python_count; index++)
+        *array_push(&thread->last_work) = raw_sample_python(raw)[index];
+    raw_sample_free(raw);
+}
+
+void capture_note_loss(struct watch *watch, struct watched_process *process, pid_t tid, int64_t ns, uint64_t count)
+{
+    struct raw_sample loss = {process->subject, ns,
+                              .sample = {tid, .ns = count * watch->period_ns, .flags = SAMPLE_IS_LOST}};
+    if (watch_captures(watch, process, ns))
+        watch_tell(watch, watch_thread(watch, process, tid), &loss);
+}

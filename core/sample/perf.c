@@ -1,0 +1,288 @@
+#include "core/sample/perf.h"
+
+#include "core/clock.h"
+#include "core/sample/procfs.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LARGEST_RING (4 * MIB)
+#define SMALLEST_RING (128 * KIB)
+#define ALL_RINGS_BYTES (128 * MIB)
+#define LARGEST_RECORD (64 * KIB)
+#define MOST_CPUS 8192
+#define REGISTER_MASK 0xff01ffU
+
+/* Where each of those registers goes. */
+static const uint8_t register_numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, REGISTER_PC, 8, 9, 10, 11, 12, 13, 14, 15};
+
+struct perf_ring {
+    int fd, cpu;
+    struct perf_event_mmap_page *page;
+    uint64_t drained;
+};
+
+struct perf_pending {
+    int64_t ns;
+    const struct perf_ring *ring;
+    uint64_t position;
+};
+
+/* It begins a sample, and ends every other record. */
+struct origin {
+    uint32_t pid, tid;
+    int64_t ns;
+};
+
+static int open_event(const struct perf *perf, pid_t tid, int cpu)
+{
+#if defined(__x86_64__)
+    struct perf_event_attr wanted = {
+        .size = sizeof wanted,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = perf->period_ns,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = REGISTER_MASK,
+        .sample_stack_user = SAMPLE_STACK_BYTES,
+        .sample_id_all = true,
+        .wakeup_events = 1,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
+        .inherit = true,
+        .disabled = perf->awaits_exec,
+        .enable_on_exec = perf->awaits_exec,
+        .exclude_kernel = !perf->sees_kernel,
+        .exclude_hv = true,
+        .mmap = true,
+        .mmap2 = true,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+    };
+    return (int)syscall(SYS_perf_event_open, &wanted, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+#else
+    (void)perf, (void)tid, (void)cpu;
+    errno = ENOSYS;
+    return -1;
+#endif
+}
+
+static void unmap_rings(struct perf *perf)
+{
+    array_each (ring, &perf->rings) {
+        if (ring->page)
+            munmap(ring->page, ring->page->data_offset + ring->page->data_size);
+        ring->page = NULL;
+    }
+}
+
+/* The rings count as locked memory, of which a user has little. */
+static int map_rings(struct perf *perf)
+{
+    int error = ENOMEM;
+    for (size_t size = LARGEST_RING; error && size >= SMALLEST_RING; size /= 2) {
+        error = size > LARGEST_RING / 8 && size * perf->rings.count > ALL_RINGS_BYTES ? ENOMEM : 0;
+        for (size_t index = 0; !error && index < perf->rings.count; index++) {
+            struct perf_ring *ring = &perf->rings.items[index];
+            void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+            error = page == MAP_FAILED ? ENOMEM : 0;
+            ring->page = error ? NULL : page;
+        }
+        if (error)
+            unmap_rings(perf);
+        perf->ring_ns = (int64_t)(size / SAMPLE_STACK_BYTES - 1) * perf->period_ns;
+    }
+    return error;
+}
+
+typedef cpu_set_t cpu_sets[MOST_CPUS / CPU_SETSIZE];
+
+/* A ring for a CPU that is offline, or outside the cpuset, would use up locked memory for nothing. The thread may widen
+ * its affinity, and the kernel cuts a wish for every CPU down to those that can be had. */
+static void find_usable_cpus(pid_t tid, cpu_sets cpus)
+{
+    cpu_sets own = {0}, followed = {0};
+    memset(cpus, 0xff, sizeof own);
+    if (sched_getaffinity(0, sizeof own, own) != 0)
+        return;
+    sched_setaffinity(0, sizeof own, cpus);
+    sched_getaffinity(0, sizeof own, cpus);
+    sched_setaffinity(0, sizeof own, own);
+    sched_getaffinity(tid, sizeof own, followed);
+    CPU_OR_S(sizeof own, cpus, cpus, followed);
+}
+
+static int open_rings(struct perf *perf, pid_t tid)
+{
+    int error = 0;
+    cpu_sets cpus;
+    find_usable_cpus(tid, cpus);
+    perf->sees_kernel = true;
+    for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count && !error; cpu++) {
+        if (!CPU_ISSET_S(cpu, sizeof cpus, cpus))
+            continue;
+        int fd = open_event(perf, tid, cpu);
+        if (fd < 0 && (errno == EACCES || errno == EPERM) && !perf->rings.count) {
+            perf->sees_kernel = false;
+            fd = open_event(perf, tid, cpu);
+        }
+        if (fd >= 0) {
+            *array_push(&perf->rings) = (struct perf_ring){.fd = fd, .cpu = cpu};
+            *array_push(&perf->wakers) = (struct pollfd){.fd = fd, .events = POLLIN};
+        } else if (errno != ENODEV) { /* the CPU is offline */
+            error = errno;
+        }
+    }
+    error = error ? error : perf->rings.count ? map_rings(perf) : ENODEV;
+    if (error)
+        perf_close(perf);
+    return error;
+}
+
+int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
+{
+    perf->awaits_exec = awaits_exec;
+    if (!perf->rings.count)
+        return open_rings(perf, tid);
+    size_t count = perf->other_events.count;
+    array_each (ring, &perf->rings) {
+        int fd = open_event(perf, tid, ring->cpu);
+        if (fd >= 0)
+            *array_push(&perf->other_events) = fd;
+        if (fd < 0 || !procfs_may_keep(fd) || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
+            int error = fd < 0 || procfs_may_keep(fd) ? errno : EMFILE;
+            while (perf->other_events.count > count)
+                close(perf->other_events.items[--perf->other_events.count]);
+            return error;
+        }
+    }
+    return 0;
+}
+
+void perf_close(struct perf *perf)
+{
+    unmap_rings(perf);
+    array_each (fd, &perf->other_events)
+        close(*fd);
+    array_each (ring, &perf->rings)
+        close(ring->fd);
+    array_free(&perf->rings);
+    array_free(&perf->wakers);
+    array_free(&perf->other_events);
+    array_free(&perf->pending);
+}
+
+/* The bytes where they lie, or in `spare` if they go round the ring's end. */
+static const void *ring_bytes(const struct perf_ring *ring, uint64_t position, size_t size, void *spare)
+{
+    const uint8_t *data = (const uint8_t *)ring->page + ring->page->data_offset;
+    size_t along = position % ring->page->data_size, first = ring->page->data_size - along;
+    if (size <= first)
+        return data + along;
+    memcpy(spare, data + along, first);
+    memcpy((uint8_t *)spare + first, data, size - first);
+    return spare;
+}
+
+static void read_sample(const struct perf_event_header *header, struct perf_record *record)
+{
+    const uint64_t *word = (const uint64_t *)((const struct origin *)(header + 1) + 1);
+    record->is_in_kernel = (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    if (*word++ != PERF_SAMPLE_REGS_ABI_64)
+        return;
+    for (size_t index = 0; index < COUNT_OF(register_numbers); index++)
+        registers_set(&record->registers, register_numbers[index], *word++);
+    size_t room = *word++;
+    record->stack = (struct stack_memory){record->registers.values[REGISTER_SP], (const uint8_t *)word,
+                                          .size = room ? word[room / sizeof *word] : 0};
+}
+
+/* Returns whether the record is of interest. */
+static bool read_record(const struct perf_event_header *header, struct perf_record *record)
+{
+    const uint32_t *ids = (const void *)(header + 1);
+    const uint64_t *words = (const void *)(header + 1);
+    switch (header->type) {
+    case PERF_RECORD_SAMPLE:
+        read_sample(header, record);
+        return true;
+    case PERF_RECORD_LOST:
+        record->kind = PERF_IS_LOSS;
+        record->lost = words[1];
+        return true;
+    case PERF_RECORD_MMAP2:
+        record->kind = PERF_IS_MAPPING;
+        record->mapping = (struct mapping){
+            words[1],          words[1] + words[2],
+            words[3],          words[5],
+            (char *)&words[8], .seen_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC) + record->ns};
+        return true;
+    case PERF_RECORD_FORK:
+        record->kind = PERF_IS_FORK;
+        record->pid = (pid_t)ids[0];
+        record->parent_pid = (pid_t)ids[1];
+        return record->pid != record->parent_pid;
+    case PERF_RECORD_COMM:
+        record->kind = PERF_IS_EXEC;
+        record->program = (const char *)&words[1];
+        return header->misc & PERF_RECORD_MISC_COMM_EXEC;
+    default:
+        return false;
+    }
+}
+
+static struct origin origin_at(const struct perf_ring *ring, uint64_t position, const struct perf_event_header *header)
+{
+    struct origin spare;
+    position += header->type == PERF_RECORD_SAMPLE ? sizeof *header : header->size - sizeof spare;
+    return *(const struct origin *)ring_bytes(ring, position, sizeof spare, &spare);
+}
+
+static int compare_pending(const void *left, const void *right)
+{
+    const struct perf_pending *a = left, *b = right;
+    return a->ns != b->ns ? COMPARE(a->ns, b->ns) : COMPARE(a->position, b->position);
+}
+
+/* Records that come while the rings are gone through wait for the next time, or one could pass its cause. */
+static void list_pending(struct perf *perf)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    struct perf_event_header spare;
+    perf->pending.count = 0;
+    array_each (ring, &perf->rings) {
+        uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE); /* the kernel releases it */
+        while (ring->drained < head) {
+            const struct perf_event_header *header = ring_bytes(ring, ring->drained, sizeof spare, &spare);
+            int64_t ns = origin_at(ring, ring->drained, header).ns;
+            if (ns > now_ns && ns < now_ns + NS_PER_MS) /* further off, the clock is another namespace's */
+                break;
+            *array_push(&perf->pending) = (struct perf_pending){ns, ring, ring->drained};
+            ring->drained += MAX(header->size, sizeof *header);
+        }
+    }
+    array_sort(&perf->pending, compare_pending);
+}
+
+void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context)
+{
+    uint64_t spare[LARGEST_RECORD / sizeof(uint64_t)];
+    list_pending(perf);
+    array_each (pending, &perf->pending) {
+        const struct perf_event_header *header = ring_bytes(pending->ring, pending->position, sizeof *header, spare);
+        header = ring_bytes(pending->ring, pending->position, header->size, spare);
+        struct origin origin = origin_at(pending->ring, pending->position, header);
+        struct perf_record record = {.pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
+        if (read_record(header, &record))
+            take(context, &record);
+    }
+    array_each (ring, &perf->rings)
+        __atomic_store_n(&ring->page->data_tail, ring->drained, __ATOMIC_RELEASE);
+}

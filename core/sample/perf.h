@@ -1,0 +1,41 @@
+/* The kernel's sampling of threads on the CPU: an inherited event and a ring for each CPU. */
+#pragma once
+
+#include "core/stacks/cfi.h"
+#include "core/stacks/mappings.h"
+
+#include <poll.h>
+
+struct perf_ring;
+struct perf_pending;
+
+struct perf {
+    int64_t period_ns;
+    int64_t ring_ns; /* in which a busy CPU fills its ring */
+    bool awaits_exec;
+    bool sees_kernel; /* else samples that fall there are left out */
+    ARRAY(struct perf_ring) rings;
+    ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */
+    ARRAY(int) other_events;
+    ARRAY(struct perf_pending) pending;
+};
+
+struct perf_record {
+    enum { PERF_IS_SAMPLE, PERF_IS_LOSS, PERF_IS_MAPPING, PERF_IS_FORK, PERF_IS_EXEC } kind;
+    pid_t pid, tid;
+    int64_t ns;
+    bool is_in_kernel;
+    struct registers registers; /* none are known if the thread has left its program */
+    struct stack_memory stack;
+    uint64_t lost;
+    struct mapping mapping;
+    pid_t parent_pid;
+    const char *program;
+};
+
+/* Samples the thread and all that it starts from now on. With `awaits_exec`, only its later children are, from
+ * their exec. `period_ns` is set before. Returns 0 or an errno. */
+int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec);
+/* Gives all that has come, in time order. */
+void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context);
+void perf_close(struct perf *perf);

@@ -1,0 +1,334 @@
+#include "core/sample/sample_writer.h"
+
+#include "core/clock.h"
+#include "core/sample/companion.h"
+#include "core/sample/gpu_users.h"
+#include "core/sample/waits.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A process that ends sooner gets no recording: its work is written to its parent's. */
+#define SHORT_LIFE_NS (200 * NS_PER_MS)
+#define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
+/* For so long after a process's end, it may turn out that the whole run was killed. */
+#define AFTERLIFE_NS NS_PER_SECOND
+#define MOST_WAITING_STACKS 100000
+
+struct sample_writer {
+    struct sample_writer_options options;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t has_news;
+    struct batch inbox;
+    bool is_told, is_stopping, was_killed;
+    /* The thread's own: */
+    heap samples;          /* by time */
+    struct map companions; /* of pointers, by subject */
+    struct map subjects;   /* the latest of each pid */
+    pid_t first_pid;
+    int64_t flushed_ns;
+    struct gpu_users gpu_users;
+    int error; /* of samples whose loss no recording could take the count of */
+    named_stack stack;
+};
+
+static struct companion *companion_of(const struct sample_writer *writer, uint32_t subject)
+{
+    struct companion **slot = map_find(&writer->companions, subject);
+    return slot ? *slot : NULL;
+}
+
+static struct companion *latest_of(const struct sample_writer *writer, pid_t pid)
+{
+    const uint32_t *subject = map_find(&writer->subjects, pid);
+    return subject ? companion_of(writer, *subject) : NULL;
+}
+
+static void set_fact(struct companion *companion, enum fact_subject about, uint64_t key, const char *text)
+{
+    if (companion->store)
+        name_table_fact(store_names(companion->store), about, key, text);
+    else if (text)
+        *array_push(&companion->facts) =
+            (struct notice){NOTICE_FACT, .about = about, .key = key, .text = text_copy(text)};
+}
+
+static void take_notice(struct sample_writer *writer, const struct notice *notice)
+{
+    struct companion *companion = companion_of(writer, notice->subject);
+    if (notice->kind == NOTICE_BEGIN) {
+        companion = memory_new(sizeof *companion);
+        *companion = (struct companion){notice->pid, notice->parent_pid, notice->ns, .shown_pid = notice->pid,
+                                        .generated.pid = notice->pid};
+        *(struct companion **)map_add(&writer->companions, notice->subject, sizeof(void *)) = companion;
+        *(uint32_t *)map_add(&writer->subjects, notice->pid, sizeof(uint32_t)) = notice->subject;
+        writer->first_pid = writer->first_pid ? writer->first_pid : notice->pid;
+    } else if (companion && notice->kind == NOTICE_INNER_PID) {
+        companion->shown_pid = notice->pid;
+    } else if (companion && notice->kind == NOTICE_END) {
+        companion->end_ns = MAX(notice->ns, companion->begin_ns);
+    } else if (companion) {
+        set_fact(companion, notice->about, notice->key, notice->text);
+    }
+    free(notice->text);
+}
+
+/* Takes the raw sample. */
+static void write_or_keep(struct sample_writer *writer, struct companion *companion, struct raw_sample *raw)
+{
+    if (companion && !companion->store && !companion->error) {
+        *array_push(&companion->samples) = raw;
+        return;
+    }
+    if (companion && companion->store) {
+        symbolize_stack(&companion->generated, raw, &writer->stack);
+        waits_judge(raw, &writer->stack);
+        companion_write(companion, raw, &writer->stack);
+    } else if (companion) {
+        companion_count_dropped(companion, 1);
+    }
+    raw_sample_free(raw);
+}
+
+static void describe_companion(struct sample_writer *writer, struct companion *companion)
+{
+    char rate[16];
+    snprintf(rate, sizeof rate, "%d", writer->options.hz);
+    set_fact(companion, FACT_RUN, RUN_OBSERVER, writer->options.method);
+    set_fact(companion, FACT_SAMPLING, SAMPLING_RATE, writer->options.hz ? rate : NULL);
+    set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_METHOD, writer->options.note);
+    array_each (fact, &companion->facts)
+        set_fact(companion, fact->about, fact->key, fact->text);
+}
+
+static void open_companion(struct sample_writer *writer, struct companion *companion)
+{
+    if (companion_open(companion, writer->options.folder))
+        describe_companion(writer, companion);
+    array_each (raw, &companion->samples)
+        write_or_keep(writer, companion, *raw);
+    array_free(&companion->samples);
+    if (companion->store)
+        companion_flush(companion, writer->options.retire);
+}
+
+/* The program that it became, or else its parent, or else the first process. NULL for that one. */
+static struct companion *heir_of(const struct sample_writer *writer, const struct companion *companion)
+{
+    const pid_t pids[] = {companion->pid, companion->parent_pid, writer->first_pid};
+    for (size_t index = 0; index < COUNT_OF(pids); index++) {
+        struct companion *heir = latest_of(writer, pids[index]);
+        if (heir && heir != companion)
+            return heir;
+    }
+    return NULL;
+}
+
+static void bequeath(struct sample_writer *writer, struct companion *companion, struct companion *heir)
+{
+    array_each (slot, &companion->samples) {
+        struct sample *sample = &(*slot)->sample;
+        bool is_kept = state_is_on_cpu(sample->state) && sample->ns;
+        sample->tid = heir->pid == companion->pid ? sample->tid : 0;
+        sample->flags &= ~SAMPLE_ENDS_THREAD;
+        write_or_keep(writer, is_kept ? heir : NULL, *slot);
+    }
+    companion->samples.count = 0;
+}
+
+static void close_companion(struct sample_writer *writer, uint32_t subject)
+{
+    struct companion *companion = companion_of(writer, subject);
+    struct companion *heir = companion->dropped ? heir_of(writer, companion) : NULL;
+    if (heir)
+        companion_count_dropped(heir, companion->dropped);
+    else if (companion->dropped)
+        writer->error = companion->error;
+    if (latest_of(writer, companion->pid) == companion) {
+        if (__atomic_load_n(&writer->was_killed, __ATOMIC_RELAXED) && companion->store)
+            set_fact(companion, FACT_SAMPLING, SAMPLING_WAS_STOPPED, "killed");
+        map_remove(&writer->subjects, companion->pid);
+    }
+    map_remove(&writer->companions, subject);
+    companion_close(companion);
+}
+
+/* Returns whether nothing more will be written to it. */
+static bool tend(struct sample_writer *writer, struct companion *companion, int64_t settled_ns, bool flushes)
+{
+    bool has_ended = companion->end_ns && companion->end_ns < settled_ns;
+    if (companion->error) {
+        if (flushes || has_ended)
+            open_companion(writer, companion);
+    } else if (!companion->store) {
+        int64_t life_ns = (companion->end_ns ? companion->end_ns : settled_ns) - companion->begin_ns;
+        struct companion *heir = heir_of(writer, companion);
+        bool is_due =
+            heir ? life_ns >= SHORT_LIFE_NS && companion->samples.count : life_ns >= SHORT_LIFE_NS || has_ended;
+        if (is_due && writer->options.hz)
+            open_companion(writer, companion);
+        else if (has_ended && heir)
+            bequeath(writer, companion, heir);
+    } else if (flushes) {
+        if (companion->devices)
+            companion_write_counters(companion, writer->options.control);
+        companion_flush(companion, writer->options.retire);
+    }
+    if (companion->store && writer->options.control)
+        companion_follow_window(companion, writer->options.control, settled_ns);
+    return has_ended && (!companion->store || companion->end_ns < settled_ns - AFTERLIFE_NS);
+}
+
+static int compare_subjects(const void *left, const void *right)
+{
+    return COMPARE(*(const uint32_t *)right, *(const uint32_t *)left);
+}
+
+/* Children come before their parents, and those that only pass on their samples before all that stay. */
+static void tend_all(struct sample_writer *writer, int64_t settled_ns)
+{
+    bool flushes = settled_ns - writer->flushed_ns >= FLUSH_INTERVAL_NS;
+    writer->flushed_ns = flushes ? settled_ns : writer->flushed_ns;
+    ARRAY(uint32_t) subjects = {0};
+    struct companion **slot;
+    map_each (slot, &writer->companions)
+        *array_push(&subjects) = map_key_of(slot);
+    array_sort(&subjects, compare_subjects);
+    for (int pass = 0; pass < 2; pass++) {
+        array_each (subject, &subjects) {
+            struct companion *companion = companion_of(writer, *subject);
+            bool is_replaced = companion && latest_of(writer, companion->pid) != companion;
+            if (companion && is_replaced == !pass && tend(writer, companion, settled_ns, flushes))
+                close_companion(writer, *subject);
+        }
+    }
+    array_free(&subjects);
+}
+
+/* Of a process that is running. */
+static struct companion *shown_as(const struct sample_writer *writer, pid_t pid)
+{
+    struct companion **slot;
+    map_each (slot, &writer->companions) {
+        if ((*slot)->shown_pid == pid && !(*slot)->end_ns)
+            return *slot;
+    }
+    return NULL;
+}
+
+/* Without sampling, this is the first that is heard of a process, and it is taken to last as long as the run. */
+static void watch_gpus(void *context, pid_t pid, const char *recording)
+{
+    struct sample_writer *writer = context;
+    if (!latest_of(writer, pid) && !writer->options.hz)
+        take_notice(writer, &(struct notice){NOTICE_BEGIN, UINT32_MAX - pid, clock_ns(CLOCK_MONOTONIC), .pid = pid});
+    struct companion *companion = shown_as(writer, pid);
+    if (!companion || companion->devices || companion->error)
+        return;
+    companion->devices = device_watch_new(recording, writer->options.counters);
+    if (companion->devices && !companion->store)
+        open_companion(writer, companion);
+}
+
+static void end_all(struct sample_writer *writer)
+{
+    struct companion **slot;
+    map_each (slot, &writer->companions)
+        (*slot)->end_ns = (*slot)->end_ns ? (*slot)->end_ns : clock_ns(CLOCK_MONOTONIC);
+}
+
+static void take_batch(struct sample_writer *writer, struct batch *batch)
+{
+    array_each (notice, &batch->notices)
+        take_notice(writer, notice);
+    array_each (raw, &batch->samples)
+        heap_push(&writer->samples, (*raw)->ns, *raw);
+    array_each (module, &batch->unused_modules)
+        module_free(*module);
+    array_free(&batch->unused_modules);
+    array_free(&batch->notices);
+    array_free(&batch->samples);
+    while (writer->samples.count && (int64_t)writer->samples.items[0].key <= batch->settled_ns) {
+        struct raw_sample *raw = writer->samples.items[0].value;
+        heap_pop(&writer->samples);
+        write_or_keep(writer, companion_of(writer, raw->subject), raw);
+    }
+    if (batch->settled_ns == INT64_MAX)
+        end_all(writer);
+    else if (strcmp(writer->options.counters, "off") != 0)
+        gpu_users_find(&writer->gpu_users, writer->options.folder, watch_gpus, writer);
+    tend_all(writer, batch->settled_ns);
+}
+
+static void *write_all(void *context)
+{
+    struct sample_writer *writer = context;
+    for (bool is_last = false; !is_last;) {
+        pthread_mutex_lock(&writer->lock);
+        while (!writer->is_told && !writer->is_stopping)
+            pthread_cond_wait(&writer->has_news, &writer->lock);
+        struct batch batch = writer->inbox;
+        writer->inbox = (struct batch){0};
+        writer->is_told = false;
+        is_last = writer->is_stopping;
+        pthread_mutex_unlock(&writer->lock);
+        batch.settled_ns = is_last ? INT64_MAX : batch.settled_ns;
+        take_batch(writer, &batch);
+    }
+    return NULL;
+}
+
+struct sample_writer *sample_writer_start(struct sample_writer_options options)
+{
+    struct sample_writer *writer = memory_new(sizeof *writer);
+    *writer = (struct sample_writer){options, .lock = PTHREAD_MUTEX_INITIALIZER, .has_news = PTHREAD_COND_INITIALIZER};
+    if (pthread_create(&writer->thread, NULL, write_all, writer) == 0)
+        return writer;
+    free(options.note);
+    free(writer);
+    return NULL;
+}
+
+void sample_writer_tell(struct sample_writer *writer, struct batch *batch)
+{
+    struct batch *inbox = &writer->inbox;
+    pthread_mutex_lock(&writer->lock);
+    array_each (notice, &batch->notices)
+        *array_push(&inbox->notices) = *notice;
+    array_each (slot, &batch->samples) {
+        /* Behind a disk that hangs, the time is still counted, and then not even that. */
+        if (inbox->samples.count >= MOST_WAITING_STACKS)
+            *slot = raw_sample_strip(*slot);
+        if (inbox->samples.count < 10 * (size_t)MOST_WAITING_STACKS)
+            *array_push(&inbox->samples) = *slot;
+        else
+            raw_sample_free(*slot);
+    }
+    array_each (module, &batch->unused_modules)
+        *array_push(&inbox->unused_modules) = *module;
+    inbox->settled_ns = batch->settled_ns;
+    writer->is_told = true;
+    pthread_cond_signal(&writer->has_news);
+    pthread_mutex_unlock(&writer->lock);
+    batch->notices.count = batch->samples.count = batch->unused_modules.count = 0;
+}
+
+int sample_writer_stop(struct sample_writer *writer, bool was_killed)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->is_stopping = true;
+    __atomic_store_n(&writer->was_killed, was_killed, __ATOMIC_RELAXED);
+    pthread_cond_signal(&writer->has_news);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_join(writer->thread, NULL);
+    array_free(&writer->samples);
+    array_free(&writer->stack);
+    map_free(&writer->companions);
+    map_free(&writer->subjects);
+    free(writer->options.note);
+    int error = -writer->error;
+    free(writer);
+    return error;
+}

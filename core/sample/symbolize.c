@@ -1,0 +1,203 @@
+#include "core/sample/symbolize.h"
+
+#include "core/cuda_libraries.h"
+#include "core/stacks/symbols.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define EVALUATOR "_PyEval_EvalFrameDefault"
+#define GENERATED "(generated code)"
+#define MOST_STALE_FRAMES 3
+#define MOST_PLACES 2000000 /* of one module */
+
+/* A run of a module's calls. */
+struct place_range {
+    uint32_t first, count;
+};
+
+static bool is_system_module(const struct module *module)
+{
+    static const char patterns[][16] = {"libc[.-]*",  "ld-*.so*",     "libpthread*", "libdl[.-]*", "librt[.-]*",
+                                        "libstdc++*", "libc++*",      "libgcc_s*",   "libgomp*",   "libomp*",
+                                        "libiomp*",   "libgfortran*", "libzprof*",   "libffi*",    "libevent*",
+                                        "[[]vdso]",   "libpython*",   "python[23]*"};
+    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
+        if (fnmatch(patterns[index], module->name, 0) == 0)
+            return true;
+    }
+    return strstr(module->path, "/lib-dynload/") || library_owner_of(module->path) == LIBRARY_CUDA_CORE;
+}
+
+/* Without its version, and without the suffixes of the parts and copies that a compiler makes of one function. */
+static size_t plain_length(const char *symbol)
+{
+    static const char suffixes[][12] = {"@",           ".cold",      ".part.", ".isra.",
+                                        ".constprop.", ".lto_priv.", ".llvm.", ".localalias"};
+    size_t length = strlen(symbol);
+    for (size_t index = 0; index < COUNT_OF(suffixes); index++) {
+        const char *found = strstr(symbol, suffixes[index]);
+        length = found && found > symbol ? MIN(length, (size_t)(found - symbol)) : length;
+    }
+    return length;
+}
+
+static void add_place(struct module *module, uint64_t address, const struct source_place *place, bool is_system)
+{
+    const char *file = place->defining_file, *symbol = place->symbol;
+    struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
+    bool is_outermost = symbol && (!strcmp(symbol, "_start") || !strcmp(symbol, "make_fcontext"));
+    is_system |= symbol && function_is_of_static_cudart(symbol, file);
+    if (is_system || is_outermost || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
+        wanted.flags = FUNCTION_IS_SYSTEM;
+    if (symbol) {
+        wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
+    } else {
+        uint64_t start = module_function_start(module, address);
+        wanted.name = start ? text_format("%s+0x%" PRIx64, module->name, start) : text_format("%s+?", module->name);
+        wanted.flags |= FUNCTION_IS_UNNAMED;
+    }
+    bool is_in_its_file = file && place->file && strcmp(file, place->file) == 0;
+    *array_push(&module->calls) =
+        (struct call){function_table_add(&module->functions, wanted), .line = is_in_its_file ? place->line : 0};
+    free(wanted.name);
+}
+
+/* System libraries get only their symbols: their debug information is large, and says nothing of the program. */
+static struct place_range places_at(struct module *module, uint64_t address)
+{
+    const struct place_range *known = map_find(&module->places, address);
+    if (known)
+        return *known;
+    int fd = module->has_tried_symbols ? -1 : fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0) {
+        module->symbols = symbols_of_file(fd, module->path);
+        module->has_tried_symbols = true;
+    }
+    bool is_system = is_system_module(module);
+    source_places found = {0};
+    if (module->symbols && !is_system)
+        symbols_look_up(module->symbols, address, &found);
+    else
+        array_push(&found)->symbol = module->symbols ? symbols_function_at(module->symbols, address) : NULL;
+    struct place_range range = {module->calls.count, found.count};
+    array_each (place, &found)
+        add_place(module, address, place, is_system);
+    array_free(&found);
+    if (range.first < MOST_PLACES)
+        *(struct place_range *)map_add(&module->places, address, sizeof range) = range;
+    else
+        module->calls.count = range.first; /* they are read before the next is added */
+    return range;
+}
+
+static void add_native(struct generated_code *generated, const struct native_frame *frame, named_stack *stack)
+{
+    if (frame->module) {
+        struct place_range range = places_at(frame->module, frame->address);
+        for (uint32_t index = 0; index < range.count; index++)
+            *array_push(stack) = frame->module->calls.items[range.first + index];
+        return;
+    }
+    const char *name = generated_name_at(generated, frame->address);
+    struct function wanted = {(char *)(name ? name : GENERATED), GENERATED, .flags = name ? 0 : FUNCTION_IS_UNNAMED};
+    *array_push(stack) = (struct call){.function = function_table_add(&generated->named, wanted)};
+}
+
+/* A program that has the interpreter linked in keeps its own functions. */
+static bool is_of_interpreter(const struct function *function, const struct module *interpreter)
+{
+    const char *name = function->name + (function->name[0] == '_');
+    return function->module == interpreter->name && (function->flags & FUNCTION_IS_SYSTEM || !strncmp(name, "Py", 2));
+}
+
+static bool is_evaluator(const struct function *function)
+{
+    return function->name[0] == '_' && strcmp(function->name, EVALUATOR) == 0;
+}
+
+/* Each call of the evaluation loop runs the Python calls up to the next entry. They are paired from the outside, since
+ * the innermost may have changed between the two readings, or lie in a part of the loop that has no name. */
+static void weave(const struct raw_sample *raw, named_stack *stack)
+{
+    const struct call *python = raw_sample_python(raw);
+    size_t native_count = stack->count, next = 0, entries = 0, evaluators = 0;
+    for (size_t index = 0; index < raw->python_count; index++)
+        entries += python[index].is_entry || index + 1 == raw->python_count;
+    array_each (call, stack)
+        evaluators += is_evaluator(call->function);
+    if (raw->sample.flags & SAMPLE_IS_CUT)
+        entries = MIN(entries, evaluators);
+
+    for (size_t index = 0; index < native_count; index++) {
+        struct call call = stack->items[index];
+        if (!is_of_interpreter(call.function, raw->interpreter)) {
+            *array_push(stack) = call;
+            continue;
+        }
+        evaluators -= is_evaluator(call.function);
+        for (; entries > evaluators; entries--) {
+            do
+                *array_push(stack) = python[next++];
+            while (next < raw->python_count && !python[next - 1].is_entry);
+        }
+    }
+    while (next < raw->python_count)
+        *array_push(stack) = python[next++];
+    stack->count -= native_count;
+    memmove(stack->items, stack->items + native_count, stack->count * sizeof *stack->items);
+}
+
+/* Where no Python code runs, as at the start and the end, one function stands for all of the interpreter's. */
+static void fold_interpreter(struct module *interpreter, named_stack *stack)
+{
+    struct function whole = {"(interpreter)", interpreter->name, .flags = FUNCTION_IS_SYSTEM};
+    array_each (call, stack) {
+        if (strncmp(call->function->name, "Py_Initialize", strlen("Py_Initialize")) == 0)
+            whole.name = "(interpreter starting)";
+        else if (strstr(call->function->name, "Py_Finalize"))
+            whole.name = PYTHON_EXIT_FUNCTION;
+    }
+    struct call folded = {.function = function_table_add(&interpreter->functions, whole)};
+    size_t kept = 0;
+    array_each (call, stack) {
+        if (!is_of_interpreter(call->function, interpreter))
+            stack->items[kept++] = *call;
+        else if (!kept || stack->items[kept - 1].function != folded.function)
+            stack->items[kept++] = folded;
+    }
+    stack->count = kept;
+}
+
+/* Symbols tell apart functions that have no unwind rules, and so show that a guess found what an earlier call left. */
+static bool calls_another(const struct native_frame *caller, const struct native_frame *callee)
+{
+    const struct module *module = callee->module;
+    uint64_t target =
+        module && module == caller->module && module->symbols ? module_call_target(module, caller->address + 1) : 0;
+    const char *called = target ? symbols_function_at(module->symbols, target) : NULL;
+    return called && called != symbols_function_at(module->symbols, callee->address);
+}
+
+void symbolize_stack(struct generated_code *generated, const struct raw_sample *raw, named_stack *stack)
+{
+    stack->count = 0;
+    const struct native_frame *callee = NULL;
+    for (size_t index = 0, doubts = 0; index < raw->native_count; index++) {
+        const struct native_frame *frame = &raw->native[index];
+        doubts = frame->is_guessed ? MOST_STALE_FRAMES : doubts;
+        if (callee && doubts && calls_another(frame, callee)) {
+            doubts--;
+            continue;
+        }
+        add_native(generated, frame, stack);
+        callee = frame;
+        doubts = 0;
+    }
+    if (raw->python_count)
+        weave(raw, stack);
+    else if (raw->interpreter)
+        fold_interpreter(raw->interpreter, stack);
+}

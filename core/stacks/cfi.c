@@ -1,0 +1,198 @@
+#include "core/stacks/cfi.h"
+
+#include <string.h>
+
+#define MOST_RULES_KEPT 100000 /* for each module */
+
+static const uint8_t preserved[] = {REGISTER_PC, REGISTER_BX, REGISTER_BP, 12, 13, 14, 15};
+
+enum form { FORM_UNCHANGED, FORM_UNKNOWN, FORM_FROM_REGISTER, FORM_SAVED_IN_FRAME, FORM_EXPRESSION };
+
+struct location {
+    uint8_t form, base;
+    uint16_t length;
+    int32_t offset;
+    const Dwarf_Op *operations; /* libdw keeps them */
+};
+
+struct rule {
+    bool exists, is_signal_frame, is_outermost;
+    struct location frame, registers[COUNT_OF(preserved)];
+};
+
+bool stack_read(const struct stack_memory *stack, uint64_t address, uint64_t *word)
+{
+    uint64_t along = address - stack->start;
+    if (along >= stack->size || stack->size - along < sizeof *word)
+        return stack->remote && remote_read(stack->remote, address, word, sizeof *word);
+    memcpy(word, stack->bytes + along, sizeof *word);
+    return true;
+}
+
+static struct location frame_location(Dwarf_Frame *frame)
+{
+    Dwarf_Op *operations;
+    size_t length;
+    if (dw.dwarf_frame_cfa(frame, &operations, &length) != 0 || !length)
+        return (struct location){.form = FORM_UNKNOWN};
+    if (length == 1 && operations->atom == DW_OP_bregx)
+        return (struct location){FORM_FROM_REGISTER, operations->number, .offset = (int32_t)operations->number2};
+    return (struct location){FORM_EXPRESSION, .length = length, .operations = operations};
+}
+
+/* libdw calls a preserved register undefined if the frame does not mention it. */
+static struct location register_location(Dwarf_Frame *frame, int number)
+{
+    Dwarf_Op simple[3], *operations;
+    size_t length;
+    if (dw.dwarf_frame_register(frame, number, simple, &operations, &length) != 0)
+        return (struct location){.form = FORM_UNKNOWN};
+    if (!length)
+        return (struct location){.form = FORM_UNCHANGED};
+    if (operations != simple)
+        return (struct location){FORM_EXPRESSION, .length = length, .operations = operations};
+    if (simple[0].atom == DW_OP_regx)
+        return (struct location){FORM_FROM_REGISTER, .base = simple[0].number};
+    if (simple[length - 1].atom == DW_OP_stack_value)
+        return (struct location){.form = FORM_UNKNOWN};
+    return (struct location){FORM_SAVED_IN_FRAME, .offset = length > 1 ? (int32_t)simple[1].number : 0};
+}
+
+static const struct rule *rule_at(struct module *module, uint64_t address)
+{
+    struct rule *rule = map_find(&module->rules, address);
+    if (rule)
+        return rule;
+    if (module->rules.count >= MOST_RULES_KEPT)
+        map_free(&module->rules);
+    rule = map_add(&module->rules, address, sizeof *rule);
+    Dwarf_Frame *frame;
+    if (!module->call_frames || dw.dwarf_cfi_addrframe(module->call_frames, address, &frame) != 0)
+        return rule;
+    rule->exists = dw.dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame) == REGISTER_PC;
+    rule->frame = frame_location(frame);
+    for (size_t index = 0; index < COUNT_OF(preserved); index++)
+        rule->registers[index] = register_location(frame, preserved[index]);
+    rule->is_outermost = rule->registers[0].form == FORM_UNCHANGED;
+    free(frame);
+    return rule;
+}
+
+struct machine {
+    const struct registers *registers;
+    const struct stack_memory *stack;
+    uint64_t frame;
+    uint64_t values[8];
+    size_t count;
+};
+
+static bool push(struct machine *machine, uint64_t value)
+{
+    if (machine->count == COUNT_OF(machine->values))
+        return false;
+    machine->values[machine->count++] = value;
+    return true;
+}
+
+static bool push_register(struct machine *machine, uint64_t number, uint64_t offset)
+{
+    return number < REGISTERS && machine->registers->known >> number & 1 &&
+           push(machine, machine->registers->values[number] + offset);
+}
+
+static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
+{
+    switch (atom) {
+    case DW_OP_plus:
+        *left += right;
+        return true;
+    case DW_OP_minus:
+        *left -= right;
+        return true;
+    case DW_OP_and:
+        *left &= right;
+        return true;
+    case DW_OP_shl:
+        *left <<= right % 64;
+        return true;
+    case DW_OP_ge:
+        *left = (int64_t)*left >= (int64_t)right;
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Those that compilers use for stubs, signal frames and realigned stacks. */
+static bool operate(struct machine *machine, const Dwarf_Op *operation)
+{
+    uint8_t atom = operation->atom;
+    if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31)
+        return push(machine, atom - DW_OP_lit0);
+    if (atom >= DW_OP_const1u && atom <= DW_OP_consts)
+        return push(machine, operation->number);
+    if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
+        return push_register(machine, atom - DW_OP_breg0, operation->number);
+    if (atom == DW_OP_call_frame_cfa)
+        return push(machine, machine->frame);
+    if (!machine->count)
+        return false;
+    uint64_t *top = &machine->values[machine->count - 1];
+    if (atom == DW_OP_deref)
+        return stack_read(machine->stack, *top, top);
+    if (atom == DW_OP_plus_uconst)
+        return combine(DW_OP_plus, top, operation->number);
+    return --machine->count && combine(atom, top - 1, *top);
+}
+
+/* The frame's own location is a value, and a register's expression is where it is saved. */
+static bool evaluate(struct machine *machine, const struct location *location, bool is_frame, uint64_t *value)
+{
+    machine->count = 0;
+    if (location->form == FORM_SAVED_IN_FRAME)
+        return stack_read(machine->stack, machine->frame + location->offset, value);
+    if (location->form == FORM_FROM_REGISTER)
+        push_register(machine, location->base, location->offset);
+    bool is_value = is_frame || location->form == FORM_FROM_REGISTER;
+    for (size_t index = 0; index < location->length; index++) {
+        if (location->operations[index].atom == DW_OP_stack_value)
+            is_value = true;
+        else if (!operate(machine, &location->operations[index]))
+            return false;
+    }
+    if (!machine->count)
+        return false;
+    *value = machine->values[machine->count - 1];
+    return is_value || stack_read(machine->stack, *value, value);
+}
+
+enum step cfi_step(struct module *module, uint64_t address, const struct stack_memory *stack,
+                   struct registers *registers)
+{
+    const struct rule *rule = rule_at(module, address);
+    if (!rule->exists)
+        return STEP_HAS_NO_RULE;
+    if (rule->is_outermost)
+        return STEP_AT_START;
+    struct machine machine = {.registers = registers, .stack = stack};
+    if (!evaluate(&machine, &rule->frame, true, &machine.frame))
+        return STEP_NEEDS_REGISTER;
+    if (machine.frame < registers->values[REGISTER_SP] && !rule->is_signal_frame)
+        return STEP_FAILED;
+
+    struct registers caller;
+    caller.known = 0;
+    registers_set(&caller, REGISTER_SP, machine.frame);
+    for (size_t index = 0; index < COUNT_OF(preserved); index++) {
+        const struct location *location = &rule->registers[index];
+        uint64_t value = registers->values[preserved[index]];
+        bool is_known = location->form == FORM_UNCHANGED ? registers->known >> preserved[index] & 1
+                                                         : evaluate(&machine, location, false, &value);
+        caller.values[preserved[index]] = value;
+        caller.known |= (uint32_t)is_known << preserved[index];
+    }
+    if (!(caller.known >> REGISTER_PC & 1))
+        return STEP_FAILED;
+    *registers = caller;
+    return rule->is_signal_frame ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
+}

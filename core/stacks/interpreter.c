@@ -1,0 +1,134 @@
+#include "core/stacks/interpreter.h"
+
+#include "core/clock.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MOST_THREADS 10000
+#define LISTING_INTERVAL_NS (20 * NS_PER_MS)
+#define LISTING_REST 20 /* times as long as a listing took */
+
+/* Before 3.11 the version is told by what was new in it. */
+static unsigned minor_version_of(struct module *module)
+{
+    GElf_Sym symbol;
+    if (module_find_export(module, "Py_Version", &symbol)) {
+        const uint8_t *version = module_bytes(module, symbol.st_value, sizeof(uint32_t));
+        return version && version[3] == 3 ? version[2] : UINT8_MAX;
+    }
+    if (module_find_export(module, "Py_NewRef", &symbol))
+        return 10;
+    return module_find_export(module, "PyCMethod_New", &symbol) ? 9 : 8;
+}
+
+static void examine(struct interpreter *interpreter, const struct mapping *mapping, struct remote *remote)
+{
+    GElf_Sym runtime, evaluator;
+    if (!mapping->module || !module_find_export(mapping->module, "_PyEval_EvalFrameDefault", &evaluator))
+        return;
+    unsigned minor = minor_version_of(mapping->module);
+    if (!module_find_export(mapping->module, "_PyRuntime", &runtime))
+        runtime = (GElf_Sym){0};
+    interpreter->python = (struct python){remote_read, remote, .runtime = runtime.st_value + mapping->bias};
+    interpreter->runtime_size = runtime.st_size;
+    /* The loader maps code before data. From 3.13 the runtime begins with a cookie. */
+    uint64_t first_word = 0;
+    bool is_loaded = remote_read(remote, interpreter->python.runtime, &first_word, sizeof first_word) &&
+                     (minor < 13 || minor > 14 || first_word);
+    if (runtime.st_size && !is_loaded)
+        interpreter->mapping_changes--;
+    else if (runtime.st_size && python_find_layout(&interpreter->python, minor))
+        interpreter->module = module_hold(mapping->module);
+    else
+        interpreter->unknown_minor = minor;
+}
+
+void interpreter_find(struct interpreter *interpreter, struct mappings *mappings, struct remote *remote)
+{
+    if (interpreter->module || interpreter->unknown_minor || interpreter->mapping_changes == mappings->changes)
+        return;
+    interpreter->mapping_changes = mappings->changes;
+    char link[40], program[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", mappings->pid);
+    (void)!readlink(link, program, sizeof program - 1);
+    array_each (mapping, &mappings->list) {
+        if (!interpreter->module && (strstr(basename(mapping->path), "libpython") || !strcmp(mapping->path, program))) {
+            mapping_open(mappings, mapping);
+            examine(interpreter, mapping, remote);
+        }
+    }
+}
+
+/* A state may carry the tid of the thread that made it for another, so those with a frame are preferred. */
+static void list_threads(struct interpreter *interpreter)
+{
+    const struct python *python = &interpreter->python;
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    uint64_t owner = 0, thread = 0;
+    map_free(&interpreter->threads);
+    for (int left = MOST_THREADS; left && (thread = python_next_thread(python, &owner, thread)); left--) {
+        uint64_t *known = map_add(&interpreter->threads, python_thread_tid(python, thread), sizeof thread);
+        struct python_frame frame;
+        bool is_whole;
+        if (!*known || !python_walk(python, *known, &frame, 1, &is_whole))
+            *known = thread;
+    }
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    interpreter->next_listing_ns = now_ns + MAX(LISTING_INTERVAL_NS, LISTING_REST * (now_ns - began_ns));
+}
+
+static size_t walk(struct interpreter *interpreter, pid_t tid, struct python_frame *frames, bool *is_whole)
+{
+    const uint64_t *thread = map_find(&interpreter->threads, tid);
+    *is_whole = true;
+    if (!thread || python_thread_tid(&interpreter->python, *thread) != (uint32_t)tid)
+        return 0;
+    return python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
+}
+
+static size_t count_unmoved(const python_frames *previous, const struct python_frame *frames, size_t count)
+{
+    size_t same = 0;
+    for (; same < MIN(previous->count, count); same++) {
+        const struct python_frame *old = &previous->items[same], *new = &frames[count - 1 - same];
+        if (old->code != new->code || old->offset != new->offset || old->is_entry != new->is_entry)
+            break;
+    }
+    return same;
+}
+
+void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                            bool is_expected, python_frames *previous, struct python_stack *stack)
+{
+    struct python_frame frames[STACK_MAX_FRAMES];
+    bool is_whole;
+    size_t count = walk(interpreter, tid, frames, &is_whole);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!count && (is_expected || now_ns >= interpreter->next_listing_ns)) {
+        list_threads(interpreter);
+        count = walk(interpreter, tid, frames, &is_whole);
+    }
+    stack->count = count;
+    stack->is_torn = !is_whole && count < STACK_MAX_FRAMES;
+    previous->count = count_unmoved(previous, frames, count);
+    size_t moved = count - previous->count;
+    /* From the innermost, which is the first to return. */
+    for (size_t index = 0; index < count; index++) {
+        enum code_doubt doubt = !index ? CODE_IS_INNERMOST : index < moved ? CODE_HAS_MOVED : CODE_IS_UNMOVED;
+        stack->is_torn |= !python_names_describe(&interpreter->names, &interpreter->python, functions, &frames[index],
+                                                 doubt, now_ns, &stack->calls[index]);
+    }
+    while (moved)
+        *array_push(previous) = frames[--moved];
+}
+
+void interpreter_free(struct interpreter *interpreter)
+{
+    module_release(interpreter->module);
+    map_free(&interpreter->threads);
+    python_names_free(&interpreter->names);
+    *interpreter = (struct interpreter){0};
+}

@@ -1,0 +1,40 @@
+/* The CPython in a sampled process, and its threads' stacks with names and lines. */
+#pragma once
+
+#include "core/stacks/python_names.h"
+#include "core/stacks/unwind.h"
+
+struct interpreter {
+    struct module *module;  /* NULL unless its stacks can be read */
+    unsigned unknown_minor; /* nonzero if it is there, but of a version that is not known */
+    struct python python;
+    uint64_t runtime_size;
+    uint32_t mapping_changes; /* when it was last looked for */
+    int64_t next_listing_ns;
+    struct map threads; /* the address of each one's state, by tid */
+    struct python_names names;
+};
+
+/* A thread's previous stack, outermost first. */
+typedef ARRAY(struct python_frame) python_frames;
+
+struct python_stack {
+    struct call calls[STACK_MAX_FRAMES]; /* innermost first */
+    size_t count;
+    bool is_torn;
+};
+
+/* Looks for it, if the mappings have changed and it has not been found. */
+void interpreter_find(struct interpreter *interpreter, struct mappings *mappings, struct remote *remote);
+/* The remote has begun a capture of the thread. `is_expected` says that the native stack passes through the
+ * interpreter.
+ */
+void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                            bool is_expected, python_frames *previous, struct python_stack *stack);
+/* Whether a futex at this address is the GIL's: no other lock that threads block on lies within the runtime. */
+static inline bool interpreter_has_futex(const struct interpreter *interpreter, uint64_t address)
+{
+    return interpreter->module && address - interpreter->python.runtime < interpreter->runtime_size;
+}
+
+void interpreter_free(struct interpreter *interpreter);

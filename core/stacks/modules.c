@@ -1,0 +1,256 @@
+#include "core/stacks/modules.h"
+
+#include "core/files.h"
+#include "core/format/store_names.h"
+#include "core/stacks/symbols.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MOST_MODULES 4096
+/* A build or a test suite runs the same programs again and again. */
+#define UNUSED_LIFE_NS NS_PER_SECOND
+#define MOST_UNUSED 32
+#define VDSO_NAME "[vdso]"
+
+/* A mapped file that is cut short raises SIGBUS, which would end the sampling. It reads as zeroes instead. */
+static void cover_missing_page(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    size_t size = getauxval(AT_PAGESZ);
+    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % size;
+    if (info->si_code != BUS_ADRERR ||
+        mmap(page, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+static void load(struct module *module)
+{
+    size_t count = 0;
+    if (module->fd < 0 || !libdw_load())
+        return;
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = cover_missing_page, .sa_flags = SA_SIGINFO}, NULL);
+    module->elf = dw.elf_begin(module->fd, ELF_C_READ_MMAP, NULL);
+    if (!module->elf || dw.elf_getphdrnum(module->elf, &count) != 0)
+        return;
+    for (size_t index = 0; index < count; index++) {
+        if (!dw.gelf_getphdr(module->elf, (int)index, array_push(&module->segments)))
+            module->segments.count--;
+    }
+    module->image = (const uint8_t *)dw.elf_rawfile(module->elf, &module->size);
+    module->call_frames = dw.dwarf_getcfi_elf(module->elf);
+}
+
+static struct module *find_or_add(struct modules *modules, uint64_t key, const char *path, bool *is_new)
+{
+    if (modules->by_file.count >= MOST_MODULES && !map_find(&modules->by_file, key)) {
+        key = 0;
+        path = "(too many modules)";
+    }
+    struct module **slot = map_add(&modules->by_file, key, sizeof(void *));
+    *is_new = !*slot && key;
+    if (!*slot) {
+        *slot = memory_new(sizeof **slot);
+        **slot = (struct module){.path = text_copy(path), .fd = -1};
+        (*slot)->name = basename((*slot)->path);
+    }
+    return *slot;
+}
+
+struct module *modules_open(struct modules *modules, const char *path, const char *source, const struct stat *status)
+{
+    uint64_t key = hash_bytes(path, strlen(path), 0);
+    if (status) {
+        /* A program that is built again often gets the same inode. */
+        uint64_t identity[] = {status->st_dev, status->st_ino, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+        key = hash_bytes(identity, sizeof identity, key);
+    }
+    bool is_new;
+    struct module *module = find_or_add(modules, key, path, &is_new);
+    if (is_new && status && S_ISREG(status->st_mode)) {
+        module->fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        load(module);
+    }
+    return module;
+}
+
+struct module *modules_open_vdso(struct modules *modules)
+{
+    bool is_new;
+    struct module *module = find_or_add(modules, 1, VDSO_NAME, &is_new);
+    const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    if (is_new && own) {
+        module->fd = memfd_create("vdso", MFD_CLOEXEC);
+        file_write(module->fd, own, own->e_shoff + (size_t)own->e_shnum * own->e_shentsize);
+        load(module);
+    }
+    return module;
+}
+
+/* Unlike fstat, this asks no file server. NFS gives a deleted file a hidden name for as long as it is open. */
+static bool is_deleted(const struct module *module)
+{
+    char link[40], path[PATH_MAX + 16] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", module->fd);
+    return module->fd >= 0 && strcmp(module->path, VDSO_NAME) != 0 && readlink(link, path, sizeof path - 1) > 0 &&
+           (text_ends_with(path, DELETED_ENDING) || strncmp(basename(path), ".nfs", strlen(".nfs")) == 0);
+}
+
+struct unused_module {
+    uint64_t key;
+    struct module *module;
+};
+
+static int compare_latest_use(const void *left, const void *right)
+{
+    const struct unused_module *a = left, *b = right;
+    return COMPARE(b->module->used_ns, a->module->used_ns);
+}
+
+bool modules_sweep(struct modules *modules, int64_t now_ns, module_list *unused)
+{
+    ARRAY(struct unused_module) found = {0};
+    bool keeps_deleted = false;
+    struct module **slot;
+    map_each (slot, &modules->by_file) {
+        struct module *module = *slot;
+        bool is_used = __atomic_load_n(&module->users, __ATOMIC_ACQUIRE);
+        module->used_ns = is_used || !module->used_ns ? now_ns : module->used_ns;
+        if (!module->deleted_ns && is_deleted(module))
+            module->deleted_ns = now_ns;
+        keeps_deleted |= is_used && module->deleted_ns;
+        if (!is_used)
+            *array_push(&found) = (struct unused_module){map_key_of(slot), module};
+    }
+    array_sort(&found, compare_latest_use);
+    array_each (item, &found) {
+        if (item->module->deleted_ns || item - found.items >= MOST_UNUSED ||
+            now_ns - item->module->used_ns > UNUSED_LIFE_NS) {
+            map_remove(&modules->by_file, item->key);
+            *array_push(unused) = item->module;
+        }
+    }
+    array_free(&found);
+    return keeps_deleted;
+}
+
+void module_free(struct module *module)
+{
+    if (module->call_frames)
+        dw.dwarf_cfi_end(module->call_frames);
+    if (module->elf)
+        dw.elf_end(module->elf);
+    if (module->fd >= 0)
+        close(module->fd);
+    symbols_close(module->symbols);
+    function_table_free(&module->functions);
+    array_free(&module->calls);
+    array_free(&module->segments);
+    map_free(&module->rules);
+    map_free(&module->places);
+    free(module->path);
+    free(module);
+}
+
+void modules_free(struct modules *modules)
+{
+    struct module **slot;
+    map_each (slot, &modules->by_file)
+        module_free(*slot);
+    map_free(&modules->by_file);
+}
+
+uint64_t module_address_of(const struct module *module, uint64_t file_offset)
+{
+    /* A mapping starts on a page, which may be a little before its segment. */
+    array_each (segment, &module->segments) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            file_offset < segment->p_offset + segment->p_filesz)
+            return file_offset - segment->p_offset + segment->p_vaddr;
+    }
+    return file_offset;
+}
+
+const uint8_t *module_bytes(const struct module *module, uint64_t address, size_t size)
+{
+    array_each (segment, &module->segments) {
+        uint64_t along = address - segment->p_vaddr, offset = segment->p_offset + along;
+        if (segment->p_type == PT_LOAD && along < segment->p_filesz && size <= segment->p_filesz - along)
+            return module->image && offset < module->size && size <= module->size - offset ? module->image + offset
+                                                                                           : NULL;
+    }
+    return NULL;
+}
+
+/* libdw searches the same index, but gives only the start of a row of rules. */
+uint64_t module_function_start(const struct module *module, uint64_t address)
+{
+    struct {
+        uint8_t version, pointer_form, count_form, table_form;
+        uint32_t pointer, count;
+    } header;
+    struct {
+        int32_t start, description;
+    } item;
+    array_each (segment, &module->segments) {
+        const uint8_t *bytes = segment->p_type == PT_GNU_EH_FRAME && segment->p_filesz >= sizeof header
+                                   ? module_bytes(module, segment->p_vaddr, segment->p_filesz)
+                                   : NULL;
+        if (!bytes)
+            continue;
+        memcpy(&header, bytes, sizeof header);
+        if (header.count_form != DW_EH_PE_udata4 || header.table_form != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+            break;
+        uint64_t start = 0;
+        for (size_t low = 0, high = MIN(header.count, (segment->p_filesz - sizeof header) / sizeof item); low < high;) {
+            size_t middle = (low + high) / 2;
+            memcpy(&item, bytes + sizeof header + middle * sizeof item, sizeof item);
+            if (segment->p_vaddr + item.start <= address) {
+                start = segment->p_vaddr + item.start;
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        return start;
+    }
+    return 0;
+}
+
+uint64_t module_call_target(const struct module *module, uint64_t return_address)
+{
+    struct {
+        uint8_t operation;
+        int32_t distance;
+    } PACKED call;
+    const uint8_t *code = module_bytes(module, return_address - sizeof call, sizeof call);
+    if (!code)
+        return 0;
+    memcpy(&call, code, sizeof call);
+    uint64_t target = return_address + call.distance;
+    return call.operation == 0xe8 && module_bytes(module, target, 1) ? target : 0;
+}
+
+bool module_find_export(struct module *module, const char *name, GElf_Sym *symbol)
+{
+    for (Elf_Scn *section = NULL; module->elf && (section = dw.elf_nextscn(module->elf, section));) {
+        GElf_Shdr header;
+        Elf_Data *data =
+            dw.gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM ? dw.elf_getdata(section, NULL) : NULL;
+        for (int index = 0; data && dw.gelf_getsym(data, index, symbol); index++) {
+            const char *found =
+                symbol->st_shndx == SHN_UNDEF ? NULL : dw.elf_strptr(module->elf, header.sh_link, symbol->st_name);
+            if (found && strcmp(found, name) == 0)
+                return true;
+        }
+    }
+    return false;
+}

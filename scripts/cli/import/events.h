@@ -1,9 +1,0 @@
-/* Reads one event of a Chrome trace into the model. */
-#pragma once
-
-#include "scripts/cli/import/model.h"
-
-/* Whether import_event() has any use for the event, judged before its times are read. */
-bool import_wants_event(const struct event *event);
-/* Returns NULL, or what is wrong with the event. */
-const char *import_event(struct import *import, struct event *event);

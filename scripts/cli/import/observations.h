@@ -1,9 +1,0 @@
-/* Reads the samples and counter readings that zprof's traces carry. Faults are NULL, or words for the user. */
-#pragma once
-
-#include "scripts/cli/import/model.h"
-#include "scripts/cli/import/wire.h"
-
-const char *import_observations(struct import *import, struct wire message);
-/* The message as JSON holds it: deflated, and then in base64. */
-const char *import_packed_observations(struct import *import, const char *text);

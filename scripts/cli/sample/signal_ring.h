@@ -1,6 +1,0 @@
-/* Takes the samples that a host's signal handler has left in its ring. */
-#pragma once
-
-#include "scripts/cli/sample/watch.h"
-
-void signal_ring_drain(struct watch *watch, struct watched_process *process);

@@ -1,0 +1,150 @@
+/* One process as the replay follows it. */
+#pragma once
+
+#include "sinks/replay/rank_group.h"
+#include "sinks/report/analysis.h"
+
+#define FENCE_CALLS 4
+#define CHANGES_MAX 31
+
+enum role {
+    ZONE_IS_BACKWARD = 1,
+    ZONE_IS_COLLECTIVE = 2,
+    ZONE_WAITS = 4,
+    STACK_IMPORTS = 8,
+    STACK_IN_LIBRARY = 16,
+    STACK_EXITS = 32,
+    STACK_HAS_PYTHON = 64,
+};
+
+/* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
+struct meaning {
+    place_id place;
+    uint32_t changes;
+    name_id function;  /* of a stack: the one that names it */
+    name_id line;      /* the frame whose file and line do so instead, or 0 */
+    name_id innermost; /* of a stack: its innermost function in Python, or else its innermost */
+    uint16_t fixes;
+    uint8_t kind, role;
+    uint8_t fitness; /* how well `function` does so */
+    bool is_known;
+};
+
+struct host_thread {
+    place_id place;     /* where it is now */
+    uint32_t zone;      /* likewise */
+    int64_t charged_ns; /* the time before this is in `node` or in `pending` */
+    int64_t event_ns;   /* when it last began or ended something */
+    pieces pending;
+    node_id node;
+    const struct thread_view *view; /* NULL while it has only been sampled */
+    uint32_t tid;
+    uint32_t outer_zone; /* the leading thread's, when that last set it to work */
+    bool is_helper;      /* the leading thread is known to wait for it */
+    bool was_working;    /* a sample since its last event found it on a CPU */
+    bool has_launched;
+    int64_t stretch_ns;      /* since when it has neither launched nor waited */
+    uint32_t close_launches; /* in a row */
+    uint64_t last_stream;
+    place_id sampled_place; /* where it was last found working, and when */
+    int64_t sampled_ns;
+    node_id awaited_work;
+    node_id collective, polling; /* where each began */
+    struct {
+        size_t level; /* one more than its place in the stack; 0 outside a call */
+        node_id begin;
+        uint32_t correlation;
+    } call;
+};
+
+/* Work that the leading thread may turn out to have waited for. */
+struct handoff {
+    struct host_thread *thread; /* NULL once it is over */
+    node_id from, end;
+    int64_t begin_ns, end_ns;
+    bool is_awaited, is_collective;
+};
+
+/* GPU work that something waits for, as its launches' correlations, the newest first. */
+struct fence {
+    uint32_t queued_calls[FENCE_CALLS];
+};
+
+/* A call that queues GPU work. */
+struct queued_call {
+    node_id call_begin, call_end, work_begin, work_end;
+    node_id follows; /* work that its thread had waited for */
+    struct fence awaits;
+    place_id call;
+    uint32_t interval;
+    uint16_t fixes; /* that its work turned out to be about */
+    uint8_t direction;
+    bool is_pageable;
+};
+
+struct stream_tail {
+    node_id begin, end, earlier_end;
+};
+
+struct process_replay {
+    struct follower follower;
+    struct rank_group *group;
+    struct graph *graph;
+    struct replay_totals *totals;
+    uint32_t *matched_changes;
+    int64_t from_ns, until_ns;
+    int64_t idle_from_ns;    /* when the GPU work that has begun ends */
+    int64_t closed_ns;       /* for which the capture window was closed, after it first opened */
+    int64_t sampled_ns;      /* when any thread last was */
+    bool has_begun, has_met; /* the other ranks */
+
+    struct host_thread *lead;   /* the one that makes frames, else the one that launches, else the main one */
+    struct host_thread *cached; /* the last one looked up */
+    struct map threads;         /* of pointers, by tid */
+    ARRAY(struct handoff) handoffs;
+    ARRAY(struct meaning) zones; /* by row */
+    struct map zone_names;       /* of struct meaning, by name */
+    struct map functions;        /* likewise, by entry */
+    ARRAY(uint8_t) kernel_kinds; /* by name */
+    struct map stacks;           /* of struct meaning, by innermost frame */
+    struct map open_ranges;      /* of node_id, for collectives */
+
+    int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */
+    uint64_t import_ns;  /* sampled in them since then */
+    bool was_importing;
+    bool lead_awaits_others; /* by its last sample */
+    node_id exit;            /* where that thread began to shut Python down */
+    int64_t exit_lead_ns;    /* by how much its samples of that outweigh the others since */
+    size_t collectives_under_way;
+    struct { /* the leading thread's last long silence while one was, if nothing else explained it */
+        node_id begin, end;
+    } pause;
+
+    struct { /* the report tells of a frame before the event that makes it */
+        bool ends, is_measured;
+        uint64_t begins;
+        int64_t ns;
+    } frame;
+    uint64_t frames_seen;
+    int64_t counted_from_ns;
+    struct map kernels_seen;
+    node_id last_launch;
+
+    struct map queued_calls; /* by correlation */
+    ARRAY(uint32_t) queued_call_order;
+    uint64_t queued_calls_issued;
+    struct map queues;  /* of struct queue, by the stream's handle */
+    struct map events;  /* of struct fence, by handle */
+    struct map streams; /* of struct stream_tail, by context and stream */
+    bool knows_a_launch;
+};
+
+static inline uint32_t row_of(const struct process_replay *replay, struct span *span)
+{
+    return span ? zone_of(replay->follower.stats, notes_of(span)) : WHOLE_RUN;
+}
+
+static inline bool is_outside(const struct process_replay *replay, int64_t ns)
+{
+    return unlikely(ns < replay->from_ns || ns >= replay->until_ns);
+}
