@@ -34,9 +34,14 @@ static struct state *current_state(void)
     return __atomic_load_n(&storage_state, __ATOMIC_ACQUIRE);
 }
 
+/* Sequentially consistent with adopt_draft(): either that takes the count along to the new state, or this does. */
 void loss_count(enum loss loss, int64_t count)
 {
-    __atomic_fetch_add(&current_state()->losses[loss], count, __ATOMIC_RELAXED);
+    for (struct state *state = current_state(), *now; count; state = now) {
+        __atomic_fetch_add(&state->losses[loss], count, __ATOMIC_SEQ_CST);
+        now = __atomic_load_n(&storage_state, __ATOMIC_SEQ_CST);
+        count = now == state ? 0 : (int64_t)__atomic_exchange_n(&state->losses[loss], 0, __ATOMIC_SEQ_CST);
+    }
 }
 
 const uint64_t *storage_losses(void)
@@ -276,6 +281,15 @@ static void drop_draft(void)
     if (draft_state)
         munmap(draft_state, sizeof *draft_state);
     draft_state = NULL;
+    /* By name too, since the descriptors may just have run out. No link in its place is followed. */
+    static const char *const files[] = {STATE_FILE, NAMES_FILE};
+    struct stat named;
+    bool is_ours = lstat(directory_path, &named) == 0 && file_is_same(&named, &directory_status);
+    for (size_t index = 0; is_ours && index < COUNT_OF(files); index++) {
+        char path[PATH_MAX + sizeof STATE_FILE];
+        snprintf(path, sizeof path, "%s/%s", directory_path, files[index]);
+        unlink(path);
+    }
     directory_remove(directory_path);
 }
 
@@ -320,10 +334,10 @@ static void adopt_draft(void)
     struct state *earlier = storage_state;
     copy_window(draft_state, earlier);
     draft_state->drained_bytes = earlier->drained_bytes; /* a reader then knows that segments are missing */
-    __atomic_store_n(&storage_state, draft_state, __ATOMIC_RELEASE);
+    __atomic_store_n(&storage_state, draft_state, __ATOMIC_SEQ_CST);
     draft_state = NULL;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
-        loss_count(loss, (int64_t)__atomic_exchange_n(&earlier->losses[loss], 0, __ATOMIC_RELAXED));
+        loss_count(loss, (int64_t)__atomic_exchange_n(&earlier->losses[loss], 0, __ATOMIC_SEQ_CST));
     if (earlier != &unstored_state) {
         memcpy(storage_state->samples, earlier->samples, sample_count * sizeof *earlier->samples);
         return;
