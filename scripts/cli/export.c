@@ -75,12 +75,14 @@ static int export(struct views *views, int64_t last_ns, char *const *paths, size
         views->from_ns = MAX(length_ns - last_ns, 0);
     }
     bool is_written = false;
-    if (!inputs.report)
+    struct report_data *saved = inputs.report ? report_data_read(inputs.report) : NULL;
+    if (!saved)
         is_written = views_write(views, &inputs) == 0;
     else if (text_ends_with(views->trace, HTML_ENDING) && !views->from_ns && !views->until_ns && last_ns < 0)
-        is_written = views_write_report(views, views->trace, inputs.report) == 0;
+        is_written = views_write_report(views, views->trace, saved) == 0;
     else
         log_warn("%s is a report, which holds no events to export", paths[0]);
+    report_data_free(saved);
     losses_announce(inputs.losses);
     inputs_close(&inputs);
     return is_written ? 0 : EXIT_BAD_INPUT;

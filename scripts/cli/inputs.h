@@ -16,14 +16,10 @@ struct inputs {
 
 /* Returns false after a one-line message, leaving nothing to close. */
 bool inputs_open(struct inputs *inputs, char *const *paths, size_t count);
+/* The same. If the path is a report of repeated runs, they go to `runs`, and its own list is empty. */
+bool inputs_open_with_runs(struct inputs *inputs, char *const *paths, size_t count, struct run_taker *runs);
 /* For recordings that the caller has opened itself: what inputs_open() does once it has all. It needs no importer. */
 void inputs_arrange(struct inputs *inputs);
 /* Delivers every recording to `sink`, and to `also` unless that is NULL. */
 void inputs_play(struct inputs *inputs, struct sink *sink, struct sink *also);
 void inputs_close(struct inputs *inputs);
-
-/* One report from recordings, folders of them and Chrome traces, or from one report file. `options` may be NULL.
- * Returns NULL after a one-line message. */
-json_t *inputs_load_report(char *const *paths, size_t count, const struct report_options *options);
-/* As inputs_load_report(). If the path is a report of repeated runs, they go to `runs`, and its own list is empty. */
-json_t *inputs_load_runs(char *path, const struct report_options *options, struct run_taker *runs);

@@ -1,10 +1,10 @@
 /* zprof report: the statistics of recordings, traces or a saved report. */
 #include "scripts/cli/command.h"
-#include "scripts/cli/inputs.h"
 #include "scripts/cli/report_flags.h"
-#include "scripts/cli/table.h"
+#include "scripts/cli/report_input.h"
 #include "sinks/views/html.h"
 #include "sinks/views/page.h"
+#include "sinks/views/text_report.h"
 
 #include <math.h>
 #include <string.h>
@@ -42,7 +42,7 @@ struct request {
     bool as_json, wants_help;
 };
 
-void table_print(FILE *stream, const json_t *document, struct table_options options)
+static void table_print(FILE *stream, const struct report_data *document, struct table_options options)
 {
     struct page page = page_for(fileno(stream), options.markdown);
     options.color = page.color;
@@ -160,24 +160,24 @@ static bool parse_flags(struct request *request, int count, char **arguments)
         return refuse_usage("%s the whole report; --markdown, --sort, --filter, --depth, --top and --flat shape the "
                             "table",
                             request->as_json ? "--json prints" : "-o writes");
-    request->report.is_brief = !request->as_json && !request->page_path && !table->sort;
     return optind < count || refuse_usage("name a recording, a trace or a report");
 }
 
 static int make_report(const struct request *request, char **paths, size_t count)
 {
     /* Left to the exit, and within a leak checker's reach: freeing a large one adds a fifth to the command's time. */
-    static json_t *volatile document;
-    document = inputs_load_report(paths, count, &request->report);
+    static json_t *volatile printed;
+    struct report_data *document = inputs_load_report(paths, count, &request->report);
     int status = 0;
     if (!document)
         return EXIT_BAD_INPUT;
     if (request->page_path)
         status = page_announce(request->page_path, html_write_report(request->page_path, document));
     else if (request->as_json)
-        json_print(document);
+        json_print(printed = report_data_to_json(document));
     else
         table_print(stdout, document, request->table);
+    report_data_free(document);
     return status;
 }
 

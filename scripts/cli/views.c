@@ -5,11 +5,11 @@
 #include "scripts/cli/interrupt.h"
 #include "sinks/labels/site_places.h"
 #include "sinks/output.h"
-#include "sinks/report/fields.h"
 #include "sinks/trace.h"
 #include "sinks/trace/folded.h"
 #include "sinks/views/html.h"
 #include "sinks/views/page.h"
+#include "sinks/views/text_report.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -63,23 +63,25 @@ static int write_trace(const struct views *views, struct inputs *inputs, struct 
     return 0;
 }
 
-static void print_table(struct views *views, const json_t *document)
+static void print_table(struct views *views, const struct report_data *report)
 {
-    int64_t events = (int64_t)field_amount(json_object_get(document, "run"), "emitted");
+    int64_t events = (int64_t)report->run.events.emitted;
     if (views->has_printed_table && events == views->events_in_table)
         return;
     struct page page = page_for(STDERR_FILENO, false);
-    char *table = report_format(document, &(struct table_options){.color = page.color, .width = page.width});
+    char *table = report_format(report, &(struct table_options){.color = page.color, .width = page.width});
     log_verbatim(table, strlen(table));
     free(table);
     views->has_printed_table = true;
     views->events_in_table = events;
 }
 
-int views_write_report(const struct views *views, const char *path, const json_t *document)
+int views_write_report(const struct views *views, const char *path, const struct report_data *report)
 {
     interrupt_set_leftover(output_partial_path(path));
-    int error = is_page(path) ? html_write_report(path, document) : output_json_file(path, document);
+    json_t *document = is_page(path) ? NULL : report_data_to_json(report);
+    int error = document ? output_json_file(path, document) : html_write_report(path, report);
+    json_decref(document);
     if (output_warn_if_unwritten(path, error) || views->is_quiet)
         return error;
     if (!is_page(path))
@@ -90,14 +92,14 @@ int views_write_report(const struct views *views, const char *path, const json_t
 
 static int show_report(struct views *views, struct report *report)
 {
-    json_t *document = report_to_json(report);
-    if (views->runs)
-        json_object_set(document, "runs", views->runs);
+    struct report_data *document = report_finish(report);
+    list_each (run, &views->runs)
+        list_add(document->arena, &document->runs, run);
     if (views->prints_table)
         print_table(views, document);
     int page_error = is_page(views->trace) ? views_write_report(views, views->trace, document) : 0;
     int error = views->report ? views_write_report(views, views->report, document) : 0;
-    json_decref(document);
+    report_data_free(document);
     return page_error ? page_error : error;
 }
 

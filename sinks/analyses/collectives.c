@@ -2,7 +2,7 @@
 #include "core/read/describe.h"
 #include "sinks/analyses/collective_calls.h"
 #include "sinks/report/analysis.h"
-#include "sinks/views/view.h"
+#include "sinks/report/fields.h"
 
 #define LAUNCHES_KEPT 8192
 
@@ -247,15 +247,5 @@ static void describe(void *state, struct report *report, json_t *document)
         report_note(report, text_copy("The collectives leave out the part of the run that is retired."));
 }
 
-static void show(struct view *view)
-{
-    rows_show_list(view, view_part(view, "collectives"), "<Collective",
-                   COLUMNS(COUNT("Calls", "calls"), BYTES_SUM("Bytes", "bytes"),
-                           {"Bandwidth", "bytes_per_second", scaled_rate, 0},
-                           {"On the bus", "bus_bytes_per_second", scaled_rate, 0}, TIME_SUM("GPU time", "gpu_ns"),
-                           TIME_SUM("In calls", "total_ns"), BYTES("Largest", "largest_bytes")),
-                   rows_add_name);
-}
-
 REPORT_ANALYSIS(.stage = 40, .tag = "nccl", .version = 1, .state_size = sizeof(struct all_collectives),
-                .follow = follow, .describe = describe, .show = show);
+                .follow = follow, .describe = describe);

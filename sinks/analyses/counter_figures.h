@@ -5,8 +5,6 @@
 
 #include <jansson.h>
 
-struct view;
-
 struct counter_sums {
     double weighted[COUNTER_KEYS], ns[COUNTER_KEYS];
 };
@@ -19,4 +17,3 @@ json_t *counter_sums_describe(const struct counter_sums *sums);
 const char *counters_name_bound(const json_t *means);
 /* Whether the report is of a run with hardware counters, which lock the clocks. */
 bool counters_locked_clocks(const json_t *report);
-void counters_show(struct view *view);

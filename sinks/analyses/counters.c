@@ -86,7 +86,8 @@ static void take_reading(void *context, const struct timed_reading *timed, const
         int64_t from_ns = MAX(work->begin_ns, timed->begin_ns), until_ns = MIN(work->end_ns, timed->end_ns);
         cover(&busy, from_ns, until_ns);
         cover_zones(all, work->zone, from_ns, until_ns);
-        extra_zones_each(extra, all->follower.stats, work) cover_zones(all, extra->zone, from_ns, until_ns);
+        extra_zones_each (extra, all->follower.stats, work)
+            cover_zones(all, extra->zone, from_ns, until_ns);
         struct counter_sums *sums =
             work->kernel && until_ns - from_ns == length_ns ? sums_in(&all->kernels, work->kernel) : NULL;
         if (sums)
@@ -368,4 +369,4 @@ static void free_state(void *state)
 }
 
 REPORT_ANALYSIS(.stage = 45, .tag = "cntr", .version = 1, .state_size = sizeof(struct all_counters), .follow = follow,
-                .describe = describe, .free_state = free_state, .show = counters_show);
+                .describe = describe, .free_state = free_state);

@@ -2,7 +2,7 @@
 #include "core/auto.h"
 #include "core/read/describe.h"
 #include "sinks/report/analysis.h"
-#include "sinks/views/view.h"
+#include "sinks/report/fields.h"
 
 #include <fnmatch.h>
 
@@ -145,20 +145,5 @@ static void free_state(void *state)
     json_decref(((struct mpi_ranks *)state)->list);
 }
 
-static void add_rank_name(struct grid *grid, const json_t *item)
-{
-    bool has_rank = json_is_number(json_object_get(item, "rank"));
-    grid_take(grid, text_format(has_rank ? "rank %lld" : "pid %lld", field_id(item, has_rank ? "rank" : "pid")));
-}
-
-static void show(struct view *view)
-{
-    rows_show_list(view, view_part(view, "mpi"), "<Time in MPI",
-                   COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), {"Share", "share", scaled_share, 0},
-                           TIME_IF_ANY("Point to point", "point_to_point_ns"), TIME_IF_ANY("Waits", "wait_ns"),
-                           TIME_IF_ANY("Collectives", "collective_ns"), BYTES_SUM("Bytes", "bytes")),
-                   add_rank_name);
-}
-
 REPORT_ANALYSIS(.stage = 40, .tag = "mpir", .version = 1, .state_size = sizeof(struct mpi_ranks), .follow = follow,
-                .describe = describe, .free_state = free_state, .show = show);
+                .describe = describe, .free_state = free_state);

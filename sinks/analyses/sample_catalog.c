@@ -1,14 +1,10 @@
 #include "sinks/analyses/sample_catalog.h"
 
 #include "core/format/store_names.h"
+#include "sinks/tables/rows.h"
 
 #define MOST_FUNCTIONS 200000
 #define MOST_NODES 1000000
-
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return hash_bytes(text, strlen(text), seed);
-}
 
 static uint32_t add_function(struct catalog *catalog, const char *name, const char *module, const char *file,
                              uint32_t line, uint32_t flags)

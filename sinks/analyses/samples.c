@@ -1,5 +1,4 @@
 /* Adds up each process's samples by stack, by zone and by thread. */
-#include "sinks/views/samples.h"
 #include "core/read/describe.h"
 #include "sinks/analyses/sample_document.h"
 #include "sinks/text/wording.h"
@@ -318,4 +317,4 @@ static void free_state(void *state)
 }
 
 REPORT_ANALYSIS(.stage = 20, .tag = "smpl", .version = 1, .state_size = sizeof(struct profile), .follow = follow,
-                .describe = describe, .free_state = free_state, .show = samples_show);
+                .describe = describe, .free_state = free_state);

@@ -3,8 +3,6 @@
 
 #include "sinks/report/process_stats.h"
 
-struct view;
-
 /* Begins an analysis's state for one process. The report calls the sink's callbacks, all but `open`, each after its
  * own work: a span's notes then give its row and its frame, and at process_end the statistics have `report_zones` and
  * the process is the last of the report's "processes" (or "observed"). When segments are retired, `archive` takes the
@@ -22,7 +20,7 @@ struct follower {
 };
 
 struct analysis {
-    /* Analyses run, and show their tables, by rising stage. Figures are below 100, and what builds on them above. */
+    /* Analyses run by rising stage. Figures are below 100, and what builds on them above. */
     int stage;
     const char *tag; /* of its checkpoint section: four letters */
     uint32_t version;
@@ -33,8 +31,6 @@ struct analysis {
     /* Adds its fields once all processes have ended. */
     void (*describe)(void *state, struct report *report, json_t *document);
     void (*free_state)(void *state);
-    /* Its part of the table, from the document alone. */
-    void (*show)(struct view *view);
 };
 
 #define REPORT_ANALYSIS(...)                                                                                    \

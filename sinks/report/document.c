@@ -101,7 +101,7 @@ static json_t *describe_run(const struct report *report)
     return run;
 }
 
-json_t *report_to_json(struct report *report)
+struct report_data *report_finish(struct report *report)
 {
     note_folding(report);
     if (!json_array_size(report->processes)) {
@@ -119,5 +119,7 @@ json_t *report_to_json(struct report *report)
     json_object_set_new(memory_checked(document), "observed", json_copy(report->observed));
     analyses_describe(report, document);
     json_object_set_new(json_object_get(document, "run"), "notes", json_copy(report->notes));
-    return document;
+    struct report_data *data = report_data_read(document);
+    json_decref(document);
+    return data;
 }

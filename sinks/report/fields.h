@@ -37,3 +37,6 @@ static inline const char *field_text(const json_t *object, const char *key)
     for (json_t *item##_list = json_object_get(object, key), *item; item##_list; item##_list = NULL) \
         for (size_t item##_index = 0; (item = json_array_get(item##_list, item##_index)); item##_index++)
 // NOLINTEND(bugprone-macro-parentheses)
+
+/* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
+void json_sort_by(json_t *list, const char *key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sinks/labels/row_names.h"
+#include "sinks/report/fields.h"
 #include "sinks/report/report.h"
 #include "sinks/report/row_tables.h"
 
@@ -335,8 +336,6 @@ json_t *json_measured(bool is_measured, uint64_t value);
 json_t *json_zone_path(const struct report *report, uint32_t zone);
 /* Sets a zone's GPU time and counts. */
 void json_set_cuda_totals(json_t *object, const struct row *row, bool has_gpu_data, bool sees_cuda_calls);
-/* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
-void json_sort_by(json_t *list, const char *key);
 json_t *json_of_frames(const struct report *report);
 json_t *json_of_zones(struct report *report);
 json_t *json_of_kernels(const struct report *report);

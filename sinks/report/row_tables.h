@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/records.h"
+#include "sinks/tables/report_data.h"
 #include "sinks/tables/series.h"
 
 #define ROWS_MAX 10000
@@ -12,7 +13,6 @@
 #define PATH_MAX_DEPTH 256
 /* Names the row that takes whatever comes past those limits. */
 #define NAME_FOLDED (NAME_TABLE_FULL + 1)
-#define FOLDED_TEXT "(other)"
 /* The first row of every table is the parent of the top level. Among zones it stands for the frame itself. */
 #define WHOLE_RUN 0
 

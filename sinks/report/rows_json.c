@@ -54,20 +54,6 @@ static int compare_ranked(const void *left, const void *right)
     return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->index, b->index);
 }
 
-void json_sort_by(json_t *list, const char *key)
-{
-    ARRAY(struct ranked) order = {0};
-    json_t *items = json_copy(list), *item;
-    size_t index;
-    json_array_foreach (items, index, item)
-        *array_push(&order) = (struct ranked){json_number_value(json_object_get(item, key)), index};
-    array_sort(&order, compare_ranked);
-    for (index = 0; index < order.count; index++)
-        json_array_set(list, index, json_array_get(items, order.items[index].index));
-    array_free(&order);
-    json_decref(items);
-}
-
 static void set_durations(json_t *object, const struct histogram *durations, bool is_brief)
 {
     bool any = durations->moments.count;
@@ -230,7 +216,7 @@ static json_t *describe_zone(const struct report *report, uint32_t zone)
     const struct row *rows = report->tables.zones.rows.items, *row = &rows[zone];
     uint64_t calls = row->durations.moments.count;
     uint64_t parent_ns = row->parent == WHOLE_RUN ? row->captured_ns : time_of(&rows[row->parent]);
-    bool is_brief = report->options.is_brief;
+    bool is_brief = false;
     json_t *item = json_object();
     json_object_set_new(item, "path", json_zone_path(report, zone));
     if (!is_brief || row->sums.ranges)

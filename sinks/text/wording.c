@@ -181,6 +181,18 @@ char *path_text(const json_t *path)
     return text;
 }
 
+const char *path_words(struct arena *arena, const text_list *path)
+{
+    static const char separator[] = " > ";
+    size_t size = 1;
+    list_each (name, path)
+        size += strlen(name) + strlen(separator);
+    char *text = arena_allocate(arena, size), *out = text;
+    for (size_t index = 0; index < path->count; index++)
+        out = stpcpy(stpcpy(out, index ? separator : ""), path->items[index]);
+    return path->count ? text : "(no zone)";
+}
+
 size_t text_width(const char *text)
 {
     size_t width = 0;

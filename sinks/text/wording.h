@@ -1,7 +1,7 @@
 /* Numbers and names as people read them. */
 #pragma once
 
-#include "core/base.h"
+#include "sinks/tables/rows.h"
 
 #include <jansson.h>
 
@@ -29,6 +29,9 @@ char *name_for_terminal(const char *name);
 char *name_for_markdown(const char *name);
 /* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
 char *path_text(const json_t *path);
+
+/* The same, in the arena. */
+const char *path_words(struct arena *arena, const text_list *path);
 
 /* name_for_terminal() of text on the heap, which it frees, as a JSON string. */
 json_t *words_taken(char *text);

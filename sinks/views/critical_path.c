@@ -1,6 +1,8 @@
 /* The tables behind the answer: where the GPUs' time goes, the critical path, and the ranks' waits. */
-#include "sinks/report/analysis.h"
+#include "core/containers.h"
 #include "sinks/views/view.h"
+
+#include <string.h>
 
 #define SLOWER_FRAME 1.2 /* times the typical one, from which the slowest frame's path is shown beside it */
 
@@ -105,7 +107,7 @@ static void add_rank(struct grid *grid, const json_t *item)
     grid_take(grid, text_format("%lld", field_id(item, "rank")));
 }
 
-static void show(struct view *view)
+void table_show_critical_path(struct view *view)
 {
     show_gpu_time(view);
     show_critical_path(view);
@@ -117,5 +119,3 @@ static void show(struct view *view)
                    add_rank);
     json_decref(waits);
 }
-
-REPORT_ANALYSIS(.stage = 1, .show = show);

@@ -161,8 +161,9 @@ static json_t *describe_frame_times(const json_t *document)
     return charts;
 }
 
-int html_write_report(const char *path, const json_t *document)
+int html_write_report(const char *path, const struct report_data *report)
 {
+    json_t *document = report_data_to_json(report);
     struct view view = {.page = {.blocks = json_array()},
                         .document = document,
                         .filter = "",
@@ -180,5 +181,6 @@ int html_write_report(const char *path, const json_t *document)
                                               "paths", describe_paths(document), "blocks", view.page.blocks));
     int error = html_write(path, content);
     json_decref(content);
+    json_decref(document);
     return error;
 }

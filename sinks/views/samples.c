@@ -1,4 +1,4 @@
-#include "sinks/views/samples.h"
+#include "sinks/views/view.h"
 
 #define LEAST_SHARE 0.005 /* of the sampled time, for a row of its own */
 #define LEAST_SAMPLES 2.5 /* likewise */
@@ -164,7 +164,7 @@ static void show_where_threads_last_seen(struct view *view, const json_t *sampli
     grid_finish(&grid);
 }
 
-void samples_show(struct view *view)
+void table_show_samples(struct view *view)
 {
     const json_t *sampling = view_part(view, "sampling");
     if (!field_amount(sampling, "samples"))

@@ -1,7 +1,7 @@
 /* The report's table, section by section. */
 #include "sinks/views/view.h"
 
-#include "sinks/report/analysis.h"
+#include "core/read/describe.h"
 
 #include <stdio.h>
 
@@ -117,10 +117,11 @@ void table_show_details(struct view *view)
     table_show_zones(view);
     page_end_section(&view->page);
     table_show_cuda(view);
-    for (size_t index = 0; analysis_at(index); index++) {
+    void (*const sections[])(struct view *) = {table_show_critical_path, table_show_samples, table_show_collectives,
+                                               table_show_mpi, table_show_counters};
+    for (size_t index = 0; index < COUNT_OF(sections); index++) {
         page_end_section(&view->page);
-        if (analysis_at(index)->show)
-            analysis_at(index)->show(view);
+        sections[index](view);
     }
     page_end_section(&view->page);
     table_show_processes(view);
@@ -129,8 +130,9 @@ void table_show_details(struct view *view)
     show_notes(view);
 }
 
-char *report_format(const json_t *document, const struct table_options *options)
+char *report_format(const struct report_data *report, const struct table_options *options)
 {
+    json_t *document = report_data_to_json(report);
     struct table_options chosen = options ? *options : (struct table_options){0};
     struct view view = {
         .page = {.markdown = chosen.markdown, .color = chosen.color, .width = chosen.width},
@@ -147,5 +149,6 @@ char *report_format(const json_t *document, const struct table_options *options)
     };
     table_show_answer(&view);
     table_show_details(&view);
+    json_decref(document);
     return page_finish(&view.page);
 }

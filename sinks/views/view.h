@@ -2,10 +2,10 @@
 #pragma once
 
 #include "sinks/report/fields.h"
-#include "sinks/report/report.h"
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
 #include "sinks/views/page.h"
+#include "sinks/views/text_report.h"
 
 struct view {
     struct page page;
@@ -83,6 +83,11 @@ void table_show_answer(struct view *view);
 void table_show_findings(struct view *view);
 void table_show_zones(struct view *view);
 void table_show_cuda(struct view *view);
+void table_show_critical_path(struct view *view);
+void table_show_samples(struct view *view);
+void table_show_collectives(struct view *view);
+void table_show_mpi(struct view *view);
+void table_show_counters(struct view *view);
 void table_show_processes(struct view *view);
 /* table.c: all that follows the answer. */
 void table_show_details(struct view *view);

@@ -1,7 +1,7 @@
 /* libFuzzer's target: reads any bytes as a trace, into the report. An input's first byte picks the format. */
 #include "core/files.h"
 #include "core/log.h"
-#include "scripts/cli/inputs.h"
+#include "scripts/cli/report_input.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -15,6 +15,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     file_write(fd, data + 1, size - 1);
     close(fd);
-    json_decref(inputs_load_report(&path, 1, NULL));
+    report_data_free(inputs_load_report(&path, 1, NULL));
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "core/read/timeline.h"
 #include "sinks/report/report.h"
 #include "sinks/trace.h"
+#include "sinks/views/text_report.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -108,8 +109,10 @@ static void read_recording(struct recording *recording, bool as_json)
     struct trace *trace = trace_open(&options, &error);
     struct report *report = report_new(NULL);
     timeline_play(recording, (struct sink *const[]){trace_sink(trace), report_sink(report), NULL}, NULL);
-    json_t *document = report_to_json(report);
-    free(report_format(document, &(struct table_options){0}));
+    struct report_data *data = report_finish(report);
+    json_t *document = report_data_to_json(data);
+    free(report_format(data, &(struct table_options){0}));
+    report_data_free(data);
     json_decref(document);
     report_free(report);
     if (trace_close(trace, &summary) != 0)

@@ -7,7 +7,7 @@
 #include "core/log.h"
 #include "scripts/cli/compare/causes.h"
 #include "scripts/cli/compare/change.h"
-#include "scripts/cli/inputs.h"
+#include "scripts/cli/report_input.h"
 #include "sinks/analyses/counter_figures.h"
 
 #include <stdio.h>

@@ -8,6 +8,7 @@
 #include "scripts/cli/jobs/watch.h"
 #include "sinks/labels/site_places.h"
 #include "sinks/report/report.h"
+#include "sinks/views/text_report.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -42,13 +43,15 @@ static int report_so_far(const struct job *job, char **text)
         error = recording_read_error(recording);
         recording_close(recording);
     }
-    json_t *document = report_to_json(report);
+    struct report_data *data = report_finish(report);
     report_free(report);
+    json_t *document = job->options.kind == JOB_REPORT_TABLE ? NULL : report_data_to_json(data);
     if (!error)
         *text = memory_checked(job->options.kind == JOB_REPORT_TABLE
-                                   ? report_format(document, NULL)
+                                   ? report_format(data, NULL)
                                    : json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(15)));
     json_decref(document);
+    report_data_free(data);
     return error;
 }
 

@@ -3,6 +3,7 @@
 #include "core/output_path.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/report_input.h"
 #include "scripts/cli/run/audit.h"
 #include "scripts/cli/run/flags.h"
 #include "scripts/cli/run/folder.h"
@@ -157,16 +158,13 @@ static struct program_end run_repeatedly(struct plan *plan)
     }
 }
 
-static json_t *report_each_run(const struct plan *plan)
+static bool report_each_run(const struct plan *plan, struct views *views)
 {
-    json_t *runs = json_array();
     array_each (folder, &plan->recorded) {
-        if (json_array_append_new(runs, inputs_load_report(folder, 1, NULL)) != 0) {
-            json_decref(runs);
-            return NULL;
-        }
+        if (!(*array_push(&views->runs) = inputs_load_report(folder, 1, NULL)))
+            return false;
     }
-    return runs;
+    return true;
 }
 
 static void mention_survivors(const struct inputs *inputs)
@@ -187,17 +185,18 @@ static int write_outputs(void *context)
                           .owns_recordings = true,
                           .keeps_recordings = setting_number(SETTING_KEEP),
                           .prints_table = plan->prints_table};
-    if (plan->writes_report && plan->flags.repeat && !(views.runs = report_each_run(plan)))
-        return -EIO;
+    bool has_runs = !plan->writes_report || !plan->flags.repeat || report_each_run(plan, &views);
     struct inputs inputs;
     int error = -EIO;
-    if (inputs_open(&inputs, plan->recorded.items, plan->recorded.count)) {
+    if (has_runs && inputs_open(&inputs, plan->recorded.items, plan->recorded.count)) {
         mention_survivors(&inputs);
         error = views_write(&views, &inputs);
         losses_announce(inputs.losses);
         inputs_close(&inputs);
     }
-    json_decref(views.runs);
+    array_each (run, &views.runs)
+        report_data_free(*run);
+    array_free(&views.runs);
     return error ? -EIO : 0;
 }
 
