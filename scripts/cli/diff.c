@@ -1,10 +1,11 @@
 /* zprof diff: what explains the difference between two runs. */
-#include "scripts/cli/compare/diff.h"
+#include "sinks/views/diff.h"
 #include "core/home.h"
 
 #include "core/log.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/report_flags.h"
+#include "scripts/cli/side_input.h"
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
 #include "sinks/views/html.h"
@@ -68,7 +69,7 @@ static bool parse_flags(struct request *request, int count, char **arguments)
 static bool load(struct comparison *comparison, const struct request *request)
 {
     for (enum side side = 0; side < SIDES; side++) {
-        if (!comparison_load(comparison, side, request->inputs[side], &request->report))
+        if (!inputs_load_side(comparison, side, request->inputs[side], &request->report))
             return false;
     }
     comparison_settle(comparison);

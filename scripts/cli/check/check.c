@@ -1,11 +1,16 @@
 /* zprof check: the gate for CI. */
-#include "scripts/cli/check/check.h"
+#include "sinks/compare/check.h"
 
+#include "scripts/cli/check/budget_file.h"
+#include "scripts/cli/check/in_turn.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/report_flags.h"
+#include "scripts/cli/side_input.h"
+#include "sinks/views/verdict.h"
 
 #include <stdio.h>
 
+#define EXIT_REGRESSED 1
 #define DEFAULT_RUNS 30
 
 static const char help[] =
@@ -144,11 +149,17 @@ static void hand_down_terms(struct check *check)
     }
 }
 
+static int conclude(struct check *check, bool markdown)
+{
+    size_t failures = verdict_print(check, markdown);
+    return check->obstacles.count ? EXIT_BAD_INPUT : failures ? EXIT_REGRESSED : 0;
+}
+
 static int compare(struct check *check, const struct request *request)
 {
     for (enum side side = 0; side < SIDES; side++) {
         array_each (path, &request->paths[side]) {
-            if (!comparison_load(&check->compared, side, *path, &request->report))
+            if (!inputs_load_side(&check->compared, side, *path, &request->report))
                 return EXIT_BAD_INPUT;
         }
     }
@@ -157,11 +168,11 @@ static int compare(struct check *check, const struct request *request)
         return EXIT_BAD_INPUT;
     comparison_settle(&check->compared);
     bool is_comparable = conditions_examine(check);
-    if (is_comparable && request->budget && !budget_apply(check, request->budget))
+    if (is_comparable && request->budget && !budget_file_apply(check, request->budget))
         return EXIT_BAD_INPUT;
     hand_down_terms(check);
     if (!is_comparable)
-        return verdict_print(check, request->markdown);
+        return conclude(check, request->markdown);
     if (check->compared.runs[BASELINE].count)
         counts_compare(check);
     else if (!check->limits.count)
@@ -169,7 +180,7 @@ static int compare(struct check *check, const struct request *request)
     if (check->compares_times)
         times_compare(check);
     limits_enforce(check);
-    return verdict_print(check, request->markdown);
+    return conclude(check, request->markdown);
 }
 
 static void check_free(struct check *check)

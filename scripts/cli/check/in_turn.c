@@ -1,9 +1,8 @@
-/* Runs the baseline's command and the current one in turn, each under zprof run. Their output is shown only if one
- * fails. */
-#include "scripts/cli/check/check.h"
+#include "scripts/cli/check/in_turn.h"
 
 #include "core/log.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/side_input.h"
 #include "scripts/cli/temporary_folder.h"
 
 #include <errno.h>
@@ -104,7 +103,7 @@ static bool run_once(const struct turns *turns, char *command)
 
 static bool take_turn(struct comparison *comparison, const struct turns *turns, enum side side, char *command)
 {
-    if (!run_once(turns, command) || !comparison_load(comparison, side, turns->report, NULL))
+    if (!run_once(turns, command) || !inputs_load_side(comparison, side, turns->report, NULL))
         return false;
     struct run *run = &comparison->runs[side].items[comparison->runs[side].count - 1];
     free(run->place);

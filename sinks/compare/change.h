@@ -1,7 +1,7 @@
 /* How much a time changed between the sides, and how much of a change noise could explain. */
 #pragma once
 
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/comparison.h"
 
 /* With fewer, the scatter of the pairs is itself too uncertain. */
 #define FEWEST_PAIRS 10

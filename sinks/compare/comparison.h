@@ -116,8 +116,8 @@ static inline bool comparison_has_frames(const struct comparison *comparison)
 }
 
 /* runs.c */
-/* Adds the input's runs. Returns false after a one-line message. */
-bool comparison_load(struct comparison *comparison, enum side side, char *path, const struct report_options *options);
+/* Takes `place`. Returns false after a one-line message. */
+bool comparison_add_run(struct comparison *comparison, enum side side, const json_t *report, char *place);
 /* Once all are loaded. */
 void comparison_settle(struct comparison *comparison);
 /* Why the runs' frames cannot be compared, on the heap; NULL if they can. */

@@ -1,7 +1,6 @@
-/* Reads a budget file. It is strict: a limit that is silently ignored would let a regression through. */
-#include "core/home.h"
-#include "scripts/cli/check/check.h"
+#include "scripts/cli/check/budget_file.h"
 
+#include "core/home.h"
 #include "core/import/json_file.h"
 #include "core/log.h"
 #include "core/settings.h"
@@ -292,7 +291,7 @@ static bool use_budget(struct check *check, json_t *budget, const char *path)
            use_list(check, budget, path, "zones", ZONE) && use_list(check, budget, path, "kernels", KERNEL);
 }
 
-bool budget_apply(struct check *check, const char *path)
+bool budget_file_apply(struct check *check, const char *path)
 {
     json_t *budget = json_file_load(path);
     bool is_sound = budget && use_budget(check, budget, path);

@@ -1,6 +1,6 @@
 /* Holds the current runs to the budget's absolute limits. */
-#include "scripts/cli/check/check.h"
-#include "scripts/cli/compare/statistics.h"
+#include "sinks/compare/check.h"
+#include "sinks/compare/statistics.h"
 
 /* NaN if it was not measured. */
 static double figure_in_run(const struct check *check, const struct limit *limit, const struct run *run)

@@ -1,14 +1,13 @@
-/* Loads each side's runs, and makes sure that they hold every figure that the gate reads: one that is missing or
+/* Takes each side's runs, and makes sure that they hold every figure that the gate reads: one that is missing or
  * misspelt must not count as unchanged. */
 #include "core/home.h"
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/comparison.h"
 
 #include "core/format.h"
 #include "core/log.h"
-#include "scripts/cli/compare/causes.h"
-#include "scripts/cli/compare/change.h"
-#include "scripts/cli/report_input.h"
 #include "sinks/analyses/counter_figures.h"
+#include "sinks/compare/causes.h"
+#include "sinks/compare/change.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -148,8 +147,7 @@ static json_t *facts_of(const json_t *report)
                      duration_ns, "main_thread", json_object_get(json_object_get(report, "sampling"), "main_thread"));
 }
 
-/* Takes `place`. */
-static bool add_run(struct comparison *comparison, enum side side, const json_t *report, char *place)
+bool comparison_add_run(struct comparison *comparison, enum side side, const json_t *report, char *place)
 {
     struct run *run = array_push(&comparison->runs[side]);
     *run = (struct run){.place = home_hidden(place)};
@@ -159,39 +157,6 @@ static bool add_run(struct comparison *comparison, enum side side, const json_t 
     run->has_locked_clocks = counters_locked_clocks(report);
     subjects_gather(comparison, run, report);
     return true;
-}
-
-struct loader {
-    struct run_taker taker;
-    struct comparison *comparison;
-    enum side side;
-    const char *path;
-    size_t repeats;
-    bool is_sound;
-};
-
-static void take_repeat(struct run_taker *taker, const json_t *report)
-{
-    struct loader *loader = (struct loader *)taker;
-    loader->is_sound = loader->is_sound && add_run(loader->comparison, loader->side, report,
-                                                   text_format("%s: runs[%zu]", loader->path, loader->repeats));
-    loader->repeats++;
-}
-
-bool comparison_load(struct comparison *comparison, enum side side, char *path, const struct report_options *options)
-{
-    struct loader loader = {{take_repeat}, comparison, side, path, .is_sound = true};
-    json_t *document = inputs_load_runs(path, options, &loader.taker);
-    if (!document)
-        return false;
-    field_each (report, document, "runs") /* those that came too early in the file to be taken one by one */
-        take_repeat(&loader.taker, report);
-    if (!json_object_get(document, "runs"))
-        loader.is_sound = add_run(comparison, side, document, text_copy(path));
-    else if (!loader.repeats)
-        loader.is_sound = refuse(&(struct cursor){document, NULL, path, -1}, "runs", "must list one report or more");
-    json_decref(document);
-    return loader.is_sound;
 }
 
 static double start_of(const struct run *run)

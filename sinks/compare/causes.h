@@ -2,7 +2,7 @@
  * up; for what ran outside the frames, they are of the run. */
 #pragma once
 
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/comparison.h"
 
 struct cause {
     const struct subject *subject;

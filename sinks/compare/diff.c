@@ -1,8 +1,8 @@
-#include "scripts/cli/compare/diff.h"
+#include "sinks/compare/diff.h"
 
 #include "core/format.h"
 #include "core/records.h"
-#include "scripts/cli/compare/causes.h"
+#include "sinks/compare/causes.h"
 #include "sinks/text/wording.h"
 
 #define DIFF_FORMAT "zprof-diff"

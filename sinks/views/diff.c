@@ -1,4 +1,4 @@
-#include "scripts/cli/compare/diff.h"
+#include "sinks/views/diff.h"
 
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"

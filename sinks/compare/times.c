@@ -1,8 +1,8 @@
 /* Judges times, from the innermost zones outwards. What a zone has been blamed or excused for is taken off the zones
  * around it, so that one of those fails only for a further slowdown. */
-#include "scripts/cli/check/check.h"
+#include "sinks/compare/check.h"
 
-#include "scripts/cli/compare/causes.h"
+#include "sinks/compare/causes.h"
 
 /* Of any false alarm among all the times tested, before the threshold rules out more. */
 #define FALSE_ALARM_PROBABILITY 0.01

@@ -1,9 +1,8 @@
 /* The state of one comparison, shared by the files that make up zprof check. docs/ci.md states the rules. */
 #pragma once
 
-#include "scripts/cli/compare/change.h"
+#include "sinks/compare/change.h"
 
-#define EXIT_REGRESSED 1
 #define DEFAULT_THRESHOLD 0.05
 #define VANISHING BIT(FIGURES) /* can be exempt, as a figure can */
 
@@ -55,10 +54,6 @@ struct check {
 #define check_warn(check, ...) (*array_push(&(check)->warnings) = text_format(__VA_ARGS__))
 #define check_obstruct(check, ...) (*array_push(&(check)->obstacles) = text_format(__VA_ARGS__))
 
-/* budget.c */
-/* Sets the subjects' thresholds and exemptions, and lists the limits. Returns false after a one-line message. */
-bool budget_apply(struct check *check, const char *path);
-
 /* conditions.c */
 /* Decides what can be compared, and says what stands in the way. Returns false if nothing can be. */
 bool conditions_examine(struct check *check);
@@ -67,16 +62,7 @@ bool conditions_examine(struct check *check);
 /* Stands in the way of runs whose CUDA calls failed. */
 void failures_examine(struct check *check);
 
-/* in_turn.c */
-/* Runs the two shell commands in turn, and loads their reports. Returns false after a message. */
-bool in_turn_run(struct comparison *comparison, char *const commands[SIDES], int runs,
-                 const struct report_options *options);
-
 /* times.c, counts.c and limits.c add the findings. */
 void times_compare(struct check *check);
 void counts_compare(struct check *check);
 void limits_enforce(struct check *check);
-
-/* verdict.c */
-/* Prints the result on stdout, and returns the exit status. */
-int verdict_print(struct check *check, bool markdown);

@@ -1,13 +1,9 @@
-/* The diff of two sides: its document, which docs/diff.md describes, and how it is shown. */
+/* Shows a diff. */
 #pragma once
 
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/diff.h"
 #include "sinks/views/page.h"
 
-/* diff_document.c */
-json_t *diff_describe(const struct comparison *comparison);
-
-/* diff_table.c */
 /* The change in the frame's time, as a sentence on the heap. */
 char *diff_word_frame(const json_t *diff);
 /* That sentence, and the first `rows` changes. */

@@ -1,5 +1,5 @@
 /* Whether the runs can be compared at all, and what the reader should know before trusting the result. */
-#include "scripts/cli/check/check.h"
+#include "sinks/compare/check.h"
 
 #include "core/format.h"
 #include "core/records.h"

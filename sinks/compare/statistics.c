@@ -1,4 +1,4 @@
-#include "scripts/cli/compare/statistics.h"
+#include "sinks/compare/statistics.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* The figures of one row of a report. */
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/comparison.h"
 
 #define FEWEST_CALLS 5    /* whose deviation says something about noise */
 #define FEWEST_SAMPLES 50 /* of a zone, to estimate how much of it was queued */

@@ -1,10 +1,10 @@
-#include "scripts/cli/compare/causes.h"
+#include "sinks/compare/causes.h"
 
 #include "core/call_kinds.h"
 #include "core/records.h"
 #include "core/zone_names.h"
-#include "scripts/cli/compare/change.h"
-#include "scripts/cli/compare/statistics.h"
+#include "sinks/compare/change.h"
+#include "sinks/compare/statistics.h"
 
 #define STANDARD_ERRORS 2
 #define SURE_STANDARD_ERRORS 3 /* for where chance gets many tries, as among hundreds of functions */

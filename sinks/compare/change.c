@@ -1,9 +1,9 @@
 /* A shared machine slows a program in spells that outlast a run, and each zone by a factor of its own. Only runs
  * that alternate between the sides can measure that: a pair shares its spell, and pairs that straddle a change of
  * spell err to both sides alike. Other runs have to be further apart than all the scatter that either side shows. */
-#include "scripts/cli/compare/change.h"
+#include "sinks/compare/change.h"
 
-#include "scripts/cli/compare/statistics.h"
+#include "sinks/compare/statistics.h"
 
 #define FEWEST_WITNESSES 2
 #define MOST_WITNESSES 9

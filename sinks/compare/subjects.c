@@ -1,5 +1,5 @@
 /* Matches zones, kernels, CUDA calls and functions across the runs. */
-#include "scripts/cli/compare/comparison.h"
+#include "sinks/compare/comparison.h"
 
 #include "core/zone_names.h"
 #include "sinks/labels/row_names.h"

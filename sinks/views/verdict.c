@@ -1,12 +1,10 @@
-/* Prints the result: what explains a failure, each failure as a sentence, and a table of what else moved. */
-#include "scripts/cli/check/check.h"
+#include "sinks/views/verdict.h"
 
 #include "core/log.h"
-#include "scripts/cli/command.h"
-#include "scripts/cli/compare/causes.h"
-#include "scripts/cli/compare/diff.h"
+#include "sinks/compare/causes.h"
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
+#include "sinks/views/diff.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -258,7 +256,7 @@ static void show_headline(struct page *page, const struct check *check, size_t f
         page_line(page, 0, "%zu current run%s, and no baseline.", after, after == 1 ? "" : "s");
 }
 
-int verdict_print(struct check *check, bool markdown)
+size_t verdict_print(struct check *check, bool markdown)
 {
     array_sort(&check->findings, compare_findings);
     size_t failures = 0;
@@ -288,5 +286,5 @@ int verdict_print(struct check *check, bool markdown)
     if (markdown || !check->obstacles.count || check->findings.count)
         fputs(text, stdout);
     free(text);
-    return check->obstacles.count ? EXIT_BAD_INPUT : failures ? EXIT_REGRESSED : 0;
+    return failures;
 }

@@ -1,6 +1,6 @@
 /* Judges what is the same on every machine: counts, and which zones and kernels there are. */
-#include "scripts/cli/check/check.h"
-#include "scripts/cli/compare/statistics.h"
+#include "sinks/compare/check.h"
+#include "sinks/compare/statistics.h"
 #include "sinks/report/row_tables.h"
 
 static double count_over_runs(const struct check *check, const struct subject *subject, enum side side,

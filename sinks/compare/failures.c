@@ -1,5 +1,5 @@
 /* A call that fails returns at once, so a run that lost its GPU looks faster, and has fewer launches too. */
-#include "scripts/cli/check/check.h"
+#include "sinks/compare/check.h"
 
 #include "core/call_kinds.h"
 
