@@ -103,7 +103,7 @@ ROW(report_zone_per_frame, ZONE_PER_FRAME_COLUMNS)
 ROW(report_hot_function, HOT_FUNCTION_COLUMNS)
 
 #define ZONE_COLUMNS(C) \
-    C(TEXTS, path, REQUIRED) C(FLAG, range) C(WHOLE, calls, GATED | ADDS_UP) C(FLAT, time, report_durations) \
+    C(TEXTS, path, NOT_EMPTY) C(FLAG, range) C(WHOLE, calls, GATED | ADDS_UP) C(FLAT, time, report_durations) \
     C(WHOLE, self_ns, GATED | ADDS_UP) C(REAL, share) C(WHOLE, partial_calls, ADDS_UP) C(WHOLE, partial_ns, ADDS_UP) \
     C(FLAT, cuda, report_cuda) C(WHOLE, gpu_idle_ns, ADDS_UP) C(OBJECT, per_frame, report_zone_per_frame, GATED) \
     C(FLAT, sampled, report_thread_times) C(WHOLE, spin_ns, ADDS_UP) C(LIST, hot, report_hot_function, NULLABLE) \

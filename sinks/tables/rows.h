@@ -15,6 +15,7 @@
 enum column_kind {
     /*               In C                          If it is not known */
     COLUMN_WHOLE,  /* double, whole and not negative  NaN, so that every comparison fails */
+    COLUMN_TRUTH,  /* double, 1 if true and 0 if false  NaN */
     COLUMN_REAL,   /* double                          NaN */
     COLUMN_EXACT,  /* int64_t, for Unix times         negative */
     COLUMN_FLAG,   /* bool                            false */
@@ -29,12 +30,13 @@ enum column_kind {
 };
 
 enum column_trait {
-    ADDS_UP = 1,           /* when rows are grouped */
-    OPTIONAL = 2,          /* JSON leaves it out if it is unknown, or is a list that was never begun */
-    NULLABLE = 4,          /* a list that was never begun is null, and not empty */
-    GATED = 8,             /* `check` relies on it, so a saved report must have it, if only as null */
-    REQUIRED = 16 | GATED, /* and not as null */
-    UNLISTED = 32,         /* JSON neither gives nor takes it */
+    ADDS_UP = 1,               /* when rows are grouped */
+    OPTIONAL = 2,              /* JSON leaves it out if it is unknown, or is a list that was never begun */
+    NULLABLE = 4,              /* a list that was never begun is null, and not empty */
+    GATED = 8,                 /* `check` relies on it, so a saved report must have it, if only as null */
+    REQUIRED = 16 | GATED,     /* and not as null */
+    UNLISTED = 32,             /* JSON neither gives nor takes it */
+    NOT_EMPTY = 64 | REQUIRED, /* of a list */
 };
 
 /* No pointers, since each would cost every process that loads the library a relocation. */
@@ -59,6 +61,7 @@ typedef ARRAY(double) whole_list;
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ROW_MEMBER(kind, ...) ROW_MEMBER_##kind(__VA_ARGS__)
 #define ROW_MEMBER_WHOLE(name, ...) double name;
+#define ROW_MEMBER_TRUTH(name, ...) double name;
 #define ROW_MEMBER_REAL(name, ...) double name;
 #define ROW_MEMBER_EXACT(name, ...) int64_t name;
 #define ROW_MEMBER_FLAG(name, ...) bool name;

@@ -35,6 +35,8 @@ static json_t *value_to_json(struct row_type type, const struct table_column *co
     switch (column->kind) {
     case COLUMN_WHOLE:
         return whole_to_json(*(const double *)value);
+    case COLUMN_TRUTH:
+        return isnan(*(const double *)value) ? NULL : json_boolean(*(const double *)value != 0);
     case COLUMN_REAL:
         return json_real(*(const double *)value);
     case COLUMN_EXACT:
@@ -107,6 +109,9 @@ static const char *read_value(struct arena *arena, struct row_type type, const s
 {
     const char *fault;
     switch (column->kind) {
+    case COLUMN_TRUTH:
+        *(double *)value = measured(json_is_boolean(json), json_is_true(json));
+        return NULL;
     case COLUMN_REAL:
         *(double *)value = measured(json_is_number(json), json_number_value(json));
         return json_is_number(json) ? NULL : " must be a number";
@@ -136,6 +141,8 @@ static const char *read_value(struct arena *arena, struct row_type type, const s
         fault = row_read_json(arena, type.inner(column->offset), value, json);
         return fault ? arena_format(arena, ".%s", fault) : NULL;
     default:
+        if ((column->traits & NOT_EMPTY) == NOT_EMPTY && !json_array_size(json))
+            return " must be a list of one or more";
         return json_is_array(json) ? read_list(arena, type.inner(column->offset), column->kind, value, json)
                                    : " must be a list";
     }
