@@ -1,17 +1,21 @@
-#include "core/import/document.h"
-
+/* Reads a JSON file's outer object or array, and hands a trace's events on one at a time. Of an object that is no
+ * trace, all goes into the import's header. */
 #include "core/import/events.h"
 #include "core/import/json_file.h"
 #include "core/import/limits.h"
+#include "core/import/processes.h"
+#include "core/import/reader.h"
 #include "core/import/saved_report.h"
 #include "core/progress.h"
+
+#include <ctype.h>
 
 #define EVENTS_PER_PROGRESS 4096
 
 struct document {
     struct import *import;
     struct json_file *file;
-    struct run_taker *runs;
+    struct input_file *input;
     uint64_t event_count;
     bool is_trace;
     bool lacks_member; /* one was too big to keep, which matters unless this turns out to be a trace */
@@ -77,7 +81,7 @@ static bool read_event(struct document *document)
         return false;
     const char *fault = read_fields(document->import, fields);
     if (++document->event_count % EVENTS_PER_PROGRESS == 0)
-        progress_show(json_file_share_read(document->file));
+        progress_show(input_file_share_read(document->input));
     return !fault || json_file_reject_value(document->file, fault);
 }
 
@@ -123,7 +127,7 @@ static bool read_runs(struct document *document)
         if (!run)
             return false;
         saved_report_hide_private(run);
-        document->runs->take(document->runs, run);
+        document->import->runs->take(document->import->runs, run);
         json_decref(run);
     } while (json_file_accept(file, ','));
     return json_file_accept(file, ']') || json_file_fail_expecting(file, "',' or ']'");
@@ -134,7 +138,7 @@ static bool read_member_value(struct document *document, const char *key)
     struct json_file *file = document->file;
     if (strcmp(key, "traceEvents") == 0)
         return read_events(document, false);
-    if (strcmp(key, "runs") == 0 && document->runs && json_object_get(document->import->header, "zones") &&
+    if (strcmp(key, "runs") == 0 && document->import->runs && json_object_get(document->import->header, "zones") &&
         json_file_accept(file, '['))
         return read_runs(document);
     if (!json_file_take(file))
@@ -172,22 +176,50 @@ static bool read_object(struct document *document)
     return json_file_accept(file, '}') || json_file_fail_expecting(file, "',' or '}'");
 }
 
-bool import_read_json(struct import *import, struct run_taker *runs, bool *is_trace)
+static enum reading read_document(struct import *import, struct input_file *input)
 {
-    struct json_file *file = json_file_open(import->path, IMPORT_MAX_BYTES);
+    struct json_file *file = json_file_open(input, IMPORT_MAX_BYTES);
     if (!file)
-        return false;
-    struct document document = {.import = import, .file = file, .runs = runs};
-    if (json_file_peek(file) == '[')
-        read_events(&document, true);
-    else if (json_file_accept(file, '{'))
+        return READ_FAILED;
+    struct document document = {.import = import, .file = file, .input = input};
+    if (json_file_accept(file, '{'))
         read_object(&document);
     else
-        json_file_fail(file, "this is not JSON from zprof or another profiler: it starts with neither '{' nor '['");
+        read_events(&document, true);
     if (json_file_peek(file) != EOF)
         json_file_fail_expecting(file, "the end of the file");
     bool is_sound = !json_file_has_failed(file);
     json_file_close(file);
-    *is_trace = document.is_trace;
-    return is_sound;
+    return !is_sound ? READ_FAILED : document.is_trace ? READ_TRACE : READ_NO_TRACE;
 }
+
+static bool holds(const uint8_t *head, size_t size, const char *text)
+{
+    return memmem(head, size, text, strlen(text)) != NULL;
+}
+
+/* An empty file and UTF-16 match too, for the sake of their messages. */
+static enum match match_document(const uint8_t *head, size_t size)
+{
+    /* All but the first can be so long that the events begin after the head. */
+    static const char *const trace_keys[] = {"\"traceEvents\"", "\"otherData\"", "\"distributedInfo\"",
+                                             "\"stackFrames\"", "\"systemTraceEvents\""};
+    if (holds(head, MIN(size, 2), "\xff\xfe") || holds(head, MIN(size, 2), "\xfe\xff"))
+        return MATCH_SYNTAX;
+    size_t start = holds(head, MIN(size, strlen(BYTE_ORDER_MARK)), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    while (start < size && isspace(head[start]))
+        start++;
+    if (start == size)
+        return MATCH_SYNTAX;
+    if (head[start] == '[')
+        return holds(head, size, "\"ph\"") ? MATCH_TRACE : MATCH_SYNTAX;
+    if (head[start] != '{')
+        return MATCH_NONE;
+    for (size_t index = 0; index < COUNT_OF(trace_keys); index++) {
+        if (holds(head, size, trace_keys[index]))
+            return MATCH_TRACE;
+    }
+    return MATCH_SYNTAX;
+}
+
+const struct reader json_reader = {"a Chrome trace or a report in JSON", match_document, read_document};

@@ -1,56 +1,85 @@
 #include "core/import/import.h"
 
-#include "core/files.h"
-#include "core/import/document.h"
-#include "core/import/pftrace.h"
-#include "core/import/processes.h"
-#include "core/import/xplane.h"
+#include "core/import/model.h"
 #include "core/log.h"
 #include "core/progress.h"
 
+#include <errno.h>
+
+#define ADDRESS_OF(name) &(name),
+static const struct reader *const readers[] = {READERS(ADDRESS_OF)};
+
 struct task {
-    struct import import;
+    const struct reader *reader;
+    struct input_file *file;
     struct imports *imports;
-    json_t **other;
+    struct import import;
 };
 
-enum trace_format import_format_of(const char *path)
-{
-    if (text_ends_with(path, ".json") || text_ends_with(path, ".json.gz"))
-        return FORMAT_JSON;
-    if (text_ends_with(path, ".xplane.pb") || text_ends_with(path, ".xplane.pb.gz"))
-        return FORMAT_XPLANE;
-    return text_ends_with(path, ".pftrace") ? FORMAT_PERFETTO : FORMAT_UNKNOWN;
-}
-
-/* Returns whether all went well. */
 static int read_file(void *context)
 {
     struct task *task = context;
-    struct import *import = &task->import;
-    import->header = memory_checked(json_object());
-    enum trace_format format = import_format_of(import->path);
-    bool is_trace = true;
-    if (!(format == FORMAT_XPLANE     ? import_read_xplane(import)
-          : format == FORMAT_PERFETTO ? import_read_pftrace(import, &is_trace)
-                                      : import_read_json(import, task->imports->runs, &is_trace)))
-        return false;
-    if (is_trace)
-        return import_write_recordings(import, task->imports);
-    *task->other = format == FORMAT_PERFETTO ? json_null() : json_incref(import->header);
-    return true;
+    task->import.header = memory_checked(json_object());
+    enum reading reading = task->reader->read(&task->import, task->file);
+    return reading != READ_TRACE || import_write_recordings(&task->import, task->imports) ? (int)reading : READ_FAILED;
 }
 
-bool import_file(const char *path, struct imports *imports, json_t **other)
+enum reading import_with(const struct reader *reader, struct input_file *file, struct imports *imports, json_t **other)
 {
-    struct task task = {{.path = path}, imports, other};
-    progress_begin("reading", path);
-    int result = memory_guarded(read_file, &task);
+    struct task task = {reader, file, imports, {.path = file->path, .is_in_folder = !other, .runs = imports->runs}};
+    progress_begin("reading", file->path);
+    int reading = memory_guarded(read_file, &task);
     progress_end();
-    if (result < 0) {
-        log_warn("%s: there is not enough memory for its events, %u so far", path, task.import.event_count);
-        return false; /* what was being built is in no state to be freed */
+    if (reading < 0) {
+        log_warn("%s: there is not enough memory for its events, %u so far", file->path, task.import.event_count);
+        return READ_FAILED; /* what was being built is in no state to be freed */
     }
+    if (reading == READ_NO_TRACE && other)
+        *other = json_incref(task.import.header);
     import_free(&task.import);
-    return result;
+    return reading;
+}
+
+static enum match choose_reader(const struct input_file *file, const struct reader **reader)
+{
+    enum match match = MATCH_NONE;
+    for (size_t index = 0; index < COUNT_OF(readers) && !match; index++) {
+        *reader = readers[index];
+        match = (*reader)->match(file->head, file->head_size);
+    }
+    return match;
+}
+
+static enum reading refuse(const char *path)
+{
+    char *names = text_copy(readers[0]->name);
+    for (size_t index = 1; index < COUNT_OF(readers); index++) {
+        char *longer = text_format("%s, %s", names, readers[index]->name);
+        free(names);
+        names = longer;
+    }
+    log_warn("%s: this is in no format that zprof reads (%s)", path, names);
+    free(names);
+    return READ_FAILED;
+}
+
+enum reading import_file(const char *path, struct imports *imports, json_t **other)
+{
+    struct input_file file;
+    if (!input_file_open(&file, path)) {
+        bool is_left_out = !other && errno == EACCES; /* a shared folder holds other people's files */
+        log_warn("%s %s: %s", is_left_out ? "leaving out" : "cannot read", path, error_text(errno));
+        return is_left_out ? READ_NO_TRACE : READ_FAILED;
+    }
+    const struct reader *reader;
+    const char *fault = file.head_size ? NULL : input_file_fault(&file);
+    enum reading reading = READ_FAILED;
+    if (fault)
+        log_warn("%s: %s", path, fault);
+    else if (choose_reader(&file, &reader) >= (other ? MATCH_SYNTAX : MATCH_TRACE))
+        reading = import_with(reader, &file, imports, other);
+    else
+        reading = other ? refuse(path) : READ_NO_TRACE;
+    input_file_close(&file);
+    return reading;
 }

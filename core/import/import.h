@@ -2,13 +2,11 @@
 #pragma once
 
 #include "core/import/processes.h"
+#include "core/import/reader.h"
 
-#include <jansson.h>
-
-enum trace_format { FORMAT_UNKNOWN, FORMAT_JSON, FORMAT_PERFETTO, FORMAT_XPLANE };
-
-/* By the name's ending. import_file() takes an unknown one for JSON. */
-enum trace_format import_format_of(const char *path);
 /* If the file is a trace, adds a recording for each of its processes. If it is any other JSON object, sets `other` to
- * it, and to JSON's null if it is a .pftrace that zprof did not write. Returns false after a one-line message. */
-bool import_file(const char *path, struct imports *imports, json_t **other);
+ * it. That is NULL for a file that was found in a folder, which is then passed over unless it starts as a trace does.
+ */
+enum reading import_file(const char *path, struct imports *imports, json_t **other);
+/* The same, once the file is open and its reader is chosen. */
+enum reading import_with(const struct reader *reader, struct input_file *file, struct imports *imports, json_t **other);

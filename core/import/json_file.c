@@ -12,11 +12,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <zlib.h>
 
 #define WINDOW_BYTES (256 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* A token that the window's end cuts in two may be reported at its start, as a pair of escaped surrogates is. */
 #define TOKEN_MAX_BYTES 16
 /* What any file may make the reader hold: text of one value, and jansson's trees. A large file may ask for more. */
@@ -30,9 +27,8 @@ struct place {
 };
 
 struct json_file {
-    const char *path;
-    gzFile stream;
-    uint64_t size, max_bytes;
+    struct input_file *input;
+    uint64_t read_bytes, max_bytes;
     uint64_t value_max_bytes, tree_bytes_left;
     size_t decoding_flags;
     ARRAY(char) window;
@@ -82,7 +78,7 @@ static bool fail_at(struct json_file *file, size_t offset, const char *cause)
     struct place place = place_of(file, offset);
     progress_end();
     if (!file->has_failed)
-        log_warn("%s:%" PRIu64 ":%" PRIu64 ": %s", file->path, place.line, place.column, cause);
+        log_warn("%s:%" PRIu64 ":%" PRIu64 ": %s", file->input->path, place.line, place.column, cause);
     file->has_failed = true;
     return false;
 }
@@ -90,15 +86,6 @@ static bool fail_at(struct json_file *file, size_t offset, const char *cause)
 static bool fail_at_end(struct json_file *file)
 {
     return fail_at(file, file->window.count, file->read_error ? file->read_error : "the file is cut short");
-}
-
-static const char *stream_error(gzFile stream)
-{
-    int code;
-    gzerror(stream, &code);
-    if (code == Z_ERRNO)
-        return error_text(errno);
-    return code == Z_OK ? NULL : code == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged";
 }
 
 static void grow_window(struct json_file *file, size_t capacity)
@@ -113,10 +100,9 @@ static void grow_window(struct json_file *file, size_t capacity)
 
 static void check_size(struct json_file *file)
 {
-    uint64_t unpacked = gztell(file->stream);
-    if (MAX(file->size, unpacked) > file->max_bytes)
+    if (MAX(file->input->size, file->read_bytes) > file->max_bytes)
         json_file_fail(file, "the file is over the limit of %" PRIu64 " MiB of JSON", file->max_bytes / MIB);
-    else if (!gzdirect(file->stream) && file->size && unpacks_too_far(gzoffset(file->stream), unpacked))
+    else if (input_file_unpacks_too_far(file->input))
         json_file_fail(file, UNPACKS_TOO_FAR "; if it is a trace, unpack it with gunzip");
 }
 
@@ -131,13 +117,14 @@ static void read_more(struct json_file *file)
         grow_window(file, MIN(2 * file->window.capacity, file->value_max_bytes));
 
     size_t room = file->window.capacity - file->window.count;
-    int got = gzread(file->stream, file->window.items + file->window.count, room);
-    file->window.count += MAX(got, 0);
+    size_t got = input_file_read(file->input, file->window.items + file->window.count, room);
+    file->window.count += got;
+    file->read_bytes += got;
     *(char *)mempcpy(file->scratch, file->window.items, file->window.count) = '\0';
     file->is_ascii = !count_bytes(file->scratch, file->window.count, 0x80, 0x80);
-    file->is_all_read = got < (int)room;
+    file->is_all_read = got < room;
     if (file->is_all_read)
-        file->read_error = stream_error(file->stream);
+        file->read_error = input_file_fault(file->input);
     check_size(file);
 }
 
@@ -146,24 +133,15 @@ static bool starts_with(const struct json_file *file, const char *bytes)
     return file->window.count >= strlen(bytes) && memcmp(file->window.items, bytes, strlen(bytes)) == 0;
 }
 
-struct json_file *json_file_open(const char *path, uint64_t max_bytes)
+struct json_file *json_file_open(struct input_file *input, uint64_t max_bytes)
 {
-    struct stat status;
-    gzFile stream = stat(path, &status) == 0 ? gzopen(path, "rbe") : NULL;
-    if (!stream) {
-        log_warn("cannot read %s: %s", path, error_text(errno));
-        return NULL;
-    }
     struct json_file *file = memory_new(sizeof *file);
-    file->path = path;
-    file->stream = stream;
-    file->size = status.st_size;
+    file->input = input;
     file->max_bytes = max_bytes;
     file->window_place = (struct place){1, 1};
     file->decoding_flags = JSON_ALLOW_NUL;
-    gzbuffer(stream, 64 * KIB);
     /* About what a report of this size takes as a tree. A pipe's size is not known. */
-    uint64_t earned = S_ISREG(status.st_mode) ? MIN(file->size, max_bytes) * (gzdirect(stream) ? 8 : 100) : 1024 * MIB;
+    uint64_t earned = input->size ? MIN(input->size, max_bytes) * (input_file_is_packed(input) ? 100 : 8) : 1024 * MIB;
     file->value_max_bytes = MIN(FREE_VALUE_BYTES + earned / 4, JSON_VALUE_MAX_BYTES);
     file->tree_bytes_left = FREE_TREE_BYTES + earned;
     grow_window(file, 0);
@@ -184,7 +162,6 @@ struct json_file *json_file_open(const char *path, uint64_t max_bytes)
 
 void json_file_close(struct json_file *file)
 {
-    gzclose(file->stream);
     array_free(&file->window);
     free(file->scratch);
     free(file);
@@ -324,14 +301,9 @@ bool json_file_has_failed(const struct json_file *file)
     return file->has_failed;
 }
 
-double json_file_share_read(const struct json_file *file)
+static json_t *load(struct input_file *input)
 {
-    return file->size > 0 ? (double)gzoffset(file->stream) / (double)file->size : 0;
-}
-
-json_t *json_file_load(const char *path)
-{
-    struct json_file *file = json_file_open(path, JSON_VALUE_MAX_BYTES);
+    struct json_file *file = json_file_open(input, JSON_VALUE_MAX_BYTES);
     if (!file)
         return NULL;
     file->decoding_flags = JSON_REJECT_DUPLICATES;
@@ -343,5 +315,17 @@ json_t *json_file_load(const char *path)
         document = NULL;
     }
     json_file_close(file);
+    return document;
+}
+
+json_t *json_file_load(const char *path)
+{
+    struct input_file input;
+    if (!input_file_open(&input, path)) {
+        log_warn("cannot read %s: %s", path, error_text(errno));
+        return NULL;
+    }
+    json_t *document = load(&input);
+    input_file_close(&input);
     return document;
 }

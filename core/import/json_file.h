@@ -2,13 +2,15 @@
  * reported once, in one line, as file:line:column: cause. */
 #pragma once
 
-#include "core/base.h"
+#include "core/import/input_file.h"
 
 #include <jansson.h>
 
 /* The most text that one value may take, in a large file: an event of a trace, a part of a report, or a whole budget.
  */
 #define JSON_VALUE_MAX_BYTES (256 * MIB)
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Loads a whole file, in which no object may repeat a key. NULL after the message. */
 json_t *json_file_load(const char *path);
@@ -17,7 +19,7 @@ struct json_file;
 struct value;
 
 /* The text may have up to `max_bytes`, after decompression. NULL after the message. */
-struct json_file *json_file_open(const char *path, uint64_t max_bytes);
+struct json_file *json_file_open(struct input_file *input, uint64_t max_bytes);
 void json_file_close(struct json_file *file);
 /* The next character that is not white space, without taking it. EOF at the end, and after a failure. */
 int json_file_peek(struct json_file *file);
@@ -39,5 +41,3 @@ bool json_file_fail_expecting(struct json_file *file, const char *what);
 /* Reports a failure at the start of the value last taken; call it before any further reading. Returns false. */
 bool json_file_reject_value(struct json_file *file, const char *cause);
 bool json_file_has_failed(const struct json_file *file);
-/* How much of the file is read, from 0 to 1. */
-double json_file_share_read(const struct json_file *file);

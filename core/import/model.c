@@ -78,6 +78,13 @@ const char *import_count_fault(size_t processes, size_t threads)
     return NULL;
 }
 
+struct observed *import_observed(struct imported_process *process)
+{
+    if (!process->observed)
+        process->observed = memory_new(sizeof *process->observed);
+    return process->observed;
+}
+
 static void free_observed(struct observed *observed)
 {
     name_table_free(&observed->names);

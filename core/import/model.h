@@ -92,7 +92,7 @@ struct imported_reading {
 
 typedef ARRAY(struct imported_reading) imported_readings;
 
-/* A process's samples and counter readings, each in the order of their times. */
+/* A process's samples and counter readings, each in the order of their times once the file is read. */
 struct observed {
     struct name_table names; /* its companion's: facts, and the functions and frames of core/samples.h */
     bool has_companion;      /* RUN_OBSERVER is among those facts */
@@ -118,6 +118,7 @@ struct imported_process {
     uint64_t losses[LOSS_SLOTS];
     struct observed *observed; /* or NULL */
     /* Once the file is read: */
+    bool is_only_observed;
     const json_t *description;      /* zprof's own, or NULL */
     struct imported_process *owner; /* of a GPU */
     uint32_t device;                /* likewise */
@@ -135,7 +136,9 @@ struct name_note {
 
 struct import {
     const char *path;
-    json_t *header; /* what is of use beside the events */
+    bool is_in_folder;      /* so a file that is no trace gets no message */
+    struct run_taker *runs; /* or NULL */
+    json_t *header;         /* what is of use beside the events */
     struct name_table names;
     ARRAY(struct name_note) notes; /* by name */
     ARRAY(uint32_t) details;
@@ -182,6 +185,7 @@ struct imported_process *import_process(struct import *import, const struct valu
 struct imported_thread *import_thread(struct import *import, struct imported_process *process, const struct value *tid);
 /* One that the file does not have. */
 struct imported_thread *import_new_thread(struct import *import, struct imported_process *process, name_id name);
+struct observed *import_observed(struct imported_process *process);
 /* NULL, or words for the user if there are more than another tool's trace may have. */
 const char *import_count_fault(size_t processes, size_t threads);
 void import_free_events(struct imported_process *process);

@@ -3,6 +3,7 @@
 #include "core/format/observation_fields.h"
 #include "core/format/trace_words.h"
 #include "core/import/limits.h"
+#include "core/import/samples.h"
 #include "core/read/timebase.h"
 
 #include <zlib.h>
@@ -87,7 +88,7 @@ static bool read_row(struct wire *columns, uint64_t *row, enum observed_column f
     return first > last;
 }
 
-static bool read_columns(struct observed *observed, struct wire *columns)
+static bool read_columns(struct imported_process *process, struct wire *columns)
 {
     uint64_t row[COLUMNS], ns = 0;
     for (name_id id = 0; wire_size(columns[COLUMN_ID]);) {
@@ -95,24 +96,24 @@ static bool read_columns(struct observed *observed, struct wire *columns)
             return false;
         id += row[COLUMN_ID];
         struct frame_entry frame = {id - row[COLUMN_CALLER], row[COLUMN_FUNCTION], row[COLUMN_LINE]};
-        if (!name_table_restore(&observed->names, id, ENTRY_FRAME, &frame, sizeof frame))
+        if (!name_table_restore(&process->observed->names, id, ENTRY_FRAME, &frame, sizeof frame))
             return false;
     }
     while (wire_size(columns[COLUMN_STEP])) {
         if (!read_row(columns, row, COLUMN_STEP, COLUMN_FLAGS) || row[COLUMN_STEP] >= TIME_LIMIT_NS - ns)
             return false;
         ns += row[COLUMN_STEP];
-        *long_array_push(&observed->samples) =
-            (struct imported_sample){(int64_t)ns,
-                                     {row[COLUMN_TID], row[COLUMN_FRAME], row[COLUMN_NS], row[COLUMN_QUEUED_NS],
-                                      row[COLUMN_STATE], row[COLUMN_FLAGS]}};
+        import_sample(process, (int64_t)ns,
+                      (struct sample){row[COLUMN_TID], row[COLUMN_FRAME], row[COLUMN_NS], row[COLUMN_QUEUED_NS],
+                                      row[COLUMN_STATE], row[COLUMN_FLAGS]});
     }
     return true;
 }
 
 /* What names ids needs no check: a dictionary's readers take any. */
-static bool read_message(struct import *import, struct observed *observed, struct wire message)
+static bool read_message(struct import *import, struct imported_process *process, struct wire message)
 {
+    struct observed *observed = process->observed;
     struct wire columns[COLUMNS] = {0};
     struct wire facts = message;
     wire_each (field, &message) {
@@ -123,7 +124,7 @@ static bool read_message(struct import *import, struct observed *observed, struc
         if (field.number - OBSERVED_COLUMNS < COLUMNS)
             columns[field.number - OBSERVED_COLUMNS] = field.bytes;
     }
-    if (wire_size(message) || !read_columns(observed, columns))
+    if (wire_size(message) || !read_columns(process, columns))
         return false;
     wire_each (field, &facts) {
         if (field.number == OBSERVED_FACT || field.number == OBSERVED_OWN_FACT)
@@ -138,11 +139,9 @@ const char *import_observations(struct import *import, struct wire message)
         map_find(&import->processes_by_key, read_fields(message).at[OBSERVED_PID].value);
     if (!process)
         return DAMAGED;
-    if (!(*process)->observed)
-        (*process)->observed = memory_new(sizeof(struct observed));
-    struct observed *observed = (*process)->observed;
+    struct observed *observed = import_observed(*process);
     size_t ids = observed->names.offsets.count;
-    if (!read_message(import, observed, message))
+    if (!read_message(import, *process, message))
         return DAMAGED;
     import->observed_ids += observed->names.offsets.count - ids;
     import->observed_bytes += wire_size(message);

@@ -1,17 +1,15 @@
-#include "core/import/pftrace.h"
-
+/* Reads the .pftrace files that zprof writes, as the events that their JSON would have had. */
 #include "core/format/perfetto_fields.h"
 #include "core/import/limits.h"
 #include "core/import/observations.h"
 #include "core/import/pftrace_events.h"
+#include "core/import/reader.h"
 #include "core/log.h"
 #include "core/progress.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <zlib.h>
 
 /* A batch has 128 KiB and one more packet, of which the largest describes every process. */
 #define PACKET_MAX_BYTES (32 * MIB)
@@ -21,7 +19,7 @@
 
 struct pftrace {
     struct pftrace_events events;
-    FILE *file;
+    struct input_file *file;
     uint64_t offset, unpacked, field_bytes;
     uint8_t *packet, *batch; /* PACKET_MAX_BYTES each at first, of which only what is used takes memory */
     size_t batch_room;
@@ -114,56 +112,78 @@ static const char *read_batch(struct pftrace *pftrace, struct wire deflated)
     return wire_size(batch) ? "a compressed packet is damaged" : NULL;
 }
 
-/* The file is a list of packets, each behind a tag and its size. */
-static const char *read_packets(struct pftrace *pftrace, uint64_t file_size)
+static int next_byte(struct input_file *file)
 {
-    for (int byte; !pftrace->events.is_foreign && (byte = getc(pftrace->file)) != EOF;) {
+    uint8_t byte;
+    return input_file_read(file, &byte, 1) ? byte : EOF;
+}
+
+/* The file is a list of packets, each behind a tag and its size. */
+static const char *read_packets(struct pftrace *pftrace)
+{
+    for (int byte; !pftrace->events.is_foreign && (byte = next_byte(pftrace->file)) != EOF;) {
         if (byte != (TRACE_PACKET << 3 | WIRE_BYTES))
-            return pftrace->offset ? "a packet is damaged" : "this is not a Perfetto trace";
+            return "a packet is damaged";
         uint64_t size = 0;
         unsigned length = 0;
         do {
-            byte = getc(pftrace->file);
+            byte = next_byte(pftrace->file);
             size |= (uint64_t)(byte & 0x7f) << 7 * length++;
         } while (byte >= 0x80 && length < 8);
         if (size > PACKET_MAX_BYTES + earned_bytes(pftrace))
             return "a packet is damaged, or over the limit of 32 MiB";
         if (size > PACKET_MAX_BYTES)
             pftrace->packet = memory_checked(realloc(pftrace->packet, size));
-        if (byte == EOF || fread(pftrace->packet, 1, size, pftrace->file) != size)
+        if (byte == EOF || input_file_read(pftrace->file, pftrace->packet, size) != size)
             return "the file is cut short";
         const char *fault = read_packet(pftrace, (struct wire){pftrace->packet, pftrace->packet + size}, false);
         if (fault)
             return fault;
         pftrace->offset += 1 + length + size;
-        progress_show((double)pftrace->offset / (double)MAX(file_size, pftrace->offset));
+        if (input_file_unpacks_too_far(pftrace->file))
+            return UNPACKS_TOO_FAR;
+        progress_show(input_file_share_read(pftrace->file));
     }
-    return ferror(pftrace->file) ? error_text(errno) : pftrace->offset ? NULL : "the file is empty";
+    return input_file_fault(pftrace->file);
 }
 
-bool import_read_pftrace(struct import *import, bool *is_own)
+static enum reading read_pftrace(struct import *import, struct input_file *file)
 {
-    struct stat status;
-    FILE *file = stat(import->path, &status) == 0 ? fopen(import->path, "re") : NULL;
-    if (!file) {
-        log_warn("cannot read %s: %s", import->path, error_text(errno));
-        return false;
-    }
     struct pftrace *pftrace = memory_new(sizeof *pftrace);
     pftrace->events.import = import;
     pftrace->file = file;
     pftrace->packet = memory_checked(malloc(PACKET_MAX_BYTES));
     pftrace->batch = memory_checked(malloc(pftrace->batch_room = PACKET_MAX_BYTES));
-    const char *fault = read_packets(pftrace, status.st_size);
-    if (fault) {
-        progress_end();
+    const char *fault = read_packets(pftrace);
+    bool is_own =
+        !pftrace->events.is_foreign && json_object_get(json_object_get(import->header, "otherData"), "processes");
+    progress_end();
+    if (fault)
         log_warn("%s: at byte %" PRIu64 ": %s", import->path, pftrace->offset, fault);
-    }
-    *is_own = !pftrace->events.is_foreign && json_object_get(json_object_get(import->header, "otherData"), "processes");
-    (void)fclose(file);
+    else if (!is_own && !import->is_in_folder)
+        log_warn("cannot read %s: zprof reads only the .pftrace files that it writes, and this is another tool's or is "
+                 "cut short",
+                 import->path);
     pftrace_events_free(&pftrace->events);
     free(pftrace->packet);
     free(pftrace->batch);
     free(pftrace);
-    return !fault;
+    return fault ? READ_FAILED : is_own ? READ_TRACE : import->is_in_folder ? READ_NO_TRACE : READ_FAILED;
 }
+
+/* zprof's start with a batch, unless their description is too large for one. Only control characters tell any other
+ * packet from text that starts with a newline. */
+static enum match match_pftrace(const uint8_t *head, size_t size)
+{
+    struct wire packet = wire_first_message(head, size, TRACE_PACKET), rest = packet;
+    uint64_t tag;
+    if (wire_varint(&rest, &tag) && tag == (PACKET_COMPRESSED_PACKETS << 3 | WIRE_BYTES))
+        return MATCH_TRACE;
+    for (; packet.next < packet.end; packet.next++) {
+        if (iscntrl(*packet.next) && !isspace(*packet.next))
+            return memmem(head, size, "otherData", strlen("otherData")) ? MATCH_TRACE : MATCH_SYNTAX;
+    }
+    return MATCH_NONE;
+}
+
+const struct reader pftrace_reader = {"zprof's .pftrace", match_pftrace, read_pftrace};

@@ -4,6 +4,7 @@
 #include "core/import/facts.h"
 #include "core/import/nesting.h"
 #include "core/import/pairing.h"
+#include "core/import/samples.h"
 #include "core/import/untimed.h"
 #include "core/import/xla.h"
 #include "core/log.h"
@@ -31,19 +32,14 @@ static bool has_companion(const struct imported_process *process)
     return process->observed && process->observed->has_companion;
 }
 
-static bool is_only_observed(const struct imported_process *process)
-{
-    return json_is_true(json_object_get(process->description, "only_observed"));
-}
-
 static void restore_identity(struct import *import, struct imported_process *process, const json_t *description)
 {
     process->description = description;
-    process->has_events = !is_only_observed(process) || has_companion(process);
+    process->is_only_observed = json_is_true(json_object_get(description, "only_observed"));
+    process->has_events = !process->is_only_observed || has_companion(process);
     if (json_object_get(description, "reset_ns")) {
-        struct value tid = {.type = VALUE_NUMBER,
-                            .number = {PAYLOAD_UNSIGNED, .as_unsigned = field_count(description, "trace_pid")}};
-        struct imported_thread *main_thread = import_thread(import, process, &tid);
+        struct imported_thread *main_thread =
+            import_thread(import, process, VALUE_OF_ID(field_count(description, "trace_pid")));
         *long_array_push(&main_thread->items) =
             (struct item){.begin_ns = field_time(description, "reset_ns"), .kind = ITEM_RESET};
     }
@@ -51,7 +47,7 @@ static void restore_identity(struct import *import, struct imported_process *pro
     array_each (thread, &process->threads) {
         if ((*thread)->tid == process->pid && pid)
             (*thread)->tid = pid;
-        if (is_only_observed(process)) /* all its events are marks from outside */
+        if (process->is_only_observed) /* all its events are marks from outside */
             (*thread)->tid = CONTROL_TID;
     }
     process->pid = pid;
@@ -170,7 +166,7 @@ static struct recording *write_recording(struct destination *to, int64_t epoch_n
     to->store = store_in_memory(process->pid, process->first_ns, epoch_ns);
     struct store *companion = NULL;
     if (has_companion(process)) {
-        companion = is_only_observed(process) ? NULL : store_in_memory(process->pid, process->first_ns, epoch_ns);
+        companion = process->is_only_observed ? NULL : store_in_memory(process->pid, process->first_ns, epoch_ns);
         import_write_companion(companion ? companion : to->store, process->observed);
     }
     import_write_facts(to);
@@ -232,6 +228,8 @@ bool import_write_recordings(struct import *import, struct imports *imports)
     import_drop_untimed(import);
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
     array_each (process, &import->processes) {
+        if (has_companion(*process) && !(*process)->description)
+            import_finish_samples(import, *process);
         if (!(*process)->has_events)
             continue;
         settle_extent(*process);

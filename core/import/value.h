@@ -64,6 +64,9 @@ static inline void value_set_text(struct value *value, const char *text)
     value->size = strlen(text);
 }
 
+/* For a pid or a tid. It lasts as long as the enclosing block. */
+#define VALUE_OF_ID(id) (&(struct value){.type = VALUE_NUMBER, .number = {PAYLOAD_UNSIGNED, .as_unsigned = (id)}})
+
 static inline void value_set_number(struct value *value, enum payload_type type, uint64_t bits)
 {
     value->type = VALUE_NUMBER;

@@ -58,6 +58,15 @@ static inline size_t wire_size(struct wire wire)
     return wire.end - wire.next;
 }
 
+/* What there is of the message that is a file's first field, if that has this number. Otherwise it is empty. */
+static inline struct wire wire_first_message(const uint8_t *head, size_t size, uint32_t number)
+{
+    struct wire wire = {head, head + size};
+    uint64_t tag, length;
+    bool is_message = wire_varint(&wire, &tag) && tag == (number << 3 | WIRE_BYTES) && wire_varint(&wire, &length);
+    return (struct wire){wire.next, wire.next + (is_message ? MIN(length, wire_size(wire)) : 0)};
+}
+
 /* On the heap. */
 static inline char *wire_text(struct wire bytes)
 {

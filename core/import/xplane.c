@@ -1,23 +1,22 @@
-#include "core/import/xplane.h"
-
+/* Reads an .xplane.pb, the profile that JAX and TensorFlow save, as the events that its JSON would have had. */
 #include "core/import/events.h"
 #include "core/import/limits.h"
+#include "core/import/reader.h"
 #include "core/import/wire.h"
 #include "core/log.h"
 #include "core/read/timebase.h"
 
-#include <errno.h>
-#include <zlib.h>
+#include <ctype.h>
 
 #define FILE_MAX_BYTES (2048 * MIB) /* as for any one message of Protocol Buffers */
 #define READ_BYTES MIB
 #define HOST_PLANE "/host:CPU"
 #define HOST_PID 701 /* as in its JSON */
-#define DAMAGED "this is not an XLA profile, or it is damaged or cut short"
+#define DAMAGED "this XLA profile is damaged or cut short"
 
 /* The numbers of the fields, by message of xplane.proto. */
 enum { SPACE_PLANE = 1, SPACE_HOST = 4 };
-enum { PLANE_NAME = 2, PLANE_LINE = 3, PLANE_EVENT_NAMES = 4, PLANE_STAT_NAMES = 5, PLANE_STAT = 6 };
+enum { PLANE_ID = 1, PLANE_NAME = 2, PLANE_LINE = 3, PLANE_EVENT_NAMES = 4, PLANE_STAT_NAMES = 5, PLANE_STAT = 6 };
 enum { LINE_ID = 1, LINE_NAME = 2, LINE_BEGIN_NS = 3, LINE_EVENT = 4, LINE_SHOWN_ID = 10, LINE_SHOWN_NAME = 11 };
 enum { XEVENT_NAME_ID = 1, XEVENT_OFFSET_PS = 2, XEVENT_DURATION_PS = 3, XEVENT_STAT = 4, XEVENT_OCCURRENCES = 5 };
 enum { STAT_NAME_ID = 1, STAT_REAL, STAT_UNSIGNED, STAT_SIGNED, STAT_TEXT, STAT_TEXT_ID = 7 };
@@ -194,36 +193,43 @@ static const char *read_space(struct import *import, struct wire space)
 }
 
 /* Names follow the events that use them, so the whole file is held. */
-static const char *load(gzFile file, protobuf *bytes)
+static const char *load(struct input_file *file, protobuf *bytes)
 {
-    for (int got = READ_BYTES; got == READ_BYTES; bytes->count += MAX(got, 0)) {
+    for (size_t got = READ_BYTES; got == READ_BYTES; bytes->count += got) {
         if (bytes->count >= FILE_MAX_BYTES)
             return "the file is over the limit of 2048 MiB";
-        if (!gzdirect(file) && unpacks_too_far(gzoffset(file), bytes->count))
+        if (input_file_unpacks_too_far(file))
             return UNPACKS_TOO_FAR;
         while (bytes->capacity < bytes->count + READ_BYTES)
             bytes->items = long_array_grow(bytes->items, &bytes->capacity, 1);
-        got = gzread(file, bytes->items + bytes->count, READ_BYTES);
+        got = input_file_read(file, bytes->items + bytes->count, READ_BYTES);
     }
-    int code;
-    gzerror(file, &code);
-    return code == Z_OK ? NULL : code == Z_ERRNO ? error_text(errno) : "the gzip data is damaged or cut short";
+    return input_file_fault(file);
 }
 
-bool import_read_xplane(struct import *import)
+static enum reading read_xplane(struct import *import, struct input_file *file)
 {
-    gzFile file = gzopen(import->path, "rbe");
-    if (!file) {
-        log_warn("cannot read %s: %s", import->path, error_text(errno));
-        return false;
-    }
     protobuf bytes = {0};
     const char *fault = load(file, &bytes);
-    gzclose(file);
     if (!fault)
         fault = read_space(import, (struct wire){bytes.items, bytes.items + bytes.count});
     if (fault)
         log_warn("%s: %s", import->path, fault);
     array_free(&bytes);
-    return !fault;
+    return fault ? READ_FAILED : READ_TRACE;
 }
+
+/* A plane starts with its name, after its id unless that is 0. */
+static enum match match_xplane(const uint8_t *head, size_t size)
+{
+    struct wire plane = wire_first_message(head, size, SPACE_PLANE);
+    struct wire_field field = {0};
+    if (wire_next(&plane, &field) && field.number == PLANE_ID && !wire_size(field.bytes))
+        wire_next(&plane, &field);
+    bool is_name = field.number == PLANE_NAME && wire_size(field.bytes);
+    for (const uint8_t *byte = field.bytes.next; is_name && byte < field.bytes.end; byte++)
+        is_name = isprint(*byte);
+    return is_name ? MATCH_TRACE : MATCH_NONE;
+}
+
+const struct reader xplane_reader = {"XLA's .xplane.pb", match_xplane, read_xplane};

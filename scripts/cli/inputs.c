@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/import/saved_report.h"
+#include "core/import/xla_folder.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/read/timeline.h"
@@ -14,8 +15,6 @@
 
 /* Two copies of one process agree on its start but for what putting them on a shared axis has moved. */
 #define SAME_START_NS 50000
-/* An event takes over 8 bytes there. */
-#define XPLANE_OF_FEW_EVENTS (8 * MIB)
 
 static bool add_recording(struct inputs *inputs, const char *path)
 {
@@ -45,19 +44,14 @@ static bool is_sound_report(const char *path, const json_t *document)
 
 static bool add_file(struct inputs *inputs, const char *path)
 {
-    if (!import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, inputs->runs}, &inputs->report))
-        return false;
-    if (json_is_null(inputs->report))
-        log_warn("cannot read %s: zprof reads only the .pftrace files that it writes, and this is another tool's or is "
-                 "cut short",
-                 path);
+    struct imports imports = {&inputs->recordings, &inputs->by_events, inputs->runs};
+    enum reading reading = import_file(path, &imports, &inputs->report);
     saved_report_hide_private(inputs->report);
-    return !inputs->report || (!json_is_null(inputs->report) && is_sound_report(path, inputs->report));
+    return reading == READ_TRACE || (reading == READ_NO_TRACE && is_sound_report(path, inputs->report));
 }
 
 static bool add_entries(struct inputs *inputs, const char *folder);
 
-/* Reports and other JSON objects lie beside traces, and are passed over. */
 // NOLINTNEXTLINE(misc-no-recursion): it goes as deep as folders named *.zprof nest
 static bool add_entry(struct inputs *inputs, const char *path, const char *name)
 {
@@ -72,34 +66,11 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return add_recording(inputs, path);
     if (S_ISDIR(status.st_mode))
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
-    if (!S_ISREG(status.st_mode) || !status.st_size || import_format_of(name) == FORMAT_UNKNOWN)
+    if (!S_ISREG(status.st_mode) || !status.st_size)
         return true;
-    json_t *other = NULL;
-    bool is_read = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, NULL}, &other);
-    inputs->found_count += !other;
-    json_decref(other);
-    return is_read;
-}
-
-static bool is_xla_json(const char *name)
-{
-    return fnmatch("*[._]trace.json*", name, 0) == 0;
-}
-
-/* JAX saves a profile as an .xplane.pb and again as JSON, which takes less memory but stops at a million events. */
-static bool prefers_xplanes(const char *folder, struct dirent *const *entries, int count)
-{
-    bool has_json = false, has_large_xplane = false;
-    for (int index = 0; index < count; index++) {
-        const char *name = entries[index]->d_name;
-        char *path = text_format("%s/%s", folder, name);
-        struct stat status;
-        has_json |= is_xla_json(name);
-        has_large_xplane |= import_format_of(name) == FORMAT_XPLANE && stat(path, &status) == 0 &&
-                            (size_t)status.st_size > XPLANE_OF_FEW_EVENTS;
-        free(path);
-    }
-    return has_large_xplane || !has_json;
+    enum reading reading = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, NULL}, NULL);
+    inputs->found_count += reading == READ_TRACE;
+    return reading != READ_FAILED;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -111,41 +82,17 @@ static bool add_entries(struct inputs *inputs, const char *folder)
         log_warn("cannot read %s: %s", folder, error_text(errno));
         return false;
     }
-    bool is_sound = true, takes_xplanes = prefers_xplanes(folder, entries, count);
+    count = xla_drop_twins(folder, entries, count);
+    bool is_sound = true;
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
         char *path = text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-        if (takes_xplanes ? !is_xla_json(name) : import_format_of(name) != FORMAT_XPLANE)
-            is_sound = is_sound && add_entry(inputs, path, name);
+        is_sound = is_sound && add_entry(inputs, path, name);
         free(path);
         free(entries[index]);
     }
     free(entries);
     return is_sound;
-}
-
-/* JAX and TensorFlow keep a folder for each run, named by its time. Returns the newest
- * run's, or NULL if this is no such log folder. */
-static char *newest_logged_run(const char *folder)
-{
-    static const char *const layouts[] = {"plugins/profile", "train/plugins/profile", "profile", "."};
-    char *newest = NULL;
-    for (size_t layout = 0; layout < COUNT_OF(layouts) && !newest; layout++) {
-        char *runs = text_format("%s/%s", folder, layouts[layout]);
-        struct dirent **entries = NULL;
-        int count = scandir(runs, &entries, NULL, versionsort), found = 0;
-        while (count-- > 0) {
-            const char *name = entries[count]->d_name;
-            if (fnmatch("[0-9][0-9][0-9][0-9]_[0-9][0-9]_[0-9][0-9]_[0-9]*", name, 0) == 0 && !found++)
-                newest = text_format("%s/%s", runs, name);
-            free(entries[count]);
-        }
-        if (found > 1)
-            log_info("%s holds %d runs; reading the newest, %s", folder, found, newest);
-        free(entries);
-        free(runs);
-    }
-    return newest;
 }
 
 static bool add_path(struct inputs *inputs, const char *path)
@@ -158,7 +105,7 @@ static bool add_path(struct inputs *inputs, const char *path)
     size_t before = inputs->found_count;
     if (!add_entries(inputs, path))
         return false;
-    char *run = inputs->found_count == before ? newest_logged_run(path) : NULL;
+    char *run = inputs->found_count == before ? xla_newest_run(path) : NULL;
     bool is_sound = !run || add_entries(inputs, run);
     free(run);
     if (is_sound && inputs->found_count == before)

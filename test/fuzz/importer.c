@@ -1,4 +1,4 @@
-/* libFuzzer's target: reads any bytes as a trace, into the report. An input's first byte picks the format. */
+/* libFuzzer's target: reads any bytes as a trace, into the report. */
 #include "core/files.h"
 #include "core/log.h"
 #include "scripts/cli/report_input.h"
@@ -8,12 +8,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!size)
-        return 0;
     log_set_level(LOG_OFF);
-    char *path = data[0] == 'p' ? "input.pftrace" : data[0] == 'x' ? "input.xplane.pb" : "input.json";
+    char *path = "input";
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    file_write(fd, data + 1, size - 1);
+    file_write(fd, data, size);
     close(fd);
     report_data_free(inputs_load_report(&path, 1, NULL));
     return 0;

@@ -66,8 +66,8 @@ def uncompressed(pftrace):
 def save_traces(sandbox, corpus, name):
     for ending in "json", "pftrace":
         sandbox.zprof("export", "trace.json.zprof", "-o", f"out.{ending}")
-    (corpus / f"{name}.json").write_bytes(b"j" + (sandbox.directory / "out.json").read_bytes())
-    (corpus / f"{name}.pftrace").write_bytes(b"p" + uncompressed((sandbox.directory / "out.pftrace").read_bytes()))
+    (corpus / f"{name}.json").write_bytes((sandbox.directory / "out.json").read_bytes())
+    (corpus / f"{name}.pftrace").write_bytes(uncompressed((sandbox.directory / "out.pftrace").read_bytes()))
 
 
 if __name__ == "__main__":
@@ -83,6 +83,6 @@ if __name__ == "__main__":
         sandbox = Sandbox(Path(directory))
         sandbox.zprof("run", "-o", "trace.json", "--keep", "--", "sleep", "0.1")
         save_traces(sandbox, traces, "sampled")
-    (traces / "pytorch").write_bytes(b"j" + json.dumps(made_up.kineto_step(0) + made_up.kineto_step(1)).encode())
-    (traces / "xla").write_bytes(b"j" + gzip.decompress(made_up.as_json(made_up.planes())))
-    (traces / "xplane").write_bytes(b"x" + made_up.as_xplane(made_up.planes()))
+    (traces / "pytorch").write_bytes(json.dumps(made_up.kineto_step(0) + made_up.kineto_step(1)).encode())
+    (traces / "xla").write_bytes(gzip.decompress(made_up.as_json(made_up.planes())))
+    (traces / "xplane").write_bytes(made_up.as_xplane(made_up.planes()))

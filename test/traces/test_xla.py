@@ -37,7 +37,11 @@ def test_a_log_folder_gives_its_newest_run_once(sandbox):
     assert report_of(sandbox, "logs", newer)["frames"]["count"] == report_of(sandbox, newer)["frames"]["count"]
 
 
-@pytest.mark.parametrize("content", [b"", b"text", as_xplane(planes())[:-3]], ids=["empty", "text", "cut"])
-def test_a_bad_xplane_gets_one_line(sandbox, content):
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "is empty"), (b"text", "in no format"), (as_xplane(planes())[:-3], "XLA profile is damaged or cut short")],
+    ids=["empty", "text", "cut"],
+)
+def test_a_bad_xplane_gets_one_line(sandbox, content, cause):
     save(sandbox, "a.xplane.pb", content)
-    assert "not an XLA profile, or it is damaged" in refusal(sandbox, "report", "a.xplane.pb")
+    assert cause in refusal(sandbox, "report", "a.xplane.pb")

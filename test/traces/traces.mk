@@ -1,6 +1,8 @@
-TEST_BINARIES += $(BUILD)/traces/store_writer
+TEST_BINARIES += $(BUILD)/traces/store_writer $(BUILD)/traces/tiny_reader
 
 $(BUILD)/traces/store_writer: test/traces/store_writer.c $(call objects_in,core core/format)
+$(BUILD)/traces/tiny_reader: test/traces/tiny_reader.c $(ENGINE_OBJECTS)
+$(BUILD)/traces/store_writer $(BUILD)/traces/tiny_reader:
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
 

@@ -1,0 +1,53 @@
+#include "core/import/samples.h"
+
+#include "core/read/timebase.h"
+
+#include <stdio.h>
+
+void import_begin_samples(struct imported_process *process, const char *tool, unsigned hz)
+{
+    struct observed *observed = import_observed(process);
+    char rate[16];
+    snprintf(rate, sizeof rate, "%u", hz);
+    name_table_fact(&observed->names, FACT_RUN, RUN_OBSERVER, tool);
+    name_table_fact(&observed->names, FACT_SAMPLING, SAMPLING_RATE, hz ? rate : NULL);
+    observed->has_companion = true;
+}
+
+name_id import_stack(struct imported_process *process, name_id caller, const struct stack_frame *frame)
+{
+    struct name_table *names = &process->observed->names;
+    struct function_entry function = {.name = name_table_symbol(names, frame->function), .flags = frame->flags};
+    function.module = frame->module ? name_table_text(names, frame->module) : 0;
+    function.file = frame->file ? name_table_text(names, frame->file) : 0;
+    struct frame_entry entry = {caller, name_table_add(names, ENTRY_FUNCTION, &function, sizeof function), frame->line};
+    name_id stack = name_table_add(names, ENTRY_FRAME, &entry, sizeof entry);
+    return stack == NAME_TABLE_FULL ? caller : stack;
+}
+
+void import_sample(struct imported_process *process, int64_t ns, struct sample sample)
+{
+    *long_array_push(&process->observed->samples) = (struct imported_sample){ns, sample};
+}
+
+static int compare_samples(const void *left, const void *right)
+{
+    const struct imported_sample *a = left, *b = right;
+    return a->ns != b->ns ? COMPARE(a->ns, b->ns) : memcmp(a, b, sizeof *a);
+}
+
+void import_finish_samples(const struct import *import, struct imported_process *process)
+{
+    struct observed *observed = process->observed;
+    array_sort(&observed->samples, compare_samples);
+    array_each (each, &observed->samples) {
+        int64_t ns = MAX(MIN(each->ns, TIME_LIMIT_NS), -TIME_LIMIT_NS);
+        process->first_ns = MIN(process->first_ns, ns - (int64_t)MIN(each->sample.ns, (uint64_t)TIME_LIMIT_NS / 4));
+        process->last_ns = MAX(process->last_ns, ns);
+        process->fingerprint += hash_bytes(each, sizeof *each, 0);
+    }
+    array_each (thread, &process->threads)
+        name_table_fact(&observed->names, FACT_THREAD_NAME, (*thread)->tid, import_text_of(import, (*thread)->name));
+    process->is_only_observed = !process->has_events;
+    process->has_events |= observed->samples.count > 0;
+}
