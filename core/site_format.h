@@ -10,14 +10,6 @@
  * `offset` holds the name_id of its function above its line. */
 #define SITE_MAX_PYTHON_FRAMES 4
 
-/* Whether the code was installed or generated, and so is not where the user would look. */
-static inline bool python_file_is_library(const char *path)
-{
-    return strstr(path, "-packages/") || strstr(path, "/lib/python3") || strstr(path, "/lib64/python3") ||
-           strstr(path, "/torchinductor_") || strncmp(path, "<frozen ", strlen("<frozen ")) == 0 ||
-           strncmp(path, "<eval_with_key>", strlen("<eval_with_key>")) == 0;
-}
-
 /* For a module with no build id: puts the size and the time of its file in the unused bytes, where they tell a
  * rebuilt file from the one that ran. */
 static inline bool module_stamp(const char *path, struct module_entry *entry)

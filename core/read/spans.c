@@ -1,12 +1,12 @@
 #include "core/read/spans.h"
 
+#include "core/meanings.h"
 #include "core/read/gpu_join.h"
 #include "core/read/observations.h"
 #include "core/read/span_parts.h"
 #include "core/text.h"
 
 #define OPEN_RANGES_MAX 180000
-#define BACKWARD_ZONE "autograd::engine::evaluate_function"
 
 static bool is_zone(const struct span *span)
 {
@@ -116,7 +116,7 @@ static bool names_backward_node(struct player *player, name_id name)
 {
     uint8_t *known = array_at(&player->backward_names, name);
     if (!*known)
-        *known = 1 + !strncmp(dictionary_text(player->process.dictionary, name), BACKWARD_ZONE, strlen(BACKWARD_ZONE));
+        *known = 1 + name_means(dictionary_text(player->process.dictionary, name), MEANS_BACKWARD);
     return *known - 1;
 }
 
@@ -127,7 +127,7 @@ static bool is_in_backward_pass(struct player *player, const struct stream_reade
     if (stream == player->main_thread)
         return false;
     const struct span *outermost = stream->view.stack.items;
-    return strstr(stream->view.name, "pt_autograd") ||
+    return name_means(stream->view.name, MEANS_BACKWARD_THREAD) ||
            (is_zone(outermost) && names_backward_node(player, outermost->label.text));
 }
 

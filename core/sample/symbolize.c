@@ -1,10 +1,9 @@
 #include "core/sample/symbolize.h"
 
-#include "core/cuda_libraries.h"
+#include "core/meanings.h"
 #include "core/stacks/symbols.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,15 +19,8 @@ struct place_range {
 
 static bool is_system_module(const struct module *module)
 {
-    static const char patterns[][16] = {"libc[.-]*",  "ld-*.so*",     "libpthread*", "libdl[.-]*", "librt[.-]*",
-                                        "libstdc++*", "libc++*",      "libgcc_s*",   "libgomp*",   "libomp*",
-                                        "libiomp*",   "libgfortran*", "libzprof*",   "libffi*",    "libevent*",
-                                        "[[]vdso]",   "libpython*",   "python[23]*"};
-    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
-        if (fnmatch(patterns[index], module->name, 0) == 0)
-            return true;
-    }
-    return strstr(module->path, "/lib-dynload/") || library_owner_of(module->path) == LIBRARY_CUDA_CORE;
+    return name_means(module->name, MEANS_SYSTEM_LIBRARY) || name_means(module->name, MEANS_OPENMP) ||
+           name_means(module->name, MEANS_CUDA_CORE) || name_means(module->path, MEANS_PYTHON_STANDARD);
 }
 
 /* Without its version, and without the suffixes of the parts and copies that a compiler makes of one function. */
@@ -48,9 +40,8 @@ static void add_place(struct module *module, uint64_t address, const struct sour
 {
     const char *file = place->defining_file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
-    bool is_outermost = symbol && (!strcmp(symbol, "_start") || !strcmp(symbol, "make_fcontext"));
-    is_system |= symbol && function_is_of_static_cudart(symbol, file);
-    if (is_system || is_outermost || (file && strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0))
+    if (is_system || function_is_of_static_cudart(symbol, file) || name_means(symbol, MEANS_THREAD_START) ||
+        name_means(file, MEANS_SYSTEM_HEADER))
         wanted.flags = FUNCTION_IS_SYSTEM;
     if (symbol) {
         wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
@@ -155,9 +146,9 @@ static void fold_interpreter(struct module *interpreter, named_stack *stack)
 {
     struct function whole = {"(interpreter)", interpreter->name, .flags = FUNCTION_IS_SYSTEM};
     array_each (call, stack) {
-        if (strncmp(call->function->name, "Py_Initialize", strlen("Py_Initialize")) == 0)
+        if (name_means(call->function->name, MEANS_PYTHON_START))
             whole.name = "(interpreter starting)";
-        else if (strstr(call->function->name, "Py_Finalize"))
+        else if (name_means(call->function->name, MEANS_PYTHON_EXIT))
             whole.name = PYTHON_EXIT_FUNCTION;
     }
     struct call folded = {.function = function_table_add(&interpreter->functions, whole)};

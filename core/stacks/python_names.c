@@ -1,10 +1,10 @@
 #include "core/stacks/python_names.h"
 
 #include "core/format/store_names.h"
+#include "core/meanings.h"
 #include "core/samples.h"
 #include "core/stacks/remote.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 
@@ -83,12 +83,6 @@ static bool reads_as(const struct python *python, const struct known_code *known
            strcmp(reading.file, file) == 0;
 }
 
-static bool is_of_standard_library(const char *file)
-{
-    return strncmp(file, "<frozen ", strlen("<frozen ")) == 0 ||
-           (fnmatch("*/lib*/python3.*/*", file, 0) == 0 && !strstr(file, "-packages/"));
-}
-
 /* Two readings must agree, since the sampler may lose its CPU in the middle of one. */
 static const struct function *find_function(struct python_names *names, const struct python *python,
                                             struct function_table *functions, uint64_t code, struct known_code *known)
@@ -104,7 +98,7 @@ static const struct function *find_function(struct python_names *names, const st
         (reading.type != names->code_type && !python_type_is_code(python, reading.type)))
         return NULL;
     names->code_type = reading.type;
-    uint32_t flags = FUNCTION_IS_PYTHON | (is_of_standard_library(reading.file) ? FUNCTION_IS_SYSTEM : 0);
+    uint32_t flags = FUNCTION_IS_PYTHON | (name_means(reading.file, MEANS_PYTHON_STANDARD) ? FUNCTION_IS_SYSTEM : 0);
     return function_table_add(functions,
                               (struct function){reading.name, NULL, reading.file, fields->first_line, .flags = flags});
 }

@@ -1,6 +1,7 @@
 #include "preload/sites/modules.h"
 
 #include "core/loaded.h"
+#include "core/meanings.h"
 #include "core/site_format.h"
 #include "core/write/names.h"
 
@@ -50,7 +51,10 @@ static void store_module(const struct dl_phdr_info *info, struct site_module *mo
         module_stamp(name, &stored.entry);
 
     bool is_zprof = (uintptr_t)known >= module->start && (uintptr_t)known < module->end;
-    module->owner = is_zprof ? LIBRARY_CUDA_CORE : library_owner_of(name);
+    if (is_zprof || name_means(basename(name), MEANS_CUDA_CORE))
+        module->owner = LIBRARY_CUDA_CORE;
+    else
+        module->owner = name_means(basename(name), MEANS_CUDA_TOOLKIT) ? LIBRARY_CUDA_TOOLKIT : LIBRARY_OF_USER;
     module->id = name_of_bytes(ENTRY_MODULE, &stored, sizeof stored.entry + strlen(stored.path));
 }
 

@@ -1,8 +1,9 @@
 /* The loaded modules that call sites pass through, as dictionary entries. Any thread may call these. */
 #pragma once
 
-#include "core/cuda_libraries.h"
 #include "core/records.h"
+
+enum library_owner { LIBRARY_OF_USER, LIBRARY_CUDA_CORE, LIBRARY_CUDA_TOOLKIT };
 
 struct site_module {
     uintptr_t start, end, base;

@@ -1,6 +1,7 @@
 #include "preload/sites/python_frames.h"
 
 #include "core/exports.h"
+#include "core/meanings.h"
 #include "core/python.h"
 #include "core/write/names.h"
 
@@ -49,7 +50,7 @@ static bool is_users(const struct python_frame *frame)
 {
     char copy[MAX_TEXT];
     struct python_code code;
-    return python_read_code(&python, frame->code, &code) && !python_file_is_library(text_of(code.file, copy));
+    return python_read_code(&python, frame->code, &code) && !name_means(text_of(code.file, copy), MEANS_PYTHON_LIBRARY);
 }
 
 static name_id name_of_string(uint64_t string)

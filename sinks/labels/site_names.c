@@ -1,12 +1,11 @@
 #include "sinks/labels/site_names.h"
 
-#include "core/cuda_libraries.h"
+#include "core/meanings.h"
 #include "core/read/describe.h"
 #include "core/site_format.h"
 #include "core/text.h"
 #include "sinks/labels/site_places.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <libiberty/demangle.h>
 #include <stdio.h>
@@ -74,42 +73,11 @@ static void add_frames(struct site_resolver *resolver, struct site_frame recorde
 
 /* --- Telling CUDA's code from the user's --- */
 
-static bool matches_any(const char *text, const char *const *patterns)
-{
-    while (text && *patterns && fnmatch(*patterns, text, 0) != 0)
-        patterns++;
-    return text && *patterns;
-}
-
 static bool is_cuda_code(const struct frame *frame)
 {
-    static const char *const functions[] = {
-        "libcudart_static_*",
-        "__cuda*",
-        "cudart::*",
-        ("*" LAUNCH_STUB "*"),
-        "thrust::*",
-        "cub::*",
-        "cudaMem*",
-        "cudaMalloc*",
-        "cudaFree*",
-        "cudaLaunch*",
-        "cudaGraphLaunch*",
-        "cuda*Synchronize*",
-        NULL,
-    };
-    static const char *const files[] = {
-        "*/cuda_runtime.h", "*/cuda_runtime_api.h", "*/include/crt/*", "*.cudafe1.stub.c",
-        "*/include/cccl/*", "*/include/thrust/*",   "*/include/cub/*", NULL,
-    };
-    return library_owner_of(frame->module->path) != LIBRARY_OF_USER || matches_any(frame->function, functions) ||
-           matches_any(frame->place.file, files);
-}
-
-/* For the rest of the API. */
-static bool looks_like_cuda_api(const struct frame *frame)
-{
-    return frame->function && function_is_of_static_cudart(frame->function, frame->place.file);
+    const char *module = basename(frame->module->path);
+    return name_means(module, MEANS_CUDA_CORE) || name_means(module, MEANS_CUDA_TOOLKIT) ||
+           name_means(frame->function, MEANS_CUDA_FUNCTION) || name_means(frame->place.file, MEANS_CUDA_HEADER);
 }
 
 /* Debug information may leave out a function's namespace. */
@@ -140,7 +108,7 @@ static const struct frame *users_frame(const frame_list *frames)
         if (is_cuda_code(frame))
             chosen = is_kernel_wrapper(frame + 1, frame) ? MIN(frame + 2, last) : frame + 1;
     }
-    return chosen < last && looks_like_cuda_api(chosen) ? chosen + 1 : chosen;
+    return chosen < last && function_is_of_static_cudart(chosen->function, chosen->place.file) ? chosen + 1 : chosen;
 }
 
 /* --- Output --- */
@@ -193,7 +161,7 @@ static json_t *users_python_frame(const json_t *frames)
     size_t index;
     json_t *frame;
     json_array_foreach (frames, index, frame) {
-        if (!python_file_is_library(json_string_value(json_object_get(frame, "file"))))
+        if (!name_means(json_string_value(json_object_get(frame, "file")), MEANS_PYTHON_LIBRARY))
             return frame;
     }
     return json_array_get(frames, 0);
@@ -202,9 +170,9 @@ static json_t *users_python_frame(const json_t *frames)
 /* A line of the user's own extension says more than the Python that called it. One of the framework's says less. */
 static bool says_more_than_python(const struct frame *frame)
 {
-    static const char *const frameworks[] = {"python*", "libpython*", "libffi*", "libtorch*", "libc10*", NULL};
     const char *module = frame->module->path;
-    return frame->place.file && !python_file_is_library(module) && !matches_any(basename(module), frameworks);
+    return frame->place.file && !name_means(module, MEANS_PYTHON_LIBRARY) &&
+           !name_means(basename(module), MEANS_FRAMEWORK);
 }
 
 static json_t *describe_chosen(const frame_list *frames, const json_t *python_frames)

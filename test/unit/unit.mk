@@ -10,7 +10,7 @@ $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 
 address-build: | $(CUDA_READY)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-		all $(addprefix $(BUILD)/address/unit/,containers settings timebase round_trip)
+		all $(addprefix $(BUILD)/address/unit/,containers meanings settings timebase round_trip)
 
 thread-build: | $(AFTER_SETUP)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/thread/unit/ring_threads

@@ -1,0 +1,189 @@
+#include "core/meanings.h"
+
+#include <string.h>
+
+/* Each row lists patterns between bars, and the first that fits decides. A pattern fits any run of whole words, and its
+ * small letters fit capitals too.
+ *
+ *     !    first: the name does not mean this         space  nothing, or punctuation between two words
+ *     ^    first: at the start, or after "void "      ~      a space
+ *     =    first: likewise, and in this very case     *      any words
+ *     $    the end                                    @      a capital comes next
+ *     %    a library's version or hash, and ".so"
+ *
+ * It is a switch since an array of pointers would cost every process that loads the library a relocation for each. */
+static const char *patterns_of(enum name_meaning meaning)
+{
+    // clang-format off
+    switch (meaning) {
+    case MEANS_INPUT:            return "!meta data|data loader|data loaders|data load|data loading|input pipeline|"
+                                        "^iterator get next|!batch size|!batch norm|load batch|load batches|next batch|"
+                                        "get batch|get batches|fetch batch|fetch batches|prefetch batch|preload batch";
+    case MEANS_WAIT:             return "!no wait|wait|waits|waiting|await|awaiting|wait all|wait any|wait pid|"
+                                        "timed wait|task wait|busy wait|spin wait|block until|block*ready|barrier|"
+                                        "synchronize|synchronise|synchronizing|synchronising|synchronization|"
+                                        "synchronisation|^join$|^join~|^idle$|.acquire$|method acquire of|"
+                                        "::_local_scalar_dense$";
+    case MEANS_BACKWARD:         return "=autograd::engine::";
+    case MEANS_OPERATOR:         return "=aten::|=c10d::";
+    case MEANS_LIKE_OPERATOR:    return "::|!~|:|Backward";
+    case MEANS_IMPORT:           return "=_find_and_load$";
+    case MEANS_PYTHON_START:     return "=Py_Initialize|=(interpreter~starting)";
+    case MEANS_PYTHON_EXIT:      return "Py_Finalize|=(interpreter~exiting)";
+    case MEANS_COMMUNICATION:    return "!Init|!Initialized|!Finalize|!Finalized|!File|!Wtime|=MPI_|=PMPI_|^gloo:";
+    case MEANS_NCCL:             return "^nccl|^rccl";
+    case MEANS_MPI:              return "=MPI_|=PMPI_";
+    case MEANS_MPI_INIT:         return "=MPI_Init";
+    case MEANS_MPI_FINALIZE:     return "=MPI_Finalize";
+    case MEANS_MPI_WAIT:         return "wait|waitall|waitany|waitsome|test|testall|testany|testsome|probe|iprobe|"
+                                        "mprobe|improbe|=MPI_Win_";
+    case MEANS_MPI_MESSAGE:      return "send|bsend|rsend|ssend|isend|ibsend|irsend|issend|recv|irecv|mrecv|imrecv|"
+                                        "sendrecv|isendrecv|start|startall|put$|get$|accumulate$";
+    case MEANS_BARRIER:          return "barrier";
+    case MEANS_REDUCE_SCATTER:   return "reduce scatter";
+    case MEANS_ALL_REDUCE:       return "all reduce";
+    case MEANS_ALL_GATHER:       return "all gather|all gatherv";
+    case MEANS_ALL_TO_ALL:       return "all to all|all to allv|all to allw";
+    case MEANS_BROADCAST:        return "broadcast|bcast";
+    case MEANS_REDUCE:           return "reduce";
+    case MEANS_GATHER:           return "gather";
+    case MEANS_SCATTER:          return "scatter";
+    case MEANS_SEND:             return "send|isend|sendrecv";
+    case MEANS_RECEIVE:          return "recv|irecv";
+
+    case MEANS_NCCL_KERNEL:      return "^nccl*kernel|^rccl*kernel|^msccl*kernel|^mscclpp*kernel";
+    case MEANS_BACKWARD_THREAD:  return "pt_autograd";
+
+    case MEANS_ASYNC:            return "Async";
+    case MEANS_EVENT:            return "Event";
+    case MEANS_QUERY:            return "Query";
+    case MEANS_CUDA_SYNC:        return "=cu*Synchronize|=cuda*Synchronize";
+    case MEANS_BLOCKING_COPY:    return "!Async|=cuMemcpy|=cudaMemcpy";
+
+    case MEANS_CUDA_FUNCTION:    return "=libcudart_static_|=__cuda|=__cudart|=cudart::|__device_stub_|=thrust::|"
+                                        "=cub::|=cudaMem|=cudaMemcpy|=cudaMemset|=cudaMalloc|=cudaFree|=cudaLaunch|"
+                                        "=cudaGraphLaunch|=cuda*Synchronize";
+    case MEANS_LIKE_CUDA_CALL:   return "=cuda@|=__cuda|=__cudart";
+    case MEANS_STATIC_CUDART:    return "=libcudart_static_";
+    case MEANS_THREAD_START:     return "=_start$|=make_fcontext$";
+    case MEANS_CLOCK:            return "clock_gettime|gettimeofday|=[vdso]";
+    case MEANS_YIELD:            return "sched_yield$";
+    case MEANS_SPIN:             return "=pthread_spin_lock$|=blas_thread_server$";
+    case MEANS_OPENMP_IDLE:      return "thread_start$|yield";
+    case MEANS_MUTEX:            return "mutex*lock|mutex*timedlock|mutex*clocklock|rw lock|lll_lock_wait";
+    case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
+    case MEANS_READ:             return "read$|pread$";
+    case MEANS_MPI_DAEMON:       return "=orte_daemon$";
+
+    case MEANS_SYSTEM_LIBRARY:   return "=libc%|=libc.musl|=ld%|=ld-*.so|=libpthread%|=libdl%|=librt%|=libstdc++%|"
+                                        "=libc++%|=libc++abi%|=libgcc_s%|=libgfortran%|=libomptarget|=libzprof|"
+                                        "=libffi%|=libevent%|=libevent_core%|=libevent_extra%|=libevent_pthreads%|"
+                                        "=[vdso]|=libpython2|=libpython3|=python2|=python3";
+    case MEANS_OPENMP:           return "=libgomp%|=libomp%|=libomp5%|=libiomp5%";
+    case MEANS_CUDA_DRIVER:      return "=libcuda%";
+    case MEANS_CUDA_CORE:        return "=libcuda%|=libcudart%|=libcupti%";
+    case MEANS_CUDA_TOOLKIT:     return "=libcublas|=libcudnn|=libcufft|=libcufftw|=libcurand%|=libcusolver|"
+                                        "=libcusparse|=libnccl.|=libnccl-";
+    case MEANS_FRAMEWORK:        return "=python|=libpython|=libffi%|=libtorch|=libc10";
+
+    case MEANS_NETWORK:          return "=socket.py$|=ssl.py$";
+    case MEANS_WORKER_MAIN:      return "=spawn.py$|=forkserver.py$|=resource_tracker.py$|main$";
+    case MEANS_QUEUE_GET:        return "=queue.py$|=queues.py$|get$";
+    case MEANS_RESOURCE_TRACKER: return "=resource_tracker.py$";
+
+    case MEANS_PYTHON_LIBRARY:   return "/site-packages/|/dist-packages/|/lib/python3|/lib64/python3|/torchinductor_|"
+                                        "=<frozen~|=<eval_with_key>";
+    case MEANS_PYTHON_STANDARD:  return "/lib-dynload/|!/site-packages/|!/dist-packages/|/lib/python3.|"
+                                        "/lib64/python3.|=<frozen~";
+    case MEANS_SYSTEM_HEADER:    return "=/usr/include/";
+    case MEANS_CUDA_HEADER:      return "/cuda_runtime.h$|/cuda_runtime_api.h$|.cudafe1.stub.c$|/include/crt/|"
+                                        "/include/cccl/|/include/thrust/|/include/cub/";
+    }
+    // clang-format on
+    return "";
+}
+
+/* Not <ctype.h>, which follows the host's locale. Letters beyond ASCII count as small. */
+static enum character { PUNCTUATION, DIGIT, CAPITAL, SMALL } class_of(char character)
+{
+    if ((character >= 'a' && character <= 'z') || character & 0x80)
+        return SMALL;
+    if (character >= 'A' && character <= 'Z')
+        return CAPITAL;
+    return character >= '0' && character <= '9' ? DIGIT : PUNCTUATION;
+}
+
+static bool is_between_words(const char *name, const char *at)
+{
+    enum character before = at == name ? PUNCTUATION : class_of(at[-1]), after = class_of(*at);
+    if (before == CAPITAL && after >= CAPITAL)
+        return after == CAPITAL && class_of(at[1]) == SMALL; /* as in "NCCLKernel" */
+    return before != after || after == PUNCTUATION;
+}
+
+static char capital_of(char character)
+{
+    return character >= 'a' && character <= 'z' ? (char)(character - 'a' + 'A') : character;
+}
+
+static bool fits_later(const char *pattern, const char *name, const char *at);
+
+static bool fits_at(const char *pattern, const char *name, const char *at, bool is_exact)
+{
+    for (; *pattern && *pattern != '|'; pattern++) {
+        char wanted = *pattern == '~' ? ' ' : *pattern;
+        if (*pattern == ' ')
+            at += strspn(at, " _-./:");
+        else if (wanted == '*')
+            return is_between_words(name, at) && fits_later(pattern + 1, name, at);
+        else if (wanted == '$')
+            return !*at;
+        else if (wanted == '@')
+            return class_of(*at) == CAPITAL;
+        else if (wanted == '%')
+            return (*at == '-' || *at == '.') && !strncmp(at + strspn(at, "-.0123456789abcdef") - 1, ".so", 3);
+        else if (*at == wanted || (!is_exact && *at == capital_of(wanted)))
+            at++;
+        else
+            return false;
+    }
+    return is_between_words(name, at);
+}
+
+/* The C library finds the places worth trying. A path has many slashes, so more of a folder's name is looked for. */
+static bool fits_later(const char *pattern, const char *name, const char *at)
+{
+    bool is_folder = *pattern == '/';
+    char first = *pattern == '~' ? ' ' : *pattern, start[4] = {first, capital_of(first)};
+    if (is_folder)
+        memcpy(start, pattern, sizeof start - 1);
+    for (; (at = is_folder ? strstr(at, start) : strpbrk(at, start)); at++) {
+        if (is_between_words(name, at) && fits_at(pattern, name, at, false))
+            return true;
+    }
+    return false;
+}
+
+bool name_means(const char *name, enum name_meaning meaning)
+{
+    if (!name)
+        return false;
+    const char *start = strncmp(name, "void ", strlen("void ")) ? name : name + strlen("void ");
+    for (const char *pattern = patterns_of(meaning);; pattern++) {
+        bool denies = *pattern == '!';
+        pattern += denies;
+        bool is_at_start = *pattern == '^' || *pattern == '=';
+        if (is_at_start ? fits_at(pattern + 1, name, start, *pattern == '=') : fits_later(pattern, name, name))
+            return !denies;
+        if (!(pattern = strchr(pattern, '|')))
+            return false;
+    }
+}
+
+uint32_t name_meanings(const char *name, uint32_t wanted)
+{
+    uint32_t found = 0;
+    for (; wanted; wanted &= wanted - 1)
+        found |= (uint32_t)name_means(name, __builtin_ctz(wanted)) << __builtin_ctz(wanted);
+    return found;
+}

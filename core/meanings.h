@@ -1,0 +1,89 @@
+/* What names mean: one table for zones, functions, kernels, modules and files. Names are compared by whole words, which
+ * end at punctuation, at a capital and at digits. So "load batch" is in "loadBatch2" and not in "offload_batch". */
+#pragma once
+
+#include "core/base.h"
+
+enum name_meaning {
+    /* Of a zone or a function. These also serve as flags. */
+    MEANS_INPUT,
+    MEANS_WAIT,
+    MEANS_BACKWARD,
+    MEANS_OPERATOR,      /* one of PyTorch's own */
+    MEANS_LIKE_OPERATOR, /* scoped, as any extension's operators are, or one of autograd's functions */
+    MEANS_IMPORT,
+    MEANS_PYTHON_START,
+    MEANS_PYTHON_EXIT,
+    MEANS_COMMUNICATION, /* on the host */
+    MEANS_NCCL,
+    MEANS_MPI,
+    MEANS_MPI_INIT,
+    MEANS_MPI_FINALIZE,
+    MEANS_MPI_WAIT,
+    MEANS_MPI_MESSAGE,
+    MEANS_BARRIER,
+    MEANS_REDUCE_SCATTER,
+    MEANS_ALL_REDUCE,
+    MEANS_ALL_GATHER,
+    MEANS_ALL_TO_ALL,
+    MEANS_BROADCAST,
+    MEANS_REDUCE,
+    MEANS_GATHER,
+    MEANS_SCATTER,
+    MEANS_SEND,
+    MEANS_RECEIVE,
+    /* Of a kernel, and of a thread */
+    MEANS_NCCL_KERNEL,
+    MEANS_BACKWARD_THREAD,
+    /* Of a CUDA call */
+    MEANS_ASYNC,
+    MEANS_EVENT,
+    MEANS_QUERY,
+    MEANS_CUDA_SYNC,
+    MEANS_BLOCKING_COPY,
+    /* Of a native function */
+    MEANS_CUDA_FUNCTION,  /* of the runtime, of nvcc's making or of the toolkit's headers */
+    MEANS_LIKE_CUDA_CALL, /* programs name functions of their own so too */
+    MEANS_STATIC_CUDART,
+    MEANS_THREAD_START,
+    MEANS_CLOCK,
+    MEANS_YIELD,
+    MEANS_SPIN,
+    MEANS_OPENMP_IDLE,
+    MEANS_MUTEX,
+    MEANS_CONDITION,
+    MEANS_READ,
+    MEANS_MPI_DAEMON,
+    /* Of a module, without its folder */
+    MEANS_SYSTEM_LIBRARY,
+    MEANS_OPENMP,
+    MEANS_CUDA_DRIVER,
+    MEANS_CUDA_CORE,    /* the runtime, the driver and CUPTI */
+    MEANS_CUDA_TOOLKIT, /* cuBLAS and the like, which call the runtime on the user's behalf */
+    MEANS_FRAMEWORK,
+    /* Of a module of Python's standard library, and of its functions that do this */
+    MEANS_NETWORK,
+    MEANS_WORKER_MAIN,
+    MEANS_QUEUE_GET,
+    MEANS_RESOURCE_TRACKER,
+    /* Of a path */
+    MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */
+    MEANS_PYTHON_STANDARD,
+    MEANS_SYSTEM_HEADER,
+    MEANS_CUDA_HEADER,
+};
+
+#define MEANING(name) (UINT32_C(1) << MEANS_##name)
+/* No rank can leave one of these before all have come. */
+#define MEANINGS_COLLECTIVE (MEANING(BARRIER) | MEANING(ALL_REDUCE) | MEANING(ALL_GATHER) | MEANING(ALL_TO_ALL))
+
+/* These allocate nothing and take no lock. A NULL name means nothing. */
+bool name_means(const char *name, enum name_meaning meaning);
+/* Those of the flags in `wanted` that the name has. */
+uint32_t name_meanings(const char *name, uint32_t wanted);
+
+/* Whether a function in a program's own file is the static cudart's. */
+static inline bool function_is_of_static_cudart(const char *name, bool has_source_file)
+{
+    return name_means(name, MEANS_STATIC_CUDART) || (!has_source_file && name_means(name, MEANS_LIKE_CUDA_CALL));
+}
