@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from contextlib import contextmanager
 
-MAIN, AUTOGRAD = 100, 177
+from traces.kineto import Trace
+
 CALL, LATENCY, GAP, WAKING = 4, 5, 1, 3  # microseconds, as are all times here
 NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 
@@ -12,16 +13,12 @@ NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 class Machine:
     def __init__(self, rank=None, factors=(), records_syncs=True):
         """`factors` scale the times of zones and kernels by name."""
+        self.trace = Trace(rank, origin=1_000_000)
         self.rank, self.factors, self.records_syncs = rank, dict(factors), records_syncs
-        self.pid = self.tid = MAIN + 1000 * (rank or 0)
-        self.now, self.events, self.correlation = 0, [], 0
+        self.pid = self.tid = self.trace.pid
+        self.now, self.correlation = 0, 0
         self.free = defaultdict(int)  # by stream
         self.scale = 1
-
-    def add(self, category, name, begin, length, place=None, **arguments):
-        pid, tid = place or (self.pid, self.tid)
-        event = {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "args": arguments}
-        self.events.append({**event, "ts": round(1_000_000 + begin, 3), "dur": round(length, 3)})
 
     @contextmanager
     def zone(self, name):
@@ -31,7 +28,7 @@ class Machine:
         yield
         self.now += self.scale
         self.scale = outer
-        self.add("user_annotation", name, begin, self.now - begin)
+        self.trace.zone(name, begin, self.now - begin, self.tid)
 
     @contextmanager
     def on_thread(self, tid):
@@ -48,14 +45,14 @@ class Machine:
         begin = self.now
         self.now = max(self.now, until) + length * self.scale * self.factors.get(name, 1)
         self.correlation += 1
-        self.add("cuda_runtime", name, begin, self.now - begin, correlation=self.correlation)
+        self.trace.add("cuda_runtime", name, begin, self.now - begin, self.pid, self.tid, correlation=self.correlation)
         return begin
 
     def run(self, category, name, length, stream, **arguments):
         begin = max(self.now + LATENCY, self.free[stream] + GAP)
         self.free[stream] = begin + length * self.factors.get(name, 1)
-        arguments.update(device=0, context=1, stream=stream, correlation=self.correlation)
-        self.add(category, name, begin, self.free[stream] - begin, (0, stream), **arguments)
+        arguments.update(correlation=self.correlation)
+        self.trace.on_stream(category, name, begin, self.free[stream] - begin, stream, **arguments)
         return begin
 
     def kernel(self, name, length, stream=7):
@@ -73,12 +70,12 @@ class Machine:
         self.call("cudaMemcpy", WAKING, self.free[stream])
 
     def note_sync(self, kind, begin, stream=-1, event=None):
-        arguments = {"cuda_sync_kind": kind, "stream": stream, "correlation": self.correlation, "device": 0}
+        arguments = {"cuda_sync_kind": kind, "correlation": self.correlation}
         if event:
             arguments.update(wait_on_stream=event[1], wait_on_cuda_event_record_corr_id=event[0])
             arguments.update(wait_on_cuda_event_id=event[0])
         if self.records_syncs:
-            self.add("cuda_sync", kind, begin, self.now - begin, (0, stream), context=1, **arguments)
+            self.trace.on_stream("cuda_sync", kind, begin, self.now - begin, stream, **arguments)
 
     def record(self, stream=7):
         self.call("cudaEventRecord")
@@ -106,12 +103,6 @@ class Machine:
     def done(self):
         return max(self.now, *self.free.values(), 0)
 
-    def save(self, sandbox):
-        name = f"trace{self.rank or 0}.json"
-        head = {} if self.rank is None else {"distributedInfo": {"rank": self.rank}}
-        (sandbox.directory / name).write_text(json.dumps({**head, "traceEvents": self.events}))
-        return name
-
 
 def all_reduce(machines, length):
     """It runs on every rank from when that launches it until `length` after the last one has."""
@@ -123,7 +114,7 @@ def all_reduce(machines, length):
 
 
 def report(sandbox, *machines, flags=("--root", "step"), **changes):
-    files = [machine.save(sandbox) for machine in machines]
+    files = [machine.trace.save(sandbox) for machine in machines]
     what_if = [word for name, factor in changes.items() for word in ("--what-if", f"{name}={factor}")]
     return json.loads(sandbox.zprof("report", "--json", *files, *flags, *what_if).stdout)
 

@@ -4,9 +4,10 @@ import json
 import random
 
 import pytest
-from analysis.machine import AUTOGRAD, NCCL, Machine, all_reduce, report, steps_of
+from analysis.machine import NCCL, Machine, all_reduce, report, steps_of
 from pytest import approx
 from report.support import ON_GPU, report_on_double
+from traces.kineto import AUTOGRAD
 
 
 def two_streams(machine, frames=6):

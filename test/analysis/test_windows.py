@@ -8,13 +8,13 @@ from pytest import approx
 
 def test_a_closed_window_is_not_an_idle_gpu(sandbox):
     machine = Machine()
-    machine.add("user_annotation", "started", 0, 1)
+    machine.trace.zone("started", 0, 1)
     for _ in range(3):
         machine.now += 500_000
         for _ in machine.frames(5):
             machine.kernel("solve", 5000)
             machine.sync()
-    name = machine.save(sandbox)
+    name = machine.trace.save(sandbox)
     assert (
         json.loads(sandbox.zprof("report", "--json", "--root", "step", name).stdout)["findings"][0]["kind"]
         == "gpu_idle"

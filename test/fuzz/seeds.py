@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from double import harness as double  # noqa: E402
 from harness import HOSTS, LIBRARY, Sandbox  # noqa: E402
 from pftrace.decoder import fields  # noqa: E402
-from traces import made_up  # noqa: E402
+from traces import kineto, xla  # noqa: E402
 
 BLOCK_BYTES = 32768
 HEADER_BYTES = 120
@@ -83,6 +83,6 @@ if __name__ == "__main__":
         sandbox = Sandbox(Path(directory))
         sandbox.zprof("run", "-o", "trace.json", "--keep", "--", "sleep", "0.1")
         save_traces(sandbox, traces, "sampled")
-    (traces / "pytorch").write_bytes(json.dumps(made_up.kineto_step(0) + made_up.kineto_step(1)).encode())
-    (traces / "xla").write_bytes(gzip.decompress(made_up.as_json(made_up.planes())))
-    (traces / "xplane").write_bytes(made_up.as_xplane(made_up.planes()))
+    (traces / "pytorch").write_bytes(json.dumps(kineto.kineto_step(0) + kineto.kineto_step(1)).encode())
+    (traces / "xla").write_bytes(gzip.decompress(xla.as_json(xla.planes())))
+    (traces / "xplane").write_bytes(xla.as_xplane(xla.planes()))

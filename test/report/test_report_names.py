@@ -1,8 +1,8 @@
 """Which names share a row, and which zones keep one when there are too many."""
 
 import pytest
-from report.made_trace import US, MadeTrace
 from report.support import ON_CPU, by_path, load, pick
+from traces.kineto import US, Trace
 
 
 def calls(report):
@@ -33,7 +33,7 @@ def numbered(form, numbers):
     ],
 )
 def test_names_that_count_share_a_row(sandbox, names, rows):
-    assert calls(MadeTrace().in_turn(names).report(sandbox)) == rows
+    assert calls(Trace().in_turn(names).report(sandbox)) == rows
 
 
 @pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_names_that_count_share_a_row(sandbox, names, rows):
     ],
 )
 def test_names_that_recur_or_name_a_place_stay_apart(sandbox, names):
-    assert calls(MadeTrace().in_turn(names).report(sandbox)) == {name: names.count(name) for name in names}
+    assert calls(Trace().in_turn(names).report(sandbox)) == {name: names.count(name) for name in names}
 
 
 def test_threads_that_are_numbered_stay_apart(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     for worker in range(8):
         trace.zone(f"worker {worker}", 0, 10, 200 + worker)
     assert len(trace.report(sandbox)["zones"]) == 8
@@ -62,7 +62,7 @@ def test_threads_that_are_numbered_stay_apart(sandbox):
 
 @pytest.mark.parametrize("root", ["step", "step *", "STEP #", "s?ep*"])
 def test_a_root_may_be_a_pattern(sandbox, root):
-    report = MadeTrace().in_turn(numbered("step {}", (1, 2, 3) * 2) + ["other 1"]).report(sandbox, "--root", root)
+    report = Trace().in_turn(numbered("step {}", (1, 2, 3) * 2) + ["other 1"]).report(sandbox, "--root", root)
     assert pick(report["frames"], "count", "name") == (6, "step #")
     assert calls(report) == {"step #": 6, "other 1": 1}
 
@@ -88,7 +88,7 @@ def test_rows_hold_through_retiring(sandbox):
 
 
 def test_past_the_limit_zones_that_matter_keep_their_rows(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     trace.zone("model", 0, 60_000)
     for line in range(10_500):
         trace.zone(f"helpers.py({line}): short", 1 + 4 * line, 2)

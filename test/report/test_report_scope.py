@@ -1,8 +1,8 @@
 """What counts where: other threads' GPU work, ranges, warm-up, parts of a run and shares."""
 
 import pytest
-from report.made_trace import AUTOGRAD, US, WORKER, MadeTrace
 from report.support import by_path, pick
+from traces.kineto import AUTOGRAD, US, WORKER, Trace
 
 NODE = "autograd::engine::evaluate_function: MmBackward0"
 
@@ -12,7 +12,7 @@ def gpu_times(report):
 
 
 def test_autograd_works_for_the_zone_that_waits_and_other_threads_do_not(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     trace.zone("step", 0, 1000)
     trace.kernel(10, 5)
     trace.zone("backward", 100, 800)
@@ -28,7 +28,7 @@ def test_autograd_works_for_the_zone_that_waits_and_other_threads_do_not(sandbox
 
 
 def test_ranges_get_the_work_that_starts_in_them(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     trace.range("request", 0, 500)
     trace.range("encode", 10, 100)
     trace.range("encode", 15, 50)
@@ -43,7 +43,7 @@ def test_ranges_get_the_work_that_starts_in_them(sandbox):
 
 
 def loop(iterations=5):
-    trace = MadeTrace()
+    trace = Trace()
     trace.zone("main", 0, 10_000 * iterations)
     for begin in range(0, 10_000 * iterations, 10_000):
         trace.zone("iteration", begin + 1, 9000)
@@ -73,7 +73,7 @@ def test_a_part_of_the_run(sandbox):
 
 
 def test_a_share_is_of_the_processes_that_ran_the_zone(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     trace.zone("train", 0, 1_000_000)
     for helper in (300, 301, 302):
         trace.add("user_annotation", "helper", 0, 1_000_000, helper, helper)
@@ -81,7 +81,7 @@ def test_a_share_is_of_the_processes_that_ran_the_zone(sandbox):
 
 
 def test_zones_by_thread(sandbox):
-    trace = MadeTrace()
+    trace = Trace()
     trace.zone("work", 0, 100)
     trace.zone("part", 10, 30)
     trace.zone("work", 0, 300, WORKER)

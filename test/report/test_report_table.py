@@ -22,6 +22,7 @@ from report.support import (
     report_of,
     report_on_double,
 )
+from traces.kineto import Trace
 
 HOSTILE = ["\x1b[2Jwipe", "two\nlines", "c1\x9b31m", "turn\u202eround", "a|b <img> *c* [d](e) `f` @g"]
 WIDE = ["力学シミュレーション", "e\u0301tude", "🚀 launch", "力" * 90, "x" * 300]
@@ -189,24 +190,12 @@ def test_processes_merge_by_name(sandbox):
 
 
 def write_rank(sandbox, rank, compute_us, wait_us):
-    events = []
+    trace = Trace(rank)
     for begin in range(0, 5000, 1000):
-        slices = [("step", 0, compute_us + wait_us + 4), ("compute", 1, compute_us), ("wait", 2 + compute_us, wait_us)]
-        events += [
-            {
-                "ph": "X",
-                "cat": "user_annotation",
-                "name": name,
-                "pid": 50 + rank,
-                "tid": 1,
-                "ts": begin + ts,
-                "dur": dur,
-            }
-            for name, ts, dur in slices
-        ]
-    document = {"distributedInfo": {"rank": rank}, "traceEvents": events}
-    (sandbox.directory / f"rank{rank}.json").write_text(json.dumps(document))
-    return f"rank{rank}.json"
+        trace.zone("step", begin, compute_us + wait_us + 4)
+        trace.zone("compute", begin + 1, compute_us)
+        trace.zone("wait", begin + 2 + compute_us, wait_us)
+    return trace.save(sandbox)
 
 
 @pytest.mark.parametrize(

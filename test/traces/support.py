@@ -24,16 +24,6 @@ def microseconds(report):
     return {path: round(ns / 1000) for path, ns in zone_field(report, "total_ns").items()}
 
 
-def on_host(category, name, ts, dur, tid=1, **arguments):
-    """As PyTorch's profiler writes it."""
-    identity = {"Python id": 1} if category == "python_function" else {"External id": 1}
-    return slice_of(name, ts, dur, cat=category, tid=tid, args={**identity, **arguments})
-
-
-def on_gpu(category, name, ts, dur, **arguments):
-    return {**on_host(category, name, ts, dur, **{"device": 1, "stream": 7, **arguments}), "pid": 1000, "tid": 7}
-
-
 def exported(sandbox, source="in.json"):
     sandbox.zprof("export", source, "-o", "trace.json")
     return sandbox.trace()

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from cli.cli_support import refusal, zone_field
 from harness import ZPROF
-from traces.made_up import kineto_step
+from traces.kineto import kineto_step
 from traces.support import edge, microseconds, report_on, slice_of
 
 NESTED = [slice_of("é", 12, 3), slice_of("outer", 10, 20), slice_of("é", 20, 5)]

@@ -4,7 +4,8 @@ import random
 
 import pytest
 from cli.cli_support import zone_field
-from traces.support import exported, largest_inner_share, microseconds, on_gpu, on_host, report_on, slice_of
+from traces.kineto import on_gpu, on_host
+from traces.support import exported, largest_inner_share, microseconds, report_on, slice_of
 
 
 def python(name, ts, dur):

@@ -8,8 +8,8 @@ import sys
 import pytest
 from cli.cli_support import report_of, zone_field
 from harness import BUILD, REAL_TRACES
-from traces.made_up import kineto_step
-from traces.support import edge, exported, largest_inner_share, on_gpu, on_host, report_on, slice_of
+from traces.kineto import kineto_step, on_gpu, on_host
+from traces.support import edge, exported, largest_inner_share, report_on, slice_of
 
 
 @pytest.mark.parametrize("number_type", [int, float, str])

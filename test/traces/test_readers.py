@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from cli.cli_support import refusal, report_of, zone_field
 from harness import BUILD, ZPROF
-from traces.made_up import as_xplane, planes
 from traces.support import report_on, slice_of
+from traces.xla import as_xplane, planes
 
 ZONE = [slice_of("zone", 0, 9)]
 

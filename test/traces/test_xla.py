@@ -2,7 +2,7 @@
 
 import pytest
 from cli.cli_support import refusal, report_of, zone_field
-from traces.made_up import as_json, as_xplane, planes
+from traces.xla import as_json, as_xplane, planes
 
 
 def save(sandbox, name, content):

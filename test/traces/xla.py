@@ -1,9 +1,7 @@
-"""Short profiles in the forms of PyTorch and XLA."""
+"""A short profile in the two forms that XLA saves."""
 
 import gzip
 import json
-
-from traces.support import on_gpu, on_host
 
 KERNEL = "regs:16 static_shared:0 dynamic_shared:8 grid:64,1,1 block:128,1,1 occ_pct:50"
 COPY = "kind_src:pageable kind_dst:device size:4096 dest:0 async:1"
@@ -64,19 +62,3 @@ def as_xplane(profile):
         entries = [field(1, number) + field(2, field(1, number) + field(2, name)) for name, number in ids.items()]
         space += field(1, message + b"".join(field(4, entry) + field(5, entry) for entry in entries))
     return space
-
-
-def kineto_step(step):
-    launch, copy = 2 * step + 1, 2 * step + 2
-    events = [
-        on_gpu("kernel", "_Z4gemmPf", 200, 70, correlation=launch),
-        on_gpu("gpu_memcpy", "Memcpy DtoH (Device -> Pageable)", 300, 9, correlation=copy, bytes=4096),
-        on_gpu("gpu_user_annotation", f"ProfilerStep#{step}", 200, 109),
-        on_gpu("cuda_sync", "Stream Sync", 150, 200),
-        on_host("cuda_runtime", "cudaLaunchKernel", 20, 5, correlation=launch),
-        on_host("cuda_runtime", "cudaMemcpyAsync", 120, 5, correlation=copy),
-        on_host("cuda_runtime", "cudaStreamSynchronize", 150, 200),
-        on_host("cpu_op", "aten::mm", 10, 50),
-        on_host("user_annotation", f"ProfilerStep#{step}", 0, 900),
-    ]
-    return [{**event, "ts": event["ts"] + step * 1000} for event in events]
