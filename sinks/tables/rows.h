@@ -4,7 +4,8 @@
  *     #define SIZE_COLUMNS(C) C(WHOLE, up_to_bytes) C(WHOLE, calls, ADDS_UP)
  *     ROW(size_class, SIZE_COLUMNS)
  *
- * makes `struct size_class` and size_class_type(). One source file defines DEFINES_ROWS before it includes those. */
+ * makes `struct size_class`, size_class_list and size_class_type(). One source file defines DEFINES_ROWS before it
+ * includes those. */
 #pragma once
 
 #include "sinks/tables/arena.h"
@@ -72,7 +73,7 @@ typedef ARRAY(double) whole_list;
 #define ROW_MEMBER_ARENA(name, ...) struct arena *name;
 #define ROW_MEMBER_OBJECT(name, type, ...) struct type name;
 #define ROW_MEMBER_FLAT(name, type) struct type name;
-#define ROW_MEMBER_LIST(name, type, ...) LIST(struct type) name;
+#define ROW_MEMBER_LIST(name, type, ...) type##_list name;
 
 /* Calls one of two macros, by whether the kind is followed by a type of row. */
 #define ROW_SECOND(first, second, ...) second
@@ -89,11 +90,12 @@ typedef ARRAY(double) whole_list;
 #define ROW_NESTED_INNER(name, type, ...) offset == offsetof(row, name) ? type##_type():
 #define ROW_NOTHING(...)
 
-#define ROW_DECLARATION(type, COLUMNS) \
-    struct type {                      \
-        bool exists;                   \
-        COLUMNS(ROW_MEMBER)            \
-    };                                 \
+#define ROW_DECLARATION(type, COLUMNS)     \
+    typedef LIST(struct type) type##_list; \
+    struct type {                          \
+        bool exists;                       \
+        COLUMNS(ROW_MEMBER)                \
+    };                                     \
     struct row_type type##_type(void);
 
 #define ROW_DEFINITION(type, COLUMNS)                                                    \
