@@ -1,21 +1,18 @@
 /* zprof diff: what explains the difference between two runs. */
-#include "sinks/views/diff.h"
-#include "core/home.h"
+#include "sinks/compare/diff.h"
 
+#include "core/home.h"
 #include "core/log.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/report_flags.h"
 #include "scripts/cli/side_input.h"
-#include "sinks/text/fitted_names.h"
-#include "sinks/text/wording.h"
-#include "sinks/views/html.h"
+#include "sinks/tables/rows_json.h"
+#include "sinks/views/diff.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #define DEFAULT_ROWS 8
-#define CHART_NAME_WIDTH 64
-#define PAGE_ROWS 200
 
 static const char help[] =
     "usage: zprof diff BEFORE AFTER [flags]\n"
@@ -75,49 +72,18 @@ static bool load(struct comparison *comparison, const struct request *request)
     comparison_settle(comparison);
     each_run(run, comparison)
     {
-        if (!run->has_events && field_amount(run->report, "rate_hz") == 0) {
+        if (!run->has_events && run->rate_hz == 0) {
             log_warn("%s has no zones, kernels, CUDA calls or samples", run->place);
             return false;
         }
     }
-    char *fault = comparison_frames_fault(comparison);
+    const char *fault = comparison_frames_fault(comparison);
     if (fault)
         log_warn("%s", fault);
-    free(fault);
     return !fault;
 }
 
-static int write_page(const struct request *request, const json_t *diff, const char *title)
-{
-    struct page page = {.blocks = json_array()};
-    diff_show_changes(&page, diff, PAGE_ROWS);
-    diff_show_rest(&page, diff, PAGE_ROWS);
-    json_t *bars = json_array(), *frame = json_object_get(diff, "frame");
-    field_each (change, diff, "changes") {
-        char *name = diff_word_name(change);
-        bool is_zone = json_array_size(json_object_get(change, "path"));
-        json_array_append_new(
-            bars, json_pack("{so sO sO sO}", "name",
-                            words_taken(name_fitted(name, CHART_NAME_WIDTH, is_zone ? CUT_START : CUT_END)),
-                            "before_ns", json_object_get(change, "before_ns"), "after_ns",
-                            json_object_get(change, "after_ns"), "waits", json_object_get(change, "waits")));
-        free(name);
-    }
-    double before = field_amount(frame, "before_ns"), after = field_amount(frame, "after_ns");
-    const char *verdict = json_is_false(json_object_get(frame, "beyond_noise")) ? ""
-                          : after > before                                      ? "slower"
-                          : after < before                                      ? "faster"
-                                                                                : "";
-    json_t *content =
-        json_pack("{so ss so s[[ss][ss]] so so}", "title", words_taken(text_copy(title)), "verdict", verdict, "summary",
-                  words_taken(diff_word_frame(diff)), "tiles", "Before", scaled_time(before).text, "After",
-                  scaled_time(after).text, "changes", bars, "blocks", page.blocks);
-    int error = html_write(request->page_path, content);
-    json_decref(content);
-    return page_announce(request->page_path, error);
-}
-
-static void print_table(const struct request *request, const json_t *diff, const char *title)
+static void print_table(const struct request *request, const struct diff_data *diff, const char *title)
 {
     struct page page = page_for(STDOUT_FILENO, request->markdown);
     size_t rows = request->top ? (size_t)request->top : DEFAULT_ROWS;
@@ -131,18 +97,20 @@ static void print_table(const struct request *request, const json_t *diff, const
 
 static int present(const struct request *request, const struct comparison *comparison)
 {
-    json_t *diff = diff_describe(comparison);
-    char *title = home_hidden(text_format("zprof diff: %s to %s", request->inputs[BASELINE], request->inputs[CURRENT]));
-    int status = 0;
+    const struct diff_data *diff = diff_describe(comparison);
+    const char *title = arena_take(
+        diff->arena,
+        home_hidden(text_format("zprof diff: %s to %s", request->inputs[BASELINE], request->inputs[CURRENT])));
     if (request->page_path)
-        status = write_page(request, diff, title);
-    else if (request->as_json)
-        json_print(diff);
-    else
+        return page_announce(request->page_path, diff_write_html(request->page_path, diff, title));
+    if (request->as_json) {
+        json_t *document = row_to_json(diff_data_type(), diff);
+        json_print(document);
+        json_decref(document);
+    } else {
         print_table(request, diff, title);
-    free(title);
-    json_decref(diff);
-    return status;
+    }
+    return 0;
 }
 
 int diff_main(int count, char **arguments)
@@ -154,7 +122,7 @@ int diff_main(int count, char **arguments)
         fputs(help, stdout);
         return 0;
     }
-    struct comparison comparison = {0};
+    struct comparison comparison = {.arena = arena_new()};
     int status = load(&comparison, &request) ? present(&request, &comparison) : EXIT_BAD_INPUT;
     comparison_free(&comparison);
     return status;

@@ -1,7 +1,6 @@
 #include "sinks/compare/causes.h"
 
 #include "core/call_kinds.h"
-#include "core/records.h"
 #include "core/zone_names.h"
 #include "sinks/compare/change.h"
 #include "sinks/compare/statistics.h"
@@ -22,15 +21,13 @@ static bool is_sampled(const struct subject *subject)
 
 static double frames_in(const struct run *run)
 {
-    return run_is_one_frame(run) ? 1 : fmax(1, field_amount(part_of(run, "frames"), "count"));
+    return run_is_one_frame(run) ? 1 : fmax(1, run->frames);
 }
 
 /* Another tool's trace has no samples, and a run without CUPTI no kernels' times. */
 static bool is_measured(const struct run *run, const struct subject *subject)
 {
-    return is_sampled(subject)       ? field_amount(run->report, "rate_hz") > 0
-           : subject->kind == KERNEL ? strcmp(field_text(part_of(run, "run"), "gpu"), GPU_OK) == 0
-                                     : true;
+    return is_sampled(subject) ? run->rate_hz > 0 : subject->kind == KERNEL ? run->has_gpu_data : true;
 }
 
 static double amount_in(const struct comparison *comparison, const struct run *run, const struct subject *subject,
@@ -40,7 +37,7 @@ static double amount_in(const struct comparison *comparison, const struct run *r
     if (!is_measured(run, subject))
         return NAN;
     if (subject->kind == FRAME && figure == TIME && !measure_in(run, subject)->is_framed)
-        return field_amount(run->report, "duration_ns");
+        return run->duration_ns;
     if (is_sampled(subject))
         return fmax(0, total_in(run, subject, SELF_TIME)) / frames_in(run);
     if (!measure_in(run, subject))
@@ -58,11 +55,8 @@ static numbers amounts_of(const struct comparison *comparison, const struct subj
                           enum figure figure)
 {
     numbers amounts = {0};
-    array_each (run, &comparison->runs[side]) {
-        double amount = amount_in(comparison, run, subject, figure);
-        if (!isnan(amount))
-            *array_push(&amounts) = amount;
-    }
+    array_each (run, &comparison->runs[side])
+        numbers_add(&amounts, amount_in(comparison, run, subject, figure));
     return amounts;
 }
 
@@ -71,8 +65,8 @@ double subject_amount(const struct comparison *comparison, const struct subject 
 {
     numbers amounts = amounts_of(comparison, subject, side, figure);
     double sum = 0;
-    array_each (amount, &amounts)
-        sum += *amount;
+    array_each (each, &amounts)
+        sum += *each;
     /* A short run has no sample of most functions, so only the mean of many says anything. */
     bool is_estimate = is_sampled(subject) || figure == BLOCKED_TIME || figure == SPIN_TIME;
     double result = is_estimate && amounts.count ? sum / (double)amounts.count : numbers_quantile(&amounts, 0.5);
@@ -85,13 +79,13 @@ static double difference_of(const struct comparison *comparison, const struct su
     return subject_amount(comparison, subject, CURRENT, figure) - subject_amount(comparison, subject, BASELINE, figure);
 }
 
-double change_in_main_thread(const struct comparison *comparison, const char *key)
+double change_in_main_thread(const struct comparison *comparison, enum figure figure)
 {
     double change = 0;
     each_run(run, comparison)
     {
-        change += (side == CURRENT ? 1 : -1) * field_number(part_of(run, "main_thread"), key) / frames_in(run) /
-                  (double)comparison->runs[side].count;
+        double ns = figure == QUEUED_TIME ? run->main_thread.runnable_ns : run->main_thread.wait_ns;
+        change += (side == CURRENT ? 1 : -1) * ns / frames_in(run) / (double)comparison->runs[side].count;
     }
     return change;
 }
@@ -109,8 +103,7 @@ static double uncertainty_of(const struct comparison *comparison, const struct s
     array_free(&amounts);
     struct sample sample;
     if (is_sampled(subject))
-        variance = subject_amount(comparison, subject, side, TIME) * NS_PER_SECOND /
-                   field_amount(run->report, "rate_hz") / frames_in(run);
+        variance = subject_amount(comparison, subject, side, TIME) * NS_PER_SECOND / run->rate_hz / frames_in(run);
     else if (subject_time(subject, run, TIME, &sample))
         variance = pow((sample.upper_quartile - sample.fast) / 1.96 * sample.share, 2) / sample.frames;
     return fmax(variance, across_runs * across_runs) / count;
@@ -159,10 +152,8 @@ static double change_in_readback(const struct comparison *comparison, const stru
 static double waiting_part(const struct comparison *comparison, const struct subject *subject)
 {
     double whole = difference_of(comparison, subject, TIME), sign = whole < 0 ? -1 : 1;
-    if (subject->kind == KERNEL) { /* a collective's kernel runs until the last rank has joined */
-        const json_t *processes = part_of(comparison->runs[CURRENT].items, "processes");
-        return json_array_size(processes) > 1 && strcasestr(subject->name, "ccl") ? whole : 0;
-    }
+    if (subject->kind == KERNEL) /* a collective's kernel runs until the last rank has joined */
+        return comparison->runs[CURRENT].items->processes > 1 && strcasestr(subject->name, "ccl") ? whole : 0;
     enum call_kind call = subject->kind == CUDA_CALL ? call_kind_of(subject->name) : CALL_OTHER;
     if (call == CALL_COPY)
         return change_in_readback(comparison, frame_of(comparison));
@@ -172,9 +163,8 @@ static double waiting_part(const struct comparison *comparison, const struct sub
     double spinning = difference_of(comparison, subject, SPIN_TIME);
     if ((isnan(blocked) && is_named_as_waiting(subject->name)) || strncmp(subject->name, "MPI_", strlen("MPI_")) == 0)
         return whole;
-    double measured =
-        fmax(sign * (blocked + (isnan(spinning) ? 0 : spinning)),
-             sign * (difference_of(comparison, subject, SYNC_TIME) + change_in_readback(comparison, subject)));
+    double measured = fmax(sign * (blocked + amount(spinning)), sign * (difference_of(comparison, subject, SYNC_TIME) +
+                                                                        change_in_readback(comparison, subject)));
     return sign * fmax(0, measured);
 }
 
@@ -191,15 +181,14 @@ const struct subject *function_behind(const struct comparison *comparison, const
     double queued = difference_of(comparison, zone, figure == TIME ? QUEUED_TIME : SELF_QUEUED_TIME);
     whole *= isnan(queued) ? 1 : fmin(1, fmax(LEAST_SHARE_UNQUEUED, 1 - queued / whole));
     const struct subject *best = NULL;
-    array_each (each, &comparison->subjects) {
-        const struct subject *function = *each;
+    list_each (function, &comparison->subjects) {
         if (function->kind != FUNCTION_IN_ZONE || function->parent != zone || !change_is_clear(comparison, function))
             continue;
         double change = difference_of(comparison, function, TIME);
-        array_each (inner, &comparison->subjects) {
+        list_each (inner, &comparison->subjects) {
             const struct subject *same =
-                figure == SELF_TIME && (*inner)->kind == ZONE && (*inner)->parent == zone
-                    ? subject_find(comparison, FUNCTION_IN_ZONE, *inner, function->name, function->variant)
+                figure == SELF_TIME && inner->kind == ZONE && inner->parent == zone
+                    ? subject_find(comparison, FUNCTION_IN_ZONE, inner, function->name, function->variant)
                     : NULL;
             change -= same ? difference_of(comparison, same, TIME) : 0;
         }
@@ -282,20 +271,20 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
     const struct subject *frame = frame_of(comparison);
     double sizes[SIDES];
     for (enum side side = 0; side < SIDES; side++)
-        sizes[side] = within_frames ? subject_amount(comparison, frame, side, TIME)
-                                    : field_amount(comparison->runs[side].items->report, "duration_ns");
+        sizes[side] =
+            within_frames ? subject_amount(comparison, frame, side, TIME) : comparison->runs[side].items->duration_ns;
     double change = sizes[CURRENT] - sizes[BASELINE], least_share = (within_frames ? 1 : 10) * LEAST_SHARE_OF_FRAME;
     cause_list causes = pick_causes(
         comparison, within_frames,
         fmax(1, fmax(LEAST_SHARE_OF_CHANGE * fabs(change), least_share * fmin(sizes[BASELINE], sizes[CURRENT]))));
-    double queued = change_in_main_thread(comparison, "runnable_ns"); /* work takes that much longer too */
+    double queued = change_in_main_thread(comparison, QUEUED_TIME); /* work takes that much longer too */
     const double work[] = {change_in_work(&causes, -1) + fmax(0, -queued),
                            change_in_work(&causes, 1) + fmax(0, queued)};
     bool has_direction = within_frames && change_is_clear(comparison, frame);
     array_each (cause, &causes) {
         double own = cause->after - cause->before;
         /* A helper that is blocked throughout waits longer in any longer run, and holds nothing up. */
-        bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, "wait_ns") / own < 0.25;
+        bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, BLOCKED_TIME) / own < 0.25;
         cause->weight =
             fabs(own) * (is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2) ? WEIGHT_OF_WAITING : 1);
         /* What went the other way explains none of the change. It comes last, still with the largest first. */
@@ -304,4 +293,27 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
     }
     array_sort(&causes, compare_causes);
     return causes;
+}
+
+static bool is_only_in(const struct comparison *comparison, const struct subject *subject, enum side side)
+{
+    return subject && subject_presence(comparison, subject, side) && !subject_presence(comparison, subject, !side);
+}
+
+/* A zone stands for those inside it. Sampling misses functions by chance, so those are not listed. */
+cause_list causes_only_in(const struct comparison *comparison, enum side side)
+{
+    cause_list found = {0};
+    list_each (subject, &comparison->subjects) {
+        if (subject->kind > CUDA_CALL || !is_only_in(comparison, subject, side) ||
+            is_only_in(comparison, subject->parent, side))
+            continue;
+        struct cause cause = {subject, subject_amount(comparison, subject, BASELINE, TIME),
+                              .after = subject_amount(comparison, subject, CURRENT, TIME)};
+        cause.weight = cause.before + cause.after;
+        if (!isnan(cause.weight) && subject->is_per_frame)
+            *array_push(&found) = cause;
+    }
+    array_sort(&found, compare_causes);
+    return found;
 }

@@ -20,8 +20,8 @@ void causes_choose_statistic(struct comparison *comparison);
 /* The figure of the side's median run. NaN if it was not measured, and 0 if the subject was not there. */
 double subject_amount(const struct comparison *comparison, const struct subject *subject, enum side side,
                       enum figure figure);
-/* The change in a sampled time of the main thread, such as "runnable_ns", per frame. */
-double change_in_main_thread(const struct comparison *comparison, const char *key);
+/* The change in the main thread's QUEUED_TIME or BLOCKED_TIME, per frame. */
+double change_in_main_thread(const struct comparison *comparison, enum figure figure);
 /* Whether the change in its time is more than its frames, its runs or its samples scatter. */
 bool change_is_clear(const struct comparison *comparison, const struct subject *subject);
 /* Whether the change in its time is mostly a change in waiting. */
@@ -31,3 +31,5 @@ const struct subject *function_behind(const struct comparison *comparison, const
                                       enum figure figure);
 /* Those within the frames, or else the zones outside them. What explains most comes first. */
 cause_list causes_find(const struct comparison *comparison, bool within_frames);
+/* The zones, kernels and calls within the frames that only this side has, the largest first. */
+cause_list causes_only_in(const struct comparison *comparison, enum side side);

@@ -75,13 +75,12 @@ static size_t find_witnesses(const struct comparison *comparison, const struct s
                              const struct subject *witnesses[MOST_WITNESSES])
 {
     heap heaviest = {0};
-    array_each (each, &comparison->subjects) {
-        double ns =
-            (*each)->kind == ZONE && !(*each)->has_children && (*each)->is_per_frame && !is_within(*each, subject)
-                ? level_in(comparison, BASELINE, 0, *each, TIME, FAST_FRAMES)
-                : NAN;
+    list_each (each, &comparison->subjects) {
+        double ns = each->kind == ZONE && !each->has_children && each->is_per_frame && !is_within(each, subject)
+                        ? level_in(comparison, BASELINE, 0, each, TIME, FAST_FRAMES)
+                        : NAN;
         if (ns >= SHORTEST_WITNESS_NS)
-            heap_push(&heaviest, (uint64_t)fmin(ns, 0x1p63), *each);
+            heap_push(&heaviest, (uint64_t)fmin(ns, 0x1p63), each);
         if (heaviest.count > MOST_WITNESSES)
             heap_pop(&heaviest);
     }
@@ -97,11 +96,8 @@ static double pace_in(const struct comparison *comparison, size_t pair, const st
                       size_t count)
 {
     numbers ratios = {0};
-    for (size_t index = 0; index < count; index++) {
-        double ratio = log_ratio_in(comparison, pair, witnesses[index], TIME, FAST_FRAMES);
-        if (!isnan(ratio))
-            *array_push(&ratios) = ratio;
-    }
+    for (size_t index = 0; index < count; index++)
+        numbers_add(&ratios, log_ratio_in(comparison, pair, witnesses[index], TIME, FAST_FRAMES));
     double lower = numbers_quantile(&ratios, 0.5);
     double pace = ratios.count >= FEWEST_WITNESSES ? (lower + ratios.items[ratios.count / 2]) / 2 : NAN;
     array_free(&ratios);

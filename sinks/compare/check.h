@@ -1,4 +1,4 @@
-/* The state of one comparison, shared by the files that make up zprof check. docs/ci.md states the rules. */
+/* The state of one check, shared by the files that judge it. docs/ci.md states the rules. */
 #pragma once
 
 #include "sinks/compare/change.h"
@@ -37,7 +37,7 @@ struct limit {
     enum figure figure;
     enum statistic statistic;
     double most;
-    char *place;
+    const char *place;
 };
 
 struct check {
@@ -46,13 +46,30 @@ struct check {
     double threshold;
     bool allows_losses, allows_vanished, allows_failures;
     bool compares_times, compares_totals;
-    bool credits_differ; /* the sides' versions of zprof credit GPU work to different zones */
     ARRAY(struct finding) findings;
-    ARRAY(char *) warnings, obstacles; /* an obstacle makes the exit status 2 */
+    text_list warnings, obstacles; /* an obstacle makes the exit status 2 */
 };
 
-#define check_warn(check, ...) (*array_push(&(check)->warnings) = text_format(__VA_ARGS__))
-#define check_obstruct(check, ...) (*array_push(&(check)->obstacles) = text_format(__VA_ARGS__))
+/* A part of a budget: the frame's, or for some zones or kernels. */
+struct budget_rule {
+    enum subject_kind kind;
+    const char *name; /* or NULL, and a zone's path is given */
+    text_list path;
+    unsigned exempt;
+    double threshold;
+    ARRAY(struct limit) limits; /* without their subjects */
+};
+
+#define check_format(check, ...) arena_format((check)->compared.arena, __VA_ARGS__)
+#define check_warn(check, ...) list_add((check)->compared.arena, &(check)->warnings, check_format(check, __VA_ARGS__))
+#define check_obstruct(check, ...) \
+    list_add((check)->compared.arena, &(check)->obstacles, check_format(check, __VA_ARGS__))
+
+/* budget.c */
+/* Sets thresholds and exemptions, and lists the limits. Returns whether the rule matches any subject. */
+bool budget_apply_rule(struct check *check, const struct budget_rule *rule);
+/* After the last rule: what is set for a zone holds for the zones inside it, and the rest get the default. */
+void budget_hand_down(struct check *check);
 
 /* conditions.c */
 /* Decides what can be compared, and says what stands in the way. Returns false if nothing can be. */
@@ -62,7 +79,7 @@ bool conditions_examine(struct check *check);
 /* Stands in the way of runs whose CUDA calls failed. */
 void failures_examine(struct check *check);
 
-/* times.c, counts.c and limits.c add the findings. */
+/* times.c, counts.c and budget.c add the findings. */
 void times_compare(struct check *check);
 void counts_compare(struct check *check);
-void limits_enforce(struct check *check);
+void budget_enforce(struct check *check);

@@ -2,9 +2,8 @@
  * that are compared, since a gate may be given dozens. */
 #pragma once
 
-#include "core/containers.h"
-#include "sinks/report/fields.h"
-#include "sinks/report/report.h"
+#include "core/format.h"
+#include "sinks/tables/report_data.h"
 
 enum side { BASELINE, CURRENT, SIDES };
 
@@ -35,8 +34,8 @@ enum figure {
 #define ALL_COUNTS (BIT(FIGURES) - BIT(FIRST_COUNT))
 
 extern const struct figure_names {
-    char in_report[12], in_budget[12], shown[20];
-} figure_names[MEASURED_FIGURES];
+    char in_budget[12], shown[20];
+} figure_names[FIGURES];
 
 /* The last three are sampled: time on the CPU in a function, the same within one zone, and time blocked in one. */
 enum subject_kind { FRAME, ZONE, KERNEL, CUDA_CALL, FUNCTION, FUNCTION_IN_ZONE, WAIT, SUBJECT_KINDS };
@@ -59,18 +58,28 @@ struct measure {
     struct spread spreads[FIRST_COUNT + 1]; /* of the three times, and of SYNC_TIME */
 };
 
+enum hardware { CPU_MODEL, GPU_MODELS, HARDWARE_KINDS };
+
 struct run {
-    json_t *report;                   /* without its long lists */
-    char *place;                      /* for messages: the file, and which of its runs */
+    const char *place;                /* for messages: the file, and which of its runs */
     ARRAY(struct measure *) measures; /* by subject; NULL, or too short, where the run has none */
-    bool has_events;                  /* zones, kernels or CUDA calls */
-    bool has_locked_clocks;           /* as hardware counters leave them */
+    const char *frame_source, *frame_name, *bound_by;
+    const char *gpu, *gpu_gap;
+    const char *damage; /* of the first process that has any */
+    text_list hardware[HARDWARE_KINDS], notes;
+    int64_t begin_ns;
+    double duration_ns, frames, rate_hz, losses[LOSS_KINDS];
+    struct report_thread_times main_thread;
+    size_t processes;
+    bool has_events; /* zones, kernels or CUDA calls */
+    bool has_gpu_data, was_killed;
+    bool has_locked_clocks; /* as hardware counters leave them */
 };
 
 /* One thing that is measured, through all runs of both sides. */
 struct subject {
     enum subject_kind kind;
-    char *name;
+    const char *name;
     unsigned variant;       /* tells apart rows of one name, such as a zone and a range */
     struct subject *parent; /* the zone around it, if any */
     struct subject *whole;  /* whose figures include this one's, if any do */
@@ -84,9 +93,10 @@ struct subject {
 };
 
 struct comparison {
-    ARRAY(struct run) runs[SIDES];    /* by start */
-    ARRAY(struct subject *) subjects; /* the frame first, and each zone after those around it */
-    json_t *indexes;                  /* of the subjects, by what tells them apart */
+    struct arena *arena;           /* of all that outlasts the reports, and of what is found */
+    ARRAY(struct run) runs[SIDES]; /* by start */
+    LIST(struct subject) subjects; /* the frame first, and each zone after those around it */
+    struct map by_key;             /* of the subjects, by what tells them apart */
     bool is_interleaved;
     bool explains_by_medians; /* of the frames, in place of their means */
 };
@@ -100,14 +110,9 @@ static inline struct subject *frame_of(const struct comparison *comparison)
     return comparison->subjects.items[0];
 }
 
-static inline const json_t *part_of(const struct run *run, const char *key)
-{
-    return json_object_get(run->report, key);
-}
-
 static inline bool run_is_one_frame(const struct run *run)
 {
-    return strcmp(field_text(part_of(run, "frames"), "source"), "run") == 0;
+    return strcmp(run->frame_source, "run") == 0;
 }
 
 static inline bool comparison_has_frames(const struct comparison *comparison)
@@ -116,29 +121,33 @@ static inline bool comparison_has_frames(const struct comparison *comparison)
 }
 
 /* runs.c */
-/* Takes `place`. Returns false after a one-line message. */
-bool comparison_add_run(struct comparison *comparison, enum side side, const json_t *report, char *place);
-/* Once all are loaded. */
+/* Copies what it needs of the report. */
+void comparison_add_run(struct comparison *comparison, enum side side, const struct report_data *report,
+                        const char *place);
+/* Once all are added. */
 void comparison_settle(struct comparison *comparison);
-/* Why the runs' frames cannot be compared, on the heap; NULL if they can. */
-char *comparison_frames_fault(const struct comparison *comparison);
-/* Names a run that had hardware counters and one that had none, on the heap; NULL if all are alike in that. */
-char *comparison_clocks_fault(const struct comparison *comparison);
+/* Why the runs' frames cannot be compared; NULL if they can. */
+const char *comparison_frames_fault(const struct comparison *comparison);
+/* Names a run that had hardware counters and one that had none; NULL if all are alike in that. */
+const char *comparison_clocks_fault(const struct comparison *comparison);
+/* With its arena. */
 void comparison_free(struct comparison *comparison);
 
 /* subjects.c */
-void subjects_gather(struct comparison *comparison, struct run *run, const json_t *report);
+void subjects_gather(struct comparison *comparison, struct run *run, const struct report_data *report);
 void subjects_settle(struct comparison *comparison);
-void subjects_free(struct comparison *comparison);
 /* NULL if there is none. */
 const struct subject *subject_find(const struct comparison *comparison, enum subject_kind kind,
                                    const struct subject *parent, const char *name, unsigned variant);
 /* A zone's names, from the outermost down. */
-json_t *subject_path(const struct subject *zone);
+text_list subject_path(struct arena *arena, const struct subject *zone);
 
 /* measures.c */
-struct measure *measure_read(const json_t *row);
-/* Adds `other` to `*sum`, which may be NULL, and frees it. */
+struct measure *measure_of_frames(struct arena *arena, const struct report_frames *frames);
+struct measure *measure_of_zone(struct arena *arena, const struct report_zone *zone);
+struct measure *measure_of_calls(struct arena *arena, const struct report_calls *calls);
+struct measure *measure_of_function(struct arena *arena, double self_ns);
+/* Adds `other` to `*sum`. Either may be NULL. */
 void measure_merge(struct measure **sum, struct measure *other);
 
 /* NULL if the run has no such row. */

@@ -1,17 +1,13 @@
 /* Judges what is the same on every machine: counts, and which zones and kernels there are. */
 #include "sinks/compare/check.h"
 #include "sinks/compare/statistics.h"
-#include "sinks/report/row_tables.h"
 
 static double count_over_runs(const struct check *check, const struct subject *subject, enum side side,
                               enum figure figure, double quantile)
 {
     numbers counts = {0};
-    array_each (run, &check->compared.runs[side]) {
-        double count = subject_count(&check->compared, subject, run, figure);
-        if (!isnan(count))
-            *array_push(&counts) = count;
-    }
+    array_each (run, &check->compared.runs[side])
+        numbers_add(&counts, subject_count(&check->compared, subject, run, figure));
     double result = numbers_quantile(&counts, quantile);
     array_free(&counts);
     return result;
@@ -57,8 +53,6 @@ static bool adds_to_known_whole(const struct check *check, const struct subject 
 /* A zone's counts include its children's, so it is blamed only for an increase beyond theirs. */
 static void compare_zones(struct check *check, enum figure figure)
 {
-    struct finding overall = compare_count(check, frame_of(&check->compared), figure);
-    bool may_blame = !check->credits_differ || overall.current > overall.baseline;
     double *in_parts = memory_new(check->compared.subjects.count * sizeof *in_parts);
     for (size_t index = check->compared.subjects.count; index--;) {
         const struct subject *subject = check->compared.subjects.items[index];
@@ -66,7 +60,7 @@ static void compare_zones(struct check *check, enum figure figure)
             continue;
         struct finding finding = compare_count(check, subject, figure);
         double increase = finding.current - finding.baseline;
-        if (may_blame && increase > in_parts[index] && adds_to_known_whole(check, subject, figure))
+        if (increase > in_parts[index] && adds_to_known_whole(check, subject, figure))
             *array_push(&check->findings) = finding;
         if (increase > 0 && subject->whole)
             in_parts[subject->whole->index] += increase;
@@ -98,8 +92,7 @@ static bool launches_more(const struct check *check)
 static void compare_calls(struct check *check)
 {
     bool explains = has_regressed(check, ALL_COUNTS), is_counted_by_zone = launches_more(check);
-    array_each (each, &check->compared.subjects) {
-        const struct subject *subject = *each;
+    list_each (subject, &check->compared.subjects) {
         if ((subject->kind != KERNEL && subject->kind != CUDA_CALL) || !is_compared(check, subject))
             continue;
         struct finding finding = compare_count(check, subject, CALLS);
@@ -121,8 +114,7 @@ static bool has_vanished(const struct check *check, const struct subject *subjec
 static void find_vanished(struct check *check)
 {
     bool has_unexcused = false;
-    array_each (each, &check->compared.subjects) {
-        struct subject *subject = *each;
+    list_each (subject, &check->compared.subjects) {
         if (subject->kind >= CUDA_CALL || !has_vanished(check, subject) || has_vanished(check, subject->parent))
             continue;
         if (subject->parent)

@@ -1,6 +1,8 @@
-/* The diff of two sides, which docs/diff.md describes. */
+/* Sums up a comparison as a diff. */
 #pragma once
 
 #include "sinks/compare/comparison.h"
+#include "sinks/tables/diff_data.h"
 
-json_t *diff_describe(const struct comparison *comparison);
+/* In the comparison's arena. */
+const struct diff_data *diff_describe(const struct comparison *comparison);

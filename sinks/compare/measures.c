@@ -4,22 +4,16 @@
 #define FEWEST_CALLS 5    /* whose deviation says something about noise */
 #define FEWEST_SAMPLES 50 /* of a zone, to estimate how much of it was queued */
 
-const struct figure_names figure_names[MEASURED_FIGURES] = {
-    [TIME] = {"total_ns", "time", "time"},
-    [SELF_TIME] = {"self_ns", "self_time", "self time"},
-    [GPU_TIME] = {"gpu_ns", "gpu_time", "GPU time"},
-    [LAUNCHES] = {"launches", "launches", "launches"},
-    [SYNCS] = {"syncs", "syncs", "synchronisations"},
-    [COPIES] = {"copies", "copies", "copies"},
-    [COPY_BYTES] = {"copy_bytes", "copy_bytes", "bytes copied"},
-    [ALLOCATIONS] = {"allocations", "allocations", "allocations"},
-    [CALLS] = {"calls", "calls", "calls"},
-    [SYNC_TIME] = {.in_report = "sync_ns"},
-    [BLOCKED_TIME] = {.in_report = "wait_ns"},
-    [SPIN_TIME] = {.in_report = "spin_ns"},
-    [QUEUED_TIME] = {.in_report = "runnable_ns"},
-    [SELF_QUEUED_TIME] = {.in_report = "runnable_ns"}, /* until the zones inside are taken off */
-    [FAILURES] = {.in_report = "failures"},
+const struct figure_names figure_names[FIGURES] = {
+    [TIME] = {"time", "time"},
+    [SELF_TIME] = {"self_time", "self time"},
+    [GPU_TIME] = {"gpu_time", "GPU time"},
+    [LAUNCHES] = {"launches", "launches"},
+    [SYNCS] = {"syncs", "synchronisations"},
+    [COPIES] = {"copies", "copies"},
+    [COPY_BYTES] = {"copy_bytes", "bytes copied"},
+    [ALLOCATIONS] = {"allocations", "allocations"},
+    [CALLS] = {"calls", "calls"},
 };
 
 const unsigned figures_of_kind[SUBJECT_KINDS] = {
@@ -29,35 +23,93 @@ const unsigned figures_of_kind[SUBJECT_KINDS] = {
     [CUDA_CALL] = BIT(CALLS),
 };
 
-/* Only the figures that the gate judges have been vetted. */
-static double figure_of(const json_t *object, const char *key)
+static struct spread spread_of(const struct report_spread *times)
 {
-    double figure = field_number(object, key);
-    return figure >= 0 && figure <= 0x1p64 ? figure : NAN;
+    return (struct spread){amount(times->n),   amount(times->p10), amount(times->p50),
+                           amount(times->p75), amount(times->p95), amount(times->mean)};
 }
 
-static struct spread spread_of(const json_t *times)
+static struct measure *measure_new(struct arena *arena)
 {
-    return (struct spread){fmax(0, figure_of(times, "n")),   fmax(0, figure_of(times, "p10")),
-                           fmax(0, figure_of(times, "p50")), fmax(0, figure_of(times, "p75")),
-                           fmax(0, figure_of(times, "p95")), fmax(0, figure_of(times, "mean"))};
+    struct measure *measure = arena_allocate(arena, sizeof *measure);
+    measure->std_ns = NAN;
+    for (enum figure figure = 0; figure < MEASURED_FIGURES; figure++)
+        measure->totals[figure] = NAN;
+    for (size_t index = 0; index < COUNT_OF(measure->counts); index++)
+        measure->counts[index] = NAN;
+    return measure;
 }
 
-struct measure *measure_read(const json_t *row)
+/* `frames` is unknown for a row that ran outside them. */
+static struct measure *measure_of_time(struct arena *arena, const struct report_durations *time, double frames,
+                                       const struct report_spread *per_frame)
 {
-    const json_t *per_frame = json_object_get(row, "per_frame");
-    struct measure *measure = memory_new(sizeof *measure);
-    measure->std_ns = figure_of(row, "std_ns");
-    measure->is_framed = json_is_object(per_frame);
-    measure->frames = field_amount(per_frame, "frames");
-    for (enum figure figure = 0; figure < MEASURED_FIGURES; figure++) {
-        const char *key = figure_names[figure].in_report;
-        measure->totals[figure] = figure_of(row, key);
-        if (figure < FIRST_COUNT || figure == SYNC_TIME)
-            measure->spreads[MIN(figure, FIRST_COUNT)] = spread_of(json_object_get(per_frame, key));
-        else if (figure < FIGURES)
-            measure->counts[figure - FIRST_COUNT] = figure_of(per_frame, key);
-    }
+    struct measure *measure = measure_new(arena);
+    measure->totals[TIME] = time->total_ns;
+    measure->std_ns = time->std_ns;
+    measure->is_framed = !isnan(frames);
+    measure->frames = amount(frames);
+    measure->spreads[TIME] = spread_of(per_frame);
+    return measure;
+}
+
+static void set_count(struct measure *measure, enum figure figure, double total, double per_frame)
+{
+    measure->totals[figure] = total;
+    measure->counts[figure - FIRST_COUNT] = per_frame;
+}
+
+static void set_time(struct measure *measure, enum figure figure, double total, const struct report_spread *per_frame)
+{
+    measure->totals[figure] = total;
+    measure->spreads[MIN(figure, FIRST_COUNT)] = spread_of(per_frame);
+}
+
+static void set_cuda(struct measure *measure, const struct report_cuda *total, const struct report_cuda_per_frame *each)
+{
+    set_time(measure, GPU_TIME, total->gpu_ns, &each->gpu_ns);
+    set_time(measure, SYNC_TIME, total->sync_ns, &each->sync_ns);
+    set_count(measure, LAUNCHES, total->launches, each->launches);
+    set_count(measure, SYNCS, total->syncs, each->syncs);
+    set_count(measure, COPIES, total->copies, each->copies);
+    set_count(measure, COPY_BYTES, total->copy_bytes, each->copy_bytes);
+    set_count(measure, ALLOCATIONS, total->allocations, each->allocations);
+}
+
+struct measure *measure_of_frames(struct arena *arena, const struct report_frames *frames)
+{
+    const struct report_each_frame *each = &frames->per_frame;
+    struct measure *measure = measure_of_time(arena, &frames->time, each->frames, &each->total_ns);
+    set_cuda(measure, &frames->cuda, &each->cuda);
+    return measure;
+}
+
+struct measure *measure_of_zone(struct arena *arena, const struct report_zone *zone)
+{
+    const struct report_zone_per_frame *each = &zone->per_frame;
+    struct measure *measure = measure_of_time(arena, &zone->time, each->own.frames, &each->own.total_ns);
+    set_count(measure, CALLS, zone->calls, each->own.calls);
+    set_time(measure, SELF_TIME, zone->self_ns, &each->self_ns);
+    set_cuda(measure, &zone->cuda, &each->cuda);
+    measure->totals[BLOCKED_TIME] = zone->sampled.wait_ns;
+    measure->totals[SPIN_TIME] = zone->spin_ns;
+    /* The same, until the zones inside are taken off. */
+    measure->totals[QUEUED_TIME] = measure->totals[SELF_QUEUED_TIME] = zone->sampled.runnable_ns;
+    return measure;
+}
+
+struct measure *measure_of_calls(struct arena *arena, const struct report_calls *calls)
+{
+    struct measure *measure = measure_of_time(arena, &calls->time, calls->per_frame.frames, &calls->per_frame.total_ns);
+    set_count(measure, CALLS, calls->calls, calls->per_frame.calls);
+    measure->totals[FAILURES] = calls->failures;
+    return measure;
+}
+
+struct measure *measure_of_function(struct arena *arena, double self_ns)
+{
+    struct measure *measure = measure_new(arena);
+    measure->totals[SELF_TIME] = self_ns;
     return measure;
 }
 
@@ -99,7 +151,6 @@ void measure_merge(struct measure **sum, struct measure *other)
         *count = added > 0 ? sum_of_known(*count, added)
                            : fmax(sum_of_known(*count, added), round(into->totals[figure] / fmax(into->frames, 1)));
     }
-    free(other);
 }
 
 size_t subject_presence(const struct comparison *comparison, const struct subject *subject, enum side side)
@@ -129,7 +180,7 @@ bool subject_time(const struct subject *subject, const struct run *run, enum fig
     double total = fmax(0, measure->totals[figure]), calls = measure->totals[CALLS];
     double scatter = calls >= FEWEST_CALLS ? measure->std_ns * calls / total : NAN;
     double queued = figure <= SELF_TIME ? measure->totals[figure == TIME ? QUEUED_TIME : SELF_QUEUED_TIME] : NAN;
-    double samples = total * field_amount(run->report, "rate_hz") / NS_PER_SECOND;
+    double samples = total * run->rate_hz / NS_PER_SECOND;
     double unqueued = total > queued && samples >= FEWEST_SAMPLES ? 1 - fmax(0, queued) / total : NAN;
     if (!subject->is_per_frame) {
         *sample = (struct sample){total, total, total, total, total, total * unqueued, 1, 1, scatter};

@@ -4,6 +4,12 @@
 
 #define BISECTIONS 50
 
+void numbers_add(numbers *values, double value)
+{
+    if (!isnan(value))
+        *array_push(values) = value;
+}
+
 static int compare_numbers(const void *left, const void *right)
 {
     return COMPARE(*(const double *)left, *(const double *)right);

@@ -5,6 +5,9 @@
 
 typedef ARRAY(double) numbers;
 
+/* Unless it is NaN. */
+void numbers_add(numbers *values, double value);
+
 /* The value nearest to the quantile, which runs from 0 to 1; the lower of two that are as near. NaN if empty. */
 double numbers_quantile(numbers *values, double quantile);
 

@@ -6,37 +6,31 @@
 
 #define BOTH_SIDES (BIT(BASELINE) | BIT(CURRENT))
 
-static char *key_of(enum subject_kind kind, const struct subject *parent, const char *name, unsigned variant)
+static uint64_t key_of(enum subject_kind kind, const struct subject *parent, const char *name, unsigned variant)
 {
-    return text_format("%d %zu %u %s", kind, parent ? parent->index : 0, variant, name);
+    const size_t rest[] = {kind, parent ? parent->index : 0, variant};
+    return hash_text(name, hash_bytes(rest, sizeof rest, 0));
 }
 
 const struct subject *subject_find(const struct comparison *comparison, enum subject_kind kind,
                                    const struct subject *parent, const char *name, unsigned variant)
 {
-    char *key = key_of(kind, parent, name, variant);
-    const json_t *index = json_object_get(comparison->indexes, key);
-    free(key);
-    return index && comparison->subjects.count ? comparison->subjects.items[json_integer_value(index)] : NULL;
+    struct subject *const *known = map_find(&comparison->by_key, key_of(kind, parent, name, variant));
+    return known ? *known : NULL;
 }
 
 static struct subject *find_or_add(struct comparison *comparison, enum subject_kind kind, struct subject *parent,
                                    const char *name, unsigned variant)
 {
-    const struct subject *known = subject_find(comparison, kind, parent, name, variant);
-    if (known)
-        return comparison->subjects.items[known->index];
-    if (!comparison->indexes)
-        comparison->indexes = memory_checked(json_object());
-    char *key = key_of(kind, parent, name, variant);
-    json_object_set_new_nocheck(comparison->indexes, key, json_integer((json_int_t)comparison->subjects.count));
-    free(key);
-    struct subject *subject = memory_new(sizeof *subject);
-    *subject =
-        (struct subject){kind, text_copy(name), variant, parent, .index = comparison->subjects.count, .threshold = NAN};
+    struct subject **known = map_add(&comparison->by_key, key_of(kind, parent, name, variant), sizeof(void *));
+    if (*known)
+        return *known;
+    *known = arena_allocate(comparison->arena, sizeof **known);
+    **known = (struct subject){kind,   arena_text(comparison->arena, name), variant,
+                               parent, .index = comparison->subjects.count, .threshold = NAN};
     if (parent && kind == ZONE)
         parent->has_children = true;
-    return *array_push(&comparison->subjects) = subject;
+    return list_add(comparison->arena, &comparison->subjects, *known);
 }
 
 static void add_measure(struct run *run, struct subject *subject, struct measure *measure)
@@ -46,15 +40,18 @@ static void add_measure(struct run *run, struct subject *subject, struct measure
 }
 
 /* A sampled figure is not kept by frame, so it counts as spread over them all. */
-static void add_functions(struct comparison *comparison, struct run *run, const json_t *holder, const char *key,
-                          enum subject_kind kind, struct subject *zone)
+static void add_function(struct comparison *comparison, struct run *run, enum subject_kind kind, struct subject *zone,
+                         const struct report_function_name *function, double self_ns)
 {
-    field_each (row, holder, key) {
-        bool is_python = strcmp(field_text(row, "language"), "python") == 0;
-        if (field_amount(row, "self_ns") > 0)
-            add_measure(run, find_or_add(comparison, kind, zone, field_text(row, "name"), is_python),
-                        measure_read(row));
-    }
+    if (self_ns > 0)
+        add_measure(run, find_or_add(comparison, kind, zone, function->name, strcmp(function->language, "python") == 0),
+                    measure_of_function(comparison->arena, self_ns));
+}
+
+static void add_calls(struct comparison *comparison, struct run *run, enum subject_kind kind,
+                      const struct report_calls *calls)
+{
+    add_measure(run, find_or_add(comparison, kind, NULL, calls->name, 0), measure_of_calls(comparison->arena, calls));
 }
 
 static struct measure *measure_of(struct run *run, const struct subject *subject)
@@ -66,39 +63,31 @@ static struct measure *measure_of(struct run *run, const struct subject *subject
 static void pass_queued_time_out(struct comparison *comparison, struct run *run, const struct subject *zone, double ns)
 {
     struct measure *outer = measure_of(run, zone->parent), *frame = measure_of(run, frame_of(comparison));
-    const json_t *frames = part_of(run, "frames");
     if (outer)
         outer->totals[SELF_QUEUED_TIME] -= fmax(0, ns);
-    if (ns >= 0 && strcmp(field_text(frames, "source"), "root") == 0 && !(outer && outer->is_framed) &&
-        zone_name_is_chosen(field_text(frames, "name"), zone->name))
+    if (ns >= 0 && strcmp(run->frame_source, "root") == 0 && !(outer && outer->is_framed) &&
+        zone_name_is_chosen(run->frame_name, zone->name))
         frame->totals[QUEUED_TIME] = fmax(0, frame->totals[QUEUED_TIME]) + ns;
 }
 
-/* An older report has a row for each address and sequence number. NULL for an empty path. */
-static struct subject *zone_at(struct comparison *comparison, const json_t *row, const char *key)
+/* NULL for an empty path. */
+static struct subject *zone_at(struct comparison *comparison, const text_list *path, bool is_range)
 {
     struct subject *zone = NULL;
-    size_t depth = json_array_size(json_object_get(row, key));
-    field_each (name, row, key) {
-        if (!json_is_string(name))
-            return NULL;
-        char *plain = text_copy(json_string_value(name));
-        zone_name_plain(json_string_value(name), plain);
-        zone = find_or_add(comparison, ZONE, zone, plain,
-                           name_index + 1 == depth && json_is_true(json_object_get(row, "range")));
-        free(plain);
-    }
+    for (size_t depth = 0; depth < path->count; depth++)
+        zone = find_or_add(comparison, ZONE, zone, path->items[depth], is_range && depth + 1 == path->count);
     return zone;
 }
 
-static void add_zone(struct comparison *comparison, struct run *run, const json_t *row)
+static void add_zone(struct comparison *comparison, struct run *run, const struct report_zone *row)
 {
-    struct subject *zone = zone_at(comparison, row, "path");
+    struct subject *zone = zone_at(comparison, &row->path, row->range);
     if (!zone)
         return;
-    add_measure(run, zone, measure_read(row));
-    pass_queued_time_out(comparison, run, zone, field_number(row, "runnable_ns"));
-    add_functions(comparison, run, row, "hot", FUNCTION_IN_ZONE, zone);
+    add_measure(run, zone, measure_of_zone(comparison->arena, row));
+    pass_queued_time_out(comparison, run, zone, row->sampled.runnable_ns);
+    list_each (hot, &row->hot)
+        add_function(comparison, run, FUNCTION_IN_ZONE, zone, &hot->function, hot->self_ns);
 }
 
 static void add_readback(struct run *run, const struct subject *subject, double ns)
@@ -108,29 +97,31 @@ static void add_readback(struct run *run, const struct subject *subject, double 
         measure->totals[READBACK_TIME] = fmax(0, measure->totals[READBACK_TIME]) + ns;
 }
 
-static void add_copy_site(struct comparison *comparison, struct run *run, const json_t *site)
+static void add_copy_site(struct comparison *comparison, struct run *run, const struct report_copy_site *site)
 {
-    if (strcmp(field_text(site, "direction"), "DtoH") != 0)
+    if (strcmp(site->direction, "DtoH") != 0)
         return;
-    add_readback(run, frame_of(comparison), field_amount(site, "total_ns"));
-    for (const struct subject *zone = zone_at(comparison, site, "zone"); zone; zone = zone->parent)
-        add_readback(run, zone, field_amount(site, "total_ns"));
+    add_readback(run, frame_of(comparison), amount(site->at.total_ns));
+    for (const struct subject *zone = zone_at(comparison, &site->at.zone, false); zone; zone = zone->parent)
+        add_readback(run, zone, amount(site->at.total_ns));
 }
 
-void subjects_gather(struct comparison *comparison, struct run *run, const json_t *report)
+void subjects_gather(struct comparison *comparison, struct run *run, const struct report_data *report)
 {
-    add_measure(run, find_or_add(comparison, FRAME, NULL, "", 0), measure_read(json_object_get(report, "frames")));
-    field_each (row, report, "zones")
+    add_measure(run, find_or_add(comparison, FRAME, NULL, "", 0),
+                measure_of_frames(comparison->arena, &report->frames));
+    list_each (row, &report->zones)
         add_zone(comparison, run, row);
-    field_each (row, report, "kernels")
-        add_measure(run, find_or_add(comparison, KERNEL, NULL, field_text(row, "name"), 0), measure_read(row));
-    field_each (row, report, "api")
-        add_measure(run, find_or_add(comparison, CUDA_CALL, NULL, field_text(row, "name"), 0), measure_read(row));
-    run->has_events = run->measures.count > 1;
-    field_each (site, report, "memcpy_sites")
+    list_each (row, &report->kernels)
+        add_calls(comparison, run, KERNEL, &row->own);
+    list_each (row, &report->api)
+        add_calls(comparison, run, CUDA_CALL, &row->own);
+    list_each (site, &report->memcpy_sites)
         add_copy_site(comparison, run, site);
-    add_functions(comparison, run, report, "functions", FUNCTION, NULL);
-    add_functions(comparison, run, report, "waits", WAIT, NULL);
+    list_each (row, &report->functions)
+        add_function(comparison, run, FUNCTION, NULL, &row->function, row->self_ns);
+    list_each (row, &report->waits)
+        add_function(comparison, run, WAIT, NULL, &row->function, row->self_ns);
 }
 
 static bool share_a_run(const struct comparison *comparison, const struct subject *one, const struct subject *other)
@@ -151,16 +142,15 @@ static size_t depth_of(const struct subject *subject)
     return depth;
 }
 
-typedef ARRAY(const struct subject *) subject_list;
+typedef LIST(const struct subject) subject_list;
 
-/* One run may have "step 1" and "step 2" where another, such as a newer one, has added them up as "step #". */
+/* A short run may have "task 1" and "task 2" where a longer one has added them up as "task #". */
 static const char *shared_name(const struct comparison *comparison, const subject_list *marked,
                                const struct subject *zone)
 {
     if (zone->kind != ZONE || !strpbrk(zone->name, "0123456789"))
         return zone->name;
-    array_each (each, marked) {
-        const struct subject *row = *each;
+    list_each (row, marked) {
         if ((*row->name == *zone->name || *row->name == NUMBER_MARK) && strcmp(row->name, zone->name) != 0 &&
             depth_of(row) == depth_of(zone) && zone_name_is_in_row(row->name, zone->name) &&
             !share_a_run(comparison, row, zone))
@@ -169,17 +159,17 @@ static const char *shared_name(const struct comparison *comparison, const subjec
     return zone->name;
 }
 
-/* As "model.py(#): forward", on the heap; NULL unless it is a zone whose name has a source line. */
-static char *name_without_line(const struct subject *zone)
+/* As "model.py(#): forward"; NULL unless it is a zone whose name has a source line. */
+static const char *name_without_line(struct arena *arena, const struct subject *zone)
 {
     size_t at = zone->kind == ZONE ? name_source_line_at(zone->name) : 0;
     const char *rest = zone->name + at + strspn(zone->name + at, "0123456789");
-    return at ? text_format("%.*s%c%s", (int)at, zone->name, NUMBER_MARK, rest) : NULL;
+    return at ? arena_format(arena, "%.*s%c%s", (int)at, zone->name, NUMBER_MARK, rest) : NULL;
 }
 
 static unsigned *sides_of_name(struct map *sides, const char *name)
 {
-    return map_add(sides, hash_bytes(name, strlen(name), 0), sizeof(unsigned));
+    return map_add(sides, hash_text(name, 0), sizeof(unsigned));
 }
 
 /* An edit moves the functions below it. For each name without its line, gives the sides that have it at a line where
@@ -187,18 +177,17 @@ static unsigned *sides_of_name(struct map *sides, const char *name)
 static struct map find_moved_lines(const struct comparison *comparison)
 {
     struct map seen = {0}, moved = {0};
-    array_each (subject, &comparison->subjects) {
+    list_each (subject, &comparison->subjects) {
         each_run(run, comparison)
         {
-            *sides_of_name(&seen, (*subject)->name) |= measure_in(run, *subject) ? BIT(side) : 0;
+            *sides_of_name(&seen, subject->name) |= measure_in(run, subject) ? BIT(side) : 0;
         }
     }
-    array_each (subject, &comparison->subjects) {
-        unsigned sides = *sides_of_name(&seen, (*subject)->name);
-        char *name = sides != BOTH_SIDES ? name_without_line(*subject) : NULL;
+    list_each (subject, &comparison->subjects) {
+        unsigned sides = *sides_of_name(&seen, subject->name);
+        const char *name = sides != BOTH_SIDES ? name_without_line(comparison->arena, subject) : NULL;
         if (name)
             *sides_of_name(&moved, name) |= sides;
-        free(name);
     }
     map_free(&seen);
     return moved;
@@ -207,21 +196,19 @@ static struct map find_moved_lines(const struct comparison *comparison)
 static void join_numbered_zones(struct comparison *comparison)
 {
     subject_list marked = {0};
-    array_each (subject, &comparison->subjects) {
-        if ((*subject)->kind == ZONE && strchr((*subject)->name, NUMBER_MARK))
-            *array_push(&marked) = *subject;
+    list_each (subject, &comparison->subjects) {
+        if (subject->kind == ZONE && strchr(subject->name, NUMBER_MARK))
+            list_add(comparison->arena, &marked, subject);
     }
-    struct comparison joined = {0};
+    struct comparison joined = {.arena = comparison->arena};
     struct map moved_lines = find_moved_lines(comparison);
-    struct subject **successors = memory_new(comparison->subjects.count * sizeof *successors);
-    array_each (each, &comparison->subjects) {
-        const struct subject *old = *each;
-        char *lineless = name_without_line(old);
+    struct subject **successors = arena_allocate(comparison->arena, comparison->subjects.count * sizeof *successors);
+    list_each (old, &comparison->subjects) {
+        const char *lineless = name_without_line(comparison->arena, old);
         bool has_moved = lineless && *sides_of_name(&moved_lines, lineless) == BOTH_SIDES;
         successors[old->index] =
             find_or_add(&joined, old->kind, old->parent ? successors[old->parent->index] : NULL,
                         has_moved ? lineless : shared_name(comparison, &marked, old), old->variant);
-        free(lineless);
     }
     map_free(&moved_lines);
     each_run(run, comparison)
@@ -232,11 +219,9 @@ static void join_numbered_zones(struct comparison *comparison)
         array_free(&run->measures);
         run->measures = moved.measures;
     }
-    subjects_free(comparison);
+    map_free(&comparison->by_key);
     comparison->subjects = joined.subjects;
-    comparison->indexes = joined.indexes;
-    free(successors);
-    array_free(&marked);
+    comparison->by_key = joined.by_key;
 }
 
 /* A zone around all the frames, such as "main", has totals for a run: those are no whole of figures for a frame. */
@@ -251,26 +236,17 @@ static void link_to_whole(struct comparison *comparison, struct subject *zone)
 void subjects_settle(struct comparison *comparison)
 {
     join_numbered_zones(comparison);
-    array_each (subject, &comparison->subjects) {
-        if ((*subject)->kind == ZONE)
-            link_to_whole(comparison, *subject);
+    list_each (subject, &comparison->subjects) {
+        if (subject->kind == ZONE)
+            link_to_whole(comparison, subject);
     }
 }
 
-void subjects_free(struct comparison *comparison)
+text_list subject_path(struct arena *arena, const struct subject *zone)
 {
-    array_each (subject, &comparison->subjects) {
-        free((*subject)->name);
-        free(*subject);
-    }
-    array_free(&comparison->subjects);
-    json_decref(comparison->indexes);
-}
-
-json_t *subject_path(const struct subject *zone)
-{
-    json_t *path = json_array();
+    size_t depth = depth_of(zone);
+    text_list path = {arena_allocate(arena, depth * sizeof *path.items), depth, depth};
     for (; zone; zone = zone->parent)
-        json_array_insert_new(path, 0, json_string(zone->name));
+        path.items[--depth] = zone->name;
     return path;
 }

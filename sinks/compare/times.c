@@ -193,8 +193,7 @@ static bool is_judged(const struct check *check, const struct subject *subject, 
 
 static void judge_kernels(struct judge *judge)
 {
-    array_each (each, &judge->check->compared.subjects) {
-        const struct subject *kernel = *each;
+    list_each (kernel, &judge->check->compared.subjects) {
         if (kernel->kind != KERNEL || !is_judged(judge->check, kernel, TIME))
             continue;
         judge_subject(judge, kernel);
@@ -222,11 +221,11 @@ static void judge_zones(struct judge *judge, enum figure figure)
 static size_t count_tests(const struct judge *judge)
 {
     size_t tests = 0;
-    array_each (each, &judge->check->compared.subjects) {
+    list_each (each, &judge->check->compared.subjects) {
         for (enum figure figure = 0; figure < FIRST_COUNT; figure++) {
             struct sample sample;
-            if (is_judged(judge->check, *each, figure) && (figure != SELF_TIME || (*each)->has_children) &&
-                subject_time(*each, judge->check->compared.runs[CURRENT].items, figure, &sample) &&
+            if (is_judged(judge->check, each, figure) && (figure != SELF_TIME || each->has_children) &&
+                subject_time(each, judge->check->compared.runs[CURRENT].items, figure, &sample) &&
                 sample.median >= judge->smallest_ns)
                 tests += STATISTICS - !!isnan(sample.unqueued);
         }
@@ -243,9 +242,6 @@ void times_compare(struct check *check)
     judge.ledgers = memory_new(check->compared.subjects.count * sizeof *judge.ledgers);
     judge_kernels(&judge);
     judge_zones(&judge, TIME);
-    struct change on_gpu =
-        change_of(&check->compared, frame_of(&check->compared), GPU_TIME, FAST_FRAMES, judge.probability);
-    if (!check->credits_differ || on_gpu.current > on_gpu.baseline * (1 + check->threshold))
-        judge_zones(&judge, GPU_TIME);
+    judge_zones(&judge, GPU_TIME);
     free(judge.ledgers);
 }

@@ -2,171 +2,173 @@
 
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
+#include "sinks/views/html.h"
 
 #define FUNCTION_WIDTH 60
+#define CHART_NAME_WIDTH 64
 #define OPPOSITE_ROWS 3
+#define HTML_ROWS 200
 
-static double change_in(const json_t *item)
+static double change_in(const struct diff_change *change)
 {
-    return field_amount(item, "after_ns") - field_amount(item, "before_ns");
+    return amount(change->after_ns) - amount(change->before_ns);
 }
 
-char *diff_word_frame(const json_t *diff)
+static const char *word_frame(const struct diff_data *diff)
 {
-    const json_t *frame = json_object_get(diff, "frame");
-    double before = field_amount(frame, "before_ns"), after = field_amount(frame, "after_ns");
+    const struct diff_frame *frame = &diff->frame;
+    double before = amount(frame->before_ns), after = amount(frame->after_ns);
     double share = fabs(after - before) / fmax(before, 1), factor = fmax(after, before) / fmax(1, fmin(after, before));
-    bool has_frames = json_is_string(json_object_get(frame, "name"));
-    const char *direction = after > before ? "slower" : "faster";
-    char *verdict = after == before ? text_copy("no change")
-                    : factor >= 2
-                        ? text_format("%s times as %s", scaled_number(factor).text, after > before ? "slow" : "fast")
-                        : text_format("%.1f%% %s", 100 * share, direction);
-    char *sentence = text_format(
-        "The %s%s went from %s to %s: %s%s.", has_frames ? field_text(frame, "statistic") : "run",
-        has_frames ? " frame" : "", scaled_time(before).text, scaled_time(after).text, verdict,
-        after != before && json_is_false(json_object_get(frame, "beyond_noise")) ? ", which is within the noise" : "");
-    free(verdict);
-    return sentence;
+    const char *direction = after > before ? "slow" : "fast";
+    const char *verdict = after == before ? "no change"
+                          : factor >= 2
+                              ? arena_format(diff->arena, "%s times as %s", scaled_number(factor).text, direction)
+                              : arena_format(diff->arena, "%.1f%% %ser", 100 * share, direction);
+    bool has_frames = frame->name != no_text;
+    return arena_format(diff->arena, "The %s%s went from %s to %s: %s%s.", has_frames ? frame->statistic : "run",
+                        has_frames ? " frame" : "", scaled_time(before).text, scaled_time(after).text, verdict,
+                        after != before && frame->beyond_noise == 0 ? ", which is within the noise" : "");
 }
 
-char *diff_word_name(const json_t *change)
+/* With the zones around it. */
+static const char *word_name(struct arena *arena, const struct diff_change *change)
 {
-    const json_t *path = json_object_get(change, "path");
-    return json_array_size(path) ? path_text(path) : text_copy(field_text(change, "name"));
+    return change->path.count ? path_words(arena, &change->path) : change->name;
 }
 
-static void add_name(struct grid *grid, const json_t *change)
+static char *word_calls(double before, double after)
 {
-    if (json_array_size(json_object_get(change, "path")))
-        grid_take(grid, diff_word_name(change))->keeps_end = true;
-    else
-        grid_add(grid, field_text(change, "name"));
-}
-
-static char *word_calls(const json_t *change)
-{
-    double before = field_number(change, "before_calls"), after = field_number(change, "after_calls");
     if (!(fabs(after - before) > 0.05 * fmax(before, after)))
         return text_copy("");
     return text_format("%s to %s", (before == round(before) ? scaled_count : scaled_number)(before).text,
                        (after == round(after) ? scaled_count : scaled_number)(after).text);
 }
 
-static void add_change(struct grid *grid, const json_t *change)
+static void add_subject(struct grid *grid, struct arena *arena, const struct diff_change *change)
 {
-    double difference = change_in(change);
-    grid_take(grid, text_format("%s%s", json_is_true(json_object_get(change, "rest")) ? "rest of " : "",
-                                json_is_true(json_object_get(change, "waits")) ? "wait" : field_text(change, "kind")));
-    add_name(grid, change);
-    grid_take(grid, text_format("%s%s", difference > 0 ? "+" : "", scaled_time(difference).text))->style = STYLE_BOLD;
-    grid_add(grid, scaled_time(field_number(change, "before_ns")).text);
-    grid_add(grid, scaled_time(field_number(change, "after_ns")).text);
-    grid_take(grid, word_calls(change));
+    grid_take(grid, text_format("%s%s", change->rest ? "rest of " : "", change->waits ? "wait" : change->kind));
+    grid_add(grid, word_name(arena, change))->keeps_end = change->path.count;
 }
 
-static void show_function_behind(struct page *page, const json_t *change)
+static void finish_list(struct grid *grid, size_t hidden)
 {
-    char *zone = name_fitted(field_text(change, "name"), FUNCTION_WIDTH, CUT_MIDDLE);
-    char *function = name_fitted(field_text(change, "function"), FUNCTION_WIDTH, CUT_END);
-    page_line(page, 0, "In %s, samples point to %s.", zone, function);
-    free(zone);
-    free(function);
+    if (hidden) {
+        grid_add(grid, "");
+        grid_take(grid, text_format("(%zu more)", hidden))->style = STYLE_FAINT;
+    }
+    grid_finish(grid);
 }
 
 /* The first `rows` of the list, the largest wait, and the first few that went the other way. */
-static void show_list(struct page *page, const json_t *diff, const char *key, const char *heading, size_t rows)
+static void show_list(struct page *page, struct arena *arena, const diff_change_list *changes, const char *heading,
+                      size_t rows)
 {
-    char *headings = text_format("<Kind|<%s|Change|Before|After|Calls", heading);
-    struct grid grid = grid_new(page, headings);
-    free(headings);
-    json_t *shown = json_array(), *first = json_array_get(json_object_get(diff, key), 0);
-    size_t opposite = 0, waits = 0, hidden = 0;
-    field_each (change, diff, key) {
-        bool is_opposite = change_in(change) * change_in(first) < 0 && opposite++ < MIN(rows / 2, OPPOSITE_ROWS);
-        bool is_first_wait = json_is_true(json_object_get(change, "waits")) && !waits++ && rows > 1;
-        if (change_index < rows || is_opposite || is_first_wait) {
-            add_change(&grid, change);
-            if (*field_text(change, "function"))
-                json_array_append(shown, change);
-        } else {
-            hidden++;
-        }
-    }
-    if (hidden) {
-        grid_add(&grid, "");
-        grid_take(&grid, text_format("(%zu more)", hidden))->style = STYLE_FAINT;
-    }
-    grid_finish(&grid);
-    for (size_t index = 0; index < json_array_size(shown); index++)
-        show_function_behind(page, json_array_get(shown, index));
-    json_decref(shown);
-}
-
-void diff_show_changes(struct page *page, const json_t *diff, size_t rows)
-{
-    bool has_frames = json_is_string(json_object_get(json_object_get(diff, "frame"), "name"));
-    show_list(page, diff, "changes", has_frames ? "What changed, per frame" : "What changed", rows);
-}
-
-void diff_show_opening(struct page *page, const json_t *diff, size_t rows)
-{
-    char *sentence = diff_word_frame(diff);
-    page_line(page, 0, "%s", sentence);
-    free(sentence);
-    diff_show_changes(page, diff, rows);
-}
-
-static void show_counts(struct page *page, const json_t *diff)
-{
-    const json_t *before = json_object_get(diff, "before"), *after = json_object_get(diff, "after");
-    struct grid grid = grid_new(page, "<In all|Before|After");
-    for (enum figure figure = GPU_TIME; figure < CALLS; figure++) {
-        const char *key = figure_names[figure].in_report;
-        struct scaled (*scale)(double) = figure == GPU_TIME     ? scaled_time
-                                         : figure == COPY_BYTES ? scaled_bytes
-                                                                : scaled_count;
-        if (!(fabs(field_number(after, key) - field_number(before, key)) > 0))
+    struct grid grid = grid_new(page, arena_format(arena, "<Kind|<%s|Change|Before|After|Calls", heading));
+    diff_change_list shown = {0};
+    size_t opposite = 0, waits = 0;
+    list_each (change, changes) {
+        double difference = change_in(change);
+        bool is_opposite = difference * change_in(changes->items[0]) < 0 && opposite++ < MIN(rows / 2, OPPOSITE_ROWS);
+        bool is_first_wait = change->waits && !waits++ && rows > 1;
+        if (shown.count >= rows && !is_opposite && !is_first_wait)
             continue;
-        grid_add(&grid, figure_names[figure].shown);
-        grid_add(&grid, scale(field_number(before, key)).text);
-        grid_add(&grid, scale(field_number(after, key)).text);
+        add_subject(&grid, arena, list_add(arena, &shown, change));
+        grid_take(&grid, text_format("%s%s", difference > 0 ? "+" : "", scaled_time(difference).text))->style =
+            STYLE_BOLD;
+        grid_add(&grid, scaled_time(change->before_ns).text);
+        grid_add(&grid, scaled_time(change->after_ns).text);
+        grid_take(&grid, word_calls(change->before_calls, change->after_calls));
     }
-    if (*field_text(before, "bound_by") && *field_text(after, "bound_by") &&
-        strcmp(field_text(before, "bound_by"), field_text(after, "bound_by")) != 0) {
+    finish_list(&grid, changes->count - shown.count);
+    list_each (change, &shown) {
+        if (*change->function)
+            page_line(page, 0, "In %s, samples point to %s.",
+                      arena_take(arena, name_fitted(change->name, FUNCTION_WIDTH, CUT_MIDDLE)),
+                      arena_take(arena, name_fitted(change->function, FUNCTION_WIDTH, CUT_END)));
+    }
+}
+
+static void show_changes(struct page *page, const struct diff_data *diff, size_t rows)
+{
+    show_list(page, diff->arena, &diff->changes,
+              diff->frame.name != no_text ? "What changed, per frame" : "What changed", rows);
+}
+
+void diff_show_opening(struct page *page, const struct diff_data *diff, size_t rows)
+{
+    page_line(page, 0, "%s", word_frame(diff));
+    show_changes(page, diff, rows);
+}
+
+static void add_count(struct grid *grid, const char *name, struct scaled (*scale)(double), double before, double after)
+{
+    if (fabs(after - before) > 0) {
+        grid_add(grid, name);
+        grid_add(grid, scale(before).text);
+        grid_add(grid, scale(after).text);
+    }
+}
+
+static void show_counts(struct page *page, const struct diff_side *before, const struct diff_side *after)
+{
+    struct grid grid = grid_new(page, "<In all|Before|After");
+    add_count(&grid, "GPU time", scaled_time, before->gpu_ns, after->gpu_ns);
+    add_count(&grid, "launches", scaled_count, before->launches, after->launches);
+    add_count(&grid, "synchronisations", scaled_count, before->syncs, after->syncs);
+    add_count(&grid, "copies", scaled_count, before->copies, after->copies);
+    add_count(&grid, "bytes copied", scaled_bytes, before->copy_bytes, after->copy_bytes);
+    add_count(&grid, "allocations", scaled_count, before->allocations, after->allocations);
+    if (*before->bound_by && *after->bound_by && strcmp(before->bound_by, after->bound_by) != 0) {
         grid_add(&grid, "bound by");
-        grid_add(&grid, field_text(before, "bound_by"));
-        grid_add(&grid, field_text(after, "bound_by"));
+        grid_add(&grid, before->bound_by);
+        grid_add(&grid, after->bound_by);
     }
     grid_finish(&grid);
 }
 
-static void show_only_in(struct page *page, const json_t *diff, const char *key, const char *headings, size_t rows)
+static void show_only_in(struct page *page, struct arena *arena, const diff_change_list *changes, const char *headings,
+                         size_t rows)
 {
     struct grid grid = grid_new(page, headings);
-    size_t count = json_array_size(json_object_get(diff, key));
-    field_each (change, diff, key) {
-        if (change_index >= rows)
-            break;
-        grid_add(&grid, field_text(change, "kind"));
-        add_name(&grid, change);
-        grid_add(&grid, scaled_time(fabs(change_in(change))).text);
+    size_t shown = MIN(rows, changes->count);
+    for (size_t index = 0; index < shown; index++) {
+        add_subject(&grid, arena, changes->items[index]);
+        grid_add(&grid, scaled_time(fabs(change_in(changes->items[index]))).text);
     }
-    if (count > rows) {
-        grid_add(&grid, "");
-        grid_take(&grid, text_format("(%zu more)", count - rows))->style = STYLE_FAINT;
-    }
-    grid_finish(&grid);
+    finish_list(&grid, changes->count - shown);
 }
 
-void diff_show_rest(struct page *page, const json_t *diff, size_t rows)
+void diff_show_rest(struct page *page, const struct diff_data *diff, size_t rows)
 {
-    show_counts(page, diff);
-    show_only_in(page, diff, "appeared", "<Kind|<Appeared|Time", rows);
-    show_only_in(page, diff, "vanished", "<Kind|<Vanished|Time", rows);
-    show_list(page, diff, "outside_frames", "Outside the frames, per run", rows);
+    show_counts(page, &diff->before, &diff->after);
+    show_only_in(page, diff->arena, &diff->appeared, "<Kind|<Appeared|Time", rows);
+    show_only_in(page, diff->arena, &diff->vanished, "<Kind|<Vanished|Time", rows);
+    show_list(page, diff->arena, &diff->outside_frames, "Outside the frames, per run", rows);
     page_end_section(page);
     page_gap(page);
-    field_each (note, diff, "notes")
-        page_line(page, 0, "%s", json_string_value(note));
+    list_each (note, &diff->notes)
+        page_line(page, 0, "%s", note);
+}
+
+int diff_write_html(const char *path, const struct diff_data *diff, const char *title)
+{
+    struct page page = {.blocks = json_array()};
+    show_changes(&page, diff, HTML_ROWS);
+    diff_show_rest(&page, diff, HTML_ROWS);
+    json_t *bars = json_array();
+    list_each (change, &diff->changes) {
+        char *name =
+            name_fitted(word_name(diff->arena, change), CHART_NAME_WIDTH, change->path.count ? CUT_START : CUT_END);
+        json_array_append_new(bars, json_pack("{so sf sf sb}", "name", words_taken(name), "before_ns",
+                                              change->before_ns, "after_ns", change->after_ns, "waits", change->waits));
+    }
+    double before = amount(diff->frame.before_ns), after = amount(diff->frame.after_ns);
+    const char *verdict = diff->frame.beyond_noise == 0 || after == before ? "" : after > before ? "slower" : "faster";
+    json_t *content =
+        json_pack("{so ss so s[[ss][ss]] so so}", "title", words_taken(text_copy(title)), "verdict", verdict, "summary",
+                  words_taken(text_copy(word_frame(diff))), "tiles", "Before", scaled_time(before).text, "After",
+                  scaled_time(after).text, "changes", bars, "blocks", page.blocks);
+    int error = html_write(path, content);
+    json_decref(content);
+    return error;
 }

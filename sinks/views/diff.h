@@ -1,15 +1,12 @@
 /* Shows a diff. */
 #pragma once
 
-#include "sinks/compare/diff.h"
+#include "sinks/tables/diff_data.h"
 #include "sinks/views/page.h"
 
-/* The change in the frame's time, as a sentence on the heap. */
-char *diff_word_frame(const json_t *diff);
-/* That sentence, and the first `rows` changes. */
-void diff_show_opening(struct page *page, const json_t *diff, size_t rows);
-void diff_show_changes(struct page *page, const json_t *diff, size_t rows);
+/* The change in the frame's time, and the first `rows` changes. */
+void diff_show_opening(struct page *page, const struct diff_data *diff, size_t rows);
 /* The counts that changed, what appeared or vanished, and the notes. */
-void diff_show_rest(struct page *page, const json_t *diff, size_t rows);
-/* A change's name, with the zones around it. On the heap. */
-char *diff_word_name(const json_t *change);
+void diff_show_rest(struct page *page, const struct diff_data *diff, size_t rows);
+/* All of it as a web page. Errors are those of html_write(). */
+int diff_write_html(const char *path, const struct diff_data *diff, const char *title);

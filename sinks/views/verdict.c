@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "sinks/compare/causes.h"
+#include "sinks/compare/diff.h"
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
 #include "sinks/views/diff.h"
@@ -50,35 +51,34 @@ static int compare_findings(const void *left, const void *right)
     return COMPARE(a->statistic, b->statistic);
 }
 
-/* --- Words. Those on the heap are for the caller to free. --- */
+/* --- Words --- */
 
-static char *subject_text(const struct check *check, const struct subject *subject)
+static const char *fitted(const struct check *check, const struct subject *subject)
+{
+    return arena_take(check->compared.arena, name_fitted(subject->name, NAME_WIDTH, CUT_END));
+}
+
+static const char *subject_text(const struct check *check, const struct subject *subject)
 {
     if (subject->kind == FRAME)
-        return text_copy(comparison_has_frames(&check->compared) ? "the whole frame" : "the whole run");
-    if (subject->kind != ZONE) {
-        char *name = name_fitted(subject->name, NAME_WIDTH, CUT_END);
-        char *text = text_format("%s%s", subject->kind == KERNEL ? "kernel " : "", name);
-        free(name);
-        return text;
-    }
-    json_t *path = subject_path(subject);
-    char *text = path_text(path);
-    json_decref(path);
-    return text;
+        return comparison_has_frames(&check->compared) ? "the whole frame" : "the whole run";
+    if (subject->kind != ZONE)
+        return check_format(check, "%s%s", subject->kind == KERNEL ? "kernel " : "", fitted(check, subject));
+    text_list path = subject_path(check->compared.arena, subject);
+    return path_words(check->compared.arena, &path);
 }
 
 /* `per_frame` is how to say that, where a heading does not. */
-static char *figure_text(const struct check *check, const struct finding *finding, const char *per_frame)
+static const char *figure_text(const struct check *check, const struct finding *finding, const char *per_frame)
 {
     const char *figure = figure_names[finding->figure].shown;
     if (!comparison_has_frames(&check->compared) || !finding->subject->is_per_frame)
-        return text_format("%s%s", figure, comparison_has_frames(&check->compared) ? " per run" : "");
+        return check_format(check, "%s%s", figure, comparison_has_frames(&check->compared) ? " per run" : "");
     const char *statistic = finding->statistic == UNQUEUED ? "unqueued "
                             : finding->statistic == MEAN   ? "mean "
                             : finding->statistic == P95    ? "p95 "
                                                            : "";
-    return text_format("%s%s%s", statistic, figure, per_frame);
+    return check_format(check, "%s%s%s", statistic, figure, per_frame);
 }
 
 static struct scaled amount_text(const struct finding *finding, double amount)
@@ -105,40 +105,32 @@ static struct scaled change_text(const struct finding *finding)
 
 /* --- Failures --- */
 
-static char *explain_cause(const struct check *check, const struct finding *finding)
+static const char *explain_cause(const struct check *check, const struct finding *finding)
 {
     if (finding->waits_for_gpu || finding->waits)
-        return text_format("; it waits longer%s", finding->waits_for_gpu ? " in synchronisations" : "");
+        return check_format(check, "; it waits longer%s", finding->waits_for_gpu ? " in synchronisations" : "");
     const struct subject *function =
         finding->figure <= SELF_TIME ? function_behind(&check->compared, finding->subject, finding->figure) : NULL;
-    if (!function)
-        return text_copy("");
-    char *name = name_fitted(function->name, NAME_WIDTH, CUT_END), *words = text_format("; samples point to %s", name);
-    free(name);
-    return words;
+    return function ? check_format(check, "; samples point to %s", fitted(check, function)) : "";
 }
 
-static char *explain_regression(const struct check *check, const struct finding *finding, const char *figure)
+static const char *explain_regression(const struct check *check, const struct finding *finding, const char *figure)
 {
     struct scaled before = amount_text(finding, finding->baseline), after = amount_text(finding, finding->current);
-    char *movement = isnan(finding->baseline) ? text_format("%s is new, at %s", figure, after.text)
-                                              : text_format("%s rose from %s to %s (%s)", figure, before.text,
-                                                            after.text, change_text(finding).text);
-    char *whole = finding->slowed ? subject_text(check, finding->slowed) : NULL;
-    char *evidence = whole                   ? text_format(", which is most of a slowdown of %s", whole)
-                     : isnan(finding->noise) ? text_copy("")
-                                             : text_format(", with noise of %.1f%%", 100 * finding->noise);
-    char *cause = explain_cause(check, finding), *sentence = text_format("%s%s%s.", movement, evidence, cause);
-    free(cause);
-    free(movement);
-    free(whole);
-    free(evidence);
-    return sentence;
+    const char *movement = isnan(finding->baseline) ? check_format(check, "%s is new, at %s", figure, after.text)
+                                                    : check_format(check, "%s rose from %s to %s (%s)", figure,
+                                                                   before.text, after.text, change_text(finding).text);
+    const char *evidence =
+        finding->slowed
+            ? check_format(check, ", which is most of a slowdown of %s", subject_text(check, finding->slowed))
+        : isnan(finding->noise) ? ""
+                                : check_format(check, ", with noise of %.1f%%", 100 * finding->noise);
+    return check_format(check, "%s%s%s.", movement, evidence, explain_cause(check, finding));
 }
 
 static void show_failure(struct page *page, const struct check *check, const struct finding *finding)
 {
-    char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding, " per frame");
+    const char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding, " per frame");
     if (finding->verdict == VANISHED) {
         page_line(page, 1,
                   "%s: the zone is in the baseline, and never finishes now. If that is meant, pass "
@@ -149,12 +141,8 @@ static void show_failure(struct page *page, const struct check *check, const str
                   amount_text(finding, finding->current).text, amount_text(finding, finding->baseline).text,
                   change_text(finding).text);
     } else {
-        char *sentence = explain_regression(check, finding, figure);
-        page_line(page, 1, "%s: %s", subject, sentence);
-        free(sentence);
+        page_line(page, 1, "%s: %s", subject, explain_regression(check, finding, figure));
     }
-    free(subject);
-    free(figure);
 }
 
 static size_t group_of(const struct finding *finding)
@@ -208,24 +196,23 @@ static void add_row(struct grid *grid, const struct check *check, const struct f
         [IMPROVED] = "improved", [IN_BUDGET] = "in budget", [STEADY] = "overall",
     };
     grid_add(grid, words[finding->verdict]);
-    grid_take(grid, subject_text(check, finding->subject));
-    grid_take(grid, figure_text(check, finding, ""));
+    grid_add(grid, subject_text(check, finding->subject));
+    grid_add(grid, figure_text(check, finding, ""));
     struct scaled reference = amount_text(finding, finding->baseline);
     grid_add(grid, has_limit(finding) ? "" : reference.text);
     grid_add(grid, has_limit(finding) ? reference.text : "");
     grid_add(grid, amount_text(finding, finding->current).text);
     grid_add(grid, has_limit(finding) ? "" : change_text(finding).text);
-    grid_take(grid, isnan(finding->noise) ? text_copy("") : text_format("%.1f%%", 100 * finding->noise));
+    grid_add(grid, isnan(finding->noise) ? "" : check_format(check, "%.1f%%", 100 * finding->noise));
 }
 
 static void show_table(struct page *page, const struct check *check)
 {
     size_t seen[VERDICTS] = {0}, hidden = 0;
     page_gap(page);
-    char *headings = text_format("<Verdict|/Where|<%s|Baseline|Budget|Current|Change|Noise",
-                                 comparison_has_frames(&check->compared) ? "Per frame" : "Figure");
+    const char *headings = check_format(check, "<Verdict|/Where|<%s|Baseline|Budget|Current|Change|Noise",
+                                        comparison_has_frames(&check->compared) ? "Per frame" : "Figure");
     struct grid grid = grid_new(page, headings);
-    free(headings);
     array_each (finding, &check->findings) {
         if (is_failure(finding))
             continue;
@@ -265,21 +252,18 @@ size_t verdict_print(struct check *check, bool markdown)
 
     struct page page = page_for(STDOUT_FILENO, markdown);
     show_headline(&page, check, failures);
-    array_each (obstacle, &check->obstacles) {
-        log_warn("%s", *obstacle);
+    list_each (obstacle, &check->obstacles) {
+        log_warn("%s", obstacle);
         page_gap(&page);
-        page_line(&page, 0, "%s", *obstacle);
+        page_line(&page, 0, "%s", obstacle);
     }
-    if (failures && check->compared.runs[BASELINE].count) {
-        json_t *diff = diff_describe(&check->compared);
-        diff_show_opening(&page, diff, CHANGES_SHOWN);
-        json_decref(diff);
-    }
+    if (failures && check->compared.runs[BASELINE].count)
+        diff_show_opening(&page, diff_describe(&check->compared), CHANGES_SHOWN);
     show_failures(&page, check, failures);
     show_table(&page, check);
-    array_each (warning, &check->warnings) {
+    list_each (warning, &check->warnings) {
         page_gap(&page);
-        page_line(&page, 0, "Warning: %s", *warning);
+        page_line(&page, 0, "Warning: %s", warning);
     }
     char *text = page_finish(&page);
     /* With nothing else to say, the line on stderr is enough for a terminal. */

@@ -179,6 +179,15 @@ def test_a_misspelt_or_mistyped_figure_in_a_baseline(sandbox, way, place):
     check(sandbox, damaged, report()).assert_refused(f"baseline.json: {place} must be")
 
 
+def test_a_zone_without_a_path_and_a_report_without_its_runs(sandbox):
+    nameless = report()
+    nameless["zones"][1]["path"] = []
+    check(sandbox, nameless, report()).assert_refused("baseline.json: zones[1].path must be a list of one or more")
+    check(sandbox, {"runs": [report(), nameless], **report()}, report()).assert_refused("runs[1]: zones[1].path")
+    for runs in [], None, "12":
+        check(sandbox, {**report(), "runs": runs}, report()).assert_refused("baseline.json: runs must list one")
+
+
 def test_runs_that_cannot_be_compared(sandbox):
     empty, unframed, warming = report({}, kernel_ns=0), report(), report()
     unframed["frames"].update(source="run", name=None)

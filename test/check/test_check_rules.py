@@ -276,15 +276,9 @@ def test_lost_events_never_pass_silently(sandbox, loss):
         assert outcome.status == 0 and f"({loss}: 7)" in outcome.text
 
 
-def test_work_that_an_older_zprof_credited_elsewhere_is_no_increase(sandbox):
-    def newer(program):
-        return {**report(program), "summary": {}}
-
-    credited = changed({RELAX: {"launches": 0, "gpu_ns": 0}, COLLIDE: {"launches": 2, "gpu_ns": 2 * MS}})
-    outcome = check(sandbox, report(), newer(credited))
-    assert outcome.status == 0 and "Record the baseline again" in outcome.text
-    assert check(sandbox, newer(PROGRAM), newer(credited)).status == 1
-    assert check(sandbox, report(), newer(changed({RELAX: {"launches": 3}}))).blamed == [shown(RELAX)]
+def test_work_that_moved_to_another_zone_fails_whatever_made_the_baseline(sandbox):
+    moved = report(changed({RELAX: {"launches": 0}, COLLIDE: {"launches": 2}}))
+    assert check(sandbox, report(), {**moved, "summary": {}}).blamed == [shown(COLLIDE)]
 
 
 def test_a_gap_in_the_gpu_data_never_passes_silently(sandbox):
@@ -323,7 +317,8 @@ def with_calls(**failures):
     """A hundred calls of each name, of which so many failed."""
     document = report()
     document["api"] = [
-        {"name": name, "calls": 100, "failures": count, "per_frame": None} for name, count in failures.items()
+        {"name": name, "calls": 100, "total_ns": MS, "failures": count, "per_frame": None}
+        for name, count in failures.items()
     ]
     return document
 
@@ -349,18 +344,8 @@ def test_failed_cuda_calls_never_pass_silently(sandbox, call, before, after, sta
     assert check(sandbox, *sides, "--allow-failed", budget=limits).status == 0
 
 
-def test_names_with_addresses_add_up(sandbox):
-    def run(*addresses, ns=MS):
-        return report(changed({f"step/<mm at {address:#x}>": {"ns": ns, "launches": 1} for address in addresses}))
-
-    before = run(0x7F3A10C45EC0, 0x7F3A10C45FF0)
-    assert check(sandbox, before, run(0x7FD8E2291EC0, 0x7FD8E2291FF0)).status == 0
-    outcome = check(sandbox, before, run(0x7FD8E2291EC0, 0x7FD8E2291FF0, ns=2 * MS))
-    assert outcome.blamed == ["step > <mm at 0x#>"] and "from 2.00 ms to 4.00 ms" in outcome.text
-
-
 def batch_by_batch():
-    """As a report from before numbered names were added up: a row for each frame's "batch N", and one inside each."""
+    """A run whose numbered names were not added up: a row for each frame's "batch N", and one inside each."""
     document = report(changed({"step/batch": {"ns": MS}, "step/batch/load": {"ns": MS, "copies": 1}}), frames=20)
     once = report({"batch": {"ns": MS}, "batch/load": {"ns": MS, "copies": 1}}, frames=1)["zones"]
     document["zones"][-2:] = [
@@ -375,7 +360,7 @@ def batch_by_batch():
     return document
 
 
-def test_an_older_baseline_and_budget_match_the_numbered_row(sandbox):
+def test_names_that_one_side_or_a_budget_has_apart_match_the_numbered_row(sandbox):
     def added_up(ns):
         return report(changed({"step/batch #": {"ns": MS}, "step/batch #/load": {"ns": ns, "copies": 1}}), frames=20)
 

@@ -44,6 +44,13 @@ def test_equal_runs_have_no_changes(sandbox):
     assert "within the noise" in noisy and "relax" not in noisy
 
 
+def test_noise_is_unknown_for_one_run_without_frames(sandbox):
+    assert diff(sandbox, report(), report())["frame"]["beyond_noise"] is False
+    assert diff(sandbox, report(), report(scaled({RELAX: 2})))["frame"]["beyond_noise"] is True
+    frame = diff(sandbox, only_sampled(3000, 0), only_sampled(500, 0))["frame"]
+    assert (frame["name"], frame["beyond_noise"]) == (None, None)
+
+
 def test_the_changes_add_up_and_what_went_the_other_way_comes_last(sandbox):
     after = scaled({COLLIDE: 0.5, RELAX: 2, "step/solve": 2})
     found = diff(sandbox, report(spread=0), report(after, spread=0))

@@ -4,8 +4,6 @@
 #include "core/import/json_file.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/text.h"
-#include "core/zone_names.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,14 +12,12 @@
 #define BUDGET_VERSION 1
 #define P95_ENDING "_p95"
 
-/* The frame's rule, or one of the zones' or kernels'. */
+/* A rule as it is read. */
 struct rule {
+    struct budget_rule terms;
     json_t *object;
-    enum subject_kind kind;
-    char *place; /* the file and the way to the rule */
-    unsigned exempt;
-    double threshold;
-    ARRAY(struct limit) limits;
+    const char *place; /* the file and the way to the rule */
+    struct arena *arena;
 };
 
 static bool refuse(const char *place, const char *format, ...) PRINTF_LIKE(2);
@@ -64,20 +60,16 @@ static bool has_only_keys(json_t *object, const char *place, const char *keys)
     return true;
 }
 
-/* As a list, on the heap. */
-static char *list_figures(enum subject_kind kind, bool with_percentiles)
+static const char *list_figures(const struct rule *rule, bool with_percentiles)
 {
-    char *list;
-    size_t size;
-    FILE *stream = memory_checked(open_memstream(&list, &size));
+    const char *list = "";
     for (enum figure figure = 0; figure < FIGURES; figure++) {
-        if (!(figures_of_kind[kind] & BIT(figure)))
+        if (!(figures_of_kind[rule->terms.kind] & BIT(figure)))
             continue;
-        fprintf(stream, "%s%s", figure == TIME ? "" : ", ", figure_names[figure].in_budget);
+        list = arena_format(rule->arena, "%s%s%s", list, *list ? ", " : "", figure_names[figure].in_budget);
         if (with_percentiles && figure < FIRST_COUNT)
-            fprintf(stream, ", %s" P95_ENDING, figure_names[figure].in_budget);
+            list = arena_format(rule->arena, "%s, %s" P95_ENDING, list, figure_names[figure].in_budget);
     }
-    fclose(stream);
     return list;
 }
 
@@ -112,16 +104,13 @@ static bool read_exemptions(struct rule *rule)
     const json_t *list = json_object_get(rule->object, "exempt");
     if (list && !json_array_size(list))
         return refuse(rule->place, "exempt must be a list, such as [\"time\"]");
-    field_each (item, rule->object, "exempt") {
-        const char *word = json_is_string(item) ? json_string_value(item) : "";
-        unsigned figures = figures_named(word, rule->kind);
-        if (!figures) {
-            char *valid = list_figures(rule->kind, false);
-            refuse(rule->place, "exempt: unknown word \"%s\"; expected all, counts, vanished, %s", word, valid);
-            free(valid);
-            return false;
-        }
-        rule->exempt |= figures;
+    for (size_t index = 0; index < json_array_size(list); index++) {
+        const char *word = json_string_value(json_array_get(list, index)) ?: "";
+        unsigned figures = figures_named(word, rule->terms.kind);
+        if (!figures)
+            return refuse(rule->place, "exempt: unknown word \"%s\"; expected all, counts, vanished, %s", word,
+                          list_figures(rule, false));
+        rule->terms.exempt |= figures;
     }
     return true;
 }
@@ -149,8 +138,8 @@ static bool read_limit(struct rule *rule, const json_t *limits, enum figure figu
         return refuse(rule->place, "max.%s must be a time with its unit, such as \"2.5ms\" (ns, us, ms, s)", key);
     if (figure >= FIRST_COUNT && (!json_is_number(value) || most < 0 || most != floor(most)))
         return refuse(rule->place, "max.%s must be a whole number, without quotes", key);
-    *array_push(&rule->limits) =
-        (struct limit){NULL, figure, statistic, most, text_format("%s.max.%s", rule->place, key)};
+    *array_push(&rule->terms.limits) =
+        (struct limit){NULL, figure, statistic, most, arena_format(rule->arena, "%s.max.%s", rule->place, key)};
     return true;
 }
 
@@ -159,23 +148,21 @@ static bool read_limits(struct rule *rule)
     json_t *limits = json_object_get(rule->object, "max");
     if (!limits)
         return true;
-    char *place = text_format("%s.max", rule->place), *keys = list_figures(rule->kind, true);
-    bool is_sound = has_only_keys(limits, place, keys);
-    free(place);
-    free(keys);
+    bool is_sound = has_only_keys(limits, arena_format(rule->arena, "%s.max", rule->place), list_figures(rule, true));
     for (enum figure figure = 0; is_sound && figure < FIGURES; figure++)
         is_sound = read_limit(rule, limits, figure, MEDIAN) && read_limit(rule, limits, figure, P95);
     return is_sound;
 }
 
-static bool has_one_selector(const struct rule *rule)
+static bool read_selector(struct rule *rule)
 {
     const json_t *name = json_object_get(rule->object, "name"), *path = json_object_get(rule->object, "path");
     if (!name == !path)
-        return refuse(rule->place, rule->kind == ZONE ? "give either a name or a path" : "give a name");
+        return refuse(rule->place, rule->terms.kind == ZONE ? "give either a name or a path" : "give a name");
     bool is_sound = name ? json_string_length(name) : json_array_size(path);
-    field_each (part, rule->object, "path")
-        is_sound &= json_is_string(part);
+    rule->terms.name = json_string_value(name);
+    for (size_t index = 0; is_sound && index < json_array_size(path); index++)
+        is_sound = list_add(rule->arena, &rule->terms.path, json_string_value(json_array_get(path, index)));
     return is_sound ||
            refuse(rule->place, name ? "name must be a string" : "path must be a list, such as [\"step\", \"solve\"]");
 }
@@ -185,100 +172,51 @@ static bool read_rule(struct rule *rule)
     static const char *const keys[] = {[FRAME] = "max, exempt, threshold_percent, comment",
                                        [ZONE] = "name, path, max, exempt, threshold_percent, comment",
                                        [KERNEL] = "name, max, exempt, threshold_percent, comment"};
-    return has_only_keys(rule->object, rule->place, keys[rule->kind]) &&
-           (rule->kind == FRAME || has_one_selector(rule)) && read_exemptions(rule) && read_limits(rule) &&
-           read_threshold(rule->object, rule->place, &rule->threshold) &&
-           (rule->exempt || rule->limits.count || !isnan(rule->threshold) ||
+    return has_only_keys(rule->object, rule->place, keys[rule->terms.kind]) &&
+           (rule->terms.kind == FRAME || read_selector(rule)) && read_exemptions(rule) && read_limits(rule) &&
+           read_threshold(rule->object, rule->place, &rule->terms.threshold) &&
+           (rule->terms.exempt || rule->terms.limits.count || !isnan(rule->terms.threshold) ||
             refuse(rule->place, "it sets nothing; give max, exempt or threshold_percent"));
 }
 
-/* --- Applying it --- */
+/* --- The file --- */
 
-/* Loosely, a zone's name also stands for the row that it is added up in, as "step 12" does for "step #". */
-static bool is_named(const struct subject *subject, const char *name, bool loosely)
+static bool refuse_unmatched(const struct rule *rule)
 {
-    return strcmp(name, subject->name) == 0 || (subject->kind == KERNEL && text_names_function(name, subject->name)) ||
-           (subject->kind == ZONE && loosely && zone_name_is_in_row(subject->name, name));
+    const json_t *selector = json_object_get(rule->object, rule->terms.name ? "name" : "path");
+    return refuse(rule->place, "%s matches no %s in %s",
+                  arena_take(rule->arena, memory_checked(json_dumps(selector, JSON_ENCODE_ANY))),
+                  rule->terms.kind == ZONE ? "zone" : "kernel",
+                  rule->terms.limits.count ? "the current runs" : "any run");
 }
 
-static bool matches(const struct rule *rule, const struct subject *subject, bool loosely)
+static bool use_rule(struct check *check, json_t *object, enum subject_kind kind, const char *place)
 {
-    if (subject->kind != rule->kind || subject->kind == FRAME)
-        return subject->kind == rule->kind;
-    const char *name = json_string_value(json_object_get(rule->object, "name"));
-    if (name)
-        return is_named(subject, name, loosely);
-    const json_t *path = json_object_get(rule->object, "path");
-    size_t depth = json_array_size(path);
-    for (; depth && subject; depth--, subject = subject->parent) {
-        if (!is_named(subject, json_string_value(json_array_get(path, depth - 1)), loosely))
-            return false;
-    }
-    return !depth && !subject;
-}
-
-/* Returns whether there were any. */
-static bool apply_to_matches(struct check *check, const struct rule *rule, bool loosely)
-{
-    bool is_used = false;
-    array_each (each, &check->compared.subjects) {
-        struct subject *subject = *each;
-        if (!matches(rule, subject, loosely) ||
-            (rule->limits.count && !subject_presence(&check->compared, subject, CURRENT)))
-            continue;
-        is_used = true;
-        subject->exempt |= rule->exempt;
-        if (!isnan(rule->threshold))
-            subject->threshold = rule->threshold;
-        array_each (limit, &rule->limits)
-            *array_push(&check->limits) =
-                (struct limit){subject, limit->figure, limit->statistic, limit->most, text_copy(limit->place)};
-    }
-    return is_used;
-}
-
-static bool apply_rule(struct check *check, const struct rule *rule)
-{
-    if (apply_to_matches(check, rule, false) || apply_to_matches(check, rule, true) || rule->kind == FRAME)
-        return true;
-    const json_t *name = json_object_get(rule->object, "name");
-    char *wanted = memory_checked(json_dumps(name ? name : json_object_get(rule->object, "path"), JSON_ENCODE_ANY));
-    refuse(rule->place, "%s matches no %s in %s", wanted, rule->kind == ZONE ? "zone" : "kernel",
-           rule->limits.count ? "the current runs" : "any run");
-    free(wanted);
-    return false;
-}
-
-/* Takes `place`. */
-static bool use_rule(struct check *check, json_t *object, enum subject_kind kind, char *place)
-{
-    struct rule rule = {.object = object, .kind = kind, .place = place};
-    bool is_sound = read_rule(&rule) && apply_rule(check, &rule);
-    array_each (limit, &rule.limits)
-        free(limit->place);
-    array_free(&rule.limits);
-    free(place);
+    struct rule rule = {{.kind = kind}, object, place, check->compared.arena};
+    bool is_sound =
+        read_rule(&rule) && (budget_apply_rule(check, &rule.terms) || kind == FRAME || refuse_unmatched(&rule));
+    array_free(&rule.terms.limits);
     return is_sound;
 }
 
 static bool use_list(struct check *check, json_t *budget, const char *path, const char *key, enum subject_kind kind)
 {
-    if (json_object_get(budget, key) && !json_is_array(json_object_get(budget, key)))
-        return refuse(path, "%s must be a list", key);
-    field_each (object, budget, key) {
-        if (!use_rule(check, object, kind, home_hidden(text_format("%s: %s[%zu]", path, key, object_index))))
-            return false;
-    }
-    return true;
+    const json_t *list = json_object_get(budget, key);
+    bool is_sound = !list || json_is_array(list) || refuse(path, "%s must be a list", key);
+    for (size_t index = 0; is_sound && index < json_array_size(list); index++)
+        is_sound =
+            use_rule(check, json_array_get(list, index), kind, check_format(check, "%s: %s[%zu]", path, key, index));
+    return is_sound;
 }
 
 static bool use_budget(struct check *check, json_t *budget, const char *path)
 {
-    bool is_budget = strcmp(field_text(budget, "format"), BUDGET_FORMAT) == 0;
-    if (is_budget && field_amount(budget, "version") > BUDGET_VERSION)
-        return refuse(path, "it has budget version %g, and this zprof reads up to %d: use a newer zprof",
-                      field_amount(budget, "version"), BUDGET_VERSION);
-    if (!is_budget || field_amount(budget, "version") != BUDGET_VERSION)
+    bool is_budget = strcmp(json_string_value(json_object_get(budget, "format")) ?: "", BUDGET_FORMAT) == 0;
+    double version = json_number_value(json_object_get(budget, "version"));
+    if (is_budget && version > BUDGET_VERSION)
+        return refuse(path, "it has budget version %g, and this zprof reads up to %d: use a newer zprof", version,
+                      BUDGET_VERSION);
+    if (!is_budget || version != BUDGET_VERSION)
         return refuse(path, "a budget must hold \"format\": \"" BUDGET_FORMAT "\", \"version\": %d", BUDGET_VERSION);
     double threshold = NAN;
     json_t *frame = json_object_get(budget, "frame");
@@ -287,14 +225,15 @@ static bool use_budget(struct check *check, json_t *budget, const char *path)
         return false;
     if (isnan(check->threshold))
         check->threshold = threshold;
-    return (!frame || use_rule(check, frame, FRAME, home_hidden(text_format("%s: frame", path)))) &&
+    return (!frame || use_rule(check, frame, FRAME, check_format(check, "%s: frame", path))) &&
            use_list(check, budget, path, "zones", ZONE) && use_list(check, budget, path, "kernels", KERNEL);
 }
 
 bool budget_file_apply(struct check *check, const char *path)
 {
     json_t *budget = json_file_load(path);
-    bool is_sound = budget && use_budget(check, budget, path);
+    bool is_sound =
+        budget && use_budget(check, budget, arena_take(check->compared.arena, home_hidden(text_copy(path))));
     json_decref(budget);
     return is_sound;
 }

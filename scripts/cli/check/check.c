@@ -135,20 +135,6 @@ static bool parse_flags(struct request *request, struct check *check, int count,
                           : names_its_runs(request);
 }
 
-/* What the budget sets for a zone holds for the zones inside it. */
-static void hand_down_terms(struct check *check)
-{
-    if (isnan(check->threshold))
-        check->threshold = DEFAULT_THRESHOLD;
-    array_each (each, &check->compared.subjects) {
-        struct subject *subject = *each;
-        if (isnan(subject->threshold))
-            subject->threshold = subject->parent ? subject->parent->threshold : check->threshold;
-        if (subject->parent)
-            subject->exempt |= subject->parent->exempt;
-    }
-}
-
 static int conclude(struct check *check, bool markdown)
 {
     size_t failures = verdict_print(check, markdown);
@@ -170,7 +156,7 @@ static int compare(struct check *check, const struct request *request)
     bool is_comparable = conditions_examine(check);
     if (is_comparable && request->budget && !budget_file_apply(check, request->budget))
         return EXIT_BAD_INPUT;
-    hand_down_terms(check);
+    budget_hand_down(check);
     if (!is_comparable)
         return conclude(check, request->markdown);
     if (check->compared.runs[BASELINE].count)
@@ -179,29 +165,14 @@ static int compare(struct check *check, const struct request *request)
         check_obstruct(check, "%s sets no limit, and there is no baseline: nothing is checked.", request->budget);
     if (check->compares_times)
         times_compare(check);
-    limits_enforce(check);
+    budget_enforce(check);
     return conclude(check, request->markdown);
-}
-
-static void check_free(struct check *check)
-{
-    comparison_free(&check->compared);
-    array_each (limit, &check->limits)
-        free(limit->place);
-    array_each (warning, &check->warnings)
-        free(*warning);
-    array_each (obstacle, &check->obstacles)
-        free(*obstacle);
-    array_free(&check->limits);
-    array_free(&check->findings);
-    array_free(&check->warnings);
-    array_free(&check->obstacles);
 }
 
 int check_main(int count, char **arguments)
 {
     struct request request = {.report = NO_REPORT_FLAGS};
-    struct check check = {.threshold = NAN};
+    struct check check = {.compared.arena = arena_new(), .threshold = NAN};
     int status = 0;
     if (!parse_flags(&request, &check, count, arguments))
         status = EXIT_BAD_INPUT;
@@ -209,7 +180,9 @@ int check_main(int count, char **arguments)
         fputs(help, stdout);
     else
         status = compare(&check, &request);
-    check_free(&check);
+    comparison_free(&check.compared);
+    array_free(&check.limits);
+    array_free(&check.findings);
     array_free(&request.paths[BASELINE]);
     array_free(&request.paths[CURRENT]);
     return status;

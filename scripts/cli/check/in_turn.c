@@ -106,9 +106,8 @@ static bool take_turn(struct comparison *comparison, const struct turns *turns, 
     if (!run_once(turns, command) || !inputs_load_side(comparison, side, turns->report, NULL))
         return false;
     struct run *run = &comparison->runs[side].items[comparison->runs[side].count - 1];
-    free(run->place);
-    run->place = text_format("run %zu of %s", comparison->runs[side].count,
-                             side == BASELINE ? "--run-baseline" : "--run-current");
+    run->place = arena_format(comparison->arena, "run %zu of %s", comparison->runs[side].count,
+                              side == BASELINE ? "--run-baseline" : "--run-current");
     return true;
 }
 

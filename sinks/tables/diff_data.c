@@ -1,0 +1,2 @@
+#define DEFINES_ROWS
+#include "sinks/tables/diff_data.h"
