@@ -44,13 +44,13 @@ double *row_number(struct row_type type, const void *row, const char *name)
     return found;
 }
 
-static void add_up(struct row_type type, char *into, const char *from)
+void row_add_up(struct row_type type, void *into, const void *from)
 {
     for (const struct table_column *column = type.columns; column < type.columns + type.count; column++) {
-        double *sum = (double *)(into + column->offset);
-        const double *part = (const double *)(from + column->offset);
+        double *sum = (double *)((char *)into + column->offset);
+        const double *part = (const double *)((const char *)from + column->offset);
         if (column->kind == COLUMN_FLAT)
-            add_up(type.inner(column->offset), into + column->offset, from + column->offset);
+            row_add_up(type.inner(column->offset), sum, part);
         else if (column->traits & ADDS_UP && !isnan(*part))
             *sum = amount(*sum) + *part;
     }
@@ -111,7 +111,7 @@ void list_group_rows(struct arena *arena, struct row_type type, any_list *list, 
     list_each (row, list) {
         void **group = map_add(&by_key, key_of(row), sizeof(void *));
         if (*group)
-            add_up(type, *group, row);
+            row_add_up(type, *group, row);
         else
             *group = list_add_row(arena, &groups, memcpy(arena_allocate(arena, type.size), row, type.size));
     }

@@ -125,6 +125,8 @@ void *row_allocate(struct arena *arena, struct row_type type);
 #define row_new(arena, type) ((struct type *)row_allocate(arena, type##_type()))
 /* The number of that name, also within a flat part; NULL if there is none. For names that come as data. */
 double *row_number(struct row_type type, const void *row, const char *name);
+/* Adds the known numbers of the columns that add up, also within a flat part. */
+void row_add_up(struct row_type type, void *into, const void *from);
 
 /* 0 for what is not known. */
 static inline double amount(double number)
