@@ -36,13 +36,13 @@ static const char sort_fields[][12] = {"total_ns", "self_ns",    "calls",       
 
 struct request {
     struct report_options report;
-    struct table_options table;
+    struct view_options table;
     ARRAY(struct what_if) what_if;
     const char *page_path;
     bool as_json, wants_help;
 };
 
-static void table_print(FILE *stream, const struct report_data *document, struct table_options options)
+static void table_print(FILE *stream, const struct report_data *document, struct view_options options)
 {
     struct page page = page_for(fileno(stream), options.markdown);
     options.color = page.color;
@@ -150,7 +150,7 @@ static bool parse_flags(struct request *request, int count, char **arguments)
         if (!apply_flag(request, flag))
             return false;
     }
-    const struct table_options *table = &request->table;
+    const struct view_options *table = &request->table;
     bool shapes_table = table->markdown || table->sort || table->filter || table->depth || table->top || table->flat;
     if (request->wants_help)
         return true;

@@ -69,7 +69,7 @@ static void print_table(struct views *views, const struct report_data *report)
     if (views->has_printed_table && events == views->events_in_table)
         return;
     struct page page = page_for(STDERR_FILENO, false);
-    char *table = report_format(report, &(struct table_options){.color = page.color, .width = page.width});
+    char *table = report_format(report, &(struct view_options){.color = page.color, .width = page.width});
     log_verbatim(table, strlen(table));
     free(table);
     views->has_printed_table = true;

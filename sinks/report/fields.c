@@ -2,6 +2,8 @@
 
 #include "core/containers.h"
 
+#include <string.h>
+
 struct ranked {
     double value;
     size_t index;
@@ -25,4 +27,19 @@ void json_sort_by(json_t *list, const char *key)
         json_array_set(list, index, json_array_get(items, order.items[index].index));
     array_free(&order);
     json_decref(items);
+}
+
+char *path_text(const json_t *path)
+{
+    static const char separator[] = " > ";
+    size_t size = 1, index;
+    const json_t *name;
+    json_array_foreach (path, index, name)
+        size += json_string_length(name) + strlen(separator);
+    if (size == 1)
+        return text_copy("(no zone)");
+    char *text = memory_new(size), *out = text;
+    json_array_foreach (path, index, name)
+        out = stpcpy(stpcpy(out, index ? separator : ""), json_is_string(name) ? json_string_value(name) : "");
+    return text;
 }

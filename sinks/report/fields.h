@@ -40,3 +40,5 @@ static inline const char *field_text(const json_t *object, const char *key)
 
 /* Orders a list of objects by a number that they have, largest first, and otherwise as they were. */
 void json_sort_by(json_t *list, const char *key);
+/* As path_words(), on the heap. */
+char *path_text(const json_t *path);

@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 #include <wchar.h>
 
 #define LARGEST_SHOWN 1e15
@@ -137,50 +136,6 @@ char *name_for_terminal(const char *name)
     return safe;
 }
 
-json_t *words_taken(char *text)
-{
-    char *safe = name_for_terminal(text);
-    json_t *words = json_string(safe);
-    free(safe);
-    free(text);
-    return words;
-}
-
-/* GitHub also makes links of addresses, mentions, issue numbers and :emoji:. */
-static bool acts_as_markup(const char *text, const char *at)
-{
-    bool follows_www = at - text >= 3 && strncasecmp(at - 3, "www", 3) == 0;
-    return strchr("\\`*_[]<>|&~#$@", *at) || (*at == ':' && at[1] && at[1] != ' ') || (*at == '.' && follows_www) ||
-           (at == text && strchr("+-=", *at));
-}
-
-char *name_for_markdown(const char *name)
-{
-    char *plain = name_for_terminal(name), *safe = memory_new(2 * strlen(plain) + 1), *out = safe;
-    for (const char *at = plain; *at; at++) {
-        if (acts_as_markup(plain, at))
-            *out++ = '\\';
-        *out++ = *at;
-    }
-    free(plain);
-    return safe;
-}
-
-char *path_text(const json_t *path)
-{
-    static const char separator[] = " > ";
-    size_t size = 1, index;
-    const json_t *name;
-    json_array_foreach (path, index, name)
-        size += json_string_length(name) + strlen(separator);
-    if (size == 1)
-        return text_copy("(no zone)");
-    char *text = memory_new(size), *out = text;
-    json_array_foreach (path, index, name)
-        out = stpcpy(stpcpy(out, index ? separator : ""), json_is_string(name) ? json_string_value(name) : "");
-    return text;
-}
-
 const char *path_words(struct arena *arena, const text_list *path)
 {
     static const char separator[] = " > ";
@@ -215,10 +170,4 @@ size_t text_fitting(const char *text, size_t width)
         size += character.size;
     }
     return size;
-}
-
-bool color_is_wanted(int fd)
-{
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(fd) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
 }

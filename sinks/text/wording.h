@@ -3,8 +3,6 @@
 
 #include "sinks/tables/rows.h"
 
-#include <jansson.h>
-
 /* Returned by value, so that `scaled_time(ns).text` can be an argument. NaN, for what was not measured, gives "-". */
 struct scaled {
     char text[32];
@@ -22,24 +20,13 @@ static inline const char *plural_ending(double count)
     return count == 1 ? "" : "s";
 }
 
-/* These return text on the heap. */
-/* Safe for a terminal: control characters and changes of direction are spelt out, as in \n, \x1b and \u202e. */
+/* Safe for a terminal: control characters and changes of direction are spelt out, as in \n, \x1b and \u202e. On the
+ * heap. */
 char *name_for_terminal(const char *name);
-/* The same, and no character of it acts as markup, in a table's cell either. */
-char *name_for_markdown(const char *name);
 /* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
-char *path_text(const json_t *path);
-
-/* The same, in the arena. */
 const char *path_words(struct arena *arena, const text_list *path);
-
-/* name_for_terminal() of text on the heap, which it frees, as a JSON string. */
-json_t *words_taken(char *text);
 
 /* The columns that text from name_for_terminal() takes. */
 size_t text_width(const char *text);
 /* How many bytes of it fit in `width` columns. */
 size_t text_fitting(const char *text, size_t width);
-
-/* Whether output to the descriptor should have colour: on a terminal, unless NO_COLOR or TERM=dumb says no. */
-bool color_is_wanted(int fd);

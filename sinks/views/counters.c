@@ -1,101 +1,48 @@
-/* The tables of the GPUs' counters. */
-#include "core/counters.h"
-#include "sinks/views/view.h"
+/* The section on the GPUs' counters. */
+#include "sinks/views/listing.h"
 
-#include <stdio.h>
-#include <string.h>
-
-static double dram_of(const json_t *means)
+static void add_device(struct view *view, const void *row)
 {
-    return field_number(means, "dram_read") + field_number(means, "dram_write");
+    const struct report_device *device = row;
+    grid_format(&view->grid, "GPU %.0f, pid %.0f", amount(device->id), amount(device->pid));
 }
 
-static struct scaled with_unit(double value, const char *unit)
+static void add_bound(struct view *view, const void *kernel)
 {
-    struct scaled scaled = scaled_number(value);
-    size_t length = strlen(scaled.text);
-    if (!isnan(value))
-        snprintf(scaled.text + length, sizeof scaled.text - length, " %s", unit);
-    return scaled;
+    grid_add(&view->grid, ((const struct report_kernel *)kernel)->bound_by);
+}
+
+static void add_zone(struct view *view, const void *zone)
+{
+    grid_add(&view->grid, path_words(view->arena, &((const struct report_zone *)zone)->path));
 }
 
 // clang-format off
-static struct scaled scaled_percent(double value) { return scaled_share(value / 100); }
-static struct scaled scaled_watts(double value) { return with_unit(value, "W"); }
-static struct scaled scaled_joules(double value) { return with_unit(value, "J"); }
-static struct scaled scaled_degrees(double value) { return with_unit(value, "C"); }
-static struct scaled scaled_gigahertz(double megahertz) { return with_unit(megahertz / 1000, "GHz"); }
-#define PERCENT(heading, key) {heading, key, scaled_percent, 0}
+#define HARDWARE_FIGURES \
+    {"DRAM", AT(counters), AS_DRAM}, {"SM issue", AT(counters.sm_issue), AS_PERCENT}, \
+    {"Tensor", AT(counters.tensor_active), AS_PERCENT}, {"Occupancy", AT(counters.occupancy), AS_PERCENT}, \
+    {"L2", AT(counters.l2_throughput), AS_RATE}
 // clang-format on
 
-/* The items that have the means, with those as fields of their own. */
-static json_t *rows_with_counters(const struct view *view, const char *list, bool (*has)(const json_t *means))
+static bool has_hardware(const struct report_counters *means)
 {
-    json_t *rows = json_array();
-    field_each (item, view->document, list) {
-        json_t *means = json_object_get(item, "counters");
-        if (!json_is_object(means) || (has && !has(means)))
-            continue;
-        json_t *row = json_copy(item);
-        json_object_update(row, means);
-        json_object_set_new(row, "dram", json_real(dram_of(means)));
-        json_array_append_new(rows, row);
-    }
-    return rows;
+    return means->exists && report_counters_have_hardware(means);
 }
 
-static bool has_hardware(const json_t *means)
+void view_show_counters(struct view *view)
 {
-    for (enum counter_key key = 0; key < COUNTER_KEYS; key++) {
-        if (COUNTER_BIT(key) & COUNTERS_OF_HARDWARE && json_object_get(means, counter_definitions[key].key))
-            return true;
-    }
-    return false;
-}
-
-static void add_device(struct grid *grid, const json_t *device)
-{
-    grid_take(grid, text_format("GPU %lld, pid %lld", field_id(device, "id"), field_id(device, "pid")));
-}
-
-static void add_kernel(struct grid *grid, const json_t *kernel)
-{
-    rows_add_name(grid, kernel);
-    grid_add(grid, field_text(kernel, "bound_by"));
-}
-
-static void add_zone(struct grid *grid, const json_t *zone)
-{
-    grid_take(grid, path_text(json_object_get(zone, "path")));
-}
-
-#define HARDWARE_COLUMNS                                                                          \
-    PERCENT("DRAM", "dram"), PERCENT("SM issue", "sm_issue"), PERCENT("Tensor", "tensor_active"), \
-        PERCENT("Occupancy", "occupancy"),                                                        \
-    {                                                                                             \
-        "L2", "l2_throughput", scaled_rate, 0                                                     \
-    }
-
-void table_show_counters(struct view *view)
-{
-    json_t *devices = rows_with_counters(view, "devices", NULL);
-    json_t *kernels = rows_with_counters(view, "kernels", has_hardware);
-    json_t *zones = rows_with_counters(view, "zones", has_hardware);
-    rows_show_list(view, devices, "<Counters",
-                   COLUMNS(PERCENT("In use", "utilization"), {"Power", "power", scaled_watts, 0},
-                           {"Energy a frame", "energy_per_frame_j", scaled_joules, 0},
-                           {"Clock", "sm_clock", scaled_gigahertz, 0}, PERCENT("Throttled", "throttled"),
-                           {"Heat", "temperature", scaled_degrees, 0}, BYTES("Memory", "memory_used"),
-                           PERCENT("SMs active", "sm_active"), PERCENT("DRAM", "dram")),
-                   add_device);
-    rows_show_list(view, kernels, "<Kernel|<Bound by", COLUMNS(TIME_SUM("Total", "total_ns"), HARDWARE_COLUMNS),
-                   add_kernel);
-    size_t top = view->top;
-    view->top = view_few(view);
-    json_sort_by(zones, "gpu_ns");
-    rows_show_list(view, zones, "/Zone", COLUMNS(TIME("GPU time", "gpu_ns"), HARDWARE_COLUMNS), add_zone);
-    view->top = top;
-    json_decref(devices);
-    json_decref(kernels);
-    json_decref(zones);
+    const struct report_data *report = view->report;
+    listing_show(view, rows_where(view, device, &report->devices, device->counters.exists), report_device, "<Counters",
+                 .add_names = add_device,
+                 FIGURES({"In use", AT(counters.utilization), AS_PERCENT}, {"Power", AT(counters.power), AS_WATTS},
+                         {"Energy a frame", AT(energy_per_frame_j), AS_JOULES},
+                         {"Clock", AT(counters.sm_clock), AS_CLOCK}, {"Throttled", AT(counters.throttled), AS_PERCENT},
+                         {"Heat", AT(counters.temperature), AS_DEGREES}, {"Memory", AT(counters.memory_used), AS_BYTES},
+                         {"SMs active", AT(counters.sm_active), AS_PERCENT}, {"DRAM", AT(counters), AS_DRAM}));
+    listing_show(view, rows_where(view, kernel, &report->kernels, has_hardware(&kernel->counters)), report_kernel,
+                 "<Kernel|<Bound by", .name = AT(own.name), .add_names = add_bound,
+                 FIGURES({"Total", AT(own.time.total_ns), AS_TIME | SUMMED}, HARDWARE_FIGURES));
+    listing_show(view, rows_where(view, zone, &report->zones, has_hardware(&zone->counters)), report_zone, "/Zone",
+                 .add_names = add_zone, .order = AT(cuda.gpu_ns), .most = view_few(view),
+                 FIGURES({"GPU time", AT(cuda.gpu_ns), AS_TIME}, HARDWARE_FIGURES));
 }

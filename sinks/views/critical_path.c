@@ -1,20 +1,7 @@
-/* The tables behind the answer: where the GPUs' time goes, the critical path, and the ranks' waits. */
-#include "core/containers.h"
-#include "sinks/views/view.h"
-
-#include <string.h>
+/* The sections behind the answer: where the GPUs' time goes, the critical path, and the ranks' waits. */
+#include "sinks/views/listing.h"
 
 #define SLOWER_FRAME 1.2 /* times the typical one, from which the slowest frame's path is shown beside it */
-
-static char *word_device(const struct view *view, const json_t *device)
-{
-    field_each (process, view->document, "processes") {
-        if (json_array_size(view_part(view, "processes")) > 1 && json_is_number(json_object_get(process, "rank")) &&
-            field_id(process, "pid") == field_id(device, "pid"))
-            return text_format("%lld of rank %lld", field_id(device, "id"), field_id(process, "rank"));
-    }
-    return text_format("%lld", field_id(device, "id"));
-}
 
 static void add_share(struct grid *grid, double ns, double total_ns)
 {
@@ -23,60 +10,57 @@ static void add_share(struct grid *grid, double ns, double total_ns)
 
 static void show_gpu_time(struct view *view)
 {
-    static const char causes[][8] = {"host", "launch", "stream", "gaps", "other"};
     struct grid grid =
         grid_new(&view->page, "<GPU's time|Compute|Comm.|(hidden)|Copies|Idle: host|Latency|Stream|Gaps|Other");
     size_t shown = 0;
-    field_each (device, view->document, "devices") {
-        double total_ns = field_amount(device, "busy_ns") + field_amount(device, "idle_ns");
-        double communication_ns = field_amount(device, "communication_ns"),
-               overlap_ns = field_amount(device, "overlap_ns");
-        if (total_ns <= 0 || isnan(field_number(device, "compute_ns")) || shown++ >= view->top)
+    list_each (device, &view->report->devices) {
+        double total_ns = amount(device->busy_ns) + amount(device->idle_ns);
+        if (total_ns <= 0 || isnan(device->compute_ns) || shown++ >= view->top)
             continue;
-        grid_take(&grid, word_device(view, device));
-        add_share(&grid, field_amount(device, "compute_ns"), total_ns);
-        add_share(&grid, communication_ns - overlap_ns, total_ns);
-        add_share(&grid, overlap_ns, total_ns);
-        add_share(&grid, field_amount(device, "transfer_ns"), total_ns);
-        for (size_t cause = 0; cause < COUNT_OF(causes); cause++)
-            add_share(&grid, field_amount(json_object_get(device, "idle_causes"), causes[cause]), total_ns);
+        if (view->report->processes.count > 1 && !isnan(device->rank))
+            grid_format(&grid, "%.0f of rank %.0f", amount(device->id), device->rank);
+        else
+            grid_format(&grid, "%.0f", amount(device->id));
+        const struct report_idle_causes *idle = &device->idle_causes;
+        double exposed_ns = device->communication_ns - amount(device->overlap_ns);
+        double parts[] = {device->compute_ns, exposed_ns,   device->overlap_ns, device->transfer_ns, idle->host,
+                          idle->launch,       idle->stream, idle->gaps,         idle->other};
+        for (size_t part = 0; part < COUNT_OF(parts); part++)
+            add_share(&grid, parts[part], total_ns);
     }
     grid_finish(&grid);
 }
 
-static double time_in_step(const json_t *path, const json_t *wanted)
+static double time_in_step(const struct report_path *path, const struct report_path_step *wanted)
 {
-    field_each (step, path, "steps") {
-        if (!strcmp(field_text(step, "name"), field_text(wanted, "name")) &&
-            !strcmp(field_text(step, "kind"), field_text(wanted, "kind")) &&
-            field_id(step, "rank") == field_id(wanted, "rank"))
-            return field_number(step, "total_ns");
+    list_each (step, &path->steps) {
+        if (!strcmp(step->name, wanted->name) && !strcmp(step->kind, wanted->kind) &&
+            amount(step->rank) == amount(wanted->rank))
+            return step->total_ns;
     }
     return NAN;
 }
 
-static void show_steps(struct view *view, const json_t *path, const json_t *typical, size_t rows)
+static void show_steps(struct view *view, const struct report_path *path, const struct report_path *typical,
+                       size_t rows)
 {
-    double total_ns = field_amount(path, "total_ns");
-    char *headings = !json_is_number(json_object_get(path, "frame"))
-                         ? text_copy("<Critical path of the run|<Kind|<Function|Time|Share|Typically")
-                         : text_format("<Critical path of %s frame (%lld)|<Kind|<Function|Time|Share|Typically",
-                                       typical ? "the slowest" : "a typical", field_id(path, "frame"));
-    struct grid grid = grid_new(&view->page, headings);
-    double rest_ns = total_ns;
-    field_each (step, path, "steps") {
-        if (step_index >= rows || field_amount(step, "total_ns") < total_ns / 200 ||
-            !strcmp(field_text(step, "name"), FOLDED_TEXT))
+    const char *subject = isnan(path->frame) ? "the run"
+                                             : arena_format(view->arena, "%s frame (%.0f)",
+                                                            typical ? "the slowest" : "a typical", path->frame);
+    struct grid grid = grid_new(
+        &view->page, arena_format(view->arena, "<Critical path of %s|<Kind|<Function|Time|Share|Typically", subject));
+    double total_ns = amount(path->total_ns), rest_ns = total_ns;
+    list_each (step, &path->steps) {
+        if (!rows-- || amount(step->total_ns) < total_ns / 200 || !strcmp(step->name, FOLDED_TEXT))
             break;
-        const char *kind = field_text(step, "kind");
-        grid_add(&grid, field_text(step, "name"));
-        grid_take(&grid, json_object_get(step, "rank") ? text_format("%s, rank %lld", kind, field_id(step, "rank"))
-                                                       : text_copy(kind));
-        grid_add(&grid, field_text(step, "function"));
-        grid_add(&grid, TIME_OF(step, "total_ns"));
-        add_share(&grid, field_amount(step, "total_ns"), total_ns);
-        grid_add(&grid, scaled_time(time_in_step(typical, step)).text);
-        rest_ns -= field_amount(step, "total_ns");
+        grid_add(&grid, step->name);
+        grid_add(&grid,
+                 isnan(step->rank) ? step->kind : arena_format(view->arena, "%s, rank %.0f", step->kind, step->rank));
+        grid_add(&grid, step->function);
+        grid_add(&grid, scaled_time(step->total_ns).text);
+        add_share(&grid, step->total_ns, total_ns);
+        grid_add(&grid, scaled_time(typical ? time_in_step(typical, step) : NAN).text);
+        rest_ns -= amount(step->total_ns);
     }
     if (rest_ns > total_ns / 200 && rest_ns < total_ns) {
         grid_add(&grid, "(the rest)")->style = STYLE_FAINT;
@@ -84,38 +68,27 @@ static void show_steps(struct view *view, const json_t *path, const json_t *typi
         grid_add(&grid, "");
         grid_add(&grid, scaled_time(rest_ns).text);
         add_share(&grid, rest_ns, total_ns);
-        grid_end_row(&grid);
     }
     grid_finish(&grid);
-    free(headings);
 }
 
-/* Without a GPU or other ranks, the zones and functions already say what a typical path would. */
-static void show_critical_path(struct view *view)
+static void add_rank(struct view *view, const void *waits)
 {
-    const json_t *path = view_part(view, "critical_path"), *slowest = json_object_get(path, "slowest");
-    if (*view->filter)
-        return;
-    if (json_array_size(view_part(view, "devices")) || json_array_size(view_part(view, "rank_waits")))
-        show_steps(view, path, NULL, view->top);
-    if (field_number(slowest, "total_ns") > SLOWER_FRAME * field_number(path, "total_ns"))
-        show_steps(view, slowest, path, view_few(view));
+    grid_format(&view->grid, "%.0f", amount(((const struct report_rank_waits *)waits)->rank));
 }
 
-static void add_rank(struct grid *grid, const json_t *item)
+void view_show_critical_path(struct view *view)
 {
-    grid_take(grid, text_format("%lld", field_id(item, "rank")));
-}
-
-void table_show_critical_path(struct view *view)
-{
+    const struct report_data *report = view->report;
+    const struct report_path *typical = &report->critical_path.typical, *slowest = &report->critical_path.slowest;
     show_gpu_time(view);
-    show_critical_path(view);
-    json_t *waits = json_copy(view_part(view, "rank_waits"));
-    json_sort_by(waits, "caused_ns");
-    rows_show_list(view, waits, "<Collectives of rank",
-                   COLUMNS(COUNT("Matched", "collectives"), COUNT("Came last", "last"), TIME("Waited", "waited_ns"),
-                           TIME("Kept others waiting", "caused_ns")),
-                   add_rank);
-    json_decref(waits);
+    /* Without a GPU or other ranks, the zones and functions already say what a typical path would. */
+    if (!*view->filter && (report->devices.count || report->rank_waits.count))
+        show_steps(view, typical, NULL, view->top);
+    if (!*view->filter && slowest->total_ns > SLOWER_FRAME * typical->total_ns)
+        show_steps(view, slowest, typical, view_few(view));
+    listing_show(view, report->rank_waits, report_rank_waits, "<Collectives of rank", .add_names = add_rank,
+                 .order = AT(caused_ns),
+                 FIGURES({"Matched", AT(collectives), AS_COUNT | SUMMED}, {"Came last", AT(last), AS_COUNT | SUMMED},
+                         {"Waited", AT(waited_ns), AS_TIME}, {"Kept others waiting", AT(caused_ns), AS_TIME}));
 }

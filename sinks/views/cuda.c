@@ -1,99 +1,104 @@
-/* The tables of kernels, CUDA calls, copies and GPUs. */
-#include "sinks/views/view.h"
+/* The sections on kernels, CUDA calls, copies and GPUs. */
+#include "sinks/views/tree.h"
 
-static void add_zone_and_site(struct grid *grid, const json_t *item)
+static void add_zone_and_site(struct view *view, const struct report_site_calls *at)
 {
-    const json_t *zone = json_object_get(item, "zone");
-    grid_take(grid, json_array_size(zone) ? path_text(zone) : text_copy("-"));
-    const char *site = field_text(json_object_get(item, "site"), "text");
-    grid_add(grid, *site ? site : "-");
+    grid_add(&view->grid, at->zone.count ? path_words(view->arena, &at->zone) : "-");
+    grid_add(&view->grid, *at->site.text ? at->site.text : "-");
 }
 
-static void add_copy_site(struct grid *grid, const json_t *item)
+static void add_copy_site(struct view *view, const void *site)
 {
-    grid_add(grid, field_text(item, "direction"));
-    add_zone_and_site(grid, item);
+    add_zone_and_site(view, &((const struct report_copy_site *)site)->at);
 }
 
-static void add_call_site(struct grid *grid, const json_t *item)
+static void add_call_site(struct view *view, const void *site)
 {
-    rows_add_name(grid, item);
-    add_zone_and_site(grid, item);
+    add_zone_and_site(view, &((const struct report_call_site *)site)->at);
 }
+
+// clang-format off
+#define CALLS_FIGURES \
+    {"Calls", AT(own.calls), AS_COUNT | SUMMED}, {"Failed", AT(own.failures), AS_COUNT | SUMMED | IF_ANY}, \
+    {"Total", AT(own.time.total_ns), AS_TIME | SUMMED}, {"Mean", AT(own.time.mean_ns), AS_TIME}, \
+    {"p95", AT(own.time.p95_ns), AS_TIME}, {"Max", AT(own.time.max_ns), AS_TIME}
+// clang-format on
 
 static void show_kernels_and_calls(struct view *view)
 {
-    const struct column *by_name = COLUMNS(
-        COUNT("Calls", "calls"), COUNT_IF_ANY("Failed", "failures"), TIME_SUM("Total", "total_ns"),
-        TIME("Mean", "mean_ns"), TIME("p95", "p95_ns"), TIME("Max", "max_ns"), TIME_IF_ANY("Cut off", "partial_ns"));
-    rows_show_list(view, view_part(view, "kernels"), "<Kernel", by_name, rows_add_name);
-    rows_show_some(view, view_part(view, "api"), NULL, view_few(view), "<CUDA call", by_name, rows_add_name);
-    rows_show_some(view, view_part(view, "memcpy_sites"), NULL, view_few(view), "<Copy|/Zone|<Site",
-                   COLUMNS(COUNT("Calls", "calls"), BYTES_SUM("Bytes", "bytes"), BYTES("Largest", "largest_bytes"),
-                           TIME_SUM("In calls", "total_ns"), {"Bandwidth", "bytes_per_second", scaled_rate, 0}),
-                   add_copy_site);
-    rows_show_some(view, view_part(view, "call_sites"), NULL, view_few(view), "<CUDA call|/Zone|<Site",
-                   COLUMNS(COUNT("Calls", "calls"), TIME_SUM("In calls", "total_ns"), TIME_SUM("GPU time", "gpu_ns")),
-                   add_call_site);
+    const struct report_data *report = view->report;
+    listing_show(view, report->kernels, report_kernel, "<Kernel", .name = AT(own.name), FIGURES(CALLS_FIGURES));
+    listing_show(view, report->api, report_api_call, "<CUDA call", .name = AT(own.name), .most = view_few(view),
+                 FIGURES(CALLS_FIGURES, {"Cut off", AT(partial_ns), AS_TIME | SUMMED | IF_ANY}));
+    listing_show(view, report->memcpy_sites, report_copy_site, "<Copy|/Zone|<Site", .name = AT(direction),
+                 .add_names = add_copy_site, .also_searched = 2, .most = view_few(view),
+                 FIGURES({"Calls", AT(at.calls), AS_COUNT | SUMMED}, {"Bytes", AT(bytes), AS_BYTES | SUMMED},
+                         {"Largest", AT(largest_bytes), AS_BYTES}, {"In calls", AT(at.total_ns), AS_TIME | SUMMED},
+                         {"Bandwidth", AT(bytes_per_second), AS_RATE}));
+    listing_show(view, report->call_sites, report_call_site, "<CUDA call|/Zone|<Site", .name = AT(name),
+                 .add_names = add_call_site, .also_searched = 2, .most = view_few(view),
+                 FIGURES({"Calls", AT(at.calls), AS_COUNT | SUMMED}, {"In calls", AT(at.total_ns), AS_TIME | SUMMED},
+                         {"GPU time", AT(at.gpu_ns), AS_TIME | SUMMED}));
 }
 
-static void add_memory_zone(struct grid *grid, const json_t *item)
+static void show_device_zones(struct view *view, const struct report_device *device)
 {
-    grid_take(grid, path_text(json_object_get(item, "path")));
-    grid_add(grid, field_text(item, "kind"));
+    typedef struct report_zone listed;
+    report_zone_list zones = {0};
+    list_each (own, &device->zones) {
+        struct report_zone *zone = list_add_new(view->arena, &zones, report_zone);
+        zone->path = own->path;
+        zone->cuda.gpu_ns = own->gpu_ns;
+        zone->calls = own->operations;
+    }
+    tree_show(view, &zones, TREE_BRIEF | TREE_HIDES_EMPTY,
+              &(struct listing){"^Zone", .order = AT(cuda.gpu_ns),
+                                FIGURES({"GPU time", AT(cuda.gpu_ns), AS_TIME | SUMMED},
+                                        {"Operations", AT(calls), AS_COUNT | SUMMED})});
 }
 
-static bool device_was_used(const json_t *device)
+static void add_memory_zone(struct view *view, const void *row)
 {
-    return field_amount(device, "busy_ns") > 0 || json_array_size(json_object_get(device, "memory"));
+    const struct report_memory_use *use = row;
+    grid_add(&view->grid, path_words(view->arena, &use->path));
+    grid_add(&view->grid, use->kind);
 }
 
-static void show_device(struct view *view, const json_t *device, bool shows_zones)
+static void show_device(struct view *view, const struct report_device *device, bool shows_zones)
 {
-    const char *name = field_text(device, "name");
-    char *owner = json_array_size(view_part(view, "processes")) > 1
-                      ? text_format(" of process %lld", field_id(device, "pid"))
-                      : text_copy("");
-    page_heading(&view->page, "GPU %lld%s%s%s", field_id(device, "id"), owner, *name ? ": " : "", name);
-    free(owner);
-    double busy = field_amount(device, "busy_ns"), idle = field_amount(device, "idle_ns");
+    const char *owner =
+        view->report->processes.count > 1 ? arena_format(view->arena, " of process %.0f", amount(device->pid)) : "";
+    page_heading(&view->page, "GPU %.0f%s%s%s", amount(device->id), owner, *device->name ? ": " : "", device->name);
+    double busy = device->busy_ns, idle = amount(device->idle_ns);
     if (busy > 0)
         page_line(&view->page, 1, "busy %s (%s), idle %s; kernels %s, copies %s, memsets %s", scaled_time(busy).text,
-                  scaled_share(busy / (busy + idle)).text, scaled_time(idle).text, TIME_OF(device, "kernel_ns"),
-                  TIME_OF(device, "copy_ns"), TIME_OF(device, "memset_ns"));
-    if (field_amount(device, "unattributed_ns") > 0)
-        page_line(&view->page, 1, "%s of this has no known launch", TIME_OF(device, "unattributed_ns"));
-    field_each (memory, device, "memory")
-        page_line(&view->page, 1, "%s memory: %s at peak, %s at the end", field_text(memory, "kind"),
-                  scaled_bytes(field_number(memory, "peak_bytes")).text,
-                  scaled_bytes(field_number(memory, "in_use_bytes")).text);
+                  scaled_share(busy / (busy + idle)).text, scaled_time(idle).text, scaled_time(device->kernel_ns).text,
+                  scaled_time(device->copy_ns).text, scaled_time(device->memset_ns).text);
+    if (device->unattributed_ns > 0)
+        page_line(&view->page, 1, "%s of this has no known launch", scaled_time(device->unattributed_ns).text);
+    list_each (memory, &device->memory)
+        page_line(&view->page, 1, "%s memory: %s at peak, %s at the end", memory->kind,
+                  scaled_bytes(memory->peak_bytes).text, scaled_bytes(memory->in_use_bytes).text);
     if (shows_zones)
-        tree_show(view, json_object_get(device, "zones"), "^Zone",
-                  COLUMNS(TIME_SUM("GPU time", "gpu_ns"), COUNT("Operations", "operations")), "gpu_ns",
-                  TREE_BRIEF | TREE_HIDES_EMPTY);
-    rows_show_list(view, json_object_get(device, "memory_by_zone"), "/Allocated in|<Kind",
-                   COLUMNS(COUNT("Allocs", "allocations"), BYTES_SUM("Bytes", "allocated_bytes"),
-                           BYTES("Peak", "peak_bytes"), BYTES_SUM("At the end", "in_use_bytes")),
-                   add_memory_zone);
+        show_device_zones(view, device);
+    listing_show(view, device->memory_by_zone, report_memory_use, "/Allocated in|<Kind", .add_names = add_memory_zone,
+                 FIGURES({"Allocs", AT(allocations), AS_COUNT | SUMMED},
+                         {"Bytes", AT(allocated_bytes), AS_BYTES | SUMMED}, {"Peak", AT(peak_bytes), AS_BYTES},
+                         {"At the end", AT(in_use_bytes), AS_BYTES | SUMMED}));
 }
 
-static void show_devices(struct view *view)
+void view_show_cuda(struct view *view)
 {
+    show_kernels_and_calls(view);
     size_t used = 0, with_zones = 0;
-    field_each (device, view->document, "devices")
-        with_zones += json_array_size(json_object_get(device, "zones")) != 0;
-    field_each (device, view->document, "devices") {
-        /* With one device to a process, its zones are much like those of the table above. */
-        if (device_was_used(device) && used++ < view_few(view))
-            show_device(view, device,
-                        with_zones > (view->top_is_chosen ? 1 : MAX(1, json_array_size(view_part(view, "processes")))));
+    list_each (device, &view->report->devices)
+        with_zones += device->zones.count != 0;
+    /* With one device to a process, its zones are much like those of the tree above. */
+    bool shows_zones = with_zones > (view->top_is_chosen ? 1 : MAX(1, view->report->processes.count));
+    list_each (device, &view->report->devices) {
+        if ((device->busy_ns > 0 || device->memory.count) && used++ < view_few(view))
+            show_device(view, device, shows_zones);
     }
     if (used > view_few(view))
         page_heading(&view->page, "(%zu more GPUs)", used - view_few(view));
-}
-
-void table_show_cuda(struct view *view)
-{
-    show_kernels_and_calls(view);
-    show_devices(view);
 }

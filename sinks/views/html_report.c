@@ -1,7 +1,8 @@
 /* What a report's page holds. Every list is cut to its heaviest items, which bounds the size of the file. */
 #include "sinks/views/html.h"
 
-#include "sinks/views/view.h"
+#include "sinks/tables/rows_json.h"
+#include "sinks/views/tree.h"
 
 #define LIST_ROWS 200
 #define TREE_ROWS 1500
@@ -12,24 +13,31 @@
 #define GPUS_DRAWN 64
 #define FRAME_CHARTS 16
 
-/* The fields that are numbers, which is all that a chart needs of most items. */
-static json_t *numbers_of(json_t *item)
+/* The known numbers of a row, which is all that a chart needs of most. */
+static json_t *numbers_of(struct row_type type, const void *row)
 {
-    json_t *numbers = json_object(), *value;
-    const char *key;
-    json_object_foreach (item, key, value) {
-        if (json_is_number(value))
-            json_object_set(numbers, key, value);
+    json_t *numbers = json_object();
+    for (const struct table_column *column = type.columns; column < type.columns + type.count; column++) {
+        if (column->kind <= COLUMN_REAL && !isnan(number_at(row, column->offset)))
+            json_object_set_new(numbers, column->name, json_real(number_at(row, column->offset)));
     }
     return numbers;
 }
 
-static json_t *fitted(const char *name, enum cut cut)
+static json_t *words(const char *text)
 {
-    char *text = name_fitted(name, FLAME_NAME_WIDTH, cut);
-    json_t *string = json_string(text);
-    free(text);
-    return string;
+    return words_taken(text_copy(text));
+}
+
+static json_t *describe_findings(const struct answer *answer)
+{
+    json_t *findings = json_array();
+    for (const struct worded_finding *first = answer->first; first < answer->first + answer->count; first++)
+        json_array_append_new(findings,
+                              json_pack("{so so so so so}", "kind", words(first->kind), "saving", words(first->saving),
+                                        "place", words(first->place), "message", words(first->finding->message),
+                                        "advice", words(first->finding->advice)));
+    return findings;
 }
 
 static void add_tile(json_t *tiles, const char *label, struct scaled value)
@@ -38,149 +46,126 @@ static void add_tile(json_t *tiles, const char *label, struct scaled value)
         json_array_append_new(tiles, json_pack("[ss]", label, value.text));
 }
 
-static json_t *describe_tiles(const json_t *document)
+static json_t *describe_tiles(const struct report_data *report)
 {
     json_t *tiles = json_array();
-    const json_t *frames = json_object_get(document, "frames");
-    double busy = 0, idle = 0;
-    field_each (device, document, "devices") {
-        busy += field_amount(device, "busy_ns");
-        idle += field_amount(device, "idle_ns");
+    const struct report_frames *frames = &report->frames;
+    double busy = list_total(&report->devices, busy_ns), idle = list_total(&report->devices, idle_ns);
+    add_tile(tiles, "Run", scaled_time(report->run.duration_ns));
+    if (strcmp(frames->source, "run") != 0 && frames->count > 0) {
+        add_tile(tiles, "Frames", scaled_count(frames->count));
+        add_tile(tiles, "Median frame", scaled_time(frames->time.p50_ns));
+        add_tile(tiles, "95th percentile", scaled_time(frames->time.p95_ns));
     }
-    add_tile(tiles, "Run", scaled_time(field_number(json_object_get(document, "run"), "duration_ns")));
-    if (strcmp(field_text(frames, "source"), "run") != 0 && field_amount(frames, "count") > 0) {
-        add_tile(tiles, "Frames", scaled_count(field_number(frames, "count")));
-        add_tile(tiles, "Median frame", scaled_time(field_number(frames, "p50_ns")));
-        add_tile(tiles, "95th percentile", scaled_time(field_number(frames, "p95_ns")));
-    }
-    add_tile(tiles, "GPU busy", scaled_share(busy > 0 ? busy / (busy + idle) : NAN));
-    add_tile(tiles, "Launches a frame",
-             scaled_count(busy > 0 ? field_number(json_object_get(frames, "per_frame"), "launches") : NAN));
+    add_tile(tiles, "GPU busy", scaled_share(measured(busy > 0, busy / (busy + idle))));
+    add_tile(tiles, "Launches a frame", scaled_count(measured(busy > 0, frames->per_frame.cuda.launches)));
     return tiles;
 }
 
-/* Takes `nodes`. Each becomes [name, parent or -1, nanoseconds, whether it is Python's]. */
-static void add_flame(json_t *flames, const char *title, json_t *nodes)
+/* Each node becomes [name, parent or -1, nanoseconds, whether it is Python's]. */
+static void add_flame(json_t *flames, const char *title, report_stack_node_list nodes)
 {
-    json_t *packed = json_array(), *node;
-    size_t index;
-    json_array_foreach (nodes, index, node) {
-        double parent = field_number(node, "parent");
-        if (index < 2 * FLAME_NODES)
-            json_array_append_new(packed, json_pack("[o i f b]", fitted(field_text(node, "name"), CUT_MIDDLE),
-                                                    parent >= 0 && parent < (double)index ? (int)parent : -1,
-                                                    field_amount(node, "total_ns"),
-                                                    strcmp(field_text(node, "language"), "python") == 0));
+    if (!nodes.count)
+        return;
+    json_t *packed = json_array();
+    for (size_t index = 0; index < MIN(nodes.count, 2 * FLAME_NODES); index++) {
+        const struct report_stack_node *node = nodes.items[index];
+        json_array_append_new(
+            packed, json_pack("[o i f b]", words_taken(name_fitted(node->function.name, FLAME_NAME_WIDTH, CUT_MIDDLE)),
+                              node->parent < (double)index ? (int)node->parent : -1, amount(node->total_ns),
+                              strcmp(node->function.language, "python") == 0));
     }
-    if (json_array_size(packed))
-        json_array_append_new(flames, json_pack("{ss sO}", "title", title, "nodes", packed));
-    json_decref(packed);
-    json_decref(nodes);
+    json_array_append_new(flames, json_pack("{ss so}", "title", title, "nodes", packed));
 }
 
-static json_t *describe_flames(const json_t *document)
+static json_t *describe_flames(struct view *view)
 {
+    typedef struct report_zone listed;
     json_t *flames = json_array();
-    const json_t *zones = json_object_get(document, "zones");
-    add_flame(flames, "Zones", tree_heaviest(zones, "total_ns", FLAME_NODES));
-    add_flame(flames, "GPU time by zone", tree_heaviest(zones, "gpu_ns", FLAME_NODES));
-    add_flame(flames, "Sampled stacks", json_incref(json_object_get(document, "stacks")));
+    add_flame(flames, "Zones", tree_heaviest(view, &view->report->zones, AT(time.total_ns), FLAME_NODES));
+    add_flame(flames, "GPU time by zone", tree_heaviest(view, &view->report->zones, AT(cuda.gpu_ns), FLAME_NODES));
+    add_flame(flames, "Sampled stacks", view->report->stacks);
     return flames;
 }
 
-static json_t *label_process(const json_t *process)
+static json_t *label_process(double rank, double pid)
 {
-    bool has_rank = json_is_number(json_object_get(process, "rank"));
-    return json_sprintf("%s %lld", has_rank ? "Rank" : "Process", field_id(process, has_rank ? "rank" : "pid"));
+    return isnan(rank) ? json_sprintf("Process %.0f", amount(pid)) : json_sprintf("Rank %.0f", rank);
 }
 
-/* Empty if there is only one process. */
-static json_t *label_owner(const json_t *document, const json_t *device)
-{
-    field_each (process, document, "processes") {
-        if (field_id(process, "pid") == field_id(device, "pid") &&
-            json_array_size(json_object_get(document, "processes")) > 1)
-            return label_process(process);
-    }
-    return json_string("");
-}
-
-static json_t *describe_gpus(const json_t *document)
+static json_t *describe_gpus(const struct report_data *report)
 {
     json_t *gpus = json_array();
-    field_each (device, document, "devices") {
-        if (!(field_amount(device, "busy_ns") > 0) || json_array_size(gpus) == GPUS_DRAWN)
+    list_each (device, &report->devices) {
+        if (!(device->busy_ns > 0) || json_array_size(gpus) == GPUS_DRAWN)
             continue;
-        json_array_append_new(gpus, json_pack("{so so so}", "owner", label_owner(document, device), "figures",
-                                              numbers_of(device), "idle_causes",
-                                              numbers_of(json_object_get(device, "idle_causes"))));
+        json_t *owner = report->processes.count > 1 ? label_process(device->rank, device->pid) : json_string("");
+        json_array_append_new(gpus, json_pack("{so so so}", "owner", owner, "figures",
+                                              numbers_of(report_device_type(), device), "idle_causes",
+                                              numbers_of(report_idle_causes_type(), &device->idle_causes)));
     }
     return gpus;
 }
 
-static void add_path(json_t *paths, const char *title, const json_t *path)
+static void add_path(json_t *paths, const char *title, const struct report_path *path)
 {
+    if (!(path->total_ns > 0))
+        return;
     json_t *steps = json_array();
-    field_each (step, path, "steps") {
-        if (step_index < PATH_STEPS &&
-            field_amount(step, "total_ns") >= LEAST_STEP_SHARE * field_amount(path, "total_ns"))
-            json_array_append_new(steps, json_pack("{ss so sf}", "kind", field_text(step, "kind"), "name",
-                                                   fitted(field_text(step, "name"), CUT_END), "total_ns",
-                                                   field_amount(step, "total_ns")));
+    for (size_t index = 0; index < MIN(path->steps.count, PATH_STEPS); index++) {
+        const struct report_path_step *step = path->steps.items[index];
+        if (step->total_ns >= LEAST_STEP_SHARE * path->total_ns)
+            json_array_append_new(steps, json_pack("{ss so sf}", "kind", step->kind, "name",
+                                                   words_taken(name_fitted(step->name, FLAME_NAME_WIDTH, CUT_END)),
+                                                   "total_ns", step->total_ns));
     }
-    if (field_amount(path, "total_ns") > 0)
-        json_array_append_new(paths,
-                              json_pack("{ss so so sO}", "title", title, "facts", numbers_of((json_t *)path), "by_kind",
-                                        numbers_of(json_object_get(path, "by_kind")), "steps", steps));
-    json_decref(steps);
+    json_array_append_new(paths,
+                          json_pack("{ss so so so}", "title", title, "facts", numbers_of(report_path_type(), path),
+                                    "by_kind", numbers_of(report_time_by_kind_type(), &path->by_kind), "steps", steps));
 }
 
-static json_t *describe_paths(const json_t *document)
+static json_t *describe_paths(const struct report_critical_path *path)
 {
     json_t *paths = json_array();
-    const json_t *typical = json_object_get(document, "critical_path");
-    add_path(paths, json_is_number(json_object_get(typical, "frame")) ? "A typical frame" : "The run", typical);
-    add_path(paths, "The slowest frame", json_object_get(typical, "slowest"));
+    add_path(paths, isnan(path->typical.frame) ? "The run" : "A typical frame", &path->typical);
+    add_path(paths, "The slowest frame", &path->slowest);
     return paths;
 }
 
-static json_t *describe_frame_times(const json_t *document)
+static json_t *describe_frame_times(const struct report_data *report)
 {
     json_t *charts = json_array();
-    field_each (process, document, "processes") {
-        json_t *times = json_object_get(process, "frame_times"), *means = json_object_get(times, "mean_ns");
-        json_t *longest = json_object_get(times, "max_ns");
-        if (json_array_size(means) < 2 || !json_is_array(longest) || json_array_size(charts) == FRAME_CHARTS)
+    list_each (process, &report->processes) {
+        if (process->frame_times.mean_ns.count < 2 || json_array_size(charts) == FRAME_CHARTS)
             continue;
-        json_array_append_new(charts,
-                              json_pack("{so sI sI sO sO sf}", "title", label_process(process), "first",
-                                        (json_int_t)field_id(times, "first"), "stride",
-                                        (json_int_t)field_id(times, "frames_per_point"), "means", means, "longest",
-                                        longest, "median_ns", field_amount(process, "frame_p50_ns")));
+        json_t *chart = row_to_json(report_frame_times_type(), &process->frame_times);
+        json_object_set_new(chart, "title", label_process(process->own.rank, process->own.pid));
+        json_object_set_new(chart, "median_ns", json_real(amount(process->frame_p50_ns)));
+        json_array_append_new(charts, chart);
     }
     return charts;
 }
 
 int html_write_report(const char *path, const struct report_data *report)
 {
-    json_t *document = report_data_to_json(report);
     struct view view = {.page = {.blocks = json_array()},
-                        .document = document,
+                        .report = report,
+                        .arena = arena_new(),
                         .filter = "",
                         .depth = SIZE_MAX,
                         .top = LIST_ROWS,
                         .tree_rows = TREE_ROWS,
                         .top_is_chosen = true,
                         .by_thread = true};
-    table_show_details(&view);
-    json_t *content = table_word_answer(document);
-    json_object_update_new(content, json_pack("{ss so so so so so so}", "verdict",
-                                              field_text(json_object_get(document, "summary"), "bound_by"), "tiles",
-                                              describe_tiles(document), "frame_times", describe_frame_times(document),
-                                              "flames", describe_flames(document), "gpus", describe_gpus(document),
-                                              "paths", describe_paths(document), "blocks", view.page.blocks));
+    view_show_details(&view);
+    struct answer answer = view_word_answer(&view);
+    json_t *content = json_pack(
+        "{so so so so ss so so so so so so}", "title", words(answer.title), "summary", words(answer.summary), "what_if",
+        words(answer.what_if), "findings", describe_findings(&answer), "verdict", report->summary.bound_by, "tiles",
+        describe_tiles(report), "frame_times", describe_frame_times(report), "flames", describe_flames(&view), "gpus",
+        describe_gpus(report), "paths", describe_paths(&report->critical_path), "blocks", view.page.blocks);
     int error = html_write(path, content);
     json_decref(content);
-    json_decref(document);
+    arena_free(view.arena);
     return error;
 }

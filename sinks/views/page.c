@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #define COLUMN_GAP 2
 #define NARROWEST_NAME 8
@@ -16,6 +17,12 @@
 #define NARROWEST_PAGE 40
 #define WIDEST_PAGE 200
 #define WIDEST_CELL 200
+
+static bool color_is_wanted(int fd)
+{
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(fd) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
 
 struct page page_for(int fd, bool markdown)
 {
@@ -72,6 +79,36 @@ void page_end_section(struct page *page)
 {
     if (page->blocks)
         json_array_append_new(page->blocks, json_object());
+}
+
+json_t *words_taken(char *text)
+{
+    char *safe = name_for_terminal(text);
+    json_t *words = json_string(safe);
+    free(safe);
+    free(text);
+    return words;
+}
+
+/* GitHub also makes links of addresses, mentions, issue numbers and :emoji:. */
+static bool acts_as_markup(const char *text, const char *at)
+{
+    bool follows_www = at - text >= 3 && strncasecmp(at - 3, "www", 3) == 0;
+    return strchr("\\`*_[]<>|&~#$@", *at) || (*at == ':' && at[1] && at[1] != ' ') || (*at == '.' && follows_www) ||
+           (at == text && strchr("+-=", *at));
+}
+
+/* As name_for_terminal(), and no character acts as markup, in a grid's cell either. */
+static char *name_for_markdown(const char *name)
+{
+    char *plain = name_for_terminal(name), *safe = memory_new(2 * strlen(plain) + 1), *out = safe;
+    for (const char *at = plain; *at; at++) {
+        if (acts_as_markup(plain, at))
+            *out++ = '\\';
+        *out++ = *at;
+    }
+    free(plain);
+    return safe;
 }
 
 static char *escaped(const struct page *page, const char *text)
@@ -180,6 +217,16 @@ struct cell *grid_take(struct grid *grid, char *text)
     struct cell *cell = grid_add(grid, text);
     free(text);
     return cell;
+}
+
+struct cell *grid_format(struct grid *grid, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return grid_take(grid, memory_checked(length < 0 ? NULL : text));
 }
 
 void grid_end_row(struct grid *grid)

@@ -1,5 +1,5 @@
-/* Lays out headings, paragraphs and grids: as text, as Markdown, or as blocks that sinks/html/ makes a web page of.
- * All text given here is escaped. */
+/* Lays out headings, paragraphs and grids: as text, as Markdown, or as blocks that sinks/views/html/ makes a web page
+ * of. All text given here is escaped. */
 #pragma once
 
 #include "core/containers.h"
@@ -36,6 +36,9 @@ void page_end_section(struct page *page);
 /* The text, on the heap. */
 char *page_finish(struct page *page);
 
+/* For a web page: name_for_terminal() of text on the heap, which it frees. */
+json_t *words_taken(char *text);
+
 struct cell {
     char *text;
     int indent;
@@ -59,6 +62,7 @@ struct grid grid_new(struct page *page, const char *headings);
 struct cell *grid_add(struct grid *grid, const char *text);
 /* The same for text on the heap, which it frees. */
 struct cell *grid_take(struct grid *grid, char *text);
+struct cell *grid_format(struct grid *grid, const char *format, ...) PRINTF_LIKE(2);
 /* Leaves the rest of the row empty. */
 void grid_end_row(struct grid *grid);
 /* Writes the grid to its page, unless it has no rows, and frees it. */

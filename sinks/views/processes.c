@@ -1,173 +1,171 @@
-/* The tables of processes, of where threads stood, and of threads that lost events. */
-#include "sinks/views/view.h"
+/* The sections on processes, on where threads stood, and on threads that lost events. */
+#include "sinks/views/listing.h"
+
+#include "core/format.h"
 
 #define PROCESSES_SHOWN 32
 #define STANDING_THREADS_SHOWN 16
 #define OPEN_SPANS_SHOWN 8
 
-static void show_straggler(struct view *view, const json_t *straggler)
+static void show_straggler(struct view *view, const struct report_straggler *straggler)
 {
-    const char *by = field_text(straggler, "by");
-    const json_t *path = json_object_get(straggler, "zone");
-    struct scaled excess = scaled_share(field_number(straggler, "excess"));
-    char *zone = path_text(path);
+    struct scaled excess = scaled_share(straggler->excess);
+    const char *zone = path_words(view->arena, &straggler->zone);
     page_gap(&view->page);
-    if (*field_text(straggler, "message"))
-        page_line(&view->page, 0, "%s", field_text(straggler, "message"));
-    else if (strcmp(by, "zone") == 0)
-        page_line(&view->page, 0, "The straggler is rank %lld: it spends %s longer in \"%s\" than any other.",
-                  field_id(straggler, "rank"), excess.text, zone);
+    if (*straggler->message)
+        page_line(&view->page, 0, "%s", straggler->message);
+    else if (strcmp(straggler->by, "zone") == 0)
+        page_line(&view->page, 0, "The straggler is rank %.0f: it spends %s longer in \"%s\" than any other.",
+                  amount(straggler->rank), excess.text, zone);
     else
-        page_line(&view->page, 0, "The straggler is rank %lld: its %s take %s longer than the others'%s%s%s.",
-                  field_id(straggler, "rank"), strcmp(by, "frame") == 0 ? "frames" : "zones", excess.text,
-                  json_array_size(path) ? ", most of all in \"" : "", json_array_size(path) ? zone : "",
-                  json_array_size(path) ? "\"" : "");
-    free(zone);
+        page_line(&view->page, 0, "The straggler is rank %.0f: its %s take %s longer than the others'%s.",
+                  amount(straggler->rank), strcmp(straggler->by, "frame") == 0 ? "frames" : "zones", excess.text,
+                  straggler->zone.count ? arena_format(view->arena, ", most of all in \"%s\"", zone) : "");
 }
 
 static int compare_ranks(const void *left, const void *right)
 {
-    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
-    return field_id(a, "rank") != field_id(b, "rank") ? COMPARE(field_id(a, "rank"), field_id(b, "rank"))
-                                                      : COMPARE(field_id(a, "pid"), field_id(b, "pid"));
+    const struct report_process *a = *(void *const *)left, *b = *(void *const *)right;
+    return COMPARE(amount(a->own.rank), amount(b->own.rank)) ?: COMPARE(amount(a->own.pid), amount(b->own.pid));
 }
 
 static void show_processes(struct view *view)
 {
-    const struct column *columns =
-        COLUMNS(TIME("In zones", "zone_ns"), COUNT_IF_ANY("Frames", "frames"), TIME("Mean", "frame_mean_ns"),
-                TIME("p95", "frame_p95_ns"), TIME_SUM("GPU time", "gpu_ns"), TIME_IF_ANY("In syncs", "sync_ns"));
-    if (json_array_size(view_part(view, "processes")) < 2)
-        return;
-    ARRAY(json_t *) processes = {0};
-    size_t ranks = 0, shown = 0;
-    field_each (process, view->document, "processes") {
-        *array_push(&processes) = process;
-        ranks += json_is_number(json_object_get(process, "rank"));
-    }
+    typedef struct report_process listed;
+    const struct report_data *report = view->report;
+    report_process_list processes = rows_where(view, process, &report->processes, true);
     array_sort(&processes, compare_ranks);
-
-    const json_t *straggler = view_part(view, "straggler");
-    struct grid grid = rows_start(view, ranks ? "<Rank|<Host|Pid" : "<Process|<Host|Pid", columns);
-    json_t *rest = NULL;
-    array_each (process, &processes) {
-        const json_t *rank = json_object_get(*process, "rank");
-        bool straggles = json_is_number(rank) && json_equal(rank, json_object_get(straggler, "rank"));
-        if (shown++ >= MAX(view->top, PROCESSES_SHOWN) && !straggles) {
-            rows_fold(&rest, columns, *process);
+    size_t ranks = 0, shown = 0;
+    list_each (process, &processes)
+        ranks += !isnan(process->own.rank);
+    struct listing listing = {ranks ? "<Rank|<Host|Pid" : "<Process|<Host|Pid",
+                              FIGURES({"In zones", AT(zone_ns), AS_TIME},
+                                      {"Frames", AT(frames), AS_COUNT | SUMMED | IF_ANY},
+                                      {"Mean", AT(frame_mean_ns), AS_TIME}, {"p95", AT(frame_p95_ns), AS_TIME},
+                                      {"GPU time", AT(cuda.gpu_ns), AS_TIME | SUMMED},
+                                      {"In syncs", AT(cuda.sync_ns), AS_TIME | SUMMED | IF_ANY})};
+    any_list rest = {0};
+    listing_start(view, &listing);
+    list_each (process, &processes) {
+        const struct report_identity *own = &process->own;
+        if (shown++ >= MAX(view->top, PROCESSES_SHOWN) && own->rank != report->straggler.rank) {
+            list_add_row(view->arena, &rest, process);
             continue;
         }
-        grid_take(&grid, json_is_number(rank) ? text_format("%lld", field_id(*process, "rank"))
-                                              : text_copy(field_text(*process, "program")));
-        grid_add(&grid, field_text(*process, "host"));
-        grid_take(&grid, text_format("%lld", field_id(*process, "pid")));
-        rows_add_figures(&grid, columns, *process);
+        grid_add(&view->grid, isnan(own->rank) ? own->program : arena_format(view->arena, "%.0f", own->rank));
+        grid_add(&view->grid, own->host);
+        grid_format(&view->grid, "%.0f", amount(own->pid));
+        listing_add_figures(view, &listing, process);
     }
-    rows_add_folded(&grid, columns, rest, 0);
-    grid_finish(&grid);
-    array_free(&processes);
-    if (json_is_object(straggler)) {
-        show_straggler(view, straggler);
-    } else if (ranks > 1 && !json_is_false(view_part(view, "ranks_are_even"))) {
+    listing_add_rest(view, &listing, &rest, 0);
+    grid_finish(&view->grid);
+    if (report->straggler.exists) {
+        show_straggler(view, &report->straggler);
+    } else if (ranks > 1 && report->ranks_are_even) {
         page_gap(&view->page);
         page_line(&view->page, 0, "No rank stands out.");
     }
 }
 
-static void add_open_spans(struct grid *grid, const json_t *thread)
+static void add_open_spans(struct grid *grid, const struct report_open_spans *thread)
 {
-    const json_t *open = json_object_get(thread, "open");
-    bool nests = json_is_number(json_object_get(thread, "tid"));
-    size_t count = json_array_size(open), skipped = count - MIN(count, OPEN_SPANS_SHOWN);
-    for (size_t index = 0; index < count - skipped; index++) {
-        const json_t *span = json_array_get(open, nests ? skipped + index : index);
+    bool nests = !isnan(thread->tid);
+    size_t shown = MIN(thread->open.count, OPEN_SPANS_SHOWN), skipped = nests ? thread->open.count - shown : 0;
+    for (size_t index = 0; index < shown; index++) {
+        const struct report_open_span *span = thread->open.items[skipped + index];
         grid_take(grid, index   ? text_copy("")
-                        : nests ? text_format("%s (%lld)", field_text(thread, "thread"), field_id(thread, "tid"))
-                                : text_format("ranges of %lld", field_id(thread, "pid")));
-        grid_take(grid, text_format("%s%s", nests && skipped && !index ? "... > " : "", field_text(span, "name")))
-            ->indent = nests ? (int)index : 0;
-        grid_add(grid, TIME_OF(span, "age_ns"));
+                        : nests ? text_format("%s (%.0f)", thread->thread, thread->tid)
+                                : text_format("ranges of %.0f", amount(thread->pid)));
+        grid_format(grid, "%s%s", skipped && !index ? "... > " : "", span->name)->indent = nests ? (int)index : 0;
+        grid_add(grid, scaled_time(span->age_ns).text);
     }
 }
 
-static void show_where_it_last_seen(struct view *view)
+static void show_open_spans(struct view *view)
 {
     struct grid grid = grid_new(&view->page, "<Where it stood|^In|For");
     size_t threads = 0;
-    field_each (thread, view->document, "stood") {
+    list_each (thread, &view->report->stood) {
         if (threads++ < STANDING_THREADS_SHOWN)
             add_open_spans(&grid, thread);
     }
     if (threads > STANDING_THREADS_SHOWN)
-        grid_take(&grid, text_format("(%zu more)", threads - STANDING_THREADS_SHOWN));
+        grid_format(&grid, "(%zu more)", threads - STANDING_THREADS_SHOWN);
     grid_finish(&grid);
 }
 
-static void add_thread(struct grid *grid, const json_t *thread)
+static void add_thread(struct view *view, const void *row)
 {
-    grid_take(grid, text_format("%s (%lld)", field_text(thread, "name"), field_id(thread, "tid")));
+    const struct report_thread *thread = row;
+    grid_format(&view->grid, "%s (%.0f)", thread->name, amount(thread->tid));
 }
 
 static void show_troubled_threads(struct view *view)
 {
-    json_t *troubled = json_array();
-    field_each (thread, view->document, "threads") {
-        if (field_amount(thread, "dropped") + field_amount(thread, "unmatched_ends") + field_amount(thread, "waits") >
-            0)
-            json_array_append(troubled, thread);
-    }
-    rows_show_list(view, troubled, "<Thread",
-                   COLUMNS(COUNT("Events", "events"), COUNT_IF_ANY("Dropped", "dropped"),
-                           COUNT_IF_ANY("Unmatched ends", "unmatched_ends"),
-                           {"Ring peak", "ring_high_water", scaled_share, 0}, COUNT_IF_ANY("Waits", "waits"),
-                           TIME_IF_ANY("Waited", "wait_ns")),
-                   add_thread);
-    json_decref(troubled);
+    listing_show(view,
+                 rows_where(view, thread, &view->report->threads,
+                            thread->dropped > 0 || thread->unmatched_ends > 0 || thread->waits > 0),
+                 report_thread, "<Thread", .add_names = add_thread,
+                 FIGURES({"Events", AT(events), AS_COUNT | SUMMED},
+                         {"Dropped", AT(dropped), AS_COUNT | SUMMED | IF_ANY},
+                         {"Unmatched ends", AT(unmatched_ends), AS_COUNT | SUMMED | IF_ANY},
+                         {"Ring peak", AT(ring_high_water), AS_SHARE}, {"Waits", AT(waits), AS_COUNT | SUMMED | IF_ANY},
+                         {"Waited", AT(wait_ns), AS_TIME | SUMMED | IF_ANY}));
 }
 
-/* With its rank, if it has one. On the heap. */
-static char *name_process(const struct view *view, long long pid)
+const struct report_identity *view_owner_of(const struct view *view, double pid)
 {
-    for (int is_observed = 0; is_observed < 2; is_observed++) {
-        field_each (process, view->document, is_observed ? "observed" : "processes") {
-            if (field_id(process, "pid") != pid)
-                continue;
-            return json_is_number(json_object_get(process, "rank"))
-                       ? text_format("rank %lld: %s (%lld)", field_id(process, "rank"), field_text(process, "program"),
-                                     pid)
-                       : text_format("%s (%lld)", field_text(process, "program"), pid);
-        }
+    const struct report_data *report = view->report;
+    const struct report_identity *owner = NULL;
+    for (size_t index = 0, own = report->processes.count; index < own + report->observed.count; index++) {
+        const struct report_identity *one =
+            index < own ? &report->processes.items[index]->own : report->observed.items[index - own];
+        if (one->pid == pid && owner && islessgreater(one->rank, owner->rank))
+            return NULL;
+        if (one->pid == pid && (!owner || (isnan(owner->rank) && !isnan(one->rank))))
+            owner = one;
     }
-    return text_format("%lld", pid);
+    return owner;
+}
+
+static void add_sampled_owner(struct view *view, const void *row)
+{
+    const struct report_sampled_thread *thread = row;
+    const struct report_identity *process = view_owner_of(view, thread->pid);
+    if (view->by_thread)
+        grid_format(&view->grid, "%s (%.0f)", thread->name, amount(thread->tid));
+    else if (process && !isnan(process->rank))
+        grid_format(&view->grid, "rank %.0f: %s (%.0f)", process->rank, process->program, thread->pid);
+    else if (process)
+        grid_format(&view->grid, "%s (%.0f)", process->program, thread->pid);
+    else
+        grid_format(&view->grid, "%.0f", amount(thread->pid));
+}
+
+static uint64_t key_of_process(const void *thread)
+{
+    return hash_bytes(&((const struct report_sampled_thread *)thread)->pid, sizeof(double), 0);
 }
 
 static void show_sampled_owners(struct view *view)
 {
-    const struct column *columns = COLUMNS(TIME_SUM("On CPU", "cpu_ns"), TIME_IF_ANY("Blocked", "wait_ns"),
-                                           TIME_IF_ANY("Queued", "runnable_ns"), TIME_IF_ANY("Idle", "idle_ns"));
-    json_t *by_name = json_object(), *owners = json_array();
-    field_each (thread, view_part(view, "sampling"), "threads") {
-        char *name = view->by_thread ? text_format("%s (%lld)", field_text(thread, "name"), field_id(thread, "tid"))
-                                     : name_process(view, field_id(thread, "pid"));
-        json_t *owner = json_object_get(by_name, name);
-        if (!owner) {
-            json_array_append_new(owners, owner = json_pack("{ss}", "name", name));
-            json_object_set(by_name, name, owner);
-        }
-        rows_fold(&owner, columns, thread);
-        free(name);
-    }
-    rows_show_some(view, owners, "cpu_ns", view->top, view->by_thread ? "<Thread, sampled" : "<Process, sampled",
-                   columns, rows_add_name);
-    json_decref(owners);
-    json_decref(by_name);
+    report_sampled_thread_list owners = view->report->sampling.threads;
+    if (!view->by_thread)
+        list_group(view->arena, &owners, report_sampled_thread, key_of_process);
+    listing_show(view, owners, report_sampled_thread, view->by_thread ? "<Thread, sampled" : "<Process, sampled",
+                 .add_names = add_sampled_owner, .order = AT(times.cpu_ns),
+                 FIGURES({"On CPU", AT(times.cpu_ns), AS_TIME | SUMMED},
+                         {"Blocked", AT(times.wait_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Queued", AT(times.runnable_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Idle", AT(idle_ns), AS_TIME | SUMMED | IF_ANY}));
 }
 
-void table_show_processes(struct view *view)
+void view_show_processes(struct view *view)
 {
     if (view->by_thread || view->by_process)
         show_sampled_owners(view);
-    show_processes(view);
-    show_where_it_last_seen(view);
+    if (view->report->processes.count > 1)
+        show_processes(view);
+    show_open_spans(view);
     show_troubled_threads(view);
 }

@@ -1,27 +1,29 @@
-/* The tables of what ranks do together. */
-#include "sinks/views/view.h"
+/* The sections on what ranks do together. */
+#include "sinks/views/listing.h"
 
-void table_show_collectives(struct view *view)
+void view_show_collectives(struct view *view)
 {
-    rows_show_list(view, view_part(view, "collectives"), "<Collective",
-                   COLUMNS(COUNT("Calls", "calls"), BYTES_SUM("Bytes", "bytes"),
-                           {"Bandwidth", "bytes_per_second", scaled_rate, 0},
-                           {"On the bus", "bus_bytes_per_second", scaled_rate, 0}, TIME_SUM("GPU time", "gpu_ns"),
-                           TIME_SUM("In calls", "total_ns"), BYTES("Largest", "largest_bytes")),
-                   rows_add_name);
+    listing_show(view, view->report->collectives, report_collective, "<Collective", .name = AT(name),
+                 FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"Bytes", AT(bytes), AS_BYTES | SUMMED},
+                         {"Bandwidth", AT(bytes_per_second), AS_RATE},
+                         {"On the bus", AT(bus_bytes_per_second), AS_RATE}, {"GPU time", AT(gpu_ns), AS_TIME | SUMMED},
+                         {"In calls", AT(total_ns), AS_TIME | SUMMED}, {"Largest", AT(largest_bytes), AS_BYTES}));
 }
 
-static void add_rank_name(struct grid *grid, const json_t *item)
+static void add_rank(struct view *view, const void *row)
 {
-    bool has_rank = json_is_number(json_object_get(item, "rank"));
-    grid_take(grid, text_format(has_rank ? "rank %lld" : "pid %lld", field_id(item, has_rank ? "rank" : "pid")));
+    const struct report_mpi_time *time = row;
+    grid_format(&view->grid, isnan(time->rank) ? "pid %.0f" : "rank %.0f",
+                amount(isnan(time->rank) ? time->pid : time->rank));
 }
 
-void table_show_mpi(struct view *view)
+void view_show_mpi(struct view *view)
 {
-    rows_show_list(view, view_part(view, "mpi"), "<Time in MPI",
-                   COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), {"Share", "share", scaled_share, 0},
-                           TIME_IF_ANY("Point to point", "point_to_point_ns"), TIME_IF_ANY("Waits", "wait_ns"),
-                           TIME_IF_ANY("Collectives", "collective_ns"), BYTES_SUM("Bytes", "bytes")),
-                   add_rank_name);
+    listing_show(view, view->report->mpi, report_mpi_time, "<Time in MPI", .add_names = add_rank,
+                 FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"Total", AT(total_ns), AS_TIME | SUMMED},
+                         {"Share", AT(share), AS_SHARE},
+                         {"Point to point", AT(point_to_point_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Waits", AT(wait_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Collectives", AT(collective_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Bytes", AT(bytes), AS_BYTES | SUMMED}));
 }

@@ -1,9 +1,8 @@
-/* The report's table, section by section. */
-#include "sinks/views/view.h"
+/* The order of a report's sections, and those on the run as a whole. */
+#include "sinks/views/text_report.h"
 
 #include "core/read/describe.h"
-
-#include <stdio.h>
+#include "sinks/views/view.h"
 
 #define DEFAULT_TOP 10
 #define DEFAULT_TREE_ROWS 20
@@ -11,132 +10,104 @@
 
 static void show_extent(struct view *view)
 {
-    const json_t *run = view_part(view, "run");
-    double events = field_amount(run, "emitted"), dropped = field_amount(run, "dropped");
-    double threads = (double)json_array_size(view_part(view, "threads")), overhead = field_number(run, "overhead_ns");
+    const struct report_run *run = &view->report->run;
+    double events = amount(run->events.emitted), dropped = run->events.dropped, overhead = run->overhead_ns;
+    double threads = (double)view->report->threads.count;
     page_gap(&view->page);
-    if (events == 0) {
-        if (!json_is_object(view_part(view, "sampling")))
-            page_line(&view->page, 0, "Nothing has been recorded.");
-        return;
-    }
-    page_line(&view->page, 0, "%s, %s thread%s, %s event%s, %s dropped%s%s", TIME_OF(run, "duration_ns"),
-              scaled_count(threads).text, plural_ending(threads), scaled_count(events).text, plural_ending(events),
-              dropped > 0 ? scaled_count(dropped).text : "none", isnan(overhead) ? "" : ", overhead at least ",
-              isnan(overhead) ? "" : scaled_time(overhead).text);
+    if (events > 0)
+        page_line(&view->page, 0, "%s, %s thread%s, %s event%s, %s dropped%s%s", scaled_time(run->duration_ns).text,
+                  scaled_count(threads).text, plural_ending(threads), scaled_count(events).text, plural_ending(events),
+                  dropped > 0 ? scaled_count(dropped).text : "none", isnan(overhead) ? "" : ", overhead at least ",
+                  isnan(overhead) ? "" : scaled_time(overhead).text);
+    else if (!view->report->sampling.exists)
+        page_line(&view->page, 0, "Nothing has been recorded.");
 }
 
-/* Each rank numbers its own frames. */
-static struct scaled word_rank_of(const struct view *view, const json_t *frame)
+static void show_slowest_frames(struct view *view, const struct report_frames *frames)
 {
-    struct scaled words = {""};
-    size_t matches = 0;
-    field_each (process, view->document, "processes") {
-        if (field_id(process, "pid") != field_id(frame, "pid") || !(field_number(process, "rank") >= 0))
-            continue;
-        snprintf(words.text, sizeof words.text, ", rank %lld", field_id(process, "rank"));
-        matches++;
+    const char *line = "";
+    for (size_t index = 0; index < MIN(frames->slowest.count, SLOWEST_SHOWN); index++) {
+        const struct report_slow_frame *frame = frames->slowest.items[index];
+        /* Each rank numbers its own frames. */
+        const struct report_identity *owner =
+            view->report->processes.count > 1 ? view_owner_of(view, frame->pid) : NULL;
+        line = arena_format(view->arena, "%s%s%s (frame %.0f%s)", line, index ? ", " : "",
+                            scaled_time(frame->duration_ns).text, amount(frame->number),
+                            owner && owner->rank >= 0 ? arena_format(view->arena, ", rank %.0f", owner->rank) : "");
     }
-    return matches == 1 && json_array_size(view_part(view, "processes")) > 1 ? words : (struct scaled){""};
-}
-
-static void show_slowest_frames(struct view *view, const json_t *frames)
-{
-    char line[SLOWEST_SHOWN * 3 * sizeof(struct scaled) + 32] = "";
-    const json_t *slowest = json_object_get(frames, "slowest");
-    for (size_t index = 0; index < MIN(json_array_size(slowest), SLOWEST_SHOWN); index++) {
-        const json_t *frame = json_array_get(slowest, index);
-        snprintf(line + strlen(line), sizeof line - strlen(line), "%s%s (frame %lld%s)", index ? ", " : "",
-                 TIME_OF(frame, "duration_ns"), field_id(frame, "number"), word_rank_of(view, frame).text);
-    }
-    if (json_array_size(slowest) > 1)
+    if (frames->slowest.count > 1)
         page_line(&view->page, 1, "slowest: %s", line);
 }
 
 static void show_frames(struct view *view)
 {
-    const json_t *frames = view_part(view, "frames"), *per_frame = json_object_get(frames, "per_frame");
-    double count = field_amount(frames, "count"), warmup = field_amount(view_part(view, "run"), "warmup_frames");
-    if (count == 0 || strcmp(field_text(frames, "source"), "run") == 0)
+    const struct report_frames *frames = &view->report->frames;
+    const struct report_durations *time = &frames->time;
+    const struct report_cuda_per_frame *median = &frames->per_frame.cuda;
+    double warmup = view->report->run.warmup_frames;
+    if (!(frames->count > 0) || strcmp(frames->source, "run") == 0)
         return;
-    char *after = warmup > 0 ? text_format(", after %s of warm-up", scaled_count(warmup).text) : text_copy("");
-    page_heading(&view->page, "%s frame%s of \"%s\"%s: %s a second", scaled_count(count).text, plural_ending(count),
-                 field_text(frames, "name"), after, scaled_number(field_number(frames, "per_second")).text);
-    free(after);
-    page_line(&view->page, 1, "mean %s, deviation %s, min %s, p50 %s, p95 %s, p99 %s", TIME_OF(frames, "mean_ns"),
-              TIME_OF(frames, "std_ns"), TIME_OF(frames, "min_ns"), TIME_OF(frames, "p50_ns"),
-              TIME_OF(frames, "p95_ns"), TIME_OF(frames, "p99_ns"));
+    const char *after = warmup > 0 ? arena_format(view->arena, ", after %s of warm-up", scaled_count(warmup).text) : "";
+    page_heading(&view->page, "%s frame%s of \"%s\"%s: %s a second", scaled_count(frames->count).text,
+                 plural_ending(frames->count), frames->name, after, scaled_number(frames->per_second).text);
+    page_line(&view->page, 1, "mean %s, deviation %s, min %s, p50 %s, p95 %s, p99 %s", scaled_time(time->mean_ns).text,
+              scaled_time(time->std_ns).text, scaled_time(time->min_ns).text, scaled_time(time->p50_ns).text,
+              scaled_time(time->p95_ns).text, scaled_time(time->p99_ns).text);
     show_slowest_frames(view, frames);
-    if (field_amount(frames, "launches") + field_amount(frames, "syncs") + field_amount(frames, "allocations") +
-            field_amount(frames, "copies") >
-        0)
+    if (frames->cuda.launches > 0 || frames->cuda.syncs > 0 || frames->cuda.allocations > 0 || frames->cuda.copies > 0)
         page_line(&view->page, 1, "in the median frame: launches %s, syncs %s, allocations %s, copies %s (%s)",
-                  COUNT_IN(per_frame, "launches"), COUNT_IN(per_frame, "syncs"), COUNT_IN(per_frame, "allocations"),
-                  COUNT_IN(per_frame, "copies"), scaled_bytes(field_number(per_frame, "copy_bytes")).text);
+                  scaled_count(median->launches).text, scaled_count(median->syncs).text,
+                  scaled_count(median->allocations).text, scaled_count(median->copies).text,
+                  scaled_bytes(median->copy_bytes).text);
 }
 
 static void show_notes(struct view *view)
 {
     struct page *page = &view->page;
-    const json_t *run = view_part(view, "run");
-    const char *gpu = field_text(run, "gpu");
+    const struct report_data *report = view->report;
+    const char *gpu = report->run.gpu;
     page_gap(page);
-    if (*gpu && strcmp(gpu, GPU_OK) != 0 && (strcmp(gpu, GPU_NOT_USED) != 0 || json_array_size(view_part(view, "api"))))
+    if (*gpu && strcmp(gpu, GPU_OK) != 0 && (strcmp(gpu, GPU_NOT_USED) != 0 || report->api.count))
         page_line(page, 0, "No GPU data: %s.", gpu);
     for (int loss = 0; loss < LOSS_KINDS; loss++) {
-        if (field_amount(run, loss_keys[loss]) > 0)
-            page_line(page, 0, "Incomplete: %s: %s.", loss_phrases[loss], COUNT_IN(run, loss_keys[loss]));
+        double count = *row_number(report_events_type(), &report->run.events, loss_keys[loss]);
+        if (count > 0)
+            page_line(page, 0, "Incomplete: %s: %s.", loss_phrases[loss], scaled_count(count).text);
     }
-    double partial = 0;
-    field_each (zone, view->document, "zones")
-        partial += field_amount(zone, "partial_calls");
-    field_each (call, view->document, "api")
-        partial += field_amount(call, "partial_calls");
-    if (partial > 0)
+    if (list_total(&report->zones, partial_calls) + list_total(&report->api, partial_calls) > 0)
         page_line(page, 0, "\"Cut off\" is time in what never ended or lay partly outside the capture window.");
-    field_each (note, run, "notes") {
-        if (json_is_string(note) && note_index < MAX(view->top, DEFAULT_TOP))
-            page_line(page, 0, "%s", json_string_value(note));
-        else if (note_index == MAX(view->top, DEFAULT_TOP))
-            page_line(page, 0, "The JSON has more notes.");
-    }
-    size_t runs = json_array_size(view_part(view, "runs"));
+    size_t most = MAX(view->top, DEFAULT_TOP), runs = report->runs.count;
+    for (size_t index = 0; index < MIN(report->run.notes.count, most + 1); index++)
+        page_line(page, 0, "%s", index < most ? report->run.notes.items[index] : "The JSON has more notes.");
     if (runs)
         page_line(page, 0, "The report holds %zu run%s.", runs, plural_ending((double)runs));
-    field_each (suggestion, view->document, "suggestions") {
-        if (json_is_string(suggestion))
-            page_line(page, 0, "%s", json_string_value(suggestion));
-    }
+    list_each (suggestion, &report->suggestions)
+        page_line(page, 0, "%s", suggestion);
 }
 
-void table_show_details(struct view *view)
+void view_show_details(struct view *view)
 {
     show_extent(view);
     show_frames(view);
-    page_end_section(&view->page);
-    table_show_zones(view);
-    page_end_section(&view->page);
-    table_show_cuda(view);
-    void (*const sections[])(struct view *) = {table_show_critical_path, table_show_samples, table_show_collectives,
-                                               table_show_mpi, table_show_counters};
+    void (*const sections[])(struct view *) = {view_show_zones,    view_show_cuda,        view_show_critical_path,
+                                               view_show_samples,  view_show_collectives, view_show_mpi,
+                                               view_show_counters, view_show_processes};
     for (size_t index = 0; index < COUNT_OF(sections); index++) {
         page_end_section(&view->page);
         sections[index](view);
     }
-    page_end_section(&view->page);
-    table_show_processes(view);
-    table_show_findings(view);
+    view_show_findings(view);
     page_end_section(&view->page);
     show_notes(view);
 }
 
-char *report_format(const struct report_data *report, const struct table_options *options)
+char *report_format(const struct report_data *report, const struct view_options *options)
 {
-    json_t *document = report_data_to_json(report);
-    struct table_options chosen = options ? *options : (struct table_options){0};
+    struct view_options chosen = options ? *options : (struct view_options){0};
     struct view view = {
         .page = {.markdown = chosen.markdown, .color = chosen.color, .width = chosen.width},
-        .document = document,
+        .report = report,
+        .arena = arena_new(),
         .sort = chosen.sort,
         .filter = chosen.filter ? chosen.filter : "",
         .depth = chosen.depth > 0 ? (size_t)chosen.depth : SIZE_MAX,
@@ -147,8 +118,8 @@ char *report_format(const struct report_data *report, const struct table_options
         .by_thread = chosen.by_thread,
         .by_process = chosen.by_process,
     };
-    table_show_answer(&view);
-    table_show_details(&view);
-    json_decref(document);
+    view_show_answer(&view);
+    view_show_details(&view);
+    arena_free(view.arena);
     return page_finish(&view.page);
 }

@@ -3,7 +3,7 @@
 
 #include "sinks/tables/report_data.h"
 
-struct table_options {
+struct view_options {
     const char *sort;           /* a zone field, such as "self_ns"; NULL is "total_ns" */
     const char *filter;         /* keeps rows whose name contains this, and their ancestors; NULL keeps all */
     int depth;                  /* of the zone tree; 0 is all */
@@ -16,4 +16,4 @@ struct table_options {
 };
 
 /* The report may come from a user's file. `options` may be NULL. On the heap. */
-char *report_format(const struct report_data *report, const struct table_options *options);
+char *report_format(const struct report_data *report, const struct view_options *options);

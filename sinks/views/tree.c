@@ -1,6 +1,6 @@
-/* Lists of paths as trees. They are rebuilt from the paths, since a user's file may be in any order. */
-#include "sinks/views/view.h"
+#include "sinks/views/tree.h"
 
+#include "core/format.h"
 #include "sinks/labels/row_names.h"
 
 #define DEEPEST_SHOWN 512
@@ -8,67 +8,67 @@
 
 struct node {
     const char *name;
-    const json_t *item; /* NULL for a parent that the list lacks */
+    const struct report_zone *zone;
     size_t parent;
     double rank;
     double weight;         /* the greatest rank in it or below it */
     double heaviest_child; /* its rank */
     size_t descendants;
     bool is_kept, follows_gap;
-    ARRAY(struct node *) children;
+    LIST(struct node) children;
 };
 
 struct tree {
     struct view *view;
-    const struct column *columns;
-    struct grid grid;
-    ARRAY(struct node) nodes; /* the first stands above the top level */
-    struct map places;        /* of nodes, by a hash of parent and name */
-    ARRAY(size_t) trail;      /* the places of the last path, which the next one mostly shares */
-    size_t rows_left;         /* for the nodes that weigh just `least_weight` */
-    double least_weight;      /* of a row of its own */
+    const struct listing *listing;
+    const struct report_zone *unknown; /* stands for a parent that the list lacks */
+    ARRAY(struct node) nodes;          /* the first stands above the top level */
+    struct map places;                 /* of nodes, by a hash of parent and name */
+    ARRAY(size_t) trail;               /* the places of the last path, which the next one mostly shares */
+    size_t rows_left;                  /* for the nodes that weigh just `least_weight` */
+    double least_weight;               /* of a row of its own */
 };
 
 static size_t find_child(struct tree *tree, size_t parent, const char *name)
 {
-    size_t *place = map_add(&tree->places, hash_bytes(name, strlen(name), 0) + parent, sizeof *place);
+    size_t *place = map_add(&tree->places, hash_text(name, 0) + parent, sizeof *place);
     if (!*place) {
         *place = tree->nodes.count;
-        *array_push(&tree->nodes) = (struct node){.name = name, .parent = parent};
+        *array_push(&tree->nodes) = (struct node){.name = name, .zone = tree->unknown, .parent = parent};
     }
     return *place;
 }
 
-static bool is_all_zero(const json_t *item, const struct column *columns)
+static bool is_all_zero(const struct report_zone *zone, const struct figure *figure)
 {
-    while (columns->key && field_amount(item, columns->key) == 0)
-        columns++;
-    return !columns->key;
+    while (figure->offset && amount(number_at(zone, figure->offset)) == 0)
+        figure++;
+    return !figure->offset;
 }
 
 /* What never ended counts for the order, or the zone that holds a killed program would come last. */
-static double rank_of(const json_t *item, const char *sort)
+static double rank_of(const struct report_zone *zone, size_t order)
 {
-    return field_amount(item, sort) + (strcmp(sort, "total_ns") == 0 ? field_amount(item, "partial_ns") : 0);
+    bool is_by_total = order == offsetof(struct report_zone, time.total_ns);
+    return amount(number_at(zone, order)) + (is_by_total ? amount(zone->partial_ns) : 0);
 }
 
-static void add_item(struct tree *tree, const json_t *item, const char *sort, const char *filter)
+static void add_zone(struct tree *tree, const struct report_zone *zone, size_t order)
 {
-    const json_t *path = json_object_get(item, "path");
-    size_t place = 0, depth = json_array_size(path);
-    for (size_t level = 0; level < depth && depth <= DEEPEST_SHOWN; level++) {
-        const char *name = json_string_value(json_array_get(path, level));
+    size_t place = 0;
+    for (size_t level = 0; level < zone->path.count && zone->path.count <= DEEPEST_SHOWN; level++) {
+        const char *name = zone->path.items[level];
         size_t *known = array_at(&tree->trail, level);
         const struct node *node = &tree->nodes.items[*known];
-        name = name ? name : "?";
-        place = *known = *known && node->parent == place && node->name == name ? *known : find_child(tree, place, name);
+        bool is_shared = *known && node->parent == place && strcmp(node->name, name) == 0;
+        place = *known = is_shared ? *known : find_child(tree, place, name);
     }
     struct node *nodes = tree->nodes.items;
     if (!place)
         return;
-    nodes[place].item = item;
-    nodes[place].rank = rank_of(item, sort);
-    if (strstr(nodes[place].name, filter)) {
+    nodes[place].zone = zone;
+    nodes[place].rank = rank_of(zone, order);
+    if (strstr(nodes[place].name, tree->view->filter)) {
         for (; place; place = nodes[place].parent)
             nodes[place].is_kept = true;
     }
@@ -81,19 +81,22 @@ static int compare_nodes(const void *left, const void *right)
     return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a, b);
 }
 
+/* That of a name's module: the part before its first '.', '/' or ':'. */
+static enum style hue_of(const char *name)
+{
+    return STYLE_FIRST_HUE + checksum(name, strcspn(name, "./:")) % STYLE_HUES;
+}
+
 static void add_row(struct tree *tree, const struct node *node, size_t depth, enum style hue, bool is_closed)
 {
-    bool is_partial = field_amount(node->item, "partial_calls") > 0;
-    bool is_range = json_is_true(json_object_get(node->item, "range"));
-    char *hidden = is_closed && node->descendants ? text_format(" (+%zu)", node->descendants) : text_copy("");
-    struct cell *name = grid_take(&tree->grid, text_format("%s%s%s%s", node->follows_gap ? "> " : "", node->name,
-                                                           is_range ? " (range)" : "", hidden));
-    free(hidden);
+    const struct report_zone *zone = node->zone;
+    const char *hidden =
+        is_closed && node->descendants ? arena_format(tree->view->arena, " (+%zu)", node->descendants) : "";
+    struct cell *name = grid_format(&tree->view->grid, "%s%s%s%s", node->follows_gap ? "> " : "", node->name,
+                                    zone->range ? " (range)" : "", hidden);
     name->indent = (int)depth;
-    name->style = hue;
-    if (is_partial && field_amount(node->item, "calls") == 0)
-        name->style = STYLE_FAINT;
-    rows_add_figures(&tree->grid, tree->columns, node->item);
+    name->style = zone->partial_calls > 0 && amount(zone->calls) == 0 ? STYLE_FAINT : hue;
+    listing_add_figures(tree->view, tree->listing, zone);
 }
 
 static bool earns_row(const struct tree *tree, const struct node *node)
@@ -113,28 +116,27 @@ static bool shows_children(const struct tree *tree, const struct node *node, siz
 static void add_children(struct tree *tree, struct node *parent, size_t depth,
                          enum style hue) // NOLINT(misc-no-recursion)
 {
-    json_t *rest = NULL;
+    any_list rest = {0};
     double rest_weight = 0;
     array_sort(&parent->children, compare_nodes);
     for (size_t index = 0; index < parent->children.count; index++) {
         struct node *node = parent->children.items[index];
-        bool would_fold_alone = !depth && !rest && index + 1 == parent->children.count && !tree->view->top_is_chosen;
+        bool would_fold_alone =
+            !depth && !rest.count && index + 1 == parent->children.count && !tree->view->top_is_chosen;
         if ((index >= tree->view->top || !earns_row(tree, node)) && !would_fold_alone) {
-            rows_fold(&rest, tree->columns, node->item);
+            list_add_row(tree->view->arena, &rest, node->zone);
             rest_weight += node->weight;
             continue;
         }
         tree->rows_left -= node->weight <= tree->least_weight && tree->rows_left;
-        enum style own = depth <= 1 || strpbrk(node->name, "./:") ? rows_hue(node->name) : hue;
+        enum style own = depth <= 1 || strpbrk(node->name, "./:") ? hue_of(node->name) : hue;
         bool is_open = shows_children(tree, node, depth);
         add_row(tree, node, depth, own, !is_open);
         if (is_open)
             add_children(tree, node, depth + 1, own);
     }
     if (!depth || rest_weight >= tree->least_weight)
-        rows_add_folded(&tree->grid, tree->columns, rest, (int)depth);
-    else
-        json_decref(rest);
+        listing_add_rest(tree->view, tree->listing, &rest, (int)depth);
 }
 
 static int compare_weights(const void *left, const void *right)
@@ -153,7 +155,7 @@ static void weigh(struct tree *tree, size_t rows)
         node->weight = fmax(node->weight, node->rank);
         parent->weight = fmax(parent->weight, node->weight);
         parent->descendants += node->descendants + 1;
-        *array_push(&parent->children) = node;
+        list_add(tree->view->arena, &parent->children, node);
         *array_push(&weights) = node->weight;
     }
     array_sort(&weights, compare_weights);
@@ -181,57 +183,55 @@ static void skip_wrappers(struct tree *tree)
     }
 }
 
+static struct tree tree_new(struct view *view, const report_zone_list *zones, size_t order)
+{
+    struct tree tree = {.view = view, .unknown = row_new(view->arena, report_zone)};
+    *array_push(&tree.nodes) = (struct node){0};
+    list_each (zone, zones)
+        add_zone(&tree, zone, order);
+    return tree;
+}
+
 static void tree_free(struct tree *tree)
 {
-    array_each (node, &tree->nodes)
-        array_free(&node->children);
     array_free(&tree->nodes);
     array_free(&tree->trail);
     map_free(&tree->places);
 }
 
-void tree_show(struct view *view, const json_t *list, const char *heading, const struct column *columns,
-               const char *sort, unsigned traits)
+void tree_show(struct view *view, const report_zone_list *zones, unsigned traits, const struct listing *listing)
 {
-    struct tree tree = {.view = view, .columns = columns, .grid = rows_start(view, heading, columns)};
-    *array_push(&tree.nodes) = (struct node){0};
-    size_t index;
-    const json_t *item;
-    json_array_foreach (list, index, item) {
-        if (!(traits & TREE_HIDES_EMPTY) || !is_all_zero(item, columns))
-            add_item(&tree, item, sort, view->filter);
-    }
+    report_zone_list shown =
+        rows_where(view, zone, zones, !(traits & TREE_HIDES_EMPTY && is_all_zero(zone, listing->figures)));
+    struct tree tree = tree_new(view, &shown, listing->order);
+    tree.listing = listing;
     if (!view->top_is_chosen && view->depth == SIZE_MAX && !view->sort && !*view->filter && !view->page.blocks &&
         tree.nodes.count > view->tree_rows)
         skip_wrappers(&tree);
     weigh(&tree, traits & TREE_BRIEF ? view->tree_rows / 2 : view->tree_rows);
+    listing_start(view, listing);
     add_children(&tree, tree.nodes.items, 0, STYLE_PLAIN);
-    grid_finish(&tree.grid);
+    grid_finish(&view->grid);
     tree_free(&tree);
 }
 
-json_t *tree_heaviest(const json_t *list, const char *key, size_t most)
+report_stack_node_list tree_heaviest(struct view *view, const report_zone_list *zones, size_t offset, size_t most)
 {
-    struct tree tree = {0};
-    *array_push(&tree.nodes) = (struct node){0};
-    size_t index;
-    const json_t *item;
-    json_array_foreach (list, index, item)
-        add_item(&tree, item, key, "");
+    struct tree tree = tree_new(view, zones, offset);
     weigh(&tree, most);
-    json_t *heaviest = json_array();
-    size_t *places = memory_new(tree.nodes.count * sizeof *places);
-    for (index = 1; index < tree.nodes.count; index++) {
+    report_stack_node_list heaviest = {0};
+    size_t *places = arena_allocate(view->arena, tree.nodes.count * sizeof *places);
+    for (size_t index = 1; index < tree.nodes.count; index++) {
         const struct node *node = &tree.nodes.items[index];
         if (!(node->weight > 0) || !earns_row(&tree, node))
             continue;
         tree.rows_left -= node->weight == tree.least_weight;
-        places[index] = json_array_size(heaviest);
-        json_t *parent = node->parent ? json_integer((json_int_t)places[node->parent]) : json_null();
-        json_array_append_new(heaviest, json_pack("{ss so sf}", "name", node->name, "parent", parent, "total_ns",
-                                                  fmin(node->weight, 0x1p63)));
+        places[index] = heaviest.count;
+        struct report_stack_node *box = list_add_new(view->arena, &heaviest, report_stack_node);
+        box->function.name = node->name;
+        box->parent = measured(node->parent, (double)places[node->parent]);
+        box->total_ns = node->weight;
     }
-    free(places);
     tree_free(&tree);
     return heaviest;
 }

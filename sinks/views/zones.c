@@ -1,31 +1,41 @@
-/* The tables of zones: as trees, flat by name, and for each thread or process. */
-#include "sinks/views/view.h"
+/* The sections on zones: as trees, flat by name, and for each thread or process. */
+#include "sinks/views/tree.h"
 
 #define HOTTEST_ON_PAGE 3 /* a terminal has room for one */
 #define HOT_NAME_WIDTH 36
 
-static const char *last_name(const json_t *zone)
+/* All the zones of one name. It has the columns that --sort may name. */
+// clang-format off
+#define FLAT_ZONE_COLUMNS(C) \
+    C(TEXT, name) C(WHOLE, calls) C(WHOLE, outermost_calls) C(WHOLE, self_ns) C(REAL, self_gpu_ns) C(WHOLE, weight) \
+    C(FLAT, time, report_durations) C(FLAT, cuda, report_cuda)
+ROW_DECLARATION(flat_zone, FLAT_ZONE_COLUMNS)
+ROW_DEFINITION(flat_zone, FLAT_ZONE_COLUMNS)
+// clang-format on
+
+struct flat_zones {
+    struct arena *arena;
+    struct map by_name;
+    flat_zone_list rows;
+};
+
+static const char *last_name(const struct report_zone *zone)
 {
-    const json_t *path = json_object_get(zone, "path");
-    const char *name = json_string_value(json_array_get(path, json_array_size(path) - 1));
-    return name ? name : "?";
+    return list_last(&zone->path) ?: "?";
 }
 
-static json_t *row_named(json_t *rows, const char *name)
+static struct flat_zone *row_named(struct flat_zones *flat, const char *name)
 {
-    if (!json_object_get(rows, name))
-        json_object_set_new(rows, name, json_pack("{ss}", "name", name));
-    return json_object_get(rows, name);
+    struct flat_zone **row = map_add(&flat->by_name, hash_text(name, 0), sizeof(void *));
+    *row = *row ? *row : list_add_new(flat->arena, &flat->rows, flat_zone);
+    (*row)->name = name;
+    return *row;
 }
 
-/* What was not measured stays absent. */
-static void add_amount(json_t *row, const char *key, double amount)
+/* What was never measured stays unknown. */
+static void add_to(double *sum, double part)
 {
-    json_t *sum = json_object_get(row, key);
-    if (sum)
-        json_real_set(sum, json_real_value(sum) + amount);
-    else if (isfinite(amount))
-        json_object_set_new(row, key, json_real(amount));
+    *sum = isnan(part) ? *sum : amount(*sum) + part;
 }
 
 /* PyTorch names operators as in "aten::mm" and "nccl:all_reduce", and autograd's functions as in "MulBackward0". */
@@ -35,148 +45,159 @@ static bool is_operator(const char *name)
 }
 
 /* A zone inside one of the same name is in that one's totals already. */
-static void add_to_flat(json_t *rows, const json_t *zone, bool operators_only)
+static void add_to_flat(struct flat_zones *flat, const struct report_zone *zone, bool operators_only)
 {
-    static const char inclusive[][12] = {"total_ns", "gpu_ns", "launches", "syncs", "copy_bytes", "allocations"};
-    const json_t *path = json_object_get(zone, "path");
-    size_t depth = json_array_size(path);
-    const char *name = last_name(zone), *parent = json_string_value(json_array_get(path, depth - 2));
+    const text_list *path = &zone->path;
+    const char *name = last_name(zone), *parent = path->count > 1 ? path->items[path->count - 2] : NULL;
     if (parent && (!operators_only || is_operator(parent)))
-        add_amount(row_named(rows, parent), "self_gpu_ns", -field_number(zone, "gpu_ns"));
+        add_to(&row_named(flat, parent)->self_gpu_ns, -zone->cuda.gpu_ns);
     if (operators_only && !is_operator(name))
         return;
-    bool is_nested = false;
-    for (size_t level = 0; level + 1 < depth; level++) {
-        const char *outer = json_string_value(json_array_get(path, level));
-        is_nested |= outer && strcmp(outer, name) == 0;
+    struct flat_zone *row = row_named(flat, name);
+    add_to(&row->calls, zone->calls);
+    add_to(&row->self_ns, zone->self_ns);
+    add_to(&row->self_gpu_ns, zone->cuda.gpu_ns);
+    row->time.max_ns = fmax(row->time.max_ns, zone->time.max_ns);
+    for (size_t level = 0; level + 1 < path->count; level++) {
+        if (strcmp(path->items[level], name) == 0)
+            return;
     }
-    json_t *row = row_named(rows, name);
-    add_amount(row, "calls", field_number(zone, "calls"));
-    add_amount(row, "self_ns", field_number(zone, "self_ns"));
-    add_amount(row, "self_gpu_ns", field_number(zone, "gpu_ns"));
-    for (size_t index = 0; index < COUNT_OF(inclusive) && !is_nested; index++)
-        add_amount(row, inclusive[index], field_number(zone, inclusive[index]));
-    if (!is_nested)
-        add_amount(row, "outermost_calls", field_number(zone, "calls"));
-    add_amount(row, "max_ns", fmax(0, field_number(zone, "max_ns") - field_amount(row, "max_ns")));
+    add_to(&row->outermost_calls, zone->calls);
+    add_to(&row->time.total_ns, zone->time.total_ns);
+    row_add_up(report_cuda_type(), &row->cuda, &zone->cuda);
 }
 
-static void show_flat(struct view *view, const json_t *zones, bool operators_only)
+static void show_flat(struct view *view, const report_zone_list *all, bool operators_only)
 {
-    json_t *rows = json_object(), *list = json_array(), *row;
-    size_t index;
-    const json_t *zone;
-    double all_self_ns = 0;
-    json_array_foreach (zones, index, zone) {
-        /* A range, such as a collective that runs in the background, is no thread's own time. */
-        if (operators_only && json_is_true(json_object_get(zone, "range")))
-            continue;
-        add_to_flat(rows, zone, operators_only);
-        all_self_ns += field_amount(zone, "self_ns");
-    }
-    const char *name;
-    json_object_foreach (rows, name, row) {
-        add_amount(row, "share", field_number(row, "self_ns") / all_self_ns);
-        add_amount(row, "mean_ns", field_number(row, "total_ns") / field_number(row, "outermost_calls"));
+    /* A range, such as a collective that runs in the background, is no thread's own time. */
+    report_zone_list zones = rows_where(view, zone, all, !(operators_only && zone->range));
+    struct flat_zones flat = {.arena = view->arena};
+    list_each (zone, &zones)
+        add_to_flat(&flat, zone, operators_only);
+    map_free(&flat.by_name);
+    list_each (row, &flat.rows) {
+        row->time.mean_ns = measured(row->outermost_calls > 0, row->time.total_ns / row->outermost_calls);
         /* What other threads launch for a zone can make its children's GPU time exceed its own. */
-        add_amount(row, "self_gpu_ns", field_number(row, "self_gpu_ns") < 0 ? -field_number(row, "self_gpu_ns") : NAN);
+        row->self_gpu_ns = fmax(row->self_gpu_ns, 0);
         /* The larger of the two, so that the heaviest on either processor are listed. */
-        add_amount(row, "weight", fmax(field_amount(row, "self_ns"), field_amount(row, "self_gpu_ns")));
-        json_array_append(list, row);
+        row->weight = fmax(row->self_ns, row->self_gpu_ns);
     }
-    rows_show_some(
-        view, list, operators_only ? "weight" : "self_ns", view->top, operators_only ? "^Operator" : "^Zone, by name",
-        COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Self", "self_ns"), {"Share", "share", scaled_share, COLUMN_ADDS_UP},
-                TIME_IF_ANY("Self GPU", "self_gpu_ns"), TIME("Total", "total_ns"),
-                {"GPU time", "gpu_ns", scaled_time, COLUMN_HIDES_ZERO}, TIME("Mean", "mean_ns")),
-        rows_add_name);
-    json_decref(list);
-    json_decref(rows);
+    listing_show(view, flat.rows, flat_zone, operators_only ? "^Operator" : "^Zone, by name", .name = AT(name),
+                 .order = operators_only ? AT(weight) : AT(self_ns), .whole = list_total(&zones, self_ns),
+                 FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"Self", AT(self_ns), AS_TIME | SUMMED},
+                         {"Share", AT(self_ns), AS_PART | SUMMED},
+                         {"Self GPU", AT(self_gpu_ns), AS_TIME | SUMMED | IF_ANY},
+                         {"Total", AT(time.total_ns), AS_TIME}, {"GPU time", AT(cuda.gpu_ns), AS_TIME | IF_ANY},
+                         {"Mean", AT(time.mean_ns), AS_TIME}));
 }
 
-static void show_tree(struct view *view, const json_t *zones, unsigned traits)
+static void show_tree(struct view *view, const report_zone_list *zones, unsigned traits)
 {
-    tree_show(view, zones, "^Zone",
-              COLUMNS(COUNT("Calls", "calls"), TIME_SUM("Total", "total_ns"), TIME_SUM("Self", "self_ns"),
-                      {"Share", "share", scaled_share, COLUMN_ADDS_UP}, TIME_IF_ANY("Cut off", "partial_ns"),
-                      TIME("Mean", "mean_ns"), TIME("p95", "p95_ns"), TIME("Max", "max_ns")),
-              view->sort ? view->sort : "total_ns", traits);
+    typedef struct report_zone listed;
+    struct listing listing = {
+        "^Zone", .order = listing_order(view, report_zone_type(), list_first(zones), AT(time.total_ns)),
+        FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"Total", AT(time.total_ns), AS_TIME | SUMMED},
+                {"Self", AT(self_ns), AS_TIME | SUMMED}, {"Share", AT(share), AS_SHARE | SUMMED},
+                {"Cut off", AT(partial_ns), AS_TIME | SUMMED | IF_ANY}, {"Mean", AT(time.mean_ns), AS_TIME},
+                {"p95", AT(time.p95_ns), AS_TIME}, {"Max", AT(time.max_ns), AS_TIME})};
+    tree_show(view, zones, traits, &listing);
 }
 
-static void add_zone_and_hottest(struct grid *grid, const json_t *zone)
+static void show_cuda_tree(struct view *view, const report_zone_list *zones)
 {
-    grid_take(grid, path_text(json_object_get(zone, "path")));
-    char *hottest = text_copy("");
-    field_each (function, zone, "hot") {
-        if (function_index == (grid->page->blocks ? HOTTEST_ON_PAGE : 1))
-            break;
-        char *name = name_fitted(field_text(function, "name"), HOT_NAME_WIDTH, CUT_END);
-        char *longer = text_format("%s%s%s %s", hottest, function_index ? ", " : "", name,
-                                   scaled_share(field_number(function, "self_ns") / field_number(zone, "cpu_ns")).text);
-        free(name);
-        free(hottest);
-        hottest = longer;
+    typedef struct report_zone listed;
+    enum { TIME = AS_TIME | SUMMED | IF_ANY, COUNT = AS_COUNT | SUMMED | IF_ANY, BYTES = AS_BYTES | SUMMED | IF_ANY };
+    struct listing listing = {"^CUDA by zone",
+                              .order = listing_order(view, report_zone_type(), list_first(zones), AT(cuda.gpu_ns)),
+                              FIGURES({"GPU time", AT(cuda.gpu_ns), TIME}, {"Launches", AT(cuda.launches), COUNT},
+                                      {"Syncs", AT(cuda.syncs), COUNT}, {"In syncs", AT(cuda.sync_ns), TIME},
+                                      {"Copies", AT(cuda.copies), COUNT}, {"Copied", AT(cuda.copy_bytes), BYTES},
+                                      {"Allocs", AT(cuda.allocations), COUNT})};
+    tree_show(view, zones, TREE_BRIEF | TREE_HIDES_EMPTY, &listing);
+}
+
+static void add_zone_and_hottest(struct view *view, const void *row)
+{
+    const struct report_zone *zone = row;
+    const char *hottest = "";
+    for (size_t index = 0; index < MIN(zone->hot.count, view->page.blocks ? HOTTEST_ON_PAGE : 1); index++) {
+        const struct report_hot_function *hot = zone->hot.items[index];
+        hottest = arena_format(view->arena, "%s%s%s %s", hottest, index ? ", " : "",
+                               arena_take(view->arena, name_fitted(hot->function.name, HOT_NAME_WIDTH, CUT_END)),
+                               scaled_share(hot->self_ns / zone->sampled.cpu_ns).text);
     }
-    grid_take(grid, hottest);
+    grid_add(&view->grid, path_words(view->arena, &zone->path));
+    grid_add(&view->grid, hottest);
 }
 
 /* Those with most time of their own, since the zones around them would only repeat their functions. */
 static void show_sampled(struct view *view)
 {
-    json_t *sampled = json_array();
-    field_each (zone, view->document, "zones") {
-        if (field_amount(zone, "cpu_ns") + field_amount(zone, "wait_ns") + field_amount(zone, "runnable_ns") > 0)
-            json_array_append(sampled, zone);
-    }
-    rows_show_some(view, sampled, "self_ns", view_few(view), "/Zone, sampled|^Hottest function",
-                   COLUMNS(TIME("On CPU", "cpu_ns"), {"Blocked", "wait_ns", scaled_time, COLUMN_HIDES_ZERO},
-                           {"Queued", "runnable_ns", scaled_time, COLUMN_HIDES_ZERO}),
-                   add_zone_and_hottest);
-    json_decref(sampled);
+    report_zone_list sampled =
+        rows_where(view, zone, &view->report->zones,
+                   zone->sampled.cpu_ns > 0 || zone->sampled.wait_ns > 0 || zone->sampled.runnable_ns > 0);
+    listing_show(view, sampled, report_zone, "/Zone, sampled|^Hottest function", .add_names = add_zone_and_hottest,
+                 .order = AT(self_ns), .most = view_few(view),
+                 FIGURES({"On CPU", AT(sampled.cpu_ns), AS_TIME}, {"Blocked", AT(sampled.wait_ns), AS_TIME | IF_ANY},
+                         {"Queued", AT(sampled.runnable_ns), AS_TIME | IF_ANY}));
 }
 
-static void show_owner(struct view *view, const json_t *owner)
+static void show_own_zones(struct view *view, const report_own_zone_list *owned)
 {
-    if (json_object_get(owner, "tid"))
-        page_heading(&view->page, "Thread %s (%lld)", field_text(owner, "name"), field_id(owner, "tid"));
-    else if (json_is_number(json_object_get(owner, "rank")))
-        page_heading(&view->page, "Rank %lld (process %lld)", field_id(owner, "rank"), field_id(owner, "pid"));
+    report_zone_list zones = {0};
+    list_each (own, owned) {
+        struct report_zone *zone = list_add_new(view->arena, &zones, report_zone);
+        zone->path = own->path;
+        zone->calls = own->calls;
+        zone->time.total_ns = own->total_ns;
+        zone->self_ns = own->self_ns;
+        zone->cuda.gpu_ns = own->gpu_ns;
+    }
+    if (view->is_flat)
+        show_flat(view, &zones, false);
     else
-        page_heading(&view->page, "Process %lld: %s", field_id(owner, "pid"), field_text(owner, "program"));
+        show_tree(view, &zones, TREE_BRIEF);
 }
 
-/* Threads and processes have zones of their own only if the report was made with --by. Returns how many do. */
-static size_t show_by_owner(struct view *view, const char *key)
+/* Threads and processes have zones of their own only if the report was made with --by. Returns whether any do. */
+static bool show_by_owner(struct view *view)
 {
-    size_t owners = 0;
-    field_each (owner, view->document, key) {
-        const json_t *zones = json_object_get(owner, "zones");
-        if (!json_array_size(zones) || owners++ >= view->top)
+    size_t processes = 0, threads = 0;
+    list_each (process, &view->report->processes) {
+        if (!process->zones.count || processes++ >= view->top)
             continue;
-        show_owner(view, owner);
-        if (view->is_flat)
-            show_flat(view, zones, false);
+        if (isnan(process->own.rank))
+            page_heading(&view->page, "Process %.0f: %s", amount(process->own.pid), process->own.program);
         else
-            show_tree(view, zones, TREE_BRIEF);
+            page_heading(&view->page, "Rank %.0f (process %.0f)", process->own.rank, amount(process->own.pid));
+        show_own_zones(view, &process->zones);
     }
-    if (owners > view->top)
-        page_heading(&view->page, "(%zu more %s; --top shows them)", owners - view->top, key);
-    return owners;
+    if (processes > view->top)
+        page_heading(&view->page, "(%zu more processes; --top shows them)", processes - view->top);
+    list_each (thread, &view->report->threads) {
+        if (!thread->zones.count || threads++ >= view->top)
+            continue;
+        page_heading(&view->page, "Thread %s (%.0f)", thread->name, amount(thread->tid));
+        show_own_zones(view, &thread->zones);
+    }
+    if (threads > view->top)
+        page_heading(&view->page, "(%zu more threads; --top shows them)", threads - view->top);
+    return processes || threads;
 }
 
-static bool has_operators(const struct view *view)
+static bool has_operators(const report_zone_list *zones)
 {
-    field_each (zone, view->document, "zones") {
+    list_each (zone, zones) {
         if (strncmp(last_name(zone), "aten::", strlen("aten::")) == 0)
             return true;
     }
     return false;
 }
 
-void table_show_zones(struct view *view)
+void view_show_zones(struct view *view)
 {
-    const json_t *zones = view_part(view, "zones");
-    if (show_by_owner(view, "processes") + show_by_owner(view, "threads"))
+    const report_zone_list *zones = &view->report->zones;
+    if (show_by_owner(view))
         return;
     if (view->is_flat) {
         show_flat(view, zones, false);
@@ -184,13 +205,8 @@ void table_show_zones(struct view *view)
     }
     show_tree(view, zones, 0);
     show_sampled(view);
-    tree_show(view, zones, "^CUDA by zone",
-              COLUMNS(TIME_IF_ANY("GPU time", "gpu_ns"), COUNT_IF_ANY("Launches", "launches"),
-                      COUNT_IF_ANY("Syncs", "syncs"), TIME_IF_ANY("In syncs", "sync_ns"),
-                      COUNT_IF_ANY("Copies", "copies"), BYTES_IF_ANY("Copied", "copy_bytes"),
-                      COUNT_IF_ANY("Allocs", "allocations")),
-              view->sort ? view->sort : "gpu_ns", TREE_BRIEF | TREE_HIDES_EMPTY);
-    bool shows_operators = has_operators(view);
+    show_cuda_tree(view, zones);
+    bool shows_operators = has_operators(zones);
     if (shows_operators || view->page.blocks)
         show_flat(view, zones, shows_operators);
 }

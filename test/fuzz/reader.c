@@ -111,7 +111,7 @@ static void read_recording(struct recording *recording, bool as_json)
     timeline_play(recording, (struct sink *const[]){trace_sink(trace), report_sink(report), NULL}, NULL);
     struct report_data *data = report_finish(report);
     json_t *document = report_data_to_json(data);
-    free(report_format(data, &(struct table_options){0}));
+    free(report_format(data, &(struct view_options){0}));
     report_data_free(data);
     json_decref(document);
     report_free(report);

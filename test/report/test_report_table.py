@@ -102,6 +102,28 @@ def test_sorting_by_another_field(sandbox):
     assert rows_under("Zone", table_of(sandbox, {"zones": zones}, "--sort", "self"))[0][0] == "busy"
 
 
+def test_the_filter_keeps_the_rows_that_show_its_text(sandbox):
+    kernels = [{"name": name, "calls": 1} for name in ("saxpy", "ozone")]
+    sites = [
+        {"direction": "HtoD", "zone": ["load"], "site": {"text": text}, "calls": 1} for text in ("a.cu:1", "zone.cu:2")
+    ]
+    table = table_of(sandbox, {"zones": [], "kernels": kernels, "memcpy_sites": sites}, "--filter", "zone")
+    assert rows_under("Kernel", table) == [["ozone", "1"]]
+    assert rows_under("Copy", table) == [["HtoD", "load", "zone.cu:2", "1"]]
+
+
+def test_ranks_that_share_a_pid_are_not_mistaken_for_each_other(sandbox):
+    document = {
+        "zones": [],
+        "processes": [{"pid": 1, "rank": 0}, {"pid": 1, "rank": 1}, {"pid": 2, "rank": 2}],
+        "devices": [{"id": 0, "pid": 1, "rank": rank, "busy_ns": 10, "compute_ns": 10} for rank in (0, 1)],
+        "frames": {"count": 2, "slowest": [{"number": 7, "pid": pid, "duration_ns": 9} for pid in (1, 2)]},
+    }
+    table = table_of(sandbox, document)
+    assert [row[0] for row in rows_under("GPU's time", table)] == ["0 of rank 0", "0 of rank 1"]
+    assert "slowest: 9 ns (frame 7), 9 ns (frame 7, rank 2)" in table
+
+
 def test_long_tails_fold_into_their_sum(sandbox):
     kernels = [{"name": f"k{n}", "calls": 2, "total_ns": 100 - n} for n in range(15)]
     zones = [zone(f"z{n}", 1000 * (10 - n)) for n in range(10)]

@@ -7,8 +7,8 @@ function roundStep(most) {
   return power * [1, 2, 5, 10].find((factor) => 4 * factor * power >= most);
 }
 
-// Each of `means` and `longest` stands for `stride` frames.
-function drawFrameTimes({ first: firstFrame, stride, means, longest: longests, median_ns }) {
+// Each of `means` and `longests` stands for `stride` frames.
+function drawFrameTimes({ first: firstFrame, frames_per_point: stride, mean_ns: means, max_ns: longests, median_ns }) {
   // One slow first frame would flatten the rest, so the axis ends at four times the usual and taller bars are marked.
   const usual = [...means].sort((a, b) => a - b)[Math.floor(0.9 * (means.length - 1))];
   const highest = Math.max(...longests), most = Math.max(1, Math.min(highest, 4 * usual));

@@ -1,5 +1,5 @@
 // Puts the page together. Every field of the content may be absent:
-//   title, summary, what_if, findings   as from table_word_answer()
+//   title, summary, what_if, findings   as in struct answer
 //   verdict                             a report's "bound_by", or a diff's "slower" or "faster"
 //   tiles                               [[label, value]]
 //   frame_times, flames, gpus, paths    as from sinks/views/html_report.c
