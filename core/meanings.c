@@ -28,7 +28,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_OPERATOR:         return "=aten::|=c10d::";
     case MEANS_LIKE_OPERATOR:    return "::|!~|:|Backward";
     case MEANS_IMPORT:           return "=_find_and_load$";
-    case MEANS_PYTHON_START:     return "=Py_Initialize|=(interpreter~starting)";
+    case MEANS_PYTHON_START:     return "=Py_Initialize";
     case MEANS_PYTHON_EXIT:      return "Py_Finalize|=(interpreter~exiting)";
     case MEANS_COMMUNICATION:    return "!Init|!Initialized|!Finalize|!Finalized|!File|!Wtime|=MPI_|=PMPI_|^gloo:";
     case MEANS_NCCL:             return "^nccl|^rccl";
@@ -60,6 +60,8 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_CUDA_SYNC:        return "=cu*Synchronize|=cuda*Synchronize";
     case MEANS_BLOCKING_COPY:    return "!Async|=cuMemcpy|=cudaMemcpy";
 
+    case MEANS_NAMELESS:         return ">$";
+    case MEANS_INTERPRETER:      return "=(interpreter";
     case MEANS_CUDA_FUNCTION:    return "=libcudart_static_|=__cuda|=__cudart|=cudart::|__device_stub_|=thrust::|"
                                         "=cub::|=cudaMem|=cudaMemcpy|=cudaMemset|=cudaMalloc|=cudaFree|=cudaLaunch|"
                                         "=cudaGraphLaunch|=cuda*Synchronize";

@@ -21,6 +21,7 @@ static uint32_t add_function(struct catalog *catalog, const char *name, const ch
 void catalog_begin_process(struct catalog *catalog, struct dictionary *dictionary)
 {
     catalog->dictionary = dictionary;
+    stacks_free(&catalog->stacks);
     array_free(&catalog->functions_by_id);
     add_function(catalog, KERNEL_FUNCTION, "kernel", "", 0, FUNCTION_IS_SYSTEM);
     add_function(catalog, "(other)", "", "", 0, FUNCTION_IS_UNNAMED);
@@ -45,10 +46,11 @@ void catalog_read_stack(struct catalog *catalog, name_id frame, bool is_in_kerne
 {
     catalog->stack.count = 0;
     if (is_in_kernel)
-        *array_push(&catalog->stack) = (struct cataloged_call){.function = FUNCTION_OF_KERNEL};
+        *array_push(&catalog->stack) = (struct cataloged_call){FUNCTION_OF_KERNEL, 0, frame};
     for (struct frame_entry entry;
          catalog->stack.count < STACK_MAX_CALLS && frame_next(catalog->dictionary, &frame, &entry);)
-        *array_push(&catalog->stack) = (struct cataloged_call){catalog_function(catalog, entry.function), entry.line};
+        *array_push(&catalog->stack) =
+            (struct cataloged_call){catalog_function(catalog, entry.function), entry.line, frame};
 }
 
 /* Once the tree is full, a new stack ends where it leaves the known ones. */
@@ -81,6 +83,7 @@ void catalog_free(struct catalog *catalog)
     array_free(&catalog->nodes);
     array_free(&catalog->functions_by_id);
     array_free(&catalog->stack);
+    stacks_free(&catalog->stacks);
     map_free(&catalog->function_index);
     map_free(&catalog->node_index);
 }

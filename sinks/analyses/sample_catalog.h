@@ -1,7 +1,7 @@
 /* The functions and the tree of calls of all sampled processes. */
 #pragma once
 
-#include "sinks/labels/sample_entries.h"
+#include "sinks/labels/stacks.h"
 
 /* Two functions that no recording names. */
 enum { FUNCTION_OF_KERNEL, FUNCTION_OF_OVERFLOW };
@@ -19,6 +19,7 @@ struct call_node {
 
 struct cataloged_call {
     uint32_t function, line;
+    name_id caller; /* its frame */
 };
 
 /* A zeroed one is empty. */
@@ -28,6 +29,7 @@ struct catalog {
     struct map function_index, node_index;
     /* Of the current process: */
     struct dictionary *dictionary;
+    struct stacks stacks;
     ARRAY(uint32_t) functions_by_id;
     ARRAY(struct cataloged_call) stack; /* innermost first */
 };

@@ -38,6 +38,13 @@ static inline bool frame_next(const struct dictionary *dictionary, name_id *id, 
     return true;
 }
 
+static inline struct frame_entry frame_read(const struct dictionary *dictionary, name_id id)
+{
+    struct frame_entry frame;
+    entry_read(dictionary, id, ENTRY_FRAME, &frame, sizeof frame);
+    return frame;
+}
+
 static inline struct function_entry function_read(const struct dictionary *dictionary, name_id id)
 {
     struct function_entry function;

@@ -31,7 +31,7 @@ static struct host_thread *meet_thread(struct process_replay *replay, const stru
         thread = threads_find(replay, view->tid, naming_zone(replay, row_of(replay, was_in))->place, ns);
     if (!thread->view) {
         thread->view = view;
-        thread->is_helper = thread != replay->lead && strncmp(view->name, "pt_autograd", strlen("pt_autograd")) == 0;
+        thread->is_helper = thread != replay->lead && name_means(view->name, MEANS_BACKWARD_THREAD);
     }
     if (ns - thread->event_ns >= SILENCE_NS || thread->was_working)
         threads_wake(replay, thread, ns, was_idle);
@@ -276,8 +276,8 @@ static void close_replay(struct sink *sink)
     array_free(&replay->zones);
     array_free(&replay->kernel_kinds);
     map_free(&replay->zone_names);
-    map_free(&replay->functions);
-    map_free(&replay->stacks);
+    map_free(&replay->stack_changes);
+    stacks_free(&replay->stacks);
     map_free(&replay->open_ranges);
     if (--replay->group->playing)
         return;

@@ -3,33 +3,11 @@
 #include "core/read/describe.h"
 #include "core/text.h"
 #include "core/zone_names.h"
-#include "sinks/labels/sample_entries.h"
 
 /* Keeps places that are replayed with --what-if apart from those of a checkpoint, which were not. */
 #define WITH_CHANGES (1U << CHANGES_MAX)
 
 #define IMPORTS_NAME UINT32_MAX
-
-#define FITS(name, ...) fits_any(name, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool fits_any(const char *name, const char *const *patterns)
-{
-    while (*patterns && !pattern_matches(*patterns, strlen(*patterns), name))
-        patterns++;
-    return *patterns;
-}
-
-static bool names_input(const char *name)
-{
-    return FITS(name, "*dataloader*", "*data?load*", "*load?batch*", "*loadbatch*", "*next?batch*", "*get?batch*",
-                "*fetch?batch*", "*input?pipeline*", "IteratorGetNext*");
-}
-
-static bool names_mpi(const char *name)
-{
-    return strncmp(name + (*name == 'P'), "MPI_", strlen("MPI_")) == 0 &&
-           !FITS(name, "*MPI_Init*", "*MPI_Finalize*", "*MPI_File*", "*MPI_Wtime*");
-}
 
 static uint32_t changes_of(struct process_replay *replay, const char *name)
 {
@@ -67,25 +45,13 @@ static place_id find_or_add(struct process_replay *replay, struct place_key key,
     return place ? place : add(replay, key, name);
 }
 
-static void read_name(struct process_replay *replay, struct meaning *meaning, const char *name)
+static struct meaning step_of(uint32_t meanings)
 {
-    meaning->changes |= changes_of(replay, name);
-    if (names_mpi(name) || FITS(name, "gloo:*")) {
-        meaning->kind = STEP_COMMUNICATION;
-        meaning->fixes = FIX(COMMUNICATION);
-    } else if (names_input(name)) {
-        meaning->kind = STEP_INPUT;
-        meaning->fixes = FIX(INPUT) | FIX(HOST_WORK);
-    }
-}
-
-static void add_meaning(struct meaning *meaning, const struct meaning *more)
-{
-    meaning->changes |= more->changes;
-    if (more->fixes) {
-        meaning->kind = more->kind;
-        meaning->fixes = more->fixes;
-    }
+    if (meanings & MEANING(COMMUNICATION))
+        return (struct meaning){.kind = STEP_COMMUNICATION, .fixes = FIX(COMMUNICATION)};
+    if (meanings & MEANING(INPUT))
+        return (struct meaning){.kind = STEP_INPUT, .fixes = FIX(INPUT) | FIX(HOST_WORK)};
+    return (struct meaning){.kind = STEP_CPU};
 }
 
 /* Many rows share a name, and matching it is slow. */
@@ -96,13 +62,14 @@ static const struct meaning *meaning_of_name(struct process_replay *replay, uint
     if (own->is_known)
         return own;
     const char *name = stats_zone_name(stats, zone);
-    read_name(replay, own, name);
+    *own = step_of(name_meanings(name, MEANING(COMMUNICATION) | MEANING(INPUT)));
+    own->changes = changes_of(replay, name);
     own->is_known = true;
-    if (FITS(name, "autograd::engine::*"))
+    if (name_means(name, MEANS_BACKWARD))
         own->role = ZONE_IS_BACKWARD;
     else if (own->kind == STEP_COMMUNICATION)
         own->role = ZONE_IS_COLLECTIVE;
-    else if (FITS(name, "*wait*", "*block*until*", "*block*ready*", "*synchroni*"))
+    else if (name_means(name, MEANS_WAIT))
         own->role = ZONE_WAITS;
     return own;
 }
@@ -113,8 +80,12 @@ const struct meaning *naming_learn_zone(struct process_replay *replay, uint32_t 
     if (zone != WHOLE_RUN) {
         meaning = *naming_zone(replay, replay->follower.stats->tables.zones.rows.items[zone].parent);
         const struct meaning *own = meaning_of_name(replay, zone);
-        add_meaning(&meaning, own);
+        meaning.changes |= own->changes;
         meaning.role = own->role;
+        if (own->fixes) {
+            meaning.kind = own->kind;
+            meaning.fixes = own->fixes;
+        }
     }
     struct place_key key = {.zone = zone, .changes = meaning.changes, .fixes = meaning.fixes, .kind = meaning.kind};
     meaning.place = find_or_add(replay, key, NULL);
@@ -142,93 +113,41 @@ place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32
     return find_or_add(replay, key_in_zone(replay, zone, within), NULL);
 }
 
-/* How well a function says where a program is. Python's <module>, <lambda> and the like say so only by their line. */
-enum fitness { FIT_NONE = 1, FIT_SYSTEM, FIT_UNNAMED, FIT_NATIVE, FIT_LINE, FIT_LIBRARY, FIT_INPUT, FIT_OWN, FIT_MPI };
-
-static enum fitness fitness_of(struct dictionary *dictionary, const struct function_entry *function)
+static name_id function_name_at(struct dictionary *dictionary, name_id frame)
 {
-    const char *name = dictionary_text(dictionary, function->name);
-    if (names_mpi(name))
-        return FIT_MPI;
-    if (function->flags & FUNCTION_IS_SYSTEM)
-        return function->flags & FUNCTION_IS_UNNAMED ? FIT_NONE : FIT_SYSTEM;
-    if (function->flags & FUNCTION_IS_UNNAMED)
-        return FIT_UNNAMED;
-    if (!(function->flags & FUNCTION_IS_PYTHON))
-        return FIT_NATIVE;
-    bool is_nameless = FITS(name, "*>");
-    if (!FITS(dictionary_text(dictionary, function->file), "*-packages/*", "*/lib/python3*", "<frozen *"))
-        return is_nameless ? FIT_LINE : FIT_OWN;
-    if (is_nameless)
-        return FIT_NATIVE;
-    return names_input(name) ? FIT_INPUT : FIT_LIBRARY;
+    struct frame_entry entry = frame_read(dictionary, frame);
+    return entry.function ? function_read(dictionary, entry.function).name : 0;
 }
 
-static enum role role_of_function(const char *name)
+/* The --what-if that name any of the stack's functions. Many stacks share a function, and matching it is slow. */
+static uint32_t changes_of_stack(struct process_replay *replay, struct dictionary *dictionary, name_id stack)
 {
-    if (strcmp(name, "_find_and_load") == 0)
-        return STACK_IMPORTS;
-    return strcmp(name, PYTHON_EXIT_FUNCTION) == 0 ? STACK_EXITS : 0;
-}
-
-/* Many stacks share a function, and matching its name is slow. */
-static const struct meaning *meaning_of_function(struct process_replay *replay, struct dictionary *dictionary,
-                                                 name_id id)
-{
-    struct meaning *own = map_add(&replay->functions, id, sizeof *own);
-    if (own->is_known)
-        return own;
-    struct function_entry function = function_read(dictionary, id);
-    const char *name = dictionary_text(dictionary, function.name);
-    *own = (struct meaning){.function = function.name,
-                            .role = role_of_function(name),
-                            .fitness = fitness_of(dictionary, &function),
-                            .is_known = true};
-    if (function.flags & FUNCTION_IS_PYTHON && own->fitness > FIT_LINE)
-        own->role |= STACK_HAS_PYTHON;
-    read_name(replay, own, name);
-    return own;
-}
-
-static struct meaning read_stack(struct process_replay *replay, struct dictionary *dictionary, name_id id)
-{
-    struct meaning meaning = {.is_known = true};
+    const uint32_t *known = map_find(&replay->stack_changes, stack);
+    if (known || !replay->follower.stats->report->options.what_if_count)
+        return known ? *known : 0;
+    uint32_t changes = 0;
     struct frame_entry frame;
-    name_id inner = id;
-    for (int depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++, inner = id) {
-        const struct meaning *own = meaning_of_function(replay, dictionary, frame.function);
-        add_meaning(&meaning, own);
-        if (!depth || own->role & ~meaning.role & STACK_HAS_PYTHON)
-            meaning.innermost = own->function;
-        meaning.role |= own->role;
-        if (own->fitness == FIT_LIBRARY && meaning.fitness < FIT_LINE)
-            meaning.role |= STACK_IN_LIBRARY;
-        /* The innermost of the best, but the call by which the program entered a loader or MPI. */
-        bool prefers_outer = own->fitness == FIT_MPI || own->fitness == FIT_INPUT;
-        if (own->fitness > meaning.fitness || (own->fitness == meaning.fitness && prefers_outer)) {
-            meaning.fitness = own->fitness;
-            meaning.function = own->function;
-            meaning.line = own->fitness == FIT_LINE && frame.line ? inner : 0;
-        }
+    for (name_id id = stack, depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &id, &frame); depth++) {
+        bool is_new = !map_find(&replay->stack_changes, frame.function);
+        uint32_t *own = map_add(&replay->stack_changes, frame.function, sizeof *own);
+        if (is_new)
+            *own = changes_of(replay, dictionary_text(dictionary, function_read(dictionary, frame.function).name));
+        changes |= *own;
     }
-    return meaning;
+    return *(uint32_t *)map_add(&replay->stack_changes, stack, sizeof changes) = changes;
 }
 
-static const struct meaning *stack_of(struct process_replay *replay, struct dictionary *dictionary,
-                                      const struct sample *sample)
+static bool goes_by_line(struct dictionary *dictionary, const struct stack_summary *stack)
 {
-    struct meaning *stack = map_add(&replay->stacks, sample->frame, sizeof *stack);
-    if (!stack->is_known)
-        *stack = read_stack(replay, dictionary, sample->frame);
-    return stack;
+    return stack->rank == RANK_LINE && frame_read(dictionary, stack->own).line;
 }
 
 /* On the heap; NULL for a stack without functions. */
-static char *stack_name(struct dictionary *dictionary, const struct meaning *stack)
+static char *stack_name(struct dictionary *dictionary, const struct stack_summary *stack)
 {
-    struct frame_entry frame;
-    if (!stack->line || !frame_next(dictionary, &(name_id){stack->line}, &frame))
-        return stack->function ? text_copy(dictionary_text(dictionary, stack->function)) : NULL;
+    if (!goes_by_line(dictionary, stack))
+        return stack->own ? text_copy(dictionary_text(dictionary, function_name_at(dictionary, stack->own))) : NULL;
+    struct frame_entry frame = frame_read(dictionary, stack->own);
     const char *file = dictionary_text(dictionary, function_read(dictionary, frame.function).file);
     return text_format("%s:%u", basename(file), frame.line);
 }
@@ -237,11 +156,11 @@ static char *stack_name(struct dictionary *dictionary, const struct meaning *sta
 void naming_caller(struct process_replay *replay, place_id call, struct dictionary *dictionary,
                    const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(replay, dictionary, sample);
+    struct stack_summary stack = stacks_summary(&replay->stacks, dictionary, sample->frame);
     struct place *place = graph_place(replay->graph, call);
-    if (stack->fitness < FIT_UNNAMED || !place->name)
+    if (stack.rank < RANK_UNNAMED || !place->name)
         return;
-    char *name = stack_name(dictionary, stack);
+    char *name = stack_name(dictionary, &stack);
     double ns = (double)sample->ns;
     if (name && strcmp(name, place->name) != 0)
         place->caller_lead_ns += place->caller && strcmp(name, place->caller) == 0 ? ns : -ns;
@@ -257,20 +176,22 @@ void naming_caller(struct process_replay *replay, place_id call, struct dictiona
 place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(replay, dictionary, sample);
+    struct stack_summary stack = stacks_summary(&replay->stacks, dictionary, sample->frame);
     struct place_key key = key_in_zone(replay, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
-    key.name = stack->role & STACK_IMPORTS ? IMPORTS_NAME : stack->line ? stack->line : stack->function;
-    key.changes |= stack->changes;
+    key.name = goes_by_line(dictionary, &stack) ? stack.own : function_name_at(dictionary, stack.own);
+    key.name = stack.meanings & MEANING(IMPORT) ? IMPORTS_NAME : key.name;
+    key.changes |= changes_of_stack(replay, dictionary, sample->frame);
     key.sampled = sample->state + 1;
     if (key.kind == STEP_CPU) {
         bool works = sample->state == STATE_WORKING || sample->state == STATE_KERNEL || sample->state == STATE_RUNNABLE;
-        key.kind = stack->kind != STEP_CPU ? stack->kind : works ? STEP_CPU : STEP_WAITING;
-        key.fixes = stack->fixes;
+        struct meaning step = step_of(stack.meanings);
+        key.kind = step.kind != STEP_CPU || works ? step.kind : STEP_WAITING;
+        key.fixes = step.fixes;
     }
     place_id place = find(replay, &key);
     if (place)
         return place;
-    char *name = key.name == IMPORTS_NAME ? text_copy("(importing modules)") : stack_name(dictionary, stack);
+    char *name = key.name == IMPORTS_NAME ? text_copy("(importing modules)") : stack_name(dictionary, &stack);
     place = add(replay, key, name);
     free(name);
     return place;
@@ -278,10 +199,12 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
 
 place_id naming_innermost(struct process_replay *replay, struct dictionary *dictionary, const struct sample *sample)
 {
-    const struct meaning *stack = stack_of(replay, dictionary, sample);
-    if (!stack->innermost || stack->role & (STACK_IMPORTS | STACK_EXITS))
+    struct stack_summary stack = stacks_summary(&replay->stacks, dictionary, sample->frame);
+    name_id name = function_name_at(dictionary, stack.named_python ?: sample->frame);
+    changes_of_stack(replay, dictionary, sample->frame); /* a --what-if is matched by any thread's work */
+    if (!name || stack.meanings & (MEANING(IMPORT) | MEANING(PYTHON_EXIT)))
         return 0;
-    struct place_key key = {.zone = WHOLE_RUN, .name = stack->innermost, .sampled = STATE_WORKING + 1};
+    struct place_key key = {.zone = WHOLE_RUN, .name = name, .sampled = STATE_WORKING + 1};
     return find_or_add(replay, key, dictionary_text(dictionary, key.name));
 }
 
@@ -304,7 +227,7 @@ static bool kernel_communicates(struct process_replay *replay, name_id kernel)
     uint8_t *kind = array_at(&replay->kernel_kinds, kernel);
     if (!*kind) {
         const char *name = dictionary_text(replay->follower.stats->process->dictionary, kernel);
-        *kind = FITS(name, "?ccl*Kernel*", "void ?ccl*Kernel*", "msccl*Kernel*") ? STEP_COMMUNICATION : STEP_KERNEL;
+        *kind = name_means(name, MEANS_NCCL_KERNEL) ? STEP_COMMUNICATION : STEP_KERNEL;
     }
     return *kind == STEP_COMMUNICATION;
 }

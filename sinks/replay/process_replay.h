@@ -1,32 +1,21 @@
 /* One process as the replay follows it. */
 #pragma once
 
+#include "sinks/labels/stacks.h"
 #include "sinks/replay/rank_group.h"
 #include "sinks/report/analysis.h"
 
 #define FENCE_CALLS 4
 #define CHANGES_MAX 31
 
-enum role {
-    ZONE_IS_BACKWARD = 1,
-    ZONE_IS_COLLECTIVE = 2,
-    ZONE_WAITS = 4,
-    STACK_IMPORTS = 8,
-    STACK_IN_LIBRARY = 16,
-    STACK_EXITS = 32,
-    STACK_HAS_PYTHON = 64,
-};
+enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4 };
 
-/* What a zone row, or a sampled stack, means. All but `place` and `role` passes to what is inside it. */
+/* What a zone row means. All but `place` and `role` passes to what is inside it. */
 struct meaning {
     place_id place;
     uint32_t changes;
-    name_id function;  /* of a stack: the one that names it */
-    name_id line;      /* the frame whose file and line do so instead, or 0 */
-    name_id innermost; /* of a stack: its innermost function in Python, or else its innermost */
     uint16_t fixes;
     uint8_t kind, role;
-    uint8_t fitness; /* how well `function` does so */
     bool is_known;
 };
 
@@ -104,10 +93,10 @@ struct process_replay {
     ARRAY(struct handoff) handoffs;
     ARRAY(struct meaning) zones; /* by row */
     struct map zone_names;       /* of struct meaning, by name */
-    struct map functions;        /* likewise, by entry */
+    struct map stack_changes;    /* the --what-if that apply, by frame or function */
     ARRAY(uint8_t) kernel_kinds; /* by name */
-    struct map stacks;           /* of struct meaning, by innermost frame */
-    struct map open_ranges;      /* of node_id, for collectives */
+    struct stacks stacks;
+    struct map open_ranges; /* of node_id, for collectives */
 
     int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */
     uint64_t import_ns;  /* sampled in them since then */

@@ -35,18 +35,18 @@ static void follow_exit(struct process_replay *replay, const struct sample *samp
         replay->exit = threads_cut(replay, replay->lead, replay->lead->charged_ns);
 }
 
-static void follow_lead(struct process_replay *replay, const struct sample *sample, place_id place, int64_t ns)
+static void follow_lead(struct process_replay *replay, const struct sample *sample, place_id place,
+                        const struct observation *observed)
 {
-    const struct meaning *stack = map_find(&replay->stacks, sample->frame);
+    struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
     enum step_kind kind = graph_place(replay->graph, place)->key.kind;
     /* A process that waits for its input matters more than the workers that make it. */
     uint64_t weight = kind == STEP_INPUT ? 3 : !(sample->flags & SAMPLE_IS_IDLE);
     replay->totals->sums.lead_ns += weight * (sample->ns + sample->queued_ns);
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
-    replay->lead_awaits_others =
-        kind == STEP_WAITING && (sample->state != STATE_SLEEP || stack->role & STACK_IN_LIBRARY);
-    follow_exit(replay, sample, stack->role & STACK_EXITS);
-    follow_imports(replay, sample, stack->role & STACK_IMPORTS, ns);
+    replay->lead_awaits_others = kind == STEP_WAITING && (sample->state != STATE_SLEEP || stack.is_in_library);
+    follow_exit(replay, sample, stack.meanings & MEANING(PYTHON_EXIT));
+    follow_imports(replay, sample, stack.meanings & MEANING(IMPORT), observed->ns);
 }
 
 /* It counts as steady until the start-up is found to have lasted longer. `thread` is NULL if it has no events. */
@@ -85,7 +85,7 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
         return;
     place_id place = naming_sample(replay, thread, observed->dictionary, &sample);
     if (thread == replay->lead)
-        follow_lead(replay, &sample, place, observed->ns);
+        follow_lead(replay, &sample, place, observed);
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
     thread->place = place;
     thread->sampled_place = state_is_blocked(sample.state) ? 0 : place;

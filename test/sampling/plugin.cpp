@@ -3,7 +3,7 @@ namespace NAME
 {
 volatile unsigned long sink;
 
-__attribute__((noinline)) void spin(int turns)
+__attribute__((noinline, visibility("hidden"))) void spin(int turns)
 {
     for (int turn = 0; turn < turns; turn++)
         sink = sink * 31 + turn;
