@@ -1,7 +1,7 @@
 #include "sinks/compare/causes.h"
 
 #include "core/call_kinds.h"
-#include "core/zone_names.h"
+#include "core/meanings.h"
 #include "sinks/compare/change.h"
 #include "sinks/compare/statistics.h"
 
@@ -129,19 +129,6 @@ void causes_choose_statistic(struct comparison *comparison)
     comparison->explains_by_medians = fabs(of_means - of_medians) < SURE_STANDARD_ERRORS * error;
 }
 
-/* For runs without samples, which cannot show that a thread was blocked. */
-static bool is_named_as_waiting(const char *name)
-{
-    static const char patterns[][28] = {
-        "*wait*",    "*synchroni*",        "*barrier*", "join", "join *", "idle", "MPI_*", "*::_local_scalar_dense",
-        "*.acquire", "*method acquire of*"};
-    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
-        if (pattern_matches(patterns[index], strlen(patterns[index]), name))
-            return true;
-    }
-    return false;
-}
-
 static double change_in_readback(const struct comparison *comparison, const struct subject *subject)
 {
     return fmax(0, subject_amount(comparison, subject, CURRENT, READBACK_TIME)) -
@@ -153,7 +140,8 @@ static double waiting_part(const struct comparison *comparison, const struct sub
 {
     double whole = difference_of(comparison, subject, TIME), sign = whole < 0 ? -1 : 1;
     if (subject->kind == KERNEL) /* a collective's kernel runs until the last rank has joined */
-        return comparison->runs[CURRENT].items->processes > 1 && strcasestr(subject->name, "ccl") ? whole : 0;
+        return comparison->runs[CURRENT].items->processes > 1 && name_means(subject->name, MEANS_NCCL_KERNEL) ? whole
+                                                                                                              : 0;
     enum call_kind call = subject->kind == CUDA_CALL ? call_kind_of(subject->name) : CALL_OTHER;
     if (call == CALL_COPY)
         return change_in_readback(comparison, frame_of(comparison));
@@ -161,7 +149,8 @@ static double waiting_part(const struct comparison *comparison, const struct sub
         return subject->kind == WAIT || call_kind_has(call, CALL_WAITS) ? whole : 0;
     double blocked = difference_of(comparison, subject, BLOCKED_TIME);
     double spinning = difference_of(comparison, subject, SPIN_TIME);
-    if ((isnan(blocked) && is_named_as_waiting(subject->name)) || strncmp(subject->name, "MPI_", strlen("MPI_")) == 0)
+    /* Without samples, only its name can show that a zone was blocked. */
+    if (name_meanings(subject->name, MEANING(MPI) | (isnan(blocked) ? MEANING(WAIT) : 0)))
         return whole;
     double measured = fmax(sign * (blocked + amount(spinning)), sign * (difference_of(comparison, subject, SYNC_TIME) +
                                                                         change_in_readback(comparison, subject)));

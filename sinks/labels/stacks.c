@@ -17,6 +17,15 @@ enum function_rank function_rank(const char *name, const char *file, uint32_t fl
     return name_means(file, MEANS_PYTHON_LIBRARY) ? RANK_LIBRARY : RANK_OWN;
 }
 
+enum function_rank function_rank_in_report(const struct report_function_name *function, const char *file,
+                                           bool is_system)
+{
+    return function_rank(function->name, file,
+                         (strcmp(function->language, "python") == 0 ? FUNCTION_IS_PYTHON : 0) |
+                             (is_system ? FUNCTION_IS_SYSTEM : 0) |
+                             (name_means(function->name, MEANS_UNNAMED) ? FUNCTION_IS_UNNAMED : 0));
+}
+
 /* Parameters say nothing of what a function does: train(DataLoader&) is no loader. */
 static uint32_t meanings_of_function(const char *name)
 {

@@ -3,6 +3,7 @@
 
 #include "core/meanings.h"
 #include "sinks/labels/sample_entries.h"
+#include "sinks/tables/report_data.h"
 
 /* How well a function says where a program is, from worst to best. */
 enum function_rank {
@@ -19,6 +20,9 @@ enum function_rank {
 
 /* `flags` are of enum function_flag. `file` may be NULL. */
 enum function_rank function_rank(const char *name, const char *file, uint32_t flags);
+/* The same for a function as a report lists it. */
+enum function_rank function_rank_in_report(const struct report_function_name *function, const char *file,
+                                           bool is_system);
 
 /* Each id is one of the stack's frames, or 0 if it has no such frame. */
 struct stack_summary {

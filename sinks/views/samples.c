@@ -1,4 +1,5 @@
 /* The section on samples: the hottest functions, the waits, and where threads were last seen. */
+#include "sinks/labels/stacks.h"
 #include "sinks/views/listing.h"
 
 #define LEAST_SHARE 0.005 /* of the sampled time, for a row of its own */
@@ -27,22 +28,25 @@ static void add_place(struct grid *grid, const char *module, const char *file, d
         grid_add(grid, *file ? basename(file) : module);
 }
 
-/* The heaviest caller that the user would know. */
-static const char *known_caller(const struct report_function *callee)
+/* Of the heavy callers, the one that says best where the program is. Only a function's own row has its file. */
+static const char *known_caller(const struct report_data *report, const struct report_function *callee)
 {
-    const char *own = NULL, *python = NULL;
+    const char *best = "";
+    enum function_rank best_rank = RANK_UNNAMED;
     list_each (caller, &callee->callers) {
-        const char *name = caller->function.name;
-        if (amount(caller->total_ns) < LEAST_CALLER_SHARE * callee->total_ns)
-            break;
-        if (!own && !caller->is_system && !strstr(name, "+0x") && name[0] != '(')
-            own = name;
-        if (!python && strcmp(caller->function.language, "python") == 0)
-            python = name;
+        const char *file = NULL;
+        list_each (row, *callee->kind ? &report->waits : &report->functions) {
+            if (!strcmp(row->function.name, caller->function.name) &&
+                !strcmp(row->function.module, caller->function.module))
+                file = row->file;
+        }
+        enum function_rank rank = function_rank_in_report(&caller->function, file, caller->is_system);
+        if (rank > best_rank && caller->total_ns >= LEAST_CALLER_SHARE * callee->total_ns) {
+            best = caller->function.name;
+            best_rank = rank;
+        }
     }
-    /* A native wait's direct caller is usually more of the same plumbing. */
-    bool is_native_wait = *callee->kind && strcmp(callee->function.language, "python") != 0;
-    return python && (!own || is_native_wait) ? python : own ? own : "";
+    return best;
 }
 
 /* Its place is its hottest line. */
@@ -52,7 +56,7 @@ static void add_function(struct view *view, const void *row)
     const struct report_hot_line *hottest = list_first(&function->lines);
     add_place(&view->grid, function->function.module, function->file,
               hottest && hottest->line > 0 ? hottest->line : function->line);
-    grid_add(&view->grid, known_caller(function));
+    grid_add(&view->grid, known_caller(view->report, function));
 }
 
 static void add_wait(struct view *view, const void *wait)

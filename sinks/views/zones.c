@@ -1,4 +1,5 @@
 /* The sections on zones: as trees, flat by name, and for each thread or process. */
+#include "core/meanings.h"
 #include "sinks/views/tree.h"
 
 #define HOTTEST_ON_PAGE 3 /* a terminal has room for one */
@@ -38,20 +39,14 @@ static void add_to(double *sum, double part)
     *sum = isnan(part) ? *sum : amount(*sum) + part;
 }
 
-/* PyTorch names operators as in "aten::mm" and "nccl:all_reduce", and autograd's functions as in "MulBackward0". */
-static bool is_operator(const char *name)
-{
-    return strstr(name, "::") || (!strchr(name, ' ') && (strchr(name, ':') || strstr(name, "Backward")));
-}
-
 /* A zone inside one of the same name is in that one's totals already. */
 static void add_to_flat(struct flat_zones *flat, const struct report_zone *zone, bool operators_only)
 {
     const text_list *path = &zone->path;
     const char *name = last_name(zone), *parent = path->count > 1 ? path->items[path->count - 2] : NULL;
-    if (parent && (!operators_only || is_operator(parent)))
+    if (parent && (!operators_only || name_means(parent, MEANS_LIKE_OPERATOR)))
         add_to(&row_named(flat, parent)->self_gpu_ns, -zone->cuda.gpu_ns);
-    if (operators_only && !is_operator(name))
+    if (operators_only && !name_means(name, MEANS_LIKE_OPERATOR))
         return;
     struct flat_zone *row = row_named(flat, name);
     add_to(&row->calls, zone->calls);
@@ -188,7 +183,7 @@ static bool show_by_owner(struct view *view)
 static bool has_operators(const report_zone_list *zones)
 {
     list_each (zone, zones) {
-        if (strncmp(last_name(zone), "aten::", strlen("aten::")) == 0)
+        if (name_means(last_name(zone), MEANS_OPERATOR))
             return true;
     }
     return false;
