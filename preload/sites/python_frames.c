@@ -46,11 +46,22 @@ static const char *text_of(uint64_t string, char copy[MAX_TEXT])
     return python_read_string(&python, string, copy, MAX_TEXT) ? copy : "(unknown)";
 }
 
+/* Every launch asks this of many frames, so answers are kept by the address and the length of the file's name. */
 static bool is_users(const struct python_frame *frame)
 {
+    static uint64_t answers[61]; /* each in the lowest bit of its key */
     char copy[MAX_TEXT];
     struct python_code code;
-    return python_read_code(&python, frame->code, &code) && !name_means(text_of(code.file, copy), MEANS_PYTHON_LIBRARY);
+    if (!python_read_code(&python, frame->code, &code))
+        return false;
+    const char *file = text_of(code.file, copy);
+    uint64_t key = code.file ^ (uint64_t)strlen(file) << 48, *slot = &answers[key % COUNT_OF(answers)];
+    uint64_t answer = __atomic_load_n(slot, __ATOMIC_RELAXED);
+    if ((answer ^ key) > 1) {
+        answer = key | !name_means(file, MEANS_PYTHON_LIBRARY);
+        __atomic_store_n(slot, answer, __ATOMIC_RELAXED);
+    }
+    return answer & 1;
 }
 
 static name_id name_of_string(uint64_t string)
