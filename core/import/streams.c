@@ -120,6 +120,14 @@ static void write_annotation(struct writer *writer, enum record_type type, const
         end - start);
 }
 
+/* A reader fills a short body with zeroes. */
+static size_t size_less_zeroes(const void *body, size_t size)
+{
+    for (uint32_t last; size && (memcpy(&last, (const char *)body + size - sizeof last, sizeof last), !last);)
+        size -= sizeof last;
+    return size;
+}
+
 /* Returns its result. */
 static int32_t write_call(struct writer *writer, const struct item *item)
 {
@@ -130,11 +138,7 @@ static int32_t write_call(struct writer *writer, const struct item *item)
     import_complete_call(destination->import, destination->process, &call);
     call.name = import_store_name(destination, call.name);
     call.kernel = import_store_name(destination, call.kernel);
-    /* A reader fills a short body with zeroes. */
-    size_t size = sizeof call;
-    for (uint32_t last; size && (memcpy(&last, (char *)&call + size - sizeof last, sizeof last), !last);)
-        size -= sizeof last;
-    put(writer, RECORD_CALL_BEGIN, begin_flags(item), item->begin_ns, &call, size);
+    put(writer, RECORD_CALL_BEGIN, begin_flags(item), item->begin_ns, &call, size_less_zeroes(&call, sizeof call));
     return detail.result;
 }
 
@@ -249,7 +253,7 @@ static void write_gpu_stream(const struct destination *destination)
             struct gpu_work work = process->gpu_work.items[works++];
             work.begin_tick = store_tick(store, work_ns);
             work.kernel = import_store_name(destination, work.kernel);
-            store_record(stream, RECORD_GPU_WORK, 0, work.begin_tick, &work, sizeof work);
+            store_record(stream, RECORD_GPU_WORK, 0, work.begin_tick, &work, size_less_zeroes(&work, sizeof work));
         } else {
             struct gpu_memory memory = process->gpu_memory.items[changes++];
             memory.tick = store_tick(store, change_ns);

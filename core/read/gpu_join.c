@@ -56,20 +56,31 @@ static void set_aside(struct player *player, struct launch *launch)
 /* The launch that has this correlation's slot, whichever that is; NULL if none has had it. */
 static struct launch *in_slot(const struct gpu_join *gpu, uint32_t correlation)
 {
-    struct launch *launch = gpu->slots ? &gpu->launches.items[gpu->slots[correlation % LAUNCH_TABLE_SIZE]] : NULL;
+    struct launch *launch = gpu->slots ? &gpu->launches.items[gpu->slots[correlation & gpu->slot_mask]] : NULL;
     return launch && (launch->correlation ^ correlation) % LAUNCH_TABLE_SIZE == 0 ? launch : NULL;
+}
+
+static struct launch *add_slot(struct gpu_join *gpu, uint32_t correlation)
+{
+    uint32_t differing =
+        gpu->slots ? gpu->launches.items[gpu->slots[correlation & gpu->slot_mask]].correlation ^ correlation : 1;
+    if (!(differing & gpu->slot_mask)) {
+        gpu->slot_mask = differing ^ (differing - 1); /* up to the first bit that tells them apart */
+        free(gpu->slots);
+        gpu->slots = memory_new((gpu->slot_mask + 1) * sizeof *gpu->slots);
+        for (size_t index = 0; index < gpu->launches.count; index++)
+            gpu->slots[gpu->launches.items[index].correlation & gpu->slot_mask] = index;
+    }
+    gpu->slots[correlation & gpu->slot_mask] = gpu->launches.count;
+    return array_push(&gpu->launches);
 }
 
 static struct launch *claim_slot(struct player *player, uint32_t correlation)
 {
     struct gpu_join *gpu = &player->gpu;
     struct launch *launch = in_slot(gpu, correlation);
-    if (unlikely(!launch)) {
-        if (!gpu->slots)
-            gpu->slots = memory_new(LAUNCH_TABLE_SIZE * sizeof *gpu->slots);
-        gpu->slots[correlation % LAUNCH_TABLE_SIZE] = gpu->launches.count;
-        launch = array_push(&gpu->launches);
-    }
+    if (unlikely(!launch))
+        launch = add_slot(gpu, correlation);
     if (launch->status & LAUNCH_UNANSWERED && launch->correlation != correlation)
         set_aside(player, launch);
     evict(player, launch);
@@ -147,7 +158,8 @@ static bool is_event(uint32_t type)
 static void read_ahead(struct player *player)
 {
     struct stream_reader *stream = player->gpu.stream;
-    while (player->gpu.waiting.count < REORDER_RECORDS && (stream->cursor.size || cursor_next(&stream->cursor))) {
+    size_t most = player->recording->is_in_memory ? 1 : REORDER_RECORDS; /* the importer has sorted them */
+    while (player->gpu.waiting.count < most && (stream->cursor.size || cursor_next(&stream->cursor))) {
         struct cursor *cursor = &stream->cursor;
         if (cursor->follows_gap)
             player_count_gap(player, stream);

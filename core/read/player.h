@@ -35,11 +35,12 @@ struct gpu_join {
     heap waiting;                  /* of struct waiting_record, by tick */
     uint64_t paused_until;         /* a tick: the first of those is waiting for its launch */
     ARRAY(struct launch) launches; /* one for each slot that was used, since a thousand ranks may be played at once */
-    uint16_t *slots;        /* places among those: LAUNCH_TABLE_SIZE of them, by correlation; NULL until the first */
-    struct map overdue;     /* launches that lost their place there before any record came */
-    struct map allocations; /* by address */
-    struct map stream_ends; /* of the latest work on each stream */
-    struct map in_use;      /* bytes, by device and kind */
+    uint16_t *slots;               /* places among those, by the low bits of the correlation; NULL until the first */
+    uint32_t slot_mask;            /* it grows until no two launches share a place, and is below LAUNCH_TABLE_SIZE */
+    struct map overdue;            /* launches that lost their place there before any record came */
+    struct map allocations;        /* by address */
+    struct map stream_ends;        /* of the latest work on each stream */
+    struct map in_use;             /* bytes, by device and kind */
 };
 
 #define LAUNCH_TABLE_SIZE (1U << 16)
