@@ -90,17 +90,18 @@ json_t *describe_device(const struct process *process, uint32_t device)
     return properties;
 }
 
+const char *gpu_status_with(const char *so_far, const char *own)
+{
+    bool has_fault = strcmp(so_far, GPU_OK) != 0 && strcmp(so_far, GPU_NOT_USED) != 0;
+    return has_fault || !own || strcmp(own, GPU_NOT_USED) == 0 ? so_far : own;
+}
+
 const char *describe_gpu_status(const json_t *processes)
 {
     const char *status = GPU_NOT_USED;
     size_t index;
     const json_t *process;
-    json_array_foreach (processes, index, process) {
-        const char *own = json_string_value(json_object_get(process, "gpu"));
-        if (own && strcmp(own, GPU_OK) == 0)
-            status = GPU_OK;
-        else if (own && strcmp(own, GPU_NOT_USED) != 0)
-            return own;
-    }
+    json_array_foreach (processes, index, process)
+        status = gpu_status_with(status, json_string_value(json_object_get(process, "gpu")));
     return status;
 }

@@ -23,5 +23,7 @@ json_t *describe_device(const struct process *process, uint32_t device);
 json_t *json_count(uint64_t count);
 /* For a list of described processes: the first fault that one had with CUPTI; else "ok" if any has GPU data. */
 const char *describe_gpu_status(const json_t *processes);
+/* The same, a process at a time, starting from GPU_NOT_USED. */
+const char *gpu_status_with(const char *so_far, const char *own);
 /* An earlier release stored whole command lines. The evidence for their words is gone, so only the first is shown. */
 json_t *describe_unchecked_command(const char *command, const struct homes *homes);

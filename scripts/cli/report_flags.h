@@ -3,6 +3,8 @@
 
 #include "sinks/report/report.h"
 
+#include <jansson.h>
+
 /* A command numbers its own flags from FIRST_OWN_FLAG. */
 enum { ROOT_FLAG = 256, FRAME_FLAG, WARMUP_FLAG, FROM_FLAG, TO_FLAG, FIRST_OWN_FLAG };
 

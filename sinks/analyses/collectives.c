@@ -1,17 +1,16 @@
 /* Each NCCL collective's calls, bytes and bandwidth. */
-#include "core/read/describe.h"
 #include "sinks/analyses/collective_calls.h"
 #include "sinks/report/analysis.h"
-#include "sinks/report/fields.h"
 
 #define LAUNCHES_KEPT 8192
 
-/* All are doubles, so that they add up as an array. */
-struct figures {
-    double calls, bytes, call_ns, gpu_ns;
-    double timed_bytes, bus_bytes, bus_ns; /* of the calls whose kernels were seen */
-    double largest_bytes;
-};
+/* The timed bytes and the bus's figures are of the calls whose kernels were seen. */
+// clang-format off
+#define FIGURES(C) \
+    C(AMOUNT, calls) C(AMOUNT, bytes) C(AMOUNT, call_ns) C(AMOUNT, gpu_ns) \
+    C(AMOUNT, timed_bytes) C(AMOUNT, bus_bytes) C(AMOUNT, bus_ns) C(LARGEST, largest_bytes)
+// clang-format on
+SUMS(figures, FIGURES)
 
 /* The collectives that one launch serves: NCCL gathers those of a group into few kernels. */
 struct batch {
@@ -34,14 +33,14 @@ struct batch_launch {
 
 struct collectives {
     struct follower follower;
-    struct figures figures[COLLECTIVE_KINDS];
-    struct map ranks;    /* by communicator */
-    struct map callers;  /* by tid */
-    struct map launches; /* by correlation, modulo LAUNCHES_KEPT */
+    struct sum_table figures; /* by kind */
+    struct map ranks;         /* by communicator */
+    struct map callers;       /* by tid */
+    struct map launches;      /* by correlation, modulo LAUNCHES_KEPT */
 };
 
 struct all_collectives {
-    struct figures figures[COLLECTIVE_KINDS];
+    struct sum_table figures; /* by kind */
     bool is_partial;
 };
 
@@ -113,11 +112,11 @@ static void span_end(struct sink *sink, const struct thread_view *thread, struct
         caller->open_groups -= caller->open_groups > 0;
     } else if (span->arguments && collective_read(span, dictionary_of(all), &all->ranks, &call)) {
         caller->open_calls -= caller->open_calls > 0;
-        struct figures *figures = &all->figures[call.kind];
+        struct figures *figures = sum_table_at(&all->figures, call.kind);
         if (!is_left_out(all->follower.stats, notes_of(span), span->begin_ns)) {
             figures->calls++;
             figures->bytes += (double)call.bytes;
-            figures->largest_bytes = MAX(figures->largest_bytes, (double)call.bytes);
+            figures->largest_bytes = MAX(figures->largest_bytes, call.bytes);
             figures->call_ns += (double)(span->end_ns - span->begin_ns);
         }
     }
@@ -152,7 +151,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
         return;
     for (int kind = 0; kind < COLLECTIVE_KINDS; kind++) {
         const struct share *share = &first->batch.shares[kind];
-        struct figures *figures = &all->figures[kind];
+        struct figures *figures = sum_table_at(&all->figures, kind);
         double ns = (double)(event->end_ns - event->begin_ns) * share->weight / weight;
         figures->gpu_ns += ns;
         figures->bus_ns += share->bus_bytes ? ns : 0;
@@ -165,15 +164,29 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
 static void reset(struct sink *sink, int64_t ns)
 {
     (void)ns;
-    struct collectives *all = (struct collectives *)sink;
-    memset(all->figures, 0, sizeof all->figures);
-    all->follower.lacks_history = false;
+    ((struct follower *)sink)->lacks_history = false;
+}
+
+/* It had a row for every kind, all of doubles. */
+static void load_version_1(struct collectives *all, struct archive *archive)
+{
+    double rows[COLLECTIVE_RECEIVE + 1][8];
+    archive_items(archive, rows, COUNT_OF(rows), sizeof *rows);
+    for (size_t kind = 0; kind < COUNT_OF(rows); kind++) {
+        const double *row = rows[kind];
+        if (row[0] > 0 || row[3] > 0)
+            *(struct figures *)sum_table_at(&all->figures, kind) = (struct figures){
+                row[0], row[1], row[2], row[3], row[4], row[5], row[6], (uint64_t)fmin(fmax(row[7], 0), 0x1p62)};
+    }
 }
 
 static void archive(struct sink *sink, struct archive *archive)
 {
     struct collectives *all = (struct collectives *)sink;
-    archive_items(archive, all->figures, COLLECTIVE_KINDS, sizeof *all->figures);
+    if (archive->version == 1)
+        load_version_1(all, archive);
+    else
+        follower_archive_tables(&all->follower, archive);
     archive_map(archive, &all->ranks, sizeof(uint64_t));
     archive_map(archive, &all->callers, sizeof(struct caller));
     archive_map(archive, &all->launches, sizeof(struct batch_launch));
@@ -184,14 +197,8 @@ static void process_end(struct sink *sink, const struct process *process)
     (void)process;
     struct collectives *all = (struct collectives *)sink;
     struct all_collectives *run = all->follower.state;
-    for (int kind = 0; kind < COLLECTIVE_KINDS; kind++) {
-        struct figures *into = &run->figures[kind];
-        const struct figures *from = &all->figures[kind];
-        for (size_t index = 0; index < offsetof(struct figures, largest_bytes) / sizeof(double); index++)
-            ((double *)into)[index] += ((const double *)from)[index];
-        into->largest_bytes = MAX(into->largest_bytes, from->largest_bytes);
-        run->is_partial |= from->calls && all->follower.lacks_history;
-    }
+    follower_merge_table(&all->follower, &run->figures, &all->figures);
+    run->is_partial |= all->figures.rows.count && all->follower.lacks_history;
 }
 
 static void close_follower(struct sink *sink)
@@ -213,39 +220,41 @@ static struct follower *follow(const struct process_stats *stats)
     sink->archive = archive;
     sink->process_end = process_end;
     sink->close = close_follower;
+    follower_add_table(&all->follower, &all->figures, (struct sum_table){figures_type(), .limit = SIZE_MAX});
     return &all->follower;
 }
 
-static json_t *json_whole(double value)
+static double rate_of(double bytes, double ns)
 {
-    return value >= 0 && value < 0x1p62 ? json_count((uint64_t)llround(value)) : json_null();
+    return ns > 0 && bytes > 0 ? round(bytes * NS_PER_SECOND / ns) : NAN;
 }
 
-static json_t *json_rate(double bytes, double ns)
-{
-    return ns > 0 && bytes > 0 ? json_whole(bytes * NS_PER_SECOND / ns) : json_null();
-}
-
-static void describe(void *state, struct report *report, json_t *document)
+static void describe(void *state, struct report *report)
 {
     const struct all_collectives *run = state;
-    json_t *list = json_array();
     for (enum collective kind = 0; kind < COLLECTIVE_KINDS; kind++) {
-        const struct figures *figures = &run->figures[kind];
-        if (figures->calls > 0)
-            json_array_append_new(
-                list, json_pack("{ss so so so so so so so}", "name", collective_name(kind), "calls",
-                                json_whole(figures->calls), "bytes", json_whole(figures->bytes), "largest_bytes",
-                                json_whole(figures->largest_bytes), "total_ns", json_whole(figures->call_ns), "gpu_ns",
-                                figures->gpu_ns > 0 ? json_whole(figures->gpu_ns) : json_null(), "bytes_per_second",
-                                json_rate(figures->timed_bytes, figures->gpu_ns), "bus_bytes_per_second",
-                                json_rate(figures->bus_bytes, figures->bus_ns)));
+        const struct figures *figures = map_find(&run->figures.rows, kind);
+        if (!figures || !(figures->calls > 0))
+            continue;
+        struct report_collective *row = list_add_new(report->arena, &report->data->collectives, report_collective);
+        row->name = collective_name(kind);
+        row->calls = figures->calls;
+        row->bytes = figures->bytes;
+        row->largest_bytes = (double)figures->largest_bytes;
+        row->total_ns = figures->call_ns;
+        row->gpu_ns = measured(figures->gpu_ns > 0, round(figures->gpu_ns));
+        row->bytes_per_second = rate_of(figures->timed_bytes, figures->gpu_ns);
+        row->bus_bytes_per_second = rate_of(figures->bus_bytes, figures->bus_ns);
     }
-    json_sort_by(list, "bytes");
-    json_object_set_new(document, "collectives", list);
+    list_sort(&report->data->collectives, bytes);
     if (run->is_partial)
         report_note(report, text_copy("The collectives leave out the part of the run that is retired."));
 }
 
-REPORT_ANALYSIS(.stage = 40, .tag = "nccl", .version = 1, .state_size = sizeof(struct all_collectives),
-                .follow = follow, .describe = describe);
+static void free_state(void *state)
+{
+    map_free(&((struct all_collectives *)state)->figures.rows);
+}
+
+REPORT_ANALYSIS(.stage = 40, .tag = "nccl", .version = 2, .state_size = sizeof(struct all_collectives),
+                .follow = follow, .describe = describe, .free_state = free_state);

@@ -3,7 +3,6 @@
 #include "sinks/analyses/counter_figures.h"
 #include "sinks/analyses/counter_join.h"
 #include "sinks/report/analysis.h"
-#include "sinks/report/fields.h"
 #include "sinks/text/wording.h"
 
 #define SUMS_MAX 20000
@@ -38,24 +37,18 @@ struct zone_cover {
 struct counters {
     struct follower follower;
     bool has_source[SOURCES];
-    struct map joins;          /* by device and source */
-    struct map devices;        /* of struct device_sums */
-    struct map zones, kernels; /* of struct counter_sums */
+    struct map joins;                /* by device and source */
+    struct map devices;              /* of struct device_sums */
+    struct sum_table zones, kernels; /* of struct counter_sums */
     /* While a reading is taken: */
     ARRAY(struct zone_cover) covers; /* by zone */
     ARRAY(uint32_t) covered;
 };
 
 struct all_counters {
-    struct map zones, kernels; /* by the report's rows and names */
+    struct sum_table zones, kernels;
     double frame_joules, processes;
-    json_t *hardware; /* the processes' RUN_PM_SAMPLING, added up */
 };
-
-static struct counter_sums *sums_in(struct map *map, uint64_t key)
-{
-    return map->count < SUMS_MAX ? map_add(map, key, sizeof(struct counter_sums)) : map_find(map, key);
-}
 
 /* Work on several streams at once counts once. */
 static void cover(struct zone_cover *covered, int64_t from_ns, int64_t until_ns)
@@ -88,16 +81,13 @@ static void take_reading(void *context, const struct timed_reading *timed, const
         cover_zones(all, work->zone, from_ns, until_ns);
         extra_zones_each (extra, all->follower.stats, work)
             cover_zones(all, extra->zone, from_ns, until_ns);
-        struct counter_sums *sums =
-            work->kernel && until_ns - from_ns == length_ns ? sums_in(&all->kernels, work->kernel) : NULL;
-        if (sums)
-            counter_sums_add(sums, reading, ~TRAILING, (double)length_ns);
+        if (work->kernel && until_ns - from_ns == length_ns)
+            counter_sums_add(sum_table_at(&all->kernels, work->kernel), reading, ~TRAILING, (double)length_ns);
     }
     array_each (zone, &all->covered) {
         int64_t ns = all->covers.items[*zone].ns;
-        struct counter_sums *sums = 2 * ns >= length_ns ? sums_in(&all->zones, *zone) : NULL;
-        if (sums)
-            counter_sums_add(sums, reading, ~TRAILING, (double)ns);
+        if (2 * ns >= length_ns)
+            counter_sums_add(sum_table_at(&all->zones, *zone), reading, ~TRAILING, (double)ns);
         all->covers.items[*zone] = (struct zone_cover){0};
     }
     all->covered.count = 0;
@@ -198,8 +188,6 @@ static void reset(struct sink *sink, int64_t ns)
     (void)ns;
     struct counters *all = (struct counters *)sink;
     finish_joins(all);
-    map_free(&all->zones);
-    map_free(&all->kernels);
     struct device_sums *device;
     map_each (device, &all->devices) {
         device->sums = (struct counter_sums){0};
@@ -213,34 +201,30 @@ static void archive(struct sink *sink, struct archive *archive)
     struct counters *all = (struct counters *)sink;
     finish_joins(all);
     archive_map(archive, &all->devices, sizeof(struct device_sums));
-    archive_map(archive, &all->zones, sizeof(struct counter_sums));
-    archive_map(archive, &all->kernels, sizeof(struct counter_sums));
-    const struct counter_sums *sums;
-    map_each (sums, &all->zones)
-        archive->failed |= map_key_of(sums) >= all->follower.stats->tables.zones.rows.count;
+    follower_archive_tables(&all->follower, archive);
 }
 
-static json_t *json_joules(double joules)
+static double rounded_joules(double joules)
 {
-    return isfinite(joules) ? json_real(round(joules * 1e6) / 1e6) : json_null();
+    return isfinite(joules) ? round(joules * 1e6) / 1e6 : NAN;
 }
 
-static void describe_devices(struct counters *all, const struct process *process)
+static void describe_devices(struct counters *all)
 {
     struct all_counters *run = all->follower.state;
+    const struct report_data *data = all->follower.stats->report->data;
     double frame_joules = NAN;
-    size_t index;
-    json_t *item;
-    json_array_foreach (all->follower.stats->report->devices, index, item) {
-        const struct device_sums *device = map_find(&all->devices, field_id(item, "id"));
-        if (!device || field_id(item, "pid") != process->pid || json_object_get(item, "counters"))
+    for (size_t index = all->follower.stats->first_device; index < data->devices.count; index++) {
+        struct report_device *row = data->devices.items[index];
+        const struct device_sums *device = map_find(&all->devices, (uint64_t)row->id);
+        if (!device)
             continue;
         double per_frame = device->energy.of_frames / device->energy.frames;
-        double joules = device->sums.ns[COUNTER_POWER] > 0 ? device->sums.weighted[COUNTER_POWER] / NS_PER_SECOND : NAN;
-        json_object_set_new(item, "counters", counter_sums_describe(&device->sums));
-        json_object_set_new(item, "energy_j", json_joules(joules));
-        json_object_set_new(item, "energy_per_frame_j", json_joules(per_frame));
-        frame_joules = isnan(per_frame) ? frame_joules : per_frame + (isnan(frame_joules) ? 0 : frame_joules);
+        counter_sums_describe(&device->sums, &row->counters);
+        if (device->sums.ns[COUNTER_POWER] > 0)
+            row->energy_j = rounded_joules(device->sums.weighted[COUNTER_POWER] / NS_PER_SECOND);
+        row->energy_per_frame_j = rounded_joules(per_frame);
+        frame_joules = isnan(per_frame) ? frame_joules : per_frame + amount(frame_joules);
     }
     run->frame_joules += isnan(frame_joules) ? 0 : frame_joules;
     run->processes += !isnan(frame_joules);
@@ -253,18 +237,16 @@ static void note_fault(struct report *report, struct dictionary *dictionary)
         report_note(report, text_format("GPU counters are missing: %s.", fault));
 }
 
-static const char hardware_keys[][16] = {"samples", "bad_samples", "overflows", "unsampled_ns", "decoding_ns"};
-
-static void add_hardware_totals(struct all_counters *run, const char *fact)
+static void add_hardware_totals(struct report_data *data, const char *fact)
 {
-    json_t *own = fact ? json_loads(fact, 0, NULL) : NULL;
-    run->hardware = run->hardware || !own ? run->hardware : json_object();
-    for (size_t index = 0; own && index < COUNT_OF(hardware_keys); index++) {
-        const char *key = hardware_keys[index];
-        double sum = field_amount(run->hardware, key) + fmax(field_amount(own, key), 0);
-        json_object_set_new(run->hardware, key, json_integer(llround(fmin(sum, 0x1p62))));
-    }
-    json_decref(own);
+    struct report_hardware_sampling *all = &data->run.hardware_counters;
+    struct report_hardware_sampling *own = fact ? row_new(data->arena, report_hardware_sampling) : NULL;
+    if (!own || !row_read_text(data->arena, report_hardware_sampling_type(), own, fact))
+        return;
+    if (!all->exists)
+        row_zero_sums(report_hardware_sampling_type(), all);
+    all->exists = true;
+    row_add_up(report_hardware_sampling_type(), all, own);
 }
 
 static void process_end(struct sink *sink, const struct process *process)
@@ -273,17 +255,10 @@ static void process_end(struct sink *sink, const struct process *process)
     struct all_counters *run = all->follower.state;
     struct process_stats *stats = all->follower.stats;
     finish_joins(all);
-    const struct counter_sums *sums;
-    map_each (sums, &all->zones)
-        counter_sums_merge(map_add(&run->zones, stats->report_zones[map_key_of(sums)], sizeof *sums), sums);
-    map_each (sums, &all->kernels) {
-        const json_t *id =
-            json_object_get(stats->report->name_ids, dictionary_text(process->dictionary, map_key_of(sums)));
-        if (id)
-            counter_sums_merge(map_add(&run->kernels, json_integer_value(id), sizeof *sums), sums);
-    }
-    describe_devices(all, process);
-    add_hardware_totals(run, dictionary_fact(process->dictionary, FACT_RUN, RUN_PM_SAMPLING));
+    follower_merge_table(&all->follower, &run->zones, &all->zones);
+    follower_merge_table(&all->follower, &run->kernels, &all->kernels);
+    describe_devices(all);
+    add_hardware_totals(stats->report->data, dictionary_fact(process->dictionary, FACT_RUN, RUN_PM_SAMPLING));
     note_fault(stats->report, process->dictionary);
     note_fault(stats->report, process->companion);
 }
@@ -296,8 +271,6 @@ static void close_follower(struct sink *sink)
         join_free(join);
     map_free(&all->joins);
     map_free(&all->devices);
-    map_free(&all->zones);
-    map_free(&all->kernels);
     array_free(&all->covers);
     array_free(&all->covered);
 }
@@ -322,51 +295,49 @@ static struct follower *follow(const struct process_stats *stats)
                                        .process_end = process_end},
                                       .frame_begin = frame_begin,
                                       .frame_end = frame_end};
+    struct sum_table sums = {counter_sums_type(), {KEY_NUMBER, KEY_ZONE}, SUMS_MAX, .unnamed = "weighted:24 ns:24"};
+    follower_add_table(&all->follower, &all->zones, sums);
+    sums.keys[1] = KEY_NAME;
+    follower_add_table(&all->follower, &all->kernels, sums);
     return &all->follower;
 }
 
-static void describe_hardware(const struct all_counters *run, struct report *report, json_t *document)
+static void note_hardware(struct report *report)
 {
-    json_object_set_new(json_object_get(document, "run"), "hardware_counters", json_pack("O?", run->hardware));
-    if (counters_locked_clocks(document))
+    const struct report_hardware_sampling *sampling = &report->data->run.hardware_counters;
+    if (report_data_has_locked_clocks(report->data))
         report_note(report, text_copy("Hardware counters lock the GPU's clocks, so kernels' times and the power may "
                                       "differ from those of a run without them."));
-    double overflows = field_amount(run->hardware, "overflows"), bad = field_amount(run->hardware, "bad_samples");
-    double unsampled_ns = field_amount(run->hardware, "unsampled_ns");
-    if (overflows + bad > 0 || unsampled_ns > NOTABLE_GAP_NS)
-        report_note(report, text_format("Hardware counters missed %s (overflows of the GPU's buffer: %.0f; samples "
-                                        "with wrong times: %.0f).",
-                                        scaled_time(unsampled_ns).text, overflows, bad));
+    if (sampling->overflows + sampling->bad_samples > 0 || sampling->unsampled_ns > NOTABLE_GAP_NS)
+        report_note(report,
+                    text_format("Hardware counters missed %s (overflows of the GPU's buffer: %.0f; samples "
+                                "with wrong times: %.0f).",
+                                scaled_time(sampling->unsampled_ns).text, sampling->overflows, sampling->bad_samples));
 }
 
-static void describe(void *state, struct report *report, json_t *document)
+static void describe(void *state, struct report *report)
 {
     struct all_counters *run = state;
-    for (uint32_t zone = 1; zone < report->tables.zones.rows.count; zone++)
-        json_object_set_new(report_zone_item(report, zone), "counters",
-                            counter_sums_describe(map_find(&run->zones, zone)));
-    field_each (kernel, document, "kernels") {
-        const json_t *id = json_object_get(report->name_ids, field_text(kernel, "name"));
-        json_t *means = counter_sums_describe(id ? map_find(&run->kernels, json_integer_value(id)) : NULL);
-        json_object_set_new(kernel, "bound_by", json_pack("s?", counters_name_bound(means)));
-        json_object_set_new(kernel, "counters", means);
+    const struct counter_sums *sums;
+    sum_table_each (sums, &run->zones) {
+        if (report_zone_row(report, map_key_of(sums)))
+            counter_sums_describe(sums, &report_zone_row(report, map_key_of(sums))->counters);
     }
-    json_t *unmeasured = json_pack("{sn sn sn}", "counters", "energy_j", "energy_per_frame_j");
-    field_each (device, document, "devices")
-        json_object_update_missing(device, unmeasured);
-    json_decref(unmeasured);
-    json_object_set_new(json_object_get(document, "frames"), "energy_j",
-                        json_joules(run->frame_joules / run->processes));
-    describe_hardware(run, report, document);
+    list_each (kernel, &report->data->kernels) {
+        counter_sums_describe(map_find(&run->kernels.rows, report_name_id(report, kernel->own.name)),
+                              &kernel->counters);
+        kernel->bound_by = counters_name_bound(&kernel->counters);
+    }
+    report->data->frames.energy_j = rounded_joules(run->frame_joules / run->processes);
+    note_hardware(report);
 }
 
 static void free_state(void *state)
 {
     struct all_counters *run = state;
-    map_free(&run->zones);
-    map_free(&run->kernels);
-    json_decref(run->hardware);
+    map_free(&run->zones.rows);
+    map_free(&run->kernels.rows);
 }
 
-REPORT_ANALYSIS(.stage = 45, .tag = "cntr", .version = 1, .state_size = sizeof(struct all_counters), .follow = follow,
+REPORT_ANALYSIS(.stage = 45, .tag = "cntr", .version = 2, .state_size = sizeof(struct all_counters), .follow = follow,
                 .describe = describe, .free_state = free_state);

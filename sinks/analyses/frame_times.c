@@ -1,5 +1,4 @@
 /* How frame times went over the run, in a bounded number of points. */
-#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
 
 #define POINTS_MAX 512
@@ -67,18 +66,21 @@ static void process_end(struct sink *sink, const struct process *process)
 {
     (void)process;
     struct frame_times *times = (struct frame_times *)sink;
-    json_t *described = json_null();
-    if (times->points.count) {
-        json_t *means = json_array(), *longest = json_array();
-        array_each (point, &times->points) {
-            json_array_append_new(means, json_measured(point->frames, point->total_ns / MAX(point->frames, 1)));
-            json_array_append_new(longest, json_measured(point->frames, point->max_ns));
-        }
-        described = json_pack("{so so so so}", "first", json_count(times->first), "frames_per_point",
-                              json_count(UINT64_C(1) << times->halvings), "mean_ns", means, "max_ns", longest);
+    struct report *report = times->follower.stats->report;
+    struct report_frame_times *row = &report_latest_process(report)->frame_times;
+    size_t count = times->points.count;
+    if (!count)
+        return;
+    *row = (struct report_frame_times){true,
+                                       (double)times->first,
+                                       (double)(UINT64_C(1) << times->halvings),
+                                       {arena_allocate(report->arena, count * sizeof(double)), count, count},
+                                       {arena_allocate(report->arena, count * sizeof(double)), count, count}};
+    for (size_t index = 0; index < count; index++) {
+        const struct point *point = &times->points.items[index];
+        row->mean_ns.items[index] = point->frames ? floor((double)point->total_ns / (double)point->frames) : NAN;
+        row->max_ns.items[index] = measured(point->frames, (double)point->max_ns);
     }
-    const json_t *processes = times->follower.stats->report->processes;
-    json_object_set_new(json_array_get(processes, json_array_size(processes) - 1), "frame_times", described);
 }
 
 static struct follower *follow(const struct process_stats *stats)

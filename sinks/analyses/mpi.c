@@ -1,8 +1,6 @@
 /* Each rank's time in MPI, between its MPI_Init and its MPI_Finalize. */
 #include "core/auto.h"
-#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
-#include "sinks/report/fields.h"
 
 #include <fnmatch.h>
 
@@ -19,10 +17,6 @@ struct mpi_rank {
     struct follower follower;
     struct mpi_sums sums;
     ARRAY(uint8_t) roles; /* by name */
-};
-
-struct mpi_ranks {
-    json_t *list;
 };
 
 static enum mpi_role role_by_name(const char *name)
@@ -96,24 +90,22 @@ static void process_end(struct sink *sink, const struct process *process)
 {
     const struct mpi_rank *rank = (struct mpi_rank *)sink;
     const struct mpi_sums *sums = &rank->sums;
-    struct mpi_ranks *ranks = rank->follower.state;
+    struct report_data *data = rank->follower.stats->report->data;
     if (!sums->calls && !sums->started_ns)
         return;
-    bool is_whole = !rank->follower.lacks_history;
-    uint64_t total_ns = sums->ns[ROLE_MESSAGE] + sums->ns[ROLE_WAIT] + sums->ns[ROLE_COLLECTIVE];
+    struct report_mpi_time *row = list_add_new(data->arena, &data->mpi, report_mpi_time);
+    row->rank = measured(process->rank >= 0, process->rank);
+    row->pid = process->pid;
+    if (rank->follower.lacks_history)
+        return;
+    row->calls = (double)sums->calls;
+    row->bytes = (double)sums->bytes;
+    row->point_to_point_ns = (double)sums->ns[ROLE_MESSAGE];
+    row->wait_ns = (double)sums->ns[ROLE_WAIT];
+    row->collective_ns = (double)sums->ns[ROLE_COLLECTIVE];
+    row->total_ns = row->point_to_point_ns + row->wait_ns + row->collective_ns;
     int64_t span_ns = measured_ns(rank->follower.stats, sums);
-    if (!ranks->list)
-        ranks->list = json_array();
-    json_array_append_new(
-        ranks->list,
-        json_pack("{so si so so so so so so so}", "rank",
-                  process->rank >= 0 ? json_integer(process->rank) : json_null(), "pid", process->pid, "calls",
-                  json_measured(is_whole, sums->calls), "bytes", json_measured(is_whole, sums->bytes), "total_ns",
-                  json_measured(is_whole, total_ns), "share",
-                  is_whole && span_ns > 0 ? json_real(MIN((double)total_ns / (double)span_ns, 1)) : json_null(),
-                  "point_to_point_ns", json_measured(is_whole, sums->ns[ROLE_MESSAGE]), "wait_ns",
-                  json_measured(is_whole, sums->ns[ROLE_WAIT]), "collective_ns",
-                  json_measured(is_whole, sums->ns[ROLE_COLLECTIVE])));
+    row->share = span_ns > 0 ? fmin(row->total_ns / (double)span_ns, 1) : NAN;
 }
 
 static void close_rank(struct sink *sink)
@@ -131,19 +123,10 @@ static struct follower *follow(const struct process_stats *stats)
     return &rank->follower;
 }
 
-static void describe(void *state, struct report *report, json_t *document)
+static void describe(void *state, struct report *report)
 {
-    (void)report;
-    json_t *list = ((struct mpi_ranks *)state)->list;
-    if (list)
-        json_sort_by(list, "total_ns");
-    json_object_set_new(document, "mpi", list ? json_incref(list) : json_array());
+    (void)state;
+    list_sort(&report->data->mpi, total_ns);
 }
 
-static void free_state(void *state)
-{
-    json_decref(((struct mpi_ranks *)state)->list);
-}
-
-REPORT_ANALYSIS(.stage = 40, .tag = "mpir", .version = 1, .state_size = sizeof(struct mpi_ranks), .follow = follow,
-                .describe = describe, .free_state = free_state);
+REPORT_ANALYSIS(.stage = 40, .tag = "mpir", .version = 1, .follow = follow, .describe = describe);

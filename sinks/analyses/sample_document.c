@@ -1,6 +1,5 @@
 #include "sinks/analyses/sample_document.h"
 
-#include "core/read/describe.h"
 #include "sinks/analyses/zone_estimates.h"
 
 #define LISTED_BY_SELF 1000
@@ -44,55 +43,52 @@ static parts largest_parts(const struct map *amounts, size_t most)
     return all;
 }
 
-static json_t *with_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_count(count));
-    return object;
-}
-
-static const char *language_of(const struct catalog *catalog, uint32_t function)
-{
-    return catalog_has_flag(catalog, function, FUNCTION_IS_PYTHON) ? "python" : "native";
-}
-
-json_t *profile_describe_function(const struct catalog *catalog, uint32_t function)
+struct report_function_name profile_name_function(struct arena *arena, const struct catalog *catalog, uint32_t function)
 {
     const struct cataloged_function *item = &catalog->functions.items[function];
-    return json_pack("{ss ss ss}", "name", item->name, "module", item->module, "language",
-                     language_of(catalog, function));
+    return (struct report_function_name){true, arena_text(arena, item->name), arena_text(arena, item->module),
+                                         item->flags & FUNCTION_IS_PYTHON ? "python" : "native"};
 }
 
-json_t *profile_describe_times(json_t *object, const struct state_times *times)
+struct report_thread_times profile_describe_times(const struct state_times *times)
 {
-    with_count(object, "cpu_ns", state_times_on_cpu(times));
-    with_count(object, "wait_ns", state_times_blocked(times));
-    return with_count(object, "runnable_ns", times->ns[STATE_RUNNABLE]);
+    return (struct report_thread_times){true, (double)state_times_on_cpu(times), (double)state_times_blocked(times),
+                                        (double)times->ns[STATE_RUNNABLE]};
 }
 
-static void describe_kinds(json_t *item, const struct ledger_row *row)
+static double spinning_ns(const struct state_times *times)
 {
-    json_t *kinds = json_object();
+    return (double)(times->ns[STATE_SPINNING] + times->ns[STATE_SPINNING_FOR_GPU]);
+}
+
+static double *time_in_state(struct report_wait_kinds *kinds, enum thread_state state)
+{
+    kinds->exists = true;
+    return row_number(report_wait_kinds_type(), kinds, state_name(state));
+}
+
+static void describe_kinds(struct report_function *wait, const struct ledger_row *row)
+{
     const uint64_t *ns = row->self_ns ? row->own_ns : row->ns;
     int largest = STATE_RUNNABLE;
     for (int state = STATE_RUNNABLE; state < THREAD_STATES; state++) {
-        if (row->ns[state])
-            with_count(kinds, state_name(state), row->ns[state]);
+        *time_in_state(&wait->kinds, state) = measured(row->ns[state], (double)row->ns[state]);
         largest = ns[state] > ns[largest] ? state : largest;
     }
-    json_object_set_new(item, "kind", json_string(state_name(largest)));
-    json_object_set_new(item, "kinds", kinds);
+    wait->kind = state_name(largest);
 }
 
-static json_t *describe_row(const struct catalog *catalog, uint32_t function, const struct ledger_row *row,
-                            bool is_wait)
+static struct report_function *describe_row(struct arena *arena, const struct catalog *catalog, uint32_t function,
+                                            const struct ledger_row *row, bool is_wait)
 {
     const struct cataloged_function *known = &catalog->functions.items[function];
-    json_t *item = profile_describe_function(catalog, function);
-    json_object_update_new(item,
-                           json_pack("{ss? so sb so so s[] s[]}", "file", known->file, "line",
-                                     json_measured(known->line, known->line), "is_system",
-                                     (int)(known->flags & FUNCTION_IS_SYSTEM), "self_ns", json_count(row->self_ns),
-                                     "total_ns", json_count(row->total_ns), "callers", "lines"));
+    struct report_function *item = row_new(arena, report_function);
+    item->function = profile_name_function(arena, catalog, function);
+    item->file = arena_text(arena, known->file);
+    item->line = measured(known->line, known->line);
+    item->is_system = known->flags & FUNCTION_IS_SYSTEM;
+    item->self_ns = (double)row->self_ns;
+    item->total_ns = (double)row->total_ns;
     if (is_wait)
         describe_kinds(item, row);
     return item;
@@ -123,38 +119,38 @@ static parts choose_rows(const struct ledger *ledger)
     return rows;
 }
 
-static json_t *describe_ledger(const struct catalog *catalog, const struct ledger *ledger, bool is_wait)
+static void describe_ledger(struct report_data *data, const struct catalog *catalog, const struct ledger *ledger,
+                            bool is_wait)
 {
-    json_t *list = json_array(), **items = memory_new(catalog->functions.count * sizeof(void *));
+    struct arena *arena = data->arena;
+    report_function_list *list = is_wait ? &data->waits : &data->functions;
+    list_begin(arena, list);
+    struct report_function **items = memory_new(catalog->functions.count * sizeof(void *));
     parts rows = choose_rows(ledger), callers = largest_parts(&ledger->callers, CALLERS_LISTED);
     parts lines = largest_parts(&ledger->lines, LINES_LISTED);
-    array_each (row, &rows) {
-        items[row->item] = describe_row(catalog, row->item, &ledger->rows.items[row->item], is_wait);
-        json_array_append_new(list, items[row->item]);
-    }
+    array_each (row, &rows)
+        items[row->item] =
+            list_add(arena, list, describe_row(arena, catalog, row->item, &ledger->rows.items[row->item], is_wait));
     array_each (caller, &callers) {
-        if (!items[caller->owner])
-            continue;
-        json_t *item = with_count(profile_describe_function(catalog, caller->item), "total_ns", caller->ns);
-        json_object_set_new(item, "is_system",
-                            json_boolean(catalog_has_flag(catalog, caller->item, FUNCTION_IS_SYSTEM)));
-        json_array_append_new(json_object_get(items[caller->owner], "callers"), item);
+        if (items[caller->owner])
+            *list_add_new(arena, &items[caller->owner]->callers, report_caller) =
+                (struct report_caller){true, profile_name_function(arena, catalog, caller->item), (double)caller->ns,
+                                       catalog_has_flag(catalog, caller->item, FUNCTION_IS_SYSTEM)};
     }
     array_each (line, &lines) {
         if (items[line->owner])
-            json_array_append_new(json_object_get(items[line->owner], "lines"),
-                                  with_count(with_count(json_object(), "line", line->item), "self_ns", line->ns));
+            *list_add_new(arena, &items[line->owner]->lines, report_hot_line) =
+                (struct report_hot_line){true, line->item, (double)line->ns};
     }
-    json_sort_by(list, "self_ns");
+    list_sort(list, self_ns);
     array_free(&rows);
     array_free(&callers);
     array_free(&lines);
     free(items);
-    return list;
 }
 
 /* A parent is at least as heavy as its child and comes before it, so the heaviest nodes form a tree. */
-static json_t *describe_stacks(const struct catalog *catalog)
+static void describe_stacks(struct report_data *data, const struct catalog *catalog)
 {
     parts order = {0};
     (void)array_at(&order, catalog->nodes.count - 1);
@@ -165,88 +161,66 @@ static json_t *describe_stacks(const struct catalog *catalog)
             order.items[catalog->nodes.items[node].parent].ns += order.items[node].ns;
     }
     array_sort(&order, compare_parts);
-    json_t *list = json_array();
+    list_begin(data->arena, &data->stacks);
     struct map places = {0};
     for (size_t index = 0; index < MIN(order.count, NODES_LISTED + 1); index++) {
         const struct call_node *node = &catalog->nodes.items[order.items[index].item];
         const uint64_t *parent = map_find(&places, node->parent);
         if (!order.items[index].item)
             continue;
-        json_t *item =
-            with_count(profile_describe_function(catalog, node->function), "total_ns", order.items[index].ns);
-        json_object_set_new(item, "parent", json_measured(parent, parent ? *parent : 0));
-        amount_add(&places, order.items[index].item, json_array_size(list));
-        json_array_append_new(list, item);
+        *list_add_new(data->arena, &data->stacks, report_stack_node) =
+            (struct report_stack_node){true, profile_name_function(data->arena, catalog, node->function),
+                                       (double)order.items[index].ns, parent ? (double)*parent : NAN};
+        amount_add(&places, order.items[index].item, data->stacks.count - 1);
     }
     map_free(&places);
     array_free(&order);
-    return list;
 }
 
 /* By the module that spins, with the function of the program's own under which it spins most. */
-static json_t *describe_spinning(const struct profile *profile)
+static void describe_spinning(struct arena *arena, const struct profile *profile, struct report_sampling *sampling)
 {
     const struct cataloged_function *functions = profile->catalog.functions.items;
-    json_t *by_module = json_object(), *list = json_array(), *item;
-    struct map largest = {0};
+    struct map by_module = {0};
     parts all = largest_parts(&profile->spinning, profile->spinning.count);
     array_each (part, &all) {
-        const char *module = functions[part->owner].module;
-        if (!(item = json_object_get(by_module, module))) {
-            item = json_pack("{ss sn}", "module", module, "name");
-            json_object_set(by_module, module, item);
-            json_array_append_new(list, item);
+        struct {
+            struct report_spinning *row;
+            uint64_t most_ns;
+        } *module = map_add(&by_module, hash_text(functions[part->owner].module, 0), sizeof *module);
+        if (!module->row) {
+            module->row = list_add_new(arena, &sampling->spinning, report_spinning);
+            module->row->module = arena_text(arena, functions[part->owner].module);
         }
-        with_count(item, "total_ns", json_integer_value(json_object_get(item, "total_ns")) + part->ns);
-        uint64_t *most_ns = map_add(&largest, (uintptr_t)item, sizeof *most_ns);
-        if (part->ns > *most_ns && !(functions[part->item].flags & FUNCTION_IS_SYSTEM)) {
-            *most_ns = part->ns;
-            json_object_set_new(item, "name", json_string(functions[part->item].name));
+        module->row->total_ns = amount(module->row->total_ns) + (double)part->ns;
+        if (part->ns > module->most_ns && !(functions[part->item].flags & FUNCTION_IS_SYSTEM)) {
+            module->most_ns = part->ns;
+            module->row->name = arena_text(arena, functions[part->item].name);
         }
     }
-    json_sort_by(list, "total_ns");
-    json_decref(by_module);
-    map_free(&largest);
+    list_sort(&sampling->spinning, total_ns);
+    map_free(&by_module);
     array_free(&all);
-    return list;
 }
 
-static json_t *describe_sampling(struct profile *profile)
+static void describe_sampling(struct arena *arena, const struct profile *profile, struct report_sampling *sampling)
 {
     const struct state_times *times = &profile->times;
-    json_t *kinds = json_object();
     for (int state = STATE_SPINNING; state < THREAD_STATES; state++)
-        with_count(kinds, state_name(state),
-                   times->ns[state] + (state == STATE_GPU ? times->ns[STATE_SPINNING_FOR_GPU] : 0));
-    json_sort_by(profile->threads, "cpu_ns");
-    while (json_array_size(profile->threads) > THREADS_LISTED)
-        json_array_remove(profile->threads, json_array_size(profile->threads) - 1);
-
-    json_t *sampling = json_pack("{sO si}", "method", profile->method, "rate_hz", profile->rate_hz);
-    with_count(sampling, "samples", profile->counts.taken);
-    with_count(sampling, "cut", profile->counts.cut);
-    with_count(sampling, "torn", profile->counts.torn);
-    with_count(sampling, "lost", profile->counts.lost);
-    profile_describe_times(sampling, times);
-    with_count(sampling, "kernel_ns", times->ns[STATE_KERNEL]);
-    with_count(sampling, "spin_ns", times->ns[STATE_SPINNING] + times->ns[STATE_SPINNING_FOR_GPU]);
-    with_count(sampling, "idle_ns", times->idle_ns);
-    json_object_update_new(sampling,
-                           json_pack("{so so so sO sO}", "wait_kinds", kinds, "spinning", describe_spinning(profile),
-                                     "main_thread", profile_describe_times(json_object(), &profile->main_threads),
-                                     "threads", profile->threads, "stood", profile->last_seen));
-    return sampling;
-}
-
-static void describe_zone_times(json_t *item, const struct zone_estimate *estimate)
-{
-    json_object_update_new(item, json_pack("{sn sn sn sn sn}", "cpu_ns", "wait_ns", "runnable_ns", "spin_ns", "hot"));
-    if (!estimate->is_known)
-        return;
-    const struct state_times *times = &estimate->times;
-    with_count(profile_describe_times(item, times), "spin_ns",
-               times->ns[STATE_SPINNING] + times->ns[STATE_SPINNING_FOR_GPU]);
-    json_object_set_new(item, "hot", json_array());
+        *time_in_state(&sampling->wait_kinds, state) =
+            (double)(times->ns[state] + (state == STATE_GPU ? times->ns[STATE_SPINNING_FOR_GPU] : 0));
+    list_sort(&sampling->threads, times.cpu_ns);
+    sampling->threads.count = MIN(sampling->threads.count, THREADS_LISTED);
+    sampling->samples = (double)profile->counts.taken;
+    sampling->cut = (double)profile->counts.cut;
+    sampling->torn = (double)profile->counts.torn;
+    sampling->lost = (double)profile->counts.lost;
+    sampling->times = profile_describe_times(times);
+    sampling->kernel_ns = (double)times->ns[STATE_KERNEL];
+    sampling->spin_ns = spinning_ns(times);
+    sampling->idle_ns = (double)times->idle_ns;
+    sampling->main_thread = profile_describe_times(&profile->main_threads);
+    describe_spinning(arena, profile, sampling);
 }
 
 /* A zone's figures include those of the zones inside it. */
@@ -256,37 +230,42 @@ static void describe_zones(const struct profile *profile, const struct report *r
     size_t count = report->tables.zones.rows.count;
     struct zone_estimate *estimates = zone_estimates_make(profile, &report->tables.zones);
     for (size_t zone = WHOLE_RUN + 1; zone < count; zone++) {
-        if (report_zone_item(report, zone))
-            describe_zone_times(report_zone_item(report, zone), &estimates[zone]);
+        struct report_zone *row = report_zone_row(report, zone);
+        if (!row || !estimates[zone].is_known)
+            continue;
+        row->sampled = profile_describe_times(&estimates[zone].times);
+        row->spin_ns = spinning_ns(&estimates[zone].times);
+        list_begin(report->arena, &row->hot);
     }
 
     struct map beneath = {0};
     const uint64_t *ns;
-    map_each (ns, &profile->hot) {
+    sum_table_each (ns, &profile->hot) {
         uint32_t zone = map_key_of(ns) >> 32;
         uint64_t fitted_ns = zone < count ? (uint64_t)((double)MIN(*ns, INT64_MAX) * estimates[zone].kept) : 0;
         for (; fitted_ns && zone != WHOLE_RUN; zone = rows[zone].parent)
             amount_add(&beneath, key_of_pair(zone, (uint32_t)map_key_of(ns)), fitted_ns);
     }
     parts hottest = largest_parts(&beneath, HOT_LISTED);
-    array_each (part, &hottest)
-        json_array_append_new(
-            json_object_get(report_zone_item(report, part->owner), "hot"),
-            with_count(profile_describe_function(&profile->catalog, part->item), "self_ns", part->ns));
+    array_each (part, &hottest) {
+        struct report_zone *row = report_zone_row(report, part->owner);
+        if (row && row->hot.items)
+            *list_add_new(report->arena, &row->hot, report_hot_function) = (struct report_hot_function){
+                true, profile_name_function(report->arena, &profile->catalog, part->item), (double)part->ns};
+    }
     free(estimates);
     array_free(&hottest);
     map_free(&beneath);
 }
 
-void profile_describe(struct profile *profile, struct report *report, json_t *document)
+void profile_describe(struct profile *profile, struct report *report)
 {
-    if (!profile->method) {
-        json_object_update_new(document, json_pack("{sn sn sn sn}", "sampling", "functions", "waits", "stacks"));
+    struct report_data *data = report->data;
+    if (!data->sampling.exists)
         return;
-    }
-    json_object_set_new(document, "sampling", describe_sampling(profile));
-    json_object_set_new(document, "functions", describe_ledger(&profile->catalog, &profile->work, false));
-    json_object_set_new(document, "waits", describe_ledger(&profile->catalog, &profile->waits, true));
-    json_object_set_new(document, "stacks", describe_stacks(&profile->catalog));
+    describe_sampling(data->arena, profile, &data->sampling);
+    describe_ledger(data, &profile->catalog, &profile->work, false);
+    describe_ledger(data, &profile->catalog, &profile->waits, true);
+    describe_stacks(data, &profile->catalog);
     describe_zones(profile, report);
 }

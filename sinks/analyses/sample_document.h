@@ -4,8 +4,7 @@
 #include "sinks/analyses/sample_profile.h"
 #include "sinks/report/analysis.h"
 
-void profile_describe(struct profile *profile, struct report *report, json_t *document);
-/* {"name", "module", "language"} */
-json_t *profile_describe_function(const struct catalog *catalog, uint32_t function);
-/* Sets "cpu_ns", "wait_ns" and "runnable_ns", and returns the object. */
-json_t *profile_describe_times(json_t *object, const struct state_times *times);
+void profile_describe(struct profile *profile, struct report *report);
+struct report_function_name profile_name_function(struct arena *arena, const struct catalog *catalog,
+                                                  uint32_t function);
+struct report_thread_times profile_describe_times(const struct state_times *times);

@@ -2,13 +2,6 @@
 
 #define MOST_PAIRS 1000000
 
-void state_times_add(struct state_times *sum, const struct state_times *part)
-{
-    for (int state = 0; state < THREAD_STATES; state++)
-        sum->ns[state] += part->ns[state];
-    sum->idle_ns += part->idle_ns;
-}
-
 static uint64_t sum_where(const struct state_times *times, bool (*holds)(enum thread_state))
 {
     uint64_t ns = 0;
@@ -114,9 +107,6 @@ void profile_free(struct profile *profile)
     ledger_free(&profile->work);
     ledger_free(&profile->waits);
     map_free(&profile->spinning);
-    map_free(&profile->hot);
+    map_free(&profile->hot.rows);
     array_free(&profile->zones);
-    json_t *held[] = {profile->threads, profile->last_seen, profile->notes, profile->method};
-    for (size_t index = 0; index < COUNT_OF(held); index++)
-        json_decref(held[index]);
 }

@@ -2,18 +2,14 @@
 #pragma once
 
 #include "sinks/analyses/sample_catalog.h"
+#include "sinks/tables/sums.h"
 
-#include <jansson.h>
+#define STATE_TIMES(C) C(COUNT, ns, [THREAD_STATES]) C(COUNT, idle_ns)
+SUMS(state_times, STATE_TIMES)
 
-struct state_times {
-    uint64_t ns[THREAD_STATES];
-    uint64_t idle_ns;
-};
-
-struct sample_counts {
-    uint64_t taken, cut, torn, lost;
-    uint64_t late; /* they were written after their zones had been retired */
-};
+/* The late ones were written after their zones had been retired. */
+#define SAMPLE_COUNTS(C) C(COUNT, taken) C(COUNT, cut) C(COUNT, torn) C(COUNT, lost) C(COUNT, late)
+SUMS(sample_counts, SAMPLE_COUNTS)
 
 /* Time on the CPU, or time in waits, by function. */
 struct ledger_row {
@@ -43,9 +39,7 @@ struct profile {
     struct sample_counts counts;
     uint64_t stack_number;
     ARRAY(struct zone_times) zones; /* by the report's row, without the zones inside */
-    struct map hot;                 /* nanoseconds, by that row and function */
-    json_t *threads, *last_seen, *notes, *method;
-    int rate_hz;
+    struct sum_table hot;           /* of struct time_sum, by that row and function */
     bool sampler_died;
     int64_t sampled_for_ns; /* from the run's start to the last sample */
 };
@@ -55,7 +49,11 @@ static inline void amount_add(struct map *amounts, uint64_t key, uint64_t ns)
     *(uint64_t *)map_add(amounts, key, sizeof ns) += ns;
 }
 
-void state_times_add(struct state_times *sum, const struct state_times *part);
+static inline void state_times_add(struct state_times *sum, const struct state_times *part)
+{
+    sums_add(state_times_type(), sum, part);
+}
+
 uint64_t state_times_on_cpu(const struct state_times *times);
 uint64_t state_times_blocked(const struct state_times *times);
 /* Adds the time that threads of the catalog's current process spent with this stack. */

@@ -1,11 +1,10 @@
 /* Adds up each process's samples by stack, by zone and by thread. */
-#include "core/read/describe.h"
 #include "sinks/analyses/sample_document.h"
 #include "sinks/text/wording.h"
 
 #define HOT_PAIRS_MAX 200000
-#define STANDING_CALLS_MAX 64
-#define STANDING_THREADS_MAX 100
+#define LAST_SEEN_CALLS_MAX 64
+#define LAST_SEEN_THREADS_MAX 100
 #define DYING_NS NS_PER_SECOND /* a killed process's threads end over a while */
 
 struct sampled_thread {
@@ -17,20 +16,13 @@ struct sampled_thread {
 
 struct sampled_process {
     struct follower follower;
-    struct map stacks;  /* nanoseconds, by state and frame */
-    struct map zones;   /* of struct state_times, by the innermost */
-    struct map hot;     /* nanoseconds, by that zone and function; function 0 is the kernel */
-    struct map threads; /* by tid */
+    struct sum_table stacks; /* of struct time_sum, by state and frame */
+    struct sum_table zones;  /* of struct state_times, by the innermost */
+    struct sum_table hot;    /* of struct time_sum, by that zone and function; function 0 is the kernel */
+    struct map threads;      /* by tid */
     struct state_times times;
     struct sample_counts counts;
 };
-
-static void add_hot(struct sampled_process *sampled, uint32_t zone, name_id function, uint64_t ns)
-{
-    uint64_t key = key_of_pair(zone, function);
-    if (sampled->hot.count < HOT_PAIRS_MAX || map_find(&sampled->hot, key))
-        amount_add(&sampled->hot, key, ns);
-}
 
 /* As among all functions, native time is also the innermost Python function's. */
 static void add_to_hot(struct sampled_process *sampled, const struct dictionary *dictionary, uint32_t zone,
@@ -38,12 +30,12 @@ static void add_to_hot(struct sampled_process *sampled, const struct dictionary 
 {
     bool is_innermost = sample->state != STATE_KERNEL, is_python = false;
     if (!is_innermost)
-        add_hot(sampled, zone, 0, sample->ns);
+        sum_table_add_time(&sampled->hot, zone, 0, sample->ns);
     name_id id = sample->frame;
     for (struct frame_entry frame; !is_python && frame_next(dictionary, &id, &frame); is_innermost = false) {
         is_python = function_read(dictionary, frame.function).flags & FUNCTION_IS_PYTHON;
         if (is_innermost || is_python)
-            add_hot(sampled, zone, frame.function, sample->ns);
+            sum_table_add_time(&sampled->hot, zone, frame.function, sample->ns);
     }
 }
 
@@ -130,14 +122,14 @@ static void observe(struct sink *sink, const struct observation *observation)
         add_times(&thread->times, &sample);
     bool has_stack = dictionary_entry(observation->dictionary, sample.frame, ENTRY_FRAME);
     if (!(sample.flags & SAMPLE_IS_IDLE)) {
-        amount_add(&sampled->stacks, key_of_pair(sample.state, has_stack ? sample.frame : 0), sample.ns);
+        sum_table_add_time(&sampled->stacks, sample.state, has_stack ? sample.frame : 0, sample.ns);
         if (sample.queued_ns && has_stack && sample.state != STATE_SPINNING)
-            amount_add(&sampled->stacks, key_of_pair(STATE_RUNNABLE, sample.frame), sample.queued_ns);
+            sum_table_add_time(&sampled->stacks, STATE_RUNNABLE, sample.frame, sample.queued_ns);
     }
     uint32_t zone = span ? zone_of(stats, notes_of(span)) : WHOLE_RUN;
     if (zone == WHOLE_RUN)
         return;
-    add_times(map_add(&sampled->zones, zone, sizeof(struct state_times)), &sample);
+    add_times(sum_table_at(&sampled->zones, zone), &sample);
     if (sample.state == STATE_WORKING || sample.state == STATE_KERNEL)
         add_to_hot(sampled, observation->dictionary, zone, &sample);
 }
@@ -146,9 +138,6 @@ static void reset(struct sink *sink, int64_t ns)
 {
     (void)ns;
     struct sampled_process *sampled = (struct sampled_process *)sink;
-    map_free(&sampled->stacks);
-    map_free(&sampled->zones);
-    map_free(&sampled->hot);
     sampled->times = (struct state_times){0};
     sampled->counts = (struct sample_counts){0};
     struct sampled_thread *thread;
@@ -159,51 +148,55 @@ static void reset(struct sink *sink, int64_t ns)
 static void archive(struct sink *sink, struct archive *archive)
 {
     struct sampled_process *sampled = (struct sampled_process *)sink;
-    archive_map(archive, &sampled->stacks, sizeof(uint64_t));
-    archive_map(archive, &sampled->zones, sizeof(struct state_times));
-    archive_map(archive, &sampled->hot, sizeof(uint64_t));
+    follower_archive_tables(&sampled->follower, archive);
     archive_map(archive, &sampled->threads, sizeof(struct sampled_thread));
     archive_struct(archive, sampled->times);
     archive_struct(archive, sampled->counts);
 }
 
-static json_t *describe_standing(struct catalog *catalog, const struct sampled_thread *thread, json_t *identity)
+static struct report_last_seen *describe_last_seen(struct arena *arena, struct catalog *catalog,
+                                                   const struct sampled_thread *thread,
+                                                   const struct report_sampled_thread *identity)
 {
-    json_t *stack = json_array();
+    struct report_last_seen *row = row_new(arena, report_last_seen);
     catalog_read_stack(catalog, thread->frame, false);
-    for (size_t index = 0; index < MIN(catalog->stack.count, STANDING_CALLS_MAX); index++) {
+    for (size_t index = 0; index < MIN(catalog->stack.count, LAST_SEEN_CALLS_MAX); index++) {
         struct cataloged_call call = catalog->stack.items[index];
         const struct cataloged_function *function = &catalog->functions.items[call.function];
-        json_t *item = profile_describe_function(catalog, call.function);
-        json_object_update_new(item, json_pack("{ss? so sb}", "file", function->file, "line",
-                                               json_measured(call.line, call.line), "is_system",
-                                               (int)(function->flags & FUNCTION_IS_SYSTEM)));
-        json_array_append_new(stack, item);
+        *list_add_new(arena, &row->stack, report_stack_call) = (struct report_stack_call){
+            true, profile_name_function(arena, catalog, call.function), arena_text(arena, function->file),
+            measured(call.line, call.line), function->flags & FUNCTION_IS_SYSTEM};
     }
     enum thread_state state = MIN(thread->state, STATE_OTHER);
     bool is_at_work = state == STATE_WORKING || state == STATE_KERNEL;
-    return json_pack("{sO sO sO ss sb so so}", "pid", json_object_get(identity, "pid"), "tid",
-                     json_object_get(identity, "tid"), "thread", json_object_get(identity, "name"), "state",
-                     state_name(is_at_work ? STATE_WORKING : state), "is_idle", thread->flags & SAMPLE_IS_IDLE,
-                     "for_ns", json_measured(!is_at_work, (uint64_t)thread->last_ns - thread->since_ns), "stack",
-                     stack);
+    row->pid = identity->pid;
+    row->tid = identity->tid;
+    row->thread = identity->name;
+    row->state = state_name(is_at_work ? STATE_WORKING : state);
+    row->is_idle = thread->flags & SAMPLE_IS_IDLE;
+    row->for_ns = measured(!is_at_work, (double)((uint64_t)thread->last_ns - thread->since_ns));
+    return row;
 }
 
 /* Those that are not idle come first, and among them the first thread of a process. */
-static void add_standing(struct profile *profile, const struct sampled_thread *thread, json_t *identity, bool is_main)
+static void add_last_seen(struct report_data *data, struct catalog *catalog, const struct sampled_thread *thread,
+                          const struct report_sampled_thread *identity)
 {
+    report_last_seen_list *list = &data->sampling.stood;
     size_t place = 0;
-    bool is_idle = thread->flags & SAMPLE_IS_IDLE;
-    while ((is_idle || !is_main) && place < json_array_size(profile->last_seen) &&
-           (is_idle || json_is_false(json_object_get(json_array_get(profile->last_seen, place), "is_idle"))))
+    bool is_idle = thread->flags & SAMPLE_IS_IDLE, is_main = identity->tid == identity->pid;
+    while ((is_idle || !is_main) && place < list->count && (is_idle || !list->items[place]->is_idle))
         place++;
-    if (place < STANDING_THREADS_MAX)
-        json_array_insert_new(profile->last_seen, place, describe_standing(&profile->catalog, thread, identity));
-    json_array_remove(profile->last_seen, STANDING_THREADS_MAX);
+    if (place >= LAST_SEEN_THREADS_MAX)
+        return;
+    list_add(data->arena, list, describe_last_seen(data->arena, catalog, thread, identity));
+    list_move(list, list->count - 1, place);
+    list->count = MIN(list->count, LAST_SEEN_THREADS_MAX);
 }
 
 static void add_threads(struct profile *profile, const struct sampled_process *sampled, const struct process *process)
 {
+    struct report_data *data = sampled->follower.stats->report->data;
     bool was_stopped =
         process->ending != ENDING_EXITED ||
         (process->is_only_observed && dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_WAS_STOPPED));
@@ -212,73 +205,73 @@ static void add_threads(struct profile *profile, const struct sampled_process *s
         uint32_t tid = map_key_of(thread);
         const char *name = dictionary_fact(process->dictionary, FACT_THREAD_NAME, tid);
         name = name ? name : dictionary_fact(process->companion, FACT_THREAD_NAME, tid);
-        json_t *item = json_pack("{so so ss so}", "pid", json_count(process->pid), "tid", json_count(tid), "name",
-                                 name ? name : process->program, "idle_ns", json_count(thread->times.idle_ns));
+        struct report_sampled_thread *row = list_add_new(data->arena, &data->sampling.threads, report_sampled_thread);
+        *row = (struct report_sampled_thread){
+            true,
+            process->pid,
+            tid,
+            arena_text(data->arena, name ?: process->program),
+            (double)thread->times.idle_ns,
+            profile_describe_times(&thread->times),
+            (double)(process->is_only_observed ? data->observed.count : data->processes.count) - 1,
+            process->is_only_observed};
         if (was_stopped && thread->frame && (!thread->ended_ns || thread->ended_ns > process->end_ns - DYING_NS))
-            add_standing(profile, thread, item, tid == process->pid);
+            add_last_seen(data, &profile->catalog, thread, row);
         profile->sampled_for_ns = MAX(profile->sampled_for_ns, thread->last_ns - process->run_begin_ns);
         if (tid == process->pid)
             state_times_add(&profile->main_threads, &thread->times);
-        json_array_append_new(profile->threads, profile_describe_times(item, &thread->times));
     }
 }
 
 static void add_zones(struct profile *profile, const struct sampled_process *sampled, const struct process_stats *stats)
 {
-    size_t count = stats->report_zones ? stats->tables.zones.rows.count : 0;
+    size_t count = stats->tables.zones.rows.count;
     for (uint32_t zone = 0; zone < count && !sampled->follower.lacks_history; zone++) {
         struct zone_times *sum = array_at(&profile->zones, stats->report_zones[zone]);
-        const struct state_times *times = map_find(&sampled->zones, zone);
+        const struct state_times *times = map_find(&sampled->zones.rows, zone);
         sum->is_sampled = true;
         if (times)
             state_times_add(&sum->times, times);
     }
-    const uint64_t *ns;
-    map_each (ns, &sampled->hot) {
-        uint32_t zone = map_key_of(ns) >> 32, function = catalog_function(&profile->catalog, (name_id)map_key_of(ns));
-        if (zone < count && (profile->hot.count < HOT_PAIRS_MAX ||
-                             map_find(&profile->hot, key_of_pair(stats->report_zones[zone], function))))
-            amount_add(&profile->hot, key_of_pair(stats->report_zones[zone], function), *ns);
-    }
+    profile->hot.type = sampled->hot.type;
+    profile->hot.limit = sampled->hot.limit;
+    const struct time_sum *sum;
+    sum_table_each (sum, &sampled->hot)
+        sum_table_add_time(&profile->hot, stats->report_zones[map_key_of(sum) >> 32],
+                           catalog_function(&profile->catalog, (name_id)map_key_of(sum)), sum->ns);
 }
 
 static void process_end(struct sink *sink, const struct process *process)
 {
     const struct sampled_process *sampled = (const struct sampled_process *)sink;
     struct profile *profile = sampled->follower.state;
-    if (!profile->method) {
-        const char *method = dictionary_fact(process->companion, FACT_RUN, RUN_OBSERVER);
-        profile->method = json_string(method ? method : "");
-        profile->rate_hz = rate_of(process->companion);
-        profile->threads = json_array();
-        profile->last_seen = json_array();
-        profile->notes = json_object();
+    struct report *report = sampled->follower.stats->report;
+    struct report_sampling *sampling = &report->data->sampling;
+    if (!sampling->exists) {
+        sampling->exists = true;
+        sampling->method = arena_text(report->arena, dictionary_fact(process->companion, FACT_RUN, RUN_OBSERVER) ?: "");
+        sampling->rate_hz = rate_of(process->companion);
     }
     for (int key = SAMPLING_NOTE_ON_METHOD; key < SAMPLING_FACTS; key++) {
         const char *note = dictionary_fact(process->companion, FACT_SAMPLING, key);
         if (note)
-            json_object_set_new(profile->notes, note, json_null());
+            report_note(report, text_copy(note));
     }
     profile->sampler_died |= process->observer_died;
     catalog_begin_process(&profile->catalog, process->companion);
     const uint64_t *ns;
-    map_each (ns, &sampled->stacks) {
+    sum_table_each (ns, &sampled->stacks) {
         if (*ns)
             profile_add_stack(profile, (name_id)map_key_of(ns), MIN(map_key_of(ns) >> 32, STATE_OTHER), *ns);
     }
     state_times_add(&profile->times, &sampled->times);
-    profile->counts.taken += sampled->counts.taken;
-    profile->counts.cut += sampled->counts.cut;
-    profile->counts.torn += sampled->counts.torn;
-    profile->counts.lost += sampled->counts.lost;
-    profile->counts.late += sampled->counts.late;
+    sums_add(sample_counts_type(), &profile->counts, &sampled->counts);
     add_threads(profile, sampled, process);
     add_zones(profile, sampled, sampled->follower.stats);
 }
 
 static void close_process(struct sink *sink)
 {
-    reset(sink, 0);
     map_free(&((struct sampled_process *)sink)->threads);
 }
 
@@ -290,16 +283,21 @@ static struct follower *follow(const struct process_stats *stats)
     struct sampled_process *sampled = memory_new(sizeof *sampled);
     sampled->follower.sink = (struct sink){
         .observation = observe, .reset = reset, .archive = archive, .process_end = process_end, .close = close_process};
+    follower_add_table(&sampled->follower, &sampled->stacks,
+                       (struct sum_table){time_sum_type(), {0}, SIZE_MAX, .unnamed = "ns"});
+    follower_add_table(
+        &sampled->follower, &sampled->zones,
+        (struct sum_table){state_times_type(), {KEY_NUMBER, KEY_ZONE}, SIZE_MAX, .unnamed = "ns:12 idle_ns"});
+    follower_add_table(&sampled->follower, &sampled->hot,
+                       (struct sum_table){time_sum_type(), {KEY_ZONE, KEY_NUMBER}, HOT_PAIRS_MAX, .unnamed = "ns"});
     return &sampled->follower;
 }
 
-static void describe(void *state, struct report *report, json_t *document)
+static void describe(void *state, struct report *report)
 {
     struct profile *profile = state;
-    const char *note;
-    json_t *nothing;
-    json_object_foreach (profile->notes, note, nothing)
-        report_note(report, text_copy(note));
+    list_each (thread, &report->data->sampling.threads)
+        thread->process += thread->is_only_observed ? (double)report->data->processes.count : 0;
     if (profile->sampler_died)
         report_note(report, text_format("The sampler failed or was killed %s into the run, so any later time has no "
                                         "functions or waits.",
@@ -308,7 +306,7 @@ static void describe(void *state, struct report *report, json_t *document)
         report_note(report,
                     text_copy("Some zones were retired before their samples were written, so their sampled times "
                               "are too low; raise ZPROF_MAX_SIZE."));
-    profile_describe(profile, report, document);
+    profile_describe(profile, report);
 }
 
 static void free_state(void *state)
@@ -316,5 +314,5 @@ static void free_state(void *state)
     profile_free(state);
 }
 
-REPORT_ANALYSIS(.stage = 20, .tag = "smpl", .version = 1, .state_size = sizeof(struct profile), .follow = follow,
+REPORT_ANALYSIS(.stage = 20, .tag = "smpl", .version = 2, .state_size = sizeof(struct profile), .follow = follow,
                 .describe = describe, .free_state = free_state);

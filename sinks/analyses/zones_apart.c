@@ -1,39 +1,25 @@
 /* Each thread's and each process's own zones, for `--by`. */
-#include "core/read/describe.h"
 #include "sinks/report/analysis.h"
 
 #define PAIRS_MAX 200000
 #define WHOLE_PROCESS 0 /* in place of a tid */
 
-struct zone_sums {
-    uint64_t calls, total_ns, self_ns, gpu_ns;
-};
+#define ZONE_SUMS(C) C(COUNT, calls) C(COUNT, total_ns) C(COUNT, self_ns) C(COUNT, gpu_ns)
+SUMS(zone_sums, ZONE_SUMS)
 
 struct zones_apart {
     struct follower follower;
-    struct map sums; /* by tid and row */
-    bool is_full;
+    struct sum_table sums; /* by tid and row */
 };
-
-static void add_for(struct zones_apart *apart, uint32_t tid, uint32_t zone, struct zone_sums more)
-{
-    uint64_t key = key_of_pair(tid, zone);
-    struct zone_sums *sums =
-        apart->sums.count < PAIRS_MAX ? map_add(&apart->sums, key, sizeof more) : map_find(&apart->sums, key);
-    apart->is_full |= !sums;
-    if (sums)
-        *sums = (struct zone_sums){sums->calls + more.calls, sums->total_ns + more.total_ns,
-                                   sums->self_ns + more.self_ns, sums->gpu_ns + more.gpu_ns};
-}
 
 /* A range, and a zone that is credited with another thread's work, belong to no one thread: `tid` is then 0. */
 static void add(struct zones_apart *apart, uint32_t tid, uint32_t zone, struct zone_sums more)
 {
     const struct report_options *options = &apart->follower.stats->report->options;
     if (options->by_process)
-        add_for(apart, WHOLE_PROCESS, zone, more);
+        sums_add(zone_sums_type(), sum_table_at(&apart->sums, key_of_pair(WHOLE_PROCESS, zone)), &more);
     if (options->by_thread && tid)
-        add_for(apart, tid, zone, more);
+        sums_add(zone_sums_type(), sum_table_at(&apart->sums, key_of_pair(tid, zone)), &more);
 }
 
 static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)
@@ -64,28 +50,18 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     if (!notes || is_left_out(stats, notes, event->launch->begin_ns))
         return;
     add_gpu_time(apart, event->launch->tid, zone_of(stats, notes), event->end_ns - event->begin_ns);
-    extra_zones_each(extra, stats, notes) add_gpu_time(apart, 0, extra->zone, event->end_ns - event->begin_ns);
+    extra_zones_each (extra, stats, notes)
+        add_gpu_time(apart, 0, extra->zone, event->end_ns - event->begin_ns);
 }
 
-static void forget(struct sink *sink)
+/* A tid that came again has its figures under the first. */
+static void start_list(struct arena *arena, struct map *lists, uint32_t tid, report_own_zone_list *zones)
 {
-    map_free(&((struct zones_apart *)sink)->sums);
-}
-
-static void reset(struct sink *sink, int64_t ns)
-{
-    (void)ns;
-    forget(sink);
-}
-
-/* Gives the item an empty list of zones, under its tid in `lists`. */
-static void start_list(struct map *lists, uint32_t tid, json_t *item)
-{
-    json_t **list = map_add(lists, tid, sizeof(json_t *));
-    if (*list)
-        return; /* a tid that came again has its figures under the first */
-    *list = json_array();
-    json_object_set_new(item, "zones", *list);
+    report_own_zone_list **list = map_add(lists, tid, sizeof(void *));
+    if (!*list) {
+        *list = zones;
+        list_begin(arena, *list);
+    }
 }
 
 static void process_end(struct sink *sink, const struct process *process)
@@ -93,31 +69,32 @@ static void process_end(struct sink *sink, const struct process *process)
     struct zones_apart *apart = (struct zones_apart *)sink;
     const struct process_stats *stats = apart->follower.stats;
     struct report *report = stats->report;
+    struct report_data *data = report->data;
     struct map lists = {0};
     if (report->options.by_process)
-        start_list(&lists, WHOLE_PROCESS, json_array_get(report->processes, json_array_size(report->processes) - 1));
+        start_list(data->arena, &lists, WHOLE_PROCESS, &report_latest_process(report)->zones);
     for (size_t index = 0; report->options.by_thread && index < stats->threads.count; index++)
-        start_list(&lists, stats->threads.items[index].tid,
-                   json_array_get(report->threads, json_array_size(report->threads) - stats->threads.count + index));
+        start_list(data->arena, &lists, stats->threads.items[index].tid,
+                   &data->threads.items[data->threads.count - stats->threads.count + index]->zones);
 
     const struct zone_sums *sums;
-    map_each (sums, &apart->sums) {
-        json_t **list = map_find(&lists, map_key_of(sums) >> 32);
-        if (list)
-            json_array_append_new(*list,
-                                  json_pack("{so so so so so}", "path",
-                                            json_zone_path(report, stats->report_zones[(uint32_t)map_key_of(sums)]),
-                                            "calls", json_count(sums->calls), "total_ns", json_count(sums->total_ns),
-                                            "self_ns", json_count(sums->self_ns), "gpu_ns",
-                                            json_measured(report->has_gpu_data, sums->gpu_ns)));
+    report_own_zone_list **list;
+    sum_table_each (sums, &apart->sums) {
+        if ((list = map_find(&lists, map_key_of(sums) >> 32)))
+            *list_add_new(data->arena, *list, report_own_zone) =
+                (struct report_own_zone){true,
+                                         report_zone_path(report, stats->report_zones[(uint32_t)map_key_of(sums)]),
+                                         (double)sums->calls,
+                                         (double)sums->total_ns,
+                                         (double)sums->self_ns,
+                                         measured(report->has_gpu_data, (double)sums->gpu_ns)};
     }
-    json_t **list;
     map_each (list, &lists)
-        json_sort_by(*list, "total_ns");
+        list_sort(*list, total_ns);
     map_free(&lists);
     if (process->retired_until_ns > stats->from_ns)
         report_note(report, text_copy("The figures by thread or rank leave out the part of the run that is retired."));
-    if (apart->is_full)
+    if (sum_table_has_folded(&apart->sums))
         report_note(report, text_format("The figures by thread or rank stop at %d rows of a process.", PAIRS_MAX));
 }
 
@@ -127,8 +104,9 @@ static struct follower *follow(const struct process_stats *stats)
     if (stats->process->is_only_observed || !(options->by_thread || options->by_process))
         return NULL;
     struct zones_apart *apart = memory_new(sizeof *apart);
-    apart->follower.sink = (struct sink){
-        .close = forget, .span_end = span_end, .gpu_work = gpu_work, .reset = reset, .process_end = process_end};
+    apart->follower.sink = (struct sink){.span_end = span_end, .gpu_work = gpu_work, .process_end = process_end};
+    follower_add_table(&apart->follower, &apart->sums,
+                       (struct sum_table){zone_sums_type(), {KEY_NUMBER, KEY_ZONE}, .limit = PAIRS_MAX});
     return &apart->follower;
 }
 

@@ -1,6 +1,6 @@
-/* Says in a sentence or two what bounds a run: what its critical path is mostly made of in the steady state. */
-#include "sinks/findings/findings.h"
+#include "sinks/findings/summary.h"
 
+#include "sinks/findings/evidence.h"
 #include "sinks/text/fitted_names.h"
 
 #define NAME_WIDTH 40
@@ -8,6 +8,7 @@
 #define STARTUP_NS 1e8
 #define BUSY_ELSEWHERE 0.5 /* CPUs' worth of work that others do while the leading thread waits */
 #define HOT_SHARE 0.15
+#define HOT_SAMPLES 10 /* fewer are chance */
 #define QUEUED_SHARE 0.25
 
 enum bound {
@@ -21,7 +22,7 @@ enum bound {
     BOUNDS
 };
 
-static enum bound bound_of(const struct place *place, unsigned fixes)
+static enum bound bound_of(const struct place *place, fix_set fixes)
 {
     if (fixes & (FIX(LAUNCHES) | FIX(TINY_COPIES)) && place->key.kind != STEP_COPY)
         return BOUND_LAUNCHES;
@@ -44,13 +45,14 @@ static enum bound bound_of(const struct place *place, unsigned fixes)
     }
 }
 
-static bool is_bound_by(const struct place *place, unsigned fixes, unsigned bounds)
+static bool is_bound_by(const struct place *place, fix_set fixes, unsigned bounds)
 {
     return bounds >> bound_of(place, fixes) & 1;
 }
 
 struct verdict {
     const struct finding_context *context;
+    struct arena *arena;
     enum phase phase;
     enum bound bound;
     bool makes_own_input; /* so that its input is more work of the CPU */
@@ -59,7 +61,6 @@ struct verdict {
 
 static void add_up_path(struct verdict *verdict)
 {
-    double making_input_ns = 0; /* less the time blocked for it */
     const struct place_sums *sums;
     map_each (sums, &verdict->context->totals->places) {
         const struct place *place = graph_place(&verdict->context->group->graph, totals_place_of(sums));
@@ -70,18 +71,15 @@ static void add_up_path(struct verdict *verdict)
         verdict->sampled_ns += place->key.sampled ? ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
             verdict->state_ns[place->key.sampled - 1] += ns;
-        if (place->key.sampled && place->key.kind == STEP_INPUT)
-            making_input_ns += state_is_blocked(place->key.sampled - 1) ? -ns : ns;
     }
-    verdict->makes_own_input = making_input_ns > 0;
+    verdict->makes_own_input = context_makes_own_input(verdict->context, verdict->phase);
     if (verdict->makes_own_input) {
         verdict->ns[BOUND_CPU] += verdict->ns[BOUND_INPUT];
         verdict->ns[BOUND_INPUT] = 0;
     }
-    field_each (device, verdict->context->document, "devices")
+    list_each (device, &verdict->context->data->devices)
         verdict->unrecorded_share =
-            fmax(verdict->unrecorded_share, field_amount(json_object_get(device, "idle_causes"), "other") /
-                                                (field_amount(device, "busy_ns") + field_amount(device, "idle_ns")));
+            fmax(verdict->unrecorded_share, device->idle_causes.other / (device->busy_ns + device->idle_ns));
     verdict->bound = BOUND_UNKNOWN;
     for (int bound = 0; bound < BOUND_UNKNOWN; bound++)
         verdict->bound = verdict->ns[bound] > verdict->ns[verdict->bound] ? (enum bound)bound : verdict->bound;
@@ -95,85 +93,81 @@ static enum thread_state longest_wait(const struct verdict *verdict)
     return longest;
 }
 
-/* "84% of a 12.3 ms frame". On the heap. */
-static char *word_share(const struct verdict *verdict)
+/* "84% of a frame of 12.3 ms" */
+static const char *word_share(const struct verdict *verdict)
 {
-    const struct finding_context *context = verdict->context;
-    const struct replay_totals *totals = context->totals;
+    const struct replay_totals *totals = verdict->context->totals;
     struct scaled share = scaled_share(verdict->ns[verdict->bound] / verdict->total_ns);
     if (totals->sums.phases[PHASE_STEADY].frames)
-        return text_format("%s of a frame of %s", share.text, scaled_time(totals_frame_ns(&totals->sums)).text);
+        return arena_format(verdict->arena, "%s of a frame of %s", share.text,
+                            scaled_time(totals_frame_ns(&totals->sums)).text);
     bool is_whole = totals_length(totals, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
-    return text_format("%s of the %s of %s", share.text,
-                       is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",
-                       scaled_time(verdict->total_ns).text);
+    return arena_format(verdict->arena, "%s of the %s of %s", share.text,
+                        is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",
+                        scaled_time(verdict->total_ns).text);
 }
 
-/* The largest part of what bounds the run. Work on the GPU goes by name, and the host's by zone. */
-static json_t *largest_part(const struct verdict *verdict)
+static evidence_list places_of(const struct verdict *verdict, enum measure measure, unsigned bounds)
+{
+    return evidence_where(verdict->context, verdict->phase, measure, is_bound_by, bounds);
+}
+
+/* The largest part of what bounds the run, or NULL. Work on the GPU goes by name, and the host's by zone. */
+static const struct report_evidence *largest_part(const struct verdict *verdict)
 {
     unsigned bounds = 1U << verdict->bound | (verdict->bound == BOUND_CPU && verdict->makes_own_input) << BOUND_INPUT;
-    json_t *places = context_places(verdict->context, verdict->phase, BY_PATH, is_bound_by, bounds);
+    evidence_list places = places_of(verdict, BY_PATH, bounds);
     bool by_name = verdict->bound == BOUND_GPU ||
-                   (verdict->bound == BOUND_COMMUNICATION && *field_text(json_array_get(places, 0), "name"));
-    json_t *parts = by_name ? places_by_name(places) : places_gathered(json_incref(places));
-    json_t *largest = json_incref(json_array_get(parts, 0));
-    json_decref(parts);
-    json_decref(places);
-    return largest;
+                   (verdict->bound == BOUND_COMMUNICATION && places.count && *places.items[0]->name);
+    evidence_list parts = (by_name ? evidence_by_name : evidence_gathered)(verdict->arena, places);
+    return list_first(&parts);
 }
 
 /* Python's start, imports and shutdown, and a script's top level, are nothing to go and look at. */
-static bool is_worth_naming(const json_t *function)
+static bool is_worth_naming(const struct report_function *row)
 {
-    const char *name = field_text(function, "name");
-    bool is_python = strcmp(field_text(function, "language"), "python") == 0;
-    return !(is_python && json_is_true(json_object_get(function, "is_system"))) && *name != '<' &&
+    const char *name = row->function.name;
+    return !(strcmp(row->function.language, "python") == 0 && row->is_system) && *name != '<' &&
            strncmp(name, "(interpreter", strlen("(interpreter")) != 0;
 }
 
 /* Of all processes, over the whole run. `share` is of the sampled CPU time. */
-static json_t *hottest_anywhere(const struct verdict *verdict, double *share)
+static const char *hottest_anywhere(const struct verdict *verdict, double *share)
 {
-    const json_t *document = verdict->context->document, *hottest = NULL;
-    field_each (function, document, "functions") {
-        if (is_worth_naming(function) && field_amount(function, "self_ns") > field_amount(hottest, "self_ns"))
-            hottest = function;
+    const struct report_data *data = verdict->context->data;
+    list_each (row, &data->functions) {
+        *share = row->self_ns / data->sampling.times.cpu_ns;
+        if (is_worth_naming(row))
+            return row->function.name;
     }
-    *share = field_amount(hottest, "self_ns") / field_amount(json_object_get(document, "sampling"), "cpu_ns");
-    return json_string(field_text(hottest, "name"));
+    return "";
 }
 
 /* Of this process's threads, in the phase. `share` is of their work. */
-static json_t *hottest_here(const struct verdict *verdict, double *share)
+static const char *hottest_here(const struct verdict *verdict, double *share)
 {
-    json_t *places = context_places(verdict->context, verdict->phase, BY_SELF, is_bound_by, 1U << BOUND_CPU);
-    json_t *functions = places_by_name(places), *hottest = json_array_get(functions, 0);
-    json_t *name = json_string(field_text(hottest, "name"));
-    *share = field_amount(hottest, "time_ns") / places_total(places, "time_ns");
-    json_decref(functions);
-    json_decref(places);
-    return name;
+    evidence_list functions = evidence_by_name(verdict->arena, places_of(verdict, BY_SELF, 1U << BOUND_CPU));
+    if (!functions.count ||
+        functions.items[0]->time_ns * verdict->context->data->sampling.rate_hz < HOT_SAMPLES * (double)NS_PER_SECOND)
+        return "";
+    *share = functions.items[0]->time_ns / list_total(&functions, time_ns);
+    return functions.items[0]->name;
 }
 
-/* On the heap; empty if none stands out, or it is the one that is named already. */
-static char *word_hottest(const struct verdict *verdict, const char *named_already)
+/* Empty if none stands out, or it is the one that is named already. */
+static const char *word_hottest(const struct verdict *verdict, const char *named_already)
 {
-    double share;
+    double share = 0;
     bool is_here = verdict->bound == BOUND_CPU;
-    json_t *hottest = (is_here ? hottest_here : hottest_anywhere)(verdict, &share);
-    const char *whole_name = json_string_value(hottest);
+    const char *whole_name = (is_here ? hottest_here : hottest_anywhere)(verdict, &share);
     size_t length = strlen(named_already);
     bool is_named =
         length && strncmp(whole_name, named_already, length) == 0 && (!whole_name[length] || whole_name[length] == '.');
-    char *name = name_fitted(whole_name, NAME_WIDTH, CUT_END);
-    char *text = share >= HOT_SHARE && !is_named && *named_already != '(' && *name && *name != '<'
-                     ? text_format(" The hottest function is %s, with %s of the %s.", name, scaled_share(share).text,
-                                   is_here ? "work" : "sampled CPU time")
-                     : text_copy("");
-    free(name);
-    json_decref(hottest);
-    return text;
+    const char *name = arena_take(verdict->arena, name_fitted(whole_name, NAME_WIDTH, CUT_END));
+    if (!(share >= HOT_SHARE) || is_named || *named_already == '(' || !*name || *name == '<')
+        return "";
+    return arena_format(verdict->arena, " The hottest function is %s, with %s of the %s.", name,
+                        scaled_share(share).text, is_here ? "work" : "sampled CPU time");
 }
 
 static bool has_busy_threads(const struct verdict *verdict)
@@ -190,20 +184,15 @@ static bool waits_for_workers(const struct verdict *verdict)
            (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
 }
 
-/* The sentence on where the workers are busy. On the heap. */
-static char *word_workers(const struct verdict *verdict)
+/* The sentence on where the workers are busy. */
+static const char *word_workers(const struct verdict *verdict)
 {
-    json_t *places =
-        places_gathered(context_places(verdict->context, verdict->phase, BY_WORK_ASIDE, is_bound_by, 1U << BOUND_CPU));
-    const json_t *largest = json_array_get(places, 0);
-    char *place = place_text(largest);
-    char *text = *place && has_busy_threads(verdict)
-                     ? text_format(" They work most of all in %s (%s).", place,
-                                   scaled_share(field_amount(largest, "time_ns") / verdict->aside_ns).text)
-                     : word_hottest(verdict, "");
-    free(place);
-    json_decref(places);
-    return text;
+    evidence_list places = evidence_gathered(verdict->arena, places_of(verdict, BY_WORK_ASIDE, 1U << BOUND_CPU));
+    const char *place = evidence_words(verdict->arena, list_first(&places));
+    if (!places.count || !*place || !has_busy_threads(verdict))
+        return word_hottest(verdict, "");
+    return arena_format(verdict->arena, " They work most of all in %s (%s).", place,
+                        scaled_share(places.items[0]->time_ns / verdict->aside_ns).text);
 }
 
 static const char *word_bound(const struct verdict *verdict)
@@ -218,87 +207,86 @@ static const char *word_bound(const struct verdict *verdict)
                                          "launches", "waiting",       "waiting for input"};
     if (verdict->bound == BOUND_WAITING && waits[longest_wait(verdict)])
         return waits[longest_wait(verdict)];
-    return verdict->bound == BOUND_CPU && verdict->sampled_ns == 0 ? "the host" : bounds[verdict->bound];
+    /* Without samples, a zone that sleeps looks like one that computes. */
+    const struct run_sums *sums = &verdict->context->totals->sums;
+    double seen_ns = 0;
+    for (int state = 0; state < THREAD_STATES; state++)
+        seen_ns += (double)(verdict->phase == PHASE_STEADY ? sums->steady_state_ns : sums->state_ns)[state];
+    bool is_unseen = verdict->sampled_ns == 0 || seen_ns < verdict->ns[BOUND_CPU] / 2;
+    return verdict->bound == BOUND_CPU && is_unseen ? "the host" : bounds[verdict->bound];
 }
 
-static char *word_verdict(struct verdict *verdict)
+static const char *word_verdict(struct verdict *verdict)
 {
+    struct arena *arena = verdict->arena;
     const struct replay_totals *totals = verdict->context->totals;
-    json_t *largest = largest_part(verdict);
-    char *place = place_text(largest), *share = word_share(verdict), *text;
-    double ns = field_amount(largest, "time_ns");
-    char *hottest =
-        waits_for_workers(verdict) ? word_workers(verdict) : word_hottest(verdict, field_text(largest, "name"));
+    const struct report_evidence *largest = largest_part(verdict);
+    const char *place = evidence_words(arena, largest), *share = word_share(verdict);
     if (waits_for_workers(verdict)) {
+        const char *workers = word_workers(verdict);
         verdict->bound = BOUND_CPU;
-        text = text_format("Bound by the CPU, in workers that the main thread waits for during %s.%s", share, hottest);
-    } else if (!*place && verdict->bound == BOUND_CPU && !totals->sums.gpu_operations && verdict->sampled_ns == 0) {
+        return arena_format(arena, "Bound by the CPU, in workers that the main thread waits for during %s.%s", share,
+                            workers);
+    }
+    if (!*place && verdict->bound == BOUND_CPU && !totals->sums.gpu_operations && verdict->sampled_ns == 0) {
         verdict->bound = BOUND_UNKNOWN;
-        text = text_copy("Most of the run is in no zone and has no samples, so what bounds it is not known.");
-    } else {
+        return "Most of the run is in no zone and has no samples, so what bounds it is not known.";
+    }
+    bool names_hottest = verdict->bound == BOUND_CPU || verdict->bound == BOUND_INPUT;
+    const char *hottest = names_hottest ? word_hottest(verdict, largest ? largest->name : "") : "", *where = "";
+    if (largest && *place) {
         /* With no GPU, nothing else can take over the critical path. */
         bool is_serial = !totals->sums.gpu_operations && verdict->context->group->ranks.count == 1 &&
                          verdict->bound == BOUND_CPU && !*hottest;
-        char *halved =
-            text_format("; halving that would save %s%s", scaled_time(context_per_unit(verdict->context, ns / 2)).text,
-                        totals->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
-        char *where = *place ? text_format(", most of all in %s (%s)%s", place,
-                                           scaled_share(ns / verdict->total_ns).text, is_serial ? halved : "")
-                             : text_copy("");
-        text = text_format("Bound by %s for %s%s.%s", word_bound(verdict), share, where,
-                           verdict->bound == BOUND_CPU || verdict->bound == BOUND_INPUT ? hottest : "");
-        free(halved);
-        free(where);
+        const char *halved = arena_format(arena, "; halving that would save %s%s",
+                                          scaled_time(context_per_frame(verdict->context, largest->time_ns / 2)).text,
+                                          totals->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
+        where = arena_format(arena, ", most of all in %s (%s)%s", place,
+                             scaled_share(largest->time_ns / verdict->total_ns).text, is_serial ? halved : "");
     }
-    json_decref(largest);
-    free(place);
-    free(share);
-    free(hottest);
-    return text;
+    return arena_format(arena, "Bound by %s for %s%s.%s", word_bound(verdict), share, where, hottest);
 }
 
-/* At most one thing more, that changes how the verdict is to be read. On the heap. */
-static char *word_caveat(const struct verdict *verdict)
+/* At most one thing more, that changes how the verdict is to be read. */
+static const char *word_caveat(const struct verdict *verdict)
 {
     const struct replay_totals *totals = verdict->context->totals;
     const uint64_t *state_ns = totals->sums.state_ns;
     double startup_ns = totals_length(totals, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
     double wanted_ns = totals_work_ns(&totals->sums) + (double)state_ns[STATE_SPINNING];
     if (verdict->bound != BOUND_UNKNOWN && totals == results_late_rank(verdict->context->group))
-        return text_format(" That is on rank %d, which the others wait for.", totals->rank);
+        return arena_format(verdict->arena, " That is on rank %d, which the others wait for.", totals->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
                                                            (startup_ns + totals_length(totals, PHASE_STEADY)))
-        return text_format(" Start-up took %s before that.", scaled_time(startup_ns).text);
+        return arena_format(verdict->arena, " Start-up took %s before that.", scaled_time(startup_ns).text);
     if (verdict->unrecorded_share > STARTUP_SHARE)
-        return text_format(" The GPU waits for something unrecorded for %s of its time, so work may be missing.",
-                           scaled_share(verdict->unrecorded_share).text);
+        return arena_format(verdict->arena,
+                            " The GPU waits for something unrecorded for %s of its time, so work may be missing.",
+                            scaled_share(verdict->unrecorded_share).text);
     if (verdict->bound == BOUND_CPU && queued_ns > STARTUP_NS && queued_ns > QUEUED_SHARE * wanted_ns)
-        return text_format(" Threads queued for a free CPU for %s of their time.",
-                           scaled_share(queued_ns / wanted_ns).text);
-    return text_copy("");
+        return arena_format(verdict->arena, " Threads queued for a free CPU for %s of their time.",
+                            scaled_share(queued_ns / wanted_ns).text);
+    return "";
 }
 
-json_t *summary_make(const struct finding_context *context)
+void summary_make(const struct finding_context *context)
 {
-    static const char *const keys[BOUNDS] = {"gpu",     "communication", "cpu",    "launches",
-                                             "waiting", "waiting",       "unknown"};
+    static const char keys[BOUNDS][16] = {"gpu", "communication", "cpu", "launches", "waiting", "waiting", "unknown"};
     const struct replay_totals *totals = context->totals;
-    struct verdict verdict = {context, .bound = BOUND_UNKNOWN};
+    struct report_summary *summary = &context->data->summary;
+    struct verdict verdict = {context, context->arena, .bound = BOUND_UNKNOWN};
+    summary->exists = true;
+    summary->message = "Too little was recorded to say what bounds the run.";
     if (totals) {
         verdict.phase = totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
         add_up_path(&verdict);
     }
-    if (verdict.bound == BOUND_UNKNOWN)
-        return json_pack("{ss ss sn sn sn}", "bound_by", keys[BOUND_UNKNOWN], "message",
-                         "Too little was recorded to say what bounds the run.", "steady_ns", "startup_ns",
-                         "startup_frames");
-    char *text = word_verdict(&verdict), *caveat = word_caveat(&verdict);
-    json_t *summary =
-        json_pack("{ss ss+ so so so}", "bound_by", keys[verdict.bound], "message", text, caveat, "steady_ns",
-                  json_whole(totals_length(totals, PHASE_STEADY)), "startup_ns",
-                  json_whole(totals->lacks_history ? NAN : totals_length(totals, PHASE_STARTUP)), "startup_frames",
-                  json_whole(totals->lacks_history ? NAN : (double)totals->sums.phases[PHASE_STARTUP].frames));
-    free(text);
-    free(caveat);
-    return summary;
+    if (totals && verdict.bound != BOUND_UNKNOWN) {
+        const char *text = word_verdict(&verdict);
+        summary->message = arena_format(context->arena, "%s%s", text, word_caveat(&verdict));
+        summary->steady_ns = round(totals_length(totals, PHASE_STEADY));
+        summary->startup_ns = measured(!totals->lacks_history, round(totals_length(totals, PHASE_STARTUP)));
+        summary->startup_frames = measured(!totals->lacks_history, (double)totals->sums.phases[PHASE_STARTUP].frames);
+    }
+    summary->bound_by = keys[verdict.bound];
 }

@@ -4,6 +4,7 @@
 #include "sinks/labels/sample_entries.h"
 #include "sinks/replay/bounds.h"
 #include "sinks/replay/calls.h"
+#include "sinks/replay/checkpoint.h"
 #include "sinks/replay/collectives.h"
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
@@ -239,6 +240,7 @@ static void process_begin(struct sink *sink, const struct process *process)
         run->playing = memory_new(sizeof *run->playing);
     replay->group = run->playing;
     replay->graph = &replay->group->graph;
+    replay->graph->places.further_fixes_of = replay->further_fixes_of;
     replay->matched_changes = &run->matched_changes;
     replay->from_ns = MAX(MAX(process->begin_ns, process->retired_until_ns), stats->from_ns);
     replay->until_ns = stats->until_ns;
@@ -249,7 +251,7 @@ static void process_begin(struct sink *sink, const struct process *process)
     struct replay_totals *totals = replay->totals = rank_group_add(replay->group, process->begin_ns);
     totals->pid = process->pid;
     totals->rank = process->rank;
-    totals->from_ns = replay->from_ns;
+    totals->from_ns = totals->edge_ns = replay->from_ns;
     totals->has_gpu_data = has_gpu_data(process);
     totals->is_only_observed = process->is_only_observed;
     naming_zone(replay, WHOLE_RUN);
@@ -286,10 +288,10 @@ static void close_replay(struct sink *sink)
     results_take_group(run, replay->follower.stats->report);
 }
 
-struct follower *replay_follow(const struct process_stats *stats)
+struct follower *replay_follow(fix_set (*further_fixes_of)(const struct place *place))
 {
-    (void)stats;
     struct process_replay *replay = memory_new(sizeof *replay);
+    replay->further_fixes_of = further_fixes_of;
     replay->follower = (struct follower){
         .sink = {.close = close_replay,
                  .process_begin = process_begin,

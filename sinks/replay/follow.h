@@ -2,7 +2,9 @@
  * fix and under --what-if. docs/analysis.md describes the model. */
 #pragma once
 
+#include "sinks/replay/places.h"
 #include "sinks/report/analysis.h"
 
-/* Its state is a struct run_replay. */
-struct follower *replay_follow(const struct process_stats *stats);
+/* Its state is a struct run_replay. The function says which fixes remove a place's time, beyond those that the replay
+ * marks itself. */
+struct follower *replay_follow(fix_set (*further_fixes_of)(const struct place *place));

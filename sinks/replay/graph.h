@@ -15,8 +15,8 @@ struct node {
     uint32_t piece_count; /* 0 if all its time is `place`'s */
     place_id place;
     uint32_t interval; /* of GPU work: the low bits of one more than the interval that launched it */
-    uint16_t fixes;    /* those that remove its own time, unless the place names others */
-    uint16_t frees;    /* those under which it does not wait for `awaited` */
+    fix_set fixes;     /* those that remove its own time, unless the place names others */
+    fix_set frees;     /* those under which it does not wait for `awaited` */
     bool is_call;      /* it ends a CUDA call that began at `after` */
     uint8_t progress;
 };
@@ -65,10 +65,10 @@ static inline node_id graph_cause(const struct graph *graph, const struct node *
     return graph_time(graph, node->awaited) > graph_time(graph, node->after) ? node->awaited : node->after;
 }
 
-static inline unsigned graph_fixes(const struct graph *graph, const struct node *node, place_id place)
+static inline fix_set graph_fixes(const struct graph *graph, const struct node *node, place_id id)
 {
-    unsigned own = graph_place(graph, place)->key.fixes;
-    return own ? own : node->fixes;
+    const struct place *place = graph_place(graph, id);
+    return (place->key.fixes ?: node->fixes) | place->further_fixes;
 }
 
 /* Every node has at least one. */

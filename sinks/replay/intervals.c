@@ -8,6 +8,9 @@
 #define FEWEST_REPEATS 8
 /* The host may be this many frames ahead of the GPU. */
 #define INTERVALS_HELD_BACK 1024
+#define WAITING_MAX 1024
+/* A gap, an unfinished frame and what follows it may yet turn out to be the run's end. */
+#define WAITING_HELD_BACK 3
 
 void intervals_begin(struct replay_totals *totals, uint64_t frame, int64_t ns, node_id node)
 {
@@ -17,6 +20,7 @@ void intervals_begin(struct replay_totals *totals, uint64_t frame, int64_t ns, n
     }
     struct interval *interval = array_push(&totals->intervals);
     memset(interval, 0, offsetof(struct interval, begin));
+    totals->edge_ns = ns;
     interval->frame = frame;
     interval->begin_ns = ns;
     interval->end_ns = NEVER;
@@ -29,6 +33,7 @@ void intervals_end(struct replay_totals *totals, int64_t ns, node_id node, bool 
     struct interval *interval = intervals_open(totals);
     interval->end_ns = MAX(ns, interval->begin_ns);
     interval->done_ns = MAX(interval->done_ns, interval->end_ns);
+    totals->edge_ns = interval->end_ns;
     interval->end_node = node;
     interval->is_measured = is_measured;
 }
@@ -98,7 +103,7 @@ static const struct interval *earliest_steady_interval(const struct replay_total
     return NULL;
 }
 
-void intervals_find_phases(struct replay_totals *totals, bool is_final)
+static void find_bounds(struct replay_totals *totals, bool is_final)
 {
     if (!totals->intervals.count)
         return;
@@ -125,6 +130,45 @@ void intervals_find_phases(struct replay_totals *totals, bool is_final)
             return;
         }
     }
+}
+
+static void count_samples(struct replay_totals *totals, struct waiting_samples *samples)
+{
+    int64_t ns = samples->begin_ns;
+    enum phase phase = !totals->sums.has_started         ? totals_phase_at(totals, ns)
+                       : ns < totals->steady_interval_ns ? PHASE_STARTUP
+                       : ns < totals->last_interval_ns   ? PHASE_STEADY
+                                                         : PHASE_END;
+    for (int state = 0; phase == PHASE_STEADY && state < THREAD_STATES; state++)
+        totals->sums.steady_state_ns[state] += samples->state_ns[state];
+    const struct place_sums *sums;
+    map_each (sums, &samples->places)
+        sums_add(place_sums_type(), totals_at(totals, map_key_of(sums), phase, 0), sums);
+    map_free(&samples->places);
+}
+
+void intervals_find_phases(struct replay_totals *totals, bool is_final)
+{
+    find_bounds(totals, is_final);
+    size_t count = totals->waiting.count, ready = is_final ? count : count - MIN(count, WAITING_HELD_BACK);
+    if (!ready || !(is_final || totals->sums.has_started || count >= WAITING_MAX))
+        return;
+    for (size_t index = 0; index < ready; index++)
+        count_samples(totals, &totals->waiting.items[index]);
+    totals->waiting.count -= ready;
+    memmove(totals->waiting.items, totals->waiting.items + ready,
+            totals->waiting.count * sizeof *totals->waiting.items);
+}
+
+struct waiting_samples *intervals_waiting_samples(struct replay_totals *totals)
+{
+    if (totals->waiting.count && totals->waiting.items[totals->waiting.count - 1].begin_ns == totals->edge_ns)
+        return &totals->waiting.items[totals->waiting.count - 1];
+    if (totals->waiting.count >= WAITING_MAX)
+        intervals_find_phases(totals, false);
+    struct waiting_samples *samples = array_push(&totals->waiting);
+    *samples = (struct waiting_samples){.begin_ns = totals->edge_ns};
+    return samples;
 }
 
 static struct replayed_times times_of(struct graph *graph, node_id node, int64_t ns)

@@ -28,8 +28,11 @@ void intervals_begin(struct replay_totals *totals, uint64_t frame, int64_t ns, n
 void intervals_end(struct replay_totals *totals, int64_t ns, node_id node, bool is_measured);
 /* For a run without frames: all before this moment was start-up. */
 void intervals_end_startup(struct replay_totals *totals, int64_t ns, node_id node);
-/* Sets the bounds of the steady state, as far as the intervals so far show them. */
+/* Sets the bounds of the steady state, as far as the intervals so far show them, and counts the samples that waited for
+ * that. */
 void intervals_find_phases(struct replay_totals *totals, bool is_final);
+/* For a sample of this moment. The address lasts until the next call. */
+struct waiting_samples *intervals_waiting_samples(struct replay_totals *totals);
 /* Takes the replayed times of the nodes up to `last`, and adds up the intervals that no GPU work can still be due for.
  */
 void intervals_add_up(struct replay_totals *totals, struct graph *graph, node_id last, bool is_final);

@@ -50,7 +50,7 @@ static struct meaning step_of(uint32_t meanings)
     if (meanings & MEANING(COMMUNICATION))
         return (struct meaning){.kind = STEP_COMMUNICATION, .fixes = FIX(COMMUNICATION)};
     if (meanings & MEANING(INPUT))
-        return (struct meaning){.kind = STEP_INPUT, .fixes = FIX(INPUT) | FIX(HOST_WORK)};
+        return (struct meaning){.kind = STEP_INPUT, .fixes = FIX(HOST_WORK)};
     return (struct meaning){.kind = STEP_CPU};
 }
 

@@ -6,7 +6,7 @@
 
 static uint64_t hash_of(const struct place_key *key)
 {
-    uint64_t words[3], hash = 0;
+    uint64_t words[4], hash = 0;
     _Static_assert(sizeof words == sizeof *key, "a key has no padding");
     memcpy(words, key, sizeof words);
     for (size_t index = 0; index < COUNT_OF(words); index++) {
@@ -34,7 +34,9 @@ place_id places_add(struct places *places, struct place_key key, const char *nam
     place_id *place = map_add(&places->index, hash_of(&key), sizeof *place);
     if (!*place) {
         *place = places->all.count;
-        *array_push(&places->all) = (struct place){key, name ? text_copy(name) : NULL, .factor = factor};
+        struct place *new = array_push(&places->all);
+        *new = (struct place){key, name ? text_copy(name) : NULL, .factor = factor};
+        new->further_fixes = places->further_fixes_of(new);
     }
     return *place;
 }
@@ -47,4 +49,15 @@ void places_free(struct places *places)
     }
     array_free(&places->all);
     map_free(&places->index);
+}
+
+static int compare_pieces(const void *left, const void *right)
+{
+    const struct piece *a = left, *b = right;
+    return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->place, b->place);
+}
+
+void pieces_sort(pieces *list)
+{
+    array_sort(list, compare_pieces);
 }

@@ -3,6 +3,7 @@
 
 #include "core/containers.h"
 #include "core/records.h"
+#include "sinks/replay/fixes.h"
 
 /* These numbers are in checkpoints. */
 enum step_kind {
@@ -19,25 +20,6 @@ enum step_kind {
     STEP_KINDS
 };
 
-/* The run is replayed once for each of these, with that change made. */
-enum fix {
-    FIX_NOTHING,
-    FIX_WHAT_IF,
-    FIX_HOST_WORK,
-    FIX_INPUT,
-    FIX_LAUNCHES,
-    FIX_TINY_COPIES,
-    FIX_PAGEABLE,
-    FIX_SYNCS,
-    FIX_ALLOCATIONS,
-    FIX_SLOW_CALLS,
-    FIX_COMMUNICATION,
-    FIX_LATE_RANK,
-    FIXES
-};
-
-#define FIX(name) (1U << FIX_##name)
-
 typedef uint32_t place_id;
 
 struct place_key {
@@ -46,9 +28,9 @@ struct place_key {
     uint32_t within;  /* the row in which another thread waits for this one */
     name_id name;     /* tells apart the places of one zone */
     uint32_t changes; /* a bit for each --what-if that applies */
-    uint16_t fixes;   /* those that remove its time, wherever that falls */
-    uint8_t kind;
-    uint8_t sampled; /* one more than the enum thread_state of a sampled function; 0 for the rest */
+    fix_set fixes;    /* those that remove its time, wherever that falls */
+    uint32_t kind;
+    uint32_t sampled; /* one more than the enum thread_state of a sampled function; 0 for the rest */
 };
 
 struct place {
@@ -57,12 +39,14 @@ struct place {
     char *caller; /* of a CUDA call, if samples showed one */
     double caller_lead_ns;
     double factor;
-    uint32_t slot; /* a hint: where it last stood in a list that was being added up */
+    fix_set further_fixes; /* that the findings' rules say remove its time */
+    uint32_t slot;         /* a hint: where it last stood in a list that was being added up */
 };
 
 struct places {
     ARRAY(struct place) all; /* the first is for time that nothing explains */
     struct map index;
+    fix_set (*further_fixes_of)(const struct place *place);
 };
 
 /* 0 if it is new. */
@@ -77,6 +61,9 @@ struct piece {
 };
 
 typedef ARRAY(struct piece) pieces;
+
+/* The longest first. */
+void pieces_sort(pieces *list);
 
 /* Adds time to the place's piece, which goes at the end if there is none. */
 static inline void pieces_add(pieces *list, struct places *places, place_id place, int64_t ns)

@@ -14,7 +14,7 @@ enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4 };
 struct meaning {
     place_id place;
     uint32_t changes;
-    uint16_t fixes;
+    fix_set fixes;
     uint8_t kind, role;
     bool is_known;
 };
@@ -66,7 +66,7 @@ struct queued_call {
     struct fence awaits;
     place_id call;
     uint32_t interval;
-    uint16_t fixes; /* that its work turned out to be about */
+    fix_set fixes; /* that its work turned out to be about */
     uint8_t direction;
     bool is_pageable;
 };
@@ -81,6 +81,7 @@ struct process_replay {
     struct graph *graph;
     struct replay_totals *totals;
     uint32_t *matched_changes;
+    fix_set (*further_fixes_of)(const struct place *place);
     int64_t from_ns, until_ns;
     int64_t idle_from_ns;    /* when the GPU work that has begun ends */
     int64_t closed_ns;       /* for which the capture window was closed, after it first opened */

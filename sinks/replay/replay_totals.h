@@ -4,8 +4,7 @@
 #include "core/samples.h"
 #include "sinks/replay/graph.h"
 #include "sinks/tables/histogram.h"
-
-#include <jansson.h>
+#include "sinks/tables/sums.h"
 
 #define TYPICAL_PATHS 32
 #define NEVER INT64_MAX
@@ -26,13 +25,20 @@ struct interval {
 };
 
 /* Of one place, under one set of fixes, in one phase. */
-struct place_sums {
-    int64_t path_ns;  /* on the critical path */
-    int64_t idle_ns;  /* while a GPU waited for the host */
-    int64_t total_ns; /* of calls that a fix is about, waits included */
-    uint64_t calls;
-    int64_t aside_ns; /* of other threads' work, while the leading one waited */
-    int64_t self_ns;  /* of any thread's work, with this as its innermost function */
+#define PLACE_SUMS(C)                                                             \
+    C(COUNT, path_ns)  /* on the critical path */                                 \
+    C(COUNT, idle_ns)  /* while a GPU waited for the host */                      \
+    C(COUNT, total_ns) /* of calls that a fix is about, waits included */         \
+    C(COUNT, calls)                                                               \
+    C(COUNT, aside_ns) /* of other threads' work, while the leading one waited */ \
+    C(COUNT, self_ns)  /* of any thread's work, with this as its innermost function */
+SUMS(place_sums, PLACE_SUMS)
+
+/* The samples of an interval, or of the gap after one, wait here until its phase is known. */
+struct waiting_samples {
+    int64_t begin_ns;
+    uint64_t state_ns[THREAD_STATES];
+    struct map places; /* of struct place_sums */
 };
 
 struct path {
@@ -59,7 +65,7 @@ struct phase_sums {
     uint64_t launches, frames;
 };
 
-/* These add up over the run, and go into checkpoints as they are. */
+/* These add up over the run. */
 struct run_sums {
     struct phase_sums phases[PHASE_END];
     struct replayed_times frames; /* the steady ones' lengths, each until its GPU work was done */
@@ -67,7 +73,8 @@ struct run_sums {
     uint64_t frames_wall_ns;      /* the steady ones' own */
     uint64_t collectives, came_last, waited_ns, caused_ns;
     uint64_t state_ns[THREAD_STATES]; /* sampled, of the threads that were not idle */
-    uint64_t lead_ns;                 /* of the leading thread, weighted by how much it makes the process matter */
+    uint64_t steady_state_ns[THREAD_STATES];
+    uint64_t lead_ns; /* of the leading thread, weighted by how much it makes the process matter */
     uint64_t gpu_operations, zones;
     uint64_t path_stride; /* every so many steady frames has its path kept */
     uint64_t steady_paths;
@@ -86,8 +93,8 @@ struct replay_totals {
     struct map idle_places;  /* of int64_t, by device and place */
     struct histogram frame_lengths;
     struct path slowest;
-    ARRAY(struct path) typical; /* of frames at even steps through the run */
-    json_t *device_items;       /* the report's, for this process */
+    ARRAY(struct path) typical;                /* of frames at even steps through the run */
+    size_t process, first_device, devices_end; /* its rows in the report */
 
     /* What is still being worked out: */
     ARRAY(struct interval) intervals;
@@ -95,6 +102,8 @@ struct replay_totals {
     size_t begins_read, ends_read, traced; /* how many in the list have had each done */
     struct replayed_times done;            /* of the intervals that have left */
     ARRAY(struct host_delay) delays;
+    ARRAY(struct waiting_samples) waiting;
+    int64_t edge_ns; /* when an interval last began or ended */
     int64_t
         steady_interval_ns; /* when the first steady interval began; earlier intervals' GPU work may go on past that */
     int64_t last_interval_ns; /* when the last measured one ended */
@@ -103,9 +112,9 @@ struct replay_totals {
     struct path tracing;
 };
 
-static inline uint64_t totals_key(place_id place, enum phase phase, unsigned fixes)
+static inline uint64_t totals_key(place_id place, enum phase phase, fix_set fixes)
 {
-    return key_of_pair(place, phase << 16 | fixes);
+    return key_of_pair(place, (uint32_t)phase << FIX_BITS | fixes);
 }
 
 static inline place_id totals_place_of(const struct place_sums *sums)
@@ -115,12 +124,12 @@ static inline place_id totals_place_of(const struct place_sums *sums)
 
 static inline enum phase totals_phase_of(const struct place_sums *sums)
 {
-    return (uint16_t)(map_key_of(sums) >> 16);
+    return (uint32_t)map_key_of(sums) >> FIX_BITS;
 }
 
-static inline unsigned totals_fixes_of(const struct place_sums *sums)
+static inline fix_set totals_fixes_of(const struct place_sums *sums)
 {
-    return (uint16_t)map_key_of(sums);
+    return map_key_of(sums) & ((1U << FIX_BITS) - 1);
 }
 
 static inline enum phase totals_phase_at(const struct replay_totals *totals, int64_t ns)
@@ -131,7 +140,7 @@ static inline enum phase totals_phase_at(const struct replay_totals *totals, int
 }
 
 static inline struct place_sums *totals_at(struct replay_totals *totals, place_id place, enum phase phase,
-                                           unsigned fixes)
+                                           fix_set fixes)
 {
     return map_add(&totals->places, totals_key(place, phase, fixes), sizeof(struct place_sums));
 }
@@ -164,6 +173,4 @@ void totals_restart(struct replay_totals *totals);
 void totals_clear(struct replay_totals *totals);
 /* The path of the kept frame of median length; NULL if there is none. */
 const struct path *totals_typical_path(const struct replay_totals *totals);
-/* Its places go with it, so it must be the only process's. `zone_count` bounds the rows that are loaded. */
-void totals_archive(struct replay_totals *totals, struct places *places, size_t zone_count, struct archive *archive);
 void totals_free(struct replay_totals *totals);

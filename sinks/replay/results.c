@@ -1,8 +1,5 @@
 #include "sinks/replay/results.h"
 
-#include "core/read/describe.h"
-#include "sinks/report/fields.h"
-
 #define IDLE_PLACES_LISTED 10
 #define LATE_SHARE 0.05 /* of its time, that the others must have waited for a rank */
 
@@ -10,78 +7,66 @@ void results_note_process(struct replay_totals *totals, struct graph *graph, con
 {
     array_each (place, &graph->places.all) {
         if (place->key.owner == totals->index) {
-            place->key.zone = stats->report_zones ? stats->report_zones[place->key.zone] : WHOLE_RUN;
-            place->key.within = stats->report_zones ? stats->report_zones[place->key.within] : WHOLE_RUN;
+            place->key.zone = stats->report_zones[place->key.zone];
+            place->key.within = stats->report_zones[place->key.within];
         }
     }
-    totals->device_items = json_array();
-    for (size_t index = json_array_size(stats->report->devices); index--;) {
-        json_t *device = json_array_get(stats->report->devices, index);
-        if (json_object_get(device, "compute_ns"))
-            break;
-        json_object_set_new(device, "compute_ns", json_null());
-        json_array_append(totals->device_items, device);
-    }
+    const struct report_data *data = stats->report->data;
+    totals->process = data->processes.count - 1;
+    totals->first_device = stats->first_device;
+    totals->devices_end = data->devices.count;
 }
 
-json_t *results_zone_path(const struct report *report, const struct place *place)
+text_list results_zone_path(struct report *report, const struct place *place)
 {
-    json_t *path = json_zone_path(report, place->key.within), *inner = json_zone_path(report, place->key.zone);
-    json_array_extend(path, inner);
-    json_decref(inner);
+    text_list path = report_zone_path(report, place->key.within), inner = report_zone_path(report, place->key.zone);
+    if (!path.count)
+        return inner;
+    list_each (name, &inner)
+        list_add(report->arena, &path, name);
     return path;
 }
 
-static int compare_pieces(const void *left, const void *right)
-{
-    const struct piece *a = left, *b = right;
-    return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->place, b->place);
-}
-
-static json_t *describe_idle_places(const struct report *report, const struct rank_group *group,
-                                    const struct replay_totals *totals, uint32_t device)
+static void describe_idle_places(struct report *report, const struct rank_group *group,
+                                 const struct replay_totals *totals, struct report_device *device)
 {
     pieces places = {0};
     const int64_t *ns;
     map_each (ns, &totals->idle_places) {
-        if (map_key_of(ns) >> 32 == device)
+        if (map_key_of(ns) >> 32 == (uint64_t)device->id)
             *array_push(&places) = (struct piece){(place_id)map_key_of(ns), *ns};
     }
-    array_sort(&places, compare_pieces);
-    json_t *list = json_array();
+    pieces_sort(&places);
+    list_begin(report->arena, &device->idle_places);
     for (size_t index = 0; index < MIN(places.count, IDLE_PLACES_LISTED); index++) {
         const struct place *place = graph_place(&group->graph, places.items[index].place);
-        json_array_append_new(list, json_pack("{so ss? so}", "zone", results_zone_path(report, place), "name",
-                                              place->name, "total_ns", json_count(places.items[index].ns)));
+        *list_add_new(report->arena, &device->idle_places, report_idle_place) =
+            (struct report_idle_place){true, results_zone_path(report, place), arena_text(report->arena, place->name),
+                                       (double)places.items[index].ns};
     }
     array_free(&places);
-    return list;
 }
 
-static void describe_device_time(const struct report *report, const struct rank_group *group,
-                                 const struct replay_totals *totals, json_t *item)
+static void describe_device_time(struct report *report, const struct rank_group *group,
+                                 const struct replay_totals *totals, struct report_device *row)
 {
-    static const char *const causes[IDLE_CAUSES] = {"host", "launch", "stream", "gaps", "other"};
     static const struct device_time unused;
-    uint32_t id = field_id(item, "id");
-    const struct device_time *device = map_find(&totals->devices, id);
-    device = device ? device : &unused;
-    bool is_known = !totals->lacks_history && json_is_integer(json_object_get(item, "busy_ns"));
-    uint64_t busy_ns = field_id(item, "busy_ns"), both_ns = device->compute_ns + device->communication_ns;
-    json_t *idle = is_known ? json_object() : json_null();
+    const struct device_time *device = map_find(&totals->devices, (uint64_t)row->id) ?: &unused;
+    if (totals->lacks_history || isnan(row->busy_ns))
+        return;
     /* Records that come out of order leave some of the idle time without a cause. */
-    uint64_t left_ns = field_id(item, "idle_ns");
-    for (int cause = 0; is_known && cause < IDLE_CAUSES; cause++) {
-        uint64_t ns = cause == IDLE_OTHER ? left_ns : MIN(device->idle_ns[cause], left_ns);
-        json_object_set_new(idle, causes[cause], json_count(ns));
+    double left_ns = row->idle_ns;
+    row->idle_causes.exists = true;
+    for (int cause = 0; cause < IDLE_CAUSES; cause++) {
+        double ns = cause == IDLE_OTHER ? left_ns : fmin((double)device->idle_ns[cause], left_ns);
+        *row_number_at(report_idle_causes_type(), &row->idle_causes, cause) = ns;
         left_ns -= ns;
     }
-    json_object_update_new(
-        item, json_pack("{so so so so so so}", "compute_ns", json_measured(is_known, device->compute_ns),
-                        "communication_ns", json_measured(is_known, device->communication_ns), "overlap_ns",
-                        json_measured(is_known, both_ns - MIN(both_ns, device->kernels_ns)), "transfer_ns",
-                        json_measured(is_known, busy_ns - MIN(busy_ns, device->kernels_ns)), "idle_causes", idle,
-                        "idle_places", is_known ? describe_idle_places(report, group, totals, id) : json_null()));
+    row->compute_ns = (double)device->compute_ns;
+    row->communication_ns = (double)device->communication_ns;
+    row->overlap_ns = fmax(row->compute_ns + row->communication_ns - (double)device->kernels_ns, 0);
+    row->transfer_ns = fmax(row->busy_ns - (double)device->kernels_ns, 0);
+    describe_idle_places(report, group, totals, row);
 }
 
 const struct replay_totals *results_late_rank(const struct rank_group *group)
@@ -133,24 +118,25 @@ const struct replay_totals *results_subject(const struct run_replay *run)
     return subject_of(run->told);
 }
 
-void results_take_group(struct run_replay *run, const struct report *report)
+void results_take_group(struct run_replay *run, struct report *report)
 {
     struct rank_group *group = run->playing;
     run->playing = NULL;
     array_each (each, &group->ranks) {
         const struct replay_totals *totals = *each;
         const struct run_sums *sums = &totals->sums;
-        for (size_t index = 0; index < json_array_size(totals->device_items); index++)
-            describe_device_time(report, group, totals, json_array_get(totals->device_items, index));
+        for (size_t index = totals->first_device; index < totals->devices_end; index++)
+            describe_device_time(report, group, totals, report->data->devices.items[index]);
         run->work_ns += totals_work_ns(sums);
-        if (!sums->collectives)
-            continue;
-        run->rank_waits = run->rank_waits ? run->rank_waits : json_array();
-        json_array_append_new(run->rank_waits,
-                              json_pack("{si sI so so so so}", "rank", totals->rank, "pid", (json_int_t)totals->pid,
-                                        "collectives", json_count(sums->collectives), "last",
-                                        json_count(sums->came_last), "waited_ns", json_count(sums->waited_ns),
-                                        "caused_ns", json_count(sums->caused_ns)));
+        if (sums->collectives)
+            *list_add_new(report->arena, &report->data->rank_waits, report_rank_waits) =
+                (struct report_rank_waits){true,
+                                           measured(totals->rank >= 0, totals->rank),
+                                           totals->pid,
+                                           (double)sums->collectives,
+                                           (double)sums->came_last,
+                                           (double)sums->waited_ns,
+                                           (double)sums->caused_ns};
     }
     const struct replay_totals *subject = subject_of(group), *rival = subject_of(run->told);
     bool is_kept = subject && (!rival || matters_more(subject, rival));
@@ -162,5 +148,4 @@ void results_free(void *state)
 {
     struct run_replay *run = state;
     rank_group_free(run->told);
-    json_decref(run->rank_waits);
 }

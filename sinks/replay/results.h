@@ -7,21 +7,20 @@
 struct run_replay {
     struct rank_group *playing;
     struct rank_group *told; /* of those that have ended, the one that the report speaks of */
-    json_t *rank_waits;
-    double work_ns; /* of all processes */
+    double work_ns;          /* of all processes */
     uint32_t matched_changes;
 };
 
 /* At the process's end. From then on its places have the report's rows. */
 void results_note_process(struct replay_totals *totals, struct graph *graph, const struct process_stats *stats);
 /* Adds the figures of the group that has been playing to its devices, and keeps it if it matters most so far. */
-void results_take_group(struct run_replay *run, const struct report *report);
+void results_take_group(struct run_replay *run, struct report *report);
 /* The rank that the others clearly waited for in collectives, or NULL. */
 const struct replay_totals *results_late_rank(const struct rank_group *group);
 /* The process that the report speaks of, or NULL. */
 const struct replay_totals *results_subject(const struct run_replay *run);
-/* A new list of names: the place's zone, beneath the one that waited for it. */
-json_t *results_zone_path(const struct report *report, const struct place *place);
+/* The place's zone, beneath the one that waited for it. */
+text_list results_zone_path(struct report *report, const struct place *place);
 void results_free(void *run);
 
 static inline double totals_length(const struct replay_totals *totals, enum phase phase)

@@ -49,29 +49,39 @@ static void follow_lead(struct process_replay *replay, const struct sample *samp
     follow_imports(replay, sample, stack.meanings & MEANING(IMPORT), observed->ns);
 }
 
-/* It counts as steady until the start-up is found to have lasted longer. `thread` is NULL if it has no events. */
+static struct place_sums *waiting_at(const struct process_replay *replay, place_id place)
+{
+    return map_add(&intervals_waiting_samples(replay->totals)->places, place, sizeof(struct place_sums));
+}
+
+static void add_state(struct replay_totals *totals, enum thread_state state, uint64_t ns)
+{
+    totals->sums.state_ns[state] += ns;
+    intervals_waiting_samples(totals)->state_ns[state] += ns;
+}
+
+/* `thread` is NULL if it has no events. */
 static void add_work(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                      const struct sample *sample)
 {
     static const struct host_thread unrecorded = {.zone = WHOLE_RUN};
     place_id innermost = naming_innermost(replay, dictionary, sample);
     if (innermost)
-        totals_at(replay->totals, innermost, PHASE_STEADY, 0)->self_ns += (int64_t)sample->ns;
+        waiting_at(replay, innermost)->self_ns += sample->ns;
     if (!replay->lead || thread == replay->lead || !replay->lead_awaits_others ||
         replay->lead->event_ns > replay->lead->sampled_ns)
         return;
     place_id place = naming_sample(replay, thread ? thread : &unrecorded, dictionary, sample);
-    totals_at(replay->totals, place, PHASE_STEADY, 0)->aside_ns += (int64_t)(sample->ns + sample->queued_ns);
+    waiting_at(replay, place)->aside_ns += sample->ns + sample->queued_ns;
 }
 
 void sampled_add(struct process_replay *replay, const struct observation *observed, struct sample sample)
 {
-    struct run_sums *sums = &replay->totals->sums;
     if (sample.flags & SAMPLE_IS_LOST)
         return;
     if (!(sample.flags & SAMPLE_IS_IDLE)) {
-        sums->state_ns[sample.state] += sample.ns;
-        sums->state_ns[STATE_RUNNABLE] += sample.queued_ns;
+        add_state(replay->totals, sample.state, sample.ns);
+        add_state(replay->totals, STATE_RUNNABLE, sample.queued_ns);
     }
     struct host_thread **known = map_find(&replay->threads, sample.tid);
     if (sample.state == STATE_WORKING || sample.state == STATE_KERNEL)

@@ -7,7 +7,6 @@
 /* Work that is free to start does so within this time of its launch, or of the work before it. */
 #define LATENCY_NS 10000
 #define GAP_NS 30000
-#define TINY_BYTES 4096
 /* What pinned memory gives over PCIe 3.0, the slowest link in use. */
 #define PINNED_BYTES_PER_NS 12
 
@@ -51,7 +50,7 @@ node_id work_last_ended(const struct process_replay *replay, int64_t ns)
 static unsigned fixes_of_copy(const struct gpu_work *work, struct queued_call *queued_call)
 {
     bool is_pageable = work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
-    unsigned fixes = work->bytes && work->bytes < TINY_BYTES && !work->graph ? FIX(TINY_COPIES) : 0;
+    unsigned fixes = copy_is_tiny(work->bytes) && !work->graph ? FIX(TINY_COPIES) : 0;
     if (queued_call) {
         queued_call->direction = work->direction;
         queued_call->is_pageable = is_pageable;

@@ -9,6 +9,7 @@ struct half_copy {
     uint32_t has_key;
     struct site_key key;
     uint64_t call_ns;
+    uint64_t is_tiny;
 };
 
 static void add_to_zones(struct process_stats *stats, const struct span_notes *notes, enum metric metric,
@@ -20,8 +21,7 @@ static void add_to_zones(struct process_stats *stats, const struct span_notes *n
         if (zone == WHOLE_RUN)
             break;
     }
-    extra_zones_each(extra, stats, notes)
-    {
+    extra_zones_each (extra, stats, notes) {
         for (uint32_t zone = extra->zone; zone != WHOLE_RUN; zone = rows[zone].parent)
             stats_add(stats, &rows[zone], metric, notes->frame, amount);
     }
@@ -33,28 +33,30 @@ static struct row *row_named(struct row_table *table, name_id name)
     return &table->rows.items[index];
 }
 
-static struct site_row *copy_site(struct process_stats *stats, const struct span_notes *notes, uint32_t direction)
+static struct site_sums *copy_site(struct process_stats *stats, const struct span_notes *notes, uint32_t direction)
 {
     struct site_key key = {zone_of(stats, notes), MIN(notes->site, NAME_TABLE_FULL), 0, direction % COPY_DIRECTIONS};
     return row_tables_site(&stats->tables, key);
 }
 
-static struct site_row *call_site(struct process_stats *stats, const struct span_notes *notes)
+static struct site_sums *call_site(struct process_stats *stats, const struct span_notes *notes)
 {
     struct site_key key = {zone_of(stats, notes), MIN(notes->site, NAME_TABLE_FULL),
                            MAX(MIN(notes->name, NAME_TABLE_FULL), 1), 0};
     return row_tables_site(&stats->tables, key);
 }
 
-static void count_copy(struct process_stats *stats, const struct span_notes *notes, struct site_row *site,
+static void count_copy(struct process_stats *stats, const struct span_notes *notes, struct site_sums *site,
                        uint64_t bytes)
 {
     int size_class = 0;
     while (size_class + 1 < SIZE_CLASSES && bytes > size_class_limit(size_class))
         size_class++;
-    site->sums.calls++;
-    site->sums.bytes += bytes;
-    site->sums.sizes[size_class]++;
+    site->calls++;
+    site->bytes += bytes;
+    site->sizes[size_class]++;
+    site->tiny_calls += copy_is_tiny(bytes);
+    site->tiny_bytes += copy_is_tiny(bytes) ? bytes : 0;
     site->largest_bytes = MAX(site->largest_bytes, bytes);
     add_to_zones(stats, notes, METRIC_COPY_BYTES, bytes);
 }
@@ -66,8 +68,9 @@ static void join_half_copy(struct process_stats *stats, struct half_copy half)
         *other = half;
         return;
     }
-    row_tables_site(&stats->tables, half.has_key ? half.key : other->key)->sums.call_ns +=
-        half.call_ns + other->call_ns;
+    struct site_sums *site = row_tables_site(&stats->tables, half.has_key ? half.key : other->key);
+    site->call_ns += half.call_ns + other->call_ns;
+    site->tiny_call_ns += half.is_tiny || other->is_tiny ? half.call_ns + other->call_ns : 0;
     *other = (struct half_copy){0};
 }
 
@@ -95,9 +98,11 @@ static void end_copy_call(struct process_stats *stats, struct span *span, uint64
         join_half_copy(stats, (struct half_copy){.correlation = span->call.correlation, .call_ns = ns});
         return;
     }
-    struct site_row *site = copy_site(stats, notes, span->call.direction);
-    count_copy(stats, notes, site, span->call.flags & CALL_HAS_BYTES ? span->call.bytes : 0);
-    site->sums.call_ns += ns;
+    struct site_sums *site = copy_site(stats, notes, span->call.direction);
+    uint64_t bytes = span->call.flags & CALL_HAS_BYTES ? span->call.bytes : 0;
+    count_copy(stats, notes, site, bytes);
+    site->call_ns += ns;
+    site->tiny_call_ns += copy_is_tiny(bytes) ? ns : 0;
 }
 
 void cuda_call_end(struct process_stats *stats, struct span *span, const struct span *parent)
@@ -122,9 +127,9 @@ void cuda_call_end(struct process_stats *stats, struct span *span, const struct 
     if (span->result)
         return;
     if (call->site && call->kind != CALL_COPY) {
-        struct site_row *site = call_site(stats, notes);
-        site->sums.calls++;
-        site->sums.call_ns += ns;
+        struct site_sums *site = call_site(stats, notes);
+        site->calls++;
+        site->call_ns += ns;
     }
     switch (call->kind) {
     case CALL_LAUNCH:
@@ -152,19 +157,21 @@ static void add_gpu_copy(struct process_stats *stats, const struct gpu_event *ev
 {
     const struct gpu_work *work = &event->work;
     bool is_known = notes->flags & NOTE_COPY_IS_KNOWN;
-    struct site_row *site = copy_site(stats, notes, is_known ? notes->direction : work->direction);
+    struct site_sums *site = copy_site(stats, notes, is_known ? notes->direction : work->direction);
     uint64_t ns = event->end_ns - event->begin_ns;
-    site->sums.gpu_ns += ns;
+    site->gpu_ns += ns;
+    site->tiny_gpu_ns += copy_is_tiny(work->bytes) ? ns : 0;
     if (work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE) {
-        site->sums.pageable_calls++;
-        site->sums.pageable_bytes += work->bytes;
-        site->sums.pageable_ns += ns;
+        site->pageable_calls++;
+        site->pageable_bytes += work->bytes;
+        site->pageable_ns += ns;
     }
     if (is_known)
         return;
     count_copy(stats, notes, site, work->bytes);
     if (event->launch && event->launch->kind == CALL_COPY)
-        join_half_copy(stats, (struct half_copy){event->launch->correlation, true, site->key, 0});
+        join_half_copy(stats, (struct half_copy){event->launch->correlation, true, site_key_of(site), 0,
+                                                 copy_is_tiny(work->bytes)});
     else
         add_to_zones(stats, notes, METRIC_COPIES, 1);
 }
@@ -196,7 +203,7 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
     if (work->kind == GPU_COPY)
         add_gpu_copy(stats, event, &notes);
     if (notes.site && event->launch && event->launch->kind != CALL_COPY)
-        call_site(stats, &notes)->sums.gpu_ns += ns;
+        call_site(stats, &notes)->gpu_ns += ns;
 }
 
 void cuda_archive(void *state, struct archive *archive)

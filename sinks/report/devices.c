@@ -35,7 +35,8 @@ void devices_note_work(struct process_stats *stats, const struct gpu_event *even
     work->unattributed_ns += event->launch ? 0 : ns;
 
     add_to_zone(stats, event, zone_of(stats, notes));
-    extra_zones_each(extra, stats, notes) add_to_zone(stats, event, extra->zone);
+    extra_zones_each (extra, stats, notes)
+        add_to_zone(stats, event, extra->zone);
 }
 
 static void change_use(struct memory_use *use, const struct gpu_memory *memory)
@@ -99,9 +100,9 @@ void devices_archive(void *state, struct archive *archive)
     }
 }
 
-static json_t *describe_zones(const struct process_stats *stats, uint32_t id)
+static void describe_zones(const struct process_stats *stats, uint32_t id, struct report_device *device)
 {
-    const struct report *report = stats->report;
+    struct report *report = stats->report;
     const struct row *rows = report->tables.zones.rows.items;
     size_t count = report->tables.zones.rows.count;
     struct device_zone *nested = memory_new(count * sizeof *nested);
@@ -114,77 +115,92 @@ static json_t *describe_zones(const struct process_stats *stats, uint32_t id)
             nested[zone].operations += own->operations;
         }
     }
-    json_t *list = json_array();
     for (uint32_t zone = 1; zone < count; zone++) {
-        if (nested[zone].operations)
-            json_array_append_new(list, json_pack("{so so so}", "path", json_zone_path(report, zone), "gpu_ns",
-                                                  json_count(nested[zone].gpu_ns), "operations",
-                                                  json_count(nested[zone].operations)));
+        if (!nested[zone].operations)
+            continue;
+        struct report_device_zone *row = list_add_new(report->arena, &device->zones, report_device_zone);
+        row->path = report_zone_path(report, zone);
+        row->gpu_ns = (double)nested[zone].gpu_ns;
+        row->operations = (double)nested[zone].operations;
     }
     free(nested);
-    json_sort_by(list, "gpu_ns");
-    return list;
+    list_sort(&device->zones, gpu_ns);
 }
 
-static json_t *describe_use(const struct memory_use *use, enum memory_kind kind)
+static struct report_memory_use *describe_use(struct arena *arena, const struct memory_use *use, enum memory_kind kind)
 {
-    return json_pack("{ss so so so so}", "kind", memory_kind_names[kind], "allocations", json_count(use->allocations),
-                     "allocated_bytes", json_count(use->allocated), "peak_bytes", json_count(use->peak), "in_use_bytes",
-                     json_count(use->in_use));
+    struct report_memory_use *row = row_new(arena, report_memory_use);
+    row->kind = memory_kind_names[kind];
+    row->allocations = (double)use->allocations;
+    row->allocated_bytes = (double)use->allocated;
+    row->peak_bytes = (double)use->peak;
+    row->in_use_bytes = (double)use->in_use;
+    return row;
 }
 
-static json_t *describe_memory(const struct device *device)
+static void describe_memory(const struct process_stats *stats, uint32_t id, const struct device *device,
+                            struct report_device *row)
 {
-    json_t *list = json_array();
+    struct arena *arena = stats->report->arena;
     for (int kind = 0; kind < MEMORY_KINDS; kind++) {
         if (device->memory[kind].peak)
-            json_array_append_new(list, describe_use(&device->memory[kind], kind));
+            list_add(arena, &row->memory, describe_use(arena, &device->memory[kind], kind));
     }
-    json_sort_by(list, "peak_bytes");
-    return list;
-}
-
-static json_t *describe_memory_by_zone(const struct process_stats *stats, uint32_t id)
-{
-    json_t *list = json_array();
     const struct memory_use *use;
     map_each (use, &stats->memory_zones) {
         uint64_t key = map_key_of(use);
-        if (key >> 32 != id || !use->peak)
-            continue;
-        json_t *item = describe_use(use, (uint8_t)key);
-        json_object_set_new(item, "path",
-                            json_zone_path(stats->report, stats->report_zones[(uint32_t)key >> KIND_BITS]));
-        json_array_append_new(list, item);
+        if (key >> 32 == id && use->peak)
+            list_add(arena, &row->memory_by_zone, describe_use(arena, use, (uint8_t)key))->path =
+                report_zone_path(stats->report, stats->report_zones[(uint32_t)key >> KIND_BITS]);
     }
-    json_sort_by(list, "peak_bytes");
-    return list;
+    list_sort(&row->memory, peak_bytes);
+    list_sort(&row->memory_by_zone, peak_bytes);
 }
 
-static json_t *describe(const struct process_stats *stats, uint32_t id, const struct device *device)
+/* The run lists each model once, in order. */
+static void note_model(struct report *report, const char *model)
 {
-    static const char *const keys[][2] = {[GPU_KERNEL] = {"kernels", "kernel_ns"},
-                                          [GPU_COPY] = {"copies", "copy_ns"},
-                                          [GPU_MEMSET] = {"memsets", "memset_ns"}};
+    text_list *models = &report->data->run.hardware.gpus;
+    size_t place = 0;
+    while (place < models->count && strcmp(model, models->items[place]) > 0)
+        place++;
+    if (place < models->count && strcmp(model, models->items[place]) == 0)
+        return;
+    list_add(report->arena, models, arena_text(report->arena, model));
+    list_move(models, models->count - 1, place);
+}
+
+static void describe(const struct process_stats *stats, uint32_t id, const struct device *device)
+{
+    struct report *report = stats->report;
     const struct process *process = stats->process;
-    const struct device_work *work = &device->work;
-    bool measured = has_gpu_data(process) || work->last_ns;
-    uint64_t span_ns = (uint64_t)work->last_ns - work->first_ns;
+    struct report_device *row = list_add_new(report->arena, &report->data->devices, report_device);
     json_t *properties = describe_device(process, id);
-    const char *given_name = dictionary_fact(process->dictionary, FACT_DEVICE_NAME, id);
-    json_t *item = json_pack("{sI sI ss? so so so}", "id", (json_int_t)id, "pid", (json_int_t)process->pid, "name",
-                             given_name ? given_name : json_string_value(json_object_get(properties, "name")),
-                             "properties", properties, "busy_ns", json_measured(measured, work->busy_ns), "idle_ns",
-                             json_measured(measured, span_ns - MIN(span_ns, work->busy_ns)));
-    for (size_t kind = 0; kind < COUNT_OF(keys); kind++) {
-        json_object_set_new(item, keys[kind][0], json_measured(measured, work->operations[kind]));
-        json_object_set_new(item, keys[kind][1], json_measured(measured, work->ns[kind]));
-    }
-    json_object_set_new(item, "unattributed_ns", json_measured(measured, work->unattributed_ns));
-    json_object_set_new(item, "zones", describe_zones(stats, id));
-    json_object_set_new(item, "memory", describe_memory(device));
-    json_object_set_new(item, "memory_by_zone", describe_memory_by_zone(stats, id));
-    return item;
+    const char *model = json_string_value(json_object_get(properties, "name"));
+    if (model)
+        note_model(report, model);
+    row->id = id;
+    row->pid = process->pid;
+    row->rank = measured(process->rank >= 0, process->rank);
+    row->name = arena_text(report->arena, dictionary_fact(process->dictionary, FACT_DEVICE_NAME, id) ?: model);
+    row->properties = arena_take(report->arena, memory_checked(json_dumps(properties, JSON_COMPACT)));
+    json_decref(properties);
+    describe_zones(stats, id, row);
+    describe_memory(stats, id, device, row);
+
+    const struct device_work *work = &device->work;
+    if (!has_gpu_data(process) && !work->last_ns)
+        return;
+    uint64_t span_ns = (uint64_t)work->last_ns - work->first_ns;
+    row->busy_ns = (double)work->busy_ns;
+    row->idle_ns = (double)(span_ns - MIN(span_ns, work->busy_ns));
+    row->kernels = (double)work->operations[GPU_KERNEL];
+    row->kernel_ns = (double)work->ns[GPU_KERNEL];
+    row->copies = (double)work->operations[GPU_COPY];
+    row->copy_ns = (double)work->ns[GPU_COPY];
+    row->memsets = (double)work->operations[GPU_MEMSET];
+    row->memset_ns = (double)work->ns[GPU_MEMSET];
+    row->unattributed_ns = (double)work->unattributed_ns;
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -206,7 +222,7 @@ void devices_describe(struct process_stats *stats)
     array_each (id, &ids) {
         device = map_find(&stats->devices, *id);
         if (device)
-            json_array_append_new(stats->report->devices, describe(stats, *id, device));
+            describe(stats, *id, device);
     }
     array_free(&ids);
 }

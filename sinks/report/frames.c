@@ -67,7 +67,7 @@ void frames_adopt_optimizer(struct process_stats *stats)
     stats->frame_is_adopted = stats->frame != NULL;
 }
 
-void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame)
+static void rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame)
 {
     for (int place = SLOWEST_FRAMES - 1; place >= 0 && frame.duration_ns > slowest[place].duration_ns; place--) {
         if (place + 1 < SLOWEST_FRAMES)
@@ -123,7 +123,7 @@ static void end_frame(struct process_stats *stats, uint64_t number, int64_t begi
         sums->first_ns = sums->first_ns ? MIN(sums->first_ns, begin_ns) : begin_ns;
         sums->last_ns = MAX(sums->last_ns, end_ns);
         const struct process *process = stats->process;
-        frames_rank_slow(sums->slowest, (struct slow_frame){number, process->pid, begin_ns - process->begin_ns, ns});
+        rank_slow(sums->slowest, (struct slow_frame){number, process->pid, begin_ns - process->begin_ns, ns});
     }
 }
 

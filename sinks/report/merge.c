@@ -2,27 +2,37 @@
 #include "sinks/report/process_stats.h"
 
 #include "sinks/labels/site_names.h"
+#include "sinks/tables/rows_json.h"
 
-/* Takes `value`, which stands for every name with the same `key`. */
-static name_id intern(struct report *report, const char *key, json_t *value)
+name_id report_name_id(const struct report *report, const char *text)
 {
-    const json_t *known = json_object_get(report->name_ids, key);
-    size_t id = json_array_size(report->names);
-    if (known || id >= NAME_TABLE_FULL) {
-        json_decref(value);
-        return known ? json_integer_value(known) : NAME_FOLDED;
-    }
-    json_array_append_new(report->names, value);
-    json_object_set_new_nocheck(report->name_ids, key, json_integer((json_int_t)id));
+    const name_id *id = map_find(&report->name_ids, hash_text(text, 0));
+    return id ? *id : 0;
+}
+
+/* Sets `is_new` if the name still has to be filled in. */
+static name_id intern(struct report *report, uint64_t hash, bool *is_new)
+{
+    const name_id *known = map_find(&report->name_ids, hash);
+    *is_new = !known && report->names.count < NAME_TABLE_FULL;
+    if (!*is_new)
+        return known ? *known : NAME_FOLDED;
+    (void)array_push(&report->names);
+    return *(name_id *)map_add(&report->name_ids, hash, sizeof *known) = report->names.count - 1;
+}
+
+static name_id intern_text(struct report *report, const char *text)
+{
+    bool is_new;
+    name_id id = intern(report, hash_text(text, 0), &is_new);
+    if (is_new)
+        report->names.items[id].text = arena_text(report->arena, text);
     return id;
 }
 
-static name_id merge_name(struct process_stats *stats, name_id name)
+name_id merge_name(const struct process_stats *stats, name_id name)
 {
-    if (name == NAME_FOLDED)
-        return name;
-    const char *text = dictionary_text(stats->process->dictionary, name);
-    return intern(stats->report, text, json_string(text));
+    return name == NAME_FOLDED ? name : intern_text(stats->report, dictionary_text(stats->process->dictionary, name));
 }
 
 static name_id merge_site_name(struct report *report, struct site_resolver *resolver, name_id site)
@@ -32,20 +42,15 @@ static name_id merge_site_name(struct report *report, struct site_resolver *reso
     json_t *description = site_describe(resolver, site);
     const char *text = json_string_value(json_object_get(description, "text"));
     const char *file = json_string_value(json_object_get(description, "file"));
-    if (!text) {
-        json_decref(description);
-        return 0;
+    bool is_new = false;
+    name_id id = text ? intern(report, hash_text(text, hash_text(file ?: "", 1)), &is_new) : 0;
+    if (is_new) {
+        struct report_site *row = row_new(report->arena, report_site);
+        row_read_json(report->arena, report_site_type(), row, description);
+        report->names.items[id] = (struct report_name){row->text, row};
     }
-    char *key = text_format("\xff%s\xff%s", text, file ? file : ""); /* no name has this byte */
-    name_id id = intern(report, key, description);
-    free(key);
+    json_decref(description);
     return id;
-}
-
-static void add_words(void *into, const void *from, size_t size)
-{
-    for (size_t index = 0; index < size / sizeof(uint64_t); index++)
-        ((uint64_t *)into)[index] += ((const uint64_t *)from)[index];
 }
 
 /* A rank may come as several processes, such as the cycles of PyTorch's profiler, and is no rival to itself. */
@@ -61,9 +66,9 @@ static void note_lead(struct lead *lead, uint64_t ns, size_t process, int rank)
 static bool move_row(struct process_stats *stats, struct row *into, struct row *from)
 {
     if (stats->process->rank >= 0)
-        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), json_array_size(stats->report->processes),
+        note_lead(&into->lead, row_total(from, METRIC_SELF_NS), stats->report->data->processes.count,
                   stats->process->rank);
-    add_words(&into->sums, &from->sums, sizeof from->sums);
+    sums_add(row_sums_type(), &into->sums, &from->sums);
     histogram_move(&into->durations, &from->durations);
     bool is_in_frames = false;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
@@ -97,8 +102,7 @@ static uint32_t place_row(struct process_stats *stats, struct row_table *into, u
     const struct row *row = &from->rows.items[index];
     if (from != &stats->tables.zones || row->name == NAME_FOLDED)
         return row_table_find(into, parent, merge_name(stats, row->name));
-    const char *text = stats_zone_name(stats, index);
-    return row_table_add(into, parent, intern(stats->report, text, json_string(text)),
+    return row_table_add(into, parent, intern_text(stats->report, stats_zone_name(stats, index)),
                          matters(row) ? ZONE_ROWS_MAX : ROWS_MAX);
 }
 
@@ -134,16 +138,15 @@ static void merge_sites(struct process_stats *stats)
     struct report *report = stats->report;
     struct site_resolver *resolver = site_resolver_new(stats->process->dictionary);
     struct map site_names = {0};
-    const struct site_row *site;
+    const struct site_sums *site;
     map_each (site, &stats->tables.sites) {
-        name_id *name = map_add(&site_names, site->key.site, sizeof *name);
+        struct site_key key = site_key_of(site);
+        name_id *name = map_add(&site_names, key.site, sizeof *name);
         if (!*name)
-            *name = merge_site_name(report, resolver, site->key.site);
-        struct site_key key = {stats->report_zones[site->key.zone], *name,
-                               site->key.call ? merge_name(stats, site->key.call) : 0, site->key.direction};
-        struct site_row *into = row_tables_site(&report->tables, key);
-        add_words(&into->sums, &site->sums, sizeof site->sums);
-        into->largest_bytes = MAX(into->largest_bytes, site->largest_bytes);
+            *name = merge_site_name(report, resolver, key.site);
+        key = (struct site_key){stats->report_zones[key.zone], *name, key.call ? merge_name(stats, key.call) : 0,
+                                key.direction};
+        sums_add(site_sums_type(), row_tables_site(&report->tables, key), site);
     }
     map_free(&site_names);
     site_resolver_free(resolver);

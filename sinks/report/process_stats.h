@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sinks/labels/row_names.h"
-#include "sinks/report/fields.h"
 #include "sinks/report/report.h"
 #include "sinks/report/row_tables.h"
 
@@ -123,6 +122,7 @@ struct process_stats {
     struct report *report;
     ARRAY(struct follower *) followers, span_followers; /* the analyses' sinks */
     uint32_t *report_zones; /* from process_end on: the report's row for each of the process's */
+    size_t first_device;    /* likewise: the report's devices from this one on are the process's */
     const struct process *process;
     struct recording *recording;
     struct row_names row_names;
@@ -146,7 +146,13 @@ struct process_stats {
     struct map half_copies;     /* those of which only the call or only the GPU record has come */
     ARRAY(struct thread_row) threads;
     uint64_t unlisted_threads, wait_ticks;
-    json_t *open_spans, *open_ranges; /* of where it stood */
+    struct report_open_spans *open_spans, *open_ranges; /* where it was last seen; NULL while there are none */
+};
+
+/* A name in the report's tables. */
+struct report_name {
+    const char *text;
+    const struct report_site *site; /* if it is one */
 };
 
 struct report {
@@ -156,24 +162,24 @@ struct report {
 
     /* The processes that have ended: */
     struct row_tables tables;
-    json_t *names;      /* by id: a string, or a site */
-    json_t *name_ids;   /* by text */
-    json_t *zone_items; /* while the document is made: each row's item, or null */
-    json_t *observed;   /* the processes that recorded nothing themselves */
-    json_t *processes, *threads, *devices, *last_seen, *notes;
-    json_t *frame_name;
+    struct report_data *data; /* it has their own rows already, and gets the totals at the end */
+    struct arena *arena;      /* that of `data` */
+    ARRAY(struct report_name) names;
+    struct map name_ids;         /* by the hash of the text */
+    ARRAY(text_list) zone_paths; /* by row, as far as they were asked for */
+    report_zone_list zone_rows;  /* by row, once the totals are in `data` */
     const char *frame_source;
     struct frame_sums frame_sums;
     uint64_t framed_ns, measured_ns; /* summed over the processes: the span of the frames, and of all statistics */
     int64_t begin_ns, end_ns, observed_begin_ns, observed_end_ns;
+    unsigned unused_auto; /* the sources of zones that were loaded, and that --auto did not ask for */
     bool has_gpu_data, sees_cuda_calls;
     bool has_refused; /* an option that it could not honour, with a message */
 };
 
-/* Those that recorded, or else those that were only observed. */
-static inline const json_t *report_main_processes(const struct report *report)
+static inline const char *report_name_text(const struct report *report, name_id name)
 {
-    return json_array_size(report->processes) ? report->processes : report->observed;
+    return name == NAME_FOLDED ? FOLDED_TEXT : report->names.items[name].text;
 }
 
 static inline struct process_stats *stats_of(struct sink *sink)
@@ -284,7 +290,6 @@ void frames_end_root(struct process_stats *stats, struct span *root);
 /* Marks the frames that have begun as cut. */
 void frames_reset(struct process_stats *stats);
 void frames_finish(struct process_stats *stats);
-void frames_rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame);
 
 /* zones.c */
 void zones_span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
@@ -322,6 +327,10 @@ void sections_archive(struct process_stats *stats, struct archive *archive);
 /* merge.c */
 /* Moves the process's totals into the report's. Sets `report_zones`. */
 void merge_tables(struct process_stats *stats);
+/* The report's id for one of the process's names. */
+name_id merge_name(const struct process_stats *stats, name_id name);
+/* 0 if no row of the report has that name. */
+name_id report_name_id(const struct report *report, const char *text);
 
 /* processes.c */
 void processes_note_open_span(struct process_stats *stats, const struct span *span);
@@ -331,13 +340,9 @@ void processes_add(struct process_stats *stats);
 /* Adds a sentence to the report's notes, unless it is there. Takes the text, which is on the heap. */
 void report_note(struct report *report, char *text);
 
-/* rows_json.c */
-json_t *json_measured(bool is_measured, uint64_t value);
-json_t *json_zone_path(const struct report *report, uint32_t zone);
-/* Sets a zone's GPU time and counts. */
-void json_set_cuda_totals(json_t *object, const struct row *row, bool has_gpu_data, bool sees_cuda_calls);
-json_t *json_of_frames(const struct report *report);
-json_t *json_of_zones(struct report *report);
-json_t *json_of_kernels(const struct report *report);
-json_t *json_of_api(const struct report *report);
-json_t *json_of_sites(const struct report *report, bool copies);
+/* finished_rows.c */
+/* Lists of one zone share their storage: adding to one copies it, but its names must not be overwritten. */
+text_list report_zone_path(struct report *report, uint32_t zone);
+struct report_cuda report_cuda_totals(const struct row *row, bool has_gpu_data, bool sees_cuda_calls);
+/* Puts the frames, zones, kernels, CUDA calls and sites into `data`. */
+void report_finish_rows(struct report *report);

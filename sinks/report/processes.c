@@ -4,8 +4,10 @@
 #include "core/control.h"
 #include "core/files.h"
 #include "core/read/describe.h"
+#include "core/settings.h"
 #include "core/text.h"
 #include "core/zone_names.h"
+#include "sinks/tables/rows_json.h"
 
 #include <inttypes.h>
 
@@ -13,49 +15,51 @@
 
 void report_note(struct report *report, char *text)
 {
-    json_t *note = json_string(text), *other;
+    text_list *notes = &report->data->run.notes;
+    bool is_new = true;
+    list_each (note, notes)
+        is_new &= strcmp(note, text) != 0;
+    if (is_new)
+        list_add(report->arena, notes, arena_text(report->arena, text));
     free(text);
-    size_t index;
-    json_array_foreach (report->notes, index, other) {
-        if (json_equal(note, other)) {
-            json_decref(note);
-            return;
-        }
-    }
-    json_array_append_new(report->notes, note);
 }
 
 void processes_note_open_span(struct process_stats *stats, const struct span *span)
 {
-    static const char *const kinds[] = {[SPAN_ZONE] = "zone", [SPAN_CALL] = "call", [SPAN_RANGE] = "range"};
+    static const char kinds[][8] = {[SPAN_ZONE] = "zone", [SPAN_CALL] = "call", [SPAN_RANGE] = "range"};
     const struct process *process = stats->process;
+    struct arena *arena = stats->report->arena;
     bool is_range = span->kind == SPAN_RANGE;
-    if (process->ending == ENDING_EXITED || (is_range && json_array_size(stats->open_ranges) >= OPEN_RANGES_LISTED))
+    struct report_open_spans **list = is_range ? &stats->open_ranges : &stats->open_spans;
+    if (process->ending == ENDING_EXITED || (is_range && *list && (*list)->open.count >= OPEN_RANGES_LISTED))
         return;
-    json_t *item = json_pack("{ss ss so}", "name", dictionary_text(process->dictionary, span->label.text), "kind",
-                             kinds[span->kind], "age_ns", json_count(span->end_ns - span->begin_ns));
-    if (is_range)
-        json_array_append_new(stats->open_ranges, item); /* the oldest comes first */
-    else
-        json_array_insert_new(stats->open_spans, 0, item); /* the innermost comes first */
+    *list = *list ?: row_new(arena, report_open_spans);
+    struct report_open_span *row = list_add_new(arena, &(*list)->open, report_open_span);
+    row->name = arena_text(arena, dictionary_text(process->dictionary, span->label.text));
+    row->kind = kinds[span->kind];
+    row->age_ns = (double)(span->end_ns - span->begin_ns);
+    if (!is_range) /* spans end from the inside, and ranges from the oldest */
+        list_move(&(*list)->open, (*list)->open.count - 1, 0);
 }
 
-/* `thread` is NULL for ranges. Empties `open`. */
-static void add_standing(struct process_stats *stats, const struct thread_view *thread, json_t *open)
+/* `thread` is NULL for ranges. Takes `open`. */
+static void add_last_seen(struct process_stats *stats, const struct thread_view *thread,
+                          struct report_open_spans **open)
 {
     struct report *report = stats->report;
-    if (!json_array_size(open))
+    if (!*open)
         return;
-    json_array_append_new(report->last_seen, json_pack("{sI so ss? so}", "pid", (json_int_t)stats->process->pid, "tid",
-                                                       json_measured(thread, thread ? thread->tid : 0), "thread",
-                                                       thread ? thread->name : NULL, "open", json_copy(open)));
-    json_array_clear(open);
+    (*open)->pid = stats->process->pid;
+    (*open)->tid = thread ? (double)thread->tid : NAN;
+    (*open)->thread = thread ? arena_take(report->arena, text_copy_valid(thread->name)) : no_text;
+    list_add(report->arena, &report->data->stood, *open);
+    *open = NULL;
 }
 
 void processes_thread_end(struct sink *sink, const struct thread_view *thread)
 {
     struct process_stats *stats = stats_of(sink);
-    add_standing(stats, thread, stats->open_spans);
+    add_last_seen(stats, thread, &stats->open_spans);
     stats->wait_ticks += thread->health.wait_ticks;
     if (thread->tid == CONTROL_TID)
         return;
@@ -73,39 +77,36 @@ void processes_thread_end(struct sink *sink, const struct thread_view *thread)
     *row = (struct thread_row){text_copy(thread->name), thread->tid, thread->events, thread->health};
 }
 
-static uint64_t ns_of_ticks(const struct process *process, double ticks)
+static double ns_of_ticks(const struct process *process, double ticks)
 {
-    double ns = ticks * process->ns_per_tick;
-    return ns > 0 ? (uint64_t)MIN(ns, (double)TIME_LIMIT_NS) : 0;
+    return floor(fmin(fmax(ticks * process->ns_per_tick, 0), (double)TIME_LIMIT_NS));
 }
 
 static void add_threads(struct process_stats *stats)
 {
     struct report *report = stats->report;
-    const struct process *process = stats->process;
     array_each (thread, &stats->threads) {
         const struct stream_health *health = &thread->health;
-        char *name = text_copy_valid(thread->name);
-        json_t *high_water =
-            health->ring_blocks ? json_real((double)health->ring_high_water / health->ring_blocks) : json_null();
-        json_array_append_new(report->threads,
-                              json_pack("{sI sI ss so so so so so so}", "pid", (json_int_t)process->pid, "tid",
-                                        (json_int_t)thread->tid, "name", name, "events", json_count(thread->events),
-                                        "dropped", json_count(health->dropped), "unmatched_ends",
-                                        json_count(health->unmatched_ends), "ring_high_water", high_water, "waits",
-                                        json_count(health->waits), "wait_ns",
-                                        json_count(ns_of_ticks(process, (double)health->wait_ticks))));
-        free(name);
+        struct report_thread *row = list_add_new(report->arena, &report->data->threads, report_thread);
+        row->pid = stats->process->pid;
+        row->tid = thread->tid;
+        row->name = arena_take(report->arena, text_copy_valid(thread->name));
+        row->events = (double)thread->events;
+        row->dropped = (double)health->dropped;
+        row->unmatched_ends = (double)health->unmatched_ends;
+        row->ring_high_water = health->ring_blocks ? (double)health->ring_high_water / health->ring_blocks : NAN;
+        row->waits = (double)health->waits;
+        row->wait_ns = ns_of_ticks(stats->process, (double)health->wait_ticks);
     }
 }
 
-static json_t *estimate_overhead(const struct process_stats *stats)
+static double estimate_overhead(const struct process_stats *stats)
 {
     const char *cost = dictionary_fact(stats->process->dictionary, FACT_RUN, RUN_CLOCK_COST);
     if (!cost)
-        return json_null();
+        return NAN;
     double ticks = 2 * (double)strtoull(cost, NULL, 10) / CLOCK_COST_READS * (double)stats->process->emitted;
-    return json_count(ns_of_ticks(stats->process, ticks + (double)stats->wait_ticks));
+    return ns_of_ticks(stats->process, ticks + (double)stats->wait_ticks);
 }
 
 static uint64_t time_in_top_level_zones(const struct row_table *zones)
@@ -116,7 +117,17 @@ static uint64_t time_in_top_level_zones(const struct row_table *zones)
     return ns;
 }
 
-static json_t *describe_figures(struct process_stats *stats)
+/* A trace says the same of a process, so that is where its description is made. */
+static void identify(struct arena *arena, const struct process *process, struct report_identity *row)
+{
+    json_t *description = describe_process(process);
+    row_read_json(arena, report_identity_type(), row, description);
+    json_decref(description);
+    row->cpu = arena_text(arena, dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU));
+    row->duration_ns = (double)(process->end_ns - process->begin_ns);
+}
+
+static struct report_process *describe_figures(struct process_stats *stats)
 {
     struct report *report = stats->report;
     const struct process *process = stats->process;
@@ -128,21 +139,21 @@ static json_t *describe_figures(struct process_stats *stats)
     report->has_gpu_data |= gpu;
     report->sees_cuda_calls |= calls;
 
-    json_t *item = describe_process(process);
-    json_object_update_new(
-        item, json_pack("{ss? so so so so so so so so}", "cpu", dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU),
-                        "duration_ns", json_count(process->end_ns - process->begin_ns), "zone_ns",
-                        json_count(time_in_top_level_zones(&stats->tables.zones)), "frames_total",
-                        json_count(stats->frames.sums.total), "warmup_frames", json_count(stats->frames.sums.warmup),
-                        "frames", json_count(count), "frame_mean_ns",
-                        json_measured(count, count ? (frames->moments.sum + count / 2) / count : 0), "frame_p50_ns",
-                        json_measured(count, histogram_percentile(frames, 50)), "frame_p95_ns",
-                        json_measured(count, histogram_percentile(frames, 95))));
-    json_set_cuda_totals(item, whole, gpu, calls);
-    json_object_set_new(item, "gpu_busy_ns", json_measured(gpu, stats->idleness.busy_ns));
-    json_object_set_new(item, "gpu_idle_ns", json_measured(gpu, stats->idleness.idle_ns));
-    json_object_set_new(item, "overhead_ns", estimate_overhead(stats));
-    return item;
+    struct report_process *row = row_new(report->arena, report_process);
+    identify(report->arena, process, &row->own);
+    row->zone_ns = (double)time_in_top_level_zones(&stats->tables.zones);
+    row->frames_total = (double)stats->frames.sums.total;
+    row->warmup_frames = (double)stats->frames.sums.warmup;
+    row->frames = (double)count;
+    row->frame_mean_ns = measured(count, round(histogram_mean(frames)));
+    row->frame_p50_ns = measured(count, (double)histogram_percentile(frames, 50));
+    row->frame_p95_ns = measured(count, (double)histogram_percentile(frames, 95));
+    row->cuda = report_cuda_totals(whole, gpu, calls);
+    row->gpu_busy_ns = measured(gpu, (double)stats->idleness.busy_ns);
+    row->gpu_idle_ns = measured(gpu, (double)stats->idleness.idle_ns);
+    row->overhead_ns = estimate_overhead(stats);
+    row->gpu_gap = arena_text(report->arena, dictionary_fact(process->dictionary, FACT_RUN, RUN_GPU_GAP));
+    return row;
 }
 
 static void add_frames(struct process_stats *stats)
@@ -153,15 +164,26 @@ static void add_frames(struct process_stats *stats)
     all->total += own->total;
     all->warmup += own->warmup;
     report->framed_ns += (uint64_t)own->last_ns - own->first_ns;
-    for (int place = 0; place < SLOWEST_FRAMES; place++)
-        frames_rank_slow(all->slowest, own->slowest[place]);
+    report_slow_frame_list *slowest = &report->data->frames.slowest;
+    for (const struct slow_frame *frame = own->slowest; frame < own->slowest + SLOWEST_FRAMES && frame->duration_ns;
+         frame++)
+        *list_add_new(report->arena, slowest, report_slow_frame) =
+            (struct report_slow_frame){true,
+                                       (double)frame->number,
+                                       (double)frame->pid,
+                                       (double)report->data->processes.count,
+                                       (double)frame->begin_ns,
+                                       (double)frame->duration_ns};
+    list_sort(slowest, duration_ns);
+    slowest->count = MIN(slowest->count, SLOWEST_FRAMES);
 
     bool has_frames = stats->frames.begun > (stats->frame ? 1 : 0);
     if (has_frames && !report->frame_source) {
         report->frame_source = stats->frame ? "frame" : "root";
-        report->frame_name = json_string(stats->frame ? stats->frame
-                                                      : row_names_text(&stats->row_names, stats->process->dictionary,
-                                                                       MIN(stats->frames.root_name, NAME_TABLE_FULL)));
+        report->data->frames.name =
+            arena_text(report->arena, stats->frame
+                                          ?: row_names_text(&stats->row_names, stats->process->dictionary,
+                                                            MIN(stats->frames.root_name, NAME_TABLE_FULL)));
     }
 }
 
@@ -220,35 +242,41 @@ static void add_observed(struct process_stats *stats)
 {
     const struct process *process = stats->process;
     struct report *report = stats->report;
-    json_t *item = describe_process(process);
-    json_object_set_new(item, "cpu", json_pack("s?", dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU)));
-    json_object_set_new(item, "duration_ns", json_count(process->end_ns - process->begin_ns));
-    bool is_first = !json_array_size(report->observed);
+    bool is_first = !report->data->observed.count;
     report->observed_begin_ns = is_first ? process->begin_ns : MIN(report->observed_begin_ns, process->begin_ns);
     report->observed_end_ns = MAX(report->observed_end_ns, process->end_ns);
-    json_array_append_new(report->observed, item);
+    identify(report->arena, process, list_add_new(report->arena, &report->data->observed, report_identity));
     stats->report_zones = memory_new(stats->tables.zones.rows.count * sizeof *stats->report_zones);
+}
+
+static unsigned unused_auto_of(struct dictionary *dictionary)
+{
+    const char *sources = dictionary ? dictionary_fact(dictionary, FACT_RUN, RUN_AUTO_UNUSED) : NULL;
+    int64_t bits;
+    return sources && setting_parse(SETTING_AUTO, sources, &bits) ? bits : 0;
 }
 
 void processes_add(struct process_stats *stats)
 {
     struct report *report = stats->report;
     const struct process *process = stats->process;
+    report->unused_auto |= unused_auto_of(process->dictionary) | unused_auto_of(process->companion);
+    stats->first_device = report->data->devices.count;
     if (process->is_only_observed) {
         add_observed(stats);
         return;
     }
-    bool is_first = !json_array_size(report->processes);
+    bool is_first = !report->data->processes.count;
     report->begin_ns = is_first ? process->begin_ns : MIN(report->begin_ns, process->begin_ns);
     report->end_ns = MAX(report->end_ns, process->end_ns);
     report->measured_ns += stats_measured_ns(stats);
 
-    json_t *item = describe_figures(stats);
+    struct report_process *row = describe_figures(stats);
     add_frames(stats);
     add_threads(stats);
-    add_standing(stats, NULL, stats->open_ranges);
+    add_last_seen(stats, NULL, &stats->open_ranges);
     add_notes(stats);
     merge_tables(stats);
     devices_describe(stats);
-    json_array_append_new(report->processes, item);
+    list_add(report->arena, &report->data->processes, row);
 }

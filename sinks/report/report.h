@@ -4,8 +4,6 @@
 #include "core/read/sink.h"
 #include "sinks/tables/report_data.h"
 
-#include <jansson.h>
-
 struct what_if {
     const char *name;
     double factor;

@@ -29,13 +29,18 @@ static uint64_t packed_key(struct site_key key)
     return (((uint64_t)key.zone << NAME_BITS | key.site) << NAME_BITS | key.call) << DIRECTION_BITS | key.direction;
 }
 
-struct site_row *row_tables_site(struct row_tables *tables, struct site_key key)
+struct site_key site_key_of(const struct site_sums *site)
+{
+    uint64_t key = map_key_of(site), names = key >> DIRECTION_BITS, name_mask = (1 << NAME_BITS) - 1;
+    return (struct site_key){names >> 2 * NAME_BITS, names >> NAME_BITS & name_mask, names & name_mask,
+                             key & ((1 << DIRECTION_BITS) - 1)};
+}
+
+struct site_sums *row_tables_site(struct row_tables *tables, struct site_key key)
 {
     if (tables->sites.count >= ROWS_MAX && !map_find(&tables->sites, packed_key(key)))
         key = (struct site_key){WHOLE_RUN, NAME_FOLDED, key.call ? NAME_FOLDED : 0, key.direction};
-    struct site_row *site = map_add(&tables->sites, packed_key(key), sizeof *site);
-    site->key = key;
-    return site;
+    return map_add(&tables->sites, packed_key(key), sizeof(struct site_sums));
 }
 
 bool row_is_empty(const struct row *row)
@@ -127,8 +132,18 @@ void row_tables_archive(struct row_tables *tables, struct archive *archive)
     archive_table(&tables->zones, archive);
     archive_table(&tables->kernels, archive);
     archive_table(&tables->api, archive);
-    archive_map(archive, &tables->sites, sizeof(struct site_row));
-    const struct site_row *site;
-    map_each (site, &tables->sites)
-        archive->failed |= site->key.zone >= tables->zones.rows.count || site->key.direction >= COPY_DIRECTIONS;
+    sums_archive(archive, &tables->sites, site_sums_type(),
+                 "key:2 calls bytes call_ns gpu_ns pageable_calls pageable_bytes pageable_ns sizes:16 largest_bytes");
+    struct site_sums *site;
+    map_each (site, &tables->sites) {
+        struct site_key key = site_key_of(site);
+        archive->failed |= key.zone >= tables->zones.rows.count || key.direction >= COPY_DIRECTIONS;
+        /* Version 1 did not count tiny copies, so they go by the site's mean. */
+        if (archive->version == 1 && site->calls && copy_is_tiny(site->bytes / site->calls)) {
+            site->tiny_calls = site->calls;
+            site->tiny_bytes = site->bytes;
+            site->tiny_call_ns = site->call_ns;
+            site->tiny_gpu_ns = site->gpu_ns;
+        }
+    }
 }

@@ -5,6 +5,7 @@
 #include "core/records.h"
 #include "sinks/tables/report_data.h"
 #include "sinks/tables/series.h"
+#include "sinks/tables/sums.h"
 
 #define ROWS_MAX 10000
 /* Past ROWS_MAX, zones that take long or start GPU work still get rows, up to this many in all. */
@@ -31,13 +32,15 @@ enum metric {
     METRIC_COUNT
 };
 
-struct row_sums {
-    uint64_t partial_calls, partial_ns;
-    uint64_t failures;
-    uint64_t idle_ns;
-    uint64_t unconfirmed_idle_ns; /* since the last GPU operation; it counts if another follows */
-    uint64_t ranges;
-};
+/* Checkpoints hold these in this order, once for each row, so a new one goes at the end. */
+#define ROW_SUMS(C)                                                                                \
+    C(COUNT, partial_calls)                                                                        \
+    C(COUNT, partial_ns)                                                                           \
+    C(COUNT, failures)                                                                             \
+    C(COUNT, idle_ns)                                                                              \
+    C(COUNT, unconfirmed_idle_ns) /* since the last GPU operation; it counts if another follows */ \
+    C(COUNT, ranges)
+SUMS(row_sums, ROW_SUMS)
 
 /* Which rank spent most self time in a zone, and how much the next one did. */
 struct lead {
@@ -65,6 +68,13 @@ struct row_table {
 };
 
 #define SIZE_CLASSES 16
+#define TINY_BYTES 4096
+
+/* Such a copy takes as long as one that moves nothing. */
+static inline bool copy_is_tiny(uint64_t bytes)
+{
+    return bytes && bytes < TINY_BYTES;
+}
 
 static inline uint64_t size_class_limit(int size_class)
 {
@@ -78,21 +88,18 @@ struct site_key {
     uint32_t direction;
 };
 
-struct site_sums {
-    uint64_t calls, bytes, call_ns, gpu_ns;
-    uint64_t pageable_calls, pageable_bytes, pageable_ns;
-    uint64_t sizes[SIZE_CLASSES];
-};
-
-struct site_row {
-    struct site_key key;
-    struct site_sums sums;
-    uint64_t largest_bytes;
-};
+// clang-format off
+#define SITE_SUMS(C) \
+    C(COUNT, calls) C(COUNT, bytes) C(COUNT, call_ns) C(COUNT, gpu_ns) \
+    C(COUNT, pageable_calls) C(COUNT, pageable_bytes) C(COUNT, pageable_ns) \
+    C(COUNT, tiny_calls) C(COUNT, tiny_bytes) C(COUNT, tiny_call_ns) C(COUNT, tiny_gpu_ns) \
+    C(COUNT, sizes, [SIZE_CLASSES]) C(LARGEST, largest_bytes)
+// clang-format on
+SUMS(site_sums, SITE_SUMS)
 
 struct row_tables {
     struct row_table zones, kernels, api;
-    struct map sites; /* of struct site_row */
+    struct map sites; /* of struct site_sums */
 };
 
 void row_tables_init(struct row_tables *tables);
@@ -104,7 +111,8 @@ void row_tables_free(struct row_tables *tables);
 /* Finds or adds a row. Addresses of rows last until the next call. */
 uint32_t row_table_add(struct row_table *table, uint32_t parent, name_id name, size_t rows_max);
 /* Finds or adds one. Its address lasts until the next call. */
-struct site_row *row_tables_site(struct row_tables *tables, struct site_key key);
+struct site_sums *row_tables_site(struct row_tables *tables, struct site_key key);
+struct site_key site_key_of(const struct site_sums *site);
 bool row_is_empty(const struct row *row);
 
 static inline uint32_t row_table_find(struct row_table *table, uint32_t parent, name_id name)

@@ -58,20 +58,20 @@ static void allow(struct process_stats *stats, struct archive *archive, const ch
     archive->failed = archive->failed || archive_section(archive, tag, 1, describe, stats) == SECTION_DAMAGED;
 }
 
-static void require(struct process_stats *stats, struct archive *archive, const char *tag,
+static void require(struct process_stats *stats, struct archive *archive, const char *tag, uint32_t version,
                     void (*describe)(void *, struct archive *))
 {
-    archive->failed = archive->failed || archive_section(archive, tag, 1, describe, stats) != SECTION_DONE;
+    archive->failed = archive->failed || archive_section(archive, tag, version, describe, stats) != SECTION_DONE;
 }
 
 void sections_archive(struct process_stats *stats, struct archive *archive)
 {
-    require(stats, archive, "rows", archive_rows);
-    require(stats, archive, "fram", archive_frames);
-    require(stats, archive, "idle", archive_idleness);
-    require(stats, archive, "copy", cuda_archive);
-    require(stats, archive, "devs", devices_archive);
-    require(stats, archive, "thrd", archive_threads);
+    require(stats, archive, "rows", 2, archive_rows);
+    require(stats, archive, "fram", 1, archive_frames);
+    require(stats, archive, "idle", 1, archive_idleness);
+    require(stats, archive, "copy", 1, cuda_archive);
+    require(stats, archive, "devs", 1, devices_archive);
+    require(stats, archive, "thrd", 1, archive_threads);
     allow(stats, archive, "name", archive_row_names);
     allow(stats, archive, "cred", extra_zones_archive);
     allow(stats, archive, "warm", archive_warmup);

@@ -34,8 +34,6 @@ static void stats_free(struct process_stats *stats)
     array_each (thread, &stats->threads)
         free(thread->name);
     array_free(&stats->threads);
-    json_decref(stats->open_spans);
-    json_decref(stats->open_ranges);
 }
 
 static void refuse_retired(struct process_stats *stats, const char *flags)
@@ -97,13 +95,8 @@ static void process_begin(struct sink *sink, const struct process *process)
 {
     struct process_stats *stats = stats_of(sink);
     stats_free(stats);
-    *stats = (struct process_stats){stats->sink,
-                                    stats->report,
-                                    .process = process,
-                                    .recording = stats->recording,
-                                    .until_ns = INT64_MAX,
-                                    .open_spans = json_array(),
-                                    .open_ranges = json_array()};
+    *stats = (struct process_stats){stats->sink, stats->report, .process = process, .recording = stats->recording,
+                                    .until_ns = INT64_MAX};
     row_tables_init(&stats->tables);
     take_recorded_settings(stats);
     take_options(stats, &stats->report->options);
@@ -172,7 +165,7 @@ static void reset(struct sink *sink, int64_t ns)
     frames_reset(stats);
     idleness_restart(stats, ns);
     devices_reset(stats);
-    tell_followers(&stats->followers, reset, ns);
+    analyses_reset(stats, ns);
 }
 
 static void archive(struct sink *sink, struct archive *archive)
@@ -235,19 +228,10 @@ static struct report_options copy_options(const struct report_options *options)
 struct report *report_new(const struct report_options *options)
 {
     struct report *report = memory_new(sizeof *report);
+    struct report_data *data = report_data_new();
     *report = (struct report){
-        .sink = {.open = open_stats},
-        .options = copy_options(options),
-        .names = json_pack("[n]"),
-        .name_ids = json_object(),
-        .zone_items = json_array(),
-        .observed = json_array(),
-        .processes = json_array(),
-        .threads = json_array(),
-        .devices = json_array(),
-        .last_seen = json_array(),
-        .notes = json_array(),
-    };
+        .sink = {.open = open_stats}, .options = copy_options(options), .data = data, .arena = data->arena};
+    *array_push(&report->names) = (struct report_name){.text = no_text};
     row_tables_init(&report->tables);
     analyses_begin(report);
     return report;
@@ -269,10 +253,11 @@ void report_free(struct report *report)
         return;
     analyses_free(report);
     row_tables_free(&report->tables);
-    json_t *held[] = {report->names,   report->name_ids, report->zone_items, report->observed, report->processes,
-                      report->threads, report->devices,  report->last_seen,  report->notes,    report->frame_name};
-    for (size_t index = 0; index < COUNT_OF(held); index++)
-        json_decref(held[index]);
+    report_data_free(report->data);
+    array_free(&report->names);
+    map_free(&report->name_ids);
+    array_free(&report->zone_paths);
+    array_free(&report->zone_rows);
     for (size_t index = 0; index < report->options.what_if_count; index++)
         free((char *)report->options.what_if[index].name);
     free((void *)report->options.what_if);

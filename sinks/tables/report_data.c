@@ -12,23 +12,42 @@ struct report_data *report_data_new(void)
     return report;
 }
 
-/* Earlier releases gave a device only its pid, which ranks in containers may share. */
-static void find_rank(const struct report_data *report, struct report_device *device)
+const struct report_identity *report_data_process(const struct report_data *report, double index)
 {
-    size_t owners = 0;
-    list_each (process, &report->processes) {
-        if (process->own.pid == device->pid)
-            device->rank = measured(!owners++, process->own.rank);
+    double own = (double)report->processes.count;
+    if (index < own)
+        return &report->processes.items[(size_t)index]->own;
+    return index - own < (double)report->observed.count ? report->observed.items[(size_t)(index - own)] : NULL;
+}
+
+/* Older reports give rows only a pid. NaN if several ranks have it, as they may in containers. */
+static double process_with_pid(const struct report_data *report, double pid)
+{
+    const struct report_identity *owner = NULL, *one;
+    double found = NAN;
+    for (size_t index = 0; (one = report_data_process(report, (double)index)); index++) {
+        if (one->pid == pid && owner && islessgreater(one->rank, owner->rank))
+            return NAN;
+        if (one->pid == pid && (!owner || (isnan(owner->rank) && !isnan(one->rank)))) {
+            owner = one;
+            found = (double)index;
+        }
     }
+    return found;
 }
 
 struct report_data *report_data_read(const json_t *document)
 {
     struct report_data *report = report_data_new();
     report->fault = row_read_json(report->arena, report_data_type(), report, document) ?: no_text;
+    list_each (frame, &report->frames.slowest)
+        frame->process = isnan(frame->process) ? process_with_pid(report, frame->pid) : frame->process;
+    list_each (thread, &report->sampling.threads)
+        thread->process = isnan(thread->process) ? process_with_pid(report, thread->pid) : thread->process;
     list_each (device, &report->devices) {
-        if (isnan(device->rank))
-            find_rank(report, device);
+        const struct report_identity *owner =
+            isnan(device->rank) ? report_data_process(report, process_with_pid(report, device->pid)) : NULL;
+        device->rank = owner ? owner->rank : device->rank;
     }
     return report;
 }

@@ -51,11 +51,11 @@ ROW(report_calls_per_frame, CALLS_PER_FRAME_COLUMNS)
 ROW(report_counters, COUNTER_MEANS_COLUMNS)
 
 /* The losses are named by loss_keys. */
+#define A_LOSS (REQUIRED | ADDS_UP)
 #define EVENT_COUNTS_COLUMNS(C) \
-    C(WHOLE, emitted) C(WHOLE, retired) C(WHOLE, dropped, REQUIRED) C(WHOLE, unmatched_ends, REQUIRED) \
-    C(WHOLE, zones_too_deep, REQUIRED) C(WHOLE, names_cut, REQUIRED) C(WHOLE, names_unstored, REQUIRED) \
-    C(WHOLE, gpu_records_dropped, REQUIRED) C(WHOLE, gpu_bad_timestamps, REQUIRED) \
-    C(WHOLE, gpu_records_missing, REQUIRED)
+    C(WHOLE, emitted, ADDS_UP) C(WHOLE, retired, ADDS_UP) C(WHOLE, dropped, A_LOSS) C(WHOLE, unmatched_ends, A_LOSS) \
+    C(WHOLE, zones_too_deep, A_LOSS) C(WHOLE, names_cut, A_LOSS) C(WHOLE, names_unstored, A_LOSS) \
+    C(WHOLE, gpu_records_dropped, A_LOSS) C(WHOLE, gpu_bad_timestamps, A_LOSS) C(WHOLE, gpu_records_missing, A_LOSS)
 ROW(report_events, EVENT_COUNTS_COLUMNS)
 
 #define FUNCTION_NAME_COLUMNS(C) C(TEXT, name) C(TEXT, module) C(TEXT, language)
@@ -70,7 +70,8 @@ ROW(report_thread_times, THREAD_TIMES_COLUMNS)
 ROW(report_hardware, MACHINE_COLUMNS)
 
 #define HARDWARE_SAMPLING_COLUMNS(C) \
-    C(WHOLE, samples) C(WHOLE, bad_samples) C(WHOLE, overflows) C(WHOLE, unsampled_ns) C(WHOLE, decoding_ns)
+    C(WHOLE, samples, ADDS_UP) C(WHOLE, bad_samples, ADDS_UP) C(WHOLE, overflows, ADDS_UP) \
+    C(WHOLE, unsampled_ns, ADDS_UP) C(WHOLE, decoding_ns, ADDS_UP)
 ROW(report_hardware_sampling, HARDWARE_SAMPLING_COLUMNS)
 
 #define RUN_COLUMNS(C) \
@@ -80,7 +81,7 @@ ROW(report_hardware_sampling, HARDWARE_SAMPLING_COLUMNS)
     C(TEXT, gpu_gap) C(WHOLE, overhead_ns) C(OBJECT, hardware_counters, report_hardware_sampling) C(TEXTS, notes)
 ROW(report_run, RUN_COLUMNS)
 
-#define SLOW_FRAME_COLUMNS(C) C(WHOLE, number) C(WHOLE, pid) C(WHOLE, begin_ns) C(WHOLE, duration_ns)
+#define SLOW_FRAME_COLUMNS(C) C(WHOLE, number) C(WHOLE, pid) C(WHOLE, process) C(WHOLE, begin_ns) C(WHOLE, duration_ns)
 ROW(report_slow_frame, SLOW_FRAME_COLUMNS)
 
 #define EACH_FRAME_COLUMNS(C) \
@@ -148,7 +149,7 @@ ROW(report_size_class, SIZE_CLASS_COLUMNS)
     C(TEXT, direction) C(FLAT, at, report_site_calls) C(WHOLE, bytes, ADDS_UP) C(WHOLE, largest_bytes) \
     C(WHOLE, bytes_per_second) C(WHOLE, pageable_calls, ADDS_UP) C(WHOLE, pageable_bytes, ADDS_UP) \
     C(WHOLE, pageable_ns, ADDS_UP) C(WHOLE, tiny_calls, ADDS_UP) C(WHOLE, tiny_bytes, ADDS_UP) \
-    C(LIST, sizes, report_size_class)
+    C(WHOLE, tiny_call_ns, UNLISTED) C(WHOLE, tiny_gpu_ns, UNLISTED) C(LIST, sizes, report_size_class)
 ROW(report_copy_site, COPY_SITE_COLUMNS)
 
 /* --- Devices --- */
@@ -225,7 +226,8 @@ ROW(report_wait_kinds, WAIT_KINDS_COLUMNS)
 ROW(report_spinning, SPINNING_COLUMNS)
 
 #define SAMPLED_THREAD_COLUMNS(C) \
-    C(WHOLE, pid) C(WHOLE, tid) C(TEXT, name) C(WHOLE, idle_ns, ADDS_UP) C(FLAT, times, report_thread_times)
+    C(WHOLE, pid) C(WHOLE, tid) C(TEXT, name) C(WHOLE, idle_ns, ADDS_UP) C(FLAT, times, report_thread_times) \
+    C(WHOLE, process) C(FLAG, is_only_observed, UNLISTED)
 ROW(report_sampled_thread, SAMPLED_THREAD_COLUMNS)
 
 #define STACK_CALL_COLUMNS(C) C(FLAT, function, report_function_name) C(TEXT, file) C(WHOLE, line) C(FLAG, is_system)
@@ -348,6 +350,8 @@ struct json_t *report_data_to_json(const struct report_data *report);
 /* Accepts NULL. */
 void report_data_free(struct report_data *report);
 
+/* For a row's `process`, which counts through `processes` and then `observed`. NULL if there is none. */
+const struct report_identity *report_data_process(const struct report_data *report, double index);
 /* Whether the run had hardware counters, which lock the GPU's clocks. */
 bool report_data_has_locked_clocks(const struct report_data *report);
 /* Whether any of the means is of a hardware counter. */

@@ -58,6 +58,14 @@ void row_add_up(struct row_type type, void *into, const void *from)
 
 // NOLINTEND(misc-no-recursion)
 
+void row_zero_sums(struct row_type type, void *row)
+{
+    for (const struct table_column *column = type.columns; column < type.columns + type.count; column++) {
+        if (column->traits & ADDS_UP)
+            *(double *)((char *)row + column->offset) = 0;
+    }
+}
+
 void *list_add_row(struct arena *arena, any_list *list, const void *row)
 {
     if (list->count >= list->capacity) {
@@ -66,6 +74,16 @@ void *list_add_row(struct arena *arena, any_list *list, const void *row)
         list->items = list->count ? memcpy(items, list->items, list->count * sizeof *items) : items;
     }
     return list->items[list->count++] = (void *)row;
+}
+
+void list_move_row(any_list *list, size_t from, size_t to)
+{
+    void *row = list->items[from];
+    if (from < to)
+        memmove(&list->items[from], &list->items[from + 1], (to - from) * sizeof row);
+    else
+        memmove(&list->items[to + 1], &list->items[to], (from - to) * sizeof row);
+    list->items[to] = row;
 }
 
 static double amount_at(const void *row, size_t offset)

@@ -128,6 +128,18 @@ double *row_number(struct row_type type, const void *row, const char *name);
 /* Adds the known numbers of the columns that add up, also within a flat part. */
 void row_add_up(struct row_type type, void *into, const void *from);
 
+/* For a row whose columns are in the order of an enum. */
+static inline double *row_number_at(struct row_type type, const void *row, size_t column)
+{
+    return (double *)((char *)row + type.columns[column].offset);
+}
+
+/* Fills a row that was just made from the text of a JSON object. Returns whether it is one. */
+bool row_read_text(struct arena *arena, struct row_type type, void *row, const char *text);
+
+/* Makes each column that adds up 0, so that it is known. */
+void row_zero_sums(struct row_type type, void *row);
+
 /* 0 for what is not known. */
 static inline double amount(double number)
 {
@@ -158,6 +170,9 @@ void *list_add_row(struct arena *arena, any_list *list, const void *row);
 
 #define list_offset(list, column) offsetof(__typeof__(**(list)->items), column)
 
+void list_move_row(any_list *list, size_t from, size_t to);
+/* The rows between the two places shift. */
+#define list_move(list, from, to) list_move_row((any_list *)(list), from, to)
 void list_sort_at(any_list *list, size_t offset);
 /* By a number, the largest first, and otherwise as they were. */
 #define list_sort(list, column) list_sort_at((any_list *)(list), list_offset(list, column))

@@ -168,3 +168,12 @@ const char *row_read_json(struct arena *arena, struct row_type type, void *row, 
 }
 
 // NOLINTEND(misc-no-recursion)
+
+bool row_read_text(struct arena *arena, struct row_type type, void *row, const char *text)
+{
+    json_t *object = json_loads(text, 0, NULL);
+    bool is_object = json_is_object(object);
+    row_read_json(arena, type, row, object);
+    json_decref(object);
+    return is_object;
+}

@@ -113,25 +113,10 @@ static void show_troubled_threads(struct view *view)
                          {"Waited", AT(wait_ns), AS_TIME | SUMMED | IF_ANY}));
 }
 
-const struct report_identity *view_owner_of(const struct view *view, double pid)
-{
-    const struct report_data *report = view->report;
-    const struct report_identity *owner = NULL;
-    for (size_t index = 0, own = report->processes.count; index < own + report->observed.count; index++) {
-        const struct report_identity *one =
-            index < own ? &report->processes.items[index]->own : report->observed.items[index - own];
-        if (one->pid == pid && owner && islessgreater(one->rank, owner->rank))
-            return NULL;
-        if (one->pid == pid && (!owner || (isnan(owner->rank) && !isnan(one->rank))))
-            owner = one;
-    }
-    return owner;
-}
-
 static void add_sampled_owner(struct view *view, const void *row)
 {
     const struct report_sampled_thread *thread = row;
-    const struct report_identity *process = view_owner_of(view, thread->pid);
+    const struct report_identity *process = report_data_process(view->report, thread->process);
     if (view->by_thread)
         grid_format(&view->grid, "%s (%.0f)", thread->name, amount(thread->tid));
     else if (process && !isnan(process->rank))
@@ -142,9 +127,10 @@ static void add_sampled_owner(struct view *view, const void *row)
         grid_format(&view->grid, "%.0f", amount(thread->pid));
 }
 
-static uint64_t key_of_process(const void *thread)
+static uint64_t key_of_process(const void *row)
 {
-    return hash_bytes(&((const struct report_sampled_thread *)thread)->pid, sizeof(double), 0);
+    const struct report_sampled_thread *thread = row;
+    return hash_bytes((double[]){thread->pid, amount(thread->process)}, sizeof(double[2]), 0);
 }
 
 static void show_sampled_owners(struct view *view)

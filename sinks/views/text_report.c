@@ -30,7 +30,7 @@ static void show_slowest_frames(struct view *view, const struct report_frames *f
         const struct report_slow_frame *frame = frames->slowest.items[index];
         /* Each rank numbers its own frames. */
         const struct report_identity *owner =
-            view->report->processes.count > 1 ? view_owner_of(view, frame->pid) : NULL;
+            view->report->processes.count > 1 ? report_data_process(view->report, frame->process) : NULL;
         line = arena_format(view->arena, "%s%s%s (frame %.0f%s)", line, index ? ", " : "",
                             scaled_time(frame->duration_ns).text, amount(frame->number),
                             owner && owner->rank >= 0 ? arena_format(view->arena, ", rank %.0f", owner->rank) : "");

@@ -37,8 +37,6 @@ struct answer {
 };
 
 struct answer view_word_answer(const struct view *view);
-/* For rows that have only a pid. NULL if no process has it, or if several ranks do, as they may in containers. */
-const struct report_identity *view_owner_of(const struct view *view, double pid);
 
 /* The sections. */
 void view_show_answer(struct view *view);

@@ -192,7 +192,7 @@ def test_each_finding_fires_with_its_evidence(sandbox):
     # The last frame's logic comes after the last operation, where the GPU waits for nothing.
     logic = sorted(trace.zones("game logic"), key=lambda event: event["begin"])[skipped:-1]
     assert by_path(findings["gpu_idle"]["evidence"], "zone")["frame/game logic"]["time_ns"] == sum(map(length, logic))
-    assert findings["gpu_idle"]["time_ns"] >= report["devices"][0]["idle_ns"] > 0
+    assert sum(map(length, logic)) <= findings["gpu_idle"]["time_ns"] <= report["summary"]["steady_ns"]
 
 
 @pytest.mark.parametrize(("program", "scenario"), [("shared13", "clean"), (ON_GPU, "nearly-wasteful")])

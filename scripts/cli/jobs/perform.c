@@ -11,6 +11,7 @@
 #include "sinks/views/text_report.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 

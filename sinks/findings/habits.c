@@ -1,0 +1,57 @@
+/* CUDA calls that stall the host in every frame: waits for the GPU, and allocations. */
+#include "sinks/findings/rule.h"
+
+#define FEWEST_FRAMES 3
+
+static uint64_t zone_key(const void *place)
+{
+    return hash_texts(&((const struct report_evidence *)place)->zone, 0);
+}
+
+/* The evidence is one item for each zone, named after its costliest call. Returns the number of calls. */
+static double word_habit(const struct finding_context *context, struct finding *finding, const char *verb)
+{
+    list_each (place, &finding->evidence) /* frees add to the time, but not to the count */
+        place->calls = strstr(place->name, "Free") ? 0 : place->calls;
+    list_group(context->arena, &finding->evidence, report_evidence, zone_key);
+    double calls = list_total(&finding->evidence, calls), each = round(context_per_frame(context, calls));
+    const char *who = context_steady(context)->frames && each >= 1 ? "Each frame" : "The program";
+    each = each >= 1 ? each : calls;
+    finding->message = each == 1 ? arena_format(context->arena, "%s %s once.", who, verb)
+                                 : arena_format(context->arena, "%s %s %s times.", who, verb, scaled_count(each).text);
+    return calls;
+}
+
+/* What most frames do counts as a habit even where there is no GPU data to say what it costs. */
+static bool is_habit(const struct finding_context *context, double calls_per_frame)
+{
+    return context->data->frames.per_frame.frames >= FEWEST_FRAMES && calls_per_frame >= 1;
+}
+
+static bool find_syncs(const struct finding_context *context, struct finding *finding)
+{
+    if (!finding_weigh_calls(context, finding))
+        return false;
+    double calls = word_habit(context, finding, "synchronises");
+    if (isnan(finding->saving_ns))
+        return is_habit(context, context->data->frames.per_frame.cuda.syncs);
+    return calls > 1 && context_per_frame(context, calls) >= 0.5 &&
+           context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE);
+}
+
+FINDING_RULE(sync_every_frame, "Let the CPU run ahead, and wait only where it needs a result.", find_syncs, .order = 60,
+             .fix = FIX_SYNCS, .explains = {{"gpu_idle", VERY_ALIKE}});
+
+static bool find_allocations(const struct finding_context *context, struct finding *finding)
+{
+    if (!finding_weigh_calls(context, finding))
+        return false;
+    word_habit(context, finding, "allocates");
+    /* A habit whose time is not hidden grows with the sizes, so it is worth knowing while it is still small. */
+    return context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE) ||
+           (is_habit(context, context->data->frames.per_frame.cuda.allocations) &&
+            !(finding->saving_ns < finding->time_ns / 2));
+}
+
+FINDING_RULE(allocation_every_frame, "Allocate once and reuse the memory, or use a pool (cudaMallocAsync).",
+             find_allocations, .order = 70, .fix = FIX_ALLOCATIONS, .explains = {{"gpu_idle", VERY_ALIKE}});

@@ -1,0 +1,28 @@
+/* The run is replayed once for each fix, with that change made. Checkpoints store fixes by name, so a row may go
+ * anywhere after the first two. A fix saves nothing in the part of a run that was retired before the fix existed. */
+#pragma once
+
+#include <stdint.h>
+
+#define FIX_ROWS(F)                                                          \
+    F(NOTHING)       /* the run as it was */                                 \
+    F(WHAT_IF)       /* the user's changes */                                \
+    F(HOST_WORK)     /* the host's own work takes no time */                 \
+    F(INPUT)         /* input is always ready */                             \
+    F(LAUNCHES)      /* launching takes no time */                           \
+    F(TINY_COPIES)   /* tiny copies, and the loop around them, take none */  \
+    F(PAGEABLE)      /* copies go through pinned memory */                   \
+    F(SYNCS)         /* the host never waits for the GPU */                  \
+    F(ALLOCATIONS)   /* allocating and freeing neither take time nor wait */ \
+    F(SLOW_CALLS)    /* other slow CUDA calls take no time */                \
+    F(COMMUNICATION) /* communication takes none */                          \
+    F(LATE_RANK)     /* no rank waits for another */
+
+#define FIX_CONSTANT(name) FIX_##name,
+enum fix { FIX_ROWS(FIX_CONSTANT) FIXES };
+
+typedef uint32_t fix_set;
+
+#define FIX(name) ((fix_set)1 << FIX_##name)
+#define FIX_BITS 30 /* a key holds a set beside a phase */
+_Static_assert(FIXES <= FIX_BITS, "a set holds every fix");
