@@ -1,6 +1,6 @@
 #include "sinks/analyses/collective_calls.h"
 
-#include <ctype.h>
+#include "core/meanings.h"
 
 #define NCCL_BYTES "Message size [bytes]"
 #define NCCL_COMMUNICATOR "NCCL communicator ID"
@@ -8,20 +8,21 @@
 #define KINETO_NAME "Collective name"
 #define LARGEST_NUMBER (UINT64_C(1) << 48)
 
-/* A word that holds another comes before it. */
+/* A name that holds another comes before it. */
 static const struct {
-    char word[14], name[18];
+    uint8_t meaning;
+    char name[18];
 } kinds[COLLECTIVE_KINDS] = {
-    {"reducescatter", "ncclReduceScatter"},
-    {"allreduce", "ncclAllReduce"},
-    {"allgather", "ncclAllGather"},
-    {"alltoall", "ncclAlltoAll"},
-    {"cast", "ncclBroadcast"},
-    {"reduce", "ncclReduce"},
-    {"gather", "ncclGather"},
-    {"scatter", "ncclScatter"},
-    {"send", "ncclSend"},
-    {"recv", "ncclRecv"},
+    {MEANS_REDUCE_SCATTER, "ncclReduceScatter"},
+    {MEANS_ALL_REDUCE, "ncclAllReduce"},
+    {MEANS_ALL_GATHER, "ncclAllGather"},
+    {MEANS_ALL_TO_ALL, "ncclAlltoAll"},
+    {MEANS_BROADCAST, "ncclBroadcast"},
+    {MEANS_REDUCE, "ncclReduce"},
+    {MEANS_GATHER, "ncclGather"},
+    {MEANS_SCATTER, "ncclScatter"},
+    {MEANS_SEND, "ncclSend"},
+    {MEANS_RECEIVE, "ncclRecv"},
 };
 
 const char *collective_name(enum collective kind)
@@ -42,15 +43,8 @@ bool collectives_may_occur(const struct dictionary *dictionary)
 /* Takes "ncclAllGather" and "_allgather_base" alike. COLLECTIVE_KINDS for a wait, a barrier or the like. */
 static enum collective kind_named(const char *name)
 {
-    char letters[64];
-    size_t length = 0;
-    for (; *name && length + 1 < sizeof letters; name++) {
-        if (isalpha((unsigned char)*name))
-            letters[length++] = (char)tolower((unsigned char)*name);
-    }
-    letters[length] = '\0';
     enum collective kind = 0;
-    while (kind < COLLECTIVE_KINDS && !strstr(letters, kinds[kind].word))
+    while (kind < COLLECTIVE_KINDS && !name_means(name, kinds[kind].meaning))
         kind++;
     return kind;
 }

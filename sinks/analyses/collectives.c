@@ -1,4 +1,5 @@
 /* Each NCCL collective's calls, bytes and bandwidth. */
+#include "core/meanings.h"
 #include "sinks/analyses/collective_calls.h"
 #include "sinks/report/analysis.h"
 
@@ -136,7 +137,7 @@ static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns
 /* A framework's zone may launch copies and casts as well. */
 static bool is_kernel_of_nccl(const struct collectives *all, const struct gpu_work *work)
 {
-    return work->kind == GPU_KERNEL && strstr(dictionary_text(dictionary_of(all), work->kernel), "ccl");
+    return work->kind == GPU_KERNEL && name_means(dictionary_text(dictionary_of(all), work->kernel), MEANS_NCCL_KERNEL);
 }
 
 /* A kernel's time is shared among its collectives by their bytes. */

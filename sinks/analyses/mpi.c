@@ -1,8 +1,7 @@
 /* Each rank's time in MPI, between its MPI_Init and its MPI_Finalize. */
 #include "core/auto.h"
+#include "core/meanings.h"
 #include "sinks/report/analysis.h"
-
-#include <fnmatch.h>
 
 enum mpi_role { ROLE_UNKNOWN, ROLE_MESSAGE, ROLE_WAIT, ROLE_COLLECTIVE, ROLE_INIT, ROLE_FINALIZE };
 
@@ -21,14 +20,13 @@ struct mpi_rank {
 
 static enum mpi_role role_by_name(const char *name)
 {
-    if (fnmatch("MPI_Init*", name, 0) == 0)
+    if (name_means(name, MEANS_MPI_INIT))
         return ROLE_INIT;
-    if (strcmp(name, "MPI_Finalize") == 0)
+    if (name_means(name, MEANS_MPI_FINALIZE))
         return ROLE_FINALIZE;
-    if (fnmatch("MPI_@(Wait*|Test*|*probe|Win_*)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+    if (name_means(name, MEANS_MPI_WAIT))
         return ROLE_WAIT;
-    bool is_message = fnmatch("MPI_@(*send*|*recv|Start*|Put|Get|Accumulate)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
-    return is_message ? ROLE_MESSAGE : ROLE_COLLECTIVE;
+    return name_means(name, MEANS_MPI_MESSAGE) ? ROLE_MESSAGE : ROLE_COLLECTIVE;
 }
 
 static void span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent)

@@ -20,23 +20,21 @@ struct sampled_process {
     struct sum_table zones;  /* of struct state_times, by the innermost */
     struct sum_table hot;    /* of struct time_sum, by that zone and function; function 0 is the kernel */
     struct map threads;      /* by tid */
+    struct stacks summaries;
     struct state_times times;
     struct sample_counts counts;
 };
 
 /* As among all functions, native time is also the innermost Python function's. */
-static void add_to_hot(struct sampled_process *sampled, const struct dictionary *dictionary, uint32_t zone,
+static void add_to_hot(struct sampled_process *sampled, struct dictionary *dictionary, uint32_t zone,
                        const struct sample *sample)
 {
-    bool is_innermost = sample->state != STATE_KERNEL, is_python = false;
-    if (!is_innermost)
-        sum_table_add_time(&sampled->hot, zone, 0, sample->ns);
-    name_id id = sample->frame;
-    for (struct frame_entry frame; !is_python && frame_next(dictionary, &id, &frame); is_innermost = false) {
-        is_python = function_read(dictionary, frame.function).flags & FUNCTION_IS_PYTHON;
-        if (is_innermost || is_python)
-            sum_table_add_time(&sampled->hot, zone, frame.function, sample->ns);
-    }
+    struct stack_summary stack = stacks_summary(&sampled->summaries, dictionary, sample->frame);
+    name_id innermost = sample->state == STATE_KERNEL ? 0 : sample->frame;
+    if (stack.rank || sample->state == STATE_KERNEL)
+        sum_table_add_time(&sampled->hot, zone, frame_read(dictionary, innermost).function, sample->ns);
+    if (stack.python && stack.python != innermost)
+        sum_table_add_time(&sampled->hot, zone, frame_read(dictionary, stack.python).function, sample->ns);
 }
 
 static void add_times(struct state_times *times, const struct sample *sample)
@@ -273,6 +271,7 @@ static void process_end(struct sink *sink, const struct process *process)
 static void close_process(struct sink *sink)
 {
     map_free(&((struct sampled_process *)sink)->threads);
+    stacks_free(&((struct sampled_process *)sink)->summaries);
 }
 
 static struct follower *follow(const struct process_stats *stats)

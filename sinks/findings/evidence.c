@@ -1,6 +1,6 @@
 #include "sinks/findings/evidence.h"
 
-#include "core/zone_names.h"
+#include "core/meanings.h"
 #include "sinks/text/fitted_names.h"
 
 #define EVIDENCE_SHARE 0.05 /* of the largest item's time, below which an item is only noise */
@@ -22,7 +22,7 @@ void evidence_add_place(const struct finding_context *context, evidence_list *li
     const struct place *place = graph_place(&context->group->graph, id);
     text_list path = results_zone_path(context->report, place);
     for (size_t level = 0; level < path.count; level++) {
-        if (pattern_matches("aten::*", 7, path.items[level]) || pattern_matches("c10d::*", 7, path.items[level]))
+        if (name_means(path.items[level], MEANS_OPERATOR))
             path.count = path.capacity = level + 1;
     }
     evidence_add(context->arena, list, path, arena_text(context->arena, place->name),

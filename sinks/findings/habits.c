@@ -1,4 +1,5 @@
 /* CUDA calls that stall the host in every frame: waits for the GPU, and allocations. */
+#include "core/call_kinds.h"
 #include "sinks/findings/rule.h"
 
 #define FEWEST_FRAMES 3
@@ -12,7 +13,7 @@ static uint64_t zone_key(const void *place)
 static double word_habit(const struct finding_context *context, struct finding *finding, const char *verb)
 {
     list_each (place, &finding->evidence) /* frees add to the time, but not to the count */
-        place->calls = strstr(place->name, "Free") ? 0 : place->calls;
+        place->calls = call_kind_of(place->name) == CALL_FREE ? 0 : place->calls;
     list_group(context->arena, &finding->evidence, report_evidence, zone_key);
     double calls = list_total(&finding->evidence, calls), each = round(context_per_frame(context, calls));
     const char *who = context_steady(context)->frames && each >= 1 ? "Each frame" : "The program";

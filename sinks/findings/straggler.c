@@ -1,6 +1,6 @@
 #include "sinks/findings/straggler.h"
 
-#include "core/zone_names.h"
+#include "core/meanings.h"
 
 #define LEAST_EXCESS 0.05
 #define LEAST_ZONE_SHARE 0.10 /* of the rank's time, by which it must lead in one zone */
@@ -30,13 +30,8 @@ static uint64_t margin_of(const struct report *report, uint32_t zone)
 
 static bool names_a_wait(const struct report *report, uint32_t zone)
 {
-    static const char *const patterns[] = {"*wait*",       "*barrier*", "*allreduce*", "*all?reduce*", "*allgather*",
-                                           "*all?gather*", "MPI_*",     "gloo:*",      "nccl*",        "*synchroni*"};
-    const char *name = report_name_text(report, row_at(report, zone)->name);
-    bool fits = false;
-    for (size_t index = 0; index < COUNT_OF(patterns); index++)
-        fits |= pattern_matches(patterns[index], strlen(patterns[index]), name);
-    return fits;
+    return name_meanings(report_name_text(report, row_at(report, zone)->name),
+                         MEANING(WAIT) | MEANING(MPI) | MEANING(COMMUNICATION) | MEANING(NCCL) | MEANINGS_COLLECTIVE);
 }
 
 /* The zone in which the process leads all others by most; WHOLE_RUN if there is none. A zone that only one rank has

@@ -1,6 +1,7 @@
 #include "sinks/findings/summary.h"
 
 #include "sinks/findings/evidence.h"
+#include "sinks/labels/stacks.h"
 #include "sinks/text/fitted_names.h"
 
 #define NAME_WIDTH 40
@@ -123,21 +124,14 @@ static const struct report_evidence *largest_part(const struct verdict *verdict)
     return list_first(&parts);
 }
 
-/* Python's start, imports and shutdown, and a script's top level, are nothing to go and look at. */
-static bool is_worth_naming(const struct report_function *row)
-{
-    const char *name = row->function.name;
-    return !(strcmp(row->function.language, "python") == 0 && row->is_system) && *name != '<' &&
-           strncmp(name, "(interpreter", strlen("(interpreter")) != 0;
-}
-
 /* Of all processes, over the whole run. `share` is of the sampled CPU time. */
 static const char *hottest_anywhere(const struct verdict *verdict, double *share)
 {
     const struct report_data *data = verdict->context->data;
     list_each (row, &data->functions) {
         *share = row->self_ns / data->sampling.times.cpu_ns;
-        if (is_worth_naming(row))
+        enum function_rank rank = function_rank_in_report(&row->function, row->file, row->is_system);
+        if (rank != RANK_PLUMBING && rank != RANK_LINE) /* which are nothing to go and look at */
             return row->function.name;
     }
     return "";

@@ -1,10 +1,9 @@
 #include "sinks/labels/site_names.h"
 
-#include "core/meanings.h"
-#include "core/read/describe.h"
 #include "core/site_format.h"
 #include "core/text.h"
 #include "sinks/labels/site_places.h"
+#include "sinks/labels/stacks.h"
 
 #include <inttypes.h>
 #include <libiberty/demangle.h>
@@ -28,6 +27,7 @@ struct frame {
 };
 
 typedef ARRAY(struct frame) frame_list;
+typedef ARRAY(struct report_source_place) python_frame_list;
 
 struct site_resolver *site_resolver_new(struct dictionary *dictionary)
 {
@@ -132,39 +132,34 @@ static char *short_text(const struct frame *frame, const frame_list *frames)
     return text;
 }
 
-static json_t *describe_place(const struct frame *frame)
+static struct report_source_place place_of(const struct frame *frame)
 {
-    return memory_checked(json_pack("{s:s?, s:s?, s:o}", "function", frame->function, "file", frame->place.file, "line",
-                                    frame->place.file ? json_integer(frame->place.line) : json_null()));
+    return (struct report_source_place){true, frame->function, frame->place.file,
+                                        measured(frame->place.file, frame->place.line)};
 }
 
-static json_t *describe_frame(const struct frame *frame)
-{
-    const struct recorded_module *module = frame->module;
-    json_t *described = memory_checked(json_pack("{s:s, s:s?, s:o, s:b}", "module", module->path, "build_id",
-                                                 module->build_id[0] ? module->build_id : NULL, "offset",
-                                                 json_count(frame->offset), "inlined", frame->is_inlined));
-    json_object_update_new(described, describe_place(frame));
-    return described;
-}
-
-static json_t *describe_python_frame(struct dictionary *dictionary, struct site_frame frame)
+static struct report_source_place python_place_of(struct dictionary *dictionary, struct site_frame frame)
 {
     uint32_t line = (uint32_t)frame.offset;
-    return memory_checked(json_pack("{s:s, s:s, s:o}", "function", dictionary_text(dictionary, frame.offset >> 32),
-                                    "file", dictionary_text(dictionary, frame.module), "line",
-                                    line ? json_integer(line) : json_null()));
+    return (struct report_source_place){true, dictionary_text(dictionary, frame.offset >> 32),
+                                        dictionary_text(dictionary, frame.module), measured(line, line)};
 }
 
-static json_t *users_python_frame(const json_t *frames)
+static struct report_source_place kept_place(struct arena *arena, struct report_source_place place)
 {
-    size_t index;
-    json_t *frame;
-    json_array_foreach (frames, index, frame) {
-        if (!name_means(json_string_value(json_object_get(frame, "file")), MEANS_PYTHON_LIBRARY))
+    return (struct report_source_place){true, arena_text(arena, place.function), arena_text(arena, place.file),
+                                        place.line};
+}
+
+/* A site has its line, so the program's top level says as much as its functions do. NULL if there are none. */
+static const struct report_source_place *users_python_frame(const python_frame_list *frames)
+{
+    array_each (frame, frames) {
+        enum function_rank rank = function_rank(frame->function, frame->file, FUNCTION_IS_PYTHON);
+        if (rank == RANK_OWN || rank == RANK_LINE)
             return frame;
     }
-    return json_array_get(frames, 0);
+    return frames->items;
 }
 
 /* A line of the user's own extension says more than the Python that called it. One of the framework's says less. */
@@ -175,49 +170,65 @@ static bool says_more_than_python(const struct frame *frame)
            !name_means(basename(module), MEANS_FRAMEWORK);
 }
 
-static json_t *describe_chosen(const frame_list *frames, const json_t *python_frames)
+/* Returns the site's text, on the heap. */
+static char *choose_place(const frame_list *frames, const python_frame_list *python_frames,
+                          struct report_source_place *place)
 {
     const struct frame *native = frames->count ? users_frame(frames) : NULL;
-    json_t *place = users_python_frame(python_frames);
-    char *text;
-    if (native && (!place || says_more_than_python(native))) {
-        text = short_text(native, frames);
-        place = describe_place(native);
-    } else {
-        text = text_format("%s (%s:%lld)", json_string_value(json_object_get(place, "function")),
-                           basename(json_string_value(json_object_get(place, "file"))),
-                           json_integer_value(json_object_get(place, "line")));
-        json_incref(place);
+    const struct report_source_place *python = users_python_frame(python_frames);
+    if (native && (!python || says_more_than_python(native))) {
+        *place = place_of(native);
+        return short_text(native, frames);
     }
-    json_t *described = memory_checked(json_pack("{s:s}", "text", text));
-    json_object_update_new(described, place);
-    free(text);
-    return described;
+    *place = *python;
+    return text_format("%s (%s:%.0f)", python->function, basename(python->file), amount(python->line));
 }
 
-json_t *site_describe(struct site_resolver *resolver, name_id site)
+static void describe_frames(struct arena *arena, struct report_site *site, const frame_list *frames,
+                            const python_frame_list *python_frames)
+{
+    array_each (frame, frames) {
+        struct report_native_frame *row = list_add_new(arena, &site->frames, report_native_frame);
+        row->module = arena_text(arena, frame->module->path);
+        row->build_id = arena_text(arena, frame->module->build_id[0] ? frame->module->build_id : NULL);
+        row->offset = (double)frame->offset;
+        row->inlined = frame->is_inlined;
+        row->place = kept_place(arena, place_of(frame));
+    }
+    array_each (frame, python_frames)
+        *list_add_new(arena, &site->python_frames, report_source_place) = kept_place(arena, *frame);
+}
+
+struct report_site *site_describe(struct site_resolver *resolver, name_id site, struct arena *arena,
+                                  struct map *described)
 {
     const struct entry *entry = dictionary_entry(resolver->dictionary, site, ENTRY_SITE);
     size_t count = entry ? MIN(entry->size / sizeof(struct site_frame), SITE_MAX_FRAMES + SITE_MAX_PYTHON_FRAMES) : 0;
     if (!count)
         return NULL;
     frame_list frames = {0};
-    json_t *python_frames = memory_checked(json_array());
+    python_frame_list python_frames = {0};
     for (size_t index = 0; index < count; index++) {
         struct site_frame recorded = ((const struct site_frame *)entry->bytes)[index];
         if (dictionary_entry(resolver->dictionary, recorded.module, ENTRY_TEXT))
-            json_array_append_new(python_frames, describe_python_frame(resolver->dictionary, recorded));
+            *array_push(&python_frames) = python_place_of(resolver->dictionary, recorded);
         else
             add_frames(resolver, recorded, &frames);
     }
 
-    json_t *described = describe_chosen(&frames, python_frames), *list = memory_checked(json_array());
-    json_object_set_new(described, "frames", list);
-    json_object_set_new(described, "python_frames", python_frames);
-    array_each (frame, &frames) {
-        json_array_append_new(list, describe_frame(frame));
-        free(frame->function);
+    struct report_source_place place;
+    char *text = choose_place(&frames, &python_frames, &place);
+    struct report_site **row = map_add(described, hash_text(text, hash_text(place.file ?: "", 0)), sizeof(void *));
+    if (!*row) {
+        *row = row_new(arena, report_site);
+        (*row)->text = arena_text(arena, text);
+        (*row)->place = kept_place(arena, place);
+        describe_frames(arena, *row, &frames, &python_frames);
     }
+    free(text);
+    array_each (frame, &frames)
+        free(frame->function);
     array_free(&frames);
-    return described;
+    array_free(&python_frames);
+    return *row;
 }

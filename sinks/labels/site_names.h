@@ -2,8 +2,7 @@
 #pragma once
 
 #include "core/read/dictionary.h"
-
-#include <jansson.h>
+#include "sinks/tables/report_data.h"
 
 struct site_resolver;
 
@@ -12,13 +11,8 @@ struct site_resolver *site_resolver_new(struct dictionary *dictionary);
 /* Accepts NULL. */
 void site_resolver_free(struct site_resolver *resolver);
 
-/* A new object, or NULL if the id is 0 or no site:
- *
- *     {"text": "upload (main.cu:42)", "function": "upload", "file": "/src/main.cu", "line": 42,
- *      "frames": [{"module": "/bin/app", "build_id": "9f3c", "offset": 4660, "function": ..., "file": ..., "line": ...,
- *                  "inlined": false}],
- *      "python_frames": [{"function": "step", "file": "/src/train.py", "line": 7}]}
- *
- * The top level is the innermost frame that is the user's and not CUDA's. What is unknown is null; `text` then falls
- * back to "upload (app+0x1234)" and to "app+0x1234". Sites that differ only in their outer frames share a `text`. */
-json_t *site_describe(struct site_resolver *resolver, name_id site);
+/* NULL if the id is 0 or no site. Its place is the innermost frame that is the user's and not CUDA's. Its text is
+ * "upload (main.cu:42)", or else "upload (app+0x1234)" or "app+0x1234". Sites with one text and file share a row, which
+ * `described` remembers for all dictionaries. */
+struct report_site *site_describe(struct site_resolver *resolver, name_id site, struct arena *arena,
+                                  struct map *described);

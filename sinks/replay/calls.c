@@ -162,7 +162,7 @@ static node_id work_of_sync(struct process_replay *replay, const struct host_thr
     const struct fence *fence = call->flags & CALL_HAS_EVENT    ? map_find(&replay->events, call->event)
                                 : call->flags & CALL_HAS_STREAM ? &queue_of(replay, thread, call)->all
                                                                 : NULL;
-    if (!fence && !(call->flags & CALL_HAS_EVENT) && !(name && strstr(name, "Event")))
+    if (!fence && !(call->flags & CALL_HAS_EVENT) && !name_means(name, MEANS_EVENT))
         return work_of_all_streams(replay, ns);
     node_id work = fence ? work_behind(replay, fence, ns) : 0;
     if (graph_time(replay->graph, work) > span->end_ns - BLOCKING_NS)
@@ -179,7 +179,7 @@ static void end_queuing(struct process_replay *replay, const struct host_thread 
     const char *name = graph_place(replay->graph, thread->place)->name;
     node->fixes = queued_call && queued_call->fixes ? queued_call->fixes : FIX(LAUNCHES);
     if (span->call.kind == CALL_COPY && queued_call && queued_call->work_end &&
-        (queued_call->is_pageable || !(name && strstr(name, "Async")))) {
+        (queued_call->is_pageable || !name_means(name, MEANS_ASYNC))) {
         bool has_ended = graph_time(replay->graph, queued_call->work_end) <= span->end_ns + SKEW_NS / 10;
         bool is_upload = queued_call->is_pageable && queued_call->direction != COPY_DTOH;
         if (has_ended || is_upload || queued_call->direction == COPY_DTOH) {
@@ -208,7 +208,7 @@ static bool end_query(struct process_replay *replay, struct host_thread *thread,
         return false;
     }
     const char *name = graph_place(replay->graph, thread->place)->name;
-    if (!graph_node(replay->graph, thread->polling) || !name || !strstr(name, "Query"))
+    if (!graph_node(replay->graph, thread->polling) || !name_means(name, MEANS_QUERY))
         return false;
     node->after = thread->polling;
     node->awaited = work_of_sync(replay, thread, span);
@@ -228,7 +228,7 @@ static bool describe_end(struct process_replay *replay, struct host_thread *thre
         node->fixes = node->frees = FIX(SYNCS);
     } else if (call_kind_has(kind, CALL_CHANGES_MEMORY)) {
         node->fixes = node->frees = FIX(ALLOCATIONS);
-        if (kind == CALL_FREE && !(name && strstr(name, "Async")))
+        if (kind == CALL_FREE && !name_means(name, MEANS_ASYNC))
             node->awaited = work_of_all_streams(replay, span->end_ns);
         /* A free that follows a synchronisation would only take its place, so the two go together. */
         if (graph_time(replay->graph, node->awaited) <= span->begin_ns)

@@ -2,7 +2,6 @@
 #include "sinks/report/process_stats.h"
 
 #include "sinks/labels/site_names.h"
-#include "sinks/tables/rows_json.h"
 
 name_id report_name_id(const struct report *report, const char *text)
 {
@@ -39,17 +38,11 @@ static name_id merge_site_name(struct report *report, struct site_resolver *reso
 {
     if (site == NAME_FOLDED)
         return site;
-    json_t *description = site_describe(resolver, site);
-    const char *text = json_string_value(json_object_get(description, "text"));
-    const char *file = json_string_value(json_object_get(description, "file"));
+    struct report_site *row = site_describe(resolver, site, report->arena, &report->described_sites);
     bool is_new = false;
-    name_id id = text ? intern(report, hash_text(text, hash_text(file ?: "", 1)), &is_new) : 0;
-    if (is_new) {
-        struct report_site *row = row_new(report->arena, report_site);
-        row_read_json(report->arena, report_site_type(), row, description);
+    name_id id = row ? intern(report, (uintptr_t)row, &is_new) : 0;
+    if (is_new)
         report->names.items[id] = (struct report_name){row->text, row};
-    }
-    json_decref(description);
     return id;
 }
 

@@ -166,6 +166,7 @@ struct report {
     struct arena *arena;      /* that of `data` */
     ARRAY(struct report_name) names;
     struct map name_ids;         /* by the hash of the text */
+    struct map described_sites;  /* for site_describe() */
     ARRAY(text_list) zone_paths; /* by row, as far as they were asked for */
     report_zone_list zone_rows;  /* by row, once the totals are in `data` */
     const char *frame_source;

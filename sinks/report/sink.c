@@ -255,6 +255,7 @@ void report_free(struct report *report)
     row_tables_free(&report->tables);
     report_data_free(report->data);
     array_free(&report->names);
+    map_free(&report->described_sites);
     map_free(&report->name_ids);
     array_free(&report->zone_paths);
     array_free(&report->zone_rows);

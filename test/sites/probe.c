@@ -3,6 +3,7 @@
 #include "core/write/names.h"
 #include "preload/sites/capture.h"
 #include "sinks/labels/site_names.h"
+#include "sinks/tables/rows_json.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -79,11 +80,16 @@ EXPORT int cuDriverGetVersion(int *version)
 __attribute__((destructor)) static void print_sites(void)
 {
     struct site_resolver *resolver = site_resolver_new(&dictionary);
+    struct arena *arena = arena_new();
     for (size_t index = 0; index < site_count; index++) {
-        json_t *site = site_describe(resolver, sites[index]);
+        struct map described = {0};
+        const struct report_site *row = site_describe(resolver, sites[index], arena, &described);
+        json_t *site = row ? row_to_json(report_site_type(), row) : NULL;
+        map_free(&described);
         json_dumpf(site ? site : json_null(), stdout, JSON_ENCODE_ANY);
         putchar('\n');
         json_decref(site);
     }
     site_resolver_free(resolver);
+    arena_free(arena);
 }
