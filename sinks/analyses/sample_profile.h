@@ -1,7 +1,7 @@
 /* What the samples of all processes add up to. */
 #pragma once
 
-#include "sinks/analyses/sample_catalog.h"
+#include "sinks/labels/sample_catalog.h"
 #include "sinks/tables/sums.h"
 
 #define STATE_TIMES(C) C(COUNT, ns, [THREAD_STATES]) C(COUNT, idle_ns)

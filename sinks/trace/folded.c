@@ -1,7 +1,7 @@
 #include "sinks/trace/folded.h"
 
 #include "core/log.h"
-#include "sinks/analyses/sample_catalog.h"
+#include "sinks/labels/sample_catalog.h"
 #include "sinks/output.h"
 
 #include <inttypes.h>

@@ -200,3 +200,35 @@ def test_a_loader_is_named_before_the_slow_frames_that_it_makes(sandbox):
     findings = report(sandbox, run(input_in_bursts, False))["findings"]
     assert findings[0]["kind"] == "input_starved"
     assert [each["part_of"] for each in findings if each["kind"] == "outlier_frames"] == ["input_starved"]
+
+
+def test_a_steady_finding_is_about_steady_time(sandbox):
+    machine = Machine()
+    for number in machine.frames(FRAMES):
+        gpu_idle(machine, False, number)
+        machine.work("compile", 900_000 if number == 0 else 0)
+    idle = finding(report(sandbox, machine), "gpu_idle")
+    assert idle["time_ns"] == approx((FRAMES - 1) * 6e6, rel=0.02)
+
+
+def test_tiny_copies_are_counted_beside_a_large_one(sandbox):
+    machine = Machine()
+    for number in machine.frames(FRAMES):
+        machine.copy(2 << 20, 100)
+        tiny_copies(machine, False, number)
+    tiny = finding(report(sandbox, machine), "tiny_copies")
+    assert tiny["message"] == "3,200 tiny copies move 64 B each on average."
+    assert [(each["calls"], each["time_ns"]) for each in tiny["evidence"]] == [(3200, 3200 * 10_000)]
+
+
+def test_ranks_that_share_a_pid_stay_apart(sandbox):
+    ranks = [Machine(rank) for rank in range(2)]
+    for machine in ranks:
+        machine.pid = machine.tid = machine.trace.pid = 7
+        for _ in machine.frames(4):
+            machine.kernel("solve", 1000 + 2000 * machine.rank)
+            machine.sync()
+    document = report(sandbox, *ranks)
+    assert [process["pid"] for process in document["processes"]] == [7, 7]
+    assert [(device["rank"], device["compute_ns"]) for device in document["devices"]] == [(0, 4e6), (1, 12e6)]
+    assert [frame["process"] for frame in document["frames"]["slowest"]] == [1, 1, 1, 1, 0]

@@ -67,6 +67,30 @@ def test_the_hottest_function_is_that_of_the_steady_state(sandbox):
     assert int(share) > 80
 
 
+FRAMED = """
+import busy
+zprof = ctypes.CDLL(None)
+def frames(first, last):
+    for number in range(12):
+        zprof.zprof_root_begin(b"step")
+        if number == 0: first()
+        busy.mix(0.03)
+        zprof.zprof_zone_end()
+    last()
+def rivals():
+    for rival in [started(crunch, 0.2) for _ in range(4)]: rival.join()
+def nothing(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments", ["lambda: crunch(0.8), nothing", "nothing, lambda: crunch(0.8)", "rivals, nothing"]
+)
+def test_samples_of_a_slow_first_frame_or_of_the_end_are_not_steady(sandbox, arguments):
+    document = report(sandbox, f"{FRAMED}frames({arguments})")
+    assert "hottest function is mix" in document["summary"]["message"] and document["findings"] == []
+
+
 @pytest.mark.parametrize("ending", ["started(crunch).join()", "pool.finish(started(crunch))"])
 def test_waiting_for_a_busy_worker_is_being_bound_by_the_cpu(sandbox, ending):
     summary = report(sandbox, ending)["summary"]
@@ -102,6 +126,7 @@ def test_making_its_own_input_is_work_of_the_cpu(sandbox):
     document = report(sandbox, "def load_batch():\n    crunch()\nload_batch()")
     assert document["summary"]["bound_by"] == "cpu" and "most of all in crunch" in document["summary"]["message"]
     assert document["findings"][0]["kind"] == "input_starved"
+    assert "prepare its own input" in document["findings"][0]["message"]
 
 
 def test_threads_that_take_turns_at_pythons_lock_are_a_finding(sandbox):

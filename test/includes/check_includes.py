@@ -12,6 +12,10 @@ CORE = ["core", "core/format"]
 WRITING = [*CORE, "core/write", "preload/include"]
 PROCESS = [*WRITING, "preload/process"]
 READING = [*CORE, "core/read"]
+TABLES = [*READING, "sinks/tables"]
+LABELS = [*TABLES, "sinks/labels", "sinks/text"]
+# JSON is only a way in and out.
+WITHOUT_JSON = ["sinks/analyses", "sinks/replay", "sinks/findings", "sinks/compare", "sinks/text"]
 
 # Each room and what it may use besides itself. "x/*" is x with all that is below it; the first that fits counts.
 ROOMS = {
@@ -22,7 +26,17 @@ ROOMS = {
     "core/stacks": CORE,
     "core/sample": [*READING, "core/stacks"],
     "core/import": READING,
-    "sinks/*": [*READING, "core/stacks", "preload/include"],
+    "sinks": READING,
+    "sinks/tables": READING,
+    "sinks/text": TABLES,
+    "sinks/labels": [*TABLES, "core/stacks"],
+    "sinks/report": LABELS,
+    "sinks/analyses": [*LABELS, "sinks/report"],
+    "sinks/replay": [*LABELS, "sinks/report"],
+    "sinks/findings": [*LABELS, "sinks/report", "sinks/replay"],
+    "sinks/compare": LABELS,
+    "sinks/views": [*LABELS, "sinks", "sinks/compare"],
+    "sinks/trace": [*LABELS, "sinks", "preload/include"],
     "preload/include": [],
     "preload/process": WRITING,
     "preload/sites": PROCESS,
@@ -71,6 +85,14 @@ def wrong_directions(includes):
             yield f"{path}:{number}: {own}/ may not include {included}"
 
 
+def uses_of_json(root):
+    for folder in WITHOUT_JSON:
+        for path in sorted((root / folder).glob("*.[ch]")):
+            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+                if re.search(r"\bjson_\w|jansson|rows_json", line):
+                    yield f"{path.relative_to(root)}:{number}: {folder}/ works on tables, and may not use JSON"
+
+
 def circles(includes):
     uses = {}
     for path, _, included in includes:
@@ -90,7 +112,7 @@ def circles(includes):
 def main():
     root = Path(sys.argv[1] if len(sys.argv) > 1 else ".").resolve()
     includes = list(read_includes(root))
-    faults = [*wrong_directions(includes), *circles(includes)]
+    faults = [*wrong_directions(includes), *uses_of_json(root), *circles(includes)]
     for fault in faults:
         print(fault, file=sys.stderr)
     return bool(faults)

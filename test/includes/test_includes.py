@@ -17,7 +17,7 @@ def faults(root, files):
 
 
 def test_allowed_includes(tmp_path):
-    files = {"core/a.h": [], "core/a.c": ["core/a.h"], "sinks/b.h": ["core/a.h"], "sinks/x/c.c": ["sinks/b.h"]}
+    files = {"core/a.h": [], "core/a.c": ["core/a.h"], "sinks/b.h": ["core/a.h"], "sinks/views/c.c": ["sinks/b.h"]}
     assert faults(tmp_path, files) == []
 
 
@@ -26,6 +26,14 @@ def test_an_include_in_the_wrong_direction(tmp_path):
     assert faults(tmp_path, files) == [
         "preload/b.c:1: preload/ may not include core/read/a.h",
         "preload/cuda/c.c:1: preload/cuda/ may not include preload/d.h",
+    ]
+
+
+def test_views_may_not_reach_back_nor_findings_use_json(tmp_path):
+    files = {"sinks/replay/a.h": [], "sinks/views/b.c": ["sinks/replay/a.h"], "sinks/findings/c.c": ["jansson.h"]}
+    assert faults(tmp_path, files) == [
+        "sinks/views/b.c:1: sinks/views/ may not include sinks/replay/a.h",
+        "sinks/findings/c.c:1: sinks/findings/ works on tables, and may not use JSON",
     ]
 
 

@@ -6,11 +6,14 @@ CORE_OBJECTS := $(call objects_in,core core/format core/read core/write)
 
 $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $< $(CORE_OBJECTS) -o $@ $(STATIC_LIBS) -lcmocka -ldl -lm
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $< $(filter %.o,$^) -o $@ $(STATIC_LIBS) -lcmocka -ldl -lm
+
+$(BUILD)/unit/checkpoints: $(addprefix $(BUILD)/obj/sinks/,tables/sums.o tables/histogram.o replay/checkpoint.o \
+	replay/places.o replay/replay_totals.o)
 
 address-build: | $(CUDA_READY)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-		all $(addprefix $(BUILD)/address/unit/,containers meanings settings timebase round_trip)
+		all $(addprefix $(BUILD)/address/unit/,checkpoints containers meanings settings timebase round_trip)
 
 thread-build: | $(AFTER_SETUP)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/thread/unit/ring_threads

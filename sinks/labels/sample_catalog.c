@@ -1,4 +1,4 @@
-#include "sinks/analyses/sample_catalog.h"
+#include "sinks/labels/sample_catalog.h"
 
 #include "core/format/store_names.h"
 #include "sinks/tables/rows.h"
