@@ -5,7 +5,6 @@
 #include "sinks/replay/threads.h"
 #include "sinks/replay/work.h"
 
-#define QUEUED_CALLS_MAX 16384
 #define HANDLES_MAX 16384
 /* Between launches that are this close, or fairly close many times in a row, the host only prepares the next one. */
 #define VERY_CLOSE_NS 50000
@@ -67,20 +66,18 @@ static void order_work(struct process_replay *replay, const struct host_thread *
 
 static void queue_call(struct process_replay *replay, struct host_thread *thread, const struct cuda_call *call)
 {
-    uint32_t *oldest = array_at(&replay->queued_call_order, replay->queued_calls_issued % QUEUED_CALLS_MAX);
-    replay->queued_calls_issued++;
-    map_remove(&replay->queued_calls, *oldest);
-    *oldest = thread->call.correlation = call->correlation;
-    struct queued_call *queued_call = map_add(&replay->queued_calls, call->correlation, sizeof *queued_call);
-    *queued_call = (struct queued_call){.call_begin = thread->call.begin,
-                                        .follows = thread->awaited_work,
-                                        .call = thread->place,
-                                        .interval = intervals_tag(replay->totals, intervals_open(replay->totals))};
+    thread->call.correlation = call->correlation;
+    struct queued_call queued_call = {.call_begin = thread->call.begin,
+                                      .follows = thread->awaited_work,
+                                      .call = thread->place,
+                                      .interval = intervals_tag(replay->totals, intervals_open(replay->totals)),
+                                      .correlation = call->correlation};
     if (call->flags & CALL_HAS_STREAM) {
         struct queue *queue = queue_of(replay, thread, call);
-        queued_call->awaits = queue->awaited;
+        queued_call.awaits = queue->awaited;
         *queue = (struct queue){.all = {{call->correlation}}};
     }
+    queued_calls_add(&replay->queued_calls, queued_call);
 }
 
 /* A graph or a fused kernel would do away with the host's time between launches that follow each other closely. */
@@ -102,7 +99,7 @@ static void count_launch(struct process_replay *replay, struct host_thread *thre
     struct replay_totals *totals = replay->totals;
     struct interval *interval = intervals_open(totals);
     if (!totals->sums.has_frames && !totals->sums.gpu_operations && !totals->sums.phases[PHASE_STEADY].launches &&
-        replay->queued_calls_issued == 1)
+        replay->queued_calls.issued == 1)
         totals_restart(totals);
     if (interval && call->call.kind <= CALL_GRAPH_LAUNCH)
         interval->launches++;
@@ -114,7 +111,7 @@ static void count_launch(struct process_replay *replay, struct host_thread *thre
     intervals_end(totals, call->end_ns, thread->node, true);
     intervals_begin(totals, 0, call->end_ns, thread->node);
     intervals_open(totals)->launches++;
-    struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+    struct queued_call *queued_call = queued_calls_find(&replay->queued_calls, thread->call.correlation);
     if (queued_call && !queued_call->work_end)
         queued_call->interval = intervals_tag(totals, intervals_open(totals));
 }
@@ -175,7 +172,7 @@ static node_id work_of_sync(struct process_replay *replay, const struct host_thr
 static void end_queuing(struct process_replay *replay, const struct host_thread *thread, const struct span *span,
                         struct node *node)
 {
-    const struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+    const struct queued_call *queued_call = queued_calls_find(&replay->queued_calls, thread->call.correlation);
     const char *name = graph_place(replay->graph, thread->place)->name;
     node->fixes = queued_call && queued_call->fixes ? queued_call->fixes : FIX(LAUNCHES);
     if (span->call.kind == CALL_COPY && queued_call && queued_call->work_end &&
@@ -258,7 +255,7 @@ void calls_end(struct process_replay *replay, struct host_thread *thread, const 
     if (thread->call.level && describe_end(replay, thread, span, &node)) {
         threads_add(replay, thread, node);
         thread->awaited_work = node.frees && node.awaited ? node.awaited : thread->awaited_work;
-        struct queued_call *queued_call = map_find(&replay->queued_calls, thread->call.correlation);
+        struct queued_call *queued_call = queued_calls_find(&replay->queued_calls, thread->call.correlation);
         if (queued_call)
             queued_call->call_end = thread->node;
         if (call_kind_has(call->kind, CALL_QUEUES_WORK) && thread->call.begin) {
@@ -272,8 +269,7 @@ void calls_end(struct process_replay *replay, struct host_thread *thread, const 
 
 void calls_free(struct process_replay *replay)
 {
-    map_free(&replay->queued_calls);
-    array_free(&replay->queued_call_order);
+    queued_calls_free(&replay->queued_calls);
     map_free(&replay->queues);
     map_free(&replay->events);
     map_free(&replay->streams);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "sinks/labels/stacks.h"
+#include "sinks/replay/queued_calls.h"
 #include "sinks/replay/rank_group.h"
 #include "sinks/report/analysis.h"
 
-#define FENCE_CALLS 4
 #define CHANGES_MAX 31
 
 enum role { ZONE_IS_BACKWARD = 1, ZONE_IS_COLLECTIVE = 2, ZONE_WAITS = 4 };
@@ -52,23 +52,6 @@ struct handoff {
     node_id from, end;
     int64_t begin_ns, end_ns;
     bool is_awaited, is_collective;
-};
-
-/* GPU work that something waits for, as its launches' correlations, the newest first. */
-struct fence {
-    uint32_t queued_calls[FENCE_CALLS];
-};
-
-/* A call that queues GPU work. */
-struct queued_call {
-    node_id call_begin, call_end, work_begin, work_end;
-    node_id follows; /* work that its thread had waited for */
-    struct fence awaits;
-    place_id call;
-    uint32_t interval;
-    fix_set fixes; /* that its work turned out to be about */
-    uint8_t direction;
-    bool is_pageable;
 };
 
 struct stream_tail {
@@ -120,9 +103,7 @@ struct process_replay {
     struct map kernels_seen;
     node_id last_launch;
 
-    struct map queued_calls; /* by correlation */
-    ARRAY(uint32_t) queued_call_order;
-    uint64_t queued_calls_issued;
+    struct queued_calls queued_calls;
     struct map queues;  /* of struct queue, by the stream's handle */
     struct map events;  /* of struct fence, by handle */
     struct map streams; /* of struct stream_tail, by context and stream */

@@ -19,7 +19,7 @@ node_id work_behind(struct process_replay *replay, const struct fence *fence, in
 {
     node_id joined = 0;
     for (int index = 0; index < FENCE_CALLS && fence->queued_calls[index]; index++) {
-        const struct queued_call *queued_call = map_find(&replay->queued_calls, fence->queued_calls[index]);
+        const struct queued_call *queued_call = queued_calls_find(&replay->queued_calls, fence->queued_calls[index]);
         joined = join_if_ended(replay, joined, queued_call ? queued_call->work_end : 0, ns);
     }
     return joined;
@@ -175,7 +175,7 @@ static uint32_t interval_of(struct process_replay *replay, const struct queued_c
     replay->knows_a_launch |= queued_call != NULL;
     if (queued_call && !replay->follower.stats->frames.follow_the_gpu)
         return queued_call->interval;
-    return replay->knows_a_launch || !replay->queued_calls_issued
+    return replay->knows_a_launch || !replay->queued_calls.issued
                ? intervals_tag(replay->totals, intervals_open(replay->totals))
                : 1;
 }
@@ -201,7 +201,7 @@ void work_add(struct process_replay *replay, const struct gpu_event *event)
     struct replay_totals *totals = replay->totals;
     const struct gpu_work *work = &event->work;
     struct queued_call *queued_call =
-        event->launch ? map_find(&replay->queued_calls, event->launch->correlation) : NULL;
+        event->launch ? queued_calls_find(&replay->queued_calls, event->launch->correlation) : NULL;
     if (replay->streams.count >= STREAMS_MAX)
         map_free(&replay->streams);
     struct stream_tail *tail = map_add(&replay->streams, key_of_pair(work->context, work->stream), sizeof *tail);
