@@ -142,17 +142,24 @@ int store_folder_write_names(struct store_folder *folder, const struct name_tabl
     return error;
 }
 
-int store_folder_append(struct store_folder *folder, struct block *block)
+static int append_to_segment(struct store_folder *folder, bool starts_another, const struct block *block, size_t size)
 {
-    size_t size = sizeof *block + block->size;
-    if (folder->newest_size + size > folder->segment_size) {
+    if (starts_another) {
         folder->newest++;
         folder->newest_size = 0;
     }
     char name[32];
     snprintf(name, sizeof name, SEGMENT_FILE, folder->newest);
+    return append_to_file(folder, name, folder->newest_size, block, size);
+}
+
+int store_folder_append(struct store_folder *folder, struct block *block)
+{
+    size_t size = sizeof *block + block->size;
     block_add_checksums(block);
-    int error = append_to_file(folder, name, folder->newest_size, block, size);
+    int error = append_to_segment(folder, folder->newest_size + size > folder->segment_size, block, size);
+    if (error == -EFBIG && folder->newest_size) /* a limit on one file's size need not end the recording */
+        error = append_to_segment(folder, true, block, size);
     if (!error) {
         folder->newest_size += size;
         folder->state->drained_bytes += size;

@@ -38,11 +38,26 @@ static void on_signal(int number)
     interrupt_die_of(number);
 }
 
-void interrupt_catch(int number)
+static void handle_unless_ignored(int number, void (*handler)(int))
 {
     struct sigaction inherited;
     if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-        sigaction(number, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+        sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+}
+
+void interrupt_catch(int number)
+{
+    handle_unless_ignored(number, on_signal);
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+void interrupt_survive_size_limit(void)
+{
+    handle_unless_ignored(SIGXFSZ, do_nothing); /* a program would inherit SIG_IGN */
 }
 
 void interrupt_set_leftover(char *path)

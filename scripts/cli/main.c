@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "preload/include/zprof.h"
 #include "scripts/cli/command.h"
+#include "scripts/cli/interrupt.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -115,6 +116,7 @@ static int dispatch(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
+    interrupt_survive_size_limit();
     clock_init();
     json_set_alloc_funcs(allocate_for_json, free);
     int status = dispatch(count, arguments);
