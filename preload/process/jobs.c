@@ -119,18 +119,23 @@ struct job_reply jobs_run(struct job job, char **text)
 }
 
 /* A subreaper, or a container's first process, would inherit its own orphan. */
-bool jobs_may_last(void)
+const char *jobs_why_none_may_last(void)
 {
     int is_subreaper = false;
-    return sandbox_allows_processes() && getpid() != 1 &&
-           (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) != 0 || !is_subreaper);
+    if (!sandbox_allows_processes())
+        return "from inside this program's sandbox";
+    if (getpid() == 1)
+        return "from a program that has pid 1, as in a container";
+    if (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper)
+        return "from a program that adopts orphans (a subreaper)";
+    return NULL;
 }
 
 void jobs_leave(struct job job)
 {
     add_host(&job);
     struct spawn spawn = {.is_orphan = true};
-    if (jobs_may_last())
+    if (!jobs_why_none_may_last())
         spawn_job(&job, loader_path(), &spawn);
     spawn_release(&spawn);
 }

@@ -63,7 +63,7 @@ static struct job_reply start_sampler(int attempt, char folder[PATH_MAX])
         return (struct job_reply){.error = error};
     struct job job = destination_job(JOB_SAMPLE, folder);
     job.options.is_last = true;
-    return jobs_may_last() ? reaper_run(job, &reaper) : (struct job_reply){.error = -ECHILD};
+    return jobs_why_none_may_last() ? (struct job_reply){.error = -ECHILD} : reaper_run(job, &reaper);
 }
 
 void sampled_run_begin(bool marks_environment)
@@ -81,7 +81,9 @@ void sampled_run_begin(bool marks_environment)
     if (reply.error) {
         destination_name_run(0, NULL);
         if (reply.error == -ECHILD)
-            log_warn("cannot sample, since this process can start none that it would not see; use zprof run");
+            log_warn("cannot sample: that needs a background process, and zprof cannot start one %s. Start the "
+                     "program with `zprof run` instead",
+                     jobs_why_none_may_last() ?: "here");
         else
             log_warn("cannot sample into %s: %s", folder, output_error_text(reply.error));
         return;

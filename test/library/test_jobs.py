@@ -241,6 +241,14 @@ def test_a_normal_run_leaves_no_orphan(sandbox, adopter, way):
     assert "trace.json" in sandbox.files() or "1,600,000" in result.stderr
 
 
+def test_a_containers_first_process_is_told_why_it_is_not_sampled(sandbox):
+    container = ["unshare", "-rpf", "--mount-proc"]
+    if sandbox.run(*container, "true", status=None, LD_PRELOAD=None).returncode:
+        pytest.skip("this user may not make a pid namespace")
+    errors = sandbox.run(*container, *NORMAL_RUNS["sampled"], LD_PRELOAD=None).stderr
+    assert re.search("cannot sample: .* pid 1.* `zprof run` instead", errors)
+
+
 TRACER = b"""#include <sys/ptrace.h>
 #include <sys/wait.h>
 int main(int count) { return count > 1 ? ptrace(PTRACE_TRACEME) : waitpid(-1, 0, __WALL | WNOHANG) != -1; }"""
