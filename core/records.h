@@ -127,6 +127,8 @@ enum record_type {
     RECORD_SAMPLE,            /* core/samples.h */
     RECORD_DEVICE_COUNTERS,   /* core/counters.h */
     RECORD_HARDWARE_COUNTERS, /* likewise */
+    /* No observation. It ends a block: the next record found no room, so a hole begins here. */
+    RECORD_HOLE,
 };
 
 enum record_flag {

@@ -56,6 +56,7 @@ struct player {
     struct map threads;            /* of struct stream_reader *, by tid: those that are under way */
     ARRAY(uint8_t) backward_names; /* by name: 0 if not known, else 1 + whether it is autograd's */
     struct map ranges;             /* open spans, by id */
+    ARRAY(int64_t) holes;          /* when they began, of those in which a range may have ended */
     struct gpu_join gpu;
     struct stream_reader *main_thread, *last_launcher;
     uint32_t last_launcher_id; /* as the checkpoint has it */

@@ -319,6 +319,12 @@ static void play_mark(struct player *player, struct stream_reader *stream, const
     free(arguments);
 }
 
+static void note_hole(struct player *player, int64_t ns)
+{
+    if (player->ranges.count)
+        *array_push(&player->holes) = ns;
+}
+
 static void play_long_record(struct player *player, struct stream_reader *stream, int64_t ns)
 {
     struct thread_view *thread = &stream->view;
@@ -361,20 +367,28 @@ static void play_long_record(struct player *player, struct stream_reader *stream
     case RECORD_THREAD_END:
         end_thread(player, stream, SPAN_UNFINISHED, ns);
         break;
+    case RECORD_HOLE:
+        note_hole(player, ns);
+        break;
     default:
         observation_deliver(player, &stream->cursor, thread, ns);
         break;
     }
 }
 
-/* Which zones ended in the gap is unknown, so all do; stand-ins then take the ends that are still to come. */
+/* Which zones ended in a hole is unknown, so all end where it begins; stand-ins take the `depth` ends that may come. */
+COLD static void enter_hole(struct player *player, struct thread_view *thread, size_t depth)
+{
+    end_all_spans(player, thread, SPAN_UNFINISHED, thread->last_ns);
+    while (thread->stack.count < MIN(depth, ZONE_MAX_DEPTH))
+        *array_push(&thread->stack) = (struct span){.flags = SPAN_LOST};
+}
+
 COLD static void bridge_gap(struct player *player, struct stream_reader *stream)
 {
-    struct thread_view *thread = &stream->view;
     player_count_gap(player, stream);
-    end_all_spans(player, thread, SPAN_UNFINISHED, thread->last_ns);
-    while (thread->stack.count < MIN(stream->cursor.header.depth_before, ZONE_MAX_DEPTH))
-        *array_push(&thread->stack) = (struct span){.flags = SPAN_LOST};
+    note_hole(player, stream->view.last_ns);
+    enter_hole(player, &stream->view, stream->cursor.header.depth_before);
 }
 
 /* Nearly all records are short and come in long runs, which go faster with the position in registers. */
@@ -402,7 +416,7 @@ bool spans_play(struct player *player, struct stream_reader *stream, uint64_t la
 {
     struct cursor *cursor = &stream->cursor;
     struct thread_view *thread = &stream->view;
-    bool has_more = cursor->size || cursor_next(cursor);
+    bool has_more = cursor->size || cursor_next(cursor), is_at_hole = false;
     for (; has_more && cursor->tick <= last_tick; has_more = cursor_next(cursor)) {
         if (unlikely(stream->ended))
             continue;
@@ -410,12 +424,19 @@ bool spans_play(struct player *player, struct stream_reader *stream, uint64_t la
             spans_begin_thread(player, stream);
         if (unlikely(cursor->follows_gap))
             bridge_gap(player, stream);
+        is_at_hole = cursor->type == RECORD_HOLE;
         if (cursor->type == RECORD_SHORT)
             play_short_records(player, stream, last_tick);
         else
             play_long_record(player, stream,
                              advance_time(thread, timebase_ns(&player->recording->timebase, cursor->tick)));
     }
+    /* At once, or samples in the hole would meet these zones. A writer that found room again has told their true ends.
+     */
+    if (unlikely(is_at_hole && !has_more))
+        enter_hole(player, thread, thread->stack.count);
+    else if (unlikely(cursor->follows_gap) && stream->begun && !stream->ended)
+        bridge_gap(player, stream);
     player->latest_ns = MAX(player->latest_ns, thread->last_ns);
     return has_more;
 }
@@ -423,6 +444,11 @@ bool spans_play(struct player *player, struct stream_reader *stream, uint64_t la
 static int compare_begins(const void *left, const void *right)
 {
     return COMPARE((*(struct span *const *)left)->begin_ns, (*(struct span *const *)right)->begin_ns);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 void spans_finish(struct player *player)
@@ -438,8 +464,16 @@ void spans_finish(struct player *player)
     map_each (range, &player->ranges)
         *array_push(&ranges) = range;
     array_sort(&ranges, compare_begins);
-    array_each (open, &ranges)
-        deliver_range_end(player, *open, flags, ns);
+    array_sort(&player->holes, compare_times);
+    size_t hole = 0;
+    array_each (open, &ranges) {
+        while (hole < player->holes.count && player->holes.items[hole] < (*open)->begin_ns)
+            hole++;
+        if (hole < player->holes.count) /* any thread may have ended it there */
+            deliver_range_end(player, *open, SPAN_UNFINISHED, MIN(player->holes.items[hole], ns));
+        else
+            deliver_range_end(player, *open, flags, ns);
+    }
     array_free(&ranges);
 
     array_each (stream, player_threads(player)) {

@@ -40,6 +40,14 @@ void stream_count_dropped(struct stream *stream, int64_t count)
     publish_health(stream);
 }
 
+void stream_mark_hole(struct stream *stream, uint64_t tick)
+{
+    if (!stream->block || stream->used == BLOCK_CAPACITY)
+        return;
+    stream_put(stream, RECORD_HOLE, 0, tick, NULL, 0);
+    stream->used = BLOCK_CAPACITY; /* a smaller record might still fit */
+}
+
 void stream_count_unmatched_end(struct stream *stream)
 {
     loss_count(LOSS_UNMATCHED_ENDS, 1);

@@ -19,8 +19,8 @@ struct stream {
     char name[16];
 };
 
-/* A short begin is stored as eight bytes, so every check leaves that much spare. */
-#define STREAM_ROOM (BLOCK_CAPACITY - sizeof(uint64_t))
+/* Every check leaves room for a short begin, which is stored as eight bytes, and for a RECORD_HOLE. */
+#define STREAM_ROOM (BLOCK_CAPACITY - sizeof(uint64_t) - sizeof(struct record_header))
 #define PREFETCH_BYTES 1024
 
 /* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording.
@@ -65,6 +65,8 @@ HOT_INLINE void stream_put(struct stream *stream, enum record_type type, uint8_t
 /* Makes room for a long record at `tick` or later, waiting for the drain if that is the policy. Returns false if the
  * record must be dropped. */
 bool stream_make_room(struct stream *stream, uint64_t tick, size_t body_size);
+/* After that has failed: tells readers that what followed `tick` is missing, in case there is never room again. */
+void stream_mark_hole(struct stream *stream, uint64_t tick);
 void stream_count_dropped(struct stream *stream, int64_t count);
 void stream_count_unmatched_end(struct stream *stream);
 /* Finishes the last block and gives the ring back. */

@@ -6,10 +6,19 @@
 #include "core/write/storage.h"
 #include "core/write/window.h"
 
-static bool make_room(struct thread *thread, uint64_t tick, size_t body_size)
+static bool find_room(struct thread *thread, uint64_t tick, size_t body_size)
 {
     thread->stream.depth = thread_written_depth(thread);
     return stream_make_room(&thread->stream, tick, body_size);
+}
+
+/* For a record that would be missed. */
+static bool make_room(struct thread *thread, uint64_t tick, size_t body_size)
+{
+    bool has_room = find_room(thread, tick, body_size);
+    if (!has_room)
+        stream_mark_hole(&thread->stream, tick);
+    return has_room;
 }
 
 static bool write_record(struct thread *thread, enum record_type type, uint8_t flags, uint64_t tick, const void *body,
@@ -113,8 +122,9 @@ static void arm_fast_path(const struct visit *visit)
         return;
     uint64_t tick = clock_ticks();
     storage_sample_clock(tick);
-    if (!write_record(thread, RECORD_TIME_BASE, 0, tick, NULL, 0))
+    if (!find_room(thread, tick, 0))
         return;
+    stream_put(stream, RECORD_TIME_BASE, 0, tick, NULL, 0);
     stream->time_base = tick;
     thread->fast_room = MIN(STREAM_ROOM, stream->used + (ZONE_MAX_DEPTH - thread->depth) * SHORT_BEGIN_BYTES);
     /* Whoever closes the window clears fast_span afterwards: either that undoes this store, or the check sees it. */
