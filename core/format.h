@@ -61,6 +61,11 @@ struct stored_sample {
     uint64_t checksum;
 };
 
+/* Samples that could not be stored. */
+struct sample_loss {
+    uint64_t count, cpu_ns;
+};
+
 /* The recording process maps this file and holds an exclusive flock on it, which ends with the process. */
 struct state {
     struct state_identity identity;
@@ -70,7 +75,8 @@ struct state {
     uint64_t end_tick;           /* when the process exited normally; 0 if it has not */
     uint64_t is_exported;        /* set during an exec, which leaves no chance to remove the recording */
     uint64_t closed_ticks;       /* for how long the capture window was closed before it last opened */
-    uint64_t unused[3];
+    struct sample_loss unstored_samples;
+    uint64_t unused;
     struct stored_sample samples[CLOCK_SAMPLES_MAX];
 };
 

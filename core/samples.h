@@ -2,7 +2,7 @@
  * to the end of an enum or a struct, and never reorder. */
 #pragma once
 
-#include "core/records.h"
+#include "core/format.h"
 
 #define STACK_MAX_FRAMES 512
 #define PYTHON_EXIT_FUNCTION "(interpreter exiting)"
@@ -75,6 +75,18 @@ struct sample {
     uint8_t state;
     uint8_t flags;
 } PACKED;
+
+/* What would be missing without it. */
+static inline struct sample_loss sample_loss_of(const struct sample *sample)
+{
+    return (struct sample_loss){sample->ns > 0, state_is_on_cpu(sample->state) ? sample->ns : 0};
+}
+
+static inline void sample_loss_add(struct sample_loss *sum, struct sample_loss part)
+{
+    sum->count += part.count;
+    sum->cpu_ns += part.cpu_ns;
+}
 
 /* Values of RUN_OBSERVER. */
 #define SAMPLED_BY_PERF "perf"

@@ -2,12 +2,14 @@
 
 #include "core/format/encode.h"
 #include "core/format/store_folder.h"
+#include "core/samples.h"
 
 struct store_stream {
     struct store *store;
     ARRAY(uint8_t) block; /* its header and records; it grows, since most threads fill little between flushes */
     uint32_t id, tid;
     uint32_t record_count;
+    struct sample_loss samples; /* in the block */
     uint64_t sequence, time_base, last_tick;
 };
 
@@ -31,6 +33,11 @@ struct name_table *store_names(struct store *store)
 void store_count_loss(struct store *store, enum loss loss, uint64_t count)
 {
     store->state->losses[loss] += count;
+}
+
+void store_count_unstored_samples(struct store *store, struct sample_loss loss)
+{
+    sample_loss_add(&store->state->unstored_samples, loss);
 }
 
 void store_note_window(struct store *store, bool is_open, uint64_t tick)
@@ -85,11 +92,14 @@ static void finish_block(struct store_stream *stream)
     block->magic = BLOCK_MAGIC;
     block->size = stream->block.count - sizeof *block;
     block->last_tick = stream->last_tick;
-    if (keep_block(stream->store, block) == 0)
+    if (keep_block(stream->store, block) == 0) {
         stream->sequence++;
-    else
+    } else {
         store_count_loss(stream->store, LOSS_DROPPED, stream->record_count);
+        store_count_unstored_samples(stream->store, stream->samples);
+    }
     stream->block.count = stream->record_count = 0;
+    stream->samples = (struct sample_loss){0};
 }
 
 /* Gives the place for a record of `size` bytes, which is the stream's last tick from now on. */
@@ -117,6 +127,12 @@ void store_record(struct store_stream *stream, enum record_type type, uint8_t fl
     size = MIN(size, STORE_BODY_MAX);
     uint8_t *place = take_room(stream, tick, sizeof(struct record_header) + size);
     encode_record(place, type, flags, stream->last_tick, body, size);
+}
+
+void store_sample(struct store_stream *stream, uint64_t tick, const struct sample *sample)
+{
+    store_record(stream, RECORD_SAMPLE, 0, tick, sample, sizeof *sample);
+    sample_loss_add(&stream->samples, sample_loss_of(sample));
 }
 
 static uint8_t *take_short_room(struct store_stream *stream, uint64_t tick, size_t size)

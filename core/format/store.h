@@ -4,6 +4,7 @@
 
 #include "core/format/store_names.h"
 
+struct sample;
 struct store;
 struct store_stream;
 
@@ -24,7 +25,11 @@ void store_record(struct store_stream *stream, enum record_type type, uint8_t fl
 /* The short forms: a zone with only a name, and the end of the innermost. */
 void store_begin_zone(struct store_stream *stream, uint64_t tick, name_id name);
 void store_end_zone(struct store_stream *stream, uint64_t tick);
+/* A RECORD_SAMPLE, which counts among the unstored ones if the disk refuses it. */
+void store_sample(struct store_stream *stream, uint64_t tick, const struct sample *sample);
+/* Counts go into mapped memory, so they need no descriptor and no room on the disk. */
 void store_count_loss(struct store *store, enum loss loss, uint64_t count);
+void store_count_unstored_samples(struct store *store, struct sample_loss loss);
 /* The capture window opens or closes at this tick. It starts open. */
 void store_note_window(struct store *store, bool is_open, uint64_t tick);
 

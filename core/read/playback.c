@@ -25,6 +25,8 @@ static void player_init(struct player *player, struct recording *recording)
     process->companion = player->companion.recording ? &player->companion.recording->dictionary : NULL;
     process->is_only_observed = is_companion;
     process->observer_died = process->companion && player->companion.recording->ending == ENDING_DIED;
+    if (process->companion)
+        process->unstored_samples = player->companion.recording->unstored_samples;
     process->pid = recording->identity.pid;
     process->rank = (int)strtol(run_fact(player, RUN_RANK, "-1"), NULL, 10);
     process->program = run_fact(player, RUN_PROGRAM, "process");
@@ -64,6 +66,7 @@ void playback_free(struct player *player)
     map_each (range, &player->ranges)
         free(range->arguments);
     map_free(&player->ranges);
+    array_free(&player->holes);
     map_free(&player->threads);
     array_free(&player->backward_names);
     array_free(&player->queue);

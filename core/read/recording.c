@@ -78,6 +78,7 @@ static void take_state(struct recording *recording, const struct state *state, b
 {
     recording->identity = state->identity;
     memcpy(recording->losses, state->losses, sizeof state->losses);
+    recording->unstored_samples = state->unstored_samples;
     recording->drained_bytes = state->drained_bytes;
     recording->window_closed_tick = state->window_closed_tick;
     recording->closed_ticks = state->closed_ticks;

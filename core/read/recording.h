@@ -25,6 +25,7 @@ struct recording {
     int directory; /* open, and locked against retiring, only while its process runs or it is held; else -1 */
     struct state_identity identity;
     uint64_t losses[LOSS_SLOTS];
+    struct sample_loss unstored_samples;
     uint64_t drained_bytes;
     uint64_t window_closed_tick, closed_ticks;
     bool is_in_memory;

@@ -14,10 +14,11 @@
 
 /* Lasts from process_begin to process_end. */
 struct process {
-    struct dictionary *dictionary; /* names, and facts such as settings, metadata and devices */
-    struct dictionary *companion;  /* that of what was measured from outside; NULL if nothing was */
-    bool is_only_observed;         /* it recorded nothing itself, so both dictionaries are the companion's */
-    bool observer_died;            /* so what was measured from outside may end before the process does */
+    struct dictionary *dictionary;       /* names, and facts such as settings, metadata and devices */
+    struct dictionary *companion;        /* that of what was measured from outside; NULL if nothing was */
+    bool is_only_observed;               /* it recorded nothing itself, so both dictionaries are the companion's */
+    bool observer_died;                  /* so what was measured from outside may end before the process does */
+    struct sample_loss unstored_samples; /* over its whole life */
     uint32_t pid;
     int rank; /* -1 outside a launcher */
     const char *program, *command, *host, *gpu;

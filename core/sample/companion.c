@@ -1,5 +1,6 @@
 #include "core/sample/companion.h"
 
+#include "core/files.h"
 #include "core/log.h"
 #include "core/read/companions.h"
 #include "core/settings.h"
@@ -12,7 +13,31 @@
 #define WINDOW_STEP_NS (2 * NS_PER_MS)
 #define MOST_FRAMES (NAME_MAX_COUNT / 2)
 
-bool companion_open(struct companion *companion, const char *folder)
+static void warn_if_unwritten(const struct companion *companion, int error)
+{
+    if (error)
+        log_warn_once("cannot write samples to %s: %s", companion->path, error_text(error));
+}
+
+/* Without its facts nobody could tell that it is a companion, so it goes if the disk refuses those. */
+static int store_facts(struct companion *companion)
+{
+    struct name_table *names = store_names(companion->store);
+    struct utsname system;
+    if (uname(&system) == 0)
+        name_table_fact(names, FACT_RUN, RUN_HOST, system.nodename);
+    array_each (fact, &companion->facts)
+        name_table_fact(names, fact->about, fact->key, fact->text);
+    int error = store_flush(companion->store);
+    if (error) {
+        store_close(companion->store, companion->begin_ns);
+        companion->store = NULL;
+        directory_remove(companion->path);
+    }
+    return error;
+}
+
+void companion_open(struct companion *companion, const char *folder)
 {
     struct store_options options = {companion->shown_pid, companion->parent_pid, companion->begin_ns,
                                     setting_number(SETTING_MAX_SIZE)};
@@ -23,24 +48,18 @@ bool companion_open(struct companion *companion, const char *folder)
         error = 0;
         companion->store = store_create(companion->path, &options, &error);
     }
-    companion->error = error;
-    if (error) {
-        log_warn_once("cannot write samples to %s: %s", companion->path, error_text(error));
-        return false;
-    }
-    companion_count_dropped(companion, 0);
-    struct utsname system;
-    if (uname(&system) == 0)
-        name_table_fact(store_names(companion->store), FACT_RUN, RUN_HOST, system.nodename);
-    return true;
+    companion->error = error ? error : store_facts(companion);
+    warn_if_unwritten(companion, companion->error);
+    companion_count_dropped(companion, (struct sample_loss){0});
 }
 
-void companion_count_dropped(struct companion *companion, uint64_t count)
+void companion_count_dropped(struct companion *companion, struct sample_loss loss)
 {
-    companion->dropped += count;
+    sample_loss_add(&companion->dropped, loss);
     if (companion->store) {
-        store_count_loss(companion->store, LOSS_DROPPED, companion->dropped);
-        companion->dropped = 0;
+        store_count_loss(companion->store, LOSS_DROPPED, companion->dropped.count);
+        store_count_unstored_samples(companion->store, companion->dropped);
+        companion->dropped = (struct sample_loss){0};
     }
 }
 
@@ -94,7 +113,7 @@ void companion_write(struct companion *companion, const struct raw_sample *raw, 
         }
     }
     uint64_t tick = store_tick(companion->store, MAX(raw->ns, companion->begin_ns));
-    store_record(store_stream(companion->store, SAMPLE_STREAM), RECORD_SAMPLE, 0, tick, &sample, sizeof sample);
+    store_sample(store_stream(companion->store, SAMPLE_STREAM), tick, &sample);
 }
 
 void companion_write_counters(struct companion *companion, const struct control *control)
@@ -120,12 +139,6 @@ void companion_follow_window(struct companion *companion, const struct control *
         companion->window_is_closed = !is_open;
         companion->window_known_ns = ns + WINDOW_STEP_NS;
     }
-}
-
-static void warn_if_unwritten(const struct companion *companion, int error)
-{
-    if (error)
-        log_warn_once("cannot write samples to %s: %s", companion->path, error_text(error));
 }
 
 void companion_flush(struct companion *companion, recording_retirer *retire)

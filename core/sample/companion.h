@@ -13,8 +13,8 @@ struct companion {
     pid_t shown_pid;          /* in the recording */
     struct store *store;      /* NULL until it is opened */
     char *path;
-    int error;        /* of the last try to open it. Its samples are dropped until one succeeds */
-    uint64_t dropped; /* and not yet stored as that */
+    int error;                  /* of the last try to open it. Its samples are dropped until one succeeds */
+    struct sample_loss dropped; /* and not yet stored as that */
     bool window_is_closed;
     int64_t window_known_ns;
     /* Kept until it is opened: */
@@ -25,9 +25,9 @@ struct companion {
     struct device_watch *devices; /* NULL until it uses a GPU */
 };
 
-/* Returns false after a warning. */
-bool companion_open(struct companion *companion, const char *folder);
-void companion_count_dropped(struct companion *companion, uint64_t count);
+/* Stores its facts too. A failure gives a warning, and leaves `store` NULL. */
+void companion_open(struct companion *companion, const char *folder);
+void companion_count_dropped(struct companion *companion, struct sample_loss loss);
 void companion_write(struct companion *companion, const struct raw_sample *raw, const named_stack *stack);
 /* Writes what its GPUs' counters have read. `control` may be NULL. */
 void companion_write_counters(struct companion *companion, const struct control *control);

@@ -22,6 +22,7 @@ struct sample_writer {
     pthread_mutex_t lock;
     pthread_cond_t has_news;
     struct batch inbox;
+    struct sample_loss overflow; /* of the inbox */
     bool is_told, is_stopping, was_killed;
     /* The thread's own: */
     heap samples;          /* by time */
@@ -87,7 +88,7 @@ static void write_or_keep(struct sample_writer *writer, struct companion *compan
         waits_judge(raw, &writer->stack);
         companion_write(companion, raw, &writer->stack);
     } else if (companion) {
-        companion_count_dropped(companion, 1);
+        companion_count_dropped(companion, sample_loss_of(&raw->sample));
     }
     raw_sample_free(raw);
 }
@@ -99,14 +100,13 @@ static void describe_companion(struct sample_writer *writer, struct companion *c
     set_fact(companion, FACT_RUN, RUN_OBSERVER, writer->options.method);
     set_fact(companion, FACT_SAMPLING, SAMPLING_RATE, writer->options.hz ? rate : NULL);
     set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_METHOD, writer->options.note);
-    array_each (fact, &companion->facts)
-        set_fact(companion, fact->about, fact->key, fact->text);
 }
 
 static void open_companion(struct sample_writer *writer, struct companion *companion)
 {
-    if (companion_open(companion, writer->options.folder))
+    if (!companion->error) /* a later try finds the facts of the first */
         describe_companion(writer, companion);
+    companion_open(companion, writer->options.folder);
     array_each (raw, &companion->samples)
         write_or_keep(writer, companion, *raw);
     array_free(&companion->samples);
@@ -141,10 +141,10 @@ static void bequeath(struct sample_writer *writer, struct companion *companion, 
 static void close_companion(struct sample_writer *writer, uint32_t subject)
 {
     struct companion *companion = companion_of(writer, subject);
-    struct companion *heir = companion->dropped ? heir_of(writer, companion) : NULL;
+    struct companion *heir = companion->dropped.count ? heir_of(writer, companion) : NULL;
     if (heir)
         companion_count_dropped(heir, companion->dropped);
-    else if (companion->dropped)
+    else if (companion->dropped.count)
         writer->error = companion->error;
     if (latest_of(writer, companion->pid) == companion) {
         if (__atomic_load_n(&writer->was_killed, __ATOMIC_RELAXED) && companion->store)
@@ -239,10 +239,19 @@ static void end_all(struct sample_writer *writer)
         (*slot)->end_ns = (*slot)->end_ns ? (*slot)->end_ns : clock_ns(CLOCK_MONOTONIC);
 }
 
-static void take_batch(struct sample_writer *writer, struct batch *batch)
+/* The report adds up all processes' losses, so any can take the count. */
+static void count_overflow(struct sample_writer *writer, struct sample_loss overflow)
+{
+    struct companion **any = overflow.count ? map_next(&writer->companions, NULL) : NULL;
+    if (any)
+        companion_count_dropped(latest_of(writer, writer->first_pid) ?: *any, overflow);
+}
+
+static void take_batch(struct sample_writer *writer, struct batch *batch, struct sample_loss overflow)
 {
     array_each (notice, &batch->notices)
         take_notice(writer, notice);
+    count_overflow(writer, overflow);
     array_each (raw, &batch->samples)
         heap_push(&writer->samples, (*raw)->ns, *raw);
     array_each (module, &batch->unused_modules)
@@ -270,12 +279,14 @@ static void *write_all(void *context)
         while (!writer->is_told && !writer->is_stopping)
             pthread_cond_wait(&writer->has_news, &writer->lock);
         struct batch batch = writer->inbox;
+        struct sample_loss overflow = writer->overflow;
         writer->inbox = (struct batch){0};
+        writer->overflow = (struct sample_loss){0};
         writer->is_told = false;
         is_last = writer->is_stopping;
         pthread_mutex_unlock(&writer->lock);
         batch.settled_ns = is_last ? INT64_MAX : batch.settled_ns;
-        take_batch(writer, &batch);
+        take_batch(writer, &batch, overflow);
     }
     return NULL;
 }
@@ -298,13 +309,15 @@ void sample_writer_tell(struct sample_writer *writer, struct batch *batch)
     array_each (notice, &batch->notices)
         *array_push(&inbox->notices) = *notice;
     array_each (slot, &batch->samples) {
-        /* Behind a disk that hangs, the time is still counted, and then not even that. */
+        /* Behind a disk that hangs, samples lose their stacks, and then are only counted. */
         if (inbox->samples.count >= MOST_WAITING_STACKS)
             *slot = raw_sample_strip(*slot);
-        if (inbox->samples.count < 10 * (size_t)MOST_WAITING_STACKS)
+        if (inbox->samples.count < 10 * (size_t)MOST_WAITING_STACKS) {
             *array_push(&inbox->samples) = *slot;
-        else
+        } else {
+            sample_loss_add(&writer->overflow, sample_loss_of(&(*slot)->sample));
             raw_sample_free(*slot);
+        }
     }
     array_each (module, &batch->unused_modules)
         *array_push(&inbox->unused_modules) = *module;
