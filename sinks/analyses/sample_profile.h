@@ -41,6 +41,7 @@ struct profile {
     ARRAY(struct zone_times) zones; /* by the report's row, without the zones inside */
     struct sum_table hot;           /* of struct time_sum, by that row and function */
     bool sampler_died;
+    struct sample_loss unstored;
     int64_t sampled_for_ns; /* from the run's start to the last sample */
 };
 

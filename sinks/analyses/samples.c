@@ -239,6 +239,18 @@ static void add_zones(struct profile *profile, const struct sampled_process *sam
                            catalog_function(&profile->catalog, (name_id)map_key_of(sum)), sum->ns);
 }
 
+/* When they were taken is not known, so they count only in a report on the whole of the process. */
+static void add_unstored(struct profile *profile, const struct process_stats *stats, const struct process *process)
+{
+    struct sample_loss loss = process->unstored_samples;
+    sample_loss_add(&profile->unstored, loss);
+    profile->counts.lost += loss.count;
+    if (!loss.cpu_ns || stats->warmup || stats->reset_ns > process->begin_ns || stats->until_ns < process->end_ns)
+        return;
+    profile->times.ns[STATE_WORKING] += loss.cpu_ns;
+    profile_add_stack(profile, 0, STATE_WORKING, loss.cpu_ns);
+}
+
 static void process_end(struct sink *sink, const struct process *process)
 {
     const struct sampled_process *sampled = (const struct sampled_process *)sink;
@@ -264,6 +276,7 @@ static void process_end(struct sink *sink, const struct process *process)
     }
     state_times_add(&profile->times, &sampled->times);
     sums_add(sample_counts_type(), &profile->counts, &sampled->counts);
+    add_unstored(profile, sampled->follower.stats, process);
     add_threads(profile, sampled, process);
     add_zones(profile, sampled, sampled->follower.stats);
 }
@@ -301,6 +314,11 @@ static void describe(void *state, struct report *report)
         report_note(report, text_format("The sampler failed or was killed %s into the run, so any later time has no "
                                         "functions or waits.",
                                         scaled_time((double)profile->sampled_for_ns).text));
+    if (profile->unstored.count)
+        report_note(report, text_format("%s samples, with %s on the CPU, could not be written, so the sampled times of "
+                                        "functions, waits, threads and zones are too low.",
+                                        scaled_count((double)profile->unstored.count).text,
+                                        scaled_time((double)profile->unstored.cpu_ns).text));
     if (profile->counts.late > profile->counts.taken / 100)
         report_note(report,
                     text_copy("Some zones were retired before their samples were written, so their sampled times "
