@@ -9,9 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from cli.cli_support import ACTOR, start_zprof
+from cli.cli_support import ACTOR, report_of, start_zprof
 from harness import TIMEOUT, ZPROF
-from sampling.sampled import MS, PROGRAMS, WITHOUT_PERF, WORK, load, native_flags, need_perf, profile
+from sampling.sampled import MS, PROGRAMS, WITHOUT_PERF, WORK, Report, load, native_flags, need_perf, profile
 
 IN_PID_NAMESPACE = ["unshare", *["--map-root-user"] * (os.geteuid() != 0), "--pid", "--fork", "--mount-proc"]
 
@@ -130,6 +130,67 @@ def test_samples_resume_when_the_disk_has_room_again(sandbox):
         zprof.communicate(timeout=TIMEOUT)
     report = load(sandbox.directory / "report.json")
     assert report["run"]["dropped"] > 0 and pid in {thread["pid"] for thread in report["sampling"]["threads"]}
+    assert report["sampling"]["lost"] > 0
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "recovers"),
+    [(resource.RLIMIT_NOFILE, 3, False), (resource.RLIMIT_FSIZE, 0, False), (resource.RLIMIT_FSIZE, 0, True)],
+    ids=["no descriptors", "no room", "no room for a while"],
+)
+def test_samples_that_cannot_be_written_are_counted(sandbox, limit, value, recovers):
+    need_perf()
+    with start_zprof(sandbox, "run", "--report", "report.json", WORK, "spin_and_sleep", 500) as zprof:
+        await_samples(sandbox)
+        sampler = sampler_of(zprof)
+        limits = resource.prlimit(sampler, limit)
+        resource.prlimit(sampler, limit, (value, limits[1]))
+        assert any("cannot write samples" in line for line in zprof.stderr)
+        if recovers:
+            resource.prlimit(sampler, limit, limits)
+        zprof.communicate(timeout=TIMEOUT)
+    report = load(sandbox.directory / "report.json")
+    assert zprof.returncode == 0 and report["sampling"]["lost"] > 0
+    assert report["sampling"]["cpu_ns"] == pytest.approx(1000 * MS, rel=0.2)
+    assert (report.function("heavy")["self_ns"] > 500 * MS) == recovers
+    assert any("could not be written" in note for note in report["run"]["notes"])
+
+
+def test_a_file_size_limit_costs_no_samples(sandbox):
+    need_perf()
+    limit = 100_000  # samples take 30 bytes each
+    flags = ["--keep", "--sample", "10000hz"]
+    with start_zprof(sandbox, "run", "--report", "report.json", *flags, WORK, "hang") as zprof:
+        pid = int(zprof.stdout.readline())
+        resource.prlimit(sampler_of(zprof), resource.RLIMIT_FSIZE, (limit, limit))
+        await_that(lambda: list(sandbox.directory.glob("report.json.zprof/observed-*/segment-00000001")))
+        os.kill(pid, signal.SIGKILL)
+        errors = zprof.communicate(timeout=TIMEOUT)[1]
+    assert "cannot write" not in errors and "damaged" not in errors
+
+
+def zones_that_ran(report, function):
+    return [zone["path"] for zone in report["zones"] for item in zone["hot"] or [] if item["name"] == function]
+
+
+def test_zones_whose_ends_are_lost_stop_where_the_loss_began(sandbox):
+    report = profile(sandbox, WORK, "loses_ends")
+    assert report["run"]["dropped"] > 0 and report.function("heavy")["self_ns"] > 300 * MS
+    for name in "outer", "range":
+        zone = report.zone(name)
+        assert (zone["calls"], zone["partial_calls"]) == (0, 1) and zone["partial_ns"] < 200 * MS
+    assert zones_that_ran(report, "heavy") == []
+
+
+def test_samples_in_a_damaged_stretch_belong_to_no_zone(sandbox):
+    profile(sandbox, WORK, "works_between_zones", flags=["--keep", *native_flags()])
+    with (sandbox.directory / "report.json.zprof/process.zprof/segment-00000000").open("r+b") as segment:
+        for offset in range(170_000, 250_000, 20_000):
+            segment.seek(offset)
+            segment.write(b"damage")
+    report = Report(report_of(sandbox, "report.json.zprof"))
+    assert report.zone("outer")["partial_calls"] == 1 and report.function("heavy")["self_ns"] > 300 * MS
+    assert zones_that_ran(report, "heavy") == []
 
 
 def test_attach_follows_the_busiest_threads_when_descriptors_are_few(sandbox):

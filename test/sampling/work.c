@@ -307,6 +307,29 @@ APART void flood(void)
     zones("late", 500000);
 }
 
-SCENARIOS(SCENARIO(flood), SCENARIO(shares), SCENARIO(spin_and_sleep), SCENARIO(waits), SCENARIO(read_zeroes),
-          SCENARIO(plugins), SCENARIO(awkward_stacks), SCENARIO(children), SCENARIO(hang), SCENARIO(window),
-          SCENARIO(tune), SCENARIO(take_turns))
+/* The disk refuses from some time inside "outer" on, and for good. */
+APART void loses_ends(void)
+{
+    uint64_t range = zprof_range_begin("range");
+    zprof_zone_begin("outer");
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, 0}) == 0);
+    zones("tiny", 100000);
+    zprof_zone_end();
+    zprof_range_end(range);
+    heavy(500000);
+}
+
+/* The end of "outer" lies about 200 kB into the stream. */
+APART void works_between_zones(void)
+{
+    zprof_zone_begin("outer");
+    zones("tiny", 20000);
+    zprof_zone_end();
+    heavy(500000);
+    zones("tiny", 100000);
+    sleep_ms(300); /* for the drain thread */
+}
+
+SCENARIOS(SCENARIO(loses_ends), SCENARIO(works_between_zones), SCENARIO(flood), SCENARIO(shares),
+          SCENARIO(spin_and_sleep), SCENARIO(waits), SCENARIO(read_zeroes), SCENARIO(plugins), SCENARIO(awkward_stacks),
+          SCENARIO(children), SCENARIO(hang), SCENARIO(window), SCENARIO(tune), SCENARIO(take_turns))
