@@ -21,10 +21,10 @@ static struct life life_of(const struct recording *recording)
     return life;
 }
 
-static bool share_pid_namespace(struct recording *host, struct recording *companion)
+bool recordings_share_pids(struct recording *one, struct recording *other)
 {
-    const char *a = dictionary_fact(&host->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
-    const char *b = dictionary_fact(&companion->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
+    const char *a = dictionary_fact(&one->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
+    const char *b = dictionary_fact(&other->dictionary, FACT_RUN, RUN_PID_NAMESPACE);
     return !a || !b || strcmp(a, b) == 0;
 }
 
@@ -55,7 +55,7 @@ static void attach_companion(struct recording *host)
         free(path);
         if (!companion)
             break;
-        uint64_t shared = recording_is_companion(companion) && share_pid_namespace(host, companion)
+        uint64_t shared = recording_is_companion(companion) && recordings_share_pids(host, companion)
                               ? shared_ticks(host, companion)
                               : 0;
         struct recording *loser = companion;

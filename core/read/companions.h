@@ -11,3 +11,5 @@ struct recording *companion_open_host(struct recording *companion);
 /* Closes the companions in the list that belong to another of its recordings, and returns how many recordings remain.
  */
 size_t companions_drop_paired(struct recording **recordings, size_t count);
+/* False only if their processes are known to have been in different PID namespaces. */
+bool recordings_share_pids(struct recording *one, struct recording *other);

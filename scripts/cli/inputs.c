@@ -129,7 +129,7 @@ static bool is_same_process(struct recording *a, struct recording *b)
 {
     return a->identity.pid == b->identity.pid && llabs(recording_begin_ns(a) - recording_begin_ns(b)) < SAME_START_NS &&
            *run_fact(a, RUN_HOST) && strcmp(run_fact(a, RUN_HOST), run_fact(b, RUN_HOST)) == 0 &&
-           strcmp(run_fact(a, RUN_RANK), run_fact(b, RUN_RANK)) == 0;
+           strcmp(run_fact(a, RUN_RANK), run_fact(b, RUN_RANK)) == 0 && recordings_share_pids(a, b);
 }
 
 /* A folder often has a trace beside the recording that it came from, or an earlier merge. The recording knows more. */

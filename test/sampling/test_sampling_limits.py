@@ -234,6 +234,12 @@ def test_zones_in_other_pid_namespaces_get_their_own_samples(sandbox, way):
     assert "work" not in [process["program"] for process in report["observed"]]
 
 
+def test_first_processes_that_start_together_stay_apart(sandbox):
+    need(*IN_PID_NAMESPACE)
+    script = f"for n in $(seq 60); do {' '.join(IN_PID_NAMESPACE)} {ACTOR} frames=1 & done; wait"
+    assert profile(sandbox, "sh", "-c", script, flags=["--sample", "off"]).zone("step")["calls"] == 60
+
+
 def test_a_proc_of_another_pid_namespace_is_not_read(sandbox):
     within = IN_PID_NAMESPACE[:-1]
     need(*within)
