@@ -1,6 +1,6 @@
 #include "core/files.h"
 
-#include "core/shield.h"
+#include "core/host_guard.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -20,7 +20,7 @@ int file_write(int fd, const void *bytes, size_t size)
             done += written;
         } else if (errno != EINTR) {
             int error = errno;
-            shield_discard_signal_of(error);
+            host_guard_discard_signal_of(error);
             return -error;
         }
     }
@@ -54,7 +54,7 @@ size_t file_read_text(const char *path, char *text, size_t size)
 int file_reserve(int fd, uint64_t offset, uint64_t size)
 {
     int error = posix_fallocate(fd, offset, size);
-    shield_discard_signal_of(error);
+    host_guard_discard_signal_of(error);
     return -error;
 }
 

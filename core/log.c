@@ -1,7 +1,7 @@
 #include "core/log.h"
 
 #include "core/files.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,7 +42,7 @@ bool log_has_stderr(void)
 
 void log_verbatim(const char *text, size_t size)
 {
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     if (log_has_stderr())
         file_write(STDERR_FILENO, text, size);
 }

@@ -6,7 +6,7 @@
 #include "core/write/recorder.h"
 #include "core/write/window.h"
 #include "preload/cuda/gpu.h"
-#include "preload/nvtx_out.h"
+#include "preload/nvtx/out.h"
 #include "preload/outputs.h"
 #include "preload/process/destination.h"
 #include "preload/process/mode.h"

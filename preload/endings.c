@@ -1,7 +1,7 @@
 #include "preload/endings.h"
 
+#include "core/host_guard.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "preload/auto/auto.h"
 #include "preload/outputs.h"
 #include "preload/process/mode.h"
@@ -29,7 +29,7 @@ static void finish_at_exit(int status, void *unused)
 {
     (void)status;
     (void)unused;
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     sigset_t held;
     fcloseall(); /* what exit() does next. Unlike fflush(NULL), it waits for no thread that is reading a stream */
     sigpending(&held);

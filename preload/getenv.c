@@ -1,6 +1,6 @@
 /* Answers for the injection variables. */
 #include "preload/auto/auto.h"
-#include "preload/nvtx_start.h"
+#include "preload/nvtx/start.h"
 #include "preload/process/environment.h"
 #include "preload/process/mode.h"
 #include "preload/process/next.h"

@@ -1,8 +1,8 @@
 #include "preload/outputs.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/storage.h"
 #include "core/write/thread.h"
@@ -10,12 +10,12 @@
 #include "preload/cuda/flusher.h"
 #include "preload/cuda/gpu.h"
 #include "preload/process/destination.h"
+#include "preload/process/empty_run.h"
 #include "preload/process/exported.h"
 #include "preload/process/facts.h"
 #include "preload/process/jobs.h"
 #include "preload/process/mode.h"
 #include "preload/process/sampled_run.h"
-#include "preload/process/silence.h"
 #include "preload/process/spare_stack.h"
 
 #include <errno.h>
@@ -56,7 +56,7 @@ static void watch(void)
 
 void outputs_leave_to_watcher(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     watch();
 }
 
@@ -80,7 +80,7 @@ bool outputs_open_recording(void)
 static void restore_recording(void *unused)
 {
     (void)unused;
-    SHIELD_HOST();
+    GUARD_HOST();
     destination_restore_recording();
 }
 
@@ -164,7 +164,7 @@ static int write_for(enum occasion occasion)
         return -EIO;
     if (only_awaits_orders())
         return 0;
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     restore_recording(NULL);
     /* An exec would turn the go-between of a retiring job into a child that the next program can see. */
     if (occasion == OCCASION_EXEC && !inside_signal_handler())
@@ -221,7 +221,7 @@ static void export_for_good(void)
     }
     int error = export(OCCASION_EXIT);
     if (error == -ENODATA && !destination_was_tried())
-        silence_explain();
+        empty_run_explain();
     else if (error && error != -ENODATA)
         say_recording_stays("the recording stays; get a trace from it");
 }
@@ -248,7 +248,7 @@ static void finish(void)
     } else if (!has_events) {
         if (destination_was_tried() && *storage_path())
             storage_remove();
-        silence_explain();
+        empty_run_explain();
     } else if (*storage_path()) {
         facts_note_late_rank();
     }
@@ -259,11 +259,11 @@ static void finish_once(void *unused)
     (void)unused;
     /* Most processes never bind, and must stay quick. */
     if (!__atomic_load_n(&session_bound_mode, __ATOMIC_ACQUIRE) && !sampled_run_is_ours()) {
-        silence_explain();
+        empty_run_explain();
         return;
     }
     gpu_session_end();
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     if (!take_lock())
         return;
     if (!history.finished)
@@ -289,7 +289,7 @@ static char *report_so_far(enum job_kind kind)
     if (!session_is_own_process() || surely_inside_signal_handler()) /* the text is on the heap */
         return NULL;
     flusher_flush(FLUSH_FINISHED);
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     restore_recording(NULL);
     bool has_recorded = destination_was_tried();
     char *text = NULL;

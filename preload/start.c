@@ -1,14 +1,14 @@
 /* Starts the library and each of its parts: at load, when the backend is bound, and in the child of a fork. */
+#include "preload/nvtx/start.h"
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/recorder.h"
 #include "core/write/storage.h"
 #include "preload/abi.h"
 #include "preload/auto/auto.h"
 #include "preload/cuda/gpu.h"
 #include "preload/endings.h"
-#include "preload/nvtx_start.h"
 #include "preload/outputs.h"
 #include "preload/process/destination.h"
 #include "preload/process/environment.h"
@@ -30,7 +30,7 @@ static bool backend_is_wanted;
 
 static unsigned bind_once(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     unsigned mode = session_bound_mode;
     if (!mode) {
@@ -78,7 +78,7 @@ unsigned session_bind_if_wanted(void)
 /* No lock is held across a fork: the child takes nothing from the parent that another thread could leave half done. */
 static void after_fork(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     session_claim_process();
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     sampled_run_join();
@@ -134,7 +134,7 @@ static void apply_settings(void)
 
 static void init_once(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     session_claim_process();
     log_pin_stderr();
     run_join(&session_run);
@@ -168,7 +168,7 @@ int session_configure(const char *key, const char *value)
         log_warn("zprof_set_config: there is no setting \"%s\"", key ? key : "(null)");
         return -EINVAL;
     }
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     __atomic_store_n(&backend_is_wanted, false, __ATOMIC_RELAXED); /* a zone in the host's malloc must not bind now */
     int error = session_bound_mode ? -EBUSY : setting_set(setting, value);

@@ -3,8 +3,8 @@
 #include "core/clock.h"
 #include "core/containers.h"
 #include "core/files.h"
+#include "core/host_guard.h"
 #include "core/job_guard.h"
-#include "core/shield.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ int output_open(struct output *output, const char *path)
 static void note_failure(struct output *output)
 {
     int error = errno ? errno : EIO;
-    shield_discard_signal_of(error);
+    host_guard_discard_signal_of(error);
     if (!output->error)
         output->error = -error;
 }

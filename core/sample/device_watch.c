@@ -3,9 +3,9 @@
 #include "core/clock.h"
 #include "core/containers.h"
 #include "core/files.h"
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/sample/nvml.h"
-#include "core/shield.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -109,7 +109,7 @@ struct device_watch *device_watch_new(const char *host_recording, const char *ch
     struct device_watch *watch = memory_new(sizeof *watch);
     watch->list_path = text_format("%s/" USED_GPUS_FILE, host_recording);
     watch->wanted = wanted & COUNTERS_OF_DEVICE;
-    SHIELD_HOST(); /* so that the thread takes none of the command's signals */
+    GUARD_HOST(); /* so that the thread takes none of the command's signals */
     pthread_t thread;
     if (pthread_create(&thread, NULL, run, watch) != 0) {
         release(watch);

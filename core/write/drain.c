@@ -1,6 +1,6 @@
 #include "core/write/drain.h"
 
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "core/write/retiring.h"
 #include "core/write/segments.h"
 #include "core/write/storage.h"
@@ -145,7 +145,7 @@ bool drain_start(enum helper_kind kind)
         return true;
     if (inside_signal_handler())
         return false;
-    SHIELD_HOST(); /* the thread inherits the blocked signals */
+    GUARD_HOST(); /* the thread inherits the blocked signals */
     if ((threads_are_allowed && !threads_are_allowed()) || may_be_last_thread_exiting() ||
         pthread_mutex_trylock(&lock) != 0)
         return false;
@@ -167,7 +167,7 @@ static void join_thread(struct helper *helper)
 
 void drain_stop(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     __atomic_store_n(&stop_requested, true, __ATOMIC_RELAXED);
     for (struct helper *helper = helpers; helper < helpers + HELPER_KINDS; helper++) {

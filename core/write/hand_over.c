@@ -1,7 +1,7 @@
 #include "core/write/hand_over.h"
 
 #include "core/files.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "core/write/drain.h"
 #include "core/write/storage.h"
 
@@ -84,7 +84,7 @@ void storage_hand_over(uid_t user)
     if (geteuid() || !user || !*storage_path())
         return;
     drain_stop(); /* or a file might be made as root after the others were given */
-    SHIELD_HOST();
+    GUARD_HOST();
     int directory = storage_open(".", O_RDONLY | O_DIRECTORY);
     if (directory < 0)
         return;

@@ -6,5 +6,5 @@
 
 /* Gives this process's recording to `user`; (uid_t)-1 leaves its owner. Does nothing unless it is root. */
 void storage_hand_over(uid_t user);
-/* Lets `user` record into the folder of `zprof run`, and follow its orders. Call it under a shield. */
+/* Lets `user` record into the folder of `zprof run`, and follow its orders. Call it under a host guard. */
 void folder_admit_user(const char *folder, uid_t user);

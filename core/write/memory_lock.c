@@ -2,8 +2,8 @@
 
 #include "core/files.h"
 #include "core/format.h"
+#include "core/host_guard.h"
 #include "core/sample_ring.h"
-#include "core/shield.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,7 +33,7 @@ static size_t act_on_mapping(const char *line, enum action action, int flags)
 /* Returns the size of the host's mappings, or SIZE_MAX if they cannot be listed. */
 static size_t act_on_mappings(enum action action, int flags)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return SIZE_MAX;

@@ -2,8 +2,8 @@
 
 #include "core/files.h"
 #include "core/format/encode.h"
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/names_file.h"
 #include "core/write/storage.h"
 
@@ -137,7 +137,7 @@ COLD static const struct entry *insert(uint32_t hash, enum entry_kind kind, cons
 {
     if (is_full(size, 1))
         return NULL;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     const struct entry *entry = find(hash, kind, bytes, size);
     uint32_t place = !entry && (last_id < table->mask / 2 || grow_table()) ? append(kind, bytes, size) : 0;
@@ -230,7 +230,7 @@ void fact_set_name(enum fact_subject subject, uint64_t key, name_id value)
     static struct fact recent[256];
     struct fact fact = {.key = key, .subject = subject, .value = value};
     struct fact *previous = &recent[checksum(&fact, offsetof(struct fact, value)) % COUNT_OF(recent)];
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     bool stored = memcmp(previous, &fact, sizeof fact) == 0 || append(ENTRY_FACT, &fact, sizeof fact);
     *previous = fact;

@@ -7,8 +7,8 @@
 #include "core/write/names_file.h"
 #include "core/write/segments.h"
 #include "core/write/selection.h"
+#include "core/write/slow_path.h"
 #include "core/write/storage.h"
-#include "core/write/visit.h"
 #include "core/write/window.h"
 
 #define RANGE_NOT_WRITTEN (UINT64_C(1) << 62)
@@ -50,7 +50,7 @@ HOT_INLINE int begin_excluded(struct thread_slot *slot, struct open_zone zone)
         if (likely(has_room))
             return zone.level;
     }
-    return visit_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
+    return slow_path_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
 }
 
 static bool is_inside_root(const struct thread *thread)
@@ -141,7 +141,7 @@ static bool write_record(enum record_type type, const void *body, size_t body_si
         }
         slot_set_busy(slot, false);
     }
-    return is_fast || visit_write(type, body, body_size, is_event);
+    return is_fast || slow_path_write(type, body, body_size, is_event);
 }
 
 static bool write_event(unsigned traits, enum record_type type, const void *body, size_t body_size)
@@ -235,7 +235,7 @@ void recorder_range_end(uint64_t id)
 
 void recorder_init(void)
 {
-    threads_init(visit_end_thread);
+    threads_init(slow_path_end_thread);
     drain_init();
 }
 

@@ -5,14 +5,14 @@
 
 #include "core/run.h"
 #include "core/write/retiring.h"
-#include "core/write/visit.h"
+#include "core/write/slow_path.h"
 
 struct recorder_setup {
     const struct run *run;
-    /* Called under a shield when there is something to store. Returns whether there is a recording. */
+    /* Called under a host guard when there is something to store. Returns whether there is a recording. */
     bool (*open_recording)(void);
     retire_function *retire;
-    bool (*allows_threads)(void);    /* called under a shield */
+    bool (*allows_threads)(void);    /* called under a host guard */
     void (*restore_recording)(void); /* likewise, when it may have been removed */
 };
 
@@ -74,7 +74,7 @@ HOT_INLINE int recorder_begin_in(struct thread_slot *slot, uint64_t (*read_clock
         }
         slot_set_busy(slot, false);
     }
-    return visit_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
+    return slow_path_begin(zone, RECORD_ZONE_BEGIN, NULL, 0);
 }
 
 HOT_INLINE int recorder_begin_long_in(struct thread_slot *slot, uint64_t (*read_clock)(void), struct open_zone zone,
@@ -93,7 +93,7 @@ HOT_INLINE int recorder_begin_long_in(struct thread_slot *slot, uint64_t (*read_
         }
         slot_set_busy(slot, false);
     }
-    return visit_begin(zone, type, body, body_size);
+    return slow_path_begin(zone, type, body, body_size);
 }
 
 HOT_INLINE bool zone_may_end_fast(struct open_zone zone, uint32_t domain)
@@ -114,7 +114,7 @@ HOT_INLINE int recorder_end_in(struct thread_slot *slot, uint64_t (*read_clock)(
     struct open_zone zone = thread->stack[thread->depth];
     if (unlikely(!recorder_can_be_fast(thread, tick) || !zone_may_end_fast(zone, domain) ||
                  !stream_has_room(stream, sizeof(struct zone_end))))
-        return visit_end(domain, result, tick);
+        return slow_path_end(domain, result, tick);
 
     thread->depth--;
     if (likely(!result)) {

@@ -3,15 +3,15 @@
 
 #include <stdbool.h>
 
-/* Folds the segments before `first_wanted` and deletes them. It is called under a shield by one thread at a time, in
- * signal handlers too. Returns 0 or a negative errno: -EWOULDBLOCK while a reader holds the recording. */
+/* Folds the segments before `first_wanted` and deletes them. It is called under a host guard by one thread at a time,
+ * in signal handlers too. Returns 0 or a negative errno: -EWOULDBLOCK while a reader holds the recording. */
 typedef int retire_function(unsigned first_wanted);
 
 void retiring_configure(retire_function *retire);
 /* Whether segments are over the limit, and no job has failed just now. */
 bool retiring_is_due(void);
 /* Waits for a job that is under way, and then runs one if it is still due. Afterwards, either there is room below the
- * segments' bound or that is lifted. Call it under a shield. */
+ * segments' bound or that is lifted. Call it under a host guard. */
 void retiring_catch_up(void);
 /* Says once why retiring fails. For the host's threads, since zprof's own have no stderr. */
 void retiring_warn_of_failure(void);

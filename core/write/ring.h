@@ -43,17 +43,17 @@ static inline void ring_finish_block(struct ring *ring)
     __atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
 }
 
-/* Takes a free ring of that size or makes one; NULL if neither can be done. Call it under a shield. */
+/* Takes a free ring of that size or makes one; NULL if neither can be done. Call it under a host guard. */
 struct ring *ring_take(uint32_t block_count);
 /* Takes a free large ring. If there is none, leaves word for rings_make_wanted(), since making one takes milliseconds.
  */
 struct ring *ring_take_large_if_ready(void);
-/* Makes a large ring if one was asked for, and returns whether it did. Call it under a shield. */
+/* Makes a large ring if one was asked for, and returns whether it did. Call it under a host guard. */
 bool rings_make_wanted(void);
 void ring_give_back(struct ring *ring);
 /* For when the recording has been removed. */
 void rings_lose_files(void);
-/* Writes such rings, as they stand, into the new recording. Call it under a shield, while none is drained. */
+/* Writes such rings, as they stand, into the new recording. Call it under a host guard, while none is drained. */
 void rings_copy_lost(void);
 /* The list of all rings, which any thread may walk. */
 struct ring *rings_first(void);

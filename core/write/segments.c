@@ -1,6 +1,6 @@
 #include "core/write/segments.h"
 
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "core/write/storage.h"
 
 #include <errno.h>
@@ -114,7 +114,7 @@ static int append(const struct iovec *pieces, int count)
     if (result < count)
         (void)!ftruncate(fd, newest_size);
     close(fd);
-    shield_discard_signal_of(-result);
+    host_guard_discard_signal_of(-result);
     return result;
 }
 

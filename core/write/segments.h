@@ -1,4 +1,4 @@
-/* Moves finished blocks from rings to the recording's numbered segment files. Call these under a shield. */
+/* Moves finished blocks from rings to the recording's numbered segment files. Call these under a host guard. */
 #pragma once
 
 #include "core/write/ring.h"
@@ -11,7 +11,7 @@ enum drain_result {
 
 /* Unless it is done, the blocks stay in the ring. */
 enum drain_result segments_drain(struct ring *ring);
-/* Why the last drain was refused, if that was so recent that another would not be tried; else 0. Needs no shield. */
+/* Why the last drain was refused, if that was so recent that another would not be tried; else 0. Needs no guard. */
 int segments_recent_error(void);
 
 /* Stops all draining while `work` runs. If that returns true, a drain that was refused may try again at once. */
@@ -21,7 +21,7 @@ void segments_pause_for(bool (*work)(void));
 void segments_set_limit(uint64_t bytes);
 /* While nothing can be retired, growing is better than losing events or holding the program up for good. */
 void segments_lift_bound(bool is_lifted);
-/* Whether any are due for retirement. Needs no shield. */
+/* Whether any are due for retirement. Needs no guard. */
 bool segments_over_limit(void);
 /* The number of the first segment that is to be kept. */
 unsigned segments_first_wanted(void);

@@ -1,8 +1,8 @@
 #include "core/write/storage.h"
 
 #include "core/files.h"
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -174,7 +174,7 @@ static void *map_file(int fd, uint64_t offset, size_t size, int *error)
     if (!*error && !mapping)
         *error = -errno;
     if (*error && ftruncate(fd, (off_t)offset) != 0) /* it grows a file that was removed and is new */
-        shield_discard_signal_of(errno);
+        host_guard_discard_signal_of(errno);
     return mapping;
 }
 

@@ -1,11 +1,11 @@
-/* This process's recording directory and its state file. Call these under a shield; errors are negative errno. */
+/* This process's recording directory and its state file. Call these under a host guard; errors are negative errno. */
 #pragma once
 
 #include "core/format.h"
 
 #include <sys/types.h>
 
-/* These keep the state file's figures, which are in ordinary memory while there is none. They need no shield. */
+/* These keep the state file's figures, which are in ordinary memory while there is none. They need no guard. */
 void loss_count(enum loss loss, int64_t count);
 /* By enum loss. */
 const uint64_t *storage_losses(void);
@@ -49,7 +49,7 @@ void storage_disown(void *mapping, size_t size);
 void storage_remove(void);
 void storage_after_fork(void);
 
-/* Adds a clock sample if one is due. Cheap, and needs no shield. */
+/* Adds a clock sample if one is due. Cheap, and needs no guard. */
 void storage_sample_clock(uint64_t tick);
 /* The rate as of the last sample. */
 double storage_ns_per_tick(void);

@@ -1,8 +1,8 @@
 #include "core/write/stream.h"
 
 #include "core/command_line.h"
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/drain.h"
 #include "core/write/retiring.h"
 #include "core/write/segments.h"
@@ -103,7 +103,7 @@ static void try_to_restore(void)
 {
     if (!restore_recording || clock_ns(CLOCK_MONOTONIC_COARSE) < __atomic_load_n(&restore_at_ns, __ATOMIC_RELAXED))
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     restore_recording();
     if (segments_recent_error())
         __atomic_store_n(&restore_at_ns, clock_ns(CLOCK_MONOTONIC_COARSE) + RING_RETRY_NS, __ATOMIC_RELAXED);
@@ -114,7 +114,7 @@ static bool take_first_ring(struct stream *stream)
     int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
     if (stream->last_stall_ns && now - stream->last_stall_ns < RING_RETRY_NS)
         return false;
-    SHIELD_HOST();
+    GUARD_HOST();
     if (open_recording() && !(stream->ring = ring_take(SMALL_RING_BLOCKS))) {
         try_to_restore();
         stream->ring = ring_take(SMALL_RING_BLOCKS);
@@ -174,7 +174,7 @@ static bool relieve_full_ring(struct stream *stream)
     bool has_help = is_sustained && drain_start(HELPER_DRAIN);
     stream->last_stall_ns = now;
 
-    SHIELD_HOST();
+    GUARD_HOST();
     if (has_help)
         move_to_large_ring(stream);
     if (!next_block_is_free(stream) && !(drop_when_full && has_help))
@@ -188,7 +188,7 @@ static bool relieve_full_ring(struct stream *stream)
 /* What is in such a ring would not outlive a kill. */
 COLD static void leave_ring_without_file(struct stream *stream)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     struct ring *lost = stream->ring, *fresh = segments_recent_error() ? NULL : ring_take(SMALL_RING_BLOCKS);
     if (!fresh)
         return;
@@ -206,7 +206,7 @@ static void see_to_retiring(void)
     retiring_warn_of_failure();
     if (!retiring_is_due() || drain_start(HELPER_RETIRE))
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     retiring_catch_up();
 }
 

@@ -23,7 +23,7 @@ struct stream {
 #define STREAM_ROOM (BLOCK_CAPACITY - sizeof(uint64_t) - sizeof(struct record_header))
 #define PREFETCH_BYTES 1024
 
-/* `open_recording` is called, under a shield, when a stream needs a ring. It returns whether there is a recording.
+/* `open_recording` is called, under a host guard, when a stream needs a ring. It returns whether there is a recording.
  * `restore_recording`, which may be NULL, is called likewise when that may have been removed. */
 void streams_configure(bool (*open_recording)(void), void (*restore_recording)(void), bool drop_when_full);
 bool streams_open_recording(void);

@@ -1,7 +1,7 @@
 #include "core/write/thread.h"
 
 #include "core/files.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "core/write/drain.h"
 
 #include <errno.h>
@@ -68,7 +68,7 @@ static void detach(void *state)
         return;
     }
 
-    SHIELD_HOST();
+    GUARD_HOST();
     struct thread_slot *slot = &this_slot;
     *slot = (struct thread_slot){thread, .is_busy = true, .has_ended = true};
     bool others_remain = release(thread);
@@ -111,7 +111,7 @@ struct thread *thread_attach(struct thread_slot *slot)
 {
     if (thread_is_attached(slot))
         return slot->thread;
-    SHIELD_HOST();
+    GUARD_HOST();
     /* A vfork child has a tid of its own, but the state that it makes stays with the thread that it borrowed. */
     bool is_own_process = getpid() == own_pid;
     for (int check = 0; is_own_process && check < THREADS_CHECKED; check++)
@@ -152,7 +152,7 @@ __attribute__((no_sanitize("thread"))) static void add_events(struct thread *thr
 
 uint64_t threads_count_events(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     uint64_t total = 0;
     threads_visit(add_events, &total);
     return total + __atomic_load_n(&events_of_ended_threads, __ATOMIC_RELAXED);

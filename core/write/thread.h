@@ -121,7 +121,7 @@ void threads_init(void (*at_thread_end)(struct thread *));
 /* This thread's state, made at first need; NULL without memory. Call it with the recorder busy. */
 struct thread *thread_attach(struct thread_slot *slot);
 bool thread_is_attached(const struct thread_slot *slot);
-/* Visits every thread's state under a lock. Call it under a shield. */
+/* Visits every thread's state under a lock. Call it under a host guard. */
 void threads_visit(void (*visit)(struct thread *, void *), void *context);
 /* Events written by all threads, ended ones included. Approximate while they record. */
 uint64_t threads_count_events(void);

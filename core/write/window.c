@@ -1,8 +1,8 @@
 #include "core/write/window.h"
 
 #include "core/control.h"
+#include "core/host_guard.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/storage.h"
 #include "core/write/thread.h"
 
@@ -194,7 +194,7 @@ void window_request(bool open)
 {
     if (capture != CAPTURE_API)
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     take_request(open);
     pthread_mutex_unlock(&lock);
@@ -202,7 +202,7 @@ void window_request(bool open)
 
 void window_request_for_frames(bool open)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     __atomic_store_n(&follows_others, false, __ATOMIC_RELAXED);
     take_request(open);
@@ -211,7 +211,7 @@ void window_request_for_frames(bool open)
 
 void window_stop_following(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     /* A start by `zprof control` stands. */
     if (__atomic_exchange_n(&follows_others, false, __ATOMIC_RELAXED) && followed_ns >= obeyed_ns)
@@ -221,7 +221,7 @@ void window_stop_following(void)
 
 void window_shut(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     pass_edges();
     is_shut = true;
@@ -239,7 +239,7 @@ uint64_t window_update(void)
     }
     if (left_ns > 0) /* half, since the rate is an estimate */
         return (uint64_t)((double)MIN(left_ns, 2 * CONTROL_POLL_NS) / storage_ns_per_tick() / 2);
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     pass_edges();
     pthread_mutex_unlock(&lock);

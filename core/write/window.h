@@ -9,7 +9,7 @@
 void window_start(const struct run *run);
 /* Outside `zprof run`, orders come through the process's own recording. Whether that is needed now, and not joined. */
 bool window_awaits_recording(void);
-/* Call it under a shield, once creating the recording has been tried. */
+/* Call it under a host guard, once creating the recording has been tried. */
 void window_join_recording(void);
 
 /* The program's start or stop. */

@@ -1,9 +1,9 @@
 #include "preload/auto/auto.h"
 
 #include "core/auto.h"
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/names.h"
 #include "preload/auto/sources.h"
 
@@ -31,7 +31,7 @@ static void look_for(unsigned source)
 {
     if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & source))
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     struct exports library;
     Dl_info unused;
     /* dladdr() waits for a dlopen() on another thread, which may not have relocated the library yet. */

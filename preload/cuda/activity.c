@@ -1,7 +1,7 @@
 #include "preload/cuda/activity.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/storage.h"
 #include "preload/cuda/activity_buffers.h"
 #include "preload/cuda/activity_records.h"
@@ -65,7 +65,7 @@ static void take_records(uint8_t *buffer, size_t valid_bytes)
 /* CUPTI was running before it got the guest's clock, and may leave GPU work on its own, which the guest would drop. */
 static void restamp_for_guest(const struct guest_buffer *buffer)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     gpu_clock_sample();
     for (CUpti_Activity *record = NULL;
@@ -88,7 +88,7 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
 {
     if (!buffer)
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     struct guest_buffer foreign = {context, stream, buffer, size, valid_bytes};
     bool is_own = buffer_is_lent(buffer);
     pthread_mutex_lock(&lock);
@@ -277,7 +277,7 @@ bool activity_is_closed(void)
 
 void activity_end_context(CUcontext context)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     uint32_t id;
     if (__atomic_load_n(&is_closed, __ATOMIC_RELAXED) || cupti.GetContextId(context, &id) != CUPTI_SUCCESS)
         return;

@@ -1,7 +1,7 @@
 /* Becomes CUPTI's client: when the driver starts and loads zprof, or later if the backend is bound from code. */
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/names.h"
 #include "preload/cuda/activity.h"
 #include "preload/cuda/calls.h"
@@ -28,7 +28,7 @@ static bool is_decided; /* whether to use CUPTI */
 /* CUPTI has shut itself down, and tells nobody else. */
 COLD static void on_fatal_error(const CUpti_StateData *state)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     char cause[512];
     const char *message = state->notification.message ? state->notification.message : "no reason given";
     snprintf(cause, sizeof cause, "CUPTI shut down on a fatal error (%d, %.*s)", state->notification.result,
@@ -99,7 +99,7 @@ static void flush_at_exit(void)
 
 static void attach(bool cuda_has_started)
 {
-    SHIELD_HOST(); /* CUPTI's threads inherit the blocked signals */
+    GUARD_HOST(); /* CUPTI's threads inherit the blocked signals */
     CUpti_SubscriberHandle subscriber;
     if (__atomic_exchange_n(&is_decided, true, __ATOMIC_ACQ_REL) || !cupti_load() || !calls_prepare_notes() ||
         !cupti_check("cuptiSubscribe", cupti.Subscribe(&subscriber, on_callback, NULL)))

@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "core/containers.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 
 #include <driver_types.h>
 #include <pthread.h>
@@ -61,7 +61,7 @@ void captures_enter(struct api_call *call)
     uint64_t stream = key_of_stream(call->record.stream);
     if (call->role != ROLE_BEGIN_CAPTURE || !stream)
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     call->began_capture = !origin_of(stream);
     if (call->began_capture) {
@@ -80,7 +80,7 @@ void captures_leave(const struct api_call *call, int result)
     if (!captures_are_open())
         return;
     uint64_t stream = key_of_stream(call->record.stream), event = call->event_is_external ? 0 : call->record.event;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     if ((call->role == ROLE_BEGIN_CAPTURE && result && call->began_capture) ||
         (call->role == ROLE_END_CAPTURE && result != cudaErrorStreamCaptureWrongThread) ||

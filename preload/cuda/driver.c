@@ -1,7 +1,7 @@
 #include "preload/cuda/driver.h"
 
+#include "core/host_guard.h"
 #include "core/loaded.h"
-#include "core/shield.h"
 #include "preload/cuda/call_state.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "preload/cuda/flusher.h"
 
 #include "core/clock.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "preload/cuda/activity.h"
 #include "preload/cuda/call_state.h"
 #include "preload/cuda/cupti_functions.h"
@@ -93,7 +93,7 @@ static void *run(void *unused)
     return unused;
 }
 
-/* Under a shield, whose blocked signals the thread inherits. */
+/* Under a host guard, whose blocked signals the thread inherits. */
 static bool start_unless_running(void)
 {
     pthread_t thread;
@@ -106,7 +106,7 @@ static bool start_unless_running(void)
 
 COLD void flusher_wake(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     __atomic_store_n(&flusher_saw_activity, true, __ATOMIC_RELAXED);
     if (flusher.is_enabled)
@@ -116,7 +116,7 @@ COLD void flusher_wake(void)
 
 void flusher_hurry(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     if (flusher.is_enabled && start_unless_running()) {
         flusher.requested++;
@@ -152,7 +152,7 @@ void flusher_flush(enum flush flush)
 {
     if (!__atomic_load_n(&flusher.is_enabled, __ATOMIC_ACQUIRE) || !session_is_own_process() || inside_signal_handler())
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     if (flusher.is_enabled && start_unless_running()) {
         flusher.strongest = MAX(flusher.strongest, flush);

@@ -1,9 +1,9 @@
 /* Holds no lock of its own, since the loader's may be held already: constructors call cudart. */
 #include "preload/cuda/forward.h"
 
+#include "core/host_guard.h"
 #include "core/loaded.h"
 #include "core/log.h"
-#include "core/shield.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -99,7 +99,7 @@ static struct caller *caller_of(const struct object *object)
 
 COLD void *forward_find_slowly(const struct hooked_symbol *symbol, const void *return_address)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     forward_notice_unloads();
     struct object object;
     find_object(return_address, &object);

@@ -3,8 +3,8 @@
 #include "preload/cuda/guest.h"
 
 #include "core/clock.h"
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/names.h"
 #include "preload/cuda/activity.h"
 #include "preload/cuda/call_state.h"
@@ -133,8 +133,8 @@ static int lock_and_look(void)
     return 0;
 }
 
-#define LOCKED()   \
-    SHIELD_HOST(); \
+#define LOCKED()  \
+    GUARD_HOST(); \
     const int held __attribute__((cleanup(unlock), unused)) = lock_and_look()
 
 /* The guest's callbacks wait until it enables something, which some do only much later, or never. */

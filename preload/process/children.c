@@ -1,8 +1,8 @@
 #include "preload/process/children.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/program_file.h"
-#include "core/shield.h"
 #include "preload/process/environment.h"
 #include "preload/process/jobs.h"
 #include "preload/process/spare_stack.h"
@@ -41,7 +41,7 @@ struct child {
 
 static void inspect(void *context)
 {
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     struct child *child = context;
     char loader[LOADER_PATH_MAX];
     int fd = child->fd < 0 ? program_file_open(child->name, child->searches) : child->fd;

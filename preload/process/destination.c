@@ -1,9 +1,9 @@
 #include "preload/process/destination.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/output_path.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/names.h"
 #include "core/write/segments.h"
 #include "core/write/storage.h"
@@ -246,7 +246,7 @@ bool destination_was_tried(void)
 
 void destination_close(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     may_retry = false;
     if (status == NOT_TRIED)
@@ -258,7 +258,7 @@ static const char *current_path(const char *path)
 {
     if (destination_was_tried())
         return path;
-    SHIELD_HOST();
+    GUARD_HOST();
     pthread_mutex_lock(&lock);
     if (!destination_was_tried() && !is_settled) {
         rank = run_find_rank();

@@ -8,7 +8,7 @@
 enum setting destination_anchor(void);
 
 /* Claims the names and creates the recording, the first time. Returns whether there is one. Safe in signal handlers;
- * call it under a shield. */
+ * call it under a host guard. */
 bool destination_open_recording(void);
 /* Makes the recording anew if someone has removed it, with all that is still in memory, and brings such a one up to
  * date for a reader. Call it like destination_open_recording(). */

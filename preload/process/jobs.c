@@ -1,10 +1,10 @@
 #include "preload/process/jobs.h"
 
 #include "core/files.h"
+#include "core/host_guard.h"
 #include "core/loaded.h"
 #include "core/log.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "preload/process/environment.h"
 #include "preload/process/isolated.h"
 #include "preload/process/mode.h"

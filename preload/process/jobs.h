@@ -1,4 +1,4 @@
-/* Has jobs done: by the library run as a program, or failing that inside the host. Call these under a shield. */
+/* Has jobs done: by the library run as a program, or failing that inside the host. Call these under a host guard. */
 #pragma once
 
 #include "core/job.h"

@@ -1,6 +1,6 @@
 /* An orphan stays a zombie for good if whoever adopts it never waits, as the first process of many containers does not.
  * So the sampler of a bare preload gets a parent that does: a copy of the host that has no exit signal, which hides it
- * from wait(), and that the host reaps at its exit. Call these under a shield. */
+ * from wait(), and that the host reaps at its exit. Call these under a host guard. */
 #pragma once
 
 #include "core/job.h"

@@ -2,8 +2,8 @@
 
 #include "core/files.h"
 #include "core/format.h"
+#include "core/host_guard.h"
 #include "core/roll_call.h"
-#include "core/shield.h"
 #include "core/write/hand_over.h"
 #include "preload/process/mode.h"
 #include "preload/process/sandbox.h"
@@ -56,7 +56,7 @@ void run_folder_admit(uid_t user)
 {
     if (session_run.folder[0] != '/' || geteuid() || !user)
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     char outer[PATH_MAX];
     if (find_outer(outer))
         folder_admit_user(outer, user);

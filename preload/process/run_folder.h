@@ -1,4 +1,4 @@
-/* What a process owes to the run whose folder it records into. Call these under a shield, one thread at a time. */
+/* What a process owes to the run whose folder it records into. Call these under a host guard, one thread at a time. */
 #pragma once
 
 #include "core/base.h"
@@ -9,6 +9,6 @@
 void run_folder_enter(void);
 /* Tells `zprof run` how a try ended: 0 or a negative errno. */
 void run_folder_tell(int error);
-/* For when root is about to become that user. The child of a vfork may call it, and needs no shield. */
+/* For when root is about to become that user. The child of a vfork may call it, and needs no guard. */
 void run_folder_admit(uid_t user);
 void run_folder_after_fork(void);

@@ -7,7 +7,7 @@
 /* At the start of a process, and in the child of a fork. */
 void sampled_run_join(void);
 /* Begins one, if the settings ask for it and this process is the first of its run. Children join it only if
- * `marks_environment`, which allocates. Call it under a shield. */
+ * `marks_environment`, which allocates. Call it under a host guard. */
 void sampled_run_begin(bool marks_environment);
 /* Whether this is the first process of one, and can still read it. */
 bool sampled_run_is_ours(void);

@@ -1,10 +1,10 @@
 #include "preload/sample/signals.h"
 
 #include "core/clock.h"
+#include "core/host_guard.h"
 #include "core/log.h"
 #include "core/sample_ring.h"
 #include "core/settings.h"
-#include "core/shield.h"
 #include "core/write/drain.h"
 
 #include <dirent.h>
@@ -196,7 +196,7 @@ static int map_ring(void)
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0)
                        : MAP_FAILED;
     int error = memory == MAP_FAILED ? errno : 0;
-    shield_discard_signal_of(error);
+    host_guard_discard_signal_of(error);
     if (fd >= 0)
         close(fd);
     if (!error) {
@@ -217,7 +217,7 @@ void sample_signals_start(void)
     static pid_t started_in;
     if (setting_number(SETTING_SAMPLE) != SAMPLE_SIGNAL || started_in == getpid())
         return;
-    SHIELD_HOST();
+    GUARD_HOST();
     started_in = getpid();
     if (!has_handler(NULL) && !has_handler(take_sample)) {
         log_warn("ZPROF_SAMPLE=signal needs SIGURG, which this program uses; it gets no native stacks on the CPU");

@@ -1,7 +1,7 @@
 #include "preload/sites/capture.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/names.h"
 #include "preload/sites/modules.h"
 #include "preload/sites/python_frames.h"
@@ -29,7 +29,7 @@ static unsigned forks_under_way, captures_with_locks;
 static void before_fork(void)
 {
     __atomic_add_fetch(&forks_under_way, 1, __ATOMIC_SEQ_CST);
-    SHIELD_HOST();
+    GUARD_HOST();
     /* Not for ever: a capture may be waiting for the loader's lock, and this thread may hold it. */
     for (int pause = 0; pause < FORK_MAX_PAUSES && !is_capturing; pause++) {
         if (!__atomic_load_n(&captures_with_locks, __ATOMIC_SEQ_CST))
@@ -71,7 +71,7 @@ static bool try_to_use_locks(void)
 
 COLD static void load_unwinder(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     void *library = dlopen(UNWINDER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     void *found = library ? dlsym(library, "unw_backtrace") : NULL;
     if (!found) {
@@ -167,7 +167,7 @@ name_id site_capture(void)
     if (__atomic_load_n(&unwinder_state, __ATOMIC_ACQUIRE) != UNWINDER_READY || is_capturing)
         return 0;
 
-    /* Not a whole shield: blocking signals would cost more than the unwinding does. */
+    /* Not a whole guard: blocking signals would cost more than the unwinding does. */
     int saved_errno = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     is_capturing = true;

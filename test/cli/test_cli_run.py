@@ -272,7 +272,7 @@ def test_a_program_that_cannot_start(sandbox):
     assert sandbox.files() == []
 
 
-def test_silence_is_explained_and_leaves_no_stale_report(sandbox):
+def test_an_empty_run_is_explained_and_leaves_no_stale_report(sandbox):
     (sandbox.directory / "r.json").write_text("{}")
     result = run(sandbox, "--sample", "off", "--report", "r.json", "sh", "-c", "true; exit 3", status=3)
     assert result.stderr.count("nothing was recorded") == 1

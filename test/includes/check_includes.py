@@ -44,6 +44,7 @@ ROOMS = {
     "preload/cuda": [*PROCESS, "preload/sites"],
     "preload/auto": [*PROCESS, "preload/sites", "preload/cuda"],
     "preload/counters": [*PROCESS, "preload/cuda"],
+    "preload/nvtx": [*PROCESS, "preload/cuda"],
     "preload": [*PROCESS, "preload/*"],
     "preload/*": [*PROCESS, "preload/cuda"],
     "scripts/cli/*": ["core/*", "sinks/*", "preload/include"],

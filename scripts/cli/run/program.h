@@ -25,4 +25,4 @@ struct program_end program_run(char *const *arguments, struct run *run, const ch
 /* Ends this process as the program ended, or returns the status to exit with. */
 int program_pass_on_end(struct program_end end);
 /* Says why the program may have recorded nothing. If it was sampled, that is worth saying only for a known obstacle. */
-void program_explain_silence(const char *name, bool was_sampled);
+void program_explain_empty_run(const char *name, bool was_sampled);

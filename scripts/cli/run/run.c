@@ -136,7 +136,7 @@ static struct program_end run_once(struct plan *plan, int number)
     if (content == FOLDER_HAS_SAMPLES && end.was_brief)
         content = FOLDER_IS_EMPTY;
     if (end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
-        program_explain_silence(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
+        program_explain_empty_run(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
     if (content == FOLDER_IS_EMPTY)
         free(folder);
     else

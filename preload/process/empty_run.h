@@ -2,4 +2,4 @@
 #pragma once
 
 /* Warns, if this is the run's first process and no other has recorded. It says nothing in a signal handler. */
-void silence_explain(void);
+void empty_run_explain(void);

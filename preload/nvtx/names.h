@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/records.h"
-#include "preload/nvtx_slots.h"
+#include "preload/nvtx/slots.h"
 
 void nvtx_names_fill_modules(const NvtxExportTableCallbacks *callbacks);
 /* Ignores any resource that is neither a device nor a stream. */

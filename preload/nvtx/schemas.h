@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/records.h"
-#include "preload/nvtx_slots.h"
+#include "preload/nvtx/slots.h"
 
 #include <nvtx3/nvToolsExtPayload.h>
 

@@ -3,10 +3,10 @@
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "preload/cuda/gpu.h"
-#include "preload/nvtx_extensions.h"
-#include "preload/nvtx_names.h"
-#include "preload/nvtx_start.h"
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/extensions.h"
+#include "preload/nvtx/names.h"
+#include "preload/nvtx/start.h"
+#include "preload/nvtx/text.h"
 #include "preload/process/mode.h"
 
 /* Out of line, to keep its buffer off the stack of the common calls. */

@@ -1,7 +1,7 @@
 /* Turns NVTX's binary payloads into an event's arguments. */
 #pragma once
 
-#include "preload/nvtx_schemas.h"
+#include "preload/nvtx/schemas.h"
 
 struct payload_event {
     struct label label; /* its domain is that of the schemas; fields may set the rest */

@@ -1,11 +1,11 @@
-#include "core/silence.h"
+#include "core/empty_run.h"
 
 #include "core/log.h"
 #include "core/settings.h"
 
 #define NOTHING "nothing was recorded: "
 
-bool silence_blame_window(bool has_opened, bool by_flags)
+bool empty_run_blame_window(bool has_opened, bool by_flags)
 {
     const char *name = by_flags ? "--capture" : "ZPROF_CAPTURE";
     int64_t capture = setting_number(SETTING_CAPTURE);

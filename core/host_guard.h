@@ -16,26 +16,26 @@ struct floating_point {
 };
 #endif
 
-struct shield {
+struct host_guard {
     int saved_errno;
     int cancel_state;
     sigset_t mask;
     struct floating_point floating_point;
 };
 
-struct shield shield_raise(bool block_all_signals);
-void shield_lower(const struct shield *shield);
+struct host_guard host_guard_raise(bool block_all_signals);
+void host_guard_lower(const struct host_guard *guard);
 
 /* To the end of the scope: errno and the floating-point state are kept, and the thread takes no cancellation and no
  * signal. */
-#define SHIELD_HOST() \
-    const struct shield host_shield __attribute__((cleanup(shield_lower), unused)) = shield_raise(true)
+#define GUARD_HOST() \
+    const struct host_guard host_guard __attribute__((cleanup(host_guard_lower), unused)) = host_guard_raise(true)
 /* The same for long work, which Ctrl-C must still stop: only the signals that a failed write raises are held. */
-#define SHIELD_HOST_INTERRUPTIBLE() \
-    const struct shield host_shield __attribute__((cleanup(shield_lower), unused)) = shield_raise(false)
+#define GUARD_HOST_INTERRUPTIBLE() \
+    const struct host_guard host_guard __attribute__((cleanup(host_guard_lower), unused)) = host_guard_raise(false)
 
-/* Takes back the SIGPIPE or SIGXFSZ that came with a write's `error`, before the shield lets it through. */
-void shield_discard_signal_of(int error);
+/* Takes back the SIGPIPE or SIGXFSZ that came with a write's `error`, before the guard lets it through. */
+void host_guard_discard_signal_of(int error);
 
 /* Whether this thread may be running a signal handler, where malloc and most of libc can deadlock. */
 bool inside_signal_handler(void);

@@ -1,4 +1,4 @@
-#include "core/shield.h"
+#include "core/host_guard.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -25,9 +25,9 @@ static struct floating_point swap_floating_point(const struct floating_point *wa
     return old;
 }
 
-struct shield shield_raise(bool block_all_signals)
+struct host_guard host_guard_raise(bool block_all_signals)
 {
-    struct shield shield = {.saved_errno = errno};
+    struct host_guard guard = {.saved_errno = errno};
     sigset_t blocked;
     if (block_all_signals) {
         sigfillset(&blocked);
@@ -39,22 +39,22 @@ struct shield shield_raise(bool block_all_signals)
         sigaddset(&blocked, SIGPIPE);
         sigaddset(&blocked, SIGXFSZ);
     }
-    pthread_sigmask(SIG_BLOCK, &blocked, &shield.mask);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &shield.cancel_state);
+    pthread_sigmask(SIG_BLOCK, &blocked, &guard.mask);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
     /* Simulations trap on 0/0, which is how the report says "not measured". Threads started here inherit this too. */
-    shield.floating_point = swap_floating_point(NULL);
-    return shield;
+    guard.floating_point = swap_floating_point(NULL);
+    return guard;
 }
 
-void shield_lower(const struct shield *shield)
+void host_guard_lower(const struct host_guard *guard)
 {
-    swap_floating_point(&shield->floating_point);
-    pthread_setcancelstate(shield->cancel_state, NULL);
-    pthread_sigmask(SIG_SETMASK, &shield->mask, NULL);
-    errno = shield->saved_errno;
+    swap_floating_point(&guard->floating_point);
+    pthread_setcancelstate(guard->cancel_state, NULL);
+    pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
+    errno = guard->saved_errno;
 }
 
-void shield_discard_signal_of(int error)
+void host_guard_discard_signal_of(int error)
 {
     if (error != EPIPE && error != EFBIG)
         return;

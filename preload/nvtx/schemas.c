@@ -1,8 +1,8 @@
-#include "preload/nvtx_schemas.h"
+#include "preload/nvtx/schemas.h"
 
 #include "core/write/names.h"
-#include "preload/nvtx_registry.h"
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/registry.h"
+#include "preload/nvtx/text.h"
 
 #include <stdio.h>
 

@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 /* Warns and returns true if the settings' capture window is the likely cause. `by_flags` words them as flags. */
-bool silence_blame_window(bool has_opened, bool by_flags);
+bool empty_run_blame_window(bool has_opened, bool by_flags);

@@ -1,7 +1,7 @@
-#include "preload/nvtx_out.h"
+#include "preload/nvtx/out.h"
 
 #include "core/containers.h"
-#include "core/shield.h"
+#include "core/host_guard.h"
 #include "preload/process/environment.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@ static void unlock_in_child(void)
 
 static void find_tool(void)
 {
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     /* Without another tool, NVTX would lead back to zprof, and record everything twice. */
     has_tool = environment_other_tool(NVTX_INJECTION_VARIABLE);
     if (has_tool)
@@ -95,7 +95,7 @@ uint64_t nvtx_out_range_begin(const char *name, uint64_t recorded_id)
     struct id_pair ids = {.recorded = recorded_id};
     TELL_TOOL(ids.of_tool = nvtxRangeStartEx(&attributes));
     if (recorded_id && has_tool) {
-        SHIELD_HOST();
+        GUARD_HOST();
         pthread_mutex_lock(&ranges_lock);
         memory_guarded(remember_range, &ids);
         pthread_mutex_unlock(&ranges_lock);
@@ -107,7 +107,7 @@ void nvtx_out_range_end(uint64_t id, bool is_recorded)
 {
     nvtxRangeId_t of_tool = id;
     if (is_recorded && tool_is_there()) {
-        SHIELD_HOST();
+        GUARD_HOST();
         pthread_mutex_lock(&ranges_lock);
         const nvtxRangeId_t *known = map_find(&ranges, id);
         of_tool = known ? *known : 0;

@@ -1,11 +1,11 @@
-#include "preload/nvtx_names.h"
+#include "preload/nvtx/names.h"
 
 #include "core/containers.h"
 #include "core/write/names.h"
 #include "preload/cuda/call_state.h"
 #include "preload/cuda/cupti_functions.h"
 #include "preload/cuda/driver.h"
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/text.h"
 
 #include <nvtx3/nvToolsExtCuda.h>
 #include <nvtx3/nvToolsExtCudaRt.h>

@@ -1,4 +1,4 @@
-#include "preload/nvtx_registry.h"
+#include "preload/nvtx/registry.h"
 
 #include "core/files.h"
 #include "core/log.h"

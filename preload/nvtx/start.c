@@ -1,7 +1,7 @@
-#include "preload/nvtx_start.h"
+#include "preload/nvtx/start.h"
 
 #include "core/clock.h"
-#include "preload/nvtx_slots.h"
+#include "preload/nvtx/slots.h"
 
 #include <dlfcn.h>
 #include <errno.h>

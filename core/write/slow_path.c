@@ -1,7 +1,7 @@
-#include "core/write/visit.h"
+#include "core/write/slow_path.h"
 
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
 #include "core/write/selection.h"
 #include "core/write/storage.h"
 #include "core/write/window.h"
@@ -88,37 +88,37 @@ static void clip_to_missed_window(struct thread *thread)
     __atomic_store_n(&thread->missed_close_tick, 0, __ATOMIC_SEQ_CST);
 }
 
-struct visit {
+struct pass {
     struct thread *thread;
     bool window_open;
     bool up_to_date; /* the stream matches the stack, so new records may follow */
     uint64_t ticks_to_window_edge;
 };
 
-static struct visit catch_up(struct thread *thread)
+static struct pass catch_up(struct thread *thread)
 {
     __atomic_store_n(&thread->fast_span, 0, __ATOMIC_RELAXED);
-    struct visit visit = {.thread = thread, .ticks_to_window_edge = window_update()};
+    struct pass pass = {.thread = thread, .ticks_to_window_edge = window_update()};
     if (unlikely(window_awaits_recording())) {
-        SHIELD_HOST();
+        GUARD_HOST();
         streams_open_recording();
         window_join_recording();
-        visit.ticks_to_window_edge = 0;
+        pass.ticks_to_window_edge = 0;
     }
     if (thread->dropped_in_handlers)
         thread->stream.health.dropped += __atomic_exchange_n(&thread->dropped_in_handlers, 0, __ATOMIC_RELAXED);
-    visit.window_open = window_is_open();
+    pass.window_open = window_is_open();
     clip_to_missed_window(thread);
-    visit.up_to_date = write_owed_ends(thread) && visit.window_open && write_late_begins(thread, window_opened_tick());
-    return visit;
+    pass.up_to_date = write_owed_ends(thread) && pass.window_open && write_late_begins(thread, window_opened_tick());
+    return pass;
 }
 
 /* Opens the fast path for the next few milliseconds, if nothing needs the slow one. */
-static void arm_fast_path(const struct visit *visit)
+static void arm_fast_path(const struct pass *pass)
 {
-    struct thread *thread = visit->thread;
+    struct thread *thread = pass->thread;
     struct stream *stream = &thread->stream;
-    if (!visit->up_to_date || thread->unwritten || thread->owed_count || thread->too_deep || !stream->block)
+    if (!pass->up_to_date || thread->unwritten || thread->owed_count || thread->too_deep || !stream->block)
         return;
     uint64_t tick = clock_ticks();
     storage_sample_clock(tick);
@@ -128,21 +128,21 @@ static void arm_fast_path(const struct visit *visit)
     stream->time_base = tick;
     thread->fast_room = MIN(STREAM_ROOM, stream->used + (ZONE_MAX_DEPTH - thread->depth) * SHORT_BEGIN_BYTES);
     /* Whoever closes the window clears fast_span afterwards: either that undoes this store, or the check sees it. */
-    __atomic_store_n(&thread->fast_span, MIN(SHORT_OFFSET_LIMIT, visit->ticks_to_window_edge), __ATOMIC_SEQ_CST);
+    __atomic_store_n(&thread->fast_span, MIN(SHORT_OFFSET_LIMIT, pass->ticks_to_window_edge), __ATOMIC_SEQ_CST);
     if (!window_is_open() || __atomic_load_n(&thread->missed_close_tick, __ATOMIC_SEQ_CST))
         __atomic_store_n(&thread->fast_span, 0, __ATOMIC_RELAXED);
 }
 
 COLD static void drop_for_lack_of_memory(void)
 {
-    SHIELD_HOST();
+    GUARD_HOST();
     loss_count(LOSS_DROPPED, 1);
     log_warn_once("there is no memory for a thread to record with; events are being dropped");
     streams_open_recording(); /* so that the count is kept, or else told at exit */
 }
 
 /* Returns false, having counted the event as dropped, if the recorder cannot be entered. */
-static bool enter(struct thread_slot *slot, struct visit *visit, bool is_event)
+static bool enter(struct thread_slot *slot, struct pass *pass, bool is_event)
 {
     if (slot->is_busy) {
         if (is_event && window_is_open()) {
@@ -160,37 +160,36 @@ static bool enter(struct thread_slot *slot, struct visit *visit, bool is_event)
         slot_set_busy(slot, false);
         return false;
     }
-    *visit = catch_up(thread);
+    *pass = catch_up(thread);
     return true;
 }
 
-static void leave(struct thread_slot *slot, const struct visit *visit)
+static void leave(struct thread_slot *slot, const struct pass *pass)
 {
-    arm_fast_path(visit);
+    arm_fast_path(pass);
     slot_set_busy(slot, false);
 }
 
 /* Reads the clock after any wait for room, so that the wait is not charged to a zone that it begins. */
-static bool write_now(const struct visit *visit, enum record_type type, uint8_t flags, const void *body,
-                      size_t body_size)
+static bool write_now(const struct pass *pass, enum record_type type, uint8_t flags, const void *body, size_t body_size)
 {
-    if (!visit->up_to_date || !make_room(visit->thread, clock_ticks(), body_size))
+    if (!pass->up_to_date || !make_room(pass->thread, clock_ticks(), body_size))
         return false;
-    stream_put(&visit->thread->stream, type, flags, clock_ticks(), body, body_size);
+    stream_put(&pass->thread->stream, type, flags, clock_ticks(), body, body_size);
     return true;
 }
 
-int visit_begin(struct open_zone zone, enum record_type type, const void *body, size_t body_size)
+int slow_path_begin(struct open_zone zone, enum record_type type, const void *body, size_t body_size)
 {
     struct thread_slot *slot = &this_slot;
-    struct visit visit;
+    struct pass pass;
     bool is_wanted = zone.state != ZONE_IGNORED;
-    if (!enter(slot, &visit, is_wanted))
+    if (!enter(slot, &pass, is_wanted))
         return zone.level;
-    struct thread *thread = visit.thread;
+    struct thread *thread = pass.thread;
     name_id name = zone.name;
     int level = zone.level + thread->too_deep;
-    bool is_due = is_wanted && visit.window_open;
+    bool is_due = is_wanted && pass.window_open;
     if (thread->depth == ZONE_MAX_DEPTH) {
         thread->too_deep++;
         loss_count(LOSS_TOO_DEEP, is_due);
@@ -198,7 +197,7 @@ int visit_begin(struct open_zone zone, enum record_type type, const void *body, 
     } else if (!is_wanted) {
         thread->stack[++thread->depth] = zone;
         thread->ignored++;
-    } else if (write_now(&visit, type, zone.flags & FLAG_ROOT, body ? body : &name, body ? body_size : sizeof name)) {
+    } else if (write_now(&pass, type, zone.flags & FLAG_ROOT, body ? body : &name, body ? body_size : sizeof name)) {
         thread_push_written(thread, zone);
     } else {
         if (is_due)
@@ -207,7 +206,7 @@ int visit_begin(struct open_zone zone, enum record_type type, const void *body, 
         thread->stack[++thread->depth] = zone;
         thread->unwritten++;
     }
-    leave(slot, &visit);
+    leave(slot, &pass);
     return level;
 }
 
@@ -237,7 +236,7 @@ static int end_zone(struct thread *thread, uint32_t domain, int32_t result, uint
     return zone.level;
 }
 
-int visit_end(uint32_t domain, int32_t result, uint64_t tick)
+int slow_path_end(uint32_t domain, int32_t result, uint64_t tick)
 {
     struct thread_slot *slot = &this_slot;
     if (!thread_is_attached(slot)) {
@@ -245,31 +244,31 @@ int visit_end(uint32_t domain, int32_t result, uint64_t tick)
         slot_set_busy(slot, false);
         return LEVEL_UNMATCHED;
     }
-    struct visit visit = catch_up(slot->thread);
-    int level = end_zone(visit.thread, domain, result, tick);
-    leave(slot, &visit);
+    struct pass pass = catch_up(slot->thread);
+    int level = end_zone(pass.thread, domain, result, tick);
+    leave(slot, &pass);
     return level;
 }
 
-bool visit_write(enum record_type type, const void *body, size_t body_size, bool is_event)
+bool slow_path_write(enum record_type type, const void *body, size_t body_size, bool is_event)
 {
     struct thread_slot *slot = &this_slot;
-    struct visit visit;
+    struct pass pass;
     /* What is no event is no reason to start a recording. */
-    if ((!is_event && !*storage_path()) || !enter(slot, &visit, is_event))
+    if ((!is_event && !*storage_path()) || !enter(slot, &pass, is_event))
         return false;
-    struct stream *stream = &visit.thread->stream;
-    bool is_written = is_event ? write_now(&visit, type, 0, body, body_size)
-                               : write_record(visit.thread, type, 0, clock_ticks(), body, body_size);
+    struct stream *stream = &pass.thread->stream;
+    bool is_written = is_event ? write_now(&pass, type, 0, body, body_size)
+                               : write_record(pass.thread, type, 0, clock_ticks(), body, body_size);
     if (is_event && is_written)
         stream->events++;
-    else if (is_event && visit.window_open)
+    else if (is_event && pass.window_open)
         stream_count_dropped(stream, 1);
-    leave(slot, &visit);
+    leave(slot, &pass);
     return is_written;
 }
 
-void visit_end_thread(struct thread *thread)
+void slow_path_end_thread(struct thread *thread)
 {
     struct stream *stream = &thread->stream;
     /* Nobody saw when a reaped thread ended. A reader takes an early tick as the moment after its last record. */

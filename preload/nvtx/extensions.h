@@ -1,7 +1,7 @@
 /* NVTX's payload and counter extensions. */
 #pragma once
 
-#include "preload/nvtx_schemas.h"
+#include "preload/nvtx/schemas.h"
 
 /* The core's events, for those whose attributes point to binary payloads. `label` holds the other attributes. */
 void extension_mark(struct label label, const nvtxPayloadData_t *payloads, size_t count);

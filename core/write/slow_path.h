@@ -5,11 +5,11 @@
 #include "core/write/thread.h"
 
 /* A NULL `body` is the name alone. Both return the zone's level. */
-int visit_begin(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
+int slow_path_begin(struct open_zone zone, enum record_type type, const void *body, size_t body_size);
 /* Call it with the recorder busy. */
-int visit_end(uint32_t domain, int32_t result, uint64_t tick);
+int slow_path_end(uint32_t domain, int32_t result, uint64_t tick);
 /* Returns whether the record was written. One that `is_event` counts as dropped otherwise, inside the window. Any other
  * concerns what is already written, so the window does not matter to it. */
-bool visit_write(enum record_type type, const void *body, size_t body_size, bool is_event);
+bool slow_path_write(enum record_type type, const void *body, size_t body_size, bool is_event);
 /* For threads_init(). */
-void visit_end_thread(struct thread *thread);
+void slow_path_end_thread(struct thread *thread);

@@ -1,8 +1,8 @@
-#include "preload/nvtx_payloads.h"
+#include "preload/nvtx/payloads.h"
 
 #include "core/log.h"
 #include "core/write/names.h"
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/text.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
-#include "preload/process/silence.h"
+#include "preload/process/empty_run.h"
 
+#include "core/empty_run.h"
+#include "core/host_guard.h"
 #include "core/log.h"
-#include "core/shield.h"
-#include "core/silence.h"
 #include "core/write/window.h"
 #include "preload/process/destination.h"
 #include "preload/process/mode.h"
@@ -32,20 +32,20 @@ static bool another_process_has_recorded(void)
     return found;
 }
 
-void silence_explain(void)
+void empty_run_explain(void)
 {
     static bool has_explained;
     if (getpid() != session_run.first_pid || log_get_level() < LOG_WARN || inside_signal_handler() ||
         __atomic_exchange_n(&has_explained, true, __ATOMIC_RELAXED))
         return;
-    SHIELD_HOST_INTERRUPTIBLE();
+    GUARD_HOST_INTERRUPTIBLE();
     /* With the table alone, a child that recorded leaves no file to tell by. */
     struct rusage children;
     bool children_may_have = !(setting_number(SETTING_BACKEND) & BACKEND_TRACE) && !settings_want_report_file() &&
                              getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_maxrss;
     if (children_may_have || ovphysx_writes_its_own_trace() || another_process_has_recorded())
         return;
-    if (!session_bound_mode || !silence_blame_window(window_has_opened(), false))
+    if (!session_bound_mode || !empty_run_blame_window(window_has_opened(), false))
         log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
                  "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
                  program_invocation_short_name);

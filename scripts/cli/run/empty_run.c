@@ -1,5 +1,5 @@
 /* Why a program recorded nothing. */
-#include "core/silence.h"
+#include "core/empty_run.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/program_file.h"
@@ -23,7 +23,7 @@ static const char *obstacle_to_preloading(int fd)
     return NULL;
 }
 
-void program_explain_silence(const char *name, bool was_sampled)
+void program_explain_empty_run(const char *name, bool was_sampled)
 {
     int fd = program_file_open(name, true);
     const char *obstacle = fd < 0 ? NULL : obstacle_to_preloading(fd);
@@ -31,7 +31,7 @@ void program_explain_silence(const char *name, bool was_sampled)
         close(fd);
     if (obstacle)
         log_warn("%s: %s %s", was_sampled ? "only samples were recorded" : "nothing was recorded", name, obstacle);
-    else if (!was_sampled && !silence_blame_window(false, true))
+    else if (!was_sampled && !empty_run_blame_window(false, true))
         log_warn(
             "nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may be "
             "switched off, or it may clear its children's environment; zprof doctor checks this machine",

@@ -1,9 +1,9 @@
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/text.h"
 
 #include "core/files.h"
 #include "core/write/names.h"
 #include "core/write/storage.h"
-#include "preload/nvtx_registry.h"
+#include "preload/nvtx/registry.h"
 
 #include <errno.h>
 #include <string.h>

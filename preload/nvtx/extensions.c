@@ -1,12 +1,12 @@
-#include "preload/nvtx_extensions.h"
+#include "preload/nvtx/extensions.h"
 
 #include "core/write/names.h"
 #include "core/write/recorder.h"
 #include "preload/cuda/gpu.h"
-#include "preload/nvtx_payloads.h"
-#include "preload/nvtx_registry.h"
-#include "preload/nvtx_start.h"
-#include "preload/nvtx_text.h"
+#include "preload/nvtx/payloads.h"
+#include "preload/nvtx/registry.h"
+#include "preload/nvtx/start.h"
+#include "preload/nvtx/text.h"
 #include "preload/process/mode.h"
 
 #include <nvtx3/nvToolsExtCounters.h>
