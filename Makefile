@@ -57,6 +57,12 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_STAMP) | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LIBRARY_CFLAGS) -DZPROF_BUILDING_LIBRARY= -MMD -MP -c $< -o $@
 
+# These run once for a run or a report, so they are compiled for size: every process of a run maps the library.
+COLD_OBJECTS := $(CLI_OBJECTS) $(call objects_in,sinks/views sinks/findings sinks/text) \
+	$(addprefix $(BUILD)/obj/sinks/,tables/report_data.o tables/rows_json.o report/document.o report/finished_rows.o \
+	report/processes.o analyses/sample_document.o labels/site_names.o replay/checkpoint.o replay/results.o)
+$(COLD_OBJECTS): private CFLAGS := $(CFLAGS:-O2=-Os)
+
 # RapidJSON is headers alone, and with these flags needs no C++ runtime.
 $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 	@mkdir -p $(@D)
