@@ -1,5 +1,6 @@
 #include "core/import/facts.h"
 
+#include "core/auto.h"
 #include "core/settings.h"
 
 #include <inttypes.h>
@@ -38,6 +39,10 @@ static void add_own_facts(const struct destination *to, const json_t *descriptio
     add_fact(to, FACT_RUN, RUN_CPU, json_string_value(json_object_get(description, "cpu")));
     add_fact(to, FACT_RUN, RUN_GPU_GAP, json_string_value(json_object_get(description, "gpu_gap")));
     add_fact(to, FACT_RUN, RUN_PM_SAMPLING, json_string_value(json_object_get(description, "hardware_counters")));
+    char *clock_cost = text_format("%" PRIu64, field_count(description, "clock_cost_ns")); /* its ticks are those */
+    add_fact(to, FACT_RUN, RUN_CLOCK_COST, json_object_get(description, "clock_cost_ns") ? clock_cost : NULL);
+    free(clock_cost);
+    add_fact(to, FACT_CATEGORY_NAME, CATEGORY_MPI, json_is_true(json_object_get(description, "mpi")) ? "mpi" : NULL);
     const char *key;
     const json_t *value;
     json_object_foreach (json_object_get(description, "metadata"), key, value) {

@@ -183,6 +183,8 @@ static struct recording *write_recording(struct destination *to, int64_t epoch_n
     restore_ending(recording, process->description);
     if (companion)
         recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
+    if (companion && json_is_true(json_object_get(process->description, "sampler_died")))
+        recording->companion->ending = ENDING_DIED;
     return recording;
 }
 

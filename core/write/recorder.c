@@ -190,13 +190,6 @@ int recorder_zone_begin_with(struct open_zone zone, struct payload payload, cons
     return recorder_begin_with(zone, RECORD_ZONE_BEGIN, &body, size);
 }
 
-void recorder_mark_with(struct annotation annotation, const struct argument *arguments, size_t count)
-{
-    struct annotation_with_arguments body;
-    body.annotation = annotation;
-    recorder_event(RECORD_MARK, &body, sizeof annotation + copy_arguments(body.arguments, arguments, count));
-}
-
 uint64_t recorder_range_begin_with(struct annotation annotation, const struct argument *arguments, size_t count)
 {
     struct {

@@ -1,6 +1,7 @@
 /* A trace as a whole: its file, its processes and the totals. */
 #include "sinks/trace.h"
 
+#include "core/auto.h"
 #include "core/files.h"
 #include "core/read/describe.h"
 #include "core/settings.h"
@@ -8,6 +9,8 @@
 #include "sinks/trace/host_tracks.h"
 #include "sinks/trace/observations.h"
 #include "sinks/trace/sample_tracks.h"
+
+#include <math.h>
 
 /* Above any real pid or tid, and still shown well by viewers. */
 #define FIRST_SYNTHETIC_ID 5000000
@@ -87,6 +90,13 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
     if (process->companion && process->retired_until_ns > options->base_ns + begin_ns)
         json_object_set_new(description, "retired_until_ns",
                             json_integer(process->retired_until_ns - options->base_ns));
+    const char *clock_cost = dictionary_fact(process->dictionary, FACT_RUN, RUN_CLOCK_COST);
+    if (clock_cost)
+        json_object_set_new(description, "clock_cost_ns", json_real(round(strtod(clock_cost, NULL) * process->ns_per_tick)));
+    if (dictionary_fact(process->dictionary, FACT_CATEGORY_NAME, CATEGORY_MPI))
+        json_object_set_new(description, "mpi", json_true());
+    if (process->observer_died)
+        json_object_set_new(description, "sampler_died", json_true());
     if (process->is_only_observed)
         json_object_set_new(description, "only_observed", json_true());
     if (trace->reset_ns && trace_keeps(trace, trace->reset_ns))

@@ -94,6 +94,8 @@ def test_mpi_calls_keep_their_arguments_and_results(sandbox, loading):
     (rank,) = report["mpi"]
     assert (rank["rank"], rank["calls"], rank["bytes"], stderr) == (3, 6, (8 << 32) + 216, "")
     assert rank["total_ns"] == sum(zone["total_ns"] for zone in report["zones"] if zone["path"] != ["MPI_Init"])
+    again = json.loads(sandbox.zprof("report", "--json", "trace.json").stdout)
+    assert again["mpi"] == report["mpi"] and again["run"]["overhead_ns"] > 0
 
 
 def test_time_in_mpi_outlives_retired_segments(sandbox):

@@ -52,7 +52,7 @@ def test_the_program_outlives_the_sampler_and_earlier_samples_stay(sandbox, harm
     later = f"for threads in $(seq 500 500 5000); do [ -e enough ] || {WORK} waits $threads 300; done"
     script = f"{WORK} shares 400; echo ready; {later}; exec setpriv --pdeathsig KILL {ACTOR} frames=3 exit=7"
     command = ["setpriv", "--pdeathsig", "KILL", "sh", "-c", script]
-    with start_zprof(sandbox, "run", "--report", "report.json", *native_flags(), *command) as zprof:
+    with start_zprof(sandbox, "run", "-o", "trace.json", "--report", "report.json", *native_flags(), *command) as zprof:
         while zprof.stdout.readline() != "ready\n":
             pass
         await_samples(sandbox)
@@ -64,6 +64,7 @@ def test_the_program_outlives_the_sampler_and_earlier_samples_stay(sandbox, harm
     report = load(sandbox.directory / "report.json")
     assert report.zone("step")["calls"] == 3 and report.function("heavy")["self_ns"] > 0
     assert any("The sampler failed or was killed" in note for note in report["run"]["notes"])
+    assert "The sampler failed or was killed" in sandbox.zprof("report", "trace.json").stdout
 
 
 def test_signals_and_a_kill_still_reach_the_program_without_the_sampler(sandbox):
