@@ -1,0 +1,44 @@
+/* What a blocked thread waits for, as far as its system call, its memory and /proc show it from outside. */
+#pragma once
+
+#include "core/sample/procfs.h"
+
+enum target_kind {
+    TARGET_NOTHING, /* no thread can end it: a sleep, a disk, a terminal, a page fault */
+    TARGET_FUTEX,
+    TARGET_CHANNEL, /* pipes, sockets or event descriptors, also through poll, select and epoll */
+    TARGET_THREAD,  /* its end, as in pthread_join */
+    TARGET_CHILD,   /* likewise, or its exec after a vfork */
+    TARGET_SIGNAL,
+    TARGET_FILE_LOCK, /* flock, fcntl or a System V semaphore, which any process may hold */
+};
+
+#define TARGET_MAX_CHANNELS 64
+
+struct wait_target {
+    enum target_kind kind;
+    pid_t pid; /* the waiter's */
+    /* The tid of the mutex's owner, of the writer that holds a read-write lock, or of the thread or child that is
+     * joined; 0 if it is not known, or any child will do. It is in the waiter's PID namespace. */
+    pid_t holder;
+    uint64_t address;    /* of a futex */
+    bool is_shared;      /* other processes can wake the futex: it is not private, and lies in shared memory */
+    bool is_mutex;       /* by glibc's protocol for mutexes and read-write locks */
+    bool is_serving;     /* it waits for clients: on a listening socket, or to read one that was accepted from it */
+    int64_t timeout_ns;  /* counted from the start of the call; 0 if it has none, or has a deadline */
+    int64_t deadline_ns; /* on CLOCK_MONOTONIC; 0 if it has none */
+    size_t channel_count;
+    uint64_t channels[TARGET_MAX_CHANNELS]; /* what a process must hold to end the wait */
+};
+
+/* What is remembered of descriptors and their other ends, in bounded memory. A zeroed one is empty. */
+struct wait_targets {
+    struct channel_table *channels;
+};
+
+/* Costs a few microseconds for what has been seen before. */
+void wait_target_read(struct wait_targets *known, const struct task *task, const struct task_call *call,
+                      struct wait_target *target);
+/* Whether a thread of that process is able to end the wait. It also answers for one that has lately ended. */
+bool wait_target_reaches(struct wait_targets *known, const struct wait_target *target, pid_t pid);
+void wait_targets_free(struct wait_targets *known);
