@@ -69,13 +69,15 @@ $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 	$(CC) $(filter-out -std=%,$(LIBRARY_CFLAGS)) -std=gnu++17 -fno-exceptions -fno-rtti -MMD -MP -c $< -o $@
 
 # The library is also the program of its jobs. Of the command's code, the linker keeps only what those reach.
-LIBRARY_OBJECTS := $(START_OBJECTS) $(PRELOAD_OBJECTS) $(ENGINE_OBJECTS) $(BUILD)/obj/command.a
+COMMAND_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(call objects_in,sinks/compare)
+LIBRARY_OBJECTS := $(START_OBJECTS) $(PRELOAD_OBJECTS) $(filter-out $(COMMAND_OBJECTS),$(ENGINE_OBJECTS)) \
+	$(BUILD)/obj/command.a
 AS_PROGRAM = $$($(CC) -print-file-name=Scrt1.o) -Wl,--entry=_start,--defsym=main=job_main
 # Every process of a run loads it, and pays for each page that it touches: what the start uses lies together, small
 # variables lie apart from buffers, the empty _init and _fini are not called, and libm comes after libc.
 QUICK_START := -Wl,--sort-section=alignment,-z,noseparate-code,-init=no_init,-fini=no_fini,--as-needed -ldl -lc -lm
 
-$(BUILD)/obj/command.a: $(filter-out %/cli/main.o,$(CLI_OBJECTS))
+$(BUILD)/obj/command.a: $(COMMAND_OBJECTS)
 	rm -f $@
 	$(AR) rcsT $@ $^
 

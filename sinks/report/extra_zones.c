@@ -17,8 +17,7 @@ static uint32_t top_row(const struct process_stats *stats, uint32_t zone)
 static bool shares_tree(const struct process_stats *stats, const struct span_notes *notes, uint32_t zone)
 {
     uint32_t top = top_row(stats, zone);
-    extra_zones_each(extra, stats, notes)
-    {
+    extra_zones_each (extra, stats, notes) {
         if (top_row(stats, extra->zone) == top)
             return true;
     }

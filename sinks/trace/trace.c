@@ -92,7 +92,8 @@ static json_t *describe_traced_process(const struct trace *trace, const struct p
                             json_integer(process->retired_until_ns - options->base_ns));
     const char *clock_cost = dictionary_fact(process->dictionary, FACT_RUN, RUN_CLOCK_COST);
     if (clock_cost)
-        json_object_set_new(description, "clock_cost_ns", json_real(round(strtod(clock_cost, NULL) * process->ns_per_tick)));
+        json_object_set_new(description, "clock_cost_ns",
+                            json_real(round(strtod(clock_cost, NULL) * process->ns_per_tick)));
     if (dictionary_fact(process->dictionary, FACT_CATEGORY_NAME, CATEGORY_MPI))
         json_object_set_new(description, "mpi", json_true());
     if (process->observer_died)

@@ -35,7 +35,7 @@ def sampler_of(zprof):
 
 
 def await_samples(sandbox):
-    await_that(lambda: list(sandbox.directory.glob("report.json.zprof/observed-*/segment-*")))
+    await_that(lambda: list(sandbox.directory.glob("*.json.zprof/observed-*/segment-*")))
 
 
 def starve(pid):
