@@ -2,6 +2,23 @@
 
 #include <string.h>
 
+/* No stack has one of these while it runs the compiled code, or finds it in the cache in memory. Before Python 3.11, a
+ * method's name lacks its class. */
+#define TORCH_COMPILER                                                                                       \
+    "=ConvertFrame.__call__$|=ConvertFrameAssert.__call__$|=compile_inner$|=compile_fx$|=compile_fx_inner$|" \
+    "_wrapped_bw_compiler$|=aot_module_simplified$|=aot_stage1_graph_capture$|=aot_stage2_compile$|"         \
+    "=CachingAutotuner.precompile$"
+#define JAX_COMPILER                                                                                                  \
+    "=trace_to_jaxpr$|=trace_to_jaxpr_dynamic$|=_pjit_lower$|=lower_sharding_computation$|=MeshComputation.compile$|" \
+    "=compile_or_get_cached$|=backend_compile$|=backend_compile_and_load$"
+#define TRITON_COMPILER                                                                             \
+    "=JITFunction._do_compile$|=ast_to_ttir$|make_ttir$|make_ttgir$|make_llir$|=CUDABackend.make_|" \
+    "=compile_module_from_src$"
+#define NUMBA_COMPILER \
+    "_compile_for_args$|_compile_for_argtys$|=Dispatcher.compile$|=CUDADispatcher.compile$|=compile_extra$"
+#define WARP_COMPILER "=Module._compile$|=ModuleBuilder.codegen$|=wp_compile_cpp$|=wp_compile_cuda$|=wp_cuda_compile_"
+#define NVRTC_COMPILER "=nvrtcCompileProgram$|=nvJitLinkComplete$|=nvPTXCompilerCompile$"
+
 /* Each row lists patterns between bars, and the first that fits decides. A pattern fits any run of whole words, and its
  * small letters fit capitals too.
  *
@@ -30,6 +47,8 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_IMPORT:           return "=_find_and_load$";
     case MEANS_PYTHON_START:     return "=Py_Initialize";
     case MEANS_PYTHON_EXIT:      return "Py_Finalize|=(interpreter~exiting)";
+    case MEANS_COMPILING:        return TORCH_COMPILER "|" JAX_COMPILER "|" TRITON_COMPILER "|" NUMBA_COMPILER "|"
+                                        WARP_COMPILER "|" NVRTC_COMPILER;
     case MEANS_COMMUNICATION:    return "!Init|!Initialized|!Finalize|!Finalized|!File|!Wtime|=MPI_|=PMPI_|^gloo:";
     case MEANS_NCCL:             return "^nccl|^rccl";
     case MEANS_MPI:              return "=MPI_|=PMPI_";
@@ -77,6 +96,13 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
+
+    case MEANS_TORCH_COMPILER:   return TORCH_COMPILER;
+    case MEANS_JAX_COMPILER:     return JAX_COMPILER;
+    case MEANS_TRITON_COMPILER:  return TRITON_COMPILER;
+    case MEANS_NUMBA_COMPILER:   return NUMBA_COMPILER;
+    case MEANS_WARP_COMPILER:    return WARP_COMPILER;
+    case MEANS_NVRTC_COMPILER:   return NVRTC_COMPILER;
 
     case MEANS_SYSTEM_LIBRARY:   return "=libc%|=libc.musl|=ld%|=ld-*.so|=libpthread%|=libdl%|=librt%|=libstdc++%|"
                                         "=libc++%|=libc++abi%|=libgcc_s%|=libgfortran%|=libomptarget|=libzprof|"

@@ -14,6 +14,7 @@ enum name_meaning {
     MEANS_IMPORT,
     MEANS_PYTHON_START,
     MEANS_PYTHON_EXIT,
+    MEANS_COMPILING,     /* a stack enters a run-time compiler by it */
     MEANS_COMMUNICATION, /* on the host */
     MEANS_NCCL,
     MEANS_MPI,
@@ -57,6 +58,13 @@ enum name_meaning {
     MEANS_CONDITION,
     MEANS_READ,
     MEANS_MPI_DAEMON,
+    /* Of a function that means compiling */
+    MEANS_TORCH_COMPILER,
+    MEANS_JAX_COMPILER,
+    MEANS_TRITON_COMPILER,
+    MEANS_NUMBA_COMPILER,
+    MEANS_WARP_COMPILER,
+    MEANS_NVRTC_COMPILER,
     /* Of a module, without its folder */
     MEANS_SYSTEM_LIBRARY,
     MEANS_OPENMP,

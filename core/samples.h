@@ -64,6 +64,8 @@ enum sample_flag {
     SAMPLE_LACKS_NATIVE = 16,   /* as when it was polled on the CPU, where the registers cannot be read */
     SAMPLE_CONTINUES_WAIT = 32, /* the thread has not run since its previous sample */
     SAMPLE_ENDS_THREAD = 64,    /* it has no stack, and holds whatever time was left over */
+    SAMPLE_IN_PAGE_FAULT =
+        128, /* its STATE_KERNEL is for pages that are handed out or taken back, not for other calls */
 };
 
 /* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. */

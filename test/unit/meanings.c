@@ -57,6 +57,19 @@ UNIT_TEST(kernels_and_native_functions)
     check(MEANS_READ, NAMES("read", "__libc_read"), NAMES("start_thread", "read_file"));
 }
 
+UNIT_TEST(compiling_is_not_running_what_was_compiled)
+{
+    check(MEANS_COMPILING,
+          NAMES("ConvertFrame.__call__", "compile_inner", "backend_compile_and_load", "JITFunction._do_compile",
+                "AotAutograd.__call__.<locals>.wrap_bw_compiler.<locals>._wrapped_bw_compiler", "Module._compile",
+                "_DispatcherBase._compile_for_args", "_compile_for_args", "CUDABackend.make_cubin",
+                "wp_cuda_compile_program", "nvrtcCompileProgram"),
+          NAMES("compile", "_compile", "compile_wrapper", "Module._compiled_call_impl", "CompiledFxGraph.__call__",
+                "aot_module_simplified.<locals>.forward", "aot_stage2_compile.<locals>.run", "JITFunction.run",
+                "trace_to_jaxpr_nounits", "ExecuteReplicated.__call__", "Module.load", "compile_fx_list", "nvrtcGetPTX",
+                "compile_shader"));
+}
+
 UNIT_TEST(modules_and_files)
 {
     check(MEANS_OPENMP, NAMES("libgomp.so.1", "libgomp-a34b3233.so.1", "libomp.so.5", "libiomp5.so"),
