@@ -8,6 +8,11 @@ $(SAMPLING)/work $(SAMPLING)/work-unoptimised $(SAMPLING)/work-stripped: test/sa
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(SAMPLING_FLAGS) $< -o $@ -ldl
 
+TEST_BINARIES += $(SAMPLING)/targets
+$(SAMPLING)/targets: test/sampling/targets.c test/hosts/scenario.h $(call objects_in,core core/*)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $< $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
+
 $(SAMPLING)/refuse: test/sampling/refuse.c
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $< -o $@
