@@ -104,5 +104,8 @@ enum sampling_fact {
     SAMPLING_NOTE_ON_MEMORY,
     SAMPLING_NOTE_ON_PYTHON,
     SAMPLING_NOTE_ON_CALLS,
-    SAMPLING_FACTS
+    SAMPLING_FACTS,
+    /* Figures, which leave room for more sentences: */
+    SAMPLING_CORES = 64, /* how many the process may use, and a hash of which in hexadecimal */
+    SAMPLING_THROTTLED, /* of the whole job so far: nanoseconds over all CPUs, and the quota in thousandths of a core */
 };

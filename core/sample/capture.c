@@ -3,6 +3,7 @@
 #include "core/auto.h"
 #include "core/clock.h"
 #include "core/log.h"
+#include "core/sample/page_faults.h"
 #include "core/sample/permissions.h"
 #include "core/settings.h"
 
@@ -171,6 +172,20 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
     return raw_sample_hold(raw);
 }
 
+void capture_tell_work(struct watch *watch, struct watched_thread *thread, struct raw_sample *raw, int64_t user_ns,
+                       int64_t kernel_ns)
+{
+    int64_t fault_ns = page_faults_take(watch, thread, raw, kernel_ns);
+    const int64_t parts_ns[] = {user_ns, kernel_ns - fault_ns, fault_ns};
+    for (size_t part = 0; part < COUNT_OF(parts_ns); part++) {
+        raw->sample.state = part ? STATE_KERNEL : STATE_WORKING;
+        raw->sample.flags |= part == 2 ? SAMPLE_IN_PAGE_FAULT : 0;
+        raw->sample.ns = parts_ns[part];
+        if (raw->sample.ns)
+            watch_tell(watch, thread, raw);
+    }
+}
+
 void capture_work(struct watch *watch, struct watched_process *process, pid_t tid, const struct registers *registers,
                   const struct stack_memory *stack, int64_t ns, int64_t user_ns, int64_t kernel_ns)
 {
@@ -180,12 +195,7 @@ void capture_work(struct watch *watch, struct watched_process *process, pid_t ti
     thread->was_sampled = true;
     thread->quiet_polls = 0;
     struct raw_sample *raw = capture_stacks(watch, process, thread, registers->known ? registers : NULL, stack, ns);
-    for (int state = STATE_WORKING; state <= STATE_KERNEL; state++) {
-        raw->sample.state = state;
-        raw->sample.ns = state == STATE_KERNEL ? kernel_ns : user_ns;
-        if (raw->sample.ns)
-            watch_tell(watch, thread, raw);
-    }
+    capture_tell_work(watch, thread, raw, user_ns, kernel_ns);
     thread->last_work.count = raw->python_count ? 0 : thread->last_work.count;
     for (size_t index = 0; index < raw->python_count; index++)
         *array_push(&thread->last_work) = raw_sample_python(raw)[index];

@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/command_line.h"
 #include "core/sample/capture.h"
+#include "core/sample/page_faults.h"
 #include "core/sample/system_calls.h"
 
 #include <string.h>
@@ -87,12 +88,7 @@ static void tell_unsampled_work(const struct poll *poll, bool is_running)
     struct raw_sample unseen = {poll->process->subject, poll->ns,
                                 .sample = {thread->task.tid, .flags = SAMPLE_LACKS_NATIVE}};
     struct raw_sample *raw = is_running ? capture_stacks(watch, poll->process, thread, NULL, NULL, poll->ns) : &unseen;
-    for (int state = STATE_WORKING; state <= STATE_KERNEL; state++) {
-        raw->sample.state = state;
-        raw->sample.ns = state == STATE_KERNEL ? kernel_ns : user_ns;
-        if (raw->sample.ns)
-            watch_tell(watch, thread, raw);
-    }
+    capture_tell_work(watch, thread, raw, user_ns, kernel_ns);
     thread->owed_kernel_ns -= kernel_ns;
     thread->owed_cpu_ns -= user_ns + kernel_ns;
     if (is_running)
@@ -105,11 +101,12 @@ static void read_status(const struct poll *poll, bool is_first)
     struct watched_thread *thread = poll->thread;
     struct task_status status;
     bool is_name_due = !(thread->active_polls & (thread->active_polls - 1));
-    if ((!is_name_due && poll->watch->sees_kernel) || !task_read_status(&thread->task, &status))
+    if ((!is_name_due && !page_faults_go_by_count(poll->watch)) || !task_read_status(&thread->task, &status))
         return;
     if (!poll->watch->sees_kernel && !(is_first && poll->process->was_found))
         thread->owed_kernel_ns += status.kernel_ns - thread->kernel_ns;
     thread->kernel_ns = status.kernel_ns;
+    page_faults_count(thread, &status, is_first);
     if (strcmp(status.name, thread->name) != 0 && poll->process->named_threads++ < MOST_NAMED_THREADS) {
         memcpy(thread->name, status.name, sizeof thread->name);
         bool is_title = thread->task.tid == poll->process->pid ? !command_line_shows_all()
@@ -291,4 +288,5 @@ void polling_go_round(struct watch *watch, uint64_t round)
     array_each (process, &processes)
         poll_process(watch, *process, round);
     array_free(&processes);
+    cpu_limits_look(watch);
 }

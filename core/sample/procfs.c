@@ -21,10 +21,13 @@
 enum {
     STAT_STATE = 3,
     STAT_PARENT,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
     STAT_USER = 14,
     STAT_KERNEL,
     STAT_THREADS = 20,
     STAT_SIZE = 23,
+    STAT_RESIDENT,
     STAT_CODE = 26,
     STAT_STACK = 28
 };
@@ -98,6 +101,8 @@ bool task_read_status(struct task *task, struct task_status *status)
     status->parent = (pid_t)fields[STAT_PARENT];
     status->thread_count = fields[STAT_THREADS];
     status->memory_size = fields[STAT_SIZE];
+    status->faults = fields[STAT_MINOR_FAULTS] + fields[STAT_MAJOR_FAULTS];
+    status->resident_pages = fields[STAT_RESIDENT];
     status->layout = fields[STAT_CODE] > 1 && fields[STAT_STACK] ? fields[STAT_CODE] * 31 + fields[STAT_STACK] : 0;
     if (!fields[STAT_CODE] && status->memory_size && task->tid == task->pid)
         status->layout = layout_by_auxiliary_vector(task->pid);

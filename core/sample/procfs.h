@@ -20,7 +20,8 @@ struct task_status {
     pid_t parent;
     int64_t user_ns, kernel_ns; /* in steps of 10 ms */
     uint64_t thread_count, memory_size;
-    uint64_t layout; /* changes with an exec; 0 if it is hidden, or the process is between programs */
+    uint64_t faults, resident_pages; /* the second is the whole process's */
+    uint64_t layout;                 /* changes with an exec; 0 if it is hidden, or the process is between programs */
 };
 
 struct task_times {

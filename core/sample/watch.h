@@ -3,6 +3,7 @@
 
 #include "core/control.h"
 #include "core/sample/batch.h"
+#include "core/sample/cpu_limits.h"
 #include "core/sample/procfs.h"
 #include "core/stacks/deep_stacks.h"
 #include "core/stacks/interpreter.h"
@@ -14,6 +15,9 @@ struct watched_thread {
     struct task_times times; /* at the last poll */
     int64_t polled_ns;       /* 0 before the first */
     int64_t kernel_ns;
+    int64_t voted_ns; /* for its process's usable cores */
+    uint64_t faults, resident_pages;
+    int64_t owed_fault_ns; /* what its faults should have cost, and no sample has been flagged for yet */
     uint32_t active_polls, quiet_polls;
     bool has_ended, may_have_forked;
     bool was_sampled; /* since the last poll */
@@ -48,6 +52,7 @@ struct watched_process {
     uint32_t auto_changes; /* of the mappings, when they were last searched for what ZPROF_AUTO knows */
     unsigned unused_sources;
     uint64_t signal_slots_read;
+    struct usable_cores cores;
     struct mappings mappings;
     struct interpreter interpreter;
 };
@@ -63,6 +68,7 @@ struct watch {
     size_t thread_count;
     uint32_t subjects;
     struct batch batch;
+    struct cpu_limits cpu_limits;
     struct modules modules;
     struct function_table functions; /* Python's, which outlive their processes */
     /* For the capture that is being taken: */

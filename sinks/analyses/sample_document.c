@@ -217,6 +217,7 @@ static void describe_sampling(struct arena *arena, const struct profile *profile
     sampling->lost = (double)profile->counts.lost;
     sampling->times = profile_describe_times(times);
     sampling->kernel_ns = (double)times->ns[STATE_KERNEL];
+    sampling->page_fault_ns = measured(profile->counts.page_fault_ns, (double)profile->counts.page_fault_ns);
     sampling->spin_ns = spinning_ns(times);
     sampling->idle_ns = (double)times->idle_ns;
     sampling->main_thread = profile_describe_times(&profile->main_threads);

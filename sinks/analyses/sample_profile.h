@@ -8,7 +8,8 @@
 SUMS(state_times, STATE_TIMES)
 
 /* The late ones were written after their zones had been retired. */
-#define SAMPLE_COUNTS(C) C(COUNT, taken) C(COUNT, cut) C(COUNT, torn) C(COUNT, lost) C(COUNT, late)
+#define SAMPLE_COUNTS(C) \
+    C(COUNT, taken) C(COUNT, cut) C(COUNT, torn) C(COUNT, lost) C(COUNT, late) C(COUNT, page_fault_ns)
 SUMS(sample_counts, SAMPLE_COUNTS)
 
 /* Time on the CPU, or time in waits, by function. */

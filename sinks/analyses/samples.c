@@ -82,6 +82,8 @@ static bool keep_counted_part(const struct process_stats *stats, const struct ob
 
 static void count(struct sampled_process *sampled, const struct sample *sample, int rate_hz)
 {
+    if (sample->state == STATE_KERNEL && sample->flags & SAMPLE_IN_PAGE_FAULT)
+        sampled->counts.page_fault_ns += sample->ns;
     if (sample->flags & SAMPLE_IS_LOST) {
         sampled->counts.lost += MAX((uint64_t)((double)sample->ns * rate_hz / NS_PER_SECOND + 0.5), 1);
     } else if (!(sample->flags & (SAMPLE_ENDS_THREAD | SAMPLE_CONTINUES_WAIT))) {

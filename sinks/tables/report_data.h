@@ -240,7 +240,7 @@ ROW(report_last_seen, LAST_SEEN_COLUMNS)
 
 #define SAMPLING_COLUMNS(C) \
     C(TEXT, method) C(WHOLE, rate_hz) C(WHOLE, samples) C(WHOLE, cut) C(WHOLE, torn) C(WHOLE, lost) \
-    C(FLAT, times, report_thread_times) C(WHOLE, kernel_ns) C(WHOLE, spin_ns) C(WHOLE, idle_ns) \
+    C(FLAT, times, report_thread_times) C(WHOLE, kernel_ns) C(WHOLE, page_fault_ns) C(WHOLE, spin_ns) C(WHOLE, idle_ns) \
     C(OBJECT, wait_kinds, report_wait_kinds) C(LIST, spinning, report_spinning) \
     C(OBJECT, main_thread, report_thread_times) C(LIST, threads, report_sampled_thread) C(LIST, stood, report_last_seen)
 ROW(report_sampling, SAMPLING_COLUMNS)

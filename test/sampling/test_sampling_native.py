@@ -79,6 +79,13 @@ def test_time_in_the_kernel_is_neither_lost_nor_the_programs(sandbox, way):
     assert report["functions"][0]["name"] == "(kernel)"
     assert report["sampling"]["kernel_ns"] == pytest.approx(300 * MS, rel=0.35)
     assert report.function("read_zeroes")["self_ns"] < 60 * MS
+    assert (report["sampling"]["page_fault_ns"] or 0) < 60 * MS
+
+
+@pytest.mark.parametrize("way", [{}, SIGNAL, POLLING], ids=["default", "signal", "polling"])
+def test_page_faults_are_told_from_system_calls(sandbox, way):
+    sampling = profile(sandbox, WORK, "touch_fresh_pages", **way)["sampling"]
+    assert sampling["page_fault_ns"] > 0.6 * sampling["kernel_ns"] > 30 * MS
 
 
 @pytest.mark.skipif(os.getuid() != 0 or not shutil.which("setpriv"), reason="the other tests ran without privileges")

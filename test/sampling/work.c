@@ -143,6 +143,20 @@ APART void read_zeroes(void)
     for_us(300000) CHECK(read(fd, bytes, sizeof bytes) > 0);
 }
 
+APART void touch_fresh_pages(void)
+{
+    const size_t size = 8 << 20;
+    for_us(300000)
+    {
+        char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(pages != MAP_FAILED);
+        madvise(pages, size, MADV_NOHUGEPAGE);
+        for (size_t at = 0; at < size; at += 4096)
+            pages[at] = 1;
+        munmap(pages, size);
+    }
+}
+
 APART void plugins(void)
 {
     for (char **path = arguments; *path; path++) {
@@ -331,5 +345,6 @@ APART void works_between_zones(void)
 }
 
 SCENARIOS(SCENARIO(loses_ends), SCENARIO(works_between_zones), SCENARIO(flood), SCENARIO(shares),
-          SCENARIO(spin_and_sleep), SCENARIO(waits), SCENARIO(read_zeroes), SCENARIO(plugins), SCENARIO(awkward_stacks),
-          SCENARIO(children), SCENARIO(hang), SCENARIO(window), SCENARIO(tune), SCENARIO(take_turns))
+          SCENARIO(spin_and_sleep), SCENARIO(waits), SCENARIO(read_zeroes), SCENARIO(touch_fresh_pages),
+          SCENARIO(plugins), SCENARIO(awkward_stacks), SCENARIO(children), SCENARIO(hang), SCENARIO(window),
+          SCENARIO(tune), SCENARIO(take_turns))

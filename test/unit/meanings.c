@@ -101,9 +101,8 @@ UNIT_TEST(flags_are_those_that_were_asked_for)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(zones_and_functions_go_by_whole_words),
-        cmocka_unit_test(kernels_and_native_functions),
-        cmocka_unit_test(modules_and_files),
+        cmocka_unit_test(zones_and_functions_go_by_whole_words),      cmocka_unit_test(kernels_and_native_functions),
+        cmocka_unit_test(compiling_is_not_running_what_was_compiled), cmocka_unit_test(modules_and_files),
         cmocka_unit_test(flags_are_those_that_were_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
