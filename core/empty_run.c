@@ -17,7 +17,7 @@ bool empty_run_blame_window(bool has_opened, bool by_flags)
     else if (capture == CAPTURE_FRAMES && !has_opened)
         log_warn(NOTHING "%s is %s, and the run had none of those; say what a frame is with %s", name,
                  setting_text(SETTING_CAPTURE),
-                 by_flags ? "--root, --frame or --auto torch" : "ZPROF_ROOT, ZPROF_FRAME or ZPROF_AUTO=torch");
+                 by_flags ? "--root or --frame" : "ZPROF_ROOT, ZPROF_FRAME or ZPROF_AUTO=torch");
     else if (capture != CAPTURE_ALL || setting_is_set(SETTING_DELAY) || setting_is_set(SETTING_DURATION))
         log_warn(NOTHING "no event fell inside the capture window (%s)",
                  by_flags ? "--capture, --delay, --duration" : "ZPROF_CAPTURE, ZPROF_DELAY, ZPROF_DURATION");

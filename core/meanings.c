@@ -70,6 +70,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_SEND:             return "send|isend|sendrecv";
     case MEANS_RECEIVE:          return "recv|irecv";
 
+    case MEANS_COLLECTION:       return "=gc~(gen";
     case MEANS_NCCL_KERNEL:      return "^nccl*kernel|^rccl*kernel|^msccl*kernel|^mscclpp*kernel";
     case MEANS_BACKWARD_THREAD:  return "pt_autograd";
 

@@ -33,7 +33,8 @@ enum name_meaning {
     MEANS_SCATTER,
     MEANS_SEND,
     MEANS_RECEIVE,
-    /* Of a kernel, and of a thread */
+    /* Of a zone, of a kernel, and of a thread */
+    MEANS_COLLECTION, /* of Python's garbage */
     MEANS_NCCL_KERNEL,
     MEANS_BACKWARD_THREAD,
     /* Of a CUDA call */

@@ -3,15 +3,20 @@
 #include "core/auto.h"
 #include "core/host_guard.h"
 #include "core/log.h"
+#include "core/run.h"
 #include "core/settings.h"
 #include "core/write/names.h"
 #include "preload/auto/sources.h"
+#include "preload/process/loader_use.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
 #include <string.h>
 
 static unsigned awaited, started; /* AUTO_ bits */
 static bool is_forked;
+static const struct link_map *last_before_fork;
 
 static bool take_if_torch(const struct exports *object, void *found)
 {
@@ -27,10 +32,8 @@ static bool find_library(unsigned source, struct exports *library)
     return exports_with(source == AUTO_MPI ? "PMPI_Comm_size" : "PyImport_Inittab", library);
 }
 
-static void look_for(unsigned source)
+static void start_if_loaded(unsigned source)
 {
-    if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & source))
-        return;
     GUARD_HOST();
     struct exports library;
     Dl_info unused;
@@ -47,8 +50,29 @@ static void look_for(unsigned source)
         collector_start(&library);
 }
 
+/* In the child of a fork, a thread that is no longer there may hold the loader's lock. A new library shows that none
+ * does. The list is read without that lock. */
+static bool is_loader_free(void)
+{
+    const struct link_map *last = __atomic_load_n(&last_before_fork, __ATOMIC_RELAXED);
+    if (last && !__atomic_load_n(&last->l_next, __ATOMIC_RELAXED))
+        return false;
+    __atomic_store_n(&last_before_fork, NULL, __ATOMIC_RELAXED);
+    return true;
+}
+
+static void look_for(unsigned source)
+{
+    if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & source) || !is_loader_free() || !loader_use_begin())
+        return;
+    start_if_loaded(source);
+    loader_use_end();
+}
+
 void auto_start(void)
 {
+    if (setting_number(SETTING_AUTO))
+        loader_use_watch_forks();
     __atomic_store_n(&awaited, setting_number(SETTING_AUTO) & ~started, __ATOMIC_RELAXED);
     look_for(AUTO_TORCH);
     look_for(AUTO_MPI);
@@ -74,8 +98,9 @@ static bool is_unused(unsigned source)
         return false;
     if (!(awaited & source))
         return true;
-    log_warn("ZPROF_AUTO gave no zones from %s, which was loaded unseen; start the program with `zprof run`",
-             library.path);
+    if (!getenv(RUN_FOLDER_VARIABLE)) /* under zprof run, it was loaded and never started */
+        log_warn("ZPROF_AUTO gave no zones from %s, which was loaded unseen; start the program with `zprof run`",
+                 library.path);
     return false;
 }
 
@@ -91,4 +116,7 @@ void auto_finish(void)
 void auto_after_fork(void)
 {
     is_forked = true;
+    last_before_fork = NULL;
+    for (const struct link_map *object = awaited ? _r_debug.r_map : NULL; object; object = object->l_next)
+        last_before_fork = object;
 }

@@ -47,6 +47,9 @@ void empty_run_explain(void)
         return;
     if (!session_bound_mode || !empty_run_blame_window(window_has_opened(), false))
         log_warn("nothing was recorded: %s made no NVTX, CUDA or zprof calls that could be seen. Its annotations may "
-                 "be switched off, or it may link CUDA statically where there is no driver or CUPTI",
-                 program_invocation_short_name);
+                 "be switched off, or it may link CUDA statically where there is no driver or CUPTI%s",
+                 program_invocation_short_name,
+                 setting_number(SETTING_SAMPLE) == SAMPLE_OFF
+                     ? ". To profile it without annotations, set ZPROF_SAMPLE=on, or start it with `zprof run`"
+                     : "");
 }

@@ -3,69 +3,21 @@
 #include "core/host_guard.h"
 #include "core/log.h"
 #include "core/write/names.h"
+#include "preload/process/loader_use.h"
 #include "preload/sites/modules.h"
 #include "preload/sites/python_frames.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <time.h>
 #include <unwind.h>
 
 #define UNWINDER_LIBRARY "libunwind.so.8"
 #define MAX_DEPTH 40 /* a CUPTI callback may lie 20 frames below the program's own */
-#define FORK_PAUSE_NS 100000
-#define FORK_MAX_PAUSES 10000
 
 static int (*fast_trace)(void **addresses, int size); /* unw_backtrace() */
 static enum { UNWINDER_UNTRIED, UNWINDER_READY, UNWINDER_ABSENT } unwinder_state;
 static THREAD_LOCAL bool is_capturing;
-
-/* --- Forks. libunwind and the search for modules take the loader's lock, which a child would inherit locked. So a
- * fork lets those captures finish, and the ones that begin during it do without both. --- */
-
-static unsigned forks_under_way, captures_with_locks;
-
-static void before_fork(void)
-{
-    __atomic_add_fetch(&forks_under_way, 1, __ATOMIC_SEQ_CST);
-    GUARD_HOST();
-    /* Not for ever: a capture may be waiting for the loader's lock, and this thread may hold it. */
-    for (int pause = 0; pause < FORK_MAX_PAUSES && !is_capturing; pause++) {
-        if (!__atomic_load_n(&captures_with_locks, __ATOMIC_SEQ_CST))
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = FORK_PAUSE_NS}, NULL);
-    }
-}
-
-static void after_fork_in_parent(void)
-{
-    __atomic_sub_fetch(&forks_under_way, 1, __ATOMIC_SEQ_CST);
-}
-
-static void after_fork_in_child(void)
-{
-    forks_under_way = 0;
-    if (!is_capturing)
-        captures_with_locks = 0;
-}
-
-static void leave_locks(void)
-{
-    __atomic_sub_fetch(&captures_with_locks, 1, __ATOMIC_SEQ_CST);
-}
-
-static bool try_to_use_locks(void)
-{
-    if (__atomic_load_n(&forks_under_way, __ATOMIC_RELAXED))
-        return false;
-    /* Either a fork sees this count, or the check below sees the fork. */
-    __atomic_add_fetch(&captures_with_locks, 1, __ATOMIC_SEQ_CST);
-    if (likely(!__atomic_load_n(&forks_under_way, __ATOMIC_SEQ_CST)))
-        return true;
-    leave_locks();
-    return false;
-}
 
 /* --- The unwinder --- */
 
@@ -83,7 +35,7 @@ COLD static void load_unwinder(void)
         return;
     }
     if (!__atomic_exchange_n(&fast_trace, found, __ATOMIC_RELAXED)) {
-        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        loader_use_watch_forks();
         python_frames_init();
     }
     __atomic_store_n(&unwinder_state, UNWINDER_READY, __ATOMIC_RELEASE); /* site_capture() acquires */
@@ -151,10 +103,10 @@ static size_t native_frames(struct site_frame frames[SITE_MAX_FRAMES], bool may_
 static name_id capture(void)
 {
     struct site_frame frames[SITE_MAX_FRAMES + SITE_MAX_PYTHON_FRAMES];
-    bool may_lock = try_to_use_locks();
+    bool may_lock = loader_use_begin();
     size_t count = native_frames(frames, may_lock);
     if (may_lock)
-        leave_locks();
+        loader_use_end();
     count += python_frames_capture(frames + count);
     name_id site = count ? name_of_bytes(ENTRY_SITE, frames, count * sizeof frames[0]) : 0;
     return site == NAME_TABLE_FULL ? 0 : site;

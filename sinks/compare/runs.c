@@ -1,6 +1,7 @@
 /* Keeps what says how each run went, and whether the two sides are alike in that. */
 #include "sinks/compare/comparison.h"
 
+#include "core/meanings.h"
 #include "core/records.h"
 #include "sinks/compare/causes.h"
 #include "sinks/compare/change.h"
@@ -13,6 +14,16 @@ static text_list copy_texts(struct arena *arena, const text_list *texts)
     list_each (text, texts)
         list_add(arena, &copy, arena_text(arena, text));
     return copy;
+}
+
+/* Every Python program has the collector's zones, and a gate on those alone would pass whatever the program does. */
+static bool has_zones_of_work(const struct report_data *report)
+{
+    list_each (zone, &report->zones) {
+        if (zone->path.count && !name_means(zone->path.items[0], MEANS_COLLECTION))
+            return true;
+    }
+    return false;
 }
 
 void comparison_add_run(struct comparison *comparison, enum side side, const struct report_data *report,
@@ -34,7 +45,7 @@ void comparison_add_run(struct comparison *comparison, enum side side, const str
                         .rate_hz = amount(report->sampling.rate_hz),
                         .main_thread = report->sampling.main_thread,
                         .processes = report->processes.count,
-                        .has_events = report->zones.count || report->kernels.count || report->api.count,
+                        .has_events = has_zones_of_work(report) || report->kernels.count || report->api.count,
                         .has_gpu_data = strcmp(report->run.gpu, GPU_OK) == 0,
                         .has_locked_clocks = report_data_has_locked_clocks(report)};
     if (*report->run.hardware.cpu)

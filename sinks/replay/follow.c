@@ -265,7 +265,7 @@ static void process_end(struct sink *sink, const struct process *process)
     bounds_end_intervals(replay, bounds_captured_end(replay, process->end_ns), false);
     totals->has_ended = true;
     totals->lacks_history = replay->follower.lacks_history;
-    totals->sums.zones += stats->tables.zones.rows.count - 1;
+    totals->sums.zones += zones_count_of_work(stats);
     results_note_process(totals, replay->graph, stats);
 }
 

@@ -78,10 +78,9 @@ static void suggest_auto_zones(const struct report *report)
     bool torch = report->unused_auto & AUTO_TORCH, mpi = report->unused_auto & AUTO_MPI;
     if (torch || mpi)
         list_add(report->arena, &report->data->suggestions,
-                 !mpi ? "PyTorch was loaded: to see its operators as zones, add --auto torch"
-                 : !torch
-                     ? "MPI was loaded: to see its calls as zones, add --auto mpi"
-                     : "PyTorch and MPI were loaded: to see their operators and calls as zones, add --auto torch,mpi");
+                 !mpi     ? "PyTorch was loaded: to see its operators as zones, use zprof run --auto torch"
+                 : !torch ? "MPI was loaded: to see its calls as zones, use zprof run --auto mpi"
+                          : "PyTorch and MPI were loaded: to see zones of both, use zprof run --auto torch,mpi");
 }
 
 struct report_data *report_finish(struct report *report)

@@ -293,6 +293,8 @@ void frames_reset(struct process_stats *stats);
 void frames_finish(struct process_stats *stats);
 
 /* zones.c */
+/* Rows, without those of Python's collector, which every launcher and helper in Python has. */
+size_t zones_count_of_work(const struct process_stats *stats);
 void zones_span_begin(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
 void zones_span_end(struct sink *sink, const struct thread_view *thread, struct span *span, struct span *parent);
 

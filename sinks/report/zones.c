@@ -1,6 +1,8 @@
 /* Gives each zone and range its row and its frame, and totals them. */
 #include "sinks/report/analysis.h"
 
+#include "core/meanings.h"
+
 static void begin_root(struct process_stats *stats, struct span *root)
 {
     struct span_notes *notes = notes_of(root);
@@ -198,4 +200,12 @@ void zones_span_end(struct sink *sink, const struct thread_view *thread, struct 
     tell_followers(&stats->span_followers, span_end, thread, span, parent);
     if (unlikely(notes_of(span)->flags & NOTE_IS_ROOT))
         frames_end_root(stats, span);
+}
+
+size_t zones_count_of_work(const struct process_stats *stats)
+{
+    size_t count = 0;
+    for (uint32_t zone = 1; zone < stats->tables.zones.rows.count; zone++)
+        count += !name_means(stats_zone_name(stats, zone), MEANS_COLLECTION);
+    return count;
 }

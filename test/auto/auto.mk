@@ -1,5 +1,6 @@
 AUTO := $(BUILD)/auto
 TEST_BINARIES += $(AUTO)/libmpi.so $(AUTO)/libtorch_cpu.so $(AUTO)/seeks_mpi $(AUTO)/uses_mpi $(AUTO)/uses_mpi.so
+TEST_BINARIES += $(AUTO)/forks_in_loader
 
 $(AUTO)/libmpi.so: test/auto/small_mpi.c
 	@mkdir -p $(@D)
@@ -9,9 +10,9 @@ $(AUTO)/libtorch_cpu.so: test/auto/small_torch.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(WARNINGS) -O1 -shared -fPIC $< -o $@
 
-$(AUTO)/seeks_mpi: test/auto/seeks_mpi.c
+$(AUTO)/seeks_mpi $(AUTO)/forks_in_loader: $(AUTO)/%: test/auto/%.c
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) -fPIC $< -o $@ -ldl
+	$(CC) $(TEST_CFLAGS) -fPIC $< -o $@ -ldl -pthread
 
 $(AUTO)/uses_mpi.so: AUTO_FLAGS := -shared -fPIC -Wl,-z,now
 $(AUTO)/uses_mpi $(AUTO)/uses_mpi.so: test/auto/uses_mpi.c $(AUTO)/libmpi.so

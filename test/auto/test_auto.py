@@ -71,9 +71,30 @@ def test_an_unknown_release_gets_one_note_and_no_zones(sandbox, version_file):
 def test_the_last_line_gives_the_flag_for_what_was_loaded(sandbox):
     install_torch(sandbox, "\n__version__ = '2.11.0'")
     program = f"{OPERATIONS}\nimport zprof; zprof.mark('m'); ctypes.CDLL('{AUTO}/libmpi.so')"
-    for auto, ending in (("off", "add --auto torch,mpi"), ("torch", "add --auto mpi")):
+    for auto, ending in (("off", "--auto torch,mpi"), ("torch", "--auto mpi")):
         result = sandbox.zprof("run", "--auto", auto, "--", sys.executable, "-c", program, **PYTHON)
         assert result.stderr.splitlines()[-1].endswith(ending)
+
+
+def test_zprof_run_has_it_on_and_a_bare_preload_has_it_off(sandbox):
+    install_torch(sandbox, "\n__version__ = '2.11.0'")
+    command = ["--", sys.executable, "-c", OPERATIONS]
+    assert "aten::mm" in sandbox.zprof("run", *command).stderr
+    assert "aten::mm" not in sandbox.zprof("run", *command, ZPROF_AUTO="off").stderr
+    report, stderr = report_of(sandbox, *command[1:])
+    assert report is None and "ZPROF_SAMPLE=on" in stderr and "`zprof run`" in stderr
+
+
+def test_collections_alone_are_nothing_to_gate_on(sandbox):
+    sandbox.zprof("run", "--report", "report.json", "--", sys.executable, "-c", "import gc; gc.collect()")
+    assert "gc (gen2)" in (sandbox.directory / "report.json").read_text()
+    result = sandbox.zprof("check", "--current", "report.json", "--baseline", "report.json", status=2)
+    assert "has no zones" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("lock", ["held", "asked"])
+def test_the_search_for_libraries_hangs_no_forked_child(sandbox, lock):
+    sandbox.zprof("run", "--sample", "off", "--", AUTO / "forks_in_loader", lock)
 
 
 @pytest.mark.parametrize("loading", ["linked", "dlopen"])

@@ -160,6 +160,7 @@ class GpuTest(unittest.TestCase):
         """The report of `zprof run`. What the program printed is in `self.printed`."""
         stem = self.folder / str(self.runs + 1)
         outputs = ["--report", f"{stem}.report.json", *([] if "-o" in flags else ["-o", f"{stem}.pftrace"])]
+        flags = ["--auto", "off", *flags]
         self.execute([BUILD / "zprof", "run", *outputs, *flags, "--", *command], ZPROF_KEEP=1, **options)
         return json.loads(Path(f"{stem}.report.json").read_text())
 

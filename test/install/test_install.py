@@ -235,7 +235,7 @@ def test_pip_install(tmp_path, pip, source):
     python = [venv / "bin/python", "-c", SCRIPT]
     assert run(*python, cwd=tmp_path, OVPHYSX_PROFILER="trace") == f"2 {package}/libzprof.so\n"
     assert take_trace(tmp_path) == ZONES
-    assert run(venv / "bin/zprof", "run", "--", *python, cwd=tmp_path) == f"2 {venv}/lib/libzprof.so\n"
+    assert run(venv / "bin/zprof", "run", "--auto=off", "--", *python, cwd=tmp_path) == f"2 {venv}/lib/libzprof.so\n"
     assert take_trace(tmp_path) == ZONES
 
     run(*pip, "uninstall", "--yes", "zprof", cwd=tmp_path)

@@ -198,6 +198,7 @@ HOSTILE = "a\x1b[2J\x07\x7f\x9b\u202e;\n\tb"
 
 def test_a_name_stays_text_in_every_output(sandbox):
     program = f"{HELPER}spin.__code__ = spin.__code__.replace(**dict.fromkeys(KEYS, {HOSTILE!r})); spin()"
+    program += "\nimport ctypes; own = ctypes.CDLL(None); own.zprof_zone_begin(b'to check'); own.zprof_zone_end()"
     keys = ["co_name", "co_filename", *["co_qualname"] * (sys.version_info >= (3, 11))]
     script = sandbox.directory / HOSTILE
     script.write_text(program.replace("KEYS", repr(keys)))

@@ -102,11 +102,11 @@ def test_fortran(sandbox):
     assert argument_of(mpi_zones(sandbox), "MPI_Allreduce", "bytes") == [4, 4]
 
 
-def test_without_the_flag_the_last_line_gives_it(sandbox, mpi):
+def test_when_it_is_off_the_last_line_gives_the_flag(sandbox, mpi):
     flags, launcher = mpi
     subprocess.run(["cc", HERE / "mpi_calls.c", "-o", sandbox.directory / "app", *flags], check=True)
-    result = sandbox.zprof("run", "--", *launcher, "./app", **VARIABLES)
-    assert result.stderr.splitlines()[-1].endswith("add --auto mpi")
+    result = sandbox.zprof("run", "--auto", "off", "--", *launcher, "./app", **VARIABLES)
+    assert result.stderr.splitlines()[-1].endswith("--auto mpi")
 
 
 def test_lammps_has_as_many_zones_as_another_tool_sees_calls(sandbox):

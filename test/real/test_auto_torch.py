@@ -69,11 +69,12 @@ def test_two_ranks_on_gloo_give_one_trace_and_the_slow_rank(sandbox):
 
 
 def test_operators_that_nvtx_numbers_share_a_row(sandbox):
-    sandbox.zprof("run", "--report", "report.json", "--", python("torch"), JOBS, "under_nvtx", CUDA_VISIBLE_DEVICES="")
+    flags = ["--auto", "off", "--report", "report.json"]
+    sandbox.zprof("run", *flags, "--", python("torch"), JOBS, "under_nvtx", CUDA_VISIBLE_DEVICES="")
     zones = json.loads((sandbox.directory / "report.json").read_text())["zones"]
     assert [zone["calls"] for zone in zones if zone["path"][-1] == "aten::addmm"] == [2 * STEPS]
 
 
-def test_without_the_flag_the_last_line_gives_it(sandbox):
-    result = sandbox.zprof("run", "--", python("torch"), JOBS, "train")
-    assert result.stderr.splitlines()[-1].endswith("add --auto torch")
+def test_when_it_is_off_the_last_line_gives_the_flag(sandbox):
+    result = sandbox.zprof("run", "--auto", "off", "--", python("torch"), JOBS, "train")
+    assert result.stderr.splitlines()[-1].endswith("--auto torch")

@@ -27,6 +27,7 @@ def test_nccl_gives_its_sizes(sandbox):
         wheel_library("libnccl.so.2"),
         CUDA_LIB / "libcudart.so.13",
     ]
-    printed = json.loads(sandbox.zprof("run", "--report", "report.json", "--", *script, GPU_REHEARSAL=1).stdout)
+    flags = ["--auto", "off", "--report", "report.json"]
+    printed = json.loads(sandbox.zprof("run", *flags, "--", *script, GPU_REHEARSAL=1).stdout)
     rows = json.loads((sandbox.directory / "report.json").read_text())["collectives"]
     assert [(row["calls"], row["bytes"]) for row in rows] == [(printed["calls"], printed["bytes"])] * 2

@@ -55,7 +55,7 @@ def test_a_language_model(sandbox):
         report.function("Conv1D.forward")["self_ns"] + report.function("Linear.forward")["self_ns"] > in_model / 2 > 0
     )
     assert report["sampling"]["cut"] < 0.01 * report["sampling"]["samples"]
-    assert report["summary"]["startup_ns"] > 0 and "--auto torch" in report.stderr
+    assert report["summary"]["startup_ns"] > 0 and "--auto" not in report.stderr
 
 
 def test_ovphysx_gives_its_zones_and_what_fills_them(sandbox):

@@ -8,7 +8,7 @@ $(SITES)/engine.a: $(filter-out %/write/names.o,$(ENGINE_OBJECTS))
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(SITES)/libcuda.so.1: test/sites/probe.c $(filter $(BUILD)/obj/preload/sites/%,$(PRELOAD_OBJECTS)) \
-		$(BUILD)/obj/preload/jansson_link.o $(SITES)/engine.a
+		$(BUILD)/obj/preload/process/loader_use.o $(BUILD)/obj/preload/jansson_link.o $(SITES)/engine.a
 	@mkdir -p $(@D)
 	$(CC) -shared $(LIBRARY_CFLAGS) $^ -o $@ $(STATIC_LIBS) -ldl -lm -Wl,-soname,$(@F),-z,nodelete,--gc-sections,--wrap=stdin
 

@@ -30,7 +30,7 @@ def assert_same_answers(sandbox, parts, *flags):
 
 
 def test_a_trace_of_samples_alone_gives_its_recordings_report(sandbox):
-    record(sandbox, "sh", "-c", f"{sys.executable} {JOB}; true")
+    record(sandbox, "--auto=off", "sh", "-c", f"{sys.executable} {JOB}; true")
     whole = assert_same_answers(sandbox, list(report_of(sandbox, "trace.json")), "--what-if", "spin=0.5")
     assert len(whole["observed"]) == 2 and not whole["processes"] and whole["what_if"]["changes"][0]["matched"]
     assert_same_answers(sandbox, ["functions", "waits", "stacks"], "--from", "200ms", "--to", "600ms")

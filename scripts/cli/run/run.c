@@ -33,6 +33,10 @@ static void choose_outputs(struct plan *plan)
         setting_set(SETTING_BACKEND, report_alone ? "report" : "trace,report");
     }
     variable_set(setting_definitions[SETTING_BACKEND].variable, setting_text(SETTING_BACKEND));
+    if (!setting_is_set(SETTING_AUTO)) {
+        setting_set(SETTING_AUTO, "all");
+        variable_set(setting_definitions[SETTING_AUTO].variable, "all");
+    }
     /* These two are done from here, so the program need not know. */
     if (!setting_is_set(SETTING_SAMPLE))
         setting_set(SETTING_SAMPLE, "on");
