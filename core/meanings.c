@@ -121,6 +121,20 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_QUEUE_GET:        return "=queue.py$|=queues.py$|get$";
     case MEANS_RESOURCE_TRACKER: return "=resource_tracker.py$";
 
+    case MEANS_LOOP_ROUND:       return "=_run_once$|=BaseEventLoop._run_once$";
+    case MEANS_SLEEP:            return "=sleep$";
+    case MEANS_ACCEPT:           return "serve_forever$|sock_accept$|accept_connection$|=Server.wait_closed$|"
+                                        "=wait_closed$";
+    case MEANS_SOCKET_READ:      return "sock_recv|sock_recvfrom";
+    case MEANS_STREAM_READ:      return "wait_for_data$";
+    case MEANS_THREAD_FUTURE:    return "=_call_check_cancel$";
+    case MEANS_GATHERING:        return "=_GatheringFuture$";
+    case MEANS_SELECTOR:         return "=selectors.py$";
+    case MEANS_TASK_MODULE:      return "=tasks.py$|=taskgroups.py$|=locks.py$|=queues.py$";
+    case MEANS_STREAM:           return "=StreamReader$|=StreamWriter$";
+    case MEANS_SOCKET_TRANSPORT: return "=_SelectorSocketTransport$";
+    case MEANS_SECURE_TRANSPORT: return "=_SSLProtocolTransport$";
+
     case MEANS_PYTHON_LIBRARY:   return "/site-packages/|/dist-packages/|/lib/python3|/lib64/python3|/torchinductor_|"
                                         "=<frozen~|=<eval_with_key>";
     case MEANS_PYTHON_STANDARD:  return "/lib-dynload/|!/site-packages/|!/dist-packages/|/lib/python3.|"

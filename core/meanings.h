@@ -78,6 +78,19 @@ enum name_meaning {
     MEANS_WORKER_MAIN,
     MEANS_QUEUE_GET,
     MEANS_RESOURCE_TRACKER,
+    /* Of asyncio's functions, modules and types */
+    MEANS_LOOP_ROUND,
+    MEANS_SLEEP,
+    MEANS_ACCEPT,
+    MEANS_SOCKET_READ,
+    MEANS_STREAM_READ,
+    MEANS_THREAD_FUTURE,
+    MEANS_GATHERING,
+    MEANS_SELECTOR,
+    MEANS_TASK_MODULE, /* in which tasks wait for each other */
+    MEANS_STREAM,
+    MEANS_SOCKET_TRANSPORT,
+    MEANS_SECURE_TRANSPORT,
     /* Of a path */
     MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */
     MEANS_PYTHON_STANDARD,

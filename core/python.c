@@ -107,6 +107,18 @@ static int32_t instruction_offset(const struct python_layout *layout, uint64_t c
     return offset <= INT32_MAX ? (int32_t)offset : -1;
 }
 
+bool python_read_frame(const struct python *python, uint64_t address, struct python_frame *frame)
+{
+    const struct python_layout *layout = &python->layout;
+    uint64_t code, instruction;
+    if (!read_value(python, address + layout->frame_code, code) ||
+        !read_value(python, address + layout->frame_instruction, instruction))
+        return false;
+    code &= ~UINT64_C(3); /* from 3.14 the pointer carries a tag */
+    *frame = (struct python_frame){code, instruction_offset(layout, code, instruction), .address = address};
+    return true;
+}
+
 size_t python_walk(const struct python *python, uint64_t thread, struct python_frame *frames, size_t most,
                    bool *is_whole)
 {
@@ -118,18 +130,14 @@ size_t python_walk(const struct python *python, uint64_t thread, struct python_f
         is_read = read_value(python, frame + layout->cframe_frame, frame);
 
     for (size_t steps = 2 * most; is_read && frame && count < most && steps; steps--) {
-        uint64_t code, instruction;
         uint8_t role = 1;
-        is_read = read_value(python, frame + layout->frame_code, code) &&
-                  read_value(python, frame + layout->frame_instruction, instruction) &&
+        is_read = python_read_frame(python, frame, &frames[count]) &&
                   (layout->minor < 11 || read_value(python, frame + layout->frame_role, role)) &&
                   read_value(python, frame + layout->frame_previous, frame);
         if (!is_read)
             break;
-        code &= ~UINT64_C(3); /* from 3.14 the pointer carries a tag */
         if (layout->minor < 12 || role < FIRST_SHIM_OWNER)
-            frames[count++] = (struct python_frame){code, instruction_offset(layout, code, instruction),
-                                                    .is_entry = layout->minor < 12 && role};
+            frames[count++].is_entry = layout->minor < 12 && role;
         else if (count)
             frames[count - 1].is_entry = true;
     }

@@ -38,8 +38,11 @@ struct python_frame {
     uint64_t code;  /* the address of its code object */
     int32_t offset; /* of its instruction, in bytes; negative if it has not begun, or is not known */
     bool is_entry;  /* called from native code: it began one call of the evaluation loop */
+    uint64_t address;
 };
 
+/* One that is in no thread's stack, as a suspended coroutine's is. */
+bool python_read_frame(const struct python *python, uint64_t address, struct python_frame *frame);
 /* Lists the thread's frames, innermost first. `is_whole` says whether the walk reached the outermost. */
 size_t python_walk(const struct python *python, uint64_t thread, struct python_frame *frames, size_t most,
                    bool *is_whole);

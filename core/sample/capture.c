@@ -94,42 +94,57 @@ static size_t frames_in(const struct native_stack *stack, const struct module *m
     return count;
 }
 
-/* The kernel copies only the native stack. If the thread has since blocked or gone, its Python stack is no longer one
- * of work, and the previous one is the better guess. */
-static bool has_left_its_work(struct watched_thread *thread, int64_t ns)
-{
-    struct task_call call;
-    return thread->last_work.count && clock_ns(CLOCK_MONOTONIC) - ns > PROMPT_NS &&
-           task_read_call(&thread->task, &call) != TASK_RUNS;
-}
-
 static void read_python(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
-                        bool is_copy, int64_t ns)
+                        bool is_copy)
 {
     struct python_stack *python = &watch->python;
     const struct module *module = process->interpreter.module;
-    bool is_native_there = module && frames_in(&watch->native, module);
-    python->count = 0;
-    python->is_torn = false;
-    if (!module || (watch->native.is_whole && !is_native_there))
-        return;
-    if (is_copy && has_left_its_work(thread, ns)) {
-        python->count = thread->last_work.count;
-        memcpy(python->calls, thread->last_work.items, python->count * sizeof *python->calls);
-    } else {
-        bool is_expected = !is_copy && is_native_there && thread->active_polls < 8;
-        if (!thread->inner_tid)
-            thread->inner_tid = procfs_inner_id(process->pid, thread->task.tid).id;
-        for (int tries = PYTHON_TRIES;;) {
-            interpreter_read_stack(&process->interpreter, &watch->functions, thread->inner_tid, is_expected,
-                                   &thread->python_frames, python);
-            if (!python->is_torn || !--tries || watch->remote.error)
-                break;
-            /* What had to be fetched piecemeal now comes at once. */
-            remote_end(&watch->remote, &thread->footprint);
-            remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
-        }
+    bool is_expected = !is_copy && frames_in(&watch->native, module) && thread->active_polls < 8;
+    if (!thread->inner_tid)
+        thread->inner_tid = procfs_inner_id(process->pid, thread->task.tid).id;
+    for (int tries = PYTHON_TRIES;;) {
+        interpreter_read_stack(&process->interpreter, &watch->functions, thread->inner_tid, is_expected,
+                               &thread->python_frames, python);
+        if (!python->is_torn || !--tries || watch->remote.error)
+            break;
+        /* What had to be fetched piecemeal now comes at once. */
+        remote_end(&watch->remote, &thread->footprint);
+        remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
     }
+}
+
+/* If the sample does not tell what ran, and the thread has since blocked or gone, its Python stack is no longer one of
+ * work, and the previous one is the better guess. */
+static void correct_late_reading(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                 const struct stack_memory *copy, int64_t ns)
+{
+    struct python_stack *python = &watch->python;
+    struct task_call call;
+    if (interpreter_correct_work(&process->interpreter, &watch->functions, thread->inner_tid, &watch->native, copy,
+                                 python) ||
+        !thread->last_work.count || clock_ns(CLOCK_MONOTONIC) - ns <= PROMPT_NS ||
+        task_read_call(&thread->task, &call) == TASK_RUNS)
+        return;
+    python->count = thread->last_work.count;
+    python->is_torn = false;
+    memcpy(python->calls, thread->last_work.items, python->count * sizeof *python->calls);
+}
+
+/* What is read after the stack itself differs from one capture to the next, and so stays out of the footprint. */
+static void capture_python(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                           const struct stack_memory *copy, int64_t ns)
+{
+    const struct module *module = process->interpreter.module;
+    bool is_there = module && (!watch->native.is_whole || frames_in(&watch->native, module));
+    watch->python.count = 0;
+    watch->python.is_torn = false;
+    if (is_there)
+        read_python(watch, process, thread, copy != NULL);
+    remote_end(&watch->remote, &thread->footprint);
+    if (is_there && copy)
+        correct_late_reading(watch, process, thread, copy, ns);
+    else if (is_there && (watch->native.count || !procfs_shows_calls()))
+        interpreter_complete_wait(&process->interpreter, &watch->functions, thread->inner_tid, &watch->python);
 }
 
 struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
@@ -151,8 +166,7 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
         watch->reads_late |= thread->history.frames.count > 0;
     }
     find_interpreter(watch, process);
-    read_python(watch, process, thread, stack != NULL, ns);
-    remote_end(&watch->remote, &thread->footprint);
+    capture_python(watch, process, thread, stack, ns);
     note_refusal(watch, process, watch->remote.error);
     offer_auto(watch, process);
 

@@ -114,6 +114,11 @@ static bool has_standard_call(const named_stack *stack, size_t depth, enum name_
     return false;
 }
 
+static enum awaited awaited_in(const struct raw_sample *raw)
+{
+    return raw->python_count ? raw_sample_python(raw)->awaited : AWAITED_NOTHING;
+}
+
 static bool is_idle(const struct raw_sample *raw, const named_stack *stack)
 {
     enum thread_state state = raw->sample.state;
@@ -121,6 +126,8 @@ static bool is_idle(const struct raw_sample *raw, const named_stack *stack)
     bool is_launcher = !raw->python_count && (raw->has_children || has_function(stack, SIZE_MAX, MEANS_MPI_DAEMON));
     if (state == STATE_GIL)
         return false;
+    if (awaited_in(raw))
+        return awaited_in(raw) == AWAITED_CLIENT || (awaited_in(raw) == AWAITED_TASK && raw->is_worker);
     if (is_launcher && state != STATE_LOCK && (raw->awaits_event || has_function(stack, 1, MEANS_READ)))
         return true;
     if (!raw->is_worker && !has_standard_call(stack, SIZE_MAX, MEANS_WORKER_MAIN))
@@ -147,5 +154,7 @@ void waits_judge(struct raw_sample *raw, const named_stack *stack)
         sample->state = STATE_GPU;
     } else if (is_idle(raw, stack)) {
         sample->flags |= SAMPLE_IS_IDLE;
+    } else if (sample->state == STATE_IO && awaited_in(raw) == AWAITED_TIMER) {
+        sample->state = STATE_SLEEP;
     }
 }

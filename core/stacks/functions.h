@@ -12,11 +12,21 @@ struct function {
     uint64_t key; /* the same for equal functions of any table */
 };
 
+/* What an event loop that is blocked waits for. */
+enum awaited {
+    AWAITED_NOTHING,
+    AWAITED_CLIENT, /* it is a server's, and has no request under way */
+    AWAITED_TASK,   /* word from another task or thread, as on a queue or an event */
+    AWAITED_TIMER,
+    AWAITED_WORK, /* a reply, a thread or a process */
+};
+
 /* A place in a function. */
 struct call {
     const struct function *function;
     uint32_t line;
-    bool is_entry; /* of a Python function: native code called it */
+    bool is_entry;   /* of a Python function: native code called it */
+    uint8_t awaited; /* of the innermost Python function */
 };
 
 typedef ARRAY(struct call) call_list;

@@ -11,6 +11,11 @@
 #define LISTING_INTERVAL_NS (20 * NS_PER_MS)
 #define LISTING_REST 20 /* times as long as a listing took */
 
+struct history {
+    struct python_past past;
+    struct event_loop loop;
+};
+
 /* Before 3.11 the version is told by what was new in it. */
 static unsigned minor_version_of(struct module *module)
 {
@@ -33,7 +38,10 @@ static void examine(struct interpreter *interpreter, const struct mapping *mappi
     if (!module_find_export(mapping->module, "_PyRuntime", &runtime))
         runtime = (GElf_Sym){0};
     interpreter->python = (struct python){remote_read, remote, .runtime = runtime.st_value + mapping->bias};
+    interpreter->objects.python = &interpreter->python;
     interpreter->runtime_size = runtime.st_size;
+    interpreter->evaluator = evaluator.st_value;
+    interpreter->evaluator_size = evaluator.st_size;
     /* The loader maps code before data. From 3.13 the runtime begins with a cookie. */
     uint64_t first_word = 0;
     bool is_loaded = remote_read(remote, interpreter->python.runtime, &first_word, sizeof first_word) &&
@@ -62,6 +70,23 @@ void interpreter_find(struct interpreter *interpreter, struct mappings *mappings
     }
 }
 
+static void forget_ended_threads(struct interpreter *interpreter)
+{
+    struct map kept = {0};
+    struct history **history;
+    map_each (history, &interpreter->histories) {
+        if (map_find(&interpreter->threads, map_key_of(history))) {
+            *(struct history **)map_add(&kept, map_key_of(history), sizeof(void *)) = *history;
+        } else {
+            python_past_free(&(*history)->past);
+            array_free(&(*history)->loop.tasks);
+            free(*history);
+        }
+    }
+    map_free(&interpreter->histories);
+    interpreter->histories = kept;
+}
+
 /* A state may carry the tid of the thread that made it for another, so those with a frame are preferred. */
 static void list_threads(struct interpreter *interpreter)
 {
@@ -76,6 +101,7 @@ static void list_threads(struct interpreter *interpreter)
         if (!*known || !python_walk(python, *known, &frame, 1, &is_whole))
             *known = thread;
     }
+    forget_ended_threads(interpreter);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     interpreter->next_listing_ns = now_ns + MAX(LISTING_INTERVAL_NS, LISTING_REST * (now_ns - began_ns));
 }
@@ -103,7 +129,7 @@ static size_t count_unmoved(const python_frames *previous, const struct python_f
 void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                             bool is_expected, python_frames *previous, struct python_stack *stack)
 {
-    struct python_frame frames[STACK_MAX_FRAMES];
+    struct python_frame *frames = stack->frames;
     bool is_whole;
     size_t count = walk(interpreter, tid, frames, &is_whole);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -125,10 +151,72 @@ void interpreter_read_stack(struct interpreter *interpreter, struct function_tab
         *array_push(previous) = frames[--moved];
 }
 
+/* NULL for a thread that the interpreter does not know. */
+static struct history *history_of(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                                  struct python_reader *reader)
+{
+    const uint64_t *thread = map_find(&interpreter->threads, tid);
+    if (!thread)
+        return NULL;
+    *reader = (struct python_reader){&interpreter->objects, &interpreter->names, functions, *thread,
+                                     clock_ns(CLOCK_MONOTONIC)};
+    struct history **history = map_add(&interpreter->histories, tid, sizeof(void *));
+    return *history = *history ?: memory_new(sizeof **history);
+}
+
+void interpreter_complete_wait(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                               struct python_stack *stack)
+{
+    struct python_reader reader;
+    struct history *history = history_of(interpreter, functions, tid, &reader);
+    if (!history || !stack->count || stack->is_torn)
+        return;
+    python_past_add(&history->past, &reader, stack, true);
+    event_loop_add_awaits(&history->loop, &reader, stack);
+}
+
+static void gather_clues(const struct interpreter *interpreter, const struct native_stack *native,
+                         const struct stack_memory *copy, struct python_clues *clues)
+{
+    for (size_t index = 0; index + 1 < native->count && !native->frames[index].is_read_late; index++) {
+        const struct kept_registers *registers = &native->registers[index];
+        if (native->frames[index].module != interpreter->module)
+            continue;
+        if (native->frames[index].address - interpreter->evaluator >= interpreter->evaluator_size) {
+            if (clues->inner_count < COUNT_OF(clues->inner))
+                clues->inner[clues->inner_count++] = registers;
+            continue;
+        }
+        clues->evaluator = registers;
+        /* From 3.12 the evaluator has no local for the start of the instructions. */
+        for (uint64_t at = registers->sp; interpreter->python.layout.minor < 12 && at < registers[1].sp &&
+                                          clues->local_count < COUNT_OF(clues->locals);
+             at += sizeof at)
+            clues->local_count += stack_read(copy, at, &clues->locals[clues->local_count]);
+        return;
+    }
+}
+
+bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                              const struct native_stack *native, const struct stack_memory *copy,
+                              struct python_stack *stack)
+{
+    struct python_reader reader;
+    struct history *history = history_of(interpreter, functions, tid, &reader);
+    if (!history)
+        return false;
+    struct python_clues clues = {0};
+    gather_clues(interpreter, native, copy, &clues);
+    python_past_add(&history->past, &reader, stack, false);
+    return python_past_correct(&history->past, &reader, &clues, stack);
+}
+
 void interpreter_free(struct interpreter *interpreter)
 {
     module_release(interpreter->module);
     map_free(&interpreter->threads);
+    forget_ended_threads(interpreter);
+    map_free(&interpreter->objects.hints);
     python_names_free(&interpreter->names);
     *interpreter = (struct interpreter){0};
 }

@@ -1,28 +1,25 @@
 /* The CPython in a sampled process, and its threads' stacks with names and lines. */
 #pragma once
 
-#include "core/stacks/python_names.h"
-#include "core/stacks/unwind.h"
+#include "core/stacks/event_loop.h"
+#include "core/stacks/python_late.h"
 
 struct interpreter {
     struct module *module;  /* NULL unless its stacks can be read */
     unsigned unknown_minor; /* nonzero if it is there, but of a version that is not known */
     struct python python;
     uint64_t runtime_size;
-    uint32_t mapping_changes; /* when it was last looked for */
+    uint64_t evaluator, evaluator_size; /* in the module */
+    uint32_t mapping_changes;           /* when it was last looked for */
     int64_t next_listing_ns;
-    struct map threads; /* the address of each one's state, by tid */
+    struct map threads;   /* the address of each one's state, by tid */
+    struct map histories; /* of pointers, by tid */
     struct python_names names;
+    struct python_objects objects;
 };
 
 /* A thread's previous stack, outermost first. */
 typedef ARRAY(struct python_frame) python_frames;
-
-struct python_stack {
-    struct call calls[STACK_MAX_FRAMES]; /* innermost first */
-    size_t count;
-    bool is_torn;
-};
 
 /* Looks for it, if the mappings have changed and it has not been found. */
 void interpreter_find(struct interpreter *interpreter, struct mappings *mappings, struct remote *remote);
@@ -31,6 +28,13 @@ void interpreter_find(struct interpreter *interpreter, struct mappings *mappings
  */
 void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                             bool is_expected, python_frames *previous, struct python_stack *stack);
+/* One of these two follows. The first is for a thread that is blocked: it adds the coroutine that is waited for. */
+void interpreter_complete_wait(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                               struct python_stack *stack);
+/* Makes the stack that of the moment at which `native` was sampled. False if that cannot be told. */
+bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
+                              const struct native_stack *native, const struct stack_memory *copy,
+                              struct python_stack *stack);
 /* Whether a futex at this address is the GIL's: no other lock that threads block on lies within the runtime. */
 static inline bool interpreter_has_futex(const struct interpreter *interpreter, uint64_t address)
 {

@@ -144,7 +144,7 @@ bool python_names_describe(struct python_names *names, const struct python *pyth
         known->found_ns = known->checked_ns = now_ns;
     }
     struct function unknown = {"(unknown)", .flags = FUNCTION_IS_PYTHON | FUNCTION_IS_UNNAMED};
-    *call = known->function ? (struct call){known->function, line_at(names, python, known, frame->offset), false}
+    *call = known->function ? (struct call){known->function, .line = line_at(names, python, known, frame->offset)}
                             : (struct call){.function = function_table_add(functions, unknown)};
     call->is_entry = frame->is_entry;
     return known->function;

@@ -135,8 +135,11 @@ static void drop_if_ambiguous(struct native_stack *stack, size_t guessed)
 {
     struct native_frame *frame = &stack->frames[guessed];
     if (guessed + 1 < stack->count && frame[1].module == frame->module &&
-        !module_call_target(frame->module, frame[1].address + 1))
+        !module_call_target(frame->module, frame[1].address + 1)) {
         memmove(frame, frame + 1, (--stack->count - guessed) * sizeof *frame);
+        memmove(&stack->registers[guessed], &stack->registers[guessed + 1],
+                (stack->count - guessed) * sizeof *stack->registers);
+    }
 }
 
 /* Generated code, Go and hand-written assembly have no rules. The first two keep frame pointers. Assembly, and kernels
@@ -194,6 +197,14 @@ static bool is_beginning(const struct walk *walk, const struct native_frame *fra
     return (is_planted && !walk->guesses) || (header.e_entry && frame->address - header.e_entry < ENTRY_BYTES);
 }
 
+static void keep_registers(const struct registers *registers, struct kept_registers *kept)
+{
+    static const uint8_t numbers[] = {REGISTER_BX, REGISTER_BP, 12, 13, 14, 15};
+    for (size_t index = 0; index < COUNT_OF(numbers); index++)
+        kept->values[index] = registers->known >> numbers[index] & 1 ? registers->values[numbers[index]] : 0;
+    kept->sp = registers->values[REGISTER_SP];
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): each level adds a frame
 static bool walk_up(struct walk *walk, struct registers registers, bool follows_call)
 {
@@ -205,6 +216,7 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
             stack->met_unknown_code |= !walk->guesses;
             return false;
         }
+        keep_registers(&registers, &stack->registers[stack->count]);
         struct native_frame *frame = &stack->frames[stack->count++];
         bool is_late = walk->memory.bytes && registers.values[REGISTER_SP] - walk->memory.start > walk->memory.size;
         *frame = (struct native_frame){mapping->module, .address = pc - mapping->bias, .is_read_late = is_late};

@@ -12,8 +12,14 @@ struct native_frame {
     uint64_t is_read_late : 1; /* its return address lay beyond the copy of the stack */
 };
 
+/* Those that calls preserve; 0 if one is not known. */
+struct kept_registers {
+    uint64_t values[6], sp;
+};
+
 struct native_stack {
     struct native_frame frames[STACK_MAX_FRAMES]; /* innermost first */
+    struct kept_registers registers[STACK_MAX_FRAMES];
     size_t count;
     bool is_whole;         /* it reaches the thread's start */
     bool met_unknown_code; /* the mappings may be out of date */

@@ -9,6 +9,8 @@ from sampling.sampled import (
     MS,
     WITHOUT_PERF,
     WORK,
+    check_awaits,
+    check_naps,
     check_python_job,
     check_short_lived_functions,
     need_perf,
@@ -16,6 +18,7 @@ from sampling.sampled import (
 )
 
 HERE = Path(__file__).parent
+PYTHONS = [*(f"python-3.{minor}" for minor in range(9, 15)), "python-3.13t", "python-3.14t"]
 MELT = JOB.with_name("melt.in")
 
 
@@ -25,9 +28,16 @@ def test_each_python(sandbox, minor, within):
     check_python_job(sandbox, python(f"python-3.{minor}"), within)
 
 
-@pytest.mark.parametrize("name", [*(f"python-3.{minor}" for minor in range(9, 15)), "python-3.13t", "python-3.14t"])
+@pytest.mark.parametrize("name", PYTHONS)
 def test_freed_functions_in_each_python(sandbox, name):
     check_short_lived_functions(sandbox, python(name))
+
+
+@pytest.mark.parametrize("name", PYTHONS)
+def test_awaits_and_late_readings_in_each_python(sandbox, name):
+    check_awaits(sandbox, python(name))
+    need_perf()
+    check_naps(sandbox, python(name))
 
 
 def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):

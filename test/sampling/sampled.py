@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import platform
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ from harness import BUILD, TIMEOUT, ZPROF, as_shown, clean_environment
 PROGRAMS = BUILD / "sampling"
 WORK = PROGRAMS / "work"
 JOB = Path(__file__).with_name("job.py")
+AWAITS = JOB.with_name("awaits.py")
 WITHOUT_PERF = [PROGRAMS / "refuse", "perf"]
 MS = 1_000_000
 
@@ -123,3 +125,35 @@ def check_python_job(sandbox, python, within=()):
     if not within:
         assert share_beneath(stacks, "spin", "main", "through_native_code", "ffi_call", "<lambda>") > 0.08
     return report
+
+
+def check_awaits(sandbox, python, within=()):
+    """Holds an interpreter's profiles of awaits.py to what that does."""
+
+    def run(mode):
+        return profile(sandbox, python, AWAITS, mode, within=within, flags=[] if within else None)
+
+    report = run("in_turn")
+    for name, ms in {"fetch": 400, "scan": 200, "rows": 200, "offload": 300, "limited": 300}.items():
+        assert report.wait(name)["total_ns"] == pytest.approx(ms * MS, rel=0.4), name
+    assert report.wait("pause")["kind"] == "sleep"
+    assert report.wait("pause")["lines"][0]["line"] == line_of(AWAITS, "# the awaiting line")
+
+    report = run("together")
+    often, seldom, *others = (report.wait(name)["total_ns"] for name in ("often", "seldom", "together", "bystander"))
+    assert often > seldom > often / 20 and sum(others) < often / 5
+
+    report = run("serving")
+    assert report.wait("look_up")["total_ns"] == pytest.approx(300 * MS, rel=0.4)
+    assert report.wait("<module>")["total_ns"] < 700 * MS < report["sampling"]["idle_ns"]
+
+    assert run("asking").wait("asking")["total_ns"] > 300 * MS
+
+
+def check_naps(sandbox, python):
+    """On one core, the sampler runs mostly while the program sleeps."""
+    core = max(os.sched_getaffinity(0))
+    report = profile(sandbox, python, JOB.with_name("naps.py"), within=["taskset", "-c", core])
+    napping, computing = (report.function(name)["total_ns"] for name in ("nap", "compute"))
+    assert napping / (napping + computing) < float(report.stdout) + 0.1
+    assert [caller["name"] for caller in report.function("compute")["callers"]][0] == "main"

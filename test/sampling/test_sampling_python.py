@@ -4,7 +4,16 @@ import sys
 
 import pytest
 from double.harness import double_variables
-from sampling.sampled import MS, WITHOUT_PERF, check_python_job, check_short_lived_functions, profile
+from sampling.sampled import (
+    MS,
+    WITHOUT_PERF,
+    check_awaits,
+    check_naps,
+    check_python_job,
+    check_short_lived_functions,
+    need_perf,
+    profile,
+)
 
 pytestmark = pytest.mark.skipif(not (3, 9) <= sys.version_info[:2] <= (3, 14), reason="this Python is not known")
 
@@ -21,6 +30,16 @@ def test_polling_alone_gives_python_stacks(sandbox):
 
 def test_freed_functions_lend_no_names_and_show_no_data(sandbox):
     check_short_lived_functions(sandbox, sys.executable)
+
+
+@pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
+def test_awaited_time_is_the_coroutines_and_a_server_is_idle(sandbox, within):
+    check_awaits(sandbox, sys.executable, within)
+
+
+def test_a_function_that_sleeps_gets_none_of_its_neighbours_work(sandbox):
+    need_perf()
+    check_naps(sandbox, sys.executable)
 
 
 WAIT_FOR_THE_GPU = """

@@ -1,0 +1,282 @@
+#include "core/stacks/event_loop.h"
+
+#include "core/meanings.h"
+
+#include <string.h>
+
+#define MOST_AWAITS 64
+#define MOST_TASKS 8192
+#define CHILDREN_TRIED 8
+#define CHANNELS_AT_EACH_END 8
+/* A look at a task takes about 10 us. Looks are saved up, so that the rare captures of long waits can be thorough. */
+#define NS_PER_LOOK (NS_PER_MS / 4)
+#define MOST_LOOKS 256
+#define FEWEST_LOOKS 2
+#define TASKS_LISTED_PER_LOOK 16
+
+enum {
+    TASK_LOOP = 16,
+    FUTURE_CALLBACK = 24,
+    TASK_FIRST_COROUTINE = 120, /* it moves even between patch releases, so it is searched for */
+    TASK_LAST_COROUTINE = 168,
+    TASK_NODE = 152,
+    HANDLE_CALLBACK = 24,
+    METHOD_SELF = 24,
+    REFERENT = 16, /* of a weak reference or a cell */
+    LIST_LENGTH = 16,
+    LIST_ITEMS = 24,
+    SELECTOR_KEY_DATA = 3,
+};
+
+struct task {
+    struct call calls[MOST_AWAITS]; /* outermost first */
+    size_t count;
+    uint64_t future, argument; /* what it awaits, and its innermost call's first */
+    enum awaited awaited;
+    bool is_own;     /* it runs code of the program's */
+    bool is_handler; /* a server started it for a client */
+};
+
+static bool is_standard(const struct call *call, enum name_meaning meaning)
+{
+    return call->function->flags & FUNCTION_IS_SYSTEM && name_means(call->function->name, meaning);
+}
+
+static bool is_own(const struct call *call)
+{
+    return !name_means(call->function->file, MEANS_PYTHON_LIBRARY);
+}
+
+size_t event_loop_find(const struct python_stack *stack)
+{
+    for (size_t index = 1; index < stack->count; index++) {
+        if (is_standard(&stack->calls[index], MEANS_LOOP_ROUND))
+            return index;
+    }
+    return 0;
+}
+
+static bool is_accepted(struct python_objects *objects, uint64_t transport)
+{
+    struct python_name type = python_type_name(objects->python, transport);
+    if (name_means(type.text, MEANS_SECURE_TRANSPORT)) {
+        transport = python_attribute(objects, python_attribute(objects, transport, "_ssl_protocol"), "_transport");
+        type = python_type_name(objects->python, transport);
+    }
+    return name_means(type.text, MEANS_SOCKET_TRANSPORT) && python_attribute(objects, transport, "_server");
+}
+
+static bool is_accepted_stream(struct python_objects *objects, uint64_t object)
+{
+    if (python_is_a(objects->python, object, "cell"))
+        object = python_field(objects->python, object, REFERENT);
+    return name_means(python_type_name(objects->python, object).text, MEANS_STREAM) &&
+           is_accepted(objects, python_attribute(objects, object, "_transport"));
+}
+
+/* The oldest descriptors include the listening ones, and the newest any request that is under way. */
+static void read_channels(struct event_loop *loop, struct python_objects *objects)
+{
+    const struct python *python = objects->python;
+    uint64_t keys = python_attribute(objects, python_attribute(objects, loop->address, "_selector"), "_fd_to_key");
+    uint64_t count = python_dict_length(python, keys);
+    loop->is_serving = loop->has_outgoing = false;
+    for (uint64_t step = 0; step < MIN(count, 2 * (uint64_t)CHANNELS_AT_EACH_END); step++) {
+        uint64_t key = python_dict_value(python, keys, step % 2 ? count - 1 - step / 2 : step / 2);
+        uint64_t handle = python_tuple_item(python, python_tuple_item(python, key, SELECTOR_KEY_DATA), 0);
+        if (!python_is_a(python, handle, "Handle"))
+            continue;
+        uint64_t method = python_field(python, handle, HANDLE_CALLBACK),
+                 self = python_field(python, method, METHOD_SELF);
+        if (self == loop->address)
+            loop->is_serving |= name_means(python_function_name(python, method).text, MEANS_ACCEPT);
+        else
+            *(is_accepted(objects, self) ? &loop->is_serving : &loop->has_outgoing) = true;
+        loop->credit--;
+    }
+}
+
+/* From 3.14 a thread's state has its running loop, its running task and then the head of a ring of tasks. */
+static void list_linked_tasks(struct event_loop *loop, const struct python *python, uint64_t thread)
+{
+    uint64_t head = 0;
+    for (int64_t offset = 0; !head && offset < 1024; offset += 8)
+        head = python_word(python, thread, offset) == loop->address ? thread + offset + 16 : 0;
+    for (uint64_t node = head; loop->tasks.count < MOST_TASKS && (node = python_word(python, node, 8)) && node != head;)
+        *array_push(&loop->tasks) = node - TASK_NODE - (python->is_free_threaded ? 16 : 0);
+    loop->credit -= (int64_t)loop->tasks.count / 4; /* each takes a read of its own */
+}
+
+static void list_tasks(struct event_loop *loop, const struct python_reader *reader, uint64_t frame)
+{
+    struct python_objects *objects = reader->objects;
+    const struct python *python = objects->python;
+    loop->tasks.count = 0;
+    if (python->layout.minor >= 14) {
+        list_linked_tasks(loop, python, reader->thread);
+    } else {
+        uint64_t module = python_dict_find(objects, python_frame_globals(python, frame), "tasks");
+        uint64_t all = python_attribute(objects, module, python->layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks");
+        python_list_set(python, python_attribute(objects, all, "data"), 4 * (size_t)MOST_TASKS, &loop->tasks);
+    }
+    loop->credit -= 2 + (int64_t)loop->tasks.count / TASKS_LISTED_PER_LOOK;
+}
+
+/* An executor's future is born with a callback that passes on its cancellation. */
+static bool is_for_thread(const struct python *python, uint64_t future)
+{
+    return python_is_a(python, future, "_asyncio.Future") &&
+           name_means(python_function_name(python, python_field(python, future, FUTURE_CALLBACK)).text,
+                      MEANS_THREAD_FUTURE);
+}
+
+/* A bare future does not say who will set it. A library's is taken for its network traffic, if there is any. */
+static enum awaited find_awaited(const struct event_loop *loop, struct python_objects *objects, const struct task *task)
+{
+    const struct python *python = objects->python;
+    const struct call *innermost = &task->calls[task->count - 1];
+    if (is_standard(innermost, MEANS_SLEEP))
+        return AWAITED_TIMER;
+    if (is_standard(innermost, MEANS_ACCEPT) || (loop->is_serving && is_standard(innermost, MEANS_SOCKET_READ)))
+        return AWAITED_CLIENT;
+    if (is_standard(innermost, MEANS_STREAM_READ))
+        return is_accepted_stream(objects, task->argument) ? AWAITED_CLIENT : AWAITED_WORK;
+    if (is_for_thread(python, task->future))
+        return AWAITED_WORK;
+    if (!python_is_a(python, task->future, "_asyncio.Future"))
+        return AWAITED_TASK;
+    if (innermost->function->flags & FUNCTION_IS_SYSTEM)
+        return name_means(innermost->function->module, MEANS_TASK_MODULE) ? AWAITED_TASK : AWAITED_WORK;
+    return loop->has_outgoing && task->is_own && !is_own(innermost) ? AWAITED_WORK : AWAITED_TASK;
+}
+
+/* False unless it is a suspended task of this loop. The future that it awaits comes just before its coroutine. */
+static bool read_task(const struct event_loop *loop, const struct python_reader *reader, uint64_t address,
+                      struct task *task)
+{
+    const struct python *python = reader->objects->python;
+    struct python_frame frames[MOST_AWAITS];
+    *task = (struct task){0};
+    if (python_field(python, address, TASK_LOOP) != loop->address || !python_is_a(python, address, "_asyncio.Task"))
+        return false;
+    for (int64_t offset = TASK_FIRST_COROUTINE; !task->count && offset <= TASK_LAST_COROUTINE; offset += 8) {
+        task->future = python_field(python, address, offset - 8);
+        if (task->future)
+            task->count = python_walk_awaits(python, python_field(python, address, offset), frames, MOST_AWAITS);
+    }
+    for (size_t index = 0; index < task->count; index++) {
+        if (!python_names_describe(reader->names, python, reader->functions, &frames[index], CODE_HAS_MOVED,
+                                   reader->now_ns, &task->calls[index]))
+            return false;
+        task->is_own = task->is_own || is_own(&task->calls[index]);
+    }
+    if (!task->count)
+        return false;
+    task->argument = python_frame_local(python, frames[task->count - 1].address, 0);
+    task->awaited = find_awaited(loop, reader->objects, task);
+    task->is_handler = task->is_own && !is_own(task->calls) && !(task->calls->function->flags & FUNCTION_IS_SYSTEM);
+    for (int index = 0; index < 2 && loop->is_serving && task->awaited != AWAITED_CLIENT; index++)
+        task->is_handler |= is_accepted_stream(reader->objects, python_frame_local(python, frames->address, index));
+    return true;
+}
+
+static uint64_t random_below(struct event_loop *loop, uint64_t limit)
+{
+    loop->random = loop->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return limit ? (loop->random >> 33) % limit : 0;
+}
+
+/* `wait_for(reader.read())` and `gather(sleep(1))` start tasks that run none of the program's code. Such a task is
+ * taken as a part of the one that waits for it. */
+static void add_child(struct event_loop *loop, const struct python_reader *reader, struct task *task)
+{
+    const struct python *python = reader->objects->python;
+    bool gathers = name_means(python_type_name(python, task->future).text, MEANS_GATHERING);
+    uint64_t children = gathers ? python_attribute(reader->objects, task->future, "_children") : 0;
+    uint64_t count = python_field(python, children, LIST_LENGTH), first = random_below(loop, count);
+    uint64_t items = python_field(python, children, LIST_ITEMS);
+    for (uint64_t step = 0; step < (gathers ? MIN(count, CHILDREN_TRIED) : 2); step++, loop->credit--) {
+        uint64_t address = gathers ? python_word(python, items, (int64_t)((first + step) % count * 8))
+                           : step  ? task->argument
+                                   : task->future;
+        struct task child;
+        if (is_for_thread(python, address)) {
+            task->awaited = AWAITED_WORK;
+            return;
+        }
+        if (!read_task(loop, reader, address, &child))
+            continue;
+        if (!child.is_own && task->count + child.count <= MOST_AWAITS) {
+            memcpy(task->calls + task->count, child.calls, child.count * sizeof *child.calls);
+            task->count += child.count;
+            task->awaited = child.awaited;
+        }
+        return;
+    }
+}
+
+enum { RANK_OF_TIMER = 2, RANK_OF_WORK = 4, BEST_RANK };
+
+/* Between requests, a server's timers are its housekeeping. */
+static int rank_of(const struct event_loop *loop, const struct task *task)
+{
+    if (task->awaited == AWAITED_TIMER)
+        return (loop->is_serving && !task->is_handler ? RANK_OF_TIMER : RANK_OF_WORK) + task->is_own;
+    return (task->awaited == AWAITED_WORK ? RANK_OF_WORK : 0) + task->is_own;
+}
+
+/* Goes through the tasks in random order until one is as good as any can be, so that those share the time evenly. */
+static void choose_task(struct event_loop *loop, const struct python_reader *reader, struct task *best)
+{
+    const struct python *python = reader->objects->python;
+    size_t count = loop->tasks.count, looks = MIN((size_t)MAX(loop->credit, FEWEST_LOOKS), count);
+    int best_rank = -1;
+    bool has_request = false;
+    for (size_t index = 0; index < looks + (looks < count) && best_rank < BEST_RANK; index++, loop->credit--) {
+        uint64_t address = loop->last_task;
+        if (index < looks) {
+            uint64_t *other = &loop->tasks.items[index + random_below(loop, count - index)];
+            address = *other;
+            *other = loop->tasks.items[index];
+            loop->tasks.items[index] = address;
+        }
+        struct task task;
+        if (!read_task(loop, reader, python->layout.minor < 14 ? python_field(python, address, REFERENT) : address,
+                       &task))
+            continue;
+        if (task.is_own && task.awaited == AWAITED_TASK)
+            add_child(loop, reader, &task);
+        has_request |= task.is_handler && task.awaited == AWAITED_TASK;
+        int rank = rank_of(loop, &task);
+        if (rank > best_rank) {
+            *best = task;
+            best_rank = rank;
+            loop->last_task = rank >= RANK_OF_WORK ? address : loop->last_task;
+        }
+    }
+    if (loop->is_serving && best_rank < RANK_OF_WORK && !(has_request && best_rank == RANK_OF_TIMER + 1))
+        best->awaited = AWAITED_CLIENT;
+}
+
+void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack)
+{
+    if (!name_means(stack->calls[0].function->module, MEANS_SELECTOR) || event_loop_find(stack) != 1)
+        return;
+    uint64_t frame = stack->frames[1].address, address = python_frame_local(reader->objects->python, frame, 0);
+    loop->credit = MIN(loop->credit + (reader->now_ns - loop->credited_ns) / NS_PER_LOOK, MOST_LOOKS);
+    loop->credited_ns = reader->now_ns - (reader->now_ns - loop->credited_ns) % NS_PER_LOOK;
+    loop->credit = MAX(loop->credit, -MOST_TASKS);
+    if (loop->credit > 0 || address != loop->address) {
+        loop->address = address;
+        read_channels(loop, reader->objects);
+        list_tasks(loop, reader, frame);
+    }
+    struct task task = {0};
+    choose_task(loop, reader, &task);
+    size_t count = MIN(task.count, STACK_MAX_FRAMES - stack->count);
+    memmove(stack->calls + count, stack->calls, stack->count * sizeof *stack->calls);
+    for (size_t index = 0; index < count; index++)
+        stack->calls[count - 1 - index] = task.calls[index];
+    stack->count += count;
+    stack->calls[0].awaited = task.awaited;
+}

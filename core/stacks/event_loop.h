@@ -1,0 +1,22 @@
+/* An asyncio event loop, seen from outside: which task it waits for, and how long a callback has held it. */
+#pragma once
+
+#include "core/stacks/python_stack.h"
+
+/* Of one thread. A zeroed one knows nothing. */
+struct event_loop {
+    uint64_t address;
+    object_list tasks; /* before 3.14, weak references to those of all loops */
+    bool is_serving, has_outgoing;
+    uint64_t last_task; /* that was found to wait for work */
+    uint64_t random;
+    int64_t credit, credited_ns;
+    uint64_t callback; /* tells the one that was last seen running from all others */
+    int64_t callback_seen_ns;
+    bool is_held;
+};
+
+/* The index of the innermost frame that runs an event loop, or 0 if there is none with a call above it. */
+size_t event_loop_find(const struct python_stack *stack);
+/* For a thread that is blocked. If that is in the loop's selector, adds the calls of a task that it waits for. */
+void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack);
