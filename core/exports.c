@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-static bool holds(const struct exports *object, uintptr_t address)
+#define VERSION_IS_HIDDEN 0x8000
+
+bool exports_holds(const struct exports *object, uintptr_t address)
 {
     for (const ElfW(Phdr) *segment = object->segments; segment < object->segments + object->segment_count; segment++) {
         if (segment->p_type == PT_LOAD && address - object->base - segment->p_vaddr < segment->p_memsz)
@@ -15,7 +17,7 @@ static bool holds(const struct exports *object, uintptr_t address)
  * vDSO's, depends on its release. The value alone does not tell: gVisor links its vDSO far above where it loads it. */
 static void *table_at(const struct exports *object, const ElfW(Phdr) * dynamic, uintptr_t value)
 {
-    bool fits_as_is = holds(object, value), fits_with_base = holds(object, object->base + value);
+    bool fits_as_is = exports_holds(object, value), fits_with_base = exports_holds(object, object->base + value);
     if (fits_as_is && (!fits_with_base || dynamic->p_flags & PF_W))
         return (void *)value;
     return fits_with_base ? (void *)(object->base + value) : NULL;
@@ -33,6 +35,8 @@ static void read_tables(const ElfW(Phdr) * dynamic, struct exports *object)
             object->gnu_hash = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_HASH)
             object->old_hash = table_at(object, dynamic, value);
+        else if (entry->d_tag == DT_VERSYM)
+            object->versions = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
             object->relocations[entry->d_tag == DT_JMPREL].items = table_at(object, dynamic, value);
         else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
@@ -72,7 +76,7 @@ static bool defines(const struct exports *object, uint32_t index, const char *na
 }
 
 /* The table is four numbers, a Bloom filter, the buckets, and a hash for each symbol, odd where its chain ends. */
-static uint32_t find_by_gnu_hash(const struct exports *object, const char *name)
+static uint32_t find_by_gnu_hash(const struct exports *object, const char *name, uint32_t after)
 {
     uint32_t hash = 5381;
     for (const char *next = name; *next; next++)
@@ -81,7 +85,7 @@ static uint32_t find_by_gnu_hash(const struct exports *object, const char *name)
     const uint32_t *buckets = object->gnu_hash + 4 + object->gnu_hash[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
     for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
         uint32_t stored = buckets[bucket_count + index - first_hashed];
-        if ((stored | 1) == (hash | 1) && defines(object, index, name))
+        if (index > after && (stored | 1) == (hash | 1) && defines(object, index, name))
             return index;
         if (stored & 1)
             break;
@@ -93,7 +97,7 @@ ElfW(Sym) * exports_symbol(const struct exports *object, const char *name)
 {
     uint32_t index = 0;
     if (object->gnu_hash) {
-        index = find_by_gnu_hash(object, name);
+        index = find_by_gnu_hash(object, name, 0);
     } else if (object->old_hash) {
         for (uint32_t next = 1; next < object->old_hash[1] && !index; next++)
             index = defines(object, next, name) ? next : 0;
@@ -105,6 +109,38 @@ void *exports_address(const struct exports *object, const char *name)
 {
     const ElfW(Sym) *symbol = exports_symbol(object, name);
     return symbol ? (void *)(object->base + symbol->st_value) : NULL;
+}
+
+size_t exports_newest(const struct exports *object, const char *name, ElfW(Sym) * *symbols, size_t room)
+{
+    if (!object->gnu_hash || !object->versions)
+        return 0;
+    uint32_t newest = find_by_gnu_hash(object, name, 0);
+    while (newest && object->versions[newest] & VERSION_IS_HIDDEN)
+        newest = find_by_gnu_hash(object, name, newest);
+    size_t count = 0;
+    for (uint32_t index = 0; newest && count < room && (index = find_by_gnu_hash(object, name, index));) {
+        if (object->symbols[index].st_value == object->symbols[newest].st_value)
+            symbols[count++] = &object->symbols[index];
+    }
+    return count;
+}
+
+/* With GNU's table, those that it needs come before those that are hashed. */
+bool exports_needs_any(const struct exports *object, const char *const *names)
+{
+    const uint32_t *table = object->gnu_hash ? object->gnu_hash : object->old_hash;
+    for (uint32_t index = 1; table && index < table[1]; index++) {
+        const ElfW(Sym) *symbol = &object->symbols[index];
+        if (symbol->st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_WEAK)
+            continue;
+        const char *needed = object->names + symbol->st_name;
+        for (const char *const *name = names; *name; name++) {
+            if (**name == *needed && strcmp(*name, needed) == 0)
+                return true;
+        }
+    }
+    return false;
 }
 
 struct search {

@@ -15,6 +15,7 @@ struct exports {
     ElfW(Sym) * symbols;
     const char *names;
     const uint32_t *gnu_hash, *old_hash;
+    const ElfW(Versym) * versions;
     struct {
         const ElfW(Rela) * items;
         size_t count;
@@ -28,3 +29,8 @@ bool exports_with(const char *name, struct exports *found);
 /* NULL unless the object defines it. */
 ElfW(Sym) * exports_symbol(const struct exports *object, const char *name);
 void *exports_address(const struct exports *object, const char *name);
+/* The symbol's default version, and the older ones that stand for the same code. Returns how many it has stored. */
+size_t exports_newest(const struct exports *object, const char *name, ElfW(Sym) * *symbols, size_t room);
+/* Whether it takes one of these from another object, and not only weakly. The list ends with NULL. */
+bool exports_needs_any(const struct exports *object, const char *const *names);
+bool exports_holds(const struct exports *object, uintptr_t address);

@@ -1,14 +1,14 @@
-/* syscall(SYS_exit_group) runs no exit handler, so it is wrapped as _exit is. */
+/* syscall(SYS_exit_group) runs no exit handler, so it is wrapped as _exit is. Wakes of futexes pass here too. */
 #include "core/base.h"
 #include "preload/outputs.h"
+#include "preload/process/mode.h"
 #include "preload/process/next.h"
+#include "preload/sample/wakes.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
 
 #define GREATEST_ERRNO 4095
-
-typedef long system_call(long number, long a, long b, long c, long d, long e, long f);
 
 /* Allocators call syscall() before any constructor has run, and may hold a lock that dlsym would need. */
 static long call_directly(long number, long a, long b, long c, long d, long e, long f)
@@ -42,6 +42,8 @@ __attribute__((constructor)) static void find_next_syscall(void)
     system_call *found = (system_call *)dlsym(RTLD_NEXT, "syscall");
     if (found)
         __atomic_store_n(&next_syscall, found, __ATOMIC_RELAXED);
+    session_init();
+    __atomic_store_n(&next_syscall, wakes_start(next_syscall), __ATOMIC_RELEASE);
 }
 
 __attribute__((used)) static long finish_and_exit(long number, long status)

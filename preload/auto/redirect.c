@@ -55,6 +55,8 @@ static void rebind(const struct exports *object, uintptr_t reference, struct reb
 static bool rebind_object(const struct exports *object, void *context)
 {
     struct rebinding *rebinding = context;
+    if (exports_holds(object, (uintptr_t)rebind_object)) /* our own calls need no hook */
+        return false;
     for (size_t table = 0; table < COUNT_OF(object->relocations); table++) {
         const ElfW(Rela) *items = object->relocations[table].items;
         for (size_t index = 0; items && index < object->relocations[table].count; index++) {

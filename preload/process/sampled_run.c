@@ -97,6 +97,13 @@ void sampled_run_begin(bool marks_environment)
     syscall(SYS_kill, sampler, JOB_GO_SIGNAL);
 }
 
+/* `zprof run` samples unless it is told otherwise, and only then sets the variable. */
+bool sampled_run_has_samples(void)
+{
+    return session_run.folder[0] &&
+           (setting_is_set(SETTING_SAMPLE) ? setting_number(SETTING_SAMPLE) != SAMPLE_OFF : !sampler);
+}
+
 /* Another user cannot read the samples, so the sampler then writes the outputs, as after a raw exit. */
 COLD static bool has_become_another_user(void)
 {

@@ -8,10 +8,19 @@ $(SAMPLING)/work $(SAMPLING)/work-unoptimised $(SAMPLING)/work-stripped: test/sa
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(SAMPLING_FLAGS) $< -o $@ -ldl
 
-TEST_BINARIES += $(SAMPLING)/targets
-$(SAMPLING)/targets: test/sampling/targets.c test/hosts/scenario.h $(call objects_in,core core/*)
+TEST_BINARIES += $(addprefix $(SAMPLING)/,targets wake_reader wakes libwakes.so wakes_cpp)
+$(SAMPLING)/targets $(SAMPLING)/wake_reader: $(SAMPLING)/%: test/sampling/%.c test/hosts/scenario.h $(call objects_in,core core/*)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $< $(filter %.o,$^) -o $@ $(STATIC_LIBS) -ldl -lm -Wl,--gc-sections
+
+$(SAMPLING)/libwakes.so: SAMPLING_FLAGS := -shared -fPIC -DIS_LIBRARY
+$(SAMPLING)/wakes $(SAMPLING)/libwakes.so: test/sampling/wakes.c test/hosts/scenario.h
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $(SAMPLING_FLAGS) $< -o $@ -ldl
+
+$(SAMPLING)/wakes_cpp: test/sampling/wakes.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(WARNINGS) -std=c++20 -O2 -g -pthread $< -o $@
 
 $(SAMPLING)/refuse: test/sampling/refuse.c
 	@mkdir -p $(@D)
