@@ -44,6 +44,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_BACKWARD:         return "=autograd::engine::";
     case MEANS_OPERATOR:         return "=aten::|=c10d::";
     case MEANS_LIKE_OPERATOR:    return "::|!~|:|Backward";
+    case MEANS_LOOP_HOLD:        return "=(holding~the~event~loop)";
     case MEANS_IMPORT:           return "=_find_and_load$";
     case MEANS_PYTHON_START:     return "=Py_Initialize";
     case MEANS_PYTHON_EXIT:      return "Py_Finalize|=(interpreter~exiting)";
@@ -122,7 +123,9 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_RESOURCE_TRACKER: return "=resource_tracker.py$";
 
     case MEANS_LOOP_ROUND:       return "=_run_once$|=BaseEventLoop._run_once$";
+    case MEANS_LOOP_CALLBACK:    return "=_run$|=Handle._run$";
     case MEANS_SLEEP:            return "=sleep$";
+    case MEANS_ACQUIRE:          return "acquire$";
     case MEANS_ACCEPT:           return "serve_forever$|sock_accept$|accept_connection$|=Server.wait_closed$|"
                                         "=wait_closed$";
     case MEANS_SOCKET_READ:      return "sock_recv|sock_recvfrom";

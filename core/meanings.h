@@ -11,6 +11,7 @@ enum name_meaning {
     MEANS_BACKWARD,
     MEANS_OPERATOR,      /* one of PyTorch's own */
     MEANS_LIKE_OPERATOR, /* scoped, as any extension's operators are, or one of autograd's functions */
+    MEANS_LOOP_HOLD,
     MEANS_IMPORT,
     MEANS_PYTHON_START,
     MEANS_PYTHON_EXIT,
@@ -80,7 +81,9 @@ enum name_meaning {
     MEANS_RESOURCE_TRACKER,
     /* Of asyncio's functions, modules and types */
     MEANS_LOOP_ROUND,
+    MEANS_LOOP_CALLBACK,
     MEANS_SLEEP,
+    MEANS_ACQUIRE,
     MEANS_ACCEPT,
     MEANS_SOCKET_READ,
     MEANS_STREAM_READ,

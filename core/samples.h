@@ -6,6 +6,10 @@
 
 #define STACK_MAX_FRAMES 512
 #define PYTHON_EXIT_FUNCTION "(interpreter exiting)"
+/* It stands between an event loop and a callback that is blocked, or has computed for longer than the grace. Its line
+ * is a mark that tells one callback from the next. */
+#define LOOP_HOLD_FUNCTION "(holding the event loop)"
+#define LOOP_GRACE_NS 10000000
 
 enum function_flag {
     FUNCTION_IS_PYTHON = 1,

@@ -120,14 +120,22 @@ static void correct_late_reading(struct watch *watch, struct watched_process *pr
 {
     struct python_stack *python = &watch->python;
     struct task_call call;
-    if (interpreter_correct_work(&process->interpreter, &watch->functions, thread->inner_tid, &watch->native, copy,
+    if (interpreter_correct_work(&process->interpreter, &watch->functions, thread->inner_tid, &watch->native, copy, ns,
                                  python) ||
-        !thread->last_work.count || clock_ns(CLOCK_MONOTONIC) - ns <= PROMPT_NS ||
+        !copy || !thread->last_work.count || clock_ns(CLOCK_MONOTONIC) - ns <= PROMPT_NS ||
         task_read_call(&thread->task, &call) == TASK_RUNS)
         return;
     python->count = thread->last_work.count;
     python->is_torn = false;
     memcpy(python->calls, thread->last_work.items, python->count * sizeof *python->calls);
+}
+
+/* From outside, only a blocked thread shows its registers, and in some sandboxes not even that. */
+static bool is_blocked(const struct watch *watch, struct watched_thread *thread, const struct stack_memory *copy)
+{
+    struct task_status status;
+    return !copy && (watch->native.count ||
+                     (!procfs_shows_calls() && task_read_status(&thread->task, &status) && status.state != 'R'));
 }
 
 /* What is read after the stack itself differs from one capture to the next, and so stays out of the footprint. */
@@ -141,10 +149,10 @@ static void capture_python(struct watch *watch, struct watched_process *process,
     if (is_there)
         read_python(watch, process, thread, copy != NULL);
     remote_end(&watch->remote, &thread->footprint);
-    if (is_there && copy)
-        correct_late_reading(watch, process, thread, copy, ns);
-    else if (is_there && (watch->native.count || !procfs_shows_calls()))
+    if (is_there && is_blocked(watch, thread, copy))
         interpreter_complete_wait(&process->interpreter, &watch->functions, thread->inner_tid, &watch->python);
+    else if (is_there)
+        correct_late_reading(watch, process, thread, copy, ns);
 }
 
 struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,

@@ -1,11 +1,14 @@
 #include "core/stacks/event_loop.h"
 
+#include "core/format.h"
 #include "core/meanings.h"
 
 #include <string.h>
 
 #define MOST_AWAITS 64
 #define MOST_TASKS 8192
+#define ROUND_LOCALS 11
+#define MARKS 16 /* each makes the stacks beneath it anew */
 #define CHILDREN_TRIED 8
 #define CHANNELS_AT_EACH_END 8
 /* A look at a task takes about 10 us. Looks are saved up, so that the rare captures of long waits can be thorough. */
@@ -23,6 +26,7 @@ enum {
     HANDLE_CALLBACK = 24,
     METHOD_SELF = 24,
     REFERENT = 16, /* of a weak reference or a cell */
+    FLOAT_VALUE = 16,
     LIST_LENGTH = 16,
     LIST_ITEMS = 24,
     SELECTOR_KEY_DATA = 3,
@@ -47,7 +51,8 @@ static bool is_own(const struct call *call)
     return !name_means(call->function->file, MEANS_PYTHON_LIBRARY);
 }
 
-size_t event_loop_find(const struct python_stack *stack)
+/* The index of the innermost frame that runs a round of an event loop, or 0 if none has a call above it. */
+static size_t find_round(const struct python_stack *stack)
 {
     for (size_t index = 1; index < stack->count; index++) {
         if (is_standard(&stack->calls[index], MEANS_LOOP_ROUND))
@@ -256,11 +261,15 @@ static void choose_task(struct event_loop *loop, const struct python_reader *rea
     }
     if (loop->is_serving && best_rank < RANK_OF_WORK && !(has_request && best_rank == RANK_OF_TIMER + 1))
         best->awaited = AWAITED_CLIENT;
+    /* The busy task was missed. One that queues for a lock at least stands where that one is likely to. */
+    else if (looks < count && best->awaited == AWAITED_TASK &&
+             !is_standard(&best->calls[best->count - 1], MEANS_ACQUIRE))
+        *best = (struct task){.awaited = AWAITED_TASK};
 }
 
 void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack)
 {
-    if (!name_means(stack->calls[0].function->module, MEANS_SELECTOR) || event_loop_find(stack) != 1)
+    if (!name_means(stack->calls[0].function->module, MEANS_SELECTOR) || find_round(stack) != 1)
         return;
     uint64_t frame = stack->frames[1].address, address = python_frame_local(reader->objects->python, frame, 0);
     loop->credit = MIN(loop->credit + (reader->now_ns - loop->credited_ns) / NS_PER_LOOK, MOST_LOOKS);
@@ -279,4 +288,42 @@ void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *
         stack->calls[count - 1 - index] = task.calls[index];
     stack->count += count;
     stack->calls[0].awaited = task.awaited;
+}
+
+static size_t find_callback(const struct python_stack *stack)
+{
+    size_t round = find_round(stack);
+    return round > 1 && is_standard(&stack->calls[round - 1], MEANS_LOOP_CALLBACK) ? round : 0;
+}
+
+/* Samples alone cannot tell one long callback from many brief ones. The round's locals can: they hold the callback, its
+ * number in the round, and the round's time, which is a float whose address is used again and again. */
+int64_t event_loop_follow(struct event_loop *loop, const struct python_reader *reader, const struct python_stack *stack)
+{
+    const struct python *python = reader->objects->python;
+    size_t round = find_callback(stack);
+    if (!round)
+        return INT64_MAX;
+    uint64_t words[2 * ROUND_LOCALS];
+    for (int index = 0; index < ROUND_LOCALS; index++) {
+        words[index] = python_frame_local(python, stack->frames[round].address, index);
+        words[ROUND_LOCALS + index] = python_field(python, words[index], FLOAT_VALUE);
+    }
+    uint64_t callback = hash_bytes(words, sizeof words, 0);
+    if (callback != loop->callback) {
+        loop->callback = callback;
+        loop->callback_seen_ns = reader->now_ns;
+        loop->mark = (loop->mark + 1 + random_below(loop, MARKS - 1)) % MARKS;
+    }
+    return loop->callback_seen_ns;
+}
+
+void event_loop_mark_hold(const struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack)
+{
+    size_t round = find_callback(stack);
+    if (!round || stack->count == STACK_MAX_FRAMES)
+        return;
+    struct function hold = {LOOP_HOLD_FUNCTION, .flags = FUNCTION_IS_PYTHON | FUNCTION_IS_SYSTEM};
+    memmove(stack->calls + round + 1, stack->calls + round, (stack->count++ - round) * sizeof *stack->calls);
+    stack->calls[round] = (struct call){function_table_add(reader->functions, hold), .line = loop->mark + 1};
 }

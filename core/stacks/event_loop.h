@@ -13,10 +13,15 @@ struct event_loop {
     int64_t credit, credited_ns;
     uint64_t callback; /* tells the one that was last seen running from all others */
     int64_t callback_seen_ns;
-    bool is_held;
+    uint32_t mark;
 };
 
-/* The index of the innermost frame that runs an event loop, or 0 if there is none with a call above it. */
-size_t event_loop_find(const struct python_stack *stack);
 /* For a thread that is blocked. If that is in the loop's selector, adds the calls of a task that it waits for. */
 void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack);
+/* For each stack as it was read: notes which callback runs. Returns since when that one is known to have run, or
+ * INT64_MAX if none does. */
+int64_t event_loop_follow(struct event_loop *loop, const struct python_reader *reader,
+                          const struct python_stack *stack);
+/* Puts LOOP_HOLD_FUNCTION above that callback. */
+void event_loop_mark_hold(const struct event_loop *loop, const struct python_reader *reader,
+                          struct python_stack *stack);

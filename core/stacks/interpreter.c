@@ -172,7 +172,10 @@ void interpreter_complete_wait(struct interpreter *interpreter, struct function_
     if (!history || !stack->count || stack->is_torn)
         return;
     python_past_add(&history->past, &reader, stack, true);
-    event_loop_add_awaits(&history->loop, &reader, stack);
+    if (event_loop_follow(&history->loop, &reader, stack) != INT64_MAX)
+        event_loop_mark_hold(&history->loop, &reader, stack);
+    else
+        event_loop_add_awaits(&history->loop, &reader, stack);
 }
 
 static void gather_clues(const struct interpreter *interpreter, const struct native_stack *native,
@@ -198,7 +201,7 @@ static void gather_clues(const struct interpreter *interpreter, const struct nat
 }
 
 bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
-                              const struct native_stack *native, const struct stack_memory *copy,
+                              const struct native_stack *native, const struct stack_memory *copy, int64_t ns,
                               struct python_stack *stack)
 {
     struct python_reader reader;
@@ -208,7 +211,11 @@ bool interpreter_correct_work(struct interpreter *interpreter, struct function_t
     struct python_clues clues = {0};
     gather_clues(interpreter, native, copy, &clues);
     python_past_add(&history->past, &reader, stack, false);
-    return python_past_correct(&history->past, &reader, &clues, stack);
+    int64_t since_ns = event_loop_follow(&history->loop, &reader, stack);
+    bool is_known = python_past_correct(&history->past, &reader, &clues, stack);
+    if (ns - LOOP_GRACE_NS >= since_ns)
+        event_loop_mark_hold(&history->loop, &reader, stack);
+    return is_known;
 }
 
 void interpreter_free(struct interpreter *interpreter)

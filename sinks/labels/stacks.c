@@ -46,7 +46,7 @@ static struct stack_summary summary_of_function(struct stacks *stacks, struct di
         struct function_entry function = function_read(dictionary, id);
         const char *name = dictionary_text(dictionary, function.name);
         summary->rank = function_rank(name, dictionary_text(dictionary, function.file), function.flags);
-        summary->meanings = meanings_of_function(name);
+        summary->meanings = meanings_of_function(name) | name_meanings(name, MEANING(LOOP_HOLD));
         summary->python = function.flags & FUNCTION_IS_PYTHON;
     }
     return *summary;

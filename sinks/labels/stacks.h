@@ -42,3 +42,10 @@ struct stacks {
 
 struct stack_summary stacks_summary(struct stacks *stacks, struct dictionary *dictionary, name_id frame);
 void stacks_free(struct stacks *stacks);
+
+/* A module is imported only once, and a wait for Python's lock is another thread's doing. */
+static inline bool stack_holds_loop(const struct stack_summary *stack, const struct sample *sample)
+{
+    return (stack->meanings & (MEANING(LOOP_HOLD) | MEANING(IMPORT))) == MEANING(LOOP_HOLD) &&
+           sample->state != STATE_GIL;
+}

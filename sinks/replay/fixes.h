@@ -9,6 +9,7 @@
     F(WHAT_IF)       /* the user's changes */                                \
     F(HOST_WORK)     /* the host's own work takes no time */                 \
     F(INPUT)         /* input is always ready */                             \
+    F(EVENT_LOOP)    /* nothing holds an event loop */                       \
     F(LAUNCHES)      /* launching takes no time */                           \
     F(TINY_COPIES)   /* tiny copies, and the loop around them, take none */  \
     F(PAGEABLE)      /* copies go through pinned memory */                   \

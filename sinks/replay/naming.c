@@ -186,7 +186,7 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
         bool works = sample->state == STATE_WORKING || sample->state == STATE_KERNEL || sample->state == STATE_RUNNABLE;
         struct meaning step = step_of(stack.meanings);
         key.kind = step.kind != STEP_CPU || works ? step.kind : STEP_WAITING;
-        key.fixes = step.fixes;
+        key.fixes = step.fixes | (stack_holds_loop(&stack, sample) ? FIX(EVENT_LOOP) : 0);
     }
     place_id place = find(replay, &key);
     if (place)

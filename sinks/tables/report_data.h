@@ -222,6 +222,10 @@ ROW(report_open_spans, OPEN_SPANS_COLUMNS)
     C(WHOLE, other, OPTIONAL)
 ROW(report_wait_kinds, WAIT_KINDS_COLUMNS)
 
+#define LOOP_HOLD_COLUMNS(C) \
+    C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, pid) C(WHOLE, holds) C(WHOLE, total_ns) C(WHOLE, longest_ns)
+ROW(report_loop_hold, LOOP_HOLD_COLUMNS)
+
 #define SPINNING_COLUMNS(C) C(TEXT, module) C(TEXT, name) C(WHOLE, total_ns, ADDS_UP)
 ROW(report_spinning, SPINNING_COLUMNS)
 
@@ -329,6 +333,7 @@ ROW(report_what_if, WHAT_IF_COLUMNS)
     C(LIST, kernels, report_kernel, REQUIRED) C(LIST, api, report_api_call, REQUIRED) \
     C(LIST, memcpy_sites, report_copy_site) C(LIST, call_sites, report_call_site) C(LIST, devices, report_device) \
     C(LIST, threads, report_thread) C(LIST, processes, report_process) C(LIST, stood, report_open_spans) \
+    C(LIST, loop_holds, report_loop_hold) \
     C(LIST, observed, report_identity) C(OBJECT, sampling, report_sampling) \
     C(LIST, functions, report_function, NULLABLE) C(LIST, waits, report_function, NULLABLE) \
     C(LIST, stacks, report_stack_node, NULLABLE) C(LIST, collectives, report_collective) \

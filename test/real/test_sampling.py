@@ -10,6 +10,7 @@ from sampling.sampled import (
     WITHOUT_PERF,
     WORK,
     check_awaits,
+    check_loop_holds,
     check_naps,
     check_python_job,
     check_short_lived_functions,
@@ -34,8 +35,9 @@ def test_freed_functions_in_each_python(sandbox, name):
 
 
 @pytest.mark.parametrize("name", PYTHONS)
-def test_awaits_and_late_readings_in_each_python(sandbox, name):
+def test_event_loops_and_late_readings_in_each_python(sandbox, name):
     check_awaits(sandbox, python(name))
+    check_loop_holds(sandbox, python(name))
     need_perf()
     check_naps(sandbox, python(name))
 

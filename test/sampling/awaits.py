@@ -66,6 +66,14 @@ async def together():
     await asyncio.wait(bystanders)
 
 
+async def crowded():
+    event = asyncio.Event()
+    bystanders = [asyncio.create_task(bystander(event)) for _ in range(10000)]
+    await poll()
+    event.set()
+    await asyncio.wait(bystanders)
+
+
 async def look_up():
     await asyncio.sleep(0.1)
 
@@ -114,6 +122,41 @@ async def asking():
     await asyncio.start_server(print, "127.0.0.1", 0)  # it serves too, but that is not what it waits for
     reader, _writer = await asyncio.open_connection(*listener.getsockname())
     await reader.readline()
+
+
+def spin(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        sum(range(500))
+
+
+def read_disk():
+    time.sleep(0.1)
+
+
+def crunch():
+    until = time.thread_time() + 0.06
+    while time.thread_time() < until:
+        sum(range(5000))
+
+
+async def repeat(times, work, *arguments):
+    for _ in range(times):
+        work(*arguments)
+        await asyncio.sleep(0)
+
+
+async def blocking():
+    await repeat(6, read_disk)
+    await repeat(6, crunch)
+
+
+async def brief():
+    await asyncio.gather(*(repeat(20, spin, 0.001) for _ in range(20)))
+    await repeat(200, spin, 0.002)
+    await repeat(300, time.sleep, 0.001)
+    for work in [read_disk, crunch] * 3:
+        await asyncio.gather(asyncio.get_running_loop().run_in_executor(None, work), repeat(10, spin, 0.001))
 
 
 asyncio.run(globals()[sys.argv[1]]())

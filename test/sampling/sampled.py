@@ -143,11 +143,29 @@ def check_awaits(sandbox, python, within=()):
     often, seldom, *others = (report.wait(name)["total_ns"] for name in ("often", "seldom", "together", "bystander"))
     assert often > seldom > often / 20 and sum(others) < often / 5
 
+    assert run("crowded").wait("bystander")["total_ns"] < 200 * MS
+
     report = run("serving")
     assert report.wait("look_up")["total_ns"] == pytest.approx(300 * MS, rel=0.4)
     assert report.wait("<module>")["total_ns"] < 700 * MS < report["sampling"]["idle_ns"]
 
     assert run("asking").wait("asking")["total_ns"] > 300 * MS
+
+
+def check_loop_holds(sandbox, python, within=()):
+    def run(mode):
+        report = profile(sandbox, python, AWAITS, mode, within=within, flags=[] if within else None)
+        return report, [finding for finding in report["findings"] if finding["kind"] == "blocked_event_loop"]
+
+    report, (finding,) = run("blocking")
+    holds = {hold["name"]: hold for hold in report["loop_holds"]}
+    assert holds["read_disk"]["line"] == line_of(AWAITS, "def read_disk")
+    for name, ms in {"read_disk": 100, "crunch": 60}.items():
+        assert holds[name]["holds"] == pytest.approx(6, abs=1)
+        assert holds[name]["total_ns"] == pytest.approx(6 * ms * MS, rel=0.4)
+    assert finding["message"].startswith("read_disk holds the event loop")
+    assert finding["saving_ns"] == pytest.approx(900 * MS, rel=0.4)
+    assert not run("brief")[1]
 
 
 def check_naps(sandbox, python):

@@ -8,6 +8,7 @@ from sampling.sampled import (
     MS,
     WITHOUT_PERF,
     check_awaits,
+    check_loop_holds,
     check_naps,
     check_python_job,
     check_short_lived_functions,
@@ -35,6 +36,11 @@ def test_freed_functions_lend_no_names_and_show_no_data(sandbox):
 @pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
 def test_awaited_time_is_the_coroutines_and_a_server_is_idle(sandbox, within):
     check_awaits(sandbox, sys.executable, within)
+
+
+@pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
+def test_long_callbacks_block_an_event_loop_and_brief_ones_do_not(sandbox, within):
+    check_loop_holds(sandbox, sys.executable, within)
 
 
 def test_a_function_that_sleeps_gets_none_of_its_neighbours_work(sandbox):
