@@ -94,6 +94,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_YIELD:            return "sched_yield$";
     case MEANS_SPIN:             return "=pthread_spin_lock$|=blas_thread_server$";
     case MEANS_OPENMP_IDLE:      return "thread_start$|yield";
+    case MEANS_OPENBLAS_WAIT:    return "=exec_blas$|=exec_blas_async_wait$|=inner_thread$|=inner_advanced_thread$";
     case MEANS_MUTEX:            return "mutex*lock|mutex*timedlock|mutex*clocklock|rw lock|lll_lock_wait";
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
@@ -105,17 +106,25 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_NUMBA_COMPILER:   return NUMBA_COMPILER;
     case MEANS_WARP_COMPILER:    return WARP_COMPILER;
     case MEANS_NVRTC_COMPILER:   return NVRTC_COMPILER;
+    case MEANS_EARLY_STAGE:      return "=transform_code_object$|=trace_to_jaxpr$|=trace_to_jaxpr_dynamic$|"
+                                        "=lower_sharding_computation$|=ast_to_ttir$|=type_inference_stage$|"
+                                        "=ModuleBuilder.|=ModuleHasher.";
+    case MEANS_LATE_STAGE:       return "=CheckFunctionManager.__init__$|=compile_or_get_cached$|make_llir$|"
+                                        "=BaseNativeLowering.run_pass$|=build_cpu$|=build_cuda$|"
+                                        NVRTC_COMPILER;
 
     case MEANS_SYSTEM_LIBRARY:   return "=libc%|=libc.musl|=ld%|=ld-*.so|=libpthread%|=libdl%|=librt%|=libstdc++%|"
                                         "=libc++%|=libc++abi%|=libgcc_s%|=libgfortran%|=libomptarget|=libzprof|"
                                         "=libffi%|=libevent%|=libevent_core%|=libevent_extra%|=libevent_pthreads%|"
                                         "=[vdso]|=libpython2|=libpython3|=python2|=python3";
     case MEANS_OPENMP:           return "=libgomp%|=libomp%|=libomp5%|=libiomp5%";
+    case MEANS_OPENBLAS:         return "=libopenblas|=libopenblasp|=libscipy_openblas";
     case MEANS_CUDA_DRIVER:      return "=libcuda%";
     case MEANS_CUDA_CORE:        return "=libcuda%|=libcudart%|=libcupti%";
     case MEANS_CUDA_TOOLKIT:     return "=libcublas|=libcudnn|=libcufft|=libcufftw|=libcurand%|=libcusolver|"
                                         "=libcusparse|=libnccl.|=libnccl-";
     case MEANS_FRAMEWORK:        return "=python|=libpython|=libffi%|=libtorch|=libc10";
+    case MEANS_TORCH_LIBRARY:    return "=libtorch";
 
     case MEANS_NETWORK:          return "=socket.py$|=ssl.py$";
     case MEANS_WORKER_MAIN:      return "=spawn.py$|=forkserver.py$|=resource_tracker.py$|main$";

@@ -56,6 +56,7 @@ enum name_meaning {
     MEANS_YIELD,
     MEANS_SPIN,
     MEANS_OPENMP_IDLE,
+    MEANS_OPENBLAS_WAIT, /* its own code only waits, and its callees compute */
     MEANS_MUTEX,
     MEANS_CONDITION,
     MEANS_READ,
@@ -67,13 +68,17 @@ enum name_meaning {
     MEANS_NUMBA_COMPILER,
     MEANS_WARP_COMPILER,
     MEANS_NVRTC_COMPILER,
+    MEANS_EARLY_STAGE, /* each compilation passes one of these, and then one of the next */
+    MEANS_LATE_STAGE,
     /* Of a module, without its folder */
     MEANS_SYSTEM_LIBRARY,
     MEANS_OPENMP,
+    MEANS_OPENBLAS,
     MEANS_CUDA_DRIVER,
     MEANS_CUDA_CORE,    /* the runtime, the driver and CUPTI */
     MEANS_CUDA_TOOLKIT, /* cuBLAS and the like, which call the runtime on the user's behalf */
     MEANS_FRAMEWORK,
+    MEANS_TORCH_LIBRARY,
     /* Of a module of Python's standard library, and of its functions that do this */
     MEANS_NETWORK,
     MEANS_WORKER_MAIN,

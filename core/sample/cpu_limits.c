@@ -6,72 +6,10 @@
 
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define MOST_CPUS 8192
 #define CGROUP_ROOT "/sys/fs/cgroup"
-
-/* The number that follows `key` in a cgroup's file; 0 if there is none. */
-static int64_t read_number(const char *folder, const char *file, const char *key)
-{
-    char path[600], text[1024];
-    snprintf(path, sizeof path, "%s/%s", folder, file);
-    const char *found = file_read_text(path, text, sizeof text) ? strstr(text, key) : NULL;
-    return found ? strtoll(found + strlen(key), NULL, 10) : 0;
-}
-
-/* In this and the next, one term is version 1's and the other version 2's. */
-static int64_t read_throttled_ns(const char *folder)
-{
-    return read_number(folder, "cpu.stat", "throttled_time ")
-               ?: read_number(folder, "cpu.stat", "throttled_usec ") * 1000;
-}
-
-static void add_quota(struct cpu_limits *limits, struct quota *quota)
-{
-    int64_t us = read_number(quota->folder, "cpu.cfs_quota_us", "") ?: read_number(quota->folder, "cpu.max", "");
-    if (us <= 0 || limits->quota_count == COUNT_OF(limits->quotas))
-        return;
-    for (size_t index = 0; index < limits->quota_count; index++) {
-        if (strcmp(limits->quotas[index].folder, quota->folder) == 0)
-            return;
-    }
-    int64_t period_us =
-        read_number(quota->folder, "cpu.cfs_period_us", "") ?: read_number(quota->folder, "cpu.max", " ");
-    quota->cores = (double)us / (double)MAX(period_us, 1);
-    quota->first_throttled_ns = read_throttled_ns(quota->folder);
-    limits->quotas[limits->quota_count++] = *quota;
-}
-
-/* A container may see its own cgroup at the root, and none of the folders on the way to it. */
-void cpu_limits_find_quotas(struct cpu_limits *limits, const char *root, const char *cgroups)
-{
-    const char *first = strstr(cgroups, ":cpu:") ?: strstr(cgroups, ":cpu,") ?: strstr(cgroups, ",cpu:");
-    const char *line = first ?: strstr(cgroups, "::/"), *path = line ? strchr(line, '/') : NULL;
-    struct quota quota;
-    if (!path)
-        return;
-    size_t top = strlen(root) + (first ? strlen("/cpu") : 0);
-    snprintf(quota.folder, sizeof quota.folder, "%s%s%.*s/", root, first ? "/cpu" : "", (int)strcspn(path, "\n"), path);
-    for (char *slash; (slash = strrchr(quota.folder, '/')) && slash >= quota.folder + top;) {
-        *slash = '\0';
-        if (slash[-1] != '/')
-            add_quota(limits, &quota);
-    }
-}
-
-const struct quota *cpu_limits_tightest(const struct cpu_limits *limits, int64_t *throttled_ns)
-{
-    const struct quota *tightest = NULL;
-    *throttled_ns = 0;
-    for (const struct quota *quota = limits->quotas; quota < limits->quotas + limits->quota_count; quota++) {
-        int64_t ns = read_throttled_ns(quota->folder) - quota->first_throttled_ns;
-        tightest = ns > *throttled_ns ? quota : tightest;
-        *throttled_ns = MAX(*throttled_ns, ns);
-    }
-    return tightest;
-}
 
 static void look_at_cgroup(struct cpu_limits *limits, pid_t pid)
 {
@@ -80,7 +18,7 @@ static void look_at_cgroup(struct cpu_limits *limits, pid_t pid)
     size_t length = file_read_text(path, text, sizeof text);
     uint64_t hash = length ? hash_bytes(text, length, 0) : limits->cgroups_hash;
     if (hash != limits->cgroups_hash)
-        cpu_limits_find_quotas(limits, CGROUP_ROOT, text);
+        quotas_find(&limits->quotas, CGROUP_ROOT, text);
     limits->cgroups_hash = hash;
 }
 
@@ -129,7 +67,7 @@ void cpu_limits_look(struct watch *watch)
         oldest = oldest && oldest->subject < process->subject ? oldest : process;
     }
     /* A recording keeps every value that a fact has had, so they are told ever more rarely. */
-    const struct quota *quota = cpu_limits_tightest(limits, &throttled_ns);
+    const struct quota *quota = quotas_tightest(&limits->quotas, &throttled_ns);
     if (!quota || !oldest || throttled_ns <= limits->told_ns + limits->told_ns / 64)
         return;
     limits->told_ns = throttled_ns;

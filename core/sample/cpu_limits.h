@@ -1,7 +1,7 @@
 /* What holds a job back from the CPUs: the cores that each process may use, and its cgroup's quota. */
 #pragma once
 
-#include "core/base.h"
+#include "core/sample/quotas.h"
 
 struct watch;
 
@@ -11,25 +11,12 @@ struct usable_cores {
     int64_t lead_ns;
 };
 
-/* A cgroup that has a quota. */
-struct quota {
-    char folder[512];
-    double cores;
-    int64_t first_throttled_ns;
-};
-
 /* Of the job. A zeroed one knows nothing yet. */
 struct cpu_limits {
-    struct quota quotas[8];
-    size_t quota_count;
+    struct quotas quotas;
     uint64_t cgroups_hash; /* of the latest process that was asked */
     int64_t looked_ns, told_ns;
 };
 
 /* After each round of polls. It tells the report what has changed. */
 void cpu_limits_look(struct watch *watch);
-
-/* Adds the quotas of a cgroup and of those above it. `cgroups` is the text of /proc/PID/cgroup. */
-void cpu_limits_find_quotas(struct cpu_limits *limits, const char *root, const char *cgroups);
-/* The quota that has throttled longest since it was found, or NULL. Each CPU's time counts. */
-const struct quota *cpu_limits_tightest(const struct cpu_limits *limits, int64_t *throttled_ns);

@@ -71,6 +71,8 @@ static bool is_spinning(const struct raw_sample *raw, const named_stack *stack)
         return true;
     if (raw->sample.state != STATE_WORKING)
         return false;
+    if (name_means(top->name, MEANS_OPENBLAS_WAIT) && name_means(top->module, MEANS_OPENBLAS))
+        return true;
     return follows_pause(raw) || (name_means(top->module, MEANS_OPENMP) &&
                                   (top->flags & FUNCTION_IS_UNNAMED || name_means(top->name, MEANS_WAIT) ||
                                    name_means(top->name, MEANS_OPENMP_IDLE)));

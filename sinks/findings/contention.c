@@ -30,6 +30,10 @@ static bool weigh(const struct finding_context *context, struct finding *finding
 
 static bool find_spinning(const struct finding_context *context, struct finding *finding)
 {
+    list_each (earlier, &context->data->findings) {
+        if (strcmp(earlier->kind, "too_many_threads") == 0 && context->data->cores.spin_share >= LEAST_SHARE)
+            return false; /* that one has said so, and why */
+    }
     if (!weigh(context, finding, STATE_SPINNING))
         return false;
     finding->message = arena_format(context->arena, "%s of the sampled CPU time goes to spinning in waits.",

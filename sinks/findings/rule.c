@@ -48,7 +48,7 @@ static struct report_finding *apply(const struct finding_context *context, const
     double share = finding.saving_ns / totals_length(context->totals, finding.phase);
     row->kind = rule->kind;
     row->message = finding.message;
-    row->advice = rule->advice;
+    row->advice = finding.advice ?: rule->advice;
     row->time_ns = round(finding.time_ns);
     row->evidence = evidence_to_show(context->arena, finding.evidence);
     row->phase = finding.phase == PHASE_STEADY ? "steady" : "startup";

@@ -14,6 +14,7 @@ struct finding {
     double saving_ns;    /* it starts as what the fix saves there; NaN if that is not known */
     double time_ns;      /* that the finding is about */
     const char *message; /* in the context's arena */
+    const char *advice;  /* NULL for the rule's */
     const char *place;   /* NULL for that of the first evidence */
     evidence_list evidence;
 };

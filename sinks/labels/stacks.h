@@ -29,7 +29,7 @@ struct stack_summary {
     name_id own;          /* it stands for the stack: the innermost of the best rank, or the call that entered MPI */
     name_id python;       /* the innermost in Python */
     name_id named_python; /* likewise, of the program's or a library's named functions */
-    uint32_t meanings;    /* INPUT or COMMUNICATION, whichever is outermost; IMPORT; PYTHON_EXIT */
+    uint32_t meanings;    /* INPUT or COMMUNICATION, whichever is outermost; IMPORT; PYTHON_EXIT; COMPILING */
     uint8_t rank;         /* of `own`; 0 without frames */
     bool is_in_library;   /* a Python library was called last, and not the program's own code */
 };

@@ -16,6 +16,9 @@
     F(SYNCS)         /* the host never waits for the GPU */                  \
     F(ALLOCATIONS)   /* allocating and freeing neither take time nor wait */ \
     F(SLOW_CALLS)    /* other slow CUDA calls take no time */                \
+    F(COMPILING)     /* compiled code is there when it is first needed */    \
+    F(RECOMPILING)   /* no call compiles a second time */                    \
+    F(QUEUE)         /* no thread queues for a core, or spins meanwhile */   \
     F(COMMUNICATION) /* communication takes none */                          \
     F(LATE_RANK)     /* no rank waits for another */
 

@@ -280,6 +280,7 @@ static void close_replay(struct sink *sink)
     map_free(&replay->zone_names);
     map_free(&replay->stack_changes);
     stacks_free(&replay->stacks);
+    compiles_free(&replay->compiles);
     map_free(&replay->open_ranges);
     if (--replay->group->playing)
         return;

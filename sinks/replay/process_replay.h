@@ -1,7 +1,7 @@
 /* One process as the replay follows it. */
 #pragma once
 
-#include "sinks/labels/stacks.h"
+#include "sinks/labels/compiles.h"
 #include "sinks/replay/queued_calls.h"
 #include "sinks/replay/rank_group.h"
 #include "sinks/report/analysis.h"
@@ -32,6 +32,7 @@ struct host_thread {
     bool is_helper;      /* the leading thread is known to wait for it */
     bool was_working;    /* a sample since its last event found it on a CPU */
     bool has_launched;
+    fix_set compiling;       /* the fix that removes `pending`, if that is time in a compiler */
     int64_t stretch_ns;      /* since when it has neither launched nor waited */
     uint32_t close_launches; /* in a row */
     uint64_t last_stream;
@@ -80,6 +81,7 @@ struct process_replay {
     struct map stack_changes;    /* the --what-if that apply, by frame or function */
     ARRAY(uint8_t) kernel_kinds; /* by name */
     struct stacks stacks;
+    struct compiles compiles;
     struct map open_ranges; /* of node_id, for collectives */
 
     int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */

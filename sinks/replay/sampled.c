@@ -5,8 +5,9 @@
 #include "sinks/replay/threads.h"
 
 #define LEAST_IMPORTS_NS (200 * NS_PER_MS)
+#define LEAST_QUEUED_NS (5 * NS_PER_MS)
 
-/* Imports extend a Python program's start-up if they are most of the time that this adds to it. */
+/* Imports and first compilations extend a program's start-up if they are most of the time that this adds to it. */
 static void follow_imports(struct process_replay *replay, const struct sample *sample, bool is_importing, int64_t ns)
 {
     int64_t least_ns = replay->imported_ns ? (ns - MAX(replay->imported_ns, replay->from_ns)) / 2
@@ -46,7 +47,8 @@ static void follow_lead(struct process_replay *replay, const struct sample *samp
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
     replay->lead_awaits_others = kind == STEP_WAITING && (sample->state != STATE_SLEEP || stack.is_in_library);
     follow_exit(replay, sample, stack.meanings & MEANING(PYTHON_EXIT));
-    follow_imports(replay, sample, stack.meanings & MEANING(IMPORT), observed->ns);
+    follow_imports(replay, sample, stack.meanings & MEANING(IMPORT) || replay->lead->compiling & FIX(COMPILING),
+                   observed->ns);
 }
 
 static struct place_sums *waiting_at(const struct process_replay *replay, place_id place)
@@ -75,6 +77,33 @@ static void add_work(struct process_replay *replay, const struct host_thread *th
     waiting_at(replay, place)->aside_ns += sample->ns + sample->queued_ns;
 }
 
+/* A thread's time in the queue is told some samples late, but shows at once as a gap before a sample on the CPU. */
+static void charge_queue(struct process_replay *replay, struct host_thread *thread, const struct observation *observed,
+                         struct sample sample)
+{
+    int64_t gap_ns = observed->ns - thread->charged_ns - (int64_t)sample.ns;
+    int64_t ns = state_is_on_cpu(sample.state) ? gap_ns : MIN(gap_ns, (int64_t)sample.queued_ns);
+    if (ns < LEAST_QUEUED_NS)
+        return;
+    sample.state = STATE_RUNNABLE;
+    thread->place = naming_sample(replay, thread, observed->dictionary, &sample);
+    threads_charge(replay, thread, thread->charged_ns + ns);
+}
+
+/* A compilation gets nodes of its own, since the zones inside it go with it. */
+static void follow_compiling(struct process_replay *replay, struct host_thread *thread,
+                             const struct observation *observed, const struct sample *sample)
+{
+    struct compile_label label =
+        compiles_follow(&replay->compiles, &replay->stacks, observed->dictionary, sample, observed->ns);
+    fix_set fix = !label.is_compiling ? 0 : label.is_repeat ? FIX(RECOMPILING) : FIX(COMPILING);
+    if (fix == thread->compiling)
+        return;
+    threads_cut(replay, thread, thread->charged_ns);
+    rank_group_make_room(replay->group);
+    thread->compiling = fix;
+}
+
 void sampled_add(struct process_replay *replay, const struct observation *observed, struct sample sample)
 {
     if (sample.flags & SAMPLE_IS_LOST)
@@ -93,9 +122,11 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
         naming_caller(replay, thread->place, observed->dictionary, &sample);
     if (thread->call.level || thread->collective)
         return;
+    follow_compiling(replay, thread, observed, &sample);
     place_id place = naming_sample(replay, thread, observed->dictionary, &sample);
     if (thread == replay->lead)
         follow_lead(replay, &sample, place, observed);
+    charge_queue(replay, thread, observed, sample);
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
     thread->place = place;
     thread->sampled_place = state_is_blocked(sample.state) ? 0 : place;

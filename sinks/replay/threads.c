@@ -55,7 +55,7 @@ static node_id end_node(struct process_replay *replay, struct host_thread *threa
     array_each (piece, &thread->pending)
         since_ns -= piece->ns;
     struct node node = {thread->charged_ns, .after = after, .awaited = awaited, .place = thread->place,
-                        .fixes = FIX(HOST_WORK)};
+                        .fixes = FIX(HOST_WORK) | thread->compiling};
     add_node(replay, thread, node, awaited ? 0 : since_ns);
     graph_set_pieces(replay->graph, &thread->pending);
     thread->pending.count = 0;

@@ -265,6 +265,16 @@ ROW(report_function, FUNCTION_COLUMNS)
 #define STACK_NODE_COLUMNS(C) C(FLAT, function, report_function_name) C(WHOLE, total_ns) C(WHOLE, parent)
 ROW(report_stack_node, STACK_NODE_COLUMNS)
 
+#define COMPILE_COLUMNS(C) \
+    C(TEXT, compiler) C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, times, ADDS_UP) C(WHOLE, repeats, ADDS_UP) \
+    C(WHOLE, total_ns, ADDS_UP) C(WHOLE, repeats_ns, ADDS_UP)
+ROW(report_compile, COMPILE_COLUMNS)
+
+#define CORES_COLUMNS(C) \
+    C(WHOLE, usable) C(WHOLE, crowded_ns) C(WHOLE, ready_threads) C(WHOLE, processes) C(REAL, spin_share) \
+    C(REAL, system_call_share) C(REAL, quota) C(WHOLE, throttled_ns)
+ROW(report_cores, CORES_COLUMNS)
+
 /* --- Ranks --- */
 
 #define COLLECTIVE_COLUMNS(C) \
@@ -337,6 +347,7 @@ ROW(report_what_if, WHAT_IF_COLUMNS)
     C(LIST, observed, report_identity) C(OBJECT, sampling, report_sampling) \
     C(LIST, functions, report_function, NULLABLE) C(LIST, waits, report_function, NULLABLE) \
     C(LIST, stacks, report_stack_node, NULLABLE) C(LIST, collectives, report_collective) \
+    C(LIST, compiles, report_compile) C(OBJECT, cores, report_cores) \
     C(LIST, mpi, report_mpi_time) C(TEXTS, suggestions) C(OBJECT, straggler, report_straggler) \
     C(FLAG, ranks_are_even) C(LIST, findings, report_finding) C(OBJECT, summary, report_summary) \
     C(OBJECT, critical_path, report_critical_path) C(OBJECT, what_if, report_what_if) \

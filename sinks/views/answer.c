@@ -56,8 +56,8 @@ static const char *word_kind(struct arena *arena, const char *kind)
     char *words = text_copy(kind);
     for (char *at = words; *at; at++) {
         *at = *at == '_' ? ' ' : *at;
-        if (strncmp(at, "gpu", 3) == 0)
-            memcpy(at, "GPU", 3); // NOLINT(bugprone-not-null-terminated-result): the rest of the words follow
+        if (strncmp(at, "gpu", 3) == 0 || strncmp(at, "cpu", 3) == 0)
+            memcpy(at, *at == 'g' ? "GPU" : "CPU", 3); // NOLINT(bugprone-not-null-terminated-result): words follow
     }
     *words = (char)toupper((unsigned char)*words);
     return arena_take(arena, words);

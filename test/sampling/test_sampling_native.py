@@ -100,6 +100,11 @@ def test_without_privileges(sandbox):
     assert report["sampling"]["method"] == "polling" or report.function("heavy")["self_ns"] > 100 * MS
 
 
+def test_the_usable_cores_are_the_programs_own(sandbox):
+    report = profile(sandbox, "taskset", "-c", min(os.sched_getaffinity(0)), WORK, "shares", 200)
+    assert report["cores"]["usable"] == 1
+
+
 def test_time_queued_for_a_core_is_apart(sandbox):
     one_core = lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # noqa: E731
     command = f"{WORK} shares 250 & {WORK} shares 250; wait"

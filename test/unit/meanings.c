@@ -79,6 +79,8 @@ UNIT_TEST(modules_and_files)
                 "libpython3.13t.so.1.0", "python3.12", "[vdso]", "libgfortran-040039e1-0352e75f.so.5.0.0"),
           NAMES("libeventual.so", "libevent_bus.so", "libc10.so", "libcab.so", "libc-client.so", "libffix.so",
                 "librtree.so", "libpythonic.so", "ld-solver"));
+    check(MEANS_OPENBLAS, NAMES("libopenblas.so.0", "libopenblasp-r0.3.21.so", "libscipy_openblas64_-32a4b2a6.so"),
+          NAMES("libblas.so.3"));
     check(MEANS_CUDA_CORE, NAMES("libcuda.so.1", "libcudart-1a2b3c4d.so.12", "libcupti.so.2025.1.1"),
           NAMES("libcuda_kernels.so", "libcudarts.so", "libcublas.so.12"));
     check(MEANS_CUDA_TOOLKIT, NAMES("libcublasLt.so.12", "libcudnn_ops.so.9", "libnccl.so.2"), NAMES("libcublast.so"));

@@ -8,7 +8,10 @@ from harness import BUILD, FIXED_ADDRESSES, HOSTS
 
 @pytest.mark.parametrize(
     "unit",
-    ["address/unit/" + name for name in ("checkpoints", "containers", "meanings", "settings", "timebase", "round_trip")]
+    [
+        "address/unit/" + name
+        for name in ("checkpoints", "containers", "quotas", "meanings", "settings", "timebase", "round_trip")
+    ]
     + ["thread/unit/ring_threads"],
 )
 def test_unit(sandbox, unit):

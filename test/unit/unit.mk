@@ -11,9 +11,11 @@ $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 $(BUILD)/unit/checkpoints: $(addprefix $(BUILD)/obj/sinks/,tables/sums.o tables/histogram.o replay/checkpoint.o \
 	replay/places.o replay/replay_totals.o)
 
+$(BUILD)/unit/quotas: $(BUILD)/obj/core/sample/quotas.o
+
 address-build: | $(CUDA_READY)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-		all $(addprefix $(BUILD)/address/unit/,checkpoints containers meanings settings timebase round_trip)
+		all $(addprefix $(BUILD)/address/unit/,checkpoints containers quotas meanings settings timebase round_trip)
 
 thread-build: | $(AFTER_SETUP)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread' $(BUILD)/thread/unit/ring_threads
