@@ -61,6 +61,7 @@ enum name_meaning {
     MEANS_CONDITION,
     MEANS_READ,
     MEANS_MPI_DAEMON,
+    MEANS_LANGUAGE_LIBRARY, /* of C++, Rust or Go, which is compiled into the program */
     /* Of a function that means compiling */
     MEANS_TORCH_COMPILER,
     MEANS_JAX_COMPILER,
@@ -103,6 +104,8 @@ enum name_meaning {
     MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */
     MEANS_PYTHON_STANDARD,
     MEANS_SYSTEM_HEADER,
+    MEANS_INSTALLED,      /* native code, or its source, that came in a package */
+    MEANS_LIBRARY_FOLDER, /* where that is likely, unless the code has a source file */
     MEANS_CUDA_HEADER,
 };
 

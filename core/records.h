@@ -129,6 +129,7 @@ enum record_type {
     RECORD_HARDWARE_COUNTERS, /* likewise */
     /* No observation. It ends a block: the next record found no room, so a hole begins here. */
     RECORD_HOLE,
+    RECORD_TURN, /* an observation again: core/samples.h */
 };
 
 enum record_flag {

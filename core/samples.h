@@ -15,6 +15,8 @@ enum function_flag {
     FUNCTION_IS_PYTHON = 1,
     FUNCTION_IS_SYSTEM = 2,  /* of the C library, a language's runtime or CUDA's: not the program's own */
     FUNCTION_IS_UNNAMED = 4, /* its name is its module and offset */
+    FUNCTION_IS_INSTALLED = 8, /* native code of a package, which the user did not write */
+    FUNCTION_IS_COMMAND = 16, /* it stands for a whole program, under that one's name */
 };
 
 /* ENTRY_FUNCTION */
@@ -72,7 +74,32 @@ enum sample_flag {
         128, /* its STATE_KERNEL is for pages that are handed out or taken back, not for other calls */
 };
 
-/* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. */
+/* A change in whether a thread can go on, from the kernel's switch records. */
+enum turn {
+    TURN_NONE,
+    TURN_STARTS,  /* the other thread started it, or is itself after an exec. The frame is the command */
+    TURN_BLOCKS,  /* with the stack and the state of the wait. The other is the one that it joins, if any */
+    TURN_RESUMES, /* the other woke it, or else a timer, a device or something outside the run did */
+    TURN_QUEUED,  /* it has waited `queued_ns` for a core. The other had that core, or else another program */
+    TURN_ENDS,
+    TURN_LOST, /* its turns are not known from here until the next one */
+};
+
+enum turn_flag {
+    TURN_IS_OF_PROCESS = 1, /* the thread is its process's first */
+    /* Of a block: */
+    TURN_HAS_WAKER = 2, /* a thread could end it */
+    TURN_IS_LOCK = 4,   /* it waits for its turn at a lock, and not for news */
+    TURN_IS_SHARED = 8, /* on a futex that processes share */
+    TURN_IS_SERVING = 16,
+    /* Of a resume: */
+    TURN_IS_GUESS = 32,    /* the waker is known only from who ran then */
+    TURN_IS_DOUBTFUL = 64, /* and another is about as likely */
+    TURN_TIMED_OUT = 128,
+};
+
+/* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. With a `turn` it is a
+ * RECORD_TURN, and stands for a moment. */
 struct sample {
     uint32_t tid;  /* 0 for a descendant process that was too short-lived for a recording of its own */
     name_id frame; /* the innermost; 0 if there is no stack */
@@ -80,7 +107,12 @@ struct sample {
     uint32_t queued_ns; /* spent runnable without a CPU, beside `ns` */
     uint8_t state;
     uint8_t flags;
+    /* Of a turn. A key names a thread in the whole run, and is never a tid; a sample has one if its tid is 0. */
+    uint32_t key, other_key;
+    uint8_t turn, turn_flags;
 } PACKED;
+
+#define THREAD_KEY_MARK (UINT32_C(1) << 31)
 
 /* What would be missing without it. */
 static inline struct sample_loss sample_loss_of(const struct sample *sample)
@@ -108,6 +140,7 @@ enum sampling_fact {
     SAMPLING_NOTE_ON_MEMORY,
     SAMPLING_NOTE_ON_PYTHON,
     SAMPLING_NOTE_ON_CALLS,
+    SAMPLING_NOTE_ON_SWITCHES,
     SAMPLING_FACTS,
     /* Figures, which leave room for more sentences: */
     SAMPLING_CORES = 64, /* how many the process may use, and a hash of which in hexadecimal */

@@ -28,7 +28,7 @@ enum observed_column {
     COLUMN_CALLER, /* the frame's id less its caller's */
     COLUMN_FUNCTION,
     COLUMN_LINE,
-    /* Of each sample: */
+    /* Of each sample or turn: */
     COLUMN_STEP, /* nanoseconds since the one before in this message, or else since the base */
     COLUMN_TID,
     COLUMN_FRAME,
@@ -36,5 +36,10 @@ enum observed_column {
     COLUMN_QUEUED_NS,
     COLUMN_STATE,
     COLUMN_FLAGS,
+    /* Earlier releases wrote none of these: */
+    COLUMN_KEY,
+    COLUMN_OTHER_KEY,
+    COLUMN_TURN,
+    COLUMN_TURN_FLAGS,
     COLUMNS
 };

@@ -132,7 +132,20 @@ static void queue_streams(struct player *player, struct source *source)
     }
 }
 
-void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks, int64_t run_begin_ns)
+static int64_t last_ns_of(struct recording *recording)
+{
+    uint64_t last = 0;
+    array_each (extent, &recording->extents)
+        last = MAX(last, MAX(extent->first_tick, extent->last_tick));
+    return timebase_ns(&recording->timebase, MIN(last, recording->end_tick));
+}
+
+int64_t playback_last_ns(struct recording *recording)
+{
+    return MAX(last_ns_of(recording), recording->companion ? last_ns_of(recording->companion) : 0);
+}
+
+void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks, struct run_extent run)
 {
     early_marks_adopt(recording);
     player_init(player, recording);
@@ -144,7 +157,9 @@ void playback_start(struct player *player, struct recording *recording, struct s
         player_init(player, recording);
         resumes = false;
     }
-    player->process.run_begin_ns = run_begin_ns;
+    player->process.run_begin_ns = run.begin_ns;
+    player->process.life_ns = MAX(playback_last_ns(recording) - player->process.begin_ns, 0);
+    player->process.is_step = player->process.rank < 0 && player->process.life_ns < run.longest_life_ns / 2;
     player->process.retired = player->delivered;
     queue_streams(player, &player->own);
     queue_streams(player, &player->companion);

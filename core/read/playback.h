@@ -3,9 +3,15 @@
 
 #include "core/read/player.h"
 
+struct run_extent {
+    int64_t begin_ns, longest_life_ns;
+};
+
+/* About when the process ends. */
+int64_t playback_last_ns(struct recording *recording);
 /* Opens the sinks, and starts from the checkpoint if there is a sound one. */
 void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks,
-                    int64_t run_begin_ns);
+                    struct run_extent run);
 /* The tick of the next record, if one is left. */
 bool playback_next_tick(struct player *player, uint64_t *tick);
 /* Delivers the records up to `last_tick`. */

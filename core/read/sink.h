@@ -27,6 +27,8 @@ struct process {
     int64_t run_begin_ns;     /* of the earliest process that is played with it */
     int64_t retired_until_ns; /* events before this are in the checkpoint's statistics alone; 0 if none are */
     double ns_per_tick;
+    int64_t life_ns; /* about how long it lasts */
+    bool is_step;    /* it is no rank, and lasts under half of the run, as a script's commands do */
     /* Final at process_end: */
     int64_t end_ns;
     int64_t uncaptured_ns; /* of its life, outside the capture window */
@@ -150,7 +152,7 @@ static inline void observation_read(const struct observation *observation, void 
 /* Any callback may be NULL. */
 struct sink {
     /* A sink that has this makes one for each process, which takes all the callbacks below and is then closed. Ranks
-     * come to such sinks together, on one time axis. `recording` is for looking ahead. */
+     * and sampled processes come to such sinks together, on one time axis. `recording` is for looking ahead. */
     struct sink *(*open)(struct sink *, const struct process *, struct recording *recording);
     void (*close)(struct sink *);
     void (*process_begin)(struct sink *, const struct process *);

@@ -1,5 +1,7 @@
 #include "core/sample/batch.h"
 
+#include <string.h>
+
 static void for_each_module(const struct raw_sample *raw, bool holds)
 {
     const struct module *previous = NULL;
@@ -17,6 +19,12 @@ struct raw_sample *raw_sample_hold(struct raw_sample *raw)
 {
     for_each_module(raw, true);
     return raw;
+}
+
+struct raw_sample *raw_sample_copy(const struct raw_sample *raw)
+{
+    size_t size = raw_sample_size(raw->native_count, raw->python_count);
+    return raw_sample_hold(memcpy(memory_checked(malloc(size)), raw, size));
 }
 
 struct raw_sample *raw_sample_strip(struct raw_sample *raw)

@@ -28,6 +28,8 @@ static inline size_t raw_sample_size(size_t native_count, size_t python_count)
 
 /* For one that has just been filled in or copied. */
 struct raw_sample *raw_sample_hold(struct raw_sample *raw);
+/* On the heap, and held. */
+struct raw_sample *raw_sample_copy(const struct raw_sample *raw);
 /* Makes it one of lost samples, with no stacks. It may move. */
 struct raw_sample *raw_sample_strip(struct raw_sample *raw);
 void raw_sample_free(struct raw_sample *raw);
@@ -48,4 +50,5 @@ struct batch {
     ARRAY(struct raw_sample *) samples;
     module_list unused_modules; /* to be freed, which may wait for a disk */
     int64_t settled_ns;         /* no raw sample from before this is still to come */
+    int64_t told_until_ns;      /* that, as the writer last heard it */
 };

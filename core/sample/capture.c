@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/sample/page_faults.h"
 #include "core/sample/permissions.h"
+#include "core/sample/system_calls.h"
 #include "core/settings.h"
 
 #include <errno.h>
@@ -25,17 +26,10 @@ bool capture_refresh_mappings(struct watched_process *process, int64_t now_ns, b
     return true;
 }
 
-static bool is_first_note(struct watched_process *process, enum sampling_fact note)
-{
-    bool is_first = !(process->notes >> note & 1);
-    process->notes |= 1U << note;
-    return is_first;
-}
-
 /* If this errno says that the process's memory cannot be read, warns and tells the report, once. */
 static void note_refusal(struct watch *watch, struct watched_process *process, int error)
 {
-    if (error != EPERM || !is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
+    if (error != EPERM || !watch_is_first_note(process, SAMPLING_NOTE_ON_MEMORY))
         return;
     const char *cause = permissions_why_memory_is_closed();
     log_warn_once("cannot read the memory of process %d, so it has no Python stacks and its waits have no names: %s",
@@ -50,7 +44,7 @@ void capture_note_hidden_call(struct watch *watch, struct watched_process *proce
 {
     char byte;
     note_refusal(watch, process, remote_read_once(task->tid, 0, &byte, 1));
-    if (!procfs_shows_calls() && is_first_note(process, SAMPLING_NOTE_ON_CALLS))
+    if (!procfs_shows_calls() && watch_is_first_note(process, SAMPLING_NOTE_ON_CALLS))
         watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_CALLS,
                         text_copy("This kernel or sandbox does not show what a blocked thread waits for, so waits have "
                                   "no kind and no native stacks."));
@@ -80,7 +74,7 @@ static void find_interpreter(struct watch *watch, struct watched_process *proces
     struct interpreter *interpreter = &process->interpreter;
     interpreter_find(interpreter, &process->mappings, &watch->remote);
     watch->reads_late |= interpreter->module != NULL;
-    if (interpreter->unknown_minor && is_first_note(process, SAMPLING_NOTE_ON_PYTHON))
+    if (interpreter->unknown_minor && watch_is_first_note(process, SAMPLING_NOTE_ON_PYTHON))
         watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_PYTHON,
                         text_copy("This Python's stacks are not shown: zprof knows the final releases of CPython 3.9 "
                                   "to 3.14."));
@@ -206,6 +200,19 @@ void capture_tell_work(struct watch *watch, struct watched_thread *thread, struc
         if (raw->sample.ns)
             watch_tell(watch, thread, raw);
     }
+}
+
+struct raw_sample *capture_wait(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                const struct task_call *call, int64_t ns)
+{
+    struct registers registers = {0};
+    registers_set(&registers, REGISTER_SP, call->sp);
+    registers_set(&registers, REGISTER_PC, call->pc);
+    struct raw_sample *raw = capture_stacks(watch, process, thread, &registers, NULL, ns);
+    struct call_meaning meaning = system_call_meaning(call, &process->interpreter);
+    raw->sample.state = meaning.state;
+    raw->awaits_event = meaning.awaits_event;
+    return raw;
 }
 
 void capture_work(struct watch *watch, struct watched_process *process, pid_t tid, const struct registers *registers,

@@ -10,6 +10,9 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
 /* Tells of each kind of time on the CPU with these stacks. */
 void capture_tell_work(struct watch *watch, struct watched_thread *thread, struct raw_sample *raw, int64_t user_ns,
                        int64_t kernel_ns);
+/* The same for a thread that is blocked in this call, with the state of its wait. */
+struct raw_sample *capture_wait(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                const struct task_call *call, int64_t ns);
 /* Tells of time on the CPU, which a sample of the kernel's or of the host's stands for. */
 void capture_work(struct watch *watch, struct watched_process *process, pid_t tid, const struct registers *registers,
                   const struct stack_memory *stack, int64_t ns, int64_t user_ns, int64_t kernel_ns);

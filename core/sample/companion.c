@@ -158,11 +158,8 @@ void companion_close(struct companion *companion)
 {
     if (companion->store)
         warn_if_unwritten(companion, store_close(companion->store, companion->end_ns));
-    array_each (raw, &companion->samples)
-        raw_sample_free(*raw);
     array_each (fact, &companion->facts)
         free(fact->text);
-    array_free(&companion->samples);
     array_free(&companion->facts);
     map_free(&companion->function_ids);
     map_free(&companion->frame_ids);

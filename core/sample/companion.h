@@ -17,9 +17,7 @@ struct companion {
     struct sample_loss dropped; /* and not yet stored as that */
     bool window_is_closed;
     int64_t window_known_ns;
-    /* Kept until it is opened: */
-    ARRAY(struct raw_sample *) samples;
-    ARRAY(struct notice) facts;
+    ARRAY(struct notice) facts; /* kept until it is opened */
     struct map function_ids, frame_ids;
     struct generated_code generated;
     struct device_watch *devices; /* NULL until it uses a GPU */

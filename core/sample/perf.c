@@ -40,19 +40,15 @@ struct origin {
     int64_t ns;
 };
 
-static int open_event(const struct perf *perf, pid_t tid, int cpu)
+static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_switches)
 {
 #if defined(__x86_64__)
     struct perf_event_attr wanted = {
         .size = sizeof wanted,
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = perf->period_ns,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = REGISTER_MASK,
-        .sample_stack_user = SAMPLE_STACK_BYTES,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
         .sample_id_all = true,
-        .wakeup_events = 1,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
         .inherit = true,
@@ -60,15 +56,20 @@ static int open_event(const struct perf *perf, pid_t tid, int cpu)
         .enable_on_exec = perf->awaits_exec,
         .exclude_kernel = !perf->sees_kernel,
         .exclude_hv = true,
-        .mmap = true,
-        .mmap2 = true,
-        .comm = true,
-        .comm_exec = true,
-        .task = true,
+        .context_switch = is_for_switches,
     };
+    if (!is_for_switches) {
+        wanted.config = PERF_COUNT_SW_TASK_CLOCK;
+        wanted.sample_period = perf->period_ns;
+        wanted.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        wanted.sample_regs_user = REGISTER_MASK;
+        wanted.sample_stack_user = SAMPLE_STACK_BYTES;
+        wanted.wakeup_events = 1;
+        wanted.mmap = wanted.mmap2 = wanted.comm = wanted.comm_exec = wanted.task = true;
+    }
     return (int)syscall(SYS_perf_event_open, &wanted, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 #else
-    (void)perf, (void)tid, (void)cpu;
+    (void)perf, (void)tid, (void)cpu, (void)is_for_switches;
     errno = ENOSYS;
     return -1;
 #endif
@@ -128,10 +129,10 @@ static int open_rings(struct perf *perf, pid_t tid)
     for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count && !error; cpu++) {
         if (!CPU_ISSET_S(cpu, sizeof cpus, cpus))
             continue;
-        int fd = open_event(perf, tid, cpu);
+        int fd = open_event(perf, tid, cpu, false);
         if (fd < 0 && (errno == EACCES || errno == EPERM) && !perf->rings.count) {
             perf->sees_kernel = false;
-            fd = open_event(perf, tid, cpu);
+            fd = open_event(perf, tid, cpu, false);
         }
         if (fd >= 0) {
             *array_push(&perf->rings) = (struct perf_ring){.fd = fd, .cpu = cpu};
@@ -146,36 +147,62 @@ static int open_rings(struct perf *perf, pid_t tid)
     return error;
 }
 
-int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
+static void close_from(descriptor_list *events, size_t count)
 {
-    perf->awaits_exec = awaits_exec;
-    if (!perf->rings.count)
-        return open_rings(perf, tid);
-    size_t count = perf->other_events.count;
+    while (events->count > count)
+        close(events->items[--events->count]);
+}
+
+/* One for each ring, or none. */
+static int add_events(struct perf *perf, pid_t tid, descriptor_list *events)
+{
+    size_t count = events->count;
     array_each (ring, &perf->rings) {
-        int fd = open_event(perf, tid, ring->cpu);
+        int fd = open_event(perf, tid, ring->cpu, events == &perf->switch_events);
         if (fd >= 0)
-            *array_push(&perf->other_events) = fd;
+            *array_push(events) = fd;
         if (fd < 0 || !procfs_may_keep(fd) || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
             int error = fd < 0 || procfs_may_keep(fd) ? errno : EMFILE;
-            while (perf->other_events.count > count)
-                close(perf->other_events.items[--perf->other_events.count]);
+            close_from(events, count);
             return error;
         }
     }
     return 0;
 }
 
+/* Switches are of use only if every thread has them, and stacks come first. */
+int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
+{
+    perf->awaits_exec = awaits_exec;
+    bool is_first = !perf->rings.count;
+    int error = is_first ? open_rings(perf, tid) : add_events(perf, tid, &perf->other_events);
+    if (error == EMFILE && perf->switch_events.count) {
+        close_from(&perf->switch_events, 0);
+        return perf_follow(perf, tid, awaits_exec);
+    }
+    int switch_error = !error && (is_first || perf->switch_events.count) ? add_events(perf, tid, &perf->switch_events) : 0;
+    if (switch_error && switch_error != ESRCH)
+        close_from(&perf->switch_events, 0);
+    return error;
+}
+
+void perf_show_switches(const struct perf *perf, bool shows)
+{
+    array_each (fd, &perf->switch_events)
+        ioctl(*fd, shows ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void perf_close(struct perf *perf)
 {
     unmap_rings(perf);
-    array_each (fd, &perf->other_events)
-        close(*fd);
+    close_from(&perf->other_events, 0);
+    close_from(&perf->switch_events, 0);
     array_each (ring, &perf->rings)
         close(ring->fd);
     array_free(&perf->rings);
     array_free(&perf->wakers);
     array_free(&perf->other_events);
+    array_free(&perf->switch_events);
     array_free(&perf->pending);
 }
 
@@ -225,10 +252,18 @@ static bool read_record(const struct perf_event_header *header, struct perf_reco
             (char *)&words[8], .seen_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC) + record->ns};
         return true;
     case PERF_RECORD_FORK:
-        record->kind = PERF_IS_FORK;
+    case PERF_RECORD_EXIT:
+        record->kind = header->type == PERF_RECORD_FORK ? PERF_IS_FORK : PERF_IS_EXIT;
         record->pid = (pid_t)ids[0];
         record->parent_pid = (pid_t)ids[1];
-        return record->pid != record->parent_pid;
+        record->tid = (pid_t)ids[2];
+        record->parent_tid = (pid_t)ids[3];
+        return true;
+    case PERF_RECORD_SWITCH:
+        record->kind = !(header->misc & PERF_RECORD_MISC_SWITCH_OUT)        ? PERF_IS_SWITCH_IN
+                       : header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? PERF_IS_PREEMPTION
+                                                                            : PERF_IS_BLOCK;
+        return true;
     case PERF_RECORD_COMM:
         record->kind = PERF_IS_EXEC;
         record->program = (const char *)&words[1];
@@ -279,7 +314,7 @@ void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_recor
         const struct perf_event_header *header = ring_bytes(pending->ring, pending->position, sizeof *header, spare);
         header = ring_bytes(pending->ring, pending->position, header->size, spare);
         struct origin origin = origin_at(pending->ring, pending->position, header);
-        struct perf_record record = {.pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
+        struct perf_record record = {.cpu = pending->ring->cpu, .pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
         if (read_record(header, &record))
             take(context, &record);
     }

@@ -8,6 +8,7 @@
 
 struct perf_ring;
 struct perf_pending;
+typedef ARRAY(int) descriptor_list;
 
 struct perf {
     int64_t period_ns;
@@ -16,12 +17,24 @@ struct perf {
     bool sees_kernel; /* else samples that fall there are left out */
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */
-    ARRAY(int) other_events;
+    descriptor_list other_events;
+    descriptor_list switch_events; /* apart from the samples', so that they can be turned off */
     ARRAY(struct perf_pending) pending;
 };
 
 struct perf_record {
-    enum { PERF_IS_SAMPLE, PERF_IS_LOSS, PERF_IS_MAPPING, PERF_IS_FORK, PERF_IS_EXEC } kind;
+    enum {
+        PERF_IS_SAMPLE,
+        PERF_IS_LOSS,
+        PERF_IS_MAPPING,
+        PERF_IS_FORK, /* of a thread too */
+        PERF_IS_EXEC,
+        PERF_IS_EXIT,
+        PERF_IS_SWITCH_IN,
+        PERF_IS_PREEMPTION,
+        PERF_IS_BLOCK
+    } kind;
+    int cpu;
     pid_t pid, tid;
     int64_t ns;
     bool is_in_kernel;
@@ -29,7 +42,7 @@ struct perf_record {
     struct stack_memory stack;
     uint64_t lost;
     struct mapping mapping;
-    pid_t parent_pid;
+    pid_t parent_pid, parent_tid;
     const char *program;
 };
 
@@ -38,4 +51,5 @@ struct perf_record {
 int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec);
 /* Gives all that has come, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context);
+void perf_show_switches(const struct perf *perf, bool shows);
 void perf_close(struct perf *perf);

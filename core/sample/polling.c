@@ -4,7 +4,6 @@
 #include "core/command_line.h"
 #include "core/sample/capture.h"
 #include "core/sample/page_faults.h"
-#include "core/sample/system_calls.h"
 
 #include <string.h>
 
@@ -13,7 +12,6 @@
 #define FIRST_TELLING_NS (100 * NS_PER_MS)
 #define LONGEST_TELLING_NS (10 * NS_PER_SECOND)
 #define UNSEEN_CPU_NS (50 * NS_PER_MS)
-#define OWN_THREAD_PREFIX "zprof-" /* the library's threads: their work counts, and their waits do not */
 #define QUIET_POLLS 4
 #define QUIET_THREADS_PER_ROUND 64
 #define MOST_NAMED_THREADS 10000
@@ -61,17 +59,14 @@ static void end_wait(struct watch *watch, struct watched_thread *thread)
 static void begin_wait(const struct poll *poll, const struct task_call *call, char state)
 {
     struct watched_thread *thread = poll->thread;
-    struct registers registers = {0};
     if (call) {
-        registers_set(&registers, REGISTER_SP, call->sp);
-        registers_set(&registers, REGISTER_PC, call->pc);
+        thread->wait = turns_copy_wait(thread) ?: capture_wait(poll->watch, poll->process, thread, call, poll->ns);
+    } else {
+        thread->wait = capture_stacks(poll->watch, poll->process, thread, NULL, NULL, poll->ns);
+        thread->wait->sample.state = state == 'D' ? STATE_IO : STATE_OTHER;
+        thread->wait->awaits_event = state == 'S';
     }
-    thread->wait = capture_stacks(poll->watch, poll->process, thread, call ? &registers : NULL, NULL, poll->ns);
     thread->wait_began_ns = poll->ns;
-    struct call_meaning meaning = call ? system_call_meaning(call, &poll->process->interpreter)
-                                       : (struct call_meaning){state == 'D' ? STATE_IO : STATE_OTHER, state == 'S'};
-    thread->wait->sample.state = meaning.state;
-    thread->wait->awaits_event = meaning.awaits_event;
     extend_wait(poll);
 }
 
@@ -171,7 +166,7 @@ static void poll_thread(struct watch *watch, struct watched_process *process, st
     thread->active_polls++;
     thread->may_have_forked |= has_run || is_first;
     read_status(&poll, is_first);
-    if (captures && strncmp(thread->name, OWN_THREAD_PREFIX, strlen(OWN_THREAD_PREFIX)) != 0)
+    if (captures && !watch_is_own_thread(thread))
         look_at_active_thread(&poll);
     else
         thread->owed_cpu_ns = thread->owed_kernel_ns = thread->owed_queue_ns = thread->owed_blocked_ns = 0;

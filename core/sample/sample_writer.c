@@ -14,6 +14,7 @@
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 /* For so long after a process's end, it may turn out that the whole run was killed. */
 #define AFTERLIFE_NS NS_PER_SECOND
+#define MOST_GENERATIONS 256
 #define MOST_WAITING_STACKS 100000
 
 struct sample_writer {
@@ -76,23 +77,6 @@ static void take_notice(struct sample_writer *writer, const struct notice *notic
     free(notice->text);
 }
 
-/* Takes the raw sample. */
-static void write_or_keep(struct sample_writer *writer, struct companion *companion, struct raw_sample *raw)
-{
-    if (companion && !companion->store && !companion->error) {
-        *array_push(&companion->samples) = raw;
-        return;
-    }
-    if (companion && companion->store) {
-        symbolize_stack(&companion->generated, raw, &writer->stack);
-        waits_judge(raw, &writer->stack);
-        companion_write(companion, raw, &writer->stack);
-    } else if (companion) {
-        companion_count_dropped(companion, sample_loss_of(&raw->sample));
-    }
-    raw_sample_free(raw);
-}
-
 static void describe_companion(struct sample_writer *writer, struct companion *companion)
 {
     char rate[16];
@@ -107,11 +91,6 @@ static void open_companion(struct sample_writer *writer, struct companion *compa
     if (!companion->error) /* a later try finds the facts of the first */
         describe_companion(writer, companion);
     companion_open(companion, writer->options.folder);
-    array_each (raw, &companion->samples)
-        write_or_keep(writer, companion, *raw);
-    array_free(&companion->samples);
-    if (companion->store)
-        companion_flush(companion, writer->options.retire);
 }
 
 /* The program that it became, or else its parent, or else the first process. NULL for that one. */
@@ -126,16 +105,36 @@ static struct companion *heir_of(const struct sample_writer *writer, const struc
     return NULL;
 }
 
-static void bequeath(struct sample_writer *writer, struct companion *companion, struct companion *heir)
+static bool is_short_lived(const struct companion *companion)
 {
-    array_each (slot, &companion->samples) {
-        struct sample *sample = &(*slot)->sample;
-        bool is_kept = state_is_on_cpu(sample->state) && sample->ns;
-        sample->tid = heir->pid == companion->pid ? sample->tid : 0;
+    return !companion->store && !companion->error && companion->end_ns &&
+           companion->end_ns - companion->begin_ns < SHORT_LIFE_NS;
+}
+
+/* Takes the raw sample. Of a short-lived process, only the work and the turns are kept. */
+static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
+{
+    struct companion *own = companion_of(writer, raw->subject), *companion = own, *heir;
+    struct sample *sample = &raw->sample;
+    for (int depth = 0; companion && is_short_lived(companion) && (heir = heir_of(writer, companion)); depth++)
+        companion = depth < MOST_GENERATIONS ? heir : NULL;
+    if (companion && companion != own) {
+        sample->tid = companion->pid == own->pid ? sample->tid : 0;
         sample->flags &= ~SAMPLE_ENDS_THREAD;
-        write_or_keep(writer, is_kept ? heir : NULL, *slot);
+        companion = sample->turn || (state_is_on_cpu(sample->state) && sample->ns) ? companion : NULL;
     }
-    companion->samples.count = 0;
+    sample->key = sample->turn || !sample->tid ? sample->key : 0;
+    if (companion && !companion->store && !companion->error)
+        open_companion(writer, companion);
+    if (companion && companion->store) {
+        symbolize_stack(&companion->generated, raw, &writer->stack);
+        if (!sample->turn || sample->turn == TURN_BLOCKS)
+            waits_judge(raw, &writer->stack);
+        companion_write(companion, raw, &writer->stack);
+    } else if (companion) {
+        companion_count_dropped(companion, sample_loss_of(sample));
+    }
+    raw_sample_free(raw);
 }
 
 static void close_companion(struct sample_writer *writer, uint32_t subject)
@@ -163,14 +162,9 @@ static bool tend(struct sample_writer *writer, struct companion *companion, int6
         if (flushes || has_ended)
             open_companion(writer, companion);
     } else if (!companion->store) {
-        int64_t life_ns = (companion->end_ns ? companion->end_ns : settled_ns) - companion->begin_ns;
-        struct companion *heir = heir_of(writer, companion);
-        bool is_due =
-            heir ? life_ns >= SHORT_LIFE_NS && companion->samples.count : life_ns >= SHORT_LIFE_NS || has_ended;
-        if (is_due && writer->options.hz)
+        bool is_due = has_ended || settled_ns - companion->begin_ns >= SHORT_LIFE_NS;
+        if (is_due && writer->options.hz && !heir_of(writer, companion))
             open_companion(writer, companion);
-        else if (has_ended && heir)
-            bequeath(writer, companion, heir);
     } else if (flushes) {
         if (companion->devices)
             companion_write_counters(companion, writer->options.control);
@@ -247,6 +241,18 @@ static void count_overflow(struct sample_writer *writer, struct sample_loss over
         companion_count_dropped(latest_of(writer, writer->first_pid) ?: *any, overflow);
 }
 
+/* A recording is written in time order, so all wait until it is known whose a young process's samples will be. */
+static int64_t decided_until(const struct sample_writer *writer, int64_t settled_ns)
+{
+    int64_t until_ns = settled_ns;
+    struct companion **slot;
+    map_each (slot, &writer->companions) {
+        if (!(*slot)->end_ns && settled_ns - (*slot)->begin_ns < SHORT_LIFE_NS)
+            until_ns = MIN(until_ns, (*slot)->begin_ns - 1);
+    }
+    return until_ns;
+}
+
 static void take_batch(struct sample_writer *writer, struct batch *batch, struct sample_loss overflow)
 {
     array_each (notice, &batch->notices)
@@ -259,16 +265,17 @@ static void take_batch(struct sample_writer *writer, struct batch *batch, struct
     array_free(&batch->unused_modules);
     array_free(&batch->notices);
     array_free(&batch->samples);
-    while (writer->samples.count && (int64_t)writer->samples.items[0].key <= batch->settled_ns) {
-        struct raw_sample *raw = writer->samples.items[0].value;
-        heap_pop(&writer->samples);
-        write_or_keep(writer, companion_of(writer, raw->subject), raw);
-    }
     if (batch->settled_ns == INT64_MAX)
         end_all(writer);
-    else if (strcmp(writer->options.counters, "off") != 0)
+    int64_t until_ns = decided_until(writer, batch->settled_ns);
+    while (writer->samples.count && (int64_t)writer->samples.items[0].key <= until_ns) {
+        struct raw_sample *raw = writer->samples.items[0].value;
+        heap_pop(&writer->samples);
+        write_sample(writer, raw);
+    }
+    if (batch->settled_ns != INT64_MAX && strcmp(writer->options.counters, "off") != 0)
         gpu_users_find(&writer->gpu_users, writer->options.folder, watch_gpus, writer);
-    tend_all(writer, batch->settled_ns);
+    tend_all(writer, until_ns);
 }
 
 static void *write_all(void *context)
@@ -321,7 +328,7 @@ void sample_writer_tell(struct sample_writer *writer, struct batch *batch)
     }
     array_each (module, &batch->unused_modules)
         *array_push(&inbox->unused_modules) = *module;
-    inbox->settled_ns = batch->settled_ns;
+    inbox->settled_ns = batch->told_until_ns = batch->settled_ns;
     writer->is_told = true;
     pthread_cond_signal(&writer->has_news);
     pthread_mutex_unlock(&writer->lock);

@@ -50,10 +50,10 @@ static void take_perf_record(void *context, struct perf_record *record)
 {
     struct watch *watch = context;
     struct watched_process *process = watch_find(watch, record->pid), *parent = watch_find(watch, record->parent_pid);
-    if (record->kind == PERF_IS_FORK && parent) {
+    if (record->kind == PERF_IS_FORK && parent && record->pid != record->parent_pid) {
         if (process) /* the pid is used again */
             watch_remove(watch, process, record->ns);
-        watch_add(watch, record->pid, parent, record->ns);
+        process = watch_add(watch, record->pid, parent, record->ns);
     } else if (!process) {
         return;
     } else if (record->kind == PERF_IS_SAMPLE) {
@@ -67,6 +67,7 @@ static void take_perf_record(void *context, struct perf_record *record)
     } else if (record->kind == PERF_IS_EXEC) {
         watch_note_exec(watch, process, record->program, record->ns);
     }
+    turns_take(watch, process, record);
 }
 
 static void drain(struct sampler *sampler)
@@ -225,17 +226,18 @@ static void *sample(void *context)
 {
     struct sampler *sampler = context;
     struct watch *watch = &sampler->watch;
-    int64_t round_due_ns = 0, told_ns = 0;
+    int64_t round_due_ns = 0, look_due_ns = 0, told_ns = 0;
     unsigned seed = 1;
     if (!sampler->parent && watch->method == METHOD_PERF)
         attach_latecomers(sampler);
-    for (uint64_t round = 0; watch->processes.count && rest_until(sampler, round_due_ns);) {
+    for (uint64_t round = 0; watch->processes.count && rest_until(sampler, MIN(round_due_ns, look_due_ns));) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
         drain(sampler);
+        look_due_ns = began_ns + turns_catch_up(watch, began_ns);
         if (began_ns < round_due_ns)
             continue;
         int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        watch->batch.settled_ns = began_ns - NS_PER_MS;
+        watch->batch.settled_ns = began_ns - (watch->turns.perf ? TURN_DELAY_NS : NS_PER_MS);
         polling_go_round(watch, round++);
         if (round % ROUNDS_PER_ORPHAN_SEARCH == 0)
             find_orphans(sampler);
@@ -249,6 +251,7 @@ static void *sample(void *context)
         round_due_ns = began_ns + MIN(interval_ns, 20 * sampler->poll_interval_ns) * (75 + rand_r(&seed) % 51) / 100;
     }
     drain(sampler);
+    turns_catch_up(watch, clock_ns(CLOCK_MONOTONIC));
     polling_go_round(watch, 0);
     remove_all(watch, sampler->shows_survivors);
     sample_writer_tell(sampler->writer, &watch->batch);
@@ -342,6 +345,7 @@ int sampler_start(struct sampler *sampler, pid_t pid)
     if (!sampler->parent && watch->method != METHOD_NONE)
         attach(sampler, first);
 
+    turns_start(watch, &sampler->perf);
     sigset_t all, mask;
     sigfillset(&all);
     sigdelset(&all, SIGBUS);
@@ -376,6 +380,7 @@ int sampler_stop(struct sampler *sampler, bool was_killed)
         close(sampler->stop_request);
     if (watch->control)
         control_close(watch->control);
+    turns_free(&watch->turns);
     map_free(&watch->processes);
     array_free(&watch->batch.notices);
     array_free(&watch->batch.samples);

@@ -43,6 +43,9 @@ static void add_place(struct module *module, uint64_t address, const struct sour
     if (is_system || function_is_of_static_cudart(symbol, file) || name_means(symbol, MEANS_THREAD_START) ||
         name_means(file, MEANS_SYSTEM_HEADER))
         wanted.flags = FUNCTION_IS_SYSTEM;
+    else if (name_means(module->path, MEANS_INSTALLED) ||
+             name_means(file ?: module->path, file ? MEANS_INSTALLED : MEANS_LIBRARY_FOLDER))
+        wanted.flags = FUNCTION_IS_INSTALLED;
     if (symbol) {
         wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
     } else {

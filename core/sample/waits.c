@@ -147,6 +147,10 @@ void waits_judge(struct raw_sample *raw, const named_stack *stack)
     struct sample *sample = &raw->sample;
     bool has_caller;
     const struct function *cuda = cuda_entry(stack, &has_caller);
+    /* Python's locks serve for news too, but those that processes share are mostly semaphores. */
+    if (sample->turn && sample->state == STATE_LOCK && !(sample->turn_flags & TURN_IS_SHARED && raw->python_count) &&
+        !waits_for_work(stack))
+        sample->turn_flags |= TURN_IS_LOCK;
     if (state_is_on_cpu(sample->state)) {
         if (cuda && (name_means(cuda->name, MEANS_CUDA_SYNC) || driver_is_polling(raw, stack, cuda)))
             sample->state = STATE_SPINNING_FOR_GPU;

@@ -5,14 +5,28 @@
 #include "core/job.h"
 #include "core/settings.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define OWN_JOB_MARK "libzprof.so"
+#define OWN_THREAD_PREFIX "zprof-"
 
 struct watched_process *watch_find(const struct watch *watch, pid_t pid)
 {
     struct watched_process **slot = map_find(&watch->processes, pid);
     return slot ? *slot : NULL;
+}
+
+bool watch_is_own_thread(const struct watched_thread *thread)
+{
+    return strncmp(thread->name, OWN_THREAD_PREFIX, strlen(OWN_THREAD_PREFIX)) == 0;
+}
+
+bool watch_is_first_note(struct watched_process *process, enum sampling_fact note)
+{
+    bool is_first = !(process->notes >> note & 1);
+    process->notes |= 1U << note;
+    return is_first;
 }
 
 void watch_tell_fact(struct watch *watch, const struct watched_process *process, enum fact_subject about, uint64_t key,
@@ -34,6 +48,7 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
 {
     struct command_line line;
     command_line_read(&line, process->pid, program);
+    snprintf(process->program, sizeof process->program, "%.31s", line.program);
     process->is_ignored = is_own_job(program, line.whole);
     struct watched_process *parent = process->is_ignored ? watch_find(watch, process->parent_pid) : NULL;
     if (parent && parent->children) { /* or it would pass for a launcher that waits for its children */
@@ -63,6 +78,7 @@ static void end_subject(struct watch *watch, struct watched_process *process, in
         watch_remove_thread(watch, process, *thread, ns);
     map_free(&process->threads);
     task_close(&process->leader);
+    wake_log_close(&process->wakes);
     mappings_clear(&process->mappings);
     interpreter_free(&process->interpreter);
     *array_push(&watch->batch.notices) = (struct notice){NOTICE_END, process->subject, .ns = ns};
@@ -81,6 +97,7 @@ struct watched_process *watch_add(struct watch *watch, pid_t pid, struct watched
         process->is_forked = true;
         process->is_ignored = parent->is_ignored;
         process->layout = parent->layout;
+        memcpy(process->program, parent->program, sizeof process->program);
         array_each (mapping, &parent->mappings.list)
             mappings_add(&process->mappings, *mapping);
     }
@@ -142,6 +159,7 @@ struct watched_thread *watch_thread(struct watch *watch, struct watched_process 
 void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                          int64_t ns)
 {
+    turns_remove_thread(watch, process, thread, ns);
     watch_end_wait(watch, thread);
     bool is_captured = watch_captures(watch, process, ns), is_polled = watch_misses_samples(watch, thread);
     struct raw_sample last = {process->subject, ns, .sample = {thread->task.tid, .flags = SAMPLE_ENDS_THREAD}};
@@ -163,8 +181,9 @@ void watch_remove_thread(struct watch *watch, struct watched_process *process, s
 
 void watch_tell(struct watch *watch, struct watched_thread *thread, const struct raw_sample *raw)
 {
-    size_t size = raw_sample_size(raw->native_count, raw->python_count);
-    struct raw_sample *copy = raw_sample_hold(memcpy(memory_checked(malloc(size)), raw, size));
+    struct raw_sample *copy = raw_sample_copy(raw);
+    thread->turns.unsampled_ns -= state_is_on_cpu(raw->sample.state) ? (int64_t)raw->sample.ns : 0;
+    copy->sample.key = turns_key(&watch->turns, thread->task.tid);
     copy->sample.tid = thread->shown_tid;
     copy->sample.queued_ns = MIN(MAX(thread->owed_queue_ns, 0), UINT32_MAX);
     thread->owed_queue_ns -= copy->sample.queued_ns;

@@ -5,6 +5,8 @@
 #include "core/sample/batch.h"
 #include "core/sample/cpu_limits.h"
 #include "core/sample/procfs.h"
+#include "core/sample/turns.h"
+#include "core/sample/wake_log.h"
 #include "core/stacks/deep_stacks.h"
 #include "core/stacks/interpreter.h"
 
@@ -31,6 +33,7 @@ struct watched_thread {
     pid_t shown_tid; /* in the recording */
     python_frames python_frames;
     struct stack_history history;
+    struct thread_turns turns;
     char name[32];
 };
 
@@ -53,6 +56,8 @@ struct watched_process {
     unsigned unused_sources;
     uint64_t signal_slots_read;
     struct usable_cores cores;
+    char program[32];
+    struct wake_log wakes;
     struct mappings mappings;
     struct interpreter interpreter;
 };
@@ -69,6 +74,7 @@ struct watch {
     uint32_t subjects;
     struct batch batch;
     struct cpu_limits cpu_limits;
+    struct turns turns;
     struct modules modules;
     struct function_table functions; /* Python's, which outlive their processes */
     /* For the capture that is being taken: */
@@ -95,6 +101,11 @@ struct watched_thread *watch_thread(struct watch *watch, struct watched_process 
 void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                          int64_t ns);
 
+/* The library's threads: their work counts, and their waits do not. */
+bool watch_is_own_thread(const struct watched_thread *thread);
+
+/* True once for each note. */
+bool watch_is_first_note(struct watched_process *process, enum sampling_fact note);
 /* Takes the text, which is on the heap. */
 void watch_tell_fact(struct watch *watch, const struct watched_process *process, enum fact_subject about, uint64_t key,
                      char *text);

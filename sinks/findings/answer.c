@@ -1,4 +1,5 @@
-/* The report's answer, from the replay: findings, the summary, the critical path and what-if. */
+/* The report's answer, from the replay: causes, findings, the summary, the critical path and what-if. */
+#include "sinks/findings/causes.h"
 #include "sinks/findings/critical_path.h"
 #include "sinks/findings/rule.h"
 #include "sinks/findings/straggler.h"
@@ -30,7 +31,7 @@ static void predict(const struct finding_context *context, struct report_what_if
     const struct run_sums *retired = &context->totals->retired;
     uint64_t frames = sums.phases[PHASE_STEADY].frames -= retired->phases[PHASE_STEADY].frames;
     sums.frames_wall_ns -= retired->frames_wall_ns;
-    for (int fix = 0; fix < FIXES; fix++) {
+    for (int fix = 0; fix < REPLAYS; fix++) {
         sums.frames.ns[fix] -= retired->frames.ns[fix];
         sums.whole.ns[fix] -= retired->whole.ns[fix];
     }
@@ -47,8 +48,10 @@ static void describe(void *state, struct report *report)
 {
     const struct run_replay *run = state;
     struct finding_context context = {report,    report->data,         report->arena,
-                                      run->told, results_subject(run), run->work_ns};
+                                      run->told, results_subject(run)};
     straggler_find(&context);
+    if (context.totals)
+        causes_describe(&context);
     summary_make(&context);
     if (!context.totals)
         return;

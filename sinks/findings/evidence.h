@@ -7,7 +7,7 @@
 
 typedef report_evidence_list evidence_list;
 
-enum measure { BY_PATH, BY_IDLE, BY_CALLS, BY_WORK_ASIDE, BY_SELF };
+enum measure { BY_PATH, BY_IDLE, BY_CALLS };
 
 /* `name` and `site` may be NULL. */
 struct report_evidence *evidence_add(struct arena *arena, evidence_list *list, text_list zone, const char *name,

@@ -13,7 +13,6 @@ struct finding_context {
     struct arena *arena; /* that of `data`, where all texts and lists are made */
     const struct rank_group *group;
     const struct replay_totals *totals; /* of the process that the report speaks of */
-    double work_ns;                     /* sampled in all processes */
 };
 
 /* NaN if the replay cannot tell. */

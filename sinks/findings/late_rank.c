@@ -28,7 +28,7 @@ static double saving_if_on_time(const struct rank_group *group, const struct rep
 
 static bool find(const struct finding_context *context, struct finding *finding)
 {
-    const struct replay_totals *late = results_late_rank(context->group);
+    const struct replay_totals *late = subject_late_rank(context->group);
     if (!late)
         return false;
     double margin_ns;

@@ -135,7 +135,7 @@ uint32_t straggler_zone(const struct report *report, const struct replay_totals 
 
 void straggler_find(const struct finding_context *context)
 {
-    const struct replay_totals *late = context->group ? results_late_rank(context->group) : NULL;
+    const struct replay_totals *late = context->group ? subject_late_rank(context->group) : NULL;
     double margin_ns;
     if (late)
         describe(context->report, late->process,

@@ -1,15 +1,10 @@
 #include "sinks/findings/summary.h"
 
 #include "sinks/findings/evidence.h"
-#include "sinks/labels/stacks.h"
-#include "sinks/text/fitted_names.h"
+#include "sinks/text/cause_words.h"
 
-#define NAME_WIDTH 40
 #define STARTUP_SHARE 0.25
 #define STARTUP_NS 1e8
-#define BUSY_ELSEWHERE 0.5 /* CPUs' worth of work that others do while the leading thread waits */
-#define HOT_SHARE 0.15
-#define HOT_SAMPLES 10 /* fewer are chance */
 #define QUEUED_SHARE 0.25
 
 enum bound {
@@ -57,7 +52,7 @@ struct verdict {
     enum phase phase;
     enum bound bound;
     bool makes_own_input; /* so that its input is more work of the CPU */
-    double ns[BOUNDS], total_ns, sampled_ns, aside_ns, unrecorded_share, state_ns[THREAD_STATES];
+    double ns[BOUNDS], total_ns, sampled_ns, unrecorded_share, state_ns[THREAD_STATES];
 };
 
 static void add_up_path(struct verdict *verdict)
@@ -68,8 +63,7 @@ static void add_up_path(struct verdict *verdict)
         double ns = totals_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
         verdict->ns[bound_of(place, totals_fixes_of(sums))] += ns;
         verdict->total_ns += ns;
-        verdict->aside_ns += totals_phase_of(sums) == verdict->phase ? (double)sums->aside_ns : 0;
-        verdict->sampled_ns += place->key.sampled ? ns : 0;
+        verdict->sampled_ns += place->key.sampled && totals_phase_of(sums) == verdict->phase ? (double)sums->charged_ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
             verdict->state_ns[place->key.sampled - 1] += ns;
     }
@@ -124,71 +118,6 @@ static const struct report_evidence *largest_part(const struct verdict *verdict)
     return list_first(&parts);
 }
 
-/* Of all processes, over the whole run. `share` is of the sampled CPU time. */
-static const char *hottest_anywhere(const struct verdict *verdict, double *share)
-{
-    const struct report_data *data = verdict->context->data;
-    list_each (row, &data->functions) {
-        *share = row->self_ns / data->sampling.times.cpu_ns;
-        enum function_rank rank = function_rank_in_report(&row->function, row->file, row->is_system);
-        if (rank != RANK_PLUMBING && rank != RANK_LINE) /* which are nothing to go and look at */
-            return row->function.name;
-    }
-    return "";
-}
-
-/* Of this process's threads, in the phase. `share` is of their work. */
-static const char *hottest_here(const struct verdict *verdict, double *share)
-{
-    evidence_list functions = evidence_by_name(verdict->arena, places_of(verdict, BY_SELF, 1U << BOUND_CPU));
-    if (!functions.count ||
-        functions.items[0]->time_ns * verdict->context->data->sampling.rate_hz < HOT_SAMPLES * (double)NS_PER_SECOND)
-        return "";
-    *share = functions.items[0]->time_ns / list_total(&functions, time_ns);
-    return functions.items[0]->name;
-}
-
-/* Empty if none stands out, or it is the one that is named already. */
-static const char *word_hottest(const struct verdict *verdict, const char *named_already)
-{
-    double share = 0;
-    bool is_here = verdict->bound == BOUND_CPU;
-    const char *whole_name = (is_here ? hottest_here : hottest_anywhere)(verdict, &share);
-    size_t length = strlen(named_already);
-    bool is_named =
-        length && strncmp(whole_name, named_already, length) == 0 && (!whole_name[length] || whole_name[length] == '.');
-    const char *name = arena_take(verdict->arena, name_fitted(whole_name, NAME_WIDTH, CUT_END));
-    if (!(share >= HOT_SHARE) || is_named || *named_already == '(' || !*name || *name == '<')
-        return "";
-    return arena_format(verdict->arena, " The hottest function is %s, with %s of the %s.", name,
-                        scaled_share(share).text, is_here ? "work" : "sampled CPU time");
-}
-
-static bool has_busy_threads(const struct verdict *verdict)
-{
-    return verdict->aside_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
-}
-
-/* A thread that only waits for its workers, which may be processes, does not make the program one that waits. */
-static bool waits_for_workers(const struct verdict *verdict)
-{
-    double others_ns = verdict->context->work_ns - totals_work_ns(&verdict->context->totals->sums);
-    bool others_are_busy = others_ns > BUSY_ELSEWHERE * verdict->ns[BOUND_WAITING];
-    return verdict->bound == BOUND_WAITING &&
-           (has_busy_threads(verdict) || (others_are_busy && longest_wait(verdict) != STATE_SLEEP));
-}
-
-/* The sentence on where the workers are busy. */
-static const char *word_workers(const struct verdict *verdict)
-{
-    evidence_list places = evidence_gathered(verdict->arena, places_of(verdict, BY_WORK_ASIDE, 1U << BOUND_CPU));
-    const char *place = evidence_words(verdict->arena, list_first(&places));
-    if (!places.count || !*place || !has_busy_threads(verdict))
-        return word_hottest(verdict, "");
-    return arena_format(verdict->arena, " They work most of all in %s (%s).", place,
-                        scaled_share(places.items[0]->time_ns / verdict->aside_ns).text);
-}
-
 static const char *word_bound(const struct verdict *verdict)
 {
     static const char *const waits[THREAD_STATES] = {[STATE_SPINNING] = "waiting for other threads",
@@ -203,7 +132,7 @@ static const char *word_bound(const struct verdict *verdict)
         return waits[longest_wait(verdict)];
     /* Without samples, a zone that sleeps looks like one that computes. */
     const struct run_sums *sums = &verdict->context->totals->sums;
-    double seen_ns = 0;
+    double seen_ns = verdict->context->group->ranks.count > 1 ? verdict->sampled_ns : 0;
     for (int state = 0; state < THREAD_STATES; state++)
         seen_ns += (double)(verdict->phase == PHASE_STEADY ? sums->steady_state_ns : sums->state_ns)[state];
     bool is_unseen = verdict->sampled_ns == 0 || seen_ns < verdict->ns[BOUND_CPU] / 2;
@@ -216,29 +145,26 @@ static const char *word_verdict(struct verdict *verdict)
     const struct replay_totals *totals = verdict->context->totals;
     const struct report_evidence *largest = largest_part(verdict);
     const char *place = evidence_words(arena, largest), *share = word_share(verdict);
-    if (waits_for_workers(verdict)) {
-        const char *workers = word_workers(verdict);
-        verdict->bound = BOUND_CPU;
-        return arena_format(arena, "Bound by the CPU, in workers that the main thread waits for during %s.%s", share,
-                            workers);
-    }
     if (!*place && verdict->bound == BOUND_CPU && !totals->sums.gpu_operations && verdict->sampled_ns == 0) {
         verdict->bound = BOUND_UNKNOWN;
         return "Most of the run is in no zone and has no samples, so what bounds it is not known.";
     }
-    bool names_hottest = verdict->bound == BOUND_CPU || verdict->bound == BOUND_INPUT;
-    const char *hottest = names_hottest ? word_hottest(verdict, largest ? largest->name : "") : "", *where = "";
-    if (largest && *place) {
-        /* With no GPU, nothing else can take over the critical path. */
-        bool is_serial = !totals->sums.gpu_operations && verdict->context->group->ranks.count == 1 &&
-                         verdict->bound == BOUND_CPU && !*hottest;
-        const char *halved = arena_format(arena, "; halving that would save %s%s",
-                                          scaled_time(context_per_frame(verdict->context, largest->time_ns / 2)).text,
-                                          totals->sums.phases[PHASE_STEADY].frames ? " a frame" : "");
-        where = arena_format(arena, ", most of all in %s (%s)%s", place,
-                             scaled_share(largest->time_ns / verdict->total_ns).text, is_serial ? halved : "");
-    }
-    return arena_format(arena, "Bound by %s for %s%s.%s", word_bound(verdict), share, where, hottest);
+    /* A function that is a cause says more than the place where the path happens to be. */
+    const struct report_cause *cause = list_first(&verdict->context->data->causes);
+    bool is_told_better = cause && !totals->sums.gpu_operations && strcmp(cause->kind, "zone") != 0;
+    const char *where = largest && *place && !is_told_better ? arena_format(arena, ", most of all in %s (%s)", place,
+                             scaled_share(largest->time_ns / verdict->total_ns).text) : "";
+    return arena_format(arena, "Bound by %s for %s%s.", word_bound(verdict), share, where);
+}
+
+static const char *word_first_cause(const struct finding_context *context)
+{
+    const struct report_cause *cause = list_first(&context->data->causes);
+    if (!cause)
+        return "";
+    struct cause_words words = cause_words(context->arena, cause);
+    return arena_format(context->arena, " The main cause is %s%s%s: %s.%s%s", words.name, *words.place ? " at " : "", words.place, words.saving,
+                        *cause->message ? " " : "", cause->message);
 }
 
 /* At most one thing more, that changes how the verdict is to be read. */
@@ -248,7 +174,7 @@ static const char *word_caveat(const struct verdict *verdict)
     const uint64_t *state_ns = totals->sums.state_ns;
     double startup_ns = totals_length(totals, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
     double wanted_ns = totals_work_ns(&totals->sums) + (double)state_ns[STATE_SPINNING];
-    if (verdict->bound != BOUND_UNKNOWN && totals == results_late_rank(verdict->context->group))
+    if (verdict->bound != BOUND_UNKNOWN && totals == subject_late_rank(verdict->context->group))
         return arena_format(verdict->arena, " That is on rank %d, which the others wait for.", totals->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
                                                            (startup_ns + totals_length(totals, PHASE_STEADY)))
@@ -282,5 +208,7 @@ void summary_make(const struct finding_context *context)
         summary->startup_ns = measured(!totals->lacks_history, round(totals_length(totals, PHASE_STARTUP)));
         summary->startup_frames = measured(!totals->lacks_history, (double)totals->sums.phases[PHASE_STARTUP].frames);
     }
+    summary->verdict = summary->message;
+    summary->message = arena_format(context->arena, "%s%s", summary->verdict, word_first_cause(context));
     summary->bound_by = keys[verdict.bound];
 }

@@ -9,14 +9,20 @@
 #define SAMPLE_MAX_NS (UINT64_C(1) << 50)
 #define KERNEL_FUNCTION "(kernel)"
 
-static inline bool sample_read(const struct observation *observation, struct sample *sample)
+static inline bool sample_or_turn_read(const struct observation *observation, struct sample *sample)
 {
-    if (observation->type != RECORD_SAMPLE)
+    if (observation->type != RECORD_SAMPLE && observation->type != RECORD_TURN)
         return false;
     observation_read(observation, sample, sizeof *sample);
     sample->state = MIN(sample->state, STATE_OTHER);
     sample->ns = MIN(sample->ns, SAMPLE_MAX_NS);
+    sample->turn = observation->type == RECORD_TURN ? MIN(sample->turn ?: TURN_LOST, TURN_LOST) : TURN_NONE;
     return true;
+}
+
+static inline bool sample_read(const struct observation *observation, struct sample *sample)
+{
+    return observation->type == RECORD_SAMPLE && sample_or_turn_read(observation, sample);
 }
 
 static inline bool entry_read(const struct dictionary *dictionary, name_id id, enum entry_kind kind, void *into,

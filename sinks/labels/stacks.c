@@ -39,6 +39,23 @@ static uint32_t meanings_of_function(const char *name)
     return meanings;
 }
 
+static enum charge charge_of(enum function_rank rank, const char *name, uint32_t flags)
+{
+    if (rank == RANK_OWN || (rank == RANK_NATIVE && !(flags & (FUNCTION_IS_INSTALLED | FUNCTION_IS_COMMAND)) &&
+                             !name_means(name, MEANS_LANGUAGE_LIBRARY)))
+        return CHARGE_OWN;
+    if (rank == RANK_LINE)
+        return CHARGE_LINE;
+    return rank == RANK_NATIVE || rank == RANK_LIBRARY || rank == RANK_UNNAMED ? CHARGE_LIBRARY : CHARGE_NONE;
+}
+
+/* As PyTorch's Module._call_impl is, which says less than the forward() that it calls. */
+static bool is_private(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return (dot ? dot[1] : *name) == '_';
+}
+
 static struct stack_summary summary_of_function(struct stacks *stacks, struct dictionary *dictionary, name_id id)
 {
     id = dictionary_entry(dictionary, id, ENTRY_FUNCTION) ? id : 0;
@@ -49,13 +66,24 @@ static struct stack_summary summary_of_function(struct stacks *stacks, struct di
         summary->rank = function_rank(name, dictionary_text(dictionary, function.file), function.flags);
         summary->meanings = meanings_of_function(name) | name_meanings(name, MEANING(LOOP_HOLD));
         summary->python = function.flags & FUNCTION_IS_PYTHON;
+        summary->charge = charge_of(summary->rank, name, function.flags);
+        summary->callee_rank = function.flags & FUNCTION_IS_UNNAMED || name_means(name, MEANS_NAMELESS) ? 1 : is_private(name) ? 2 : 3;
     }
     return *summary;
 }
 
 static void add_call(struct stack_summary *stack, name_id frame, struct stack_summary function)
 {
-    if (function.rank >= stack->rank && stack->rank != RANK_MPI) {
+    bool stands = function.rank >= stack->rank && stack->rank != RANK_MPI;
+    if (function.charge && function.charge >= stack->charge && (function.charge > CHARGE_LIBRARY || stands)) {
+        stack->charged = frame;
+        stack->charge = function.charge;
+        stack->callee = stack->callee_rank = 0;
+    } else if (stack->charged && function.callee_rank > stack->callee_rank) {
+        stack->callee = frame;
+        stack->callee_rank = function.callee_rank;
+    }
+    if (stands) {
         stack->own = frame;
         stack->rank = function.rank;
     }

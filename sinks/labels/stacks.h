@@ -24,11 +24,18 @@ enum function_rank function_rank(const char *name, const char *file, uint32_t fl
 enum function_rank function_rank_in_report(const struct report_function_name *function, const char *file,
                                            bool is_system);
 
+/* How surely a function is one that the user can change. */
+enum charge { CHARGE_NONE, CHARGE_LIBRARY, CHARGE_LINE, CHARGE_OWN };
+
 /* Each id is one of the stack's frames, or 0 if it has no such frame. */
 struct stack_summary {
     name_id own;          /* it stands for the stack: the innermost of the best rank, or the call that entered MPI */
     name_id python;       /* the innermost in Python */
     name_id named_python; /* likewise, of the program's or a library's named functions */
+    name_id charged;      /* the innermost in the user's own code, which its time is charged to; else `own` */
+    name_id callee;       /* what that called, by its most telling name */
+    uint8_t charge;       /* of `charged` */
+    uint8_t callee_rank;
     uint32_t meanings;    /* INPUT or COMMUNICATION, whichever is outermost; IMPORT; PYTHON_EXIT; COMPILING */
     uint8_t rank;         /* of `own`; 0 without frames */
     bool is_in_library;   /* a Python library was called last, and not the program's own code */

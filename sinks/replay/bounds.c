@@ -31,7 +31,7 @@ static bool has_seen_enough(struct process_replay *replay, int64_t ns)
         return false;
     bool are_short = ns - replay->counted_from_ns < ENOUGH_FRAMES * SHORT_FRAME_NS;
     replay->counted_from_ns = ns;
-    return are_short && replay->group->ranks.count == 1 && !stats->report->options.what_if_count && !stats->reset_ns &&
+    return are_short && replay->group->rank_count <= 1 && !stats->report->options.what_if_count && !stats->reset_ns &&
            !stats->warmup && strcmp(stats->process->gpu, GPU_NOT_USED) == 0 && !replay->last_launch;
 }
 
@@ -109,7 +109,7 @@ void bounds_settle(struct rank_group *group)
         if (graph_node(&group->graph, totals->latest_gpu))
             times_raise(&end, graph_replay(&group->graph, totals->latest_gpu));
         times_raise(&end, &totals->done);
-        for (int fix = 0; fix < FIXES; fix++)
+        for (int fix = 0; fix < REPLAYS; fix++)
             totals->sums.whole.ns[fix] += end.ns[fix] - (double)(totals->from_ns - group->graph.origin_ns);
         totals->last_node = 0;
     }

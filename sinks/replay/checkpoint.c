@@ -61,7 +61,7 @@ static void archive_times(const struct checkpoint *stored, struct replayed_times
         double ns = *fix >= 0 ? times->ns[*fix] : 0;
         archive_value(stored->archive, ns);
         stored->archive->failed |= !(fabs(ns) < 0x1p62);
-        for (int each = 0; stored->archive->loading && each < FIXES; each++)
+        for (int each = 0; stored->archive->loading && each < REPLAYS; each++)
             times->ns[each] = each == *fix || *fix == FIX_NOTHING ? ns : times->ns[each];
     }
 }
@@ -120,7 +120,7 @@ static void archive_places(struct checkpoint *stored, uint32_t owner, struct pla
     for (size_t index = 1; index < count && !archive->failed; index++) {
         struct place place = archive->loading ? (struct place){0} : places->all.items[index];
         const struct place_key *key = &place.key;
-        struct stored_place saved = {key->owner, key->zone, key->within,  key->name,       key->changes,
+        struct stored_place saved = {key->owner, key->zone, key->within,  key->name,       0,
                                      key->fixes, key->kind, key->sampled, key->fixes >> 16};
         char *name = place.name ?: "";
         archive_struct(archive, saved);
@@ -136,7 +136,7 @@ static void archive_places(struct checkpoint *stored, uint32_t owner, struct pla
                                        0,
                                        own_fixes(stored, saved.high_fixes << 16 | saved.low_fixes),
                                        saved.kind,
-                                       saved.sampled};
+                                       .sampled = saved.sampled};
         char *valid = text_copy_valid(name);
         if (!archive->failed)
             *array_at(&stored->places, index) = places_add(places, place.key, *valid ? valid : NULL, 1);

@@ -6,11 +6,25 @@
 #include "sinks/replay/threads.h"
 
 #define OPEN_RANGES_MAX 1024
+#define PEERS_LAST_CALLS 64
 
 static uint64_t number_of(const struct process_replay *replay, const struct span *span, const char *key)
 {
     const struct payload *value = arguments_find(span->arguments, replay->follower.stats->process->dictionary, key);
     return value ? value->as_unsigned : 0;
+}
+
+/* MPI_Wait does not say whom it waits for, but the calls before it do. */
+static void add_message_call(struct process_replay *replay, const struct span *span, struct rank_part part)
+{
+    const struct payload *peer = arguments_find(span->arguments, replay->follower.stats->process->dictionary, MPI_ARGUMENT_PEER);
+    if (++replay->message_calls % PEERS_LAST_CALLS == 0) {
+        replay->peers[1] = replay->peers[0];
+        replay->peers[0] = 0;
+    }
+    if (peer)
+        replay->peers[0] |= peer->as_signed < 0 ? UINT64_MAX : UINT64_C(1) << (peer->as_unsigned & 63);
+    *array_push(&replay->group->messages) = (struct message_call){part, replay->peers[0] | replay->peers[1]};
 }
 
 static void attend(struct process_replay *replay, struct span *span, node_id begin, node_id end)
@@ -19,8 +33,13 @@ static void attend(struct process_replay *replay, struct span *span, node_id beg
     struct rank_part part = {replay->totals->index, span->begin_ns, graph_time(replay->graph, end), begin, end};
     bool is_numbered = number_of(replay, span, MPI_ARGUMENT_RANKS);
     bool involves_all = span->label.category != CATEGORY_MPI && name_meanings(name, MEANINGS_COLLECTIVE);
-    if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED) || !(is_numbered || involves_all))
+    if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))
         return;
+    if (!is_numbered && !involves_all) {
+        if (span->label.category == CATEGORY_MPI && replay->group->rank_count > 1)
+            add_message_call(replay, span, part);
+        return;
+    }
     /* Ranks start at different times, so with nothing better to go by, the start-up lasts until they first meet. */
     if (!replay->has_met && !replay->last_launch)
         intervals_end_startup(replay->totals, part.end_ns, end);

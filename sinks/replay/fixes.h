@@ -20,10 +20,16 @@
     F(RECOMPILING)   /* no call compiles a second time */                    \
     F(QUEUE)         /* no thread queues for a core, or spins meanwhile */   \
     F(COMMUNICATION) /* communication takes none */                          \
+    F(EVEN_WORK)     /* idle threads help with the code that they share */   \
+    F(PARALLEL)      /* and with code that only one of them runs */          \
     F(LATE_RANK)     /* no rank waits for another */
 
 #define FIX_CONSTANT(name) FIX_##name,
 enum fix { FIX_ROWS(FIX_CONSTANT) FIXES };
+
+/* After those come the replays of causes, which are not stored. */
+#define CAUSE_REPLAYS 8
+#define REPLAYS (FIXES + CAUSE_REPLAYS)
 
 typedef uint32_t fix_set;
 

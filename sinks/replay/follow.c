@@ -10,10 +10,10 @@
 #include "sinks/replay/naming.h"
 #include "sinks/replay/results.h"
 #include "sinks/replay/sampled.h"
+#include "sinks/replay/stack_causes.h"
 #include "sinks/replay/threads.h"
+#include "sinks/replay/turns.h"
 #include "sinks/replay/work.h"
-
-#define SAMPLE_LASTS_NS (50 * NS_PER_MS)
 
 static struct process_replay *replay_of(struct sink *sink)
 {
@@ -200,8 +200,16 @@ static void observation(struct sink *sink, const struct observation *observed)
 {
     struct process_replay *replay = replay_of(sink);
     struct sample sample;
-    if (!sample_read(observed, &sample) || is_outside(replay, observed->ns))
+    if (!sample_or_turn_read(observed, &sample) || is_outside(replay, observed->ns))
         return;
+    if (sample.turn) {
+        if (!threads_id_of(&sample))
+            return;
+        if (!replay->lead || !replay->lead->links.is_followed)
+            bounds_skip_uncaptured(replay, observed->ns, true);
+        turns_add(replay, observed, &sample);
+        return;
+    }
     bounds_skip_uncaptured(replay, observed->ns - (int64_t)sample.ns - sample.queued_ns, true);
     replay->sampled_ns = observed->ns;
     sampled_add(replay, observed, sample);
@@ -248,9 +256,12 @@ static void process_begin(struct sink *sink, const struct process *process)
     replay->closed_ns =
         (int64_t)MIN((double)stats->recording->closed_ticks * process->ns_per_tick, (double)TIME_LIMIT_NS);
     replay->has_met = replay->from_ns > process->begin_ns;
-    struct replay_totals *totals = replay->totals = rank_group_add(replay->group, process->begin_ns);
+    struct replay_totals *totals = replay->totals = rank_group_add(replay->group, process->rank, process->begin_ns);
     totals->pid = process->pid;
-    totals->rank = process->rank;
+    totals->is_sampled = process->companion;
+    totals->life_ns = process->life_ns;
+    const char *cores = process->companion ? dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_CORES) : NULL;
+    replay->cores = cores ? (int)MAX(MIN(strtol(cores, NULL, 10), INT32_MAX), 0) : 0;
     totals->from_ns = totals->edge_ns = replay->from_ns;
     totals->has_gpu_data = has_gpu_data(process);
     totals->is_only_observed = process->is_only_observed;
@@ -264,6 +275,9 @@ static void process_end(struct sink *sink, const struct process *process)
     const struct process_stats *stats = replay->follower.stats;
     bounds_end_intervals(replay, bounds_captured_end(replay, process->end_ns), false);
     totals->has_ended = true;
+    totals->is_blocked = false;
+    totals->lead_key = replay->lead ? replay->lead->links.key : 0;
+    stack_causes_finish(replay);
     totals->lacks_history = replay->follower.lacks_history;
     totals->sums.zones += zones_count_of_work(stats);
     results_note_process(totals, replay->graph, stats);
@@ -281,6 +295,7 @@ static void close_replay(struct sink *sink)
     map_free(&replay->stack_changes);
     stacks_free(&replay->stacks);
     compiles_free(&replay->compiles);
+    array_free(&replay->charged_stacks);
     map_free(&replay->open_ranges);
     if (--replay->group->playing)
         return;

@@ -57,7 +57,7 @@ void graph_await(struct graph *graph, node_id id, node_id awaited)
 struct replayed_times graph_times(const struct graph *graph, int64_t ns)
 {
     struct replayed_times times;
-    for (int fix = 0; fix < FIXES; fix++)
+    for (int fix = 0; fix < REPLAYS; fix++)
         times.ns[fix] = (double)(ns - graph->origin_ns);
     return times;
 }
@@ -73,7 +73,7 @@ static struct replayed_times start_of(const struct graph *graph, const struct no
 {
     const struct replayed_times *after = replayed(graph, node->after), *awaited = replayed(graph, node->awaited);
     struct replayed_times start = after ? *after : graph_times(graph, 0);
-    for (int fix = 0; awaited && fix < FIXES; fix++) {
+    for (int fix = 0; awaited && fix < REPLAYS; fix++) {
         if (!after || !(node->frees >> fix & 1))
             start.ns[fix] = MAX(start.ns[fix], awaited->ns[fix]);
     }
@@ -82,7 +82,7 @@ static struct replayed_times start_of(const struct graph *graph, const struct no
         return start;
     /* What it waited for is not known, so it keeps its place among the rest of its process. */
     struct replayed_times kept = graph_times(graph, node->ns - node->own_ns);
-    for (int fix = 0; fix < FIXES; fix++)
+    for (int fix = 0; fix < REPLAYS; fix++)
         kept.ns[fix] -= gain->ns[fix];
     times_raise(&start, &kept);
     return start;
@@ -98,11 +98,16 @@ static void replay_one(struct graph *graph, node_id id, struct node *node)
         own_ns += (double)piece.ns;
         if (piece.ns <= 0)
             continue;
-        done.ns[FIX_WHAT_IF] += (double)piece.ns * (graph_place(graph, piece.place)->factor - 1);
+        const struct place *place = graph_place(graph, piece.place);
+        const struct place *standing = graph_place(graph, graph_standing(graph, node, piece.place));
+        done.ns[FIX_WHAT_IF] += (double)piece.ns * (place->factor * (standing == place ? 1 : standing->stack_factor) - 1);
+        if (standing->cause && graph->causes.all.items[standing->cause].replay)
+            done.ns[graph->causes.all.items[standing->cause].replay] -= (double)piece.ns / 2;
+        done.ns[node->is_serial ? FIX_PARALLEL : FIX_EVEN_WORK] -= (double)piece.ns * node->spare / SPARE_WHOLE;
         for (unsigned fixes = graph_fixes(graph, node, piece.place); fixes; fixes &= fixes - 1)
             done.ns[__builtin_ctz(fixes)] -= (double)piece.ns;
     }
-    for (int fix = 0; fix < FIXES; fix++) {
+    for (int fix = 0; fix < REPLAYS; fix++) {
         done.ns[fix] += own_ns;
         gain->ns[fix] = (double)(node->ns - graph->origin_ns) - done.ns[fix];
     }
@@ -143,5 +148,5 @@ void graph_free_nodes(struct graph *graph)
     free(graph->pieces);
     array_free(&graph->gains);
     array_free(&graph->to_replay);
-    *graph = (struct graph){.places = graph->places};
+    *graph = (struct graph){.places = graph->places, .causes = graph->causes};
 }

@@ -14,20 +14,24 @@ struct node {
     uint64_t first_piece;
     uint32_t piece_count; /* 0 if all its time is `place`'s */
     place_id place;
+    place_id sampled;  /* the stack that stands for its pieces in zones, which come faster than samples; or 0 */
     uint32_t interval; /* of GPU work: the low bits of one more than the interval that launched it */
     fix_set fixes;     /* those that remove its own time, unless the place names others */
     fix_set frees;     /* those under which it does not wait for `awaited` */
     bool is_call;      /* it ends a CUDA call that began at `after` */
     uint8_t progress;
+    uint8_t spare;  /* the share of its time that idle threads could take over, out of SPARE_WHOLE */
+    bool is_serial; /* though they never run its code */
 };
 
 /* When something is done in each replay, counted from the graph's origin. */
 struct replayed_times {
-    double ns[FIXES];
+    double ns[REPLAYS];
 };
 
 struct graph {
     struct places places;
+    struct causes causes;
     struct node *nodes;
     struct replayed_times *times;
     struct piece *pieces;
@@ -40,6 +44,7 @@ struct graph {
 };
 
 #define PIECES_PER_NODE 4
+#define SPARE_WHOLE 240
 
 /* NULL if it is none, or no longer kept. */
 static inline struct node *graph_node(const struct graph *graph, node_id id)
@@ -65,10 +70,17 @@ static inline node_id graph_cause(const struct graph *graph, const struct node *
     return graph_time(graph, node->awaited) > graph_time(graph, node->after) ? node->awaited : node->after;
 }
 
+/* The place that says what code ran in one of the node's pieces. */
+static inline place_id graph_standing(const struct graph *graph, const struct node *node, place_id id)
+{
+    const struct place *place = graph_place(graph, id);
+    return node->sampled && !place->key.sampled && !place->name && place->key.kind != STEP_COMMUNICATION ? node->sampled : id;
+}
+
 static inline fix_set graph_fixes(const struct graph *graph, const struct node *node, place_id id)
 {
     const struct place *place = graph_place(graph, id);
-    return (place->key.fixes ?: node->fixes) | place->further_fixes;
+    return (place->key.fixes ?: node->fixes) | place->further_fixes | graph_place(graph, graph_standing(graph, node, id))->further_fixes;
 }
 
 /* Every node has at least one. */
@@ -92,11 +104,11 @@ void graph_await(struct graph *graph, node_id id, node_id awaited);
 const struct replayed_times *graph_replay(struct graph *graph, node_id id);
 /* A real time, in every replay. */
 struct replayed_times graph_times(const struct graph *graph, int64_t ns);
-/* Keeps the places. */
+/* Keeps the places and the causes. */
 void graph_free_nodes(struct graph *graph);
 
 static inline void times_raise(struct replayed_times *times, const struct replayed_times *other)
 {
-    for (int fix = 0; fix < FIXES; fix++)
+    for (int fix = 0; fix < REPLAYS; fix++)
         times->ns[fix] = MAX(times->ns[fix], other->ns[fix]);
 }

@@ -141,10 +141,6 @@ static void count_samples(struct replay_totals *totals, struct waiting_samples *
                                                          : PHASE_END;
     for (int state = 0; phase == PHASE_STEADY && state < THREAD_STATES; state++)
         totals->sums.steady_state_ns[state] += samples->state_ns[state];
-    const struct place_sums *sums;
-    map_each (sums, &samples->places)
-        sums_add(place_sums_type(), totals_at(totals, map_key_of(sums), phase, 0), sums);
-    map_free(&samples->places);
 }
 
 void intervals_find_phases(struct replay_totals *totals, bool is_final)
@@ -178,7 +174,7 @@ static struct replayed_times times_of(struct graph *graph, node_id node, int64_t
 
 static void add_length(struct replayed_times *sum, const struct replayed_times *begin, const struct replayed_times *end)
 {
-    for (int fix = 0; fix < FIXES; fix++)
+    for (int fix = 0; fix < REPLAYS; fix++)
         sum->ns[fix] += end->ns[fix] - begin->ns[fix];
 }
 

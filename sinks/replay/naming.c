@@ -3,11 +3,13 @@
 #include "core/read/describe.h"
 #include "core/text.h"
 #include "core/zone_names.h"
+#include "sinks/replay/stack_causes.h"
 
-/* Keeps places that are replayed with --what-if apart from those of a checkpoint, which were not. */
-#define WITH_CHANGES (1U << CHANGES_MAX)
+/* Keeps places apart from those of a checkpoint, which have no --what-if and no cause. */
+#define IS_REPLAYED (1U << CHANGES_MAX)
 
 #define IMPORTS_NAME UINT32_MAX
+#define IDLE_NAMES (UINT32_C(1) << 30)
 
 static uint32_t changes_of(struct process_replay *replay, const char *name)
 {
@@ -25,18 +27,32 @@ static uint32_t changes_of(struct process_replay *replay, const char *name)
 static place_id find(struct process_replay *replay, struct place_key *key)
 {
     key->owner = replay->totals->index;
-    key->changes |= replay->follower.stats->report->options.what_if_count ? WITH_CHANGES : 0;
+    key->changes |= IS_REPLAYED;
     return places_find(&replay->graph->places, key);
+}
+
+static double factor_of(const struct process_replay *replay, uint32_t changes)
+{
+    double factor = 1;
+    for (changes &= ~IS_REPLAYED; changes; changes &= changes - 1)
+        factor *= replay->follower.stats->report->options.what_if[__builtin_ctz(changes)].factor;
+    return MIN(factor, 1e6);
+}
+
+static cause_id cause_of(struct process_replay *replay, const struct place_key *key, const char *name)
+{
+    if (key->sampled || key->kind == STEP_GAP || (name && *name == '(') || (!name && key->zone == WHOLE_RUN))
+        return key->cause;
+    enum cause_kind kind = !name ? CAUSE_ZONE : key->kind == STEP_LAUNCH || key->kind == STEP_CALL || key->kind == STEP_SYNC ? CAUSE_CALL : CAUSE_KERNEL;
+    return causes_add(&replay->graph->causes, kind, name ?: stats_zone_name(replay->follower.stats, key->zone), NULL, 0);
 }
 
 static place_id add(struct process_replay *replay, struct place_key key, const char *name)
 {
-    const struct what_if *what_if = replay->follower.stats->report->options.what_if;
-    uint32_t changes = (key.changes & ~WITH_CHANGES) | changes_of(replay, name);
-    double factor = 1;
-    for (; changes; changes &= changes - 1)
-        factor *= what_if[__builtin_ctz(changes)].factor;
-    return places_add(&replay->graph->places, key, name, MIN(factor, 1e6));
+    place_id id = places_add(&replay->graph->places, key, name, factor_of(replay, key.changes | changes_of(replay, name)));
+    struct place *place = graph_place(replay->graph, id);
+    place->cause = place->key.changes ? cause_of(replay, &key, name) : 0;
+    return id;
 }
 
 static place_id find_or_add(struct process_replay *replay, struct place_key key, const char *name)
@@ -173,6 +189,17 @@ void naming_caller(struct process_replay *replay, place_id call, struct dictiona
     place->caller_lead_ns = -place->caller_lead_ns;
 }
 
+static place_id vote_for_thread(struct process_replay *replay, place_id id, const struct host_thread *thread)
+{
+    struct place *place = graph_place(replay->graph, id);
+    place->thread_lead += place->thread == thread->links.key ? 1 : -1;
+    if (place->thread_lead < 0) {
+        place->thread = thread->links.key;
+        place->thread_lead = 1;
+    }
+    return id;
+}
+
 place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample)
 {
@@ -180,8 +207,12 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
     struct place_key key = key_in_zone(replay, thread->zone, thread->is_helper ? thread->outer_zone : WHOLE_RUN);
     key.name = goes_by_line(dictionary, &stack) ? stack.own : function_name_at(dictionary, stack.own);
     key.name = stack.meanings & MEANING(IMPORT) ? IMPORTS_NAME : key.name;
-    key.changes |= changes_of_stack(replay, dictionary, sample->frame);
+    uint32_t stack_changes = changes_of_stack(replay, dictionary, sample->frame) & ~key.changes;
+    key.changes |= stack_changes;
     key.sampled = sample->state + 1;
+    key.cause = stack_causes_find(replay, thread, dictionary, sample->frame);
+    bool is_idle = sample->turn_flags & TURN_IS_SERVING || (sample->flags & SAMPLE_IS_IDLE && thread == replay->lead && !replay->follower.stats->process->is_step);
+    key.name ^= is_idle ? IDLE_NAMES : 0;
     if (key.kind == STEP_CPU) {
         bool works = sample->state == STATE_WORKING || sample->state == STATE_KERNEL || sample->state == STATE_RUNNABLE;
         struct meaning step = step_of(stack.meanings);
@@ -190,22 +221,15 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
     }
     place_id place = find(replay, &key);
     if (place)
-        return place;
-    char *name = key.name == IMPORTS_NAME ? text_copy("(importing modules)") : stack_name(dictionary, &stack);
+        return vote_for_thread(replay, place, thread);
+    char *name = stack.meanings & MEANING(IMPORT) ? text_copy("(importing modules)") : stack_name(dictionary, &stack);
     place = add(replay, key, name);
     free(name);
-    return place;
-}
-
-place_id naming_innermost(struct process_replay *replay, struct dictionary *dictionary, const struct sample *sample)
-{
-    struct stack_summary stack = stacks_summary(&replay->stacks, dictionary, sample->frame);
-    name_id name = function_name_at(dictionary, stack.named_python ?: sample->frame);
-    changes_of_stack(replay, dictionary, sample->frame); /* a --what-if is matched by any thread's work */
-    if (!name || stack.meanings & (MEANING(IMPORT) | MEANING(PYTHON_EXIT)))
-        return 0;
-    struct place_key key = {.zone = WHOLE_RUN, .name = name, .sampled = STATE_WORKING + 1};
-    return find_or_add(replay, key, dictionary_text(dictionary, key.name));
+    struct place *new = graph_place(replay->graph, place);
+    new->stack_factor = factor_of(replay, stack_changes);
+    new->is_own_code = stack.charge >= CHARGE_LINE;
+    new->cause = is_idle || sample->state == STATE_SPINNING || sample->state == STATE_SPINNING_FOR_GPU ? 0 : new->cause;
+    return vote_for_thread(replay, place, thread);
 }
 
 place_id naming_call(struct process_replay *replay, const struct host_thread *thread, const struct span *call)

@@ -15,8 +15,6 @@ static inline const struct meaning *naming_zone(struct process_replay *replay, u
 place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32_t within);
 place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample);
-/* The function that does the sample's work, whatever its zone; 0 in Python's imports and shutdown. */
-place_id naming_innermost(struct process_replay *replay, struct dictionary *dictionary, const struct sample *sample);
 /* Counts a sample that was taken inside a call towards the function that most often made it. */
 void naming_caller(struct process_replay *replay, place_id call, struct dictionary *dictionary,
                    const struct sample *sample);

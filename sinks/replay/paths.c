@@ -55,8 +55,10 @@ static void finish_frame(struct replay_totals *totals, const struct interval *in
 }
 
 /* The path is in this place until `end_ns`. */
-static void advance(struct replay_totals *totals, struct graph *graph, place_id place, unsigned fixes, int64_t end_ns)
+static void advance(struct replay_totals *totals, struct graph *graph, const struct node *node, place_id place, int64_t end_ns)
 {
+    fix_set fixes = node ? graph_fixes(graph, node, place) : 0;
+    place_id standing = node ? graph_standing(graph, node, place) : 0;
     while (totals->traced_until_ns < end_ns) {
         int64_t ns = totals->traced_until_ns, until_ns = end_ns;
         const struct interval *interval =
@@ -75,7 +77,12 @@ static void advance(struct replay_totals *totals, struct graph *graph, place_id 
             until_ns = MIN(until_ns, ns < interval->begin_ns ? interval->begin_ns : interval->end_ns);
         if (interval && interval->frame && ns >= interval->begin_ns)
             pieces_add(&totals->tracing.steps, &graph->places, place, until_ns - ns);
-        totals_at(totals, place, phase, fixes)->path_ns += until_ns - ns;
+        struct place_sums *sums = totals_at(totals, place, phase, fixes);
+        sums->path_ns += until_ns - ns;
+        sums = standing == place ? sums : totals_at(totals, standing, phase, fixes);
+        sums->charged_ns += until_ns - ns;
+        if (node && node->spare)
+            *(node->is_serial ? &sums->serial_ns : &sums->uneven_ns) += until_ns - ns;
         totals->traced_until_ns = until_ns;
     }
 }
@@ -92,17 +99,17 @@ static void trace_from(struct replay_totals *totals, struct graph *graph, node_i
     while (path.count) {
         node = path.items[--path.count];
         int64_t ns = node->ns - node->own_ns;
-        advance(totals, graph, 0, 0, ns);
+        advance(totals, graph, NULL, 0, ns);
         for (uint32_t index = 0; index < MAX(node->piece_count, 1); index++) {
             struct piece piece = graph_piece(graph, node, index);
             ns += piece.ns;
-            advance(totals, graph, piece.place, graph_fixes(graph, node, piece.place), ns);
+            advance(totals, graph, node, piece.place, ns);
         }
     }
     array_free(&path);
 }
 
-void paths_trace(struct replay_totals *totals, struct graph *graph, int64_t until_ns)
+void paths_trace(struct replay_totals *totals, struct graph *graph, node_id stand_in, int64_t until_ns)
 {
     /* The steady state may end with GPU work that the host is not seen to wait for. */
     int64_t gpu_ns = graph_time(graph, totals->latest_gpu);
@@ -112,6 +119,8 @@ void paths_trace(struct replay_totals *totals, struct graph *graph, int64_t unti
         trace_from(totals, graph, totals->latest_gpu, until_ns);
     if (!ends_on_gpu || until_ns == NEVER)
         trace_from(totals, graph, totals->latest_host, until_ns);
+    if (stand_in)
+        trace_from(totals, graph, stand_in, until_ns);
     while (totals->traced < totals->intervals.count &&
            totals->intervals.items[totals->traced].end_ns <= totals->traced_until_ns)
         finish_frame(totals, &totals->intervals.items[totals->traced]);

@@ -35,7 +35,7 @@ place_id places_add(struct places *places, struct place_key key, const char *nam
     if (!*place) {
         *place = places->all.count;
         struct place *new = array_push(&places->all);
-        *new = (struct place){key, name ? text_copy(name) : NULL, .factor = factor};
+        *new = (struct place){key, name ? text_copy(name) : NULL, .factor = factor, .stack_factor = 1};
         new->further_fixes = places->further_fixes_of(new);
     }
     return *place;

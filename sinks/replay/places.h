@@ -3,6 +3,7 @@
 
 #include "core/containers.h"
 #include "core/records.h"
+#include "sinks/replay/causes.h"
 #include "sinks/replay/fixes.h"
 
 /* These numbers are in checkpoints. */
@@ -29,8 +30,9 @@ struct place_key {
     name_id name;     /* tells apart the places of one zone */
     uint32_t changes; /* a bit for each --what-if that applies */
     fix_set fixes;    /* those that remove its time, wherever that falls */
-    uint32_t kind;
-    uint32_t sampled; /* one more than the enum thread_state of a sampled function; 0 for the rest */
+    uint16_t kind;
+    uint16_t sampled; /* one more than the enum thread_state of a sampled function; 0 for the rest */
+    cause_id cause;   /* that a sampled stack is charged to */
 };
 
 struct place {
@@ -39,6 +41,11 @@ struct place {
     char *caller; /* of a CUDA call, if samples showed one */
     double caller_lead_ns;
     double factor;
+    double stack_factor; /* the part of that which its stack's functions give */
+    cause_id cause;      /* 0 if its time is no fault of any, as in waiting for clients */
+    bool is_own_code;    /* the cause is a function of the user's */
+    uint32_t thread;     /* the key of the one that is mostly found there */
+    int64_t thread_lead;
     fix_set further_fixes; /* that the findings' rules say remove its time */
     uint32_t slot;         /* a hint: where it last stood in a list that was being added up */
 };

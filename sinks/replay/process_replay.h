@@ -19,6 +19,60 @@ struct meaning {
     bool is_known;
 };
 
+/* A thread that has ended, as the one that started it remembers it. */
+struct ended_thread {
+    node_id node;
+    int64_t ns, tick_ns;
+    uint32_t key;
+};
+
+/* A thread's dealings with others. Threads are named by their keys. */
+struct thread_links {
+    uint32_t key;
+    bool is_followed;  /* it has turns */
+    bool is_blocked;   /* by those */
+    bool is_messenger; /* it runs only a library's code, and passes on what comes from outside the run */
+    int64_t started_ns, resumed_ns, news_ns, ended_ns;
+    cause_id command;
+    place_id worked_in;
+    /* Its latest block: */
+    struct sample block;
+    int64_t blocked_ns;
+    node_id arrival;
+    uint32_t news;        /* how often another has woken it with some */
+    uint32_t timer_wakes; /* since then */
+    struct { /* waits in a row at one place that ended by the clock */
+        name_id frame;
+        uint32_t count;
+        int64_t since_ns;
+        node_id before;
+    } tries;
+    /* For errands.h: */
+    uint32_t starter, giver;
+    int64_t given_ns;
+    bool is_on_errand;
+    node_id finished;
+    ARRAY(uint32_t) given;
+    ARRAY(struct ended_thread) ended;
+    /* For teams.h: */
+    bool is_waiting, has_waited; /* by its samples */
+    float busy;                  /* its share of the time, lately */
+    int64_t busy_ns, active_ns;
+    uint32_t active_slot, partner;
+    node_id spin_from;
+};
+
+static inline bool links_awaits_news(const struct thread_links *links)
+{
+    return (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_LOCK)) == TURN_HAS_WAKER;
+}
+
+struct stretch {
+    uint64_t context; /* the process, the stack from which it went on, and whether it has been cut since */
+    int64_t begin_ns;
+    bool is_sampled;
+};
+
 struct host_thread {
     place_id place;     /* where it is now */
     uint32_t zone;      /* likewise */
@@ -45,6 +99,16 @@ struct host_thread {
         node_id begin;
         uint32_t correlation;
     } call;
+    uint8_t spare; /* these two are as in a node */
+    bool is_serial;
+    struct stretch stretch;
+    struct process_replay *replay;
+    struct thread_links links;
+};
+
+struct charged_stack {
+    cause_id function, counted_for;
+    int64_t ns;
 };
 
 /* Work that the leading thread may turn out to have waited for. */
@@ -82,12 +146,17 @@ struct process_replay {
     ARRAY(uint8_t) kernel_kinds; /* by name */
     struct stacks stacks;
     struct compiles compiles;
+    ARRAY(struct charged_stack) charged_stacks; /* by frame */
+    ARRAY(uint32_t) retired_threads;            /* a ring of tids, whose threads others may still name */
+    uint64_t retired_count;
+    int cores;      /* that it may use; 0 if that is not known */
+    uint64_t peers[2]; /* as in a message_call: the newer, and the older */
+    uint64_t message_calls;
     struct map open_ranges; /* of node_id, for collectives */
 
     int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */
     uint64_t import_ns;  /* sampled in them since then */
     bool was_importing;
-    bool lead_awaits_others; /* by its last sample */
     node_id exit;            /* where that thread began to shut Python down */
     int64_t exit_lead_ns;    /* by how much its samples of that outweigh the others since */
     size_t collectives_under_way;

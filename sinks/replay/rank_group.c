@@ -1,8 +1,12 @@
 #include "sinks/replay/rank_group.h"
 
+#include "sinks/replay/candidates.h"
 #include "sinks/replay/intervals.h"
+#include "sinks/replay/messages.h"
 #include "sinks/replay/paths.h"
+#include "sinks/replay/teams.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define FEWEST_NODES (1 << 16)
@@ -11,13 +15,16 @@
 #define COLLECTIVES_SEARCHED 256
 /* Ranks leave a collective this close together, or within a quarter of its length. */
 #define LEAVING_NS NS_PER_MS
+#define MOST_STAND_INS 8
 #define CALL_FIXES (FIX(SYNCS) | FIX(ALLOCATIONS) | FIX(SLOW_CALLS))
 
-struct replay_totals *rank_group_add(struct rank_group *group, int64_t begin_ns)
+struct replay_totals *rank_group_add(struct rank_group *group, int rank, int64_t begin_ns)
 {
     struct graph *graph = &group->graph;
     struct replay_totals *totals = memory_new(sizeof *totals);
     totals->index = group->ranks.count;
+    totals->rank = rank;
+    group->rank_count += rank >= 0;
     totals->undecided_from_ns = totals->steady_interval_ns = totals->steady_from_ns = totals->steady_until_ns = NEVER;
     *array_push(&group->ranks) = totals;
     group->playing++;
@@ -61,6 +68,29 @@ void rank_group_add_part(struct rank_group *group, uint64_t key, bool is_exact, 
     *array_push(&found->ranks) = part;
 }
 
+void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late, int64_t ns, int64_t waited_ns)
+{
+    if (totals_phase_at(late, ns) == PHASE_STARTUP && late->sums.has_frames)
+        return;
+    waiter->sums.waited_ns += waited_ns;
+    late->sums.caused_ns += waited_ns / MAX(group->rank_count - 1, 1);
+}
+
+void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, struct rank_part late)
+{
+    const struct replay_totals *own = group->ranks.items[waiter.owner], *other = group->ranks.items[late.owner];
+    const struct node *end = graph_node(&group->graph, waiter.end_node);
+    uint64_t key = key_of_pair(own->lead_key, other->lead_key);
+    if (!end || late.begin_ns <= waiter.begin_ns || (group->wait_sums.count >= WAIT_SUMS_MAX && !map_find(&group->wait_sums, key)))
+        return;
+    struct wait_sum *sum = map_add(&group->wait_sums, key, sizeof *sum);
+    if (!sum->ns) {
+        *sum = (struct wait_sum){.owner = waiter.owner, .tid = own->pid};
+        snprintf(sum->other_name, sizeof sum->other_name, "rank %d", other->rank);
+    }
+    wait_sum_add(sum, end->place, late.begin_ns - waiter.begin_ns);
+}
+
 /* Makes every rank wait for the last, unless it left before that one came, as the root of a broadcast may. */
 static void join_collective(struct rank_group *group, const struct collective *collective)
 {
@@ -79,6 +109,7 @@ static void join_collective(struct rank_group *group, const struct collective *c
         if (rank->end_ns <= last->begin_ns)
             continue;
         graph_await(&group->graph, rank->end_node, all_came);
+        rank_group_note_chain(group, *rank, *last);
         /* Several collectives may be under way at once, and their waits count once. */
         int64_t ns = counts ? MAX(last->begin_ns - MAX(rank->begin_ns, totals->waited_until_ns), 0) : 0;
         totals->waited_until_ns = MAX(totals->waited_until_ns, last->begin_ns);
@@ -139,7 +170,13 @@ void rank_group_settle(struct rank_group *group, bool is_final)
     array_each (totals, &group->ranks)
         intervals_find_phases(*totals, is_final);
     join_collectives(group, last);
+    messages_match(group, last);
     int64_t until_ns = is_final ? NEVER : graph_time(graph, last);
+    node_id stand_in = is_final ? 0 : teams_stand_in(group);
+    int stand_ins = 0;
+    array_each (totals, &group->ranks)
+        paths_trace(*totals, graph, (*totals)->is_blocked && stand_ins++ < MOST_STAND_INS ? stand_in : 0, until_ns);
+    candidates_choose(group);
     while (group->settled < last) {
         const struct node *node = graph_node(graph, ++group->settled);
         if (node) {
@@ -148,7 +185,6 @@ void rank_group_settle(struct rank_group *group, bool is_final)
         }
     }
     array_each (totals, &group->ranks) {
-        paths_trace(*totals, graph, until_ns);
         paths_explain_delays(*totals, graph, last);
         intervals_add_up(*totals, graph, last, is_final);
     }
@@ -166,5 +202,11 @@ void rank_group_free(struct rank_group *group)
     array_each (collective, &group->collectives)
         array_free(&collective->ranks);
     array_free(&group->collectives);
+    array_free(&group->messages);
+    array_free(&group->active);
+    map_free(&group->threads);
+    map_free(&group->wait_sums);
+    map_free(&group->stretches);
+    causes_free(&group->graph.causes);
     free(group);
 }

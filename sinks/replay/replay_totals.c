@@ -19,7 +19,7 @@ void totals_restart(struct replay_totals *totals)
     totals_move(totals, PHASE_STEADY, PHASE_STARTUP);
 
     struct phase_sums *startup = &totals->sums.phases[PHASE_STARTUP], *steady = &totals->sums.phases[PHASE_STEADY];
-    for (int fix = 0; fix < FIXES; fix++)
+    for (int fix = 0; fix < REPLAYS; fix++)
         startup->length.ns[fix] += steady->length.ns[fix];
     startup->launches += steady->launches;
     *steady = (struct phase_sums){0};
@@ -34,8 +34,6 @@ void totals_clear(struct replay_totals *totals)
     totals->retired = (struct run_sums){0};
     totals->steady_interval_ns = totals->steady_from_ns = NEVER;
     map_free(&totals->places);
-    array_each (samples, &totals->waiting)
-        map_free(&samples->places);
     array_free(&totals->waiting);
     map_free(&totals->devices);
     map_free(&totals->idle_places);

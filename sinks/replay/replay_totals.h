@@ -30,15 +30,15 @@ struct interval {
     C(COUNT, idle_ns)  /* while a GPU waited for the host */                      \
     C(COUNT, total_ns) /* of calls that a fix is about, waits included */         \
     C(COUNT, calls)                                                               \
-    C(COUNT, aside_ns) /* of other threads' work, while the leading one waited */ \
-    C(COUNT, self_ns)  /* of any thread's work, with this as its innermost function */
+    C(COUNT, charged_ns) /* on the path, with this as the code that ran */ \
+    C(COUNT, uneven_ns) /* the part of that in which others stood idle */ \
+    C(COUNT, serial_ns)
 SUMS(place_sums, PLACE_SUMS)
 
 /* The samples of an interval, or of the gap after one, wait here until its phase is known. */
 struct waiting_samples {
     int64_t begin_ns;
     uint64_t state_ns[THREAD_STATES];
-    struct map places; /* of struct place_sums */
 };
 
 struct path {
@@ -86,6 +86,10 @@ struct replay_totals {
     uint32_t index, pid;
     int rank;
     bool has_gpu_data, is_only_observed, lacks_history, has_ended;
+    bool is_sampled;
+    bool is_blocked;   /* its leading thread waits for another just now */
+    int64_t life_ns;   /* as far as is known */
+    uint32_t lead_key; /* that thread's */
     struct run_sums sums;
     struct run_sums retired; /* the part of `sums` that a checkpoint gave, and that --what-if cannot change */
     struct map places;       /* of struct place_sums, by totals_key() */
@@ -145,8 +149,13 @@ static inline struct place_sums *totals_at(struct replay_totals *totals, place_i
     return map_add(&totals->places, totals_key(place, phase, fixes), sizeof(struct place_sums));
 }
 
+static inline double totals_length(const struct replay_totals *totals, enum phase phase)
+{
+    return totals->sums.phases[phase].length.ns[FIX_NOTHING];
+}
+
 /* What the fix would take off a length. */
-static inline double times_saving(const struct replayed_times *length, enum fix fix)
+static inline double times_saving(const struct replayed_times *length, int fix)
 {
     return MAX(length->ns[FIX_NOTHING] - length->ns[fix], 0);
 }

@@ -1,7 +1,6 @@
 #include "sinks/replay/results.h"
 
 #define IDLE_PLACES_LISTED 10
-#define LATE_SHARE 0.05 /* of its time, that the others must have waited for a rank */
 
 void results_note_process(struct replay_totals *totals, struct graph *graph, const struct process_stats *stats)
 {
@@ -69,53 +68,9 @@ static void describe_device_time(struct report *report, const struct rank_group 
     describe_idle_places(report, group, totals, row);
 }
 
-const struct replay_totals *results_late_rank(const struct rank_group *group)
-{
-    if (group->ranks.count < 2)
-        return NULL;
-    const struct replay_totals *late = group->ranks.items[0];
-    array_each (totals, &group->ranks)
-        late = (*totals)->sums.caused_ns > late->sums.caused_ns ? *totals : late;
-    array_each (totals, &group->ranks) {
-        bool is_rival = *totals != late && (late->rank < 0 || (*totals)->rank != late->rank);
-        if (is_rival && (*totals)->sums.caused_ns > late->sums.caused_ns / 2)
-            return NULL;
-    }
-    return (double)late->sums.caused_ns > LATE_SHARE * totals_length(late, PHASE_STEADY) ? late : NULL;
-}
-
-/* A process that uses a GPU or has frames is the program; launchers and helpers have neither, and do less. */
-static bool matters_more(const struct replay_totals *one, const struct replay_totals *other)
-{
-    const struct replay_totals *both[] = {one, other};
-    double weights[2];
-    int classes[2];
-    for (int index = 0; index < 2; index++) {
-        const struct run_sums *sums = &both[index]->sums;
-        classes[index] = 4 * (sums->gpu_operations != 0) + 2 * (sums->has_frames != 0) + (sums->zones != 0);
-        weights[index] = classes[index] > 1 || !sums->lead_ns ? totals_length(both[index], PHASE_STEADY)
-                                                              : (double)sums->lead_ns + totals_work_ns(sums);
-        classes[index] = 2 * classes[index] + (!classes[index] && sums->lead_ns);
-    }
-    return classes[0] != classes[1] ? classes[0] > classes[1] : weights[0] > 1.02 * weights[1];
-}
-
-static const struct replay_totals *subject_of(const struct rank_group *group)
-{
-    const struct replay_totals *subject = group ? results_late_rank(group) : NULL;
-    if (subject || !group)
-        return subject;
-    for (size_t index = 0; index < group->ranks.count; index++) {
-        const struct replay_totals *totals = group->ranks.items[index];
-        if (totals->has_ended && (!subject || matters_more(totals, subject)))
-            subject = totals;
-    }
-    return subject;
-}
-
 const struct replay_totals *results_subject(const struct run_replay *run)
 {
-    return subject_of(run->told);
+    return subject_of(run->told, true);
 }
 
 void results_take_group(struct run_replay *run, struct report *report)
@@ -127,8 +82,7 @@ void results_take_group(struct run_replay *run, struct report *report)
         const struct run_sums *sums = &totals->sums;
         for (size_t index = totals->first_device; index < totals->devices_end; index++)
             describe_device_time(report, group, totals, report->data->devices.items[index]);
-        run->work_ns += totals_work_ns(sums);
-        if (sums->collectives)
+        if (sums->collectives || sums->waited_ns || sums->caused_ns)
             *list_add_new(report->arena, &report->data->rank_waits, report_rank_waits) =
                 (struct report_rank_waits){true,
                                            measured(totals->rank >= 0, totals->rank),
@@ -138,8 +92,8 @@ void results_take_group(struct run_replay *run, struct report *report)
                                            (double)sums->waited_ns,
                                            (double)sums->caused_ns};
     }
-    const struct replay_totals *subject = subject_of(group), *rival = subject_of(run->told);
-    bool is_kept = subject && (!rival || matters_more(subject, rival));
+    const struct replay_totals *subject = subject_of(group, true), *rival = subject_of(run->told, true);
+    bool is_kept = subject && (!rival || subject_matters_more(subject, rival));
     rank_group_free(is_kept ? run->told : group);
     run->told = is_kept ? group : run->told;
 }

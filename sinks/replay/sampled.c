@@ -2,6 +2,9 @@
 
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/stack_causes.h"
+#include "sinks/replay/stretches.h"
+#include "sinks/replay/teams.h"
 #include "sinks/replay/threads.h"
 
 #define LEAST_IMPORTS_NS (200 * NS_PER_MS)
@@ -44,16 +47,9 @@ static void follow_lead(struct process_replay *replay, const struct sample *samp
     /* A process that waits for its input matters more than the workers that make it. */
     uint64_t weight = kind == STEP_INPUT ? 3 : !(sample->flags & SAMPLE_IS_IDLE);
     replay->totals->sums.lead_ns += weight * (sample->ns + sample->queued_ns);
-    /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
-    replay->lead_awaits_others = kind == STEP_WAITING && (sample->state != STATE_SLEEP || stack.is_in_library);
     follow_exit(replay, sample, stack.meanings & MEANING(PYTHON_EXIT));
     follow_imports(replay, sample, stack.meanings & MEANING(IMPORT) || replay->lead->compiling & FIX(COMPILING),
                    observed->ns);
-}
-
-static struct place_sums *waiting_at(const struct process_replay *replay, place_id place)
-{
-    return map_add(&intervals_waiting_samples(replay->totals)->places, place, sizeof(struct place_sums));
 }
 
 static void add_state(struct replay_totals *totals, enum thread_state state, uint64_t ns)
@@ -62,22 +58,51 @@ static void add_state(struct replay_totals *totals, enum thread_state state, uin
     intervals_waiting_samples(totals)->state_ns[state] += ns;
 }
 
-/* `thread` is NULL if it has no events. */
-static void add_work(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
-                     const struct sample *sample)
+static void add_work(struct host_thread *thread, const struct observation *observed, const struct sample *sample, place_id place)
 {
-    static const struct host_thread unrecorded = {.zone = WHOLE_RUN};
-    place_id innermost = naming_innermost(replay, dictionary, sample);
-    if (innermost)
-        waiting_at(replay, innermost)->self_ns += sample->ns;
-    if (!replay->lead || thread == replay->lead || !replay->lead_awaits_others ||
-        replay->lead->event_ns > replay->lead->sampled_ns)
-        return;
-    place_id place = naming_sample(replay, thread ? thread : &unrecorded, dictionary, sample);
-    waiting_at(replay, place)->aside_ns += sample->ns + sample->queued_ns;
+    struct process_replay *replay = thread->replay;
+    const struct place_key *key = &graph_place(replay->graph, place)->key;
+    bool may_wait = sample->state == STATE_SPINNING || key->kind == STEP_COMMUNICATION;
+    struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
+    thread->links.is_blocked = false;
+    stretches_add_sample(thread, place, observed->ns);
+    thread->sampled_ns = observed->ns;
+    if (may_wait) {
+        thread->spare = 0;
+        if (teams_spin(thread, sample, place, observed->ns))
+            return;
+    } else {
+        teams_end_spin(thread, observed->ns);
+        teams_note_activity(thread, observed->ns);
+        teams_note_work(thread, place, stack.python && stack.python == sample->frame);
+    }
+    threads_charge(replay, thread, observed->ns);
+    stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample, (int64_t)sample->ns);
 }
 
-/* A thread's time in the queue is told some samples late, but shows at once as a gap before a sample on the CPU. */
+/* For a thread without turns. */
+static void add_wait(struct host_thread *thread, const struct observation *observed, const struct sample *sample, place_id place)
+{
+    struct process_replay *replay = thread->replay;
+    struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
+    /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
+    bool may_await = sample->state != STATE_GPU && (sample->state != STATE_SLEEP || stack.is_in_library);
+    threads_cut(replay, thread, observed->ns - (int64_t)sample->ns - sample->queued_ns);
+    thread->place = place;
+    thread->sampled_place = 0;
+    thread->stretch.is_sampled = false;
+    thread->spare = 0;
+    if (sample->flags & SAMPLE_IS_IDLE && thread != replay->lead) {
+        thread->links.is_waiting = thread->links.has_waited = true;
+    } else if (!may_await || !teams_borrow(thread, sample, observed->ns)) {
+        if (!thread->links.is_waiting || !may_await)
+            teams_note_activity(thread, observed->ns);
+        stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample, (int64_t)sample->ns);
+    }
+    threads_cut(replay, thread, observed->ns);
+}
+
+/* Without turns, a thread's time in the queue is told some samples late, but shows at once as a gap before a sample on the CPU. */
 static void charge_queue(struct process_replay *replay, struct host_thread *thread, const struct observation *observed,
                          struct sample sample)
 {
@@ -87,7 +112,7 @@ static void charge_queue(struct process_replay *replay, struct host_thread *thre
         return;
     sample.state = STATE_RUNNABLE;
     thread->place = naming_sample(replay, thread, observed->dictionary, &sample);
-    threads_charge(replay, thread, thread->charged_ns + ns);
+    threads_cut(replay, thread, thread->charged_ns + ns);
 }
 
 /* A compilation gets nodes of its own, since the zones inside it go with it. */
@@ -112,24 +137,33 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
         add_state(replay->totals, sample.state, sample.ns);
         add_state(replay->totals, STATE_RUNNABLE, sample.queued_ns);
     }
-    struct host_thread **known = map_find(&replay->threads, sample.tid);
-    if (sample.state == STATE_WORKING || sample.state == STATE_KERNEL)
-        add_work(replay, known ? *known : NULL, observed->dictionary, &sample);
-    if (sample.tid != replay->totals->pid && !known)
+    uint32_t id = threads_id_of(&sample);
+    bool is_new = !map_find(&replay->threads, id);
+    if (!id || (is_new && sample.flags & SAMPLE_ENDS_THREAD && id != replay->totals->pid))
         return;
-    struct host_thread *thread = threads_find(replay, sample.tid, naming_zone(replay, WHOLE_RUN)->place, observed->ns);
+    struct host_thread *thread = threads_find(replay, id, naming_zone(replay, WHOLE_RUN)->place, observed->ns - (is_new && id != replay->totals->pid ? (int64_t)MIN(sample.ns, (uint64_t)(observed->ns - replay->from_ns)) : 0));
+    const struct thread_links *links = &thread->links;
+    if (!links->ended_ns && (sample.flags & SAMPLE_ENDS_THREAD || (is_new && !sample.tid)))
+        threads_retire(replay, thread);
     if (thread->call.level)
         naming_caller(replay, thread->place, observed->dictionary, &sample);
-    if (thread->call.level || thread->collective)
+    if (threads_is_inside(thread))
         return;
-    follow_compiling(replay, thread, observed, &sample);
+    if (!links->is_followed || state_is_on_cpu(sample.state) || links->is_blocked)
+        follow_compiling(replay, thread, observed, &sample);
     place_id place = naming_sample(replay, thread, observed->dictionary, &sample);
     if (thread == replay->lead)
         follow_lead(replay, &sample, place, observed);
-    charge_queue(replay, thread, observed, sample);
+    /* Turns say better when a thread waited, and when it did what a poll has found out afterwards with no stack. */
+    bool is_late = sample.flags & SAMPLE_LACKS_NATIVE && (links->is_blocked || !stacks_summary(&replay->stacks, observed->dictionary, sample.frame).python);
+    if (!links->is_followed) {
+        charge_queue(replay, thread, observed, sample);
+    } else if (!state_is_on_cpu(sample.state) || is_late || links->ended_ns) {
+        if (state_is_on_cpu(sample.state))
+            stack_causes_count(replay, graph_place(replay->graph, sample.frame ? place : links->worked_in)->cause, observed->dictionary, &sample, (int64_t)sample.ns);
+        return;
+    }
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
-    thread->place = place;
-    thread->sampled_place = state_is_blocked(sample.state) ? 0 : place;
-    thread->sampled_ns = observed->ns;
-    threads_charge(replay, thread, observed->ns);
+    (state_is_on_cpu(sample.state) ? add_work : add_wait)(thread, observed, &sample, place);
+    rank_group_make_room(replay->group);
 }

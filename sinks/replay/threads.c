@@ -1,9 +1,11 @@
 #include "sinks/replay/threads.h"
 
 #include "sinks/replay/intervals.h"
+#include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
 
 #define HANDOFFS_MAX 64
+#define RETIRED_KEPT 512
 /* A thread that waited for another goes on within this time, or within a twentieth of the wait. */
 #define WAKING_NS 200000
 
@@ -33,10 +35,11 @@ struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, pl
     if (*known)
         return *known;
     struct host_thread *thread = *known = memory_new(sizeof *thread);
-    *thread = (struct host_thread){.tid = tid, .place = place, .charged_ns = ns, .stretch_ns = ns};
+    *thread = (struct host_thread){.tid = tid, .place = place, .charged_ns = ns, .stretch_ns = ns, .replay = replay, .links.started_ns = ns};
     bool is_unchosen = !replay->totals->sums.has_frames && !replay->last_launch;
     if (!replay->lead || (tid == replay->totals->pid && is_unchosen))
         replay->lead = thread;
+    links_name(replay, thread, ++replay->group->unkeyed_threads & ~THREAD_KEY_MARK);
     if (!replay->has_begun)
         begin_first_interval(replay, thread);
     return thread;
@@ -49,13 +52,14 @@ static void add_pending(struct process_replay *replay, struct host_thread *threa
     thread->charged_ns = MAX(thread->charged_ns, ns);
 }
 
-static node_id end_node(struct process_replay *replay, struct host_thread *thread, node_id after, node_id awaited)
+node_id threads_link(struct process_replay *replay, struct host_thread *thread, node_id after, node_id awaited)
 {
     int64_t since_ns = thread->charged_ns;
     array_each (piece, &thread->pending)
         since_ns -= piece->ns;
     struct node node = {thread->charged_ns, .after = after, .awaited = awaited, .place = thread->place,
-                        .fixes = FIX(HOST_WORK) | thread->compiling};
+                        .fixes = FIX(HOST_WORK) | thread->compiling, .spare = awaited ? 0 : thread->spare, .is_serial = thread->is_serial};
+    node.sampled = thread->charged_ns - thread->sampled_ns < SAMPLE_LASTS_NS ? thread->sampled_place : 0;
     add_node(replay, thread, node, awaited ? 0 : since_ns);
     graph_set_pieces(replay->graph, &thread->pending);
     thread->pending.count = 0;
@@ -68,7 +72,7 @@ void threads_charge_with_care(struct process_replay *replay, struct host_thread 
     bool passes_idle = replay->idle_from_ns > thread->charged_ns && replay->idle_from_ns < ns;
     if (!thread->call.begin && (passes_idle || thread->pending.count >= PENDING_MAX)) {
         add_pending(replay, thread, passes_idle ? replay->idle_from_ns : ns);
-        end_node(replay, thread, thread->node, 0);
+        threads_link(replay, thread, thread->node, 0);
         rank_group_make_room(replay->group);
     }
     add_pending(replay, thread, ns);
@@ -78,7 +82,7 @@ node_id threads_cut(struct process_replay *replay, struct host_thread *thread, i
 {
     threads_charge(replay, thread, ns);
     bool is_current = !thread->pending.count && graph_node(replay->graph, thread->node);
-    return is_current ? thread->node : end_node(replay, thread, thread->node, 0);
+    return is_current ? thread->node : threads_link(replay, thread, thread->node, 0);
 }
 
 node_id threads_add(struct process_replay *replay, struct host_thread *thread, struct node node)
@@ -91,7 +95,7 @@ node_id threads_add(struct process_replay *replay, struct host_thread *thread, s
 void threads_wait(struct process_replay *replay, struct host_thread *thread, node_id from, node_id awaited, int64_t ns)
 {
     add_pending(replay, thread, ns);
-    end_node(replay, thread, from, awaited);
+    threads_link(replay, thread, from, awaited);
     thread->stretch_ns = graph_time(replay->graph, awaited);
 }
 
@@ -108,19 +112,36 @@ void threads_note_handoff(struct process_replay *replay, struct handoff handoff)
     *(replay->handoffs.count < HANDOFFS_MAX ? array_push(&replay->handoffs) : slot) = handoff;
 }
 
+void threads_inherit(struct host_thread *thread, const struct host_thread *lead)
+{
+    thread->stretch_ns = lead->stretch_ns;
+    thread->close_launches = lead->close_launches;
+    thread->outer_zone = lead->zone;
+}
+
+/* A process's first interval has begun by now, and must begin with what started it. */
+void threads_begin_after(struct process_replay *replay, struct host_thread *thread, node_id origin, int64_t ns)
+{
+    if (thread == replay->lead && thread->node == replay->totals->intervals.items[0].begin_node && !replay->totals->begins_read) {
+        graph_await(replay->graph, thread->node, origin);
+        return;
+    }
+    thread->pending.count = 0;
+    thread->charged_ns = ns;
+    threads_link(replay, thread, origin, 0);
+}
+
 /* An idle thread that starts on something after the leading one has moved on is taken to have been set to it. */
 static void start_handoff(struct process_replay *replay, struct host_thread *thread, int64_t ns)
 {
     struct host_thread *lead = replay->lead;
-    if (!lead || lead->call.level || lead->collective || thread->was_working ||
+    if (!lead || thread->links.is_followed || lead->call.level || lead->collective || thread->was_working ||
         (thread->event_ns && lead->event_ns <= thread->event_ns))
         return;
     thread->node = threads_cut(replay, lead, ns);
     thread->pending.count = 0;
     thread->charged_ns = lead->charged_ns;
-    thread->stretch_ns = lead->stretch_ns;
-    thread->close_launches = lead->close_launches;
-    thread->outer_zone = lead->zone;
+    threads_inherit(thread, lead);
     thread->place = lead->place;
     threads_note_handoff(replay, (struct handoff){thread, thread->node, .begin_ns = ns});
 }
@@ -213,7 +234,7 @@ static void await_handoffs(struct process_replay *replay, struct host_thread *le
 }
 
 /* Some frameworks wait for the GPU on another thread, or by a call that is not recorded. */
-static bool await_gpu(struct process_replay *replay, struct host_thread *lead, int64_t ns)
+bool threads_await_gpu(struct process_replay *replay, struct host_thread *lead, int64_t ns)
 {
     const struct place_key *key = &graph_place(replay->graph, lead->place)->key;
     int64_t silence_ns = ns - lead->event_ns, late_ns = ns - replay->idle_from_ns;
@@ -232,9 +253,28 @@ void threads_wake(struct process_replay *replay, struct host_thread *thread, int
 {
     if (thread != replay->lead && was_idle)
         start_handoff(replay, thread, ns);
-    else if (thread == replay->lead && !thread->call.level && !thread->collective && !await_gpu(replay, thread, ns))
+    else if (thread == replay->lead && !thread->call.level && !thread->collective && !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed)
         await_handoffs(replay, thread, ns);
     thread->was_working = false;
+    rank_group_make_room(replay->group);
+}
+
+static void free_thread(struct host_thread *thread)
+{
+    links_forget(thread);
+    array_free(&thread->pending);
+    free(thread);
+}
+
+static void remove_thread(struct process_replay *replay, struct host_thread *thread)
+{
+    array_each (handoff, &replay->handoffs) {
+        if (handoff->thread == thread)
+            close_handoff(replay, handoff);
+    }
+    map_remove(&replay->threads, thread->tid);
+    replay->cached = NULL;
+    free_thread(thread);
     rank_group_make_room(replay->group);
 }
 
@@ -245,25 +285,27 @@ void threads_end(struct process_replay *replay, uint32_t tid)
     if (!thread)
         return;
     thread->view = NULL;
-    if (thread == replay->lead) /* the process may go on without recording more */
-        return;
-    array_each (handoff, &replay->handoffs) {
-        if (handoff->thread == thread)
-            close_handoff(replay, handoff);
-    }
-    map_remove(&replay->threads, tid);
-    array_free(&thread->pending);
-    free(thread);
-    rank_group_make_room(replay->group);
+    if (thread != replay->lead && !thread->links.is_followed) /* the process may go on without recording more */
+        remove_thread(replay, thread);
+}
+
+void threads_retire(struct process_replay *replay, struct host_thread *thread)
+{
+    uint32_t *slot = array_at(&replay->retired_threads, replay->retired_count % RETIRED_KEPT);
+    struct host_thread **oldest = replay->retired_count++ >= RETIRED_KEPT ? map_find(&replay->threads, *slot) : NULL;
+    *slot = thread->tid;
+    if (oldest && *oldest != thread && *oldest != replay->lead && !(*oldest)->view &&
+        ((*oldest)->links.ended_ns || !(*oldest)->links.is_followed))
+        remove_thread(replay, *oldest);
 }
 
 void threads_free(struct process_replay *replay)
 {
     struct host_thread **thread;
-    map_each (thread, &replay->threads) {
-        array_free(&(*thread)->pending);
-        free(*thread);
-    }
+    map_each (thread, &replay->threads)
+        free_thread(*thread);
+    array_free(&replay->retired_threads);
+    replay->retired_count = 0;
     map_free(&replay->threads);
     array_free(&replay->handoffs);
 }

@@ -306,8 +306,22 @@ ROW(report_evidence, EVIDENCE_COLUMNS)
     C(TEXT, phase) C(TEXT, place) C(WHOLE, saving_ns) C(REAL, saving_share) C(WHOLE, frame_saving_ns) C(TEXT, part_of)
 ROW(report_finding, FINDING_COLUMNS)
 
+#define WAIT_LINK_COLUMNS(C) \
+    C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, pid) C(WHOLE, tid) C(WHOLE, rank) C(TEXT, waits_for) \
+    C(FLAG, is_guess) C(FLAG, is_own_code, UNLISTED)
+ROW(report_wait_link, WAIT_LINK_COLUMNS)
+
+#define CAUSE_COLUMNS(C) \
+    C(TEXT, name) C(TEXT, kind) C(TEXT, file) C(WHOLE, line) C(WHOLE, pid) C(WHOLE, rank) C(TEXT, how) C(TEXT, callee) \
+    C(TEXT, caller) C(TEXT, message) C(TEXT, phase) C(WHOLE, path_ns) C(WHOLE, saving_ns) C(REAL, saving_share) \
+    C(WHOLE, frame_saving_ns) C(LIST, through, report_wait_link)
+ROW(report_cause, CAUSE_COLUMNS)
+
+#define COMMAND_COLUMNS(C) C(TEXT, name) C(WHOLE, runs, ADDS_UP) C(WHOLE, cpu_ns, ADDS_UP) C(WHOLE, wall_ns, ADDS_UP)
+ROW(report_command, COMMAND_COLUMNS)
+
 #define SUMMARY_COLUMNS(C) \
-    C(TEXT, bound_by) C(TEXT, message) C(WHOLE, steady_ns) C(WHOLE, startup_ns) C(WHOLE, startup_frames)
+    C(TEXT, bound_by) C(TEXT, message) C(TEXT, verdict) C(WHOLE, steady_ns) C(WHOLE, startup_ns) C(WHOLE, startup_frames)
 ROW(report_summary, SUMMARY_COLUMNS)
 
 /* In the order of enum step_kind. */
@@ -351,6 +365,7 @@ ROW(report_what_if, WHAT_IF_COLUMNS)
     C(LIST, mpi, report_mpi_time) C(TEXTS, suggestions) C(OBJECT, straggler, report_straggler) \
     C(FLAG, ranks_are_even) C(LIST, findings, report_finding) C(OBJECT, summary, report_summary) \
     C(OBJECT, critical_path, report_critical_path) C(OBJECT, what_if, report_what_if) \
+    C(LIST, causes, report_cause) C(LIST, commands, report_command) \
     C(LIST, rank_waits, report_rank_waits) C(LIST, runs, report_data, OPTIONAL)
 ROW(report_data, REPORT_COLUMNS)
 

@@ -136,6 +136,10 @@ static void add_sample(struct trace *trace, struct dictionary *dictionary, struc
     put(all, COLUMN_QUEUED_NS, sample.queued_ns);
     put(all, COLUMN_STATE, sample.state);
     put(all, COLUMN_FLAGS, sample.flags);
+    put(all, COLUMN_KEY, sample.key);
+    put(all, COLUMN_OTHER_KEY, sample.other_key);
+    put(all, COLUMN_TURN, sample.turn);
+    put(all, COLUMN_TURN_FLAGS, sample.turn_flags);
 }
 
 void observations_add(struct trace *trace, const struct observation *observation)
@@ -143,7 +147,7 @@ void observations_add(struct trace *trace, const struct observation *observation
     protobuf *message = &observations_of(trace)->message;
     int64_t ns = observation->ns - trace->options.base_ns;
     struct sample sample;
-    if (sample_read(observation, &sample)) {
+    if (sample_or_turn_read(observation, &sample)) {
         if (observation->dictionary == trace->process->companion)
             add_sample(trace, observation->dictionary, sample, ns);
     } else if (observation->size <= COUNTER_BODY_MAX && trace_keeps(trace, observation->ns)) {

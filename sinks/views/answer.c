@@ -1,4 +1,5 @@
 /* What the report opens with: what bounds the run, and the findings that would save most. */
+#include "sinks/text/cause_words.h"
 #include "sinks/views/view.h"
 
 #include <ctype.h>
@@ -7,6 +8,7 @@
 #define EVIDENCE_DEPTH 3
 #define COMMAND_WIDTH 80
 #define PLACE_WIDTH 44
+#define LEAST_CAUSE_RATIO 0.15 /* to the first one's saving */
 
 static const char *word_title(struct arena *arena, const struct report_run *run)
 {
@@ -69,7 +71,17 @@ static void add_first_findings(const struct view *view, struct answer *answer, b
     list_each (finding, &view->report->findings) {
         if (!*finding->part_of && is_in_startup(finding) == of_startup && answer->count < most)
             answer->first[answer->count++] = (struct worded_finding){
-                finding, word_kind(arena, finding->kind), word_saving(arena, finding), word_place(arena, finding)};
+                finding, word_kind(arena, finding->kind), word_saving(arena, finding), word_place(arena, finding), finding->message, finding->advice};
+    }
+}
+
+static void add_first_causes(const struct view *view, struct answer *answer, size_t most)
+{
+    list_each (cause, &view->report->causes) {
+        struct cause_words words = cause_words(view->arena, cause);
+        bool is_worth = cause == view->report->causes.items[0] || cause->saving_ns >= LEAST_CAUSE_RATIO * view->report->causes.items[0]->saving_ns;
+        if (is_worth && answer->count < most)
+            answer->first[answer->count++] = (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
     }
 }
 
@@ -90,13 +102,23 @@ struct answer view_word_answer(const struct view *view)
 {
     const struct report_data *report = view->report;
     struct answer answer = {.title = word_title(view->arena, &report->run),
-                            .summary = report->summary.message,
+                            .summary = *report->summary.verdict ? report->summary.verdict : report->summary.message,
                             .what_if = word_what_if(view->arena, &report->what_if)};
     bool has_startup = false;
-    list_each (finding, &report->findings)
+    size_t findings = 0;
+    list_each (finding, &report->findings) {
         has_startup |= !*finding->part_of && is_in_startup(finding);
+        findings += !*finding->part_of;
+    }
+    /* With a GPU, the findings know what to change. Without, the code that takes the time comes first. */
+    const struct report_cause *cause = list_first(&report->causes);
+    bool opens_with_causes = cause && !report->devices.count && (strcmp(cause->kind, "function") == 0 || strcmp(cause->kind, "command") == 0);
+    if (opens_with_causes)
+        add_first_causes(view, &answer, FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST - 1));
     add_first_findings(view, &answer, false, FINDINGS_FIRST - has_startup);
     add_first_findings(view, &answer, true, FINDINGS_FIRST);
+    if (!opens_with_causes)
+        add_first_causes(view, &answer, FINDINGS_FIRST);
     return answer;
 }
 
@@ -111,9 +133,10 @@ static void put_answer(struct page *page, const struct answer *answer, size_t to
     for (size_t index = 0; index < answer->count; index++) {
         const struct worded_finding *words = &answer->first[index];
         char *place = name_fitted(words->place, PLACE_WIDTH, CUT_START);
-        const char *message = index < told ? words->finding->message : "";
+        const char *message = index < told ? words->message : "";
         page_line(page, 1, "%zu) %s%s%s: %s", index + 1, words->kind, *place ? " at " : "", place, words->saving);
-        page_line(page, 2, "%s%s%s", message, *message ? " " : "", words->finding->advice);
+        if (*message || *words->advice)
+            page_line(page, 2, "%s%s%s", message, *message && *words->advice ? " " : "", words->advice);
         free(place);
     }
 }

@@ -35,8 +35,8 @@ static json_t *describe_findings(const struct answer *answer)
     for (const struct worded_finding *first = answer->first; first < answer->first + answer->count; first++)
         json_array_append_new(findings,
                               json_pack("{so so so so so}", "kind", words(first->kind), "saving", words(first->saving),
-                                        "place", words(first->place), "message", words(first->finding->message),
-                                        "advice", words(first->finding->advice)));
+                                        "place", words(first->place), "message", words(first->message),
+                                        "advice", words(first->advice)));
     return findings;
 }
 

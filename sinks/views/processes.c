@@ -155,3 +155,11 @@ void view_show_processes(struct view *view)
     show_open_spans(view);
     show_troubled_threads(view);
 }
+
+void view_show_commands(struct view *view)
+{
+    if (view->report->commands.count > 1)
+        listing_show(view, view->report->commands, report_command, "<Command", .name = AT(name),
+                     FIGURES({"Runs", AT(runs), AS_COUNT | SUMMED}, {"On CPU", AT(cpu_ns), AS_TIME | SUMMED},
+                             {"Alive", AT(wall_ns), AS_TIME | SUMMED}));
+}

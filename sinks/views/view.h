@@ -31,8 +31,8 @@ struct answer {
     const char *title, *summary, *what_if;
     size_t count;
     struct worded_finding {
-        const struct report_finding *finding;
-        const char *kind, *saving, *place;
+        const struct report_finding *finding; /* NULL for a cause, whose kind is its name */
+        const char *kind, *saving, *place, *message, *advice;
     } first[FINDINGS_FIRST];
 };
 
@@ -45,6 +45,7 @@ void view_show_zones(struct view *view);
 void view_show_cuda(struct view *view);
 void view_show_critical_path(struct view *view);
 void view_show_samples(struct view *view);
+void view_show_commands(struct view *view);
 void view_show_collectives(struct view *view);
 void view_show_mpi(struct view *view);
 void view_show_counters(struct view *view);

@@ -1,0 +1,132 @@
+#include "sinks/findings/causes.h"
+
+#include "sinks/findings/chains.h"
+#include "sinks/text/fitted_names.h"
+
+#define LEAST_CAUSE_SHARE 0.005
+#define MAIN_PART 0.5 /* of its time, that a detail must have to be told */
+#define KERNELS_PART 0.35
+#define NAME_WIDTH 40
+
+struct charged {
+    double ns, steady_ns, heaviest_ns;
+    const struct place *heaviest;
+};
+
+static struct charged add_up(const struct finding_context *context, cause_id cause)
+{
+    struct charged charged = {0};
+    const struct place_sums *sums;
+    map_each (sums, &context->totals->places) {
+        const struct place *place = graph_place(&context->group->graph, totals_place_of(sums));
+        double ns = place->cause == cause ? (double)sums->charged_ns : 0;
+        charged.ns += ns;
+        charged.steady_ns += totals_phase_of(sums) == PHASE_STEADY ? ns : 0;
+        if (ns > charged.heaviest_ns || (ns > 0 && ns == charged.heaviest_ns && place < charged.heaviest)) {
+            charged.heaviest_ns = ns;
+            charged.heaviest = place;
+        }
+    }
+    return charged;
+}
+
+static double sampled_ns(const struct cause *cause)
+{
+    double ns = 0;
+    for (int how = 0; how < HOWS; how++)
+        ns += (double)cause->how_ns[how];
+    return ns;
+}
+
+/* Time in the kernel is the more surprising, so a large part of it is enough. HOWS if nothing shows it. */
+static enum cause_how how_of(const struct cause *cause)
+{
+    if (cause->kind == CAUSE_KERNEL)
+        return HOW_GPU;
+    enum cause_how most = HOW_COMPUTING;
+    for (int how = 0; how < HOWS; how++)
+        most = cause->how_ns[how] > cause->how_ns[most] ? (enum cause_how)how : most;
+    enum cause_how kernel = cause->how_ns[HOW_PAGE_FAULTS] > cause->how_ns[HOW_SYSTEM_CALLS] ? HOW_PAGE_FAULTS : HOW_SYSTEM_CALLS;
+    if (most == HOW_COMPUTING && cause->kind != CAUSE_COMMAND && (double)cause->how_ns[kernel] > KERNELS_PART * sampled_ns(cause))
+        return kernel;
+    return cause->how_ns[most] ? most : HOWS;
+}
+
+static const char *main_text(const struct finding_context *context, cause_id id, enum cause_detail detail)
+{
+    const struct causes *causes = &context->group->graph.causes;
+    const struct cause_part *part = causes_main_part(causes, id, detail);
+    return part && part->text && (double)part->ns > MAIN_PART * sampled_ns(&causes->all.items[id]) ? arena_text(context->arena, part->text) : no_text;
+}
+
+static const char *word_how(struct arena *arena, const struct report_cause *row, enum cause_how how)
+{
+    static const char verbs[HOWS + 1][56] = {"computes", "makes system calls", "takes page faults on fresh memory", "compiles", "sleeps",
+                                             "waits for I/O", "waits for the GPU", "waits for something that zprof did not see", "spends its time"};
+    if (strcmp(row->kind, "kernel") == 0)
+        return "It runs on the GPU.";
+    const char *chain = chains_words(arena, &row->through), *words;
+    bool is_command = strcmp(row->kind, "command") == 0;
+    if (how == HOWS && !*chain)
+        return no_text;
+    words = *chain ? arena_format(arena, "%s %s%s", chain, verbs[how], is_command ? "" : " here") : arena_format(arena, "It %s", verbs[how]);
+    if (*row->callee && how != HOW_SLEEPING && how != HOW_COMPILING)
+        words = arena_format(arena, "%s, mostly in %s", words, arena_take(arena, name_fitted(row->callee, NAME_WIDTH, CUT_END)));
+    if (*row->caller && *row->caller != '<')
+        words = arena_format(arena, "%s. Called by %s", words, arena_take(arena, name_fitted(row->caller, NAME_WIDTH, CUT_END)));
+    return arena_format(arena, "%s.", words);
+}
+
+/* Only what is not retired was replayed for it, so the rest is taken to be alike. */
+static double saving_of(const struct replayed_times *all, const struct replayed_times *retired, int replay)
+{
+    double replayed_ns = all->ns[FIX_NOTHING] - retired->ns[FIX_NOTHING];
+    return replayed_ns > 0 ? times_saving(all, replay) * all->ns[FIX_NOTHING] / replayed_ns : 0;
+}
+
+static void describe(const struct finding_context *context, cause_id id)
+{
+    static const char kinds[][9] = {"function", "zone", "kernel", "call", "command"};
+    static const char hows[HOWS][13] = {"computing", "system_calls", "page_faults", "compiling", "sleeping", "io", "gpu", "waiting"};
+    const struct replay_totals *totals = context->totals;
+    const struct cause *cause = &context->group->graph.causes.all.items[id];
+    struct charged charged = add_up(context, id);
+    enum phase phase = charged.steady_ns >= charged.ns / 2 && totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
+    double saving_ns = saving_of(&totals->sums.whole, &totals->retired.whole, cause->replay);
+    double steady_ns = saving_of(&totals->sums.phases[PHASE_STEADY].length, &totals->retired.phases[PHASE_STEADY].length, cause->replay);
+    if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * totals->sums.whole.ns[FIX_NOTHING])
+        return;
+    struct report_cause *row = list_add_new(context->arena, &context->data->causes, report_cause);
+    const struct replay_totals *owner = context->group->ranks.items[charged.heaviest->key.owner];
+    const struct cause_part *line = causes_main_part(&context->group->graph.causes, id, DETAIL_LINE);
+    enum cause_how how = how_of(cause);
+    row->name = arena_text(context->arena, cause->name);
+    row->kind = kinds[cause->kind];
+    row->file = cause->file ? arena_text(context->arena, cause->file) : no_text;
+    row->line = line && line->line ? line->line : measured(cause->line, cause->line);
+    row->pid = owner->pid;
+    row->rank = measured(owner->rank >= 0, owner->rank);
+    row->how = how == HOWS ? no_text : hows[how];
+    row->callee = main_text(context, id, DETAIL_CALLEE);
+    row->caller = main_text(context, id, DETAIL_CALLER);
+    row->path_ns = charged.ns;
+    row->saving_ns = round(saving_ns);
+    row->phase = phase == PHASE_STEADY ? "steady" : "startup";
+    row->saving_share = fmin(phase == PHASE_STEADY ? steady_ns / totals_length(totals, PHASE_STEADY) : saving_ns / totals->sums.whole.ns[FIX_NOTHING], 1);
+    if (phase == PHASE_STEADY && context_steady(context)->frames)
+        row->frame_saving_ns = round(context_per_frame(context, steady_ns));
+    chains_describe(context, charged.heaviest->thread ?: owner->lead_key, &row->through);
+    row->message = word_how(context->arena, row, how);
+}
+
+void causes_describe(const struct finding_context *context)
+{
+    const struct causes *causes = &context->group->graph.causes;
+    if (isnan(context_saving(context, PHASE_STEADY, FIX_NOTHING)))
+        return;
+    for (cause_id id = 1; id < causes->all.count; id++) {
+        if (causes->all.items[id].replay)
+            describe(context, id);
+    }
+    list_sort(&context->data->causes, saving_ns);
+}

@@ -1,0 +1,100 @@
+#include "sinks/findings/chains.h"
+
+#include "core/text.h"
+#include "sinks/text/fitted_names.h"
+
+#define LINKS_MAX 8
+#define LINKS_WORDED 2
+#define NAME_WIDTH 40
+#define DETOUR_COST 0.9 /* of a chain's strength, for each link */
+
+struct reached {
+    double strength; /* the time of the chain's weakest link */
+    const struct wait_sum *by;
+};
+
+static uint32_t waiter_of(const struct wait_sum *sum)
+{
+    return map_key_of(sum) >> 32;
+}
+
+/* Of struct reached, by thread. */
+static struct map reach(const struct map *sums, uint32_t lead)
+{
+    struct map reached = {0};
+    *(struct reached *)map_add(&reached, lead, sizeof(struct reached)) = (struct reached){.strength = INFINITY};
+    for (int round = 0; round < LINKS_MAX; round++) {
+        const struct wait_sum *sum;
+        map_each (sum, sums) {
+            const struct reached *from = map_find(&reached, waiter_of(sum));
+            double strength = from ? fmin(from->strength, (double)(sum->ns + sum->queued_ns)) * DETOUR_COST : 0;
+            struct reached *to = strength > 0 ? map_add(&reached, (uint32_t)map_key_of(sum), sizeof *to) : NULL;
+            if (to && strength > to->strength)
+                *to = (struct reached){strength, sum};
+        }
+    }
+    return reached;
+}
+
+static void describe_link(const struct finding_context *context, const struct wait_sum *sum, struct report_wait_link *link)
+{
+    const struct graph *graph = &context->group->graph;
+    const struct replay_totals *owner = context->group->ranks.items[sum->owner];
+    const struct place *site = graph_place(graph, sum->site);
+    bool is_for_core = sum->queued_ns > sum->ns;
+    cause_id named = is_for_core ? 0 : site->key.cause ?: site->cause;
+    if (named) {
+        const struct cause *cause = &graph->causes.all.items[named];
+        link->name = arena_text(context->arena, cause->name);
+        link->file = cause->file ? arena_text(context->arena, cause->file) : no_text;
+        link->line = measured(sum->line, sum->line);
+    }
+    link->is_own_code = named && site->is_own_code;
+    link->pid = owner->pid;
+    link->tid = measured(sum->tid, sum->tid);
+    link->rank = measured(owner->rank >= 0, owner->rank);
+    link->waits_for = arena_format(context->arena, "%s%s",
+                                   is_for_core                            ? "a core, taken by "
+                                   : site->key.sampled == STATE_GIL + 1 ? "Python's lock, held by "
+                                   : sum->is_lock                         ? "a lock, held by "
+                                                                          : "",
+                                   arena_take(context->arena, text_copy_valid(sum->other_name)));
+    link->is_guess = sum->guessed_ns > sum->ns / 2;
+}
+
+void chains_describe(const struct finding_context *context, uint32_t thread, report_wait_link_list *through)
+{
+    struct map reached = reach(&context->group->wait_sums, context->totals->lead_key);
+    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && through->count < LINKS_MAX; thread = waiter_of(at->by)) {
+        describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
+        list_move(through, through->count - 1, 0);
+    }
+    map_free(&reached);
+}
+
+static const char *word_site(struct arena *arena, const struct report_wait_link *link)
+{
+    const char *name = arena_take(arena, name_fitted(link->name, NAME_WIDTH, CUT_END));
+    const char *line = *link->file && link->line > 0 ? arena_format(arena, "%s:%.0f", basename(link->file), link->line) : "";
+    return !*line ? name : *name == '<' ? line : arena_format(arena, "%s (%s)", name, line);
+}
+
+/* A library's own threads pass messages on, and are left out. So is the middle of a long chain. */
+const char *chains_words(struct arena *arena, const report_wait_link_list *through)
+{
+    const char *words = "";
+    size_t worded = 0;
+    for (size_t first = 0, last; first < through->count; first = last + 1) {
+        const struct report_wait_link *link = through->items[first];
+        bool is_guess = link->is_guess, is_final = ++worded == LINKS_WORDED;
+        for (last = first; last + 1 < through->count && (is_final || !through->items[last + 1]->is_own_code);)
+            is_guess |= through->items[++last]->is_guess;
+        const char *site = word_site(arena, link);
+        if (first)
+            words = arena_format(arena, "%s waits%s%s", words, *site ? " in " : "", site);
+        else
+            words = arena_format(arena, "%s waits", *site ? site : "The main thread");
+        words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "", through->items[last]->waits_for);
+    }
+    return words;
+}

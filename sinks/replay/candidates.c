@@ -1,0 +1,75 @@
+#include "sinks/replay/candidates.h"
+
+#include "sinks/replay/subject.h"
+
+#define OTHERS_WEIGHT 0.5
+/* A replay that changes hands starts afresh, so a newcomer must be clearly larger. */
+#define HOLDERS_LEAD 1.5
+
+static void restart(struct replayed_times *times, int replay)
+{
+    times->ns[replay] = times->ns[FIX_NOTHING];
+}
+
+static void restart_everywhere(struct rank_group *group, int replay)
+{
+    struct graph *graph = &group->graph;
+    for (node_id id = graph->newest; graph_node(graph, id); id--) {
+        if (graph_node(graph, id)->progress)
+            restart(&graph->times[id & (graph->capacity - 1)], replay);
+    }
+    array_each (gain, &graph->gains)
+        restart(gain, replay);
+    array_each (each, &group->ranks) {
+        struct replay_totals *totals = *each;
+        struct replayed_times *all[] = {&totals->sums.phases[PHASE_STARTUP].length, &totals->sums.phases[PHASE_STEADY].length,
+                                        &totals->sums.frames, &totals->sums.whole, &totals->done};
+        for (size_t index = 0; index < COUNT_OF(all); index++)
+            restart(all[index], replay);
+        array_each (interval, &totals->intervals) {
+            restart(&interval->begin, replay);
+            restart(&interval->done, replay);
+        }
+    }
+}
+
+/* It is not yet sure which process the report will speak of. */
+static void weigh(struct rank_group *group)
+{
+    struct causes *causes = &group->graph.causes;
+    const struct replay_totals *subject = subject_of(group, false);
+    array_each (cause, &causes->all)
+        cause->path_ns = 0;
+    array_each (totals, &group->ranks) {
+        double weight = *totals == subject ? 1 : OTHERS_WEIGHT / (double)group->ranks.count;
+        const struct place_sums *sums;
+        map_each (sums, &(*totals)->places)
+            array_at(&causes->all, graph_place(&group->graph, totals_place_of(sums))->cause)->path_ns += weight * (double)sums->charged_ns;
+    }
+}
+
+void candidates_choose(struct rank_group *group)
+{
+    struct causes *causes = &group->graph.causes;
+    weigh(group);
+    for (int round = 0; round < CAUSE_REPLAYS; round++) {
+        struct cause *best = NULL, *least = NULL;
+        int taken = 0;
+        for (size_t id = 1; id < causes->all.count; id++) {
+            struct cause *cause = &causes->all.items[id];
+            taken += cause->replay != 0;
+            if (cause->replay && (!least || cause->path_ns < least->path_ns))
+                least = cause;
+            else if (!cause->replay && cause->path_ns > (best ? best->path_ns : 0))
+                best = cause;
+        }
+        if (!best || (taken == CAUSE_REPLAYS && best->path_ns < HOLDERS_LEAD * least->path_ns))
+            return;
+        best->replay = FIXES + taken;
+        if (taken == CAUSE_REPLAYS) {
+            best->replay = least->replay;
+            least->replay = 0;
+            restart_everywhere(group, best->replay);
+        }
+    }
+}

@@ -1,0 +1,18 @@
+/* The waits that never block, and so leave no record. A thread that sets several others to work and then waits for one
+ * needs them all, though the rest were done by then. Likewise it needs those that it started, and that have ended. */
+#pragma once
+
+#include "sinks/replay/process_replay.h"
+
+void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t ns);
+/* The thread has begun to wait for news. */
+void errands_finish(struct host_thread *thread);
+void errands_end(struct host_thread *thread);
+/* When `thread` gave the work that `waker` now answers, directly or through others; 0 if it gave none. */
+int64_t errands_find_reply(const struct host_thread *thread, const struct host_thread *waker);
+/* A node that is done when all that was given at about `given_ns`, and is finished, was. 0 if there is none. */
+node_id errands_collect(struct host_thread *thread, int64_t given_ns, int64_t ns);
+/* The same for the threads that it started, and that have ended by themselves since `from_ns`. */
+node_id errands_take_ended(struct host_thread *thread, int64_t from_ns, int64_t ns);
+/* How soon a thread that runs by its own clock would notice that it is told to stop. */
+int64_t errands_tick_ns(const struct thread_links *links, int64_t ns);

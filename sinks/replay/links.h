@@ -1,0 +1,23 @@
+/* Who waits for whom among threads, and the two ways in which a wait enters the graph.
+ *
+ * A wait for news *follows* its waker: it ends no sooner than that has done all it did before. That would be wrong
+ * for a lock, whose takers need not keep their order, and ruinous for a bad guess, which would tie the run to an
+ * unrelated thread's clock. Such a wait only *borrows*: it is made of what the other thread did meanwhile. */
+#pragma once
+
+#include "sinks/replay/process_replay.h"
+
+/* Gives the thread the key by which other processes know it. */
+void links_name(struct process_replay *replay, struct host_thread *thread, uint32_t key);
+/* NULL if it is not known, or no longer. */
+struct host_thread *links_find(const struct rank_group *group, uint32_t key);
+/* The node that the thread had done by `ns`. */
+node_id links_node_at(struct host_thread *thread, int64_t ns);
+/* Counts a wait at `site`, for the chains that the report tells. NULL past a limit. */
+struct wait_sum *links_count(struct host_thread *waiter, const struct host_thread *other, place_id site, name_id frame,
+                             int64_t ns, bool is_guess);
+/* The waiter's time until `ns` goes to what `other` did then, and what that does not explain to `site`. */
+void links_borrow(struct host_thread *waiter, struct host_thread *other, place_id site, int64_t ns);
+/* The thread goes on from `ns` no sooner than the node is done. */
+void links_hold_back(struct host_thread *thread, node_id awaited, int64_t ns);
+void links_forget(struct host_thread *thread);

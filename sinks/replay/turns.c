@@ -1,0 +1,264 @@
+#include "sinks/replay/turns.h"
+
+#include "sinks/replay/errands.h"
+#include "sinks/replay/links.h"
+#include "sinks/replay/naming.h"
+#include "sinks/replay/stack_causes.h"
+#include "sinks/replay/stretches.h"
+#include "sinks/replay/teams.h"
+#include "sinks/replay/threads.h"
+
+#include <math.h>
+
+/* Waits that take less of the time than this are chance meetings, as with a monitor that is told to stop. */
+#define REGULAR_SHARE 0.03
+/* A thread that is hardly ever ready for more may be skipping work to keep up. */
+#define LEAST_IDLE_SHARE 16 /* one part in */
+#define BRIEF_NS 250000
+#define FEW_NEWS 3
+#define LEAST_OUTSIDE_WAIT_NS 200000
+
+struct turn_in_play {
+    struct process_replay *replay;
+    struct host_thread *thread, *other;
+    struct dictionary *dictionary;
+    struct sample turn;
+    int64_t ns;
+};
+
+static place_id place_of(const struct turn_in_play *play, struct sample sample, enum thread_state state)
+{
+    sample.state = state;
+    return naming_sample(play->replay, play->thread, play->dictionary, &sample);
+}
+
+static void start(const struct turn_in_play *play, node_id origin)
+{
+    struct host_thread *thread = play->thread, *other = play->other;
+    struct thread_links *links = &thread->links;
+    bool is_exec = play->turn.other_key == play->turn.key;
+    if (is_exec && other && other != thread) {
+        struct thread_links unused = *links;
+        *links = other->links;
+        other->links = (struct thread_links){.given = unused.given, .ended = unused.ended, .ended_ns = play->ns};
+        links_name(play->replay, thread, play->turn.key);
+    } else if (!is_exec || !other) {
+        *links = (struct thread_links){links->key, .started_ns = play->ns, .given = links->given, .ended = links->ended};
+        links->given.count = links->ended.count = 0;
+    }
+    links->is_followed = true;
+    links->command = 0;
+    links->command = stack_causes_find(play->replay, thread, play->dictionary, play->turn.frame);
+    if (origin && other != thread)
+        threads_begin_after(play->replay, thread, origin, play->ns);
+    if (other && !is_exec) {
+        links->starter = other->links.key;
+        errands_give(other, thread, play->ns);
+    }
+    bool is_own_program = play->turn.tid && !play->replay->follower.stats->process->is_step && play->turn.turn_flags & TURN_IS_OF_PROCESS;
+    stretches_begin(thread, play->turn.frame,
+                          is_own_program ? naming_zone(play->replay, WHOLE_RUN)->place : place_of(play, play->turn, STATE_WORKING), play->ns);
+}
+
+static void block(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread;
+    struct thread_links *links = &thread->links;
+    teams_end_spin(thread, play->ns);
+    links->arrival = links_node_at(thread, play->ns);
+    links->is_blocked = true;
+    links->block = play->turn;
+    links->blocked_ns = play->ns;
+    thread->sampled_place = 0;
+    thread->spare = 0;
+    thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
+    if (links_awaits_news(links))
+        errands_finish(thread);
+    else
+        teams_note_activity(thread, play->ns);
+}
+
+/* A loop that wakes by the clock to see whether something has happened is one long wait. */
+static void note_try(struct host_thread *thread, int64_t ns)
+{
+    struct thread_links *links = &thread->links;
+    bool is_sleep = links->block.state == STATE_SLEEP;
+    bool has_rested = links->blocked_ns - links->resumed_ns < (ns - links->blocked_ns) / LEAST_IDLE_SHARE;
+    if (links->tries.frame != links->block.frame || !links->tries.count || (is_sleep && !has_rested)) {
+        links->tries.frame = links->block.frame;
+        links->tries.before = links->arrival;
+        links->tries.since_ns = links->blocked_ns;
+        links->tries.count = 0;
+    }
+    links->tries.count++;
+    links->timer_wakes++;
+}
+
+static void resume_alone(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread;
+    struct thread_links *links = &thread->links;
+    struct sample wait = links->block;
+    bool timed_out = play->turn.turn_flags & TURN_TIMED_OUT;
+    struct stack_summary stack = stacks_summary(&play->replay->stacks, play->dictionary, wait.frame);
+    if (timed_out || wait.state == STATE_SLEEP)
+        note_try(thread, play->ns);
+    else if (wait.turn_flags & TURN_HAS_WAKER && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
+        links->is_messenger = stack.charge < CHARGE_LINE;
+    node_id ended = wait.state == STATE_SLEEP && links->tries.count > 1 ? errands_take_ended(thread, links->blocked_ns, play->ns) : 0;
+    if (ended) {
+        threads_charge(play->replay, thread, play->ns);
+        threads_link(play->replay, thread, links->tries.before, ended);
+        links->tries.count = 0;
+        return;
+    }
+    /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
+    if (wait.state == STATE_SLEEP && stack.is_in_library && teams_borrow(thread, &wait, play->ns))
+        return;
+    if (thread == play->replay->lead && threads_await_gpu(play->replay, thread, play->ns))
+        return;
+    wait.state = timed_out && wait.state == STATE_LOCK ? STATE_SLEEP : wait.state;
+    stack_causes_count(play->replay, graph_place(play->replay->graph, thread->place)->cause, play->dictionary, &wait, play->ns - links->blocked_ns);
+}
+
+static bool is_regular(const struct wait_sum *sum, const struct thread_links *waiter, const struct thread_links *waker, int64_t ns)
+{
+    double life_ns = (double)(ns - MAX(waiter->started_ns, waker->started_ns));
+    return (double)sum->clear_ns > fmax(REGULAR_SHARE * life_ns, (double)errands_tick_ns(waker, ns));
+}
+
+static void resume_by(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread, *waker = play->other;
+    struct thread_links *links = &thread->links;
+    bool was_trying = links->tries.count && links->tries.frame == links->block.frame;
+    /* Threads that wait for each other keep one pace, so to mistake one of them for another does little harm. */
+    bool is_doubtful = play->turn.turn_flags & TURN_IS_DOUBTFUL && (waker->links.news < FEW_NEWS || waker->links.timer_wakes > FEW_NEWS);
+    bool is_news = links_awaits_news(links);
+    int64_t waited_ns = play->ns - (was_trying ? links->tries.since_ns : links->blocked_ns);
+    struct wait_sum unkept = {0};
+    struct wait_sum *sum = links_count(thread, waker, thread->place, links->block.frame, waited_ns, play->turn.turn_flags & TURN_IS_GUESS) ?: &unkept;
+    sum->clear_ns += is_news && !is_doubtful ? waited_ns : 0;
+    int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
+    bool is_reply = given_ns && !is_doubtful && waited_ns > errands_tick_ns(&waker->links, play->ns);
+    /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
+    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger && (is_reply || is_regular(sum, links, &waker->links, play->ns));
+    if (!follows) {
+        if (waker->collective && thread == play->replay->lead) { /* the collective's end will take this time back */
+            play->replay->pause.begin = links->arrival;
+            play->replay->pause.end = threads_cut(play->replay, thread, play->ns);
+        } else {
+            links_borrow(thread, waker, thread->place, play->ns);
+        }
+    } else {
+        node_id arrival = links->arrival, awaited = links_node_at(waker, play->ns);
+        if (given_ns)
+            awaited = graph_join(play->replay->graph, awaited, errands_collect(thread, given_ns, play->ns));
+        if (waker->links.ended_ns || links->block.state == STATE_CHILD)
+            awaited = graph_join(play->replay->graph, awaited, errands_take_ended(thread, 0, play->ns));
+        threads_charge(play->replay, thread, play->ns);
+        threads_link(play->replay, thread, was_trying ? links->tries.before : arrival, awaited);
+        thread->stretch_ns = play->ns;
+        /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
+        if (!was_trying && !waker->links.ended_ns && waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
+            links_hold_back(waker, arrival, play->ns);
+        play->replay->group->linked = thread->node;
+    }
+    if (!is_news || (is_doubtful && !follows))
+        return;
+    links->tries.count = was_trying ? 0 : links->tries.count;
+    links->news += !was_trying;
+    links->timer_wakes = was_trying ? links->timer_wakes : 0;
+    links->news_ns = was_trying ? links->news_ns : play->ns;
+    links->is_messenger = waker->links.is_messenger && !graph_place(play->replay->graph, thread->place)->is_own_code;
+    waker->links.tries.count = waker->links.block.state == STATE_SLEEP ? 0 : waker->links.tries.count;
+    if (!given_ns)
+        errands_give(waker, thread, play->ns);
+    if (waker == play->replay->lead)
+        threads_inherit(thread, waker);
+}
+
+static void resume(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread;
+    struct thread_links *links = &thread->links;
+    (play->other && play->other != thread ? resume_by : resume_alone)(play);
+    threads_cut(play->replay, thread, play->ns);
+    links->is_blocked = false;
+    if (links->block.turn_flags & TURN_IS_LOCK && play->ns - links->blocked_ns < BRIEF_NS) { /* its stack is a guess */
+        thread->place = thread->sampled_place = links->worked_in;
+        thread->stretch.begin_ns = play->ns;
+        return;
+    }
+    links->resumed_ns = play->ns;
+    links->block.flags = 0;
+    links->block.turn_flags &= ~TURN_IS_SERVING;
+    links->is_waiting = false;
+    stretches_begin(thread, links->block.frame, place_of(play, links->block, STATE_WORKING), play->ns);
+}
+
+/* A core is a lock like any other. Where another program had it, the wait grows and shrinks with the thread's own work. */
+static void queue(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread, *rival = play->other != thread ? play->other : NULL;
+    struct graph *graph = play->replay->graph;
+    int64_t since_ns = MAX(play->ns - play->turn.queued_ns, thread->charged_ns), ns = play->ns - since_ns;
+    if (ns <= 0)
+        return;
+    if (thread->stretch.is_sampled || since_ns - thread->stretch.begin_ns < BRIEF_NS)
+        threads_cut(play->replay, thread, since_ns);
+    else
+        stretches_cut(thread, since_ns);
+    struct wait_sum *sum = rival ? links_count(thread, rival, 0, 0, 0, false) : NULL;
+    if (sum)
+        sum->queued_ns += ns;
+    pieces_add(&thread->pending, &graph->places, (rival ? rival->links.worked_in : 0) ?: thread->place, ns);
+    thread->charged_ns = play->ns;
+    struct node *node = graph_node(graph, threads_cut(play->replay, thread, play->ns));
+    node->fixes |= FIX(QUEUE);
+    node->spare = 0;
+    thread->stretch.begin_ns = MIN(thread->stretch.begin_ns + ns, play->ns);
+    thread->sampled_ns += ns;
+}
+
+static void end(const struct turn_in_play *play)
+{
+    struct host_thread *thread = play->thread;
+    links_hold_back(thread, errands_take_ended(thread, 0, play->ns), play->ns);
+    thread->links.ended_ns = play->ns;
+    thread->links.is_blocked = false;
+    thread->sampled_place = 0;
+    thread->place = naming_zone(play->replay, WHOLE_RUN)->place;
+    errands_end(thread);
+    threads_retire(play->replay, thread);
+}
+
+void turns_add(struct process_replay *replay, const struct observation *observed, const struct sample *turn)
+{
+    struct turn_in_play play = {replay, .other = links_find(replay->group, turn->other_key), observed->dictionary, *turn, observed->ns};
+    node_id origin = turn->turn == TURN_STARTS && play.other ? links_node_at(play.other, play.ns) : 0;
+    struct host_thread *thread = play.thread = threads_find(replay, threads_id_of(turn), naming_zone(replay, WHOLE_RUN)->place, play.ns);
+    struct thread_links *links = &thread->links;
+    if (links->key != (turn->key | THREAD_KEY_MARK))
+        links_name(replay, thread, turn->key | THREAD_KEY_MARK);
+    if (turn->turn == TURN_STARTS) {
+        start(&play, origin);
+    } else if (links->ended_ns || threads_is_inside(thread)) { /* a call's own model says what it waits for */
+        links->is_blocked = false;
+    } else if (turn->turn == TURN_LOST) {
+        links->is_followed = links->is_blocked = false;
+    } else if (turn->turn == TURN_ENDS) {
+        end(&play);
+    } else {
+        links->is_followed = true;
+        if (turn->turn == TURN_BLOCKS)
+            block(&play);
+        else if (turn->turn == TURN_RESUMES && links->is_blocked)
+            resume(&play);
+        else if (turn->turn == TURN_QUEUED && !links->is_blocked)
+            queue(&play);
+    }
+    if (thread == replay->lead)
+        replay->totals->is_blocked = links->is_blocked && (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_SERVING)) == TURN_HAS_WAKER;
+    rank_group_make_room(replay->group);
+}
