@@ -13,10 +13,10 @@
 
 enum function_flag {
     FUNCTION_IS_PYTHON = 1,
-    FUNCTION_IS_SYSTEM = 2,  /* of the C library, a language's runtime or CUDA's: not the program's own */
-    FUNCTION_IS_UNNAMED = 4, /* its name is its module and offset */
+    FUNCTION_IS_SYSTEM = 2,    /* of the C library, a language's runtime or CUDA's: not the program's own */
+    FUNCTION_IS_UNNAMED = 4,   /* its name is its module and offset */
     FUNCTION_IS_INSTALLED = 8, /* native code of a package, which the user did not write */
-    FUNCTION_IS_COMMAND = 16, /* it stands for a whole program, under that one's name */
+    FUNCTION_IS_COMMAND = 16,  /* it stands for a whole program, under that one's name */
 };
 
 /* ENTRY_FUNCTION */

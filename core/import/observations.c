@@ -106,7 +106,8 @@ static bool read_columns(struct imported_process *process, struct wire *columns)
         ns += row[COLUMN_STEP];
         import_sample(process, (int64_t)ns,
                       (struct sample){row[COLUMN_TID], row[COLUMN_FRAME], row[COLUMN_NS], row[COLUMN_QUEUED_NS],
-                                      row[COLUMN_STATE], row[COLUMN_FLAGS], row[COLUMN_KEY], row[COLUMN_OTHER_KEY], row[COLUMN_TURN], row[COLUMN_TURN_FLAGS]});
+                                      row[COLUMN_STATE], row[COLUMN_FLAGS], row[COLUMN_KEY], row[COLUMN_OTHER_KEY],
+                                      row[COLUMN_TURN], row[COLUMN_TURN_FLAGS]});
     }
     return true;
 }

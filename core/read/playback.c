@@ -145,7 +145,8 @@ int64_t playback_last_ns(struct recording *recording)
     return MAX(last_ns_of(recording), recording->companion ? last_ns_of(recording->companion) : 0);
 }
 
-void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks, struct run_extent run)
+void playback_start(struct player *player, struct recording *recording, struct sink *const *sinks,
+                    struct run_extent run)
 {
     early_marks_adopt(recording);
     player_init(player, recording);

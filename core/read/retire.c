@@ -74,7 +74,8 @@ static int64_t retire_pair(struct recording *recording, struct recording *full, 
         return -EWOULDBLOCK;
 
     struct player player;
-    playback_start(&player, recording, (struct sink *const[]){sink, NULL}, (struct run_extent){.begin_ns = recording_begin_ns(recording)});
+    playback_start(&player, recording, (struct sink *const[]){sink, NULL},
+                   (struct run_extent){.begin_ns = recording_begin_ns(recording)});
     uint64_t horizon = 0;
     array_each (extent, &full->extents)
         horizon = extent->segment < first_wanted ? MAX(horizon, extent->last_tick) : horizon;

@@ -151,6 +151,8 @@ static inline void observation_read(const struct observation *observation, void 
 
 /* Any callback may be NULL. */
 struct sink {
+    /* Before any process begins: all that will be played, for looking ahead. */
+    void (*survey)(struct sink *, struct recording *const *recordings, size_t count);
     /* A sink that has this makes one for each process, which takes all the callbacks below and is then closed. Ranks
      * and sampled processes come to such sinks together, on one time axis. `recording` is for looking ahead. */
     struct sink *(*open)(struct sink *, const struct process *, struct recording *recording);

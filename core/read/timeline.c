@@ -59,7 +59,8 @@ static void play_together(struct playing *playing, struct recording *const *reco
     heap queue = {0};
     int64_t first_ns = INT64_MAX, last_ns = 0;
     for (size_t index = 0; index < count; index++) {
-        heap_push(&queue, is_rank(recordings[index]) ? index : (uint64_t)recording_begin_ns(recordings[index]), &players[index]);
+        heap_push(&queue, is_rank(recordings[index]) ? index : (uint64_t)recording_begin_ns(recordings[index]),
+                  &players[index]);
         first_ns = MIN(first_ns, recording_begin_ns(recordings[index]));
         last_ns = MAX(last_ns, playback_last_ns(recordings[index]));
     }
@@ -125,6 +126,10 @@ void timeline_play_all(struct recording *const *recordings, size_t count, struct
         int64_t begin_ns = recording_begin_ns(recordings[index]);
         playing.run.begin_ns = MIN(playing.run.begin_ns, begin_ns);
         playing.run.longest_life_ns = MAX(playing.run.longest_life_ns, playback_last_ns(recordings[index]) - begin_ns);
+    }
+    for (size_t index = 0; index < SINKS_MAX && sinks[index]; index++) {
+        if (sinks[index]->survey)
+            sinks[index]->survey(sinks[index], recordings, count);
     }
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && may_wait(recordings[first]) && may_wait(recordings[end]);)

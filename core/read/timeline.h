@@ -4,9 +4,9 @@
 #include "core/read/companions.h"
 #include "core/read/sink.h"
 
-/* Delivers the recordings to the sinks, a list that ends with NULL. Neighbours that are ranks or sampled are played together for
- * the sinks that can take that. Damage is warned of and read around. `progress`, if given, is called now and then with
- * the share done, from 0 to 1. */
+/* Delivers the recordings to the sinks, a list that ends with NULL. Neighbours that are ranks or sampled are played
+ * together for the sinks that can take that. Damage is warned of and read around. `progress`, if given, is called now
+ * and then with the share done, from 0 to 1. */
 void timeline_play_all(struct recording *const *recordings, size_t count, struct sink *const *sinks,
                        void (*progress)(double share));
 

@@ -18,6 +18,9 @@
 #define LARGEST_RECORD (64 * KIB)
 #define MOST_CPUS 8192
 #define REGISTER_MASK 0xff01ffU
+/* With one steady timer, a loop of nearly its period looks just like a much slower loop, and steps would be found that
+ * are not there. So one sample in so many comes from the switches' event, and falls anywhere between the others. */
+#define OFF_GRID_RARITY 24.382
 
 /* Where each of those registers goes. */
 static const uint8_t register_numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, REGISTER_PC, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -40,14 +43,24 @@ struct origin {
     int64_t ns;
 };
 
+static int64_t steady_period_ns(const struct perf *perf)
+{
+    return (int64_t)((double)perf->period_ns * OFF_GRID_RARITY / (OFF_GRID_RARITY - 1));
+}
+
 static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_switches)
 {
 #if defined(__x86_64__)
     struct perf_event_attr wanted = {
         .size = sizeof wanted,
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period =
+            is_for_switches ? (int64_t)((double)perf->period_ns * OFF_GRID_RARITY) : steady_period_ns(perf),
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = REGISTER_MASK,
+        .sample_stack_user = SAMPLE_STACK_BYTES,
+        .wakeup_events = 1,
         .sample_id_all = true,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
@@ -58,15 +71,7 @@ static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_s
         .exclude_hv = true,
         .context_switch = is_for_switches,
     };
-    if (!is_for_switches) {
-        wanted.config = PERF_COUNT_SW_TASK_CLOCK;
-        wanted.sample_period = perf->period_ns;
-        wanted.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        wanted.sample_regs_user = REGISTER_MASK;
-        wanted.sample_stack_user = SAMPLE_STACK_BYTES;
-        wanted.wakeup_events = 1;
-        wanted.mmap = wanted.mmap2 = wanted.comm = wanted.comm_exec = wanted.task = true;
-    }
+    wanted.mmap = wanted.mmap2 = wanted.comm = wanted.comm_exec = wanted.task = !is_for_switches;
     return (int)syscall(SYS_perf_event_open, &wanted, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 #else
     (void)perf, (void)tid, (void)cpu, (void)is_for_switches;
@@ -180,14 +185,21 @@ int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
         close_from(&perf->switch_events, 0);
         return perf_follow(perf, tid, awaits_exec);
     }
-    int switch_error = !error && (is_first || perf->switch_events.count) ? add_events(perf, tid, &perf->switch_events) : 0;
+    int switch_error =
+        !error && (is_first || perf->switch_events.count) ? add_events(perf, tid, &perf->switch_events) : 0;
     if (switch_error && switch_error != ESRCH)
         close_from(&perf->switch_events, 0);
     return error;
 }
 
-void perf_show_switches(const struct perf *perf, bool shows)
+int64_t perf_sample_ns(const struct perf *perf)
 {
+    return perf->switch_events.count && !perf->hides_switches ? perf->period_ns : steady_period_ns(perf);
+}
+
+void perf_show_switches(struct perf *perf, bool shows)
+{
+    perf->hides_switches = !shows;
     array_each (fd, &perf->switch_events)
         ioctl(*fd, shows ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
@@ -314,7 +326,8 @@ void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_recor
         const struct perf_event_header *header = ring_bytes(pending->ring, pending->position, sizeof *header, spare);
         header = ring_bytes(pending->ring, pending->position, header->size, spare);
         struct origin origin = origin_at(pending->ring, pending->position, header);
-        struct perf_record record = {.cpu = pending->ring->cpu, .pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
+        struct perf_record record = {
+            .cpu = pending->ring->cpu, .pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
         if (read_record(header, &record))
             take(context, &record);
     }

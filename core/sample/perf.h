@@ -13,7 +13,7 @@ typedef ARRAY(int) descriptor_list;
 struct perf {
     int64_t period_ns;
     int64_t ring_ns; /* in which a busy CPU fills its ring */
-    bool awaits_exec;
+    bool awaits_exec, hides_switches;
     bool sees_kernel; /* else samples that fall there are left out */
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */
@@ -51,5 +51,7 @@ struct perf_record {
 int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec);
 /* Gives all that has come, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context);
-void perf_show_switches(const struct perf *perf, bool shows);
+/* The time on the CPU that a sample now stands for. */
+int64_t perf_sample_ns(const struct perf *perf);
+void perf_show_switches(struct perf *perf, bool shows);
 void perf_close(struct perf *perf);

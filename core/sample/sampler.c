@@ -48,7 +48,8 @@ struct sampler {
 
 static void take_perf_record(void *context, struct perf_record *record)
 {
-    struct watch *watch = context;
+    struct sampler *sampler = context;
+    struct watch *watch = &sampler->watch;
     struct watched_process *process = watch_find(watch, record->pid), *parent = watch_find(watch, record->parent_pid);
     if (record->kind == PERF_IS_FORK && parent && record->pid != record->parent_pid) {
         if (process) /* the pid is used again */
@@ -57,8 +58,9 @@ static void take_perf_record(void *context, struct perf_record *record)
     } else if (!process) {
         return;
     } else if (record->kind == PERF_IS_SAMPLE) {
+        int64_t ns = perf_sample_ns(&sampler->perf);
         capture_work(watch, process, record->tid, &record->registers, &record->stack, record->ns,
-                     record->is_in_kernel ? 0 : watch->period_ns, record->is_in_kernel ? watch->period_ns : 0);
+                     record->is_in_kernel ? 0 : ns, record->is_in_kernel ? ns : 0);
     } else if (record->kind == PERF_IS_LOSS) {
         capture_note_loss(watch, process, record->tid, record->ns, record->lost);
         polling_find_children(watch, process, process->pid, record->tid); /* their forks may be among the lost */
@@ -73,7 +75,7 @@ static void take_perf_record(void *context, struct perf_record *record)
 static void drain(struct sampler *sampler)
 {
     struct watch *watch = &sampler->watch;
-    perf_drain(&sampler->perf, take_perf_record, watch);
+    perf_drain(&sampler->perf, take_perf_record, sampler);
     struct watched_process **process;
     if (watch->method == METHOD_SIGNAL) {
         map_each (process, &watch->processes)

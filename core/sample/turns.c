@@ -74,9 +74,12 @@ static void tell_block(struct watch *watch, const struct watched_process *proces
     if (site) {
         const struct wait_target *target = &site->target;
         turn.state = site->stack->sample.state;
-        turn.turn_flags = (target->kind != TARGET_NOTHING ? TURN_HAS_WAKER : 0) |
-                          (turn.state == STATE_GIL || (target->is_mutex && target->holder) || target->kind == TARGET_FILE_LOCK ? TURN_IS_LOCK : 0) |
-                          (target->is_shared ? TURN_IS_SHARED : 0) | (target->is_serving ? TURN_IS_SERVING : 0);
+        turn.turn_flags =
+            (target->kind != TARGET_NOTHING ? TURN_HAS_WAKER : 0) |
+            (turn.state == STATE_GIL || (target->is_mutex && target->holder) || target->kind == TARGET_FILE_LOCK
+                 ? TURN_IS_LOCK
+                 : 0) |
+            (target->is_shared ? TURN_IS_SHARED : 0) | (target->is_serving ? TURN_IS_SERVING : 0);
         if (target->kind == TARGET_THREAD && !process->shows_inner_ids)
             turn.other_key = turns_key(&watch->turns, target->holder);
     }
@@ -176,7 +179,8 @@ static void ask_the_host(const struct resume *resume, struct wake_question *ques
     struct watched_process *process = resume->process;
     int64_t ns;
     wake_log_drain(&process->wakes, process->pid, resume->in_ns);
-    question->known_tid = wake_log_find(&process->wakes, question->target->address, resume->blocked_ns, question->latest_ns, &ns);
+    question->known_tid =
+        wake_log_find(&process->wakes, question->target->address, resume->blocked_ns, question->latest_ns, &ns);
     if (question->known_tid)
         question->earliest_ns = ns;
 }
@@ -186,8 +190,10 @@ static void tell_queue(struct watch *watch, const struct watched_process *proces
 {
     if (ns - since_ns >= SHORTEST_QUEUE_NS)
         tell(watch, process, thread, ns,
-             (struct sample){.queued_ns = MIN(ns - since_ns, UINT32_MAX), .state = STATE_RUNNABLE,
-                             .other_key = turns_key(&watch->turns, rival), .turn = TURN_QUEUED},
+             (struct sample){.queued_ns = MIN(ns - since_ns, UINT32_MAX),
+                             .state = STATE_RUNNABLE,
+                             .other_key = turns_key(&watch->turns, rival),
+                             .turn = TURN_QUEUED},
              NULL);
 }
 
@@ -195,12 +201,15 @@ static void resolve(struct watch *watch, const struct resume *resume)
 {
     struct thread_turns *turns = &resume->thread->turns;
     struct wait_target any = {TARGET_FUTEX, .pid = resume->process->pid};
-    struct wake_question question = {&any, &(struct votes){.total = 0}, resume->thread->task.tid, .blocked_ns = resume->blocked_ns};
+    struct wake_question question = {&any, &(struct votes){.total = 0}, resume->thread->task.tid,
+                                     .blocked_ns = resume->blocked_ns};
     find_wake_time(resume, &question);
     int64_t length_ns = question.latest_ns - resume->blocked_ns;
-    struct wait_site *site = resume->site ? &turns->sites.items[resume->site - 1] : site_of_like_length(turns, length_ns);
+    struct wait_site *site =
+        resume->site ? &turns->sites.items[resume->site - 1] : site_of_like_length(turns, length_ns);
     if (!resume->is_told)
-        tell_block(watch, resume->process, resume->thread, site, resume->blocked_ns, !resume->site && length_ns < BRIEF_NS);
+        tell_block(watch, resume->process, resume->thread, site, resume->blocked_ns,
+                   !resume->site && length_ns < BRIEF_NS);
     if (site) {
         question.target = &site->target;
         question.votes = &site->votes;
@@ -215,11 +224,16 @@ static void resolve(struct watch *watch, const struct resume *resume)
     struct waker waker = {0};
     if (!timed_out && question.target->kind != TARGET_NOTHING)
         waker = wakers_find(&watch->turns.wakers, &question);
-    waker.flags |= (resume->site ? 0 : TURN_IS_GUESS) | (site ? 0 : TURN_IS_DOUBTFUL) | (timed_out ? TURN_TIMED_OUT : 0);
-    int64_t ns = waker.tid ? MIN(MAX(waker.ns, resume->blocked_ns + 1), resume->in_ns) : MAX(question.earliest_ns, resume->blocked_ns + 1);
+    waker.flags |=
+        (resume->site ? 0 : TURN_IS_GUESS) | (site ? 0 : TURN_IS_DOUBTFUL) | (timed_out ? TURN_TIMED_OUT : 0);
+    int64_t ns = waker.tid ? MIN(MAX(waker.ns, resume->blocked_ns + 1), resume->in_ns)
+                           : MAX(question.earliest_ns, resume->blocked_ns + 1);
     tell(watch, resume->process, resume->thread, ns,
-         (struct sample){.other_key = turns_key(&watch->turns, waker.tid), .turn = TURN_RESUMES, .turn_flags = waker.flags}, NULL);
-    tell_queue(watch, resume->process, resume->thread, MAX(ns, question.earliest_ns), resume->in_ns, resume->predecessor);
+         (struct sample){
+             .other_key = turns_key(&watch->turns, waker.tid), .turn = TURN_RESUMES, .turn_flags = waker.flags},
+         NULL);
+    tell_queue(watch, resume->process, resume->thread, MAX(ns, question.earliest_ns), resume->in_ns,
+               resume->predecessor);
     turns->resumes_due--;
 }
 
@@ -240,31 +254,46 @@ static void note_resume(struct watch *watch, struct watched_process *process, st
         return;
     watch->turns.short_waits_ns += length_ns < SHORT_WAIT_NS ? length_ns : 0;
     turns->resumes_due++;
-    *array_push(&watch->turns.resumes) = (struct resume){
-        process, thread, turns->block.looked_ns < record->ns ? turns->block.site : 0, turns->since_ns, record->ns,
-        turns->block.preempted_ns, turns->blocked_ns, turns->block.times,
-        wakers_predecessor(&watch->turns.wakers, record->cpu, record->ns), turns->block.is_told};
+    *array_push(&watch->turns.resumes) =
+        (struct resume){process,
+                        thread,
+                        turns->block.looked_ns < record->ns ? turns->block.site : 0,
+                        turns->since_ns,
+                        record->ns,
+                        turns->block.preempted_ns,
+                        turns->blocked_ns,
+                        turns->block.times,
+                        wakers_predecessor(&watch->turns.wakers, record->cpu, record->ns),
+                        turns->block.is_told};
 }
 
 /* --- Records --- */
 
 static struct stint stint_of(const struct watched_process *process, const struct watched_thread *thread, int64_t ns)
 {
-    return (struct stint){process->pid, process->parent_pid, thread->task.tid, thread->shown_tid, .in_ns = ns,
-                          .duty = thread->turns.duty, .began_with_wake = thread->turns.state == THREAD_IS_BLOCKED && ns - thread->turns.since_ns > BRIEF_NS};
+    return (struct stint){process->pid,
+                          process->parent_pid,
+                          thread->task.tid,
+                          thread->shown_tid,
+                          .in_ns = ns,
+                          .duty = thread->turns.duty,
+                          .began_with_wake =
+                              thread->turns.state == THREAD_IS_BLOCKED && ns - thread->turns.since_ns > BRIEF_NS};
 }
 
 static void change_state(struct thread_turns *turns, int state, int64_t ns)
 {
     int64_t ran_ns = turns->state == THREAD_RUNS ? ns - turns->since_ns : 0;
     turns->unsampled_ns += ran_ns;
-    turns->duty += (float)MIN(ns - turns->since_ns, DUTY_FADES_NS) / DUTY_FADES_NS * ((float)(ran_ns > 0) - turns->duty);
+    turns->duty +=
+        (float)MIN(ns - turns->since_ns, DUTY_FADES_NS) / DUTY_FADES_NS * ((float)(ran_ns > 0) - turns->duty);
     turns->cpu_ns = turns->state == THREAD_UNFOLLOWED || turns->cpu_ns < 0 ? -1 : turns->cpu_ns + ran_ns;
     turns->state = state;
     turns->since_ns = ns;
 }
 
-static void note_block(struct watch *watch, const struct watched_process *process, struct watched_thread *thread, int64_t ns)
+static void note_block(struct watch *watch, const struct watched_process *process, struct watched_thread *thread,
+                       int64_t ns)
 {
     change_state(&thread->turns, THREAD_IS_BLOCKED, ns);
     memset(&thread->turns.block, 0, sizeof thread->turns.block);
@@ -272,7 +301,8 @@ static void note_block(struct watch *watch, const struct watched_process *proces
 }
 
 /* A thread gets its first sample only after a whole period on a CPU, so short ones are given the rest of their time. */
-static void tell_unsampled(struct watch *watch, const struct watched_process *process, struct watched_thread *thread, int64_t ns)
+static void tell_unsampled(struct watch *watch, const struct watched_process *process, struct watched_thread *thread,
+                           int64_t ns)
 {
     struct thread_turns *turns = &thread->turns;
     change_state(turns, THREAD_HAS_ENDED, ns);
@@ -350,7 +380,8 @@ static void note_switch(struct watch *watch, struct watched_process *process, st
             note_resume(watch, process, thread, record);
         } else if (turns->state == THREAD_IS_QUEUED) {
             turns->preempted_ns += record->ns - turns->since_ns;
-            tell_queue(watch, process, thread, turns->since_ns, record->ns, wakers_predecessor(wakers, record->cpu, record->ns));
+            tell_queue(watch, process, thread, turns->since_ns, record->ns,
+                       wakers_predecessor(wakers, record->cpu, record->ns));
         }
         wakers_note_in(wakers, record->cpu, stint_of(process, thread, record->ns));
         change_state(turns, THREAD_RUNS, record->ns);
@@ -360,8 +391,8 @@ static void note_switch(struct watch *watch, struct watched_process *process, st
 void turns_take(struct watch *watch, struct watched_process *process, const struct perf_record *record)
 {
     bool is_switch = record->kind >= PERF_IS_SWITCH_IN;
-    if (!watch->turns.perf || process->is_ignored || record->kind == PERF_IS_SAMPLE || record->kind == PERF_IS_MAPPING ||
-        (is_switch && watch->turns.resting_until_ns))
+    if (!watch->turns.perf || process->is_ignored || record->kind == PERF_IS_SAMPLE ||
+        record->kind == PERF_IS_MAPPING || (is_switch && watch->turns.resting_until_ns))
         return;
     if (record->kind == PERF_IS_LOSS) {
         lose_all(watch, record->ns);
@@ -409,9 +440,11 @@ static void back_off(struct watch *watch, int64_t now_ns)
     struct watched_process **process;
     map_each (process, &watch->processes) {
         if (watch_is_first_note(*process, SAMPLING_NOTE_ON_SWITCHES))
-            watch_tell_fact(watch, *process, FACT_SAMPLING, SAMPLING_NOTE_ON_SWITCHES,
-                            text_copy("At times the threads blocked over 20,000 times a second. Following each wait would have slowed "
-                                      "them, so who waited for whom is then guessed from samples."));
+            watch_tell_fact(
+                watch, *process, FACT_SAMPLING, SAMPLING_NOTE_ON_SWITCHES,
+                text_copy(
+                    "At times the threads blocked over 20,000 times a second. Following each wait would have slowed "
+                    "them, so who waited for whom is then guessed from samples."));
     }
 }
 
@@ -451,7 +484,8 @@ static void look_at_blocked_threads(struct watch *watch, int64_t now_ns)
             continue;
         turns->block.listed_ns = now_ns;
         if (turns->block.site || turns->block.tries > 2) {
-            tell_block(watch, process, *slot, turns->block.site ? &turns->sites.items[turns->block.site - 1] : NULL, turns->since_ns, false);
+            tell_block(watch, process, *slot, turns->block.site ? &turns->sites.items[turns->block.site - 1] : NULL,
+                       turns->since_ns, false);
             turns->block.is_told = true;
             continue;
         }
@@ -485,11 +519,13 @@ void turns_start(struct watch *watch, struct perf *perf)
 struct raw_sample *turns_copy_wait(const struct watched_thread *thread)
 {
     const struct thread_turns *turns = &thread->turns;
-    bool is_known = turns->state == THREAD_IS_BLOCKED && turns->block.site && turns->block.times.turns == thread->times.turns;
+    bool is_known =
+        turns->state == THREAD_IS_BLOCKED && turns->block.site && turns->block.times.turns == thread->times.turns;
     return is_known ? raw_sample_copy(turns->sites.items[turns->block.site - 1].stack) : NULL;
 }
 
-void turns_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread, int64_t ns)
+void turns_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                         int64_t ns)
 {
     if (thread->turns.resumes_due)
         resolve_all(watch);

@@ -1,6 +1,6 @@
-/* Turns the kernel's switch records into turns: when each thread blocked, where, and who woke it. A switch has no stack,
- * so a thread that has blocked is looked at soon after. One that was missed is taken to have waited where it did for
- * about as long before. */
+/* Turns the kernel's switch records into turns: when each thread blocked, where, and who woke it. A switch has no
+ * stack, so a thread that has blocked is looked at soon after. One that was missed is taken to have waited where it did
+ * for about as long before. */
 #pragma once
 
 #include "core/sample/batch.h"
@@ -49,9 +49,9 @@ struct turns {
     struct perf *perf; /* NULL without switch records */
     uint32_t salt;
     struct wakers wakers;
-    ARRAY(struct resume) resumes;                 /* whose wakers have yet to be found */
-    ARRAY(struct thread_ids) unseen;    /* blocked, and not yet looked at */
-    int64_t oversampled_ns;                       /* in short threads, and to be taken off the next */
+    ARRAY(struct resume) resumes;    /* whose wakers have yet to be found */
+    ARRAY(struct thread_ids) unseen; /* blocked, and not yet looked at */
+    int64_t oversampled_ns;          /* in short threads, and to be taken off the next */
     int64_t window_ns, short_waits_ns, resting_until_ns, rest_ns;
     uint64_t blocks; /* since `window_ns` */
     bool looks_often;
@@ -67,6 +67,7 @@ void turns_take(struct watch *watch, struct watched_process *process, const stru
 int64_t turns_catch_up(struct watch *watch, int64_t now_ns);
 /* A copy of the stack where the thread is known to be blocked, or NULL. */
 struct raw_sample *turns_copy_wait(const struct watched_thread *thread);
-void turns_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread, int64_t ns);
+void turns_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                         int64_t ns);
 uint32_t turns_key(const struct turns *turns, pid_t tid);
 void turns_free(struct turns *turns);

@@ -3,7 +3,8 @@
 #include "core/samples.h"
 
 #define HANDOVER_NS 30000
-/* An idle core takes about this long to notice a wake, and in a virtual machine now and then a hundred times as long. */
+/* An idle core takes about this long to notice a wake, and in a virtual machine now and then a hundred times as long.
+ */
 #define WAKE_DELAY_NS 30000
 #define LONGEST_WAKE_DELAY_NS (3 * NS_PER_MS)
 /* A thread is rarely at the edge of a stint by chance, and a waker often is: it has finished, or has just got news. */
@@ -86,8 +87,8 @@ static void consider(struct wakers *wakers, const struct wake_question *question
         out_ns < question->blocked_ns || !is_able(wakers, question, stint))
         return;
     float delay = (float)MAX(question->earliest_ns - out_ns, 0) / WAKE_DELAY_NS;
-    bool is_at_edge = (stint->ends_with_block && out_ns - ns < EDGE_NS) ||
-                      (stint->began_with_wake && ns - stint->in_ns < EDGE_NS);
+    bool is_at_edge =
+        (stint->ends_with_block && out_ns - ns < EDGE_NS) || (stint->began_with_wake && ns - stint->in_ns < EDGE_NS);
     float rarity = 1 + 1 / (EDGE_WEIGHT * stint->duty + 0.25F); /* nor is one that seldom runs there by chance */
     struct candidate new = {stint->tid, (is_at_edge ? EDGE_WEIGHT : 1) * rarity / (1 + delay * delay), ns};
     size_t index = 0;
@@ -95,7 +96,7 @@ static void consider(struct wakers *wakers, const struct wake_question *question
         index++;
     if (index == candidates->count && index < CANDIDATES_MAX)
         candidates->items[candidates->count++] = new;
-    else if (index < candidates->count && new.weight > candidates->items[index].weight)
+    else if (index<candidates->count &&new.weight> candidates->items[index].weight)
         candidates->items[index] = new;
 }
 
@@ -128,7 +129,8 @@ static struct waker elect(struct candidates *candidates, struct votes *votes)
     const float *earlier = vote_for(votes, best->tid, false);
     bool is_stranger = false;
     for (size_t index = 0; index < VOTES_KEPT; index++) {
-        is_stranger |= votes->weights[index] >= MAX(FEW_VOTES, CLEAR_SHARE * votes->total) && (!earlier || *earlier < 1);
+        is_stranger |=
+            votes->weights[index] >= MAX(FEW_VOTES, CLEAR_SHARE * votes->total) && (!earlier || *earlier < 1);
         votes->weights[index] *= VOTES_FADE;
     }
     votes->total = votes->total * VOTES_FADE + 1;
@@ -138,13 +140,15 @@ static struct waker elect(struct candidates *candidates, struct votes *votes)
     }
     bool is_doubtful = is_stranger || best->weight < CLEAR_SHARE * sum;
     return (struct waker){best->tid, best->ns,
-                          (is_doubtful || candidates->count > 1 ? TURN_IS_GUESS : 0) | (is_doubtful ? TURN_IS_DOUBTFUL : 0)};
+                          (is_doubtful || candidates->count > 1 ? TURN_IS_GUESS : 0) |
+                              (is_doubtful ? TURN_IS_DOUBTFUL : 0)};
 }
 
 struct waker wakers_find(struct wakers *wakers, const struct wake_question *question)
 {
     enum target_kind kind = question->target->kind;
-    struct waker waker = kind == TARGET_THREAD || kind == TARGET_CHILD ? find_exit(wakers, question) : (struct waker){0};
+    struct waker waker =
+        kind == TARGET_THREAD || kind == TARGET_CHILD ? find_exit(wakers, question) : (struct waker){0};
     if (waker.tid)
         return waker;
     struct candidates candidates;

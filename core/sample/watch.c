@@ -58,6 +58,10 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
     watch_tell_fact(watch, process, FACT_RUN, RUN_PROGRAM, text_copy(line.program));
     watch_tell_fact(watch, process, FACT_RUN, RUN_COMMAND, text_copy(line.shown));
     watch_tell_fact(watch, process, FACT_RUN, RUN_ARGUMENTS, text_copy(setting_text(SETTING_ARGUMENTS)));
+    if (setting_is_set(SETTING_FRAME))
+        watch_tell_fact(watch, process, FACT_SETTING, SETTING_FRAME, text_copy(setting_text(SETTING_FRAME)));
+    if (setting_is_set(SETTING_WARMUP))
+        watch_tell_fact(watch, process, FACT_SETTING, SETTING_WARMUP, text_copy(setting_text(SETTING_WARMUP)));
     char *home = home_of_process(process->pid);
     if (home)
         watch_tell_fact(watch, process, FACT_RUN, RUN_HOME, home);

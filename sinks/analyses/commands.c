@@ -24,7 +24,8 @@ static void take_turn(struct command_follower *own, const struct observation *ob
 {
     if (turn->turn == TURN_STARTS && own->threads.count < COMMANDS_MAX) {
         struct short_thread *thread = map_add(&own->threads, turn->key, sizeof *thread);
-        thread->command = function_read(observed->dictionary, frame_read(observed->dictionary, turn->frame).function).name;
+        thread->command =
+            function_read(observed->dictionary, frame_read(observed->dictionary, turn->frame).function).name;
         thread->began_ns = turn->other_key == turn->key && thread->began_ns ? thread->began_ns : observed->ns;
     }
     const struct short_thread *thread = turn->turn == TURN_ENDS ? map_find(&own->threads, turn->key) : NULL;
@@ -46,8 +47,10 @@ static void observe(struct sink *sink, const struct observation *observed)
     const struct short_thread *thread = sample.tid ? NULL : map_find(&own->threads, sample.key);
     if (sample.turn && !sample.tid)
         take_turn(own, observed, &sample);
-    else if (state_is_on_cpu(sample.state) && (sample.tid || thread) && stats_counts_moment(own->follower.stats, observed->ns))
-        ((struct command_sums *)sum_table_at(&own->commands, thread ? thread->command : OWN_COMMAND))->cpu_ns += sample.ns;
+    else if (state_is_on_cpu(sample.state) && (sample.tid || thread) &&
+             stats_counts_moment(own->follower.stats, observed->ns))
+        ((struct command_sums *)sum_table_at(&own->commands, thread ? thread->command : OWN_COMMAND))->cpu_ns +=
+            sample.ns;
 }
 
 static void process_end(struct sink *sink, const struct process *process)

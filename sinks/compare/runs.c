@@ -26,10 +26,28 @@ static bool has_zones_of_work(const struct report_data *report)
     return false;
 }
 
-void comparison_add_run(struct comparison *comparison, enum side side, const struct report_data *report,
+/* Steps may be found in one run and not in the next, so such a run is compared as a whole. */
+static struct report_data without_found_frames(const struct report_data *report)
+{
+    struct report_data whole = *report;
+    if (strcmp(report->frames.source, FRAMES_FOUND) != 0)
+        return whole;
+    struct report_frames *frames = &whole.frames;
+    struct report_spread *spread = &frames->per_frame.total_ns;
+    frames->source = "run";
+    frames->name = no_text;
+    frames->count = frames->per_frame.frames = spread->n = 1;
+    frames->time.std_ns = 0;
+    frames->time.total_ns = spread->p10 = spread->p50 = spread->p75 = spread->p95 = spread->mean =
+        report->run.duration_ns;
+    return whole;
+}
+
+void comparison_add_run(struct comparison *comparison, enum side side, const struct report_data *given,
                         const char *place)
 {
     struct arena *arena = comparison->arena;
+    struct report_data whole = without_found_frames(given), *report = &whole;
     struct run *run = array_push(&comparison->runs[side]);
     *run = (struct run){.place = place,
                         .frame_source = arena_text(arena, report->frames.source),

@@ -47,8 +47,7 @@ static void predict(const struct finding_context *context, struct report_what_if
 static void describe(void *state, struct report *report)
 {
     const struct run_replay *run = state;
-    struct finding_context context = {report,    report->data,         report->arena,
-                                      run->told, results_subject(run)};
+    struct finding_context context = {report, report->data, report->arena, run->told, results_subject(run)};
     straggler_find(&context);
     if (context.totals)
         causes_describe(&context);

@@ -46,8 +46,10 @@ static enum cause_how how_of(const struct cause *cause)
     enum cause_how most = HOW_COMPUTING;
     for (int how = 0; how < HOWS; how++)
         most = cause->how_ns[how] > cause->how_ns[most] ? (enum cause_how)how : most;
-    enum cause_how kernel = cause->how_ns[HOW_PAGE_FAULTS] > cause->how_ns[HOW_SYSTEM_CALLS] ? HOW_PAGE_FAULTS : HOW_SYSTEM_CALLS;
-    if (most == HOW_COMPUTING && cause->kind != CAUSE_COMMAND && (double)cause->how_ns[kernel] > KERNELS_PART * sampled_ns(cause))
+    enum cause_how kernel =
+        cause->how_ns[HOW_PAGE_FAULTS] > cause->how_ns[HOW_SYSTEM_CALLS] ? HOW_PAGE_FAULTS : HOW_SYSTEM_CALLS;
+    if (most == HOW_COMPUTING && cause->kind != CAUSE_COMMAND &&
+        (double)cause->how_ns[kernel] > KERNELS_PART * sampled_ns(cause))
         return kernel;
     return cause->how_ns[most] ? most : HOWS;
 }
@@ -56,24 +58,30 @@ static const char *main_text(const struct finding_context *context, cause_id id,
 {
     const struct causes *causes = &context->group->graph.causes;
     const struct cause_part *part = causes_main_part(causes, id, detail);
-    return part && part->text && (double)part->ns > MAIN_PART * sampled_ns(&causes->all.items[id]) ? arena_text(context->arena, part->text) : no_text;
+    return part && part->text && (double)part->ns > MAIN_PART * sampled_ns(&causes->all.items[id])
+               ? arena_text(context->arena, part->text)
+               : no_text;
 }
 
 static const char *word_how(struct arena *arena, const struct report_cause *row, enum cause_how how)
 {
-    static const char verbs[HOWS + 1][56] = {"computes", "makes system calls", "takes page faults on fresh memory", "compiles", "sleeps",
-                                             "waits for I/O", "waits for the GPU", "waits for something that zprof did not see", "spends its time"};
+    static const char verbs[HOWS + 1][56] = {
+        "computes",      "makes system calls", "takes page faults on fresh memory",          "compiles",       "sleeps",
+        "waits for I/O", "waits for the GPU",  "waits for something that zprof did not see", "spends its time"};
     if (strcmp(row->kind, "kernel") == 0)
         return "It runs on the GPU.";
     const char *chain = chains_words(arena, &row->through), *words;
     bool is_command = strcmp(row->kind, "command") == 0;
     if (how == HOWS && !*chain)
         return no_text;
-    words = *chain ? arena_format(arena, "%s %s%s", chain, verbs[how], is_command ? "" : " here") : arena_format(arena, "It %s", verbs[how]);
+    words = *chain ? arena_format(arena, "%s %s%s", chain, verbs[how], is_command ? "" : " here")
+                   : arena_format(arena, "It %s", verbs[how]);
     if (*row->callee && how != HOW_SLEEPING && how != HOW_COMPILING)
-        words = arena_format(arena, "%s, mostly in %s", words, arena_take(arena, name_fitted(row->callee, NAME_WIDTH, CUT_END)));
+        words = arena_format(arena, "%s, mostly in %s", words,
+                             arena_take(arena, name_fitted(row->callee, NAME_WIDTH, CUT_END)));
     if (*row->caller && *row->caller != '<')
-        words = arena_format(arena, "%s. Called by %s", words, arena_take(arena, name_fitted(row->caller, NAME_WIDTH, CUT_END)));
+        words = arena_format(arena, "%s. Called by %s", words,
+                             arena_take(arena, name_fitted(row->caller, NAME_WIDTH, CUT_END)));
     return arena_format(arena, "%s.", words);
 }
 
@@ -87,13 +95,16 @@ static double saving_of(const struct replayed_times *all, const struct replayed_
 static void describe(const struct finding_context *context, cause_id id)
 {
     static const char kinds[][9] = {"function", "zone", "kernel", "call", "command"};
-    static const char hows[HOWS][13] = {"computing", "system_calls", "page_faults", "compiling", "sleeping", "io", "gpu", "waiting"};
+    static const char hows[HOWS][13] = {"computing", "system_calls", "page_faults", "compiling",
+                                        "sleeping",  "io",           "gpu",         "waiting"};
     const struct replay_totals *totals = context->totals;
     const struct cause *cause = &context->group->graph.causes.all.items[id];
     struct charged charged = add_up(context, id);
-    enum phase phase = charged.steady_ns >= charged.ns / 2 && totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
+    enum phase phase =
+        charged.steady_ns >= charged.ns / 2 && totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
     double saving_ns = saving_of(&totals->sums.whole, &totals->retired.whole, cause->replay);
-    double steady_ns = saving_of(&totals->sums.phases[PHASE_STEADY].length, &totals->retired.phases[PHASE_STEADY].length, cause->replay);
+    double steady_ns = saving_of(&totals->sums.phases[PHASE_STEADY].length,
+                                 &totals->retired.phases[PHASE_STEADY].length, cause->replay);
     if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * totals->sums.whole.ns[FIX_NOTHING])
         return;
     struct report_cause *row = list_add_new(context->arena, &context->data->causes, report_cause);
@@ -112,7 +123,9 @@ static void describe(const struct finding_context *context, cause_id id)
     row->path_ns = charged.ns;
     row->saving_ns = round(saving_ns);
     row->phase = phase == PHASE_STEADY ? "steady" : "startup";
-    row->saving_share = fmin(phase == PHASE_STEADY ? steady_ns / totals_length(totals, PHASE_STEADY) : saving_ns / totals->sums.whole.ns[FIX_NOTHING], 1);
+    row->saving_share = fmin(phase == PHASE_STEADY ? steady_ns / totals_length(totals, PHASE_STEADY)
+                                                   : saving_ns / totals->sums.whole.ns[FIX_NOTHING],
+                             1);
     if (phase == PHASE_STEADY && context_steady(context)->frames)
         row->frame_saving_ns = round(context_per_frame(context, steady_ns));
     chains_describe(context, charged.heaviest->thread ?: owner->lead_key, &row->through);

@@ -36,7 +36,8 @@ static struct map reach(const struct map *sums, uint32_t lead)
     return reached;
 }
 
-static void describe_link(const struct finding_context *context, const struct wait_sum *sum, struct report_wait_link *link)
+static void describe_link(const struct finding_context *context, const struct wait_sum *sum,
+                          struct report_wait_link *link)
 {
     const struct graph *graph = &context->group->graph;
     const struct replay_totals *owner = context->group->ranks.items[sum->owner];
@@ -54,10 +55,10 @@ static void describe_link(const struct finding_context *context, const struct wa
     link->tid = measured(sum->tid, sum->tid);
     link->rank = measured(owner->rank >= 0, owner->rank);
     link->waits_for = arena_format(context->arena, "%s%s",
-                                   is_for_core                            ? "a core, taken by "
+                                   is_for_core                          ? "a core, taken by "
                                    : site->key.sampled == STATE_GIL + 1 ? "Python's lock, held by "
-                                   : sum->is_lock                         ? "a lock, held by "
-                                                                          : "",
+                                   : sum->is_lock                       ? "a lock, held by "
+                                                                        : "",
                                    arena_take(context->arena, text_copy_valid(sum->other_name)));
     link->is_guess = sum->guessed_ns > sum->ns / 2;
 }
@@ -65,7 +66,8 @@ static void describe_link(const struct finding_context *context, const struct wa
 void chains_describe(const struct finding_context *context, uint32_t thread, report_wait_link_list *through)
 {
     struct map reached = reach(&context->group->wait_sums, context->totals->lead_key);
-    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && through->count < LINKS_MAX; thread = waiter_of(at->by)) {
+    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && through->count < LINKS_MAX;
+         thread = waiter_of(at->by)) {
         describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
         list_move(through, through->count - 1, 0);
     }
@@ -75,7 +77,8 @@ void chains_describe(const struct finding_context *context, uint32_t thread, rep
 static const char *word_site(struct arena *arena, const struct report_wait_link *link)
 {
     const char *name = arena_take(arena, name_fitted(link->name, NAME_WIDTH, CUT_END));
-    const char *line = *link->file && link->line > 0 ? arena_format(arena, "%s:%.0f", basename(link->file), link->line) : "";
+    const char *line =
+        *link->file && link->line > 0 ? arena_format(arena, "%s:%.0f", basename(link->file), link->line) : "";
     return !*line ? name : *name == '<' ? line : arena_format(arena, "%s (%s)", name, line);
 }
 
@@ -94,7 +97,8 @@ const char *chains_words(struct arena *arena, const report_wait_link_list *throu
             words = arena_format(arena, "%s waits%s%s", words, *site ? " in " : "", site);
         else
             words = arena_format(arena, "%s waits", *site ? site : "The main thread");
-        words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "", through->items[last]->waits_for);
+        words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "",
+                             through->items[last]->waits_for);
     }
     return words;
 }

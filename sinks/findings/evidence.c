@@ -45,8 +45,7 @@ evidence_list evidence_where(const struct finding_context *context, enum phase p
     ARRAY(struct weighed) found = {0};
     const struct place_sums *sums;
     map_each (sums, &context->totals->places) {
-        uint64_t ns =
-            (uint64_t[]){sums->path_ns, sums->idle_ns, sums->total_ns}[measure];
+        uint64_t ns = (uint64_t[]){sums->path_ns, sums->idle_ns, sums->total_ns}[measure];
         if (ns && totals_phase_of(sums) == phase &&
             accepts(graph_place(&context->group->graph, totals_place_of(sums)), totals_fixes_of(sums), wanted))
             *array_push(&found) = (struct weighed){map_key_of(sums), ns, sums->calls};

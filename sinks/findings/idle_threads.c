@@ -15,7 +15,8 @@ static bool weigh(const struct finding_context *context, struct finding *finding
         cause_id cause = graph_place(graph, totals_place_of(sums))->cause;
         uint64_t ns = finding->fix == FIX_EVEN_WORK ? sums->uneven_ns : sums->serial_ns;
         if (cause && ns && totals_phase_of(sums) == PHASE_STEADY)
-            evidence_add(context->arena, &places, (text_list){0}, graph->causes.all.items[cause].name, NULL, NAN, (double)ns);
+            evidence_add(context->arena, &places, (text_list){0}, graph->causes.all.items[cause].name, NULL, NAN,
+                         (double)ns);
     }
     finding->evidence = evidence_by_name(context->arena, places);
     finding->time_ns = list_total(&finding->evidence, time_ns);
@@ -31,8 +32,8 @@ static bool find_imbalance(const struct finding_context *context, struct finding
     return true;
 }
 
-FINDING_RULE(imbalance, "Share the work evenly, or hand it out in smaller pieces (in OpenMP, schedule(dynamic)).", find_imbalance,
-             .order = 15, .fix = FIX_EVEN_WORK, .explains = {{"late_rank", ALIKE}});
+FINDING_RULE(imbalance, "Share the work evenly, or hand it out in smaller pieces (in OpenMP, schedule(dynamic)).",
+             find_imbalance, .order = 15, .fix = FIX_EVEN_WORK, .explains = {{"late_rank", ALIKE}});
 
 static bool find_serial_section(const struct finding_context *context, struct finding *finding)
 {

@@ -63,7 +63,8 @@ static void add_up_path(struct verdict *verdict)
         double ns = totals_phase_of(sums) == verdict->phase ? (double)sums->path_ns : 0;
         verdict->ns[bound_of(place, totals_fixes_of(sums))] += ns;
         verdict->total_ns += ns;
-        verdict->sampled_ns += place->key.sampled && totals_phase_of(sums) == verdict->phase ? (double)sums->charged_ns : 0;
+        verdict->sampled_ns +=
+            place->key.sampled && totals_phase_of(sums) == verdict->phase ? (double)sums->charged_ns : 0;
         if (place->key.sampled && place->key.kind == STEP_WAITING)
             verdict->state_ns[place->key.sampled - 1] += ns;
     }
@@ -152,8 +153,10 @@ static const char *word_verdict(struct verdict *verdict)
     /* A function that is a cause says more than the place where the path happens to be. */
     const struct report_cause *cause = list_first(&verdict->context->data->causes);
     bool is_told_better = cause && !totals->sums.gpu_operations && strcmp(cause->kind, "zone") != 0;
-    const char *where = largest && *place && !is_told_better ? arena_format(arena, ", most of all in %s (%s)", place,
-                             scaled_share(largest->time_ns / verdict->total_ns).text) : "";
+    const char *where = largest && *place && !is_told_better
+                            ? arena_format(arena, ", most of all in %s (%s)", place,
+                                           scaled_share(largest->time_ns / verdict->total_ns).text)
+                            : "";
     return arena_format(arena, "Bound by %s for %s%s.", word_bound(verdict), share, where);
 }
 
@@ -163,8 +166,8 @@ static const char *word_first_cause(const struct finding_context *context)
     if (!cause)
         return "";
     struct cause_words words = cause_words(context->arena, cause);
-    return arena_format(context->arena, " The main cause is %s%s%s: %s.%s%s", words.name, *words.place ? " at " : "", words.place, words.saving,
-                        *cause->message ? " " : "", cause->message);
+    return arena_format(context->arena, " The main cause is %s%s%s: %s.%s%s", words.name, *words.place ? " at " : "",
+                        words.place, words.saving, *cause->message ? " " : "", cause->message);
 }
 
 /* At most one thing more, that changes how the verdict is to be read. */

@@ -153,11 +153,11 @@ static void count_first_use(struct census *census, struct family *family, struct
     }
 }
 
-static void count_use(void *context, struct zone_use use)
+static bool count_use(void *context, struct zone_use use)
 {
     struct census *census = context;
-    if (use.text >= census->members.count || !census->members.items[use.text].family)
-        return;
+    if (!use.is_zone || use.text >= census->members.count || !census->members.items[use.text].family)
+        return true;
     struct member *member = &census->members.items[use.text];
     struct family *family = &census->families.items[member->family - 1];
     if (!member->is_used)
@@ -172,6 +172,7 @@ static void count_use(void *context, struct zone_use use)
     }
     family->latest = member;
     family->latest_stream = use.stream;
+    return true;
 }
 
 static bool recurs(const struct family *family, size_t index)

@@ -22,8 +22,9 @@ static void restart_everywhere(struct rank_group *group, int replay)
         restart(gain, replay);
     array_each (each, &group->ranks) {
         struct replay_totals *totals = *each;
-        struct replayed_times *all[] = {&totals->sums.phases[PHASE_STARTUP].length, &totals->sums.phases[PHASE_STEADY].length,
-                                        &totals->sums.frames, &totals->sums.whole, &totals->done};
+        struct replayed_times *all[] = {&totals->sums.phases[PHASE_STARTUP].length,
+                                        &totals->sums.phases[PHASE_STEADY].length, &totals->sums.frames,
+                                        &totals->sums.whole, &totals->done};
         for (size_t index = 0; index < COUNT_OF(all); index++)
             restart(all[index], replay);
         array_each (interval, &totals->intervals) {
@@ -44,7 +45,8 @@ static void weigh(struct rank_group *group)
         double weight = *totals == subject ? 1 : OTHERS_WEIGHT / (double)group->ranks.count;
         const struct place_sums *sums;
         map_each (sums, &(*totals)->places)
-            array_at(&causes->all, graph_place(&group->graph, totals_place_of(sums))->cause)->path_ns += weight * (double)sums->charged_ns;
+            array_at(&causes->all, graph_place(&group->graph, totals_place_of(sums))->cause)->path_ns +=
+                weight * (double)sums->charged_ns;
     }
 }
 

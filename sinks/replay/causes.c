@@ -15,7 +15,8 @@ cause_id causes_add(struct causes *causes, enum cause_kind kind, const char *nam
     if (known || causes->all.count >= CAUSES_MAX)
         return known ? *known : 0;
     cause_id id = MAX(causes->all.count, 1);
-    *array_at(&causes->all, id) = (struct cause){kind, text_copy(name), file && *file ? text_copy(file) : NULL, .line = line};
+    *array_at(&causes->all, id) =
+        (struct cause){kind, text_copy(name), file && *file ? text_copy(file) : NULL, .line = line};
     return *(cause_id *)map_add(&causes->index, key, sizeof id) = id;
 }
 
@@ -36,7 +37,9 @@ const struct cause_part *causes_main_part(const struct causes *causes, cause_id 
     const struct cause_part *part, *most = NULL;
     map_each (part, &causes->parts) {
         if (part->cause == cause && part->detail == detail &&
-            (!most || part->ns > most->ns || (part->ns == most->ns && strcmp(part->text ?: "", most->text ?: "") + COMPARE(part->line, most->line) < 0)))
+            (!most || part->ns > most->ns ||
+             (part->ns == most->ns &&
+              strcmp(part->text ?: "", most->text ?: "") + COMPARE(part->line, most->line) < 0)))
             most = part;
     }
     return most;

@@ -8,7 +8,17 @@
 typedef uint32_t cause_id; /* 0 is none */
 
 enum cause_kind { CAUSE_FUNCTION, CAUSE_ZONE, CAUSE_KERNEL, CAUSE_CALL, CAUSE_COMMAND };
-enum cause_how { HOW_COMPUTING, HOW_SYSTEM_CALLS, HOW_PAGE_FAULTS, HOW_COMPILING, HOW_SLEEPING, HOW_IO, HOW_GPU, HOW_WAITING, HOWS };
+enum cause_how {
+    HOW_COMPUTING,
+    HOW_SYSTEM_CALLS,
+    HOW_PAGE_FAULTS,
+    HOW_COMPILING,
+    HOW_SLEEPING,
+    HOW_IO,
+    HOW_GPU,
+    HOW_WAITING,
+    HOWS
+};
 enum cause_detail { DETAIL_LINE, DETAIL_CALLEE, DETAIL_CALLER, DETAILS };
 
 /* A thread that has lately been found working in a cause. */

@@ -17,7 +17,8 @@ static uint64_t number_of(const struct process_replay *replay, const struct span
 /* MPI_Wait does not say whom it waits for, but the calls before it do. */
 static void add_message_call(struct process_replay *replay, const struct span *span, struct rank_part part)
 {
-    const struct payload *peer = arguments_find(span->arguments, replay->follower.stats->process->dictionary, MPI_ARGUMENT_PEER);
+    const struct payload *peer =
+        arguments_find(span->arguments, replay->follower.stats->process->dictionary, MPI_ARGUMENT_PEER);
     if (++replay->message_calls % PEERS_LAST_CALLS == 0) {
         replay->peers[1] = replay->peers[0];
         replay->peers[0] = 0;

@@ -8,7 +8,7 @@
 #define ENDED_MAX 16
 #define MOST_GO_BETWEENS 4 /* as the threads that feed Python's queues are */
 #define TOGETHER_NS 500000
-#define TOGETHER_SHARE 5 /* one part in, of the time until the reply */
+#define TOGETHER_SHARE 5  /* one part in, of the time until the reply */
 #define STOPPING_SHARE 50 /* one part in, of the time since it last had news */
 #define FEW_TICKS 8
 
@@ -21,7 +21,8 @@ void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t
     array_each (key, given) {
         const struct host_thread *other = links_find(giver->replay->group, *key);
         is_listed |= other == thread;
-        if (other == thread || (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
+        if (other == thread ||
+            (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
             given->items[kept++] = *key;
     }
     given->count = kept;
@@ -111,7 +112,8 @@ node_id errands_take_ended(struct host_thread *thread, int64_t from_ns, int64_t 
         } else if (from_ns || ns - ended->ns >= ended->tick_ns) {
             all = graph_join(thread->replay->graph, all, ended->node);
             if (from_ns && other)
-                links_count(thread, other, thread->place, thread->links.block.frame, ns - thread->links.tries.since_ns, true);
+                links_count(thread, other, thread->place, thread->links.block.frame, ns - thread->links.tries.since_ns,
+                            true);
         }
     }
     list->count = kept;

@@ -212,6 +212,11 @@ static void observation(struct sink *sink, const struct observation *observed)
     }
     bounds_skip_uncaptured(replay, observed->ns - (int64_t)sample.ns - sample.queued_ns, true);
     replay->sampled_ns = observed->ns;
+    if (replay->frame.begins && replay->follower.stats->sampled.cycle.steps) { /* this sample makes the frame */
+        replay->lead = threads_find(replay, sample.tid, naming_zone(replay, WHOLE_RUN)->place, replay->frame.ns);
+        bounds_pass_frame_edge(replay, replay->lead->call.level ? replay->lead->node
+                                                                : threads_cut(replay, replay->lead, replay->frame.ns));
+    }
     sampled_add(replay, observed, sample);
 }
 

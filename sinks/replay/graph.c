@@ -100,7 +100,8 @@ static void replay_one(struct graph *graph, node_id id, struct node *node)
             continue;
         const struct place *place = graph_place(graph, piece.place);
         const struct place *standing = graph_place(graph, graph_standing(graph, node, piece.place));
-        done.ns[FIX_WHAT_IF] += (double)piece.ns * (place->factor * (standing == place ? 1 : standing->stack_factor) - 1);
+        done.ns[FIX_WHAT_IF] +=
+            (double)piece.ns * (place->factor * (standing == place ? 1 : standing->stack_factor) - 1);
         if (standing->cause && graph->causes.all.items[standing->cause].replay)
             done.ns[graph->causes.all.items[standing->cause].replay] -= (double)piece.ns / 2;
         done.ns[node->is_serial ? FIX_PARALLEL : FIX_EVEN_WORK] -= (double)piece.ns * node->spare / SPARE_WHOLE;

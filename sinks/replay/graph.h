@@ -74,13 +74,15 @@ static inline node_id graph_cause(const struct graph *graph, const struct node *
 static inline place_id graph_standing(const struct graph *graph, const struct node *node, place_id id)
 {
     const struct place *place = graph_place(graph, id);
-    return node->sampled && !place->key.sampled && !place->name && place->key.kind != STEP_COMMUNICATION ? node->sampled : id;
+    return node->sampled && !place->key.sampled && !place->name && place->key.kind != STEP_COMMUNICATION ? node->sampled
+                                                                                                         : id;
 }
 
 static inline fix_set graph_fixes(const struct graph *graph, const struct node *node, place_id id)
 {
     const struct place *place = graph_place(graph, id);
-    return (place->key.fixes ?: node->fixes) | place->further_fixes | graph_place(graph, graph_standing(graph, node, id))->further_fixes;
+    return (place->key.fixes ?: node->fixes) | place->further_fixes |
+           graph_place(graph, graph_standing(graph, node, id))->further_fixes;
 }
 
 /* Every node has at least one. */

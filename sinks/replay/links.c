@@ -34,10 +34,12 @@ node_id links_node_at(struct host_thread *thread, int64_t ns)
 static void describe_other(struct wait_sum *sum, const struct host_thread *waiter, const struct host_thread *other)
 {
     const struct process *process = other->replay->follower.stats->process;
-    const char *name = other->view ? other->view->name
-                       : process->companion ? dictionary_fact(process->companion, FACT_THREAD_NAME, other->tid) : NULL;
+    const char *name = other->view          ? other->view->name
+                       : process->companion ? dictionary_fact(process->companion, FACT_THREAD_NAME, other->tid)
+                                            : NULL;
     if (other->tid & THREAD_KEY_MARK && other->links.command)
-        snprintf(sum->other_name, sizeof sum->other_name, "%s", other->replay->graph->causes.all.items[other->links.command].name);
+        snprintf(sum->other_name, sizeof sum->other_name, "%s",
+                 other->replay->graph->causes.all.items[other->links.command].name);
     else if (other->replay != waiter->replay && process->rank >= 0 && process->rank != waiter->replay->totals->rank)
         snprintf(sum->other_name, sizeof sum->other_name, "rank %d", process->rank);
     else if (other->replay != waiter->replay)
@@ -61,7 +63,8 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
         return NULL;
     if (!sum) {
         sum = map_add(sums, key, sizeof *sum);
-        *sum = (struct wait_sum){.owner = replay->totals->index, .tid = waiter->tid & THREAD_KEY_MARK ? 0 : waiter->tid};
+        *sum =
+            (struct wait_sum){.owner = replay->totals->index, .tid = waiter->tid & THREAD_KEY_MARK ? 0 : waiter->tid};
         describe_other(sum, waiter, other);
     }
     sum->guessed_ns += is_guess ? ns : 0;
@@ -105,7 +108,8 @@ void links_hold_back(struct host_thread *thread, node_id awaited, int64_t ns)
 {
     struct graph *graph = thread->replay->graph;
     node_id own = links_node_at(thread, ns);
-    if (threads_is_inside(thread) || !graph_node(graph, own) || !graph_node(graph, awaited) || graph_time(graph, awaited) > graph_time(graph, own))
+    if (threads_is_inside(thread) || !graph_node(graph, own) || !graph_node(graph, awaited) ||
+        graph_time(graph, awaited) > graph_time(graph, own))
         return;
     threads_link(thread->replay, thread, own, awaited);
     if (thread->links.is_blocked && thread->links.arrival == own)

@@ -5,10 +5,12 @@
 static int compare_begins(const void *left, const void *right)
 {
     const struct message_call *a = left, *b = right;
-    return a->part.begin_ns != b->part.begin_ns ? COMPARE(a->part.begin_ns, b->part.begin_ns) : COMPARE(a->part.end_node, b->part.end_node);
+    return a->part.begin_ns != b->part.begin_ns ? COMPARE(a->part.begin_ns, b->part.begin_ns)
+                                                : COMPARE(a->part.end_node, b->part.end_node);
 }
 
-/* The last that a peer began during this call. Peers are numbered within a communicator, so any other will do if none fits. */
+/* The last that a peer began during this call. Peers are numbered within a communicator, so any other will do if none
+ * fits. */
 static const struct message_call *find_awaited(const struct rank_group *group, const struct message_call *call)
 {
     const struct message_call *low = call + 1, *high = group->messages.items + group->messages.count, *any = NULL;
@@ -34,7 +36,8 @@ void messages_match(struct rank_group *group, node_id last)
         const struct message_call *late = call->part.end_node <= last ? find_awaited(group, call) : NULL;
         if (!late)
             continue;
-        struct replay_totals *waiter = group->ranks.items[call->part.owner], *other = group->ranks.items[late->part.owner];
+        struct replay_totals *waiter = group->ranks.items[call->part.owner],
+                             *other = group->ranks.items[late->part.owner];
         graph_await(&group->graph, call->part.end_node, late->part.begin_node);
         const struct node *end = graph_node(&group->graph, late->part.end_node);
         if (end && !end->awaited) /* or it would run ahead of this one in a replay */

@@ -43,13 +43,18 @@ static cause_id cause_of(struct process_replay *replay, const struct place_key *
 {
     if (key->sampled || key->kind == STEP_GAP || (name && *name == '(') || (!name && key->zone == WHOLE_RUN))
         return key->cause;
-    enum cause_kind kind = !name ? CAUSE_ZONE : key->kind == STEP_LAUNCH || key->kind == STEP_CALL || key->kind == STEP_SYNC ? CAUSE_CALL : CAUSE_KERNEL;
-    return causes_add(&replay->graph->causes, kind, name ?: stats_zone_name(replay->follower.stats, key->zone), NULL, 0);
+    enum cause_kind kind = !name ? CAUSE_ZONE
+                           : key->kind == STEP_LAUNCH || key->kind == STEP_CALL || key->kind == STEP_SYNC
+                               ? CAUSE_CALL
+                               : CAUSE_KERNEL;
+    return causes_add(&replay->graph->causes, kind, name ?: stats_zone_name(replay->follower.stats, key->zone), NULL,
+                      0);
 }
 
 static place_id add(struct process_replay *replay, struct place_key key, const char *name)
 {
-    place_id id = places_add(&replay->graph->places, key, name, factor_of(replay, key.changes | changes_of(replay, name)));
+    place_id id =
+        places_add(&replay->graph->places, key, name, factor_of(replay, key.changes | changes_of(replay, name)));
     struct place *place = graph_place(replay->graph, id);
     place->cause = place->key.changes ? cause_of(replay, &key, name) : 0;
     return id;
@@ -211,7 +216,8 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
     key.changes |= stack_changes;
     key.sampled = sample->state + 1;
     key.cause = stack_causes_find(replay, thread, dictionary, sample->frame);
-    bool is_idle = sample->turn_flags & TURN_IS_SERVING || (sample->flags & SAMPLE_IS_IDLE && thread == replay->lead && !replay->follower.stats->process->is_step);
+    bool is_idle = sample->turn_flags & TURN_IS_SERVING || (sample->flags & SAMPLE_IS_IDLE && thread == replay->lead &&
+                                                            !replay->follower.stats->process->is_step);
     key.name ^= is_idle ? IDLE_NAMES : 0;
     if (key.kind == STEP_CPU) {
         bool works = sample->state == STATE_WORKING || sample->state == STATE_KERNEL || sample->state == STATE_RUNNABLE;

@@ -55,7 +55,8 @@ static void finish_frame(struct replay_totals *totals, const struct interval *in
 }
 
 /* The path is in this place until `end_ns`. */
-static void advance(struct replay_totals *totals, struct graph *graph, const struct node *node, place_id place, int64_t end_ns)
+static void advance(struct replay_totals *totals, struct graph *graph, const struct node *node, place_id place,
+                    int64_t end_ns)
 {
     fix_set fixes = node ? graph_fixes(graph, node, place) : 0;
     place_id standing = node ? graph_standing(graph, node, place) : 0;

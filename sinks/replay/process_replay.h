@@ -41,7 +41,7 @@ struct thread_links {
     node_id arrival;
     uint32_t news;        /* how often another has woken it with some */
     uint32_t timer_wakes; /* since then */
-    struct { /* waits in a row at one place that ended by the clock */
+    struct {              /* waits in a row at one place that ended by the clock */
         name_id frame;
         uint32_t count;
         int64_t since_ns;
@@ -149,7 +149,7 @@ struct process_replay {
     ARRAY(struct charged_stack) charged_stacks; /* by frame */
     ARRAY(uint32_t) retired_threads;            /* a ring of tids, whose threads others may still name */
     uint64_t retired_count;
-    int cores;      /* that it may use; 0 if that is not known */
+    int cores;         /* that it may use; 0 if that is not known */
     uint64_t peers[2]; /* as in a message_call: the newer, and the older */
     uint64_t message_calls;
     struct map open_ranges; /* of node_id, for collectives */
@@ -157,8 +157,8 @@ struct process_replay {
     int64_t imported_ns; /* when Python's imports last ended the start-up, or 0 */
     uint64_t import_ns;  /* sampled in them since then */
     bool was_importing;
-    node_id exit;            /* where that thread began to shut Python down */
-    int64_t exit_lead_ns;    /* by how much its samples of that outweigh the others since */
+    node_id exit;         /* where that thread began to shut Python down */
+    int64_t exit_lead_ns; /* by how much its samples of that outweigh the others since */
     size_t collectives_under_way;
     struct { /* the leading thread's last long silence while one was, if nothing else explained it */
         node_id begin, end;

@@ -68,7 +68,8 @@ void rank_group_add_part(struct rank_group *group, uint64_t key, bool is_exact, 
     *array_push(&found->ranks) = part;
 }
 
-void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late, int64_t ns, int64_t waited_ns)
+void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late,
+                           int64_t ns, int64_t waited_ns)
 {
     if (totals_phase_at(late, ns) == PHASE_STARTUP && late->sums.has_frames)
         return;
@@ -81,7 +82,8 @@ void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, st
     const struct replay_totals *own = group->ranks.items[waiter.owner], *other = group->ranks.items[late.owner];
     const struct node *end = graph_node(&group->graph, waiter.end_node);
     uint64_t key = key_of_pair(own->lead_key, other->lead_key);
-    if (!end || late.begin_ns <= waiter.begin_ns || (group->wait_sums.count >= WAIT_SUMS_MAX && !map_find(&group->wait_sums, key)))
+    if (!end || late.begin_ns <= waiter.begin_ns ||
+        (group->wait_sums.count >= WAIT_SUMS_MAX && !map_find(&group->wait_sums, key)))
         return;
     struct wait_sum *sum = map_add(&group->wait_sums, key, sizeof *sum);
     if (!sum->ns) {

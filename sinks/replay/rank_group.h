@@ -1,4 +1,5 @@
-/* The processes that are played together, which are one, a job's ranks or all that were sampled, and the graph that they share. */
+/* The processes that are played together, which are one, a job's ranks or all that were sampled, and the graph that
+ * they share. */
 #pragma once
 
 #include "sinks/replay/replay_totals.h"
@@ -71,7 +72,8 @@ struct replay_totals *rank_group_add(struct rank_group *group, int rank, int64_t
  * collective has the key. */
 void rank_group_add_part(struct rank_group *group, uint64_t key, bool is_exact, struct rank_part part);
 /* Counts, for finding the straggler, that one rank waited for another until `ns`. */
-void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late, int64_t ns, int64_t waited_ns);
+void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late,
+                           int64_t ns, int64_t waited_ns);
 /* Counts, for the chains that the report tells, that one part waited for the other to begin. */
 void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, struct rank_part late);
 /* Moves the older nodes into the totals, or all of them. */

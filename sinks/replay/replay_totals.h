@@ -25,13 +25,13 @@ struct interval {
 };
 
 /* Of one place, under one set of fixes, in one phase. */
-#define PLACE_SUMS(C)                                                             \
-    C(COUNT, path_ns)  /* on the critical path */                                 \
-    C(COUNT, idle_ns)  /* while a GPU waited for the host */                      \
-    C(COUNT, total_ns) /* of calls that a fix is about, waits included */         \
-    C(COUNT, calls)                                                               \
+#define PLACE_SUMS(C)                                                      \
+    C(COUNT, path_ns)  /* on the critical path */                          \
+    C(COUNT, idle_ns)  /* while a GPU waited for the host */               \
+    C(COUNT, total_ns) /* of calls that a fix is about, waits included */  \
+    C(COUNT, calls)                                                        \
     C(COUNT, charged_ns) /* on the path, with this as the code that ran */ \
-    C(COUNT, uneven_ns) /* the part of that in which others stood idle */ \
+    C(COUNT, uneven_ns)  /* the part of that in which others stood idle */ \
     C(COUNT, serial_ns)
 SUMS(place_sums, PLACE_SUMS)
 

@@ -58,7 +58,8 @@ static void add_state(struct replay_totals *totals, enum thread_state state, uin
     intervals_waiting_samples(totals)->state_ns[state] += ns;
 }
 
-static void add_work(struct host_thread *thread, const struct observation *observed, const struct sample *sample, place_id place)
+static void add_work(struct host_thread *thread, const struct observation *observed, const struct sample *sample,
+                     place_id place)
 {
     struct process_replay *replay = thread->replay;
     const struct place_key *key = &graph_place(replay->graph, place)->key;
@@ -77,11 +78,13 @@ static void add_work(struct host_thread *thread, const struct observation *obser
         teams_note_work(thread, place, stack.python && stack.python == sample->frame);
     }
     threads_charge(replay, thread, observed->ns);
-    stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample, (int64_t)sample->ns);
+    stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample,
+                       (int64_t)sample->ns);
 }
 
 /* For a thread without turns. */
-static void add_wait(struct host_thread *thread, const struct observation *observed, const struct sample *sample, place_id place)
+static void add_wait(struct host_thread *thread, const struct observation *observed, const struct sample *sample,
+                     place_id place)
 {
     struct process_replay *replay = thread->replay;
     struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
@@ -97,12 +100,14 @@ static void add_wait(struct host_thread *thread, const struct observation *obser
     } else if (!may_await || !teams_borrow(thread, sample, observed->ns)) {
         if (!thread->links.is_waiting || !may_await)
             teams_note_activity(thread, observed->ns);
-        stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample, (int64_t)sample->ns);
+        stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample,
+                           (int64_t)sample->ns);
     }
     threads_cut(replay, thread, observed->ns);
 }
 
-/* Without turns, a thread's time in the queue is told some samples late, but shows at once as a gap before a sample on the CPU. */
+/* Without turns, a thread's time in the queue is told some samples late, but shows at once as a gap before a sample on
+ * the CPU. */
 static void charge_queue(struct process_replay *replay, struct host_thread *thread, const struct observation *observed,
                          struct sample sample)
 {
@@ -141,7 +146,11 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
     bool is_new = !map_find(&replay->threads, id);
     if (!id || (is_new && sample.flags & SAMPLE_ENDS_THREAD && id != replay->totals->pid))
         return;
-    struct host_thread *thread = threads_find(replay, id, naming_zone(replay, WHOLE_RUN)->place, observed->ns - (is_new && id != replay->totals->pid ? (int64_t)MIN(sample.ns, (uint64_t)(observed->ns - replay->from_ns)) : 0));
+    struct host_thread *thread =
+        threads_find(replay, id, naming_zone(replay, WHOLE_RUN)->place,
+                     observed->ns - (is_new && id != replay->totals->pid
+                                         ? (int64_t)MIN(sample.ns, (uint64_t)(observed->ns - replay->from_ns))
+                                         : 0));
     const struct thread_links *links = &thread->links;
     if (!links->ended_ns && (sample.flags & SAMPLE_ENDS_THREAD || (is_new && !sample.tid)))
         threads_retire(replay, thread);
@@ -155,12 +164,14 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
     if (thread == replay->lead)
         follow_lead(replay, &sample, place, observed);
     /* Turns say better when a thread waited, and when it did what a poll has found out afterwards with no stack. */
-    bool is_late = sample.flags & SAMPLE_LACKS_NATIVE && (links->is_blocked || !stacks_summary(&replay->stacks, observed->dictionary, sample.frame).python);
+    bool is_late = sample.flags & SAMPLE_LACKS_NATIVE &&
+                   (links->is_blocked || !stacks_summary(&replay->stacks, observed->dictionary, sample.frame).python);
     if (!links->is_followed) {
         charge_queue(replay, thread, observed, sample);
     } else if (!state_is_on_cpu(sample.state) || is_late || links->ended_ns) {
         if (state_is_on_cpu(sample.state))
-            stack_causes_count(replay, graph_place(replay->graph, sample.frame ? place : links->worked_in)->cause, observed->dictionary, &sample, (int64_t)sample.ns);
+            stack_causes_count(replay, graph_place(replay->graph, sample.frame ? place : links->worked_in)->cause,
+                               observed->dictionary, &sample, (int64_t)sample.ns);
         return;
     }
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;

@@ -9,23 +9,26 @@ static struct causes *causes_of(const struct process_replay *replay)
     return &replay->graph->causes;
 }
 
-static cause_id cause_of_function(struct process_replay *replay, struct dictionary *dictionary, struct stack_summary stack)
+static cause_id cause_of_function(struct process_replay *replay, struct dictionary *dictionary,
+                                  struct stack_summary stack)
 {
     struct frame_entry frame = frame_read(dictionary, stack.charged);
     struct function_entry function = function_read(dictionary, frame.function);
-    char *name = text_copy(dictionary_text(dictionary, function.name)), *suffix = strstr(name, OUTLINED) ?: strstr(name, " [clone ");
+    char *name = text_copy(dictionary_text(dictionary, function.name)),
+         *suffix = strstr(name, OUTLINED) ?: strstr(name, " [clone ");
     if (suffix)
         *suffix = '\0';
-    cause_id cause = causes_add(causes_of(replay), function.flags & FUNCTION_IS_COMMAND ? CAUSE_COMMAND : CAUSE_FUNCTION, name,
-                                 function.file ? dictionary_text(dictionary, function.file) : NULL,
-                                 stack.charge == CHARGE_LINE ? frame.line : 0);
+    cause_id cause =
+        causes_add(causes_of(replay), function.flags & FUNCTION_IS_COMMAND ? CAUSE_COMMAND : CAUSE_FUNCTION, name,
+                   function.file ? dictionary_text(dictionary, function.file) : NULL,
+                   stack.charge == CHARGE_LINE ? frame.line : 0);
     free(name);
     return cause;
 }
 
 /* A program that a script runs is the user's to change only as a whole, unless it has code of theirs. */
-cause_id stack_causes_find(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
-                           name_id frame)
+cause_id stack_causes_find(struct process_replay *replay, const struct host_thread *thread,
+                           struct dictionary *dictionary, name_id frame)
 {
     struct stack_summary stack = stacks_summary(&replay->stacks, dictionary, frame);
     const struct process *process = replay->follower.stats->process;
@@ -36,7 +39,8 @@ cause_id stack_causes_find(struct process_replay *replay, const struct host_thre
         if (process->is_step)
             return causes_add(causes_of(replay), CAUSE_COMMAND, process->program, NULL, 0);
     }
-    bool starts_or_ends = stack.meanings & (MEANING(IMPORT) | MEANING(PYTHON_EXIT)) && !(stack.meanings & MEANING(COMPILING));
+    bool starts_or_ends =
+        stack.meanings & (MEANING(IMPORT) | MEANING(PYTHON_EXIT)) && !(stack.meanings & MEANING(COMPILING));
     if (!stack.charge || (starts_or_ends && !process->is_step))
         return 0;
     struct charged_stack *charged = array_at(&replay->charged_stacks, frame);
@@ -94,7 +98,9 @@ static void add_parts(struct process_replay *replay, struct dictionary *dictiona
     bool is_command = charged->counted_for != charged->function;
     name_id callee = is_command ? stack.charged : stack.callee;
     /* Past the calls that it makes of itself. */
-    for (int depth = 0; depth < STACK_MAX_CALLS && outer.charge && !strcmp(name_at(dictionary, outer.charged), name_at(dictionary, stack.charged)); depth++) {
+    for (int depth = 0; depth < STACK_MAX_CALLS && outer.charge &&
+                        !strcmp(name_at(dictionary, outer.charged), name_at(dictionary, stack.charged));
+         depth++) {
         name_id caller = outer.charged;
         frame_next(dictionary, &caller, &(struct frame_entry){0});
         outer = stacks_summary(&replay->stacks, dictionary, caller);

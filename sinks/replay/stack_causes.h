@@ -4,8 +4,8 @@
 #include "sinks/replay/process_replay.h"
 
 /* For a stack of this thread. */
-cause_id stack_causes_find(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
-                           name_id frame);
+cause_id stack_causes_find(struct process_replay *replay, const struct host_thread *thread,
+                           struct dictionary *dictionary, name_id frame);
 /* The sample stands for `ns` that no other thread explains. */
 void stack_causes_count(struct process_replay *replay, cause_id cause, struct dictionary *dictionary,
                         const struct sample *sample, int64_t ns);

@@ -1,6 +1,6 @@
 #include "sinks/replay/subject.h"
 
-#define LATE_SHARE 0.05 /* of its time, that the others must have waited for a rank */
+#define LATE_SHARE 0.05     /* of its time, that the others must have waited for a rank */
 #define LAUNCHERS_SHARE 0.1 /* of its life, for which it does more than wait for its children */
 
 const struct replay_totals *subject_late_rank(const struct rank_group *group)
@@ -15,7 +15,8 @@ const struct replay_totals *subject_late_rank(const struct rank_group *group)
         if (is_rival && (*totals)->sums.caused_ns > late->sums.caused_ns / 2)
             return NULL;
     }
-    return late->rank >= 0 && (double)late->sums.caused_ns > LATE_SHARE * totals_length(late, PHASE_STEADY) ? late : NULL;
+    return late->rank >= 0 && (double)late->sums.caused_ns > LATE_SHARE * totals_length(late, PHASE_STEADY) ? late
+                                                                                                            : NULL;
 }
 
 /* A process that uses a GPU or has frames is the program; launchers and helpers have neither, and do less. */
@@ -46,7 +47,9 @@ static enum standing standing_of(const struct replay_totals *totals, int64_t lon
         return MAKES_FRAMES;
     if (totals->rank >= 0 && share > 0.5)
         return IS_A_RANK;
-    return share > 1 - LAUNCHERS_SHARE && (double)totals->sums.lead_ns > LAUNCHERS_SHARE * (double)totals->life_ns ? IS_THE_RUN : IS_A_PART;
+    return share > 1 - LAUNCHERS_SHARE && (double)totals->sums.lead_ns > LAUNCHERS_SHARE * (double)totals->life_ns
+               ? IS_THE_RUN
+               : IS_A_PART;
 }
 
 static bool stands_higher(const struct replay_totals *one, const struct replay_totals *other, int64_t longest_ns)
@@ -71,7 +74,8 @@ const struct replay_totals *subject_of(const struct rank_group *group, bool must
     array_each (each, &group->ranks) {
         const struct replay_totals *totals = *each;
         if ((totals->has_ended || !must_have_ended) &&
-            (!subject || (is_sampled ? stands_higher(totals, subject, longest_ns) : subject_matters_more(totals, subject))))
+            (!subject ||
+             (is_sampled ? stands_higher(totals, subject, longest_ns) : subject_matters_more(totals, subject))))
             subject = totals;
     }
     return subject;

@@ -22,7 +22,8 @@ void teams_note_activity(struct host_thread *thread, int64_t ns)
 {
     struct thread_links *links = &thread->links;
     __auto_type active = &thread->replay->group->active;
-    update_busy(links, ns - links->active_ns < LATELY_NS || !links->is_followed || links->active_ns > links->news_ns, ns);
+    update_busy(links, ns - links->active_ns < LATELY_NS || !links->is_followed || links->active_ns > links->news_ns,
+                ns);
     links->active_ns = ns;
     links->is_waiting = false;
     if (links->active_slot < active->count && active->items[links->active_slot] == links->key)
@@ -46,17 +47,21 @@ static struct host_thread *find_partner(struct host_thread *thread, enum reach r
     array_each (key, &group->active) {
         struct host_thread *other = links_find(group, *key);
         if (!other || other == thread || (is_idle(&other->links) && other->links.active_ns < since_ns) ||
-            (!other->links.is_blocked && other->links.active_ns < since_ns - (other->links.is_followed ? LATELY_NS : BUSY_FADES_NS)))
+            (!other->links.is_blocked &&
+             other->links.active_ns < since_ns - (other->links.is_followed ? LATELY_NS : BUSY_FADES_NS)))
             continue;
         enum reach own = other->replay == thread->replay && !(other->tid & THREAD_KEY_MARK) ? IN_PROCESS
-                         : other->replay->totals->rank >= 0 && other == other->replay->lead ? IN_OTHERS | IN_RANKS : IN_OTHERS;
+                         : other->replay->totals->rank >= 0 && other == other->replay->lead ? IN_OTHERS | IN_RANKS
+                                                                                            : IN_OTHERS;
         const struct place *place = graph_place(thread->replay->graph, other->place);
         bool rests = place->key.kind == STEP_WAITING && !is_idle(&other->links);
         /* Any program has threads that sleep all the time. */
-        if (!(own & reach) || (rests && !(place->is_own_code && (own & IN_RANKS || other->links.has_waited || other->links.news))) ||
+        if (!(own & reach) ||
+            (rests && !(place->is_own_code && (own & IN_RANKS || other->links.has_waited || other->links.news))) ||
             (reach == IN_RANKS && is_idle(&other->links)))
             continue;
-        float score = (other->links.busy + 0.01F) * (rests ? SLEEPERS_WEIGHT : 1) * (*key == thread->links.partner ? LOYALTY : 1);
+        float score =
+            (other->links.busy + 0.01F) * (rests ? SLEEPERS_WEIGHT : 1) * (*key == thread->links.partner ? LOYALTY : 1);
         if (score > best_score) {
             best = other;
             best_score = score;
@@ -74,7 +79,9 @@ static void note_wait(struct thread_links *links, int64_t ns)
 
 bool teams_borrow(struct host_thread *thread, const struct sample *wait, int64_t ns)
 {
-    enum reach reach = wait->state == STATE_GIL ? IN_PROCESS : wait->state == STATE_IO || wait->state == STATE_CHILD ? IN_OTHERS : IN_PROCESS | IN_OTHERS;
+    enum reach reach = wait->state == STATE_GIL                                ? IN_PROCESS
+                       : wait->state == STATE_IO || wait->state == STATE_CHILD ? IN_OTHERS
+                                                                               : IN_PROCESS | IN_OTHERS;
     struct host_thread *partner = find_partner(thread, reach, thread->charged_ns);
     if (partner || wait->state != STATE_IO)
         note_wait(&thread->links, ns);
@@ -130,7 +137,8 @@ node_id teams_stand_in(const struct rank_group *group)
     const struct host_thread *busiest = NULL;
     array_each (key, &group->active) {
         const struct host_thread *thread = links_find(group, *key);
-        if (thread && !thread->links.ended_ns && thread->node > group->settled && (!busiest || thread->links.busy > busiest->links.busy))
+        if (thread && !thread->links.ended_ns && thread->node > group->settled &&
+            (!busiest || thread->links.busy > busiest->links.busy))
             busiest = thread;
     }
     return busiest ? busiest->node : 0;
@@ -148,11 +156,13 @@ static struct headcount count_heads(const struct host_thread *thread, struct cau
     size_t kept = 0;
     array_each (member, &cause->team) {
         const struct host_thread *other = links_find(thread->replay->group, member->key);
-        if (!other || (other->links.ended_ns && other->links.ended_ns < MAX(thread->links.started_ns, thread->links.given_ns)))
+        if (!other ||
+            (other->links.ended_ns && other->links.ended_ns < MAX(thread->links.started_ns, thread->links.given_ns)))
             continue;
         cause->team.items[kept++] = *member;
         heads.has_thread |= other == thread || other->links.giver == thread->links.key;
-        if (other != thread && member->samples >= LEAST_MEMBER_SAMPLES && !(holds_gil && other->replay == thread->replay)) {
+        if (other != thread && member->samples >= LEAST_MEMBER_SAMPLES &&
+            !(holds_gil && other->replay == thread->replay)) {
             heads.all++;
             heads.idle += is_idle(&other->links) || other->collective;
         }

@@ -35,7 +35,8 @@ struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, pl
     if (*known)
         return *known;
     struct host_thread *thread = *known = memory_new(sizeof *thread);
-    *thread = (struct host_thread){.tid = tid, .place = place, .charged_ns = ns, .stretch_ns = ns, .replay = replay, .links.started_ns = ns};
+    *thread = (struct host_thread){
+        .tid = tid, .place = place, .charged_ns = ns, .stretch_ns = ns, .replay = replay, .links.started_ns = ns};
     bool is_unchosen = !replay->totals->sums.has_frames && !replay->last_launch;
     if (!replay->lead || (tid == replay->totals->pid && is_unchosen))
         replay->lead = thread;
@@ -57,8 +58,13 @@ node_id threads_link(struct process_replay *replay, struct host_thread *thread, 
     int64_t since_ns = thread->charged_ns;
     array_each (piece, &thread->pending)
         since_ns -= piece->ns;
-    struct node node = {thread->charged_ns, .after = after, .awaited = awaited, .place = thread->place,
-                        .fixes = FIX(HOST_WORK) | thread->compiling, .spare = awaited ? 0 : thread->spare, .is_serial = thread->is_serial};
+    struct node node = {thread->charged_ns,
+                        .after = after,
+                        .awaited = awaited,
+                        .place = thread->place,
+                        .fixes = FIX(HOST_WORK) | thread->compiling,
+                        .spare = awaited ? 0 : thread->spare,
+                        .is_serial = thread->is_serial};
     node.sampled = thread->charged_ns - thread->sampled_ns < SAMPLE_LASTS_NS ? thread->sampled_place : 0;
     add_node(replay, thread, node, awaited ? 0 : since_ns);
     graph_set_pieces(replay->graph, &thread->pending);
@@ -122,7 +128,8 @@ void threads_inherit(struct host_thread *thread, const struct host_thread *lead)
 /* A process's first interval has begun by now, and must begin with what started it. */
 void threads_begin_after(struct process_replay *replay, struct host_thread *thread, node_id origin, int64_t ns)
 {
-    if (thread == replay->lead && thread->node == replay->totals->intervals.items[0].begin_node && !replay->totals->begins_read) {
+    if (thread == replay->lead && thread->node == replay->totals->intervals.items[0].begin_node &&
+        !replay->totals->begins_read) {
         graph_await(replay->graph, thread->node, origin);
         return;
     }
@@ -253,7 +260,8 @@ void threads_wake(struct process_replay *replay, struct host_thread *thread, int
 {
     if (thread != replay->lead && was_idle)
         start_handoff(replay, thread, ns);
-    else if (thread == replay->lead && !thread->call.level && !thread->collective && !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed)
+    else if (thread == replay->lead && !thread->call.level && !thread->collective &&
+             !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed)
         await_handoffs(replay, thread, ns);
     thread->was_working = false;
     rank_group_make_room(replay->group);

@@ -43,7 +43,8 @@ static void start(const struct turn_in_play *play, node_id origin)
         other->links = (struct thread_links){.given = unused.given, .ended = unused.ended, .ended_ns = play->ns};
         links_name(play->replay, thread, play->turn.key);
     } else if (!is_exec || !other) {
-        *links = (struct thread_links){links->key, .started_ns = play->ns, .given = links->given, .ended = links->ended};
+        *links =
+            (struct thread_links){links->key, .started_ns = play->ns, .given = links->given, .ended = links->ended};
         links->given.count = links->ended.count = 0;
     }
     links->is_followed = true;
@@ -55,9 +56,12 @@ static void start(const struct turn_in_play *play, node_id origin)
         links->starter = other->links.key;
         errands_give(other, thread, play->ns);
     }
-    bool is_own_program = play->turn.tid && !play->replay->follower.stats->process->is_step && play->turn.turn_flags & TURN_IS_OF_PROCESS;
+    bool is_own_program =
+        play->turn.tid && !play->replay->follower.stats->process->is_step && play->turn.turn_flags & TURN_IS_OF_PROCESS;
     stretches_begin(thread, play->turn.frame,
-                          is_own_program ? naming_zone(play->replay, WHOLE_RUN)->place : place_of(play, play->turn, STATE_WORKING), play->ns);
+                    is_own_program ? naming_zone(play->replay, WHOLE_RUN)->place
+                                   : place_of(play, play->turn, STATE_WORKING),
+                    play->ns);
 }
 
 static void block(const struct turn_in_play *play)
@@ -105,7 +109,9 @@ static void resume_alone(const struct turn_in_play *play)
         note_try(thread, play->ns);
     else if (wait.turn_flags & TURN_HAS_WAKER && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
         links->is_messenger = stack.charge < CHARGE_LINE;
-    node_id ended = wait.state == STATE_SLEEP && links->tries.count > 1 ? errands_take_ended(thread, links->blocked_ns, play->ns) : 0;
+    node_id ended = wait.state == STATE_SLEEP && links->tries.count > 1
+                        ? errands_take_ended(thread, links->blocked_ns, play->ns)
+                        : 0;
     if (ended) {
         threads_charge(play->replay, thread, play->ns);
         threads_link(play->replay, thread, links->tries.before, ended);
@@ -118,10 +124,12 @@ static void resume_alone(const struct turn_in_play *play)
     if (thread == play->replay->lead && threads_await_gpu(play->replay, thread, play->ns))
         return;
     wait.state = timed_out && wait.state == STATE_LOCK ? STATE_SLEEP : wait.state;
-    stack_causes_count(play->replay, graph_place(play->replay->graph, thread->place)->cause, play->dictionary, &wait, play->ns - links->blocked_ns);
+    stack_causes_count(play->replay, graph_place(play->replay->graph, thread->place)->cause, play->dictionary, &wait,
+                       play->ns - links->blocked_ns);
 }
 
-static bool is_regular(const struct wait_sum *sum, const struct thread_links *waiter, const struct thread_links *waker, int64_t ns)
+static bool is_regular(const struct wait_sum *sum, const struct thread_links *waiter, const struct thread_links *waker,
+                       int64_t ns)
 {
     double life_ns = (double)(ns - MAX(waiter->started_ns, waker->started_ns));
     return (double)sum->clear_ns > fmax(REGULAR_SHARE * life_ns, (double)errands_tick_ns(waker, ns));
@@ -133,16 +141,20 @@ static void resume_by(const struct turn_in_play *play)
     struct thread_links *links = &thread->links;
     bool was_trying = links->tries.count && links->tries.frame == links->block.frame;
     /* Threads that wait for each other keep one pace, so to mistake one of them for another does little harm. */
-    bool is_doubtful = play->turn.turn_flags & TURN_IS_DOUBTFUL && (waker->links.news < FEW_NEWS || waker->links.timer_wakes > FEW_NEWS);
+    bool is_doubtful = play->turn.turn_flags & TURN_IS_DOUBTFUL &&
+                       (waker->links.news < FEW_NEWS || waker->links.timer_wakes > FEW_NEWS);
     bool is_news = links_awaits_news(links);
     int64_t waited_ns = play->ns - (was_trying ? links->tries.since_ns : links->blocked_ns);
     struct wait_sum unkept = {0};
-    struct wait_sum *sum = links_count(thread, waker, thread->place, links->block.frame, waited_ns, play->turn.turn_flags & TURN_IS_GUESS) ?: &unkept;
+    struct wait_sum *sum =
+        links_count(thread, waker, thread->place, links->block.frame, waited_ns, play->turn.turn_flags & TURN_IS_GUESS)
+            ?: &unkept;
     sum->clear_ns += is_news && !is_doubtful ? waited_ns : 0;
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
     bool is_reply = given_ns && !is_doubtful && waited_ns > errands_tick_ns(&waker->links, play->ns);
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
-    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger && (is_reply || is_regular(sum, links, &waker->links, play->ns));
+    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger &&
+                   (is_reply || is_regular(sum, links, &waker->links, play->ns));
     if (!follows) {
         if (waker->collective && thread == play->replay->lead) { /* the collective's end will take this time back */
             play->replay->pause.begin = links->arrival;
@@ -197,7 +209,8 @@ static void resume(const struct turn_in_play *play)
     stretches_begin(thread, links->block.frame, place_of(play, links->block, STATE_WORKING), play->ns);
 }
 
-/* A core is a lock like any other. Where another program had it, the wait grows and shrinks with the thread's own work. */
+/* A core is a lock like any other. Where another program had it, the wait grows and shrinks with the thread's own work.
+ */
 static void queue(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread, *rival = play->other != thread ? play->other : NULL;
@@ -235,9 +248,11 @@ static void end(const struct turn_in_play *play)
 
 void turns_add(struct process_replay *replay, const struct observation *observed, const struct sample *turn)
 {
-    struct turn_in_play play = {replay, .other = links_find(replay->group, turn->other_key), observed->dictionary, *turn, observed->ns};
+    struct turn_in_play play = {replay, .other = links_find(replay->group, turn->other_key), observed->dictionary,
+                                *turn, observed->ns};
     node_id origin = turn->turn == TURN_STARTS && play.other ? links_node_at(play.other, play.ns) : 0;
-    struct host_thread *thread = play.thread = threads_find(replay, threads_id_of(turn), naming_zone(replay, WHOLE_RUN)->place, play.ns);
+    struct host_thread *thread = play.thread =
+        threads_find(replay, threads_id_of(turn), naming_zone(replay, WHOLE_RUN)->place, play.ns);
     struct thread_links *links = &thread->links;
     if (links->key != (turn->key | THREAD_KEY_MARK))
         links_name(replay, thread, turn->key | THREAD_KEY_MARK);
@@ -259,6 +274,7 @@ void turns_add(struct process_replay *replay, const struct observation *observed
             queue(&play);
     }
     if (thread == replay->lead)
-        replay->totals->is_blocked = links->is_blocked && (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_SERVING)) == TURN_HAS_WAKER;
+        replay->totals->is_blocked =
+            links->is_blocked && (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_SERVING)) == TURN_HAS_WAKER;
     rank_group_make_room(replay->group);
 }

@@ -69,6 +69,9 @@ static void finish_run(struct report *report)
     run->duration_ns = measured(has_processes, (double)(report->end_ns - report->begin_ns));
     run->frames_total = report->frame_source ? (double)report->frame_sums.total : has_processes;
     run->warmup_frames = (double)report->frame_sums.warmup;
+    if (report->unmatched_frame && !report->frame_source && !data->processes.count)
+        report_note(report, text_format("ZPROF_FRAME makes no frames: no sampled function is named \"%s\".",
+                                        report->unmatched_frame));
     if (run->gpu_gap != no_text)
         report_note(report, text_format("GPU work is missing, so the GPU seems idler than it was: %s.", run->gpu_gap));
 }

@@ -49,9 +49,11 @@ struct report_cuda report_cuda_totals(const struct row *row, bool has_gpu_data, 
 
 /* --- Per frame. A run without frames is one. --- */
 
+/* For the rows. Found frames have edges only as sharp as samples, and a gate must not depend on whether they are found.
+ */
 static bool run_is_one_frame(const struct report *report)
 {
-    return !report->frame_source;
+    return !report->frame_source || strcmp(report->frame_source, FRAMES_FOUND) == 0;
 }
 
 static uint64_t frames_of(const struct report *report, const struct row *row)
@@ -122,7 +124,7 @@ static void finish_frames(const struct report *report, struct report_frames *fra
     uint64_t run_ns = MIN((uint64_t)(report->end_ns - report->begin_ns), report->measured_ns);
     if (report->options.until_ns)
         run_ns = MIN(run_ns, (uint64_t)(report->options.until_ns - report->options.from_ns));
-    bool is_one = run_is_one_frame(report);
+    bool is_one = !report->frame_source;
     if (is_one && (report->data->processes.count || report->data->observed.count))
         histogram_add(&run, run_ns);
     const struct histogram *durations = is_one ? &run : &whole->durations;
@@ -136,7 +138,7 @@ static void finish_frames(const struct report *report, struct report_frames *fra
     frames->cuda = report_cuda_totals(whole, report->has_gpu_data, report->sees_cuda_calls);
     frames->per_frame.exists = frames->count && frames_of(report, whole);
     if (frames->per_frame.exists) {
-        frames->per_frame.frames = (double)frames_of(report, whole);
+        frames->per_frame.frames = is_one ? 1 : (double)whole->frames;
         set_spread(&frames->per_frame.total_ns, durations);
         set_cuda_per_frame(&frames->per_frame.cuda, report, whole);
     }

@@ -1,8 +1,6 @@
 /* Decides where frames begin and end, and times them. */
 #include "sinks/report/analysis.h"
 
-#include "core/read/zone_uses.h"
-#include "core/settings.h"
 #include "core/text.h"
 #include "core/zone_names.h"
 
@@ -33,38 +31,6 @@ unsigned frames_role_of(struct process_stats *stats, name_id name)
     if (unlikely(!*role))
         *role = find_role(stats, name);
     return *role;
-}
-
-static void note_root(void *has_root, struct zone_use use)
-{
-    *(bool *)has_root |= use.is_root;
-}
-
-/* The first, if the program has several optimizers. NULL if it has none. */
-static const char *optimizer_step(struct dictionary *dictionary)
-{
-    for (name_id id = 1; id < dictionary->offsets.count; id++) {
-        const struct entry *entry = dictionary_entry(dictionary, id, ENTRY_TEXT);
-        if (entry && pattern_matches(OPTIMIZER_STEP_PATTERN, strlen(OPTIMIZER_STEP_PATTERN), entry->bytes))
-            return dictionary_text(dictionary, id);
-    }
-    return NULL;
-}
-
-void frames_adopt_optimizer(struct process_stats *stats)
-{
-    struct dictionary *dictionary = stats->process->dictionary;
-    const char *setting = dictionary_fact(dictionary, FACT_SETTING, SETTING_AUTO);
-    int64_t sources;
-    if (stats->root || stats->frame || stats->frames.root_name || !setting ||
-        !setting_parse(SETTING_AUTO, setting, &sources) || !(sources & AUTO_TORCH))
-        return;
-    const char *step = optimizer_step(dictionary);
-    bool has_root = false;
-    if (step && !stats->frames.begun)
-        zone_uses_visit(stats->recording, note_root, &has_root);
-    stats->frame = has_root ? NULL : step;
-    stats->frame_is_adopted = stats->frame != NULL;
 }
 
 static void rank_slow(struct slow_frame slowest[SLOWEST_FRAMES], struct slow_frame frame)
@@ -127,10 +93,19 @@ static void end_frame(struct process_stats *stats, uint64_t number, int64_t begi
     }
 }
 
-void frames_start_next(struct process_stats *stats, int64_t ns)
+void frames_end_current(struct process_stats *stats, int64_t ns, bool is_whole)
 {
     if (stats->frames.current)
-        end_frame(stats, stats->frames.current, stats->frames.current_begin_ns, ns, true);
+        end_frame(stats, stats->frames.current, stats->frames.current_begin_ns, ns, is_whole);
+    stats->frames.current = 0;
+}
+
+void frames_start_next(struct process_stats *stats, int64_t ns)
+{
+    struct frames *frames = &stats->frames;
+    if (frames->steps_per_frame > 1 && frames->steps++ % frames->steps_per_frame)
+        return;
+    frames_end_current(stats, ns, true);
     begin_frame(stats, ns);
 }
 

@@ -1,6 +1,7 @@
 /* The report's state, shared by the files that make it up. */
 #pragma once
 
+#include "sinks/labels/cycles.h"
 #include "sinks/labels/row_names.h"
 #include "sinks/report/report.h"
 #include "sinks/report/row_tables.h"
@@ -60,6 +61,17 @@ struct frames {
     uint32_t follow_the_gpu; /* a graph's kernel makes them, so its launch is in no particular one */
     uint64_t root_name;
     struct frame_sums sums;
+    uint64_t steps, steps_per_frame; /* of the optimizers that make them */
+};
+
+/* Frames that stack samples make. */
+struct sampled_frames {
+    struct cycle cycle;
+    enum step_part part; /* in which its thread was last seen */
+    int64_t last_ns;     /* when that was last sampled */
+    bool was_blocked;
+    bool has_gap;    /* in the samples of the current frame */
+    bool has_events; /* that ZPROF_FRAME names, and that make them instead */
 };
 
 /* When all of a process's GPUs were idle, and where the thread that feeds them was. */
@@ -137,6 +149,7 @@ struct process_stats {
     int64_t reset_ns;          /* what began before this is left out */
     int64_t from_ns, until_ns; /* the part to report on; `reset_ns` is no earlier than `from_ns` */
     struct frames frames;
+    struct sampled_frames sampled;
     struct cut_frames cut;
     struct idleness idleness;
     ARRAY(uint32_t) idle_zones; /* those with unconfirmed idle time */
@@ -169,7 +182,9 @@ struct report {
     struct map described_sites;  /* for site_describe() */
     ARRAY(text_list) zone_paths; /* by row, as far as they were asked for */
     report_zone_list zone_rows;  /* by row, once the totals are in `data` */
+    struct map found_cycles;     /* by the address of their recordings, until those are played */
     const char *frame_source;
+    const char *unmatched_frame; /* ZPROF_FRAME, if a process that was only observed lacks it */
     struct frame_sums frame_sums;
     uint64_t framed_ns, measured_ns; /* summed over the processes: the span of the frames, and of all statistics */
     int64_t begin_ns, end_ns, observed_begin_ns, observed_end_ns;
@@ -281,16 +296,28 @@ static inline unsigned role_of(struct process_stats *stats, name_id name)
 {
     return stats->root || stats->frame ? frames_role_of(stats, name) : 0;
 }
-/* With nothing else to make frames, the steps of PyTorch's optimizer do. */
-void frames_adopt_optimizer(struct process_stats *stats);
 /* For each occurrence of ZPROF_FRAME. */
 void frames_start_next(struct process_stats *stats, int64_t ns);
+void frames_end_current(struct process_stats *stats, int64_t ns, bool is_whole);
 /* Returns the frame's number. */
 uint64_t frames_begin_root(struct process_stats *stats, const struct span *root);
 void frames_end_root(struct process_stats *stats, struct span *root);
 /* Marks the frames that have begun as cut. */
 void frames_reset(struct process_stats *stats);
 void frames_finish(struct process_stats *stats);
+
+/* optimizer_frames.c */
+void optimizer_frames_adopt(struct process_stats *stats);
+
+/* sampled_frames.c */
+void sampled_frames_survey(struct sink *sink, struct recording *const *recordings, size_t count);
+void sampled_frames_forget(struct report *report);
+void sampled_frames_adopt(struct process_stats *stats);
+/* The function in which the process's steps were found; NULL if none were. */
+const char *sampled_frames_loop_name(const struct process_stats *stats);
+/* Around the followers' turn with each observation, if the process has a cycle. */
+void sampled_frames_before(struct process_stats *stats, const struct observation *observed);
+void sampled_frames_after(struct process_stats *stats);
 
 /* zones.c */
 /* Rows, without those of Python's collector, which every launcher and helper in Python has. */

@@ -167,21 +167,22 @@ static void add_frames(struct process_stats *stats)
     report_slow_frame_list *slowest = &report->data->frames.slowest;
     for (const struct slow_frame *frame = own->slowest; frame < own->slowest + SLOWEST_FRAMES && frame->duration_ns;
          frame++)
-        *list_add_new(report->arena, slowest, report_slow_frame) =
-            (struct report_slow_frame){true,
-                                       (double)frame->number,
-                                       (double)frame->pid,
-                                       (double)report->data->processes.count,
-                                       (double)frame->begin_ns,
-                                       (double)frame->duration_ns};
+        *list_add_new(report->arena, slowest, report_slow_frame) = (struct report_slow_frame){
+            true,
+            (double)frame->number,
+            (double)frame->pid,
+            measured(!stats->process->is_only_observed, (double)report->data->processes.count),
+            (double)frame->begin_ns,
+            (double)frame->duration_ns};
     list_sort(slowest, duration_ns);
     slowest->count = MIN(slowest->count, SLOWEST_FRAMES);
 
     bool has_frames = stats->frames.begun > (stats->frame ? 1 : 0);
     if (has_frames && !report->frame_source) {
-        report->frame_source = stats->frame ? "frame" : "root";
+        const char *loop = sampled_frames_loop_name(stats);
+        report->frame_source = loop ? FRAMES_FOUND : stats->frame ? "frame" : "root";
         report->data->frames.name =
-            arena_text(report->arena, stats->frame
+            arena_text(report->arena, loop ?: stats->frame
                                           ?: row_names_text(&stats->row_names, stats->process->dictionary,
                                                             MIN(stats->frames.root_name, NAME_TABLE_FULL)));
     }
@@ -237,7 +238,7 @@ static void add_notes(struct process_stats *stats)
     free(who);
 }
 
-/* It changes no figure of the processes that recorded. */
+/* But for its frames, it changes no figure of the processes that recorded. */
 static void add_observed(struct process_stats *stats)
 {
     const struct process *process = stats->process;
@@ -246,7 +247,14 @@ static void add_observed(struct process_stats *stats)
     report->observed_begin_ns = is_first ? process->begin_ns : MIN(report->observed_begin_ns, process->begin_ns);
     report->observed_end_ns = MAX(report->observed_end_ns, process->end_ns);
     identify(report->arena, process, list_add_new(report->arena, &report->data->observed, report_identity));
+    if (stats->frames.begun) {
+        add_frames(stats);
+        merge_tables(stats);
+        return;
+    }
     stats->report_zones = memory_new(stats->tables.zones.rows.count * sizeof *stats->report_zones);
+    if (stats->frame && !report->unmatched_frame)
+        report->unmatched_frame = arena_text(report->arena, stats->frame);
 }
 
 static unsigned unused_auto_of(struct dictionary *dictionary)

@@ -21,6 +21,7 @@ static void stats_free(struct process_stats *stats)
     analyses_unfollow(stats);
     free(stats->report_zones);
     row_names_free(&stats->row_names);
+    cycle_free(&stats->sampled.cycle);
     extra_zones_free(&stats->extra_zones);
     map_free(&stats->warmup_inside);
     array_free(&stats->roles);
@@ -85,10 +86,11 @@ static void take_part(struct process_stats *stats, const struct report_options *
 /* After the checkpoint, if there is one, since what was decided before it must stand. */
 static void look_ahead(struct process_stats *stats)
 {
-    if (stats->process->is_only_observed)
-        return;
-    frames_adopt_optimizer(stats);
-    row_names_decide(&stats->row_names, stats->recording, stats->frame ? stats->frame : stats->root);
+    if (!stats->process->is_only_observed) {
+        optimizer_frames_adopt(stats);
+        row_names_decide(&stats->row_names, stats->recording, stats->frame ? stats->frame : stats->root);
+    }
+    sampled_frames_adopt(stats);
 }
 
 static void process_begin(struct sink *sink, const struct process *process)
@@ -129,7 +131,12 @@ static void counter(struct sink *sink, const struct thread_view *thread, int64_t
 
 static void observation(struct sink *sink, const struct observation *observed)
 {
-    tell_followers(&stats_of(sink)->followers, observation, observed);
+    struct process_stats *stats = stats_of(sink);
+    if (stats->sampled.cycle.steps)
+        sampled_frames_before(stats, observed);
+    tell_followers(&stats->followers, observation, observed);
+    if (stats->sampled.cycle.steps)
+        sampled_frames_after(stats);
 }
 
 static void gpu_work(struct sink *sink, const struct gpu_event *event)
@@ -229,8 +236,10 @@ struct report *report_new(const struct report_options *options)
 {
     struct report *report = memory_new(sizeof *report);
     struct report_data *data = report_data_new();
-    *report = (struct report){
-        .sink = {.open = open_stats}, .options = copy_options(options), .data = data, .arena = data->arena};
+    *report = (struct report){.sink = {.survey = sampled_frames_survey, .open = open_stats},
+                              .options = copy_options(options),
+                              .data = data,
+                              .arena = data->arena};
     *array_push(&report->names) = (struct report_name){.text = no_text};
     row_tables_init(&report->tables);
     analyses_begin(report);
@@ -252,6 +261,7 @@ void report_free(struct report *report)
     if (!report)
         return;
     analyses_free(report);
+    sampled_frames_forget(report);
     row_tables_free(&report->tables);
     report_data_free(report->data);
     array_free(&report->names);

@@ -88,6 +88,7 @@ ROW(report_slow_frame, SLOW_FRAME_COLUMNS)
     C(WHOLE, frames, REQUIRED) C(OBJECT, total_ns, report_spread, GATED) C(FLAT, cuda, report_cuda_per_frame)
 ROW(report_each_frame, EACH_FRAME_COLUMNS)
 
+#define FRAMES_FOUND "found" /* as their `source` */
 #define FRAMES_COLUMNS(C) \
     C(TEXT, source, REQUIRED) C(TEXT, name, GATED) C(WHOLE, count, REQUIRED) C(FLAT, time, report_durations) \
     C(REAL, per_second) C(LIST, slowest, report_slow_frame) C(FLAT, cuda, report_cuda) \

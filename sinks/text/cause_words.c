@@ -13,9 +13,13 @@ struct cause_words cause_words(struct arena *arena, const struct report_cause *c
     if (*cause->name == '<' && *words.place) /* only its line says what it is */
         words.name = "the code";
     else if (strcmp(cause->kind, "function") != 0)
-        words.name = arena_format(arena, "the %s %s", strcmp(cause->kind, "kernel") == 0 ? "GPU's" : cause->kind, words.name);
+        words.name =
+            arena_format(arena, "the %s %s", strcmp(cause->kind, "kernel") == 0 ? "GPU's" : cause->kind, words.name);
     bool is_per_frame = !isnan(cause->frame_saving_ns), is_startup = strcmp(cause->phase, "startup") == 0;
-    words.saving = arena_format(arena, "making it twice as fast saves %s%s", scaled_time(is_per_frame ? cause->frame_saving_ns : cause->saving_ns).text,
-                                is_startup ? " of start-up" : arena_format(arena, "%s (%s)", is_per_frame ? " a frame" : "", scaled_share(cause->saving_share).text));
+    words.saving = arena_format(arena, "making it twice as fast saves %s%s",
+                                scaled_time(is_per_frame ? cause->frame_saving_ns : cause->saving_ns).text,
+                                is_startup ? " of start-up"
+                                           : arena_format(arena, "%s (%s)", is_per_frame ? " a frame" : "",
+                                                          scaled_share(cause->saving_share).text));
     return words;
 }

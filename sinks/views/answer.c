@@ -70,8 +70,12 @@ static void add_first_findings(const struct view *view, struct answer *answer, b
     struct arena *arena = view->arena;
     list_each (finding, &view->report->findings) {
         if (!*finding->part_of && is_in_startup(finding) == of_startup && answer->count < most)
-            answer->first[answer->count++] = (struct worded_finding){
-                finding, word_kind(arena, finding->kind), word_saving(arena, finding), word_place(arena, finding), finding->message, finding->advice};
+            answer->first[answer->count++] = (struct worded_finding){finding,
+                                                                     word_kind(arena, finding->kind),
+                                                                     word_saving(arena, finding),
+                                                                     word_place(arena, finding),
+                                                                     finding->message,
+                                                                     finding->advice};
     }
 }
 
@@ -79,9 +83,11 @@ static void add_first_causes(const struct view *view, struct answer *answer, siz
 {
     list_each (cause, &view->report->causes) {
         struct cause_words words = cause_words(view->arena, cause);
-        bool is_worth = cause == view->report->causes.items[0] || cause->saving_ns >= LEAST_CAUSE_RATIO * view->report->causes.items[0]->saving_ns;
+        bool is_worth = cause == view->report->causes.items[0] ||
+                        cause->saving_ns >= LEAST_CAUSE_RATIO * view->report->causes.items[0]->saving_ns;
         if (is_worth && answer->count < most)
-            answer->first[answer->count++] = (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
+            answer->first[answer->count++] =
+                (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
     }
 }
 
@@ -112,7 +118,8 @@ struct answer view_word_answer(const struct view *view)
     }
     /* With a GPU, the findings know what to change. Without, the code that takes the time comes first. */
     const struct report_cause *cause = list_first(&report->causes);
-    bool opens_with_causes = cause && !report->devices.count && (strcmp(cause->kind, "function") == 0 || strcmp(cause->kind, "command") == 0);
+    bool opens_with_causes = cause && !report->devices.count &&
+                             (strcmp(cause->kind, "function") == 0 || strcmp(cause->kind, "command") == 0);
     if (opens_with_causes)
         add_first_causes(view, &answer, FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST - 1));
     add_first_findings(view, &answer, false, FINDINGS_FIRST - has_startup);

@@ -48,8 +48,9 @@ static void show_frames(struct view *view)
     if (!(frames->count > 0) || strcmp(frames->source, "run") == 0)
         return;
     const char *after = warmup > 0 ? arena_format(view->arena, ", after %s of warm-up", scaled_count(warmup).text) : "";
-    page_heading(&view->page, "%s frame%s of \"%s\"%s: %s a second", scaled_count(frames->count).text,
-                 plural_ending(frames->count), frames->name, after, scaled_number(frames->per_second).text);
+    page_heading(&view->page, "%s frame%s %s \"%s\"%s: %s a second", scaled_count(frames->count).text,
+                 plural_ending(frames->count), strcmp(frames->source, FRAMES_FOUND) == 0 ? "found in" : "of",
+                 frames->name, after, scaled_number(frames->per_second).text);
     page_line(&view->page, 1, "mean %s, deviation %s, min %s, p50 %s, p95 %s, p99 %s", scaled_time(time->mean_ns).text,
               scaled_time(time->std_ns).text, scaled_time(time->min_ns).text, scaled_time(time->p50_ns).text,
               scaled_time(time->p95_ns).text, scaled_time(time->p99_ns).text);
@@ -89,9 +90,9 @@ void view_show_details(struct view *view)
 {
     show_extent(view);
     show_frames(view);
-    void (*const sections[])(struct view *) = {view_show_zones,    view_show_cuda,        view_show_critical_path,
-                                               view_show_commands, view_show_samples,  view_show_collectives, view_show_mpi,
-                                               view_show_counters, view_show_processes};
+    void (*const sections[])(struct view *) = {view_show_zones,    view_show_cuda,     view_show_critical_path,
+                                               view_show_commands, view_show_samples,  view_show_collectives,
+                                               view_show_mpi,      view_show_counters, view_show_processes};
     for (size_t index = 0; index < COUNT_OF(sections); index++) {
         page_end_section(&view->page);
         sections[index](view);

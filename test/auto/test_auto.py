@@ -76,6 +76,37 @@ def test_the_last_line_gives_the_flag_for_what_was_loaded(sandbox):
         assert result.stderr.splitlines()[-1].endswith(ending)
 
 
+OPTIMIZERS = """
+import ctypes, random
+torch = ctypes.CDLL("./torch/lib/libtorch_cpu.so")
+torch.begin.restype, torch.end.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+def step(*passes, kind="Adam"):
+    for name in "".join(passes):
+        torch.end(torch.begin(f"autograd::engine::evaluate_function: {name}Backward0".encode(), 1, False))
+    torch.end(torch.begin(f"Optimizer.step#{kind}.step".encode(), 7, False))
+random.seed(1)
+for i in range(48):
+    """
+ITERATIONS = {
+    "two of one class": "step('AB'); step('ABAB' 'C')",
+    "five for the critic": "[step('AB') for _ in range(5)]; step('ABC')",
+    "five of another class": "[step('AB', kind='RMSprop') for _ in range(5)]; step('AB')",
+    "one backward pass for two": "step('AB'); step()",
+    "a skipped step": "i == 9 or step('AB'); step('ABC')",
+    "accumulation": "step(*['AB'] * (4 if i % 3 else 2))",
+    "a rare penalty": "step('AB' if i % 16 else 'ABC')",
+    "graphs that vary": "step('A' * random.randint(1, 2) + 'B')",
+}
+
+
+@pytest.mark.parametrize("iteration", ITERATIONS)
+def test_an_iteration_is_one_frame_whatever_its_optimizers(sandbox, iteration):
+    install_torch(sandbox, "\n__version__ = '2.11.0'")
+    report, _ = report_of(sandbox, sys.executable, "-c", OPTIMIZERS + ITERATIONS[iteration], ZPROF_AUTO="torch")
+    assert report["frames"]["count"] == 47
+    assert json.loads(sandbox.zprof("report", "--json", "trace.json").stdout)["frames"]["count"] == 47
+
+
 def test_zprof_run_has_it_on_and_a_bare_preload_has_it_off(sandbox):
     install_torch(sandbox, "\n__version__ = '2.11.0'")
     command = ["--", sys.executable, "-c", OPERATIONS]

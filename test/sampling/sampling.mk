@@ -8,6 +8,11 @@ $(SAMPLING)/work $(SAMPLING)/work-unoptimised $(SAMPLING)/work-stripped: test/sa
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(SAMPLING_FLAGS) $< -o $@ -ldl
 
+TEST_BINARIES += $(SAMPLING)/steps
+$(SAMPLING)/steps: test/sampling/steps.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $< -o $@
+
 TEST_BINARIES += $(addprefix $(SAMPLING)/,targets wake_reader wakes libwakes.so wakes_cpp)
 $(SAMPLING)/targets $(SAMPLING)/wake_reader: $(SAMPLING)/%: test/sampling/%.c test/hosts/scenario.h $(call objects_in,core core/*)
 	@mkdir -p $(@D)

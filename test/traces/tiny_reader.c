@@ -1,5 +1,6 @@
 /* A reader of a made-up format, to show that any can deliver samples. Each line is "MILLISECOND TID OUTER;INNER", a
- * sample of the millisecond that ends there, or "zone FIRST_MS LAST_MS". Prints the report. Usage: tiny_reader FILE */
+ * sample of the millisecond that ends there, or "zone FIRST_MS LAST_MS". A function may end with ":LINE", and one named
+ * "sleep" is blocked. Prints the report. Usage: tiny_reader FILE [SAMPLER [FRAME]] */
 #include "core/import/events.h"
 #include "core/import/import.h"
 #include "core/import/samples.h"
@@ -7,6 +8,8 @@
 #include "sinks/report/report.h"
 
 #define PID VALUE_OF_ID(1)
+
+static const char *sampler = "tiny";
 
 static void read_zone(struct import *import, char *text)
 {
@@ -21,17 +24,22 @@ static void read_sample(struct import *import, struct imported_process *process,
     struct imported_thread *thread = import_thread(import, process, VALUE_OF_ID(strtoul(text, &text, 10)));
     thread->name = name_table_text(&import->names, thread->tid == process->pid ? "main" : "worker");
     name_id stack = 0;
-    for (text++; text;)
-        stack = import_stack(process, stack, &(struct stack_frame){strsep(&text, ";"), "app", "app.c", .line = 7});
-    import_sample(process, ns, (struct sample){thread->tid, stack, NS_PER_MS, .state = STATE_WORKING});
+    enum thread_state state = strstr(text, ";sleep") ? STATE_SLEEP : STATE_WORKING;
+    for (text++; text;) {
+        char *line = strsep(&text, ";"), *name = strsep(&line, ":");
+        stack = import_stack(process, stack,
+                             &(struct stack_frame){name, "app", "app.c", .line = line ? strtoul(line, NULL, 10) : 7});
+    }
+    import_sample(process, ns, (struct sample){thread->tid, stack, NS_PER_MS, .state = state});
 }
 
 static enum reading read_lines(struct import *import, struct input_file *file)
 {
-    char text[4096] = "", *rest = text;
+    static char text[1 << 20];
+    char *rest = text;
     input_file_read(file, text, sizeof text - 1);
     struct imported_process *process = import_process(import, PID);
-    import_begin_samples(process, "tiny", 1000);
+    import_begin_samples(process, sampler, 1000);
     for (char *line; (line = strsep(&rest, "\n"));) {
         if (*line == 'z')
             read_zone(import, line + strlen("zone"));
@@ -46,10 +54,11 @@ int main(int argc, char **argv)
     struct input_file file;
     recording_list recordings = {0};
     struct imports imports = {&recordings, &(struct map){0}, NULL};
-    if (argc != 2 || !input_file_open(&file, argv[1]) ||
+    sampler = argc > 2 ? argv[2] : sampler;
+    if (argc < 2 || !input_file_open(&file, argv[1]) ||
         import_with(&(struct reader){.read = read_lines}, &file, &imports, NULL) != READ_TRACE)
         return 2;
-    struct report *report = report_new(NULL);
+    struct report *report = report_new(&(struct report_options){.frame = argc > 3 ? argv[3] : NULL, .warmup = -1});
     timeline_play_all(recordings.items, recordings.count, (struct sink *const[]){report_sink(report), NULL}, NULL);
     return json_dumpf(report_data_to_json(report_finish(report)), stdout, 0);
 }
