@@ -268,8 +268,7 @@ void import_write_companion(struct store *store, struct observed *observed)
     *store_names(store) = observed->names;
     observed->names = (struct name_table){0};
     array_each (each, &observed->samples)
-        store_record(store_stream(store, SAMPLE_STREAM), RECORD_SAMPLE, 0, store_tick(store, each->ns), &each->sample,
-                     sizeof each->sample);
+        store_sample(store_stream(store, SAMPLE_STREAM), store_tick(store, each->ns), &each->sample);
     array_free(&observed->samples);
     array_each (reading, &observed->of_devices)
         store_record(store_stream(store, COUNTER_STREAM), RECORD_DEVICE_COUNTERS, 0, store_tick(store, reading->ns),

@@ -45,8 +45,10 @@ static void add_times(struct state_times *times, const struct sample *sample)
 }
 
 /* NULL once there are too many. */
-static struct sampled_thread *follow_thread(struct sampled_process *sampled, const struct sample *sample, int64_t ns)
+static struct sampled_thread *follow_thread(struct sampled_process *sampled, const struct observation *observation,
+                                            const struct sample *sample)
 {
+    int64_t ns = observation->ns;
     bool ends = sample->flags & SAMPLE_ENDS_THREAD;
     if (!sample->tid || (ends && sampled->threads.count > THREADS_MAX)) {
         map_remove(&sampled->threads, sample->tid);
@@ -56,7 +58,8 @@ static struct sampled_thread *follow_thread(struct sampled_process *sampled, con
         return NULL;
     struct sampled_thread *thread = map_add(&sampled->threads, sample->tid, sizeof *thread);
     thread->ended_ns = ends ? ns : 0;
-    if (!sample->frame)
+    name_id function = frame_read(observation->dictionary, sample->frame).function;
+    if (!sample->frame || function_read(observation->dictionary, function).flags & FUNCTION_IS_COMMAND)
         return thread;
     if (!(sample->flags & SAMPLE_CONTINUES_WAIT) && (sample->frame != thread->frame || sample->state != thread->state))
         thread->since_ns = MAX(ns - (int64_t)sample->ns, 0);
@@ -111,7 +114,7 @@ static void observe(struct sink *sink, const struct observation *observation)
         sample.flags &= ~SAMPLE_IS_IDLE;
     if (span && span->kind == SPAN_CALL && span->call.kind == CALL_SYNC)
         sample.state = state_is_on_cpu(sample.state) ? STATE_SPINNING_FOR_GPU : STATE_GPU;
-    struct sampled_thread *thread = follow_thread(sampled, &sample, observation->ns);
+    struct sampled_thread *thread = follow_thread(sampled, observation, &sample);
     if (!keep_counted_part(stats, observation, &sample))
         return;
 

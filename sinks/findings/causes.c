@@ -9,7 +9,7 @@
 #define NAME_WIDTH 40
 
 struct charged {
-    double ns, steady_ns, heaviest_ns;
+    double ns, phase_ns[PHASES], heaviest_ns;
     const struct place *heaviest;
 };
 
@@ -21,13 +21,20 @@ static struct charged add_up(const struct finding_context *context, cause_id cau
         const struct place *place = graph_place(&context->group->graph, totals_place_of(sums));
         double ns = place->cause == cause ? (double)sums->charged_ns : 0;
         charged.ns += ns;
-        charged.steady_ns += totals_phase_of(sums) == PHASE_STEADY ? ns : 0;
+        charged.phase_ns[totals_phase_of(sums)] += ns;
         if (ns > charged.heaviest_ns || (ns > 0 && ns == charged.heaviest_ns && place < charged.heaviest)) {
             charged.heaviest_ns = ns;
             charged.heaviest = place;
         }
     }
     return charged;
+}
+
+static enum phase phase_of(const struct replay_totals *totals, const struct charged *charged)
+{
+    if (charged->phase_ns[PHASE_STEADY] >= charged->ns / 2 && totals_length(totals, PHASE_STEADY) > 0)
+        return PHASE_STEADY;
+    return charged->phase_ns[PHASE_END] > charged->ns / 2 ? PHASE_END : PHASE_STARTUP;
 }
 
 static double sampled_ns(const struct cause *cause)
@@ -100,11 +107,14 @@ static void describe(const struct finding_context *context, cause_id id)
     const struct replay_totals *totals = context->totals;
     const struct cause *cause = &context->group->graph.causes.all.items[id];
     struct charged charged = add_up(context, id);
-    enum phase phase =
-        charged.steady_ns >= charged.ns / 2 && totals_length(totals, PHASE_STEADY) > 0 ? PHASE_STEADY : PHASE_STARTUP;
+    enum phase phase = phase_of(totals, &charged);
     double saving_ns = saving_of(&totals->sums.whole, &totals->retired.whole, cause->replay);
     double steady_ns = saving_of(&totals->sums.phases[PHASE_STEADY].length,
                                  &totals->retired.phases[PHASE_STEADY].length, cause->replay);
+    /* Slow set-up in CUDA or in another profiler is for the findings, which know what to do about it. */
+    bool is_code = cause->kind == CAUSE_FUNCTION || cause->kind == CAUSE_COMMAND;
+    if (!is_code && phase != PHASE_STEADY && totals_length(totals, PHASE_STEADY) > 0)
+        return;
     if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * totals->sums.whole.ns[FIX_NOTHING])
         return;
     struct report_cause *row = list_add_new(context->arena, &context->data->causes, report_cause);
@@ -122,7 +132,7 @@ static void describe(const struct finding_context *context, cause_id id)
     row->caller = main_text(context, id, DETAIL_CALLER);
     row->path_ns = charged.ns;
     row->saving_ns = round(saving_ns);
-    row->phase = phase == PHASE_STEADY ? "steady" : "startup";
+    row->phase = phase == PHASE_STEADY ? "steady" : phase == PHASE_END ? "end" : "startup";
     row->saving_share = fmin(phase == PHASE_STEADY ? steady_ns / totals_length(totals, PHASE_STEADY)
                                                    : saving_ns / totals->sums.whole.ns[FIX_NOTHING],
                              1);

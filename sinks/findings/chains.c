@@ -92,13 +92,16 @@ const char *chains_words(struct arena *arena, const report_wait_link_list *throu
         bool is_guess = link->is_guess, is_final = ++worded == LINKS_WORDED;
         for (last = first; last + 1 < through->count && (is_final || !through->items[last + 1]->is_own_code);)
             is_guess |= through->items[++last]->is_guess;
+        size_t named = last; /* a process is named by the link that enters it */
+        while (through->items[named]->pid != link->pid && strstr(through->items[named]->waits_for, MAIN_THREAD_WORDS))
+            named--;
         const char *site = word_site(arena, link);
         if (first)
             words = arena_format(arena, "%s waits%s%s", words, *site ? " in " : "", site);
         else
             words = arena_format(arena, "%s waits", *site ? site : "The main thread");
         words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "",
-                             through->items[last]->waits_for);
+                             through->items[named]->waits_for);
     }
     return words;
 }

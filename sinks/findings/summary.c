@@ -6,6 +6,7 @@
 #define STARTUP_SHARE 0.25
 #define STARTUP_NS 1e8
 #define QUEUED_SHARE 0.25
+#define MAIN_CAUSE_SHARE 0.05
 
 enum bound {
     BOUND_GPU,
@@ -166,8 +167,10 @@ static const char *word_first_cause(const struct finding_context *context)
     if (!cause)
         return "";
     struct cause_words words = cause_words(context->arena, cause);
-    return arena_format(context->arena, " The main cause is %s%s%s: %s.%s%s", words.name, *words.place ? " at " : "",
-                        words.place, words.saving, *cause->message ? " " : "", cause->message);
+    return arena_format(context->arena, " %s is %s%s%s: %s.%s%s",
+                        cause->saving_share < MAIN_CAUSE_SHARE ? "No cause stands out. The largest" : "The main cause",
+                        words.name, *words.place ? " at " : "", words.place, words.saving, *cause->message ? " " : "",
+                        cause->message);
 }
 
 /* At most one thing more, that changes how the verdict is to be read. */

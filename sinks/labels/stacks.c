@@ -67,9 +67,10 @@ static struct stack_summary summary_of_function(struct stacks *stacks, struct di
         summary->meanings = meanings_of_function(name) | name_meanings(name, MEANING(LOOP_HOLD));
         summary->python = function.flags & FUNCTION_IS_PYTHON;
         summary->charge = charge_of(summary->rank, name, function.flags);
-        summary->callee_rank = function.flags & FUNCTION_IS_UNNAMED || name_means(name, MEANS_NAMELESS) ? 1
-                               : is_private(name)                                                       ? 2
-                                                                                                        : 3;
+        summary->callee_rank = name_means(name, MEANS_NAMELESS)       ? 0
+                               : function.flags & FUNCTION_IS_UNNAMED ? 1
+                               : is_private(name)                     ? 2
+                                                                      : 3;
     }
     return *summary;
 }

@@ -45,7 +45,7 @@ static void describe_other(struct wait_sum *sum, const struct host_thread *waite
     else if (other->replay != waiter->replay)
         snprintf(sum->other_name, sizeof sum->other_name, "process %u (%.24s)", process->pid, process->program);
     else if (other->tid == process->pid)
-        snprintf(sum->other_name, sizeof sum->other_name, "the main thread");
+        snprintf(sum->other_name, sizeof sum->other_name, MAIN_THREAD_WORDS);
     else if (name && *name && strncmp(name, process->program, strlen(name)) != 0)
         snprintf(sum->other_name, sizeof sum->other_name, "thread %u (%.24s)", other->tid, name);
     else

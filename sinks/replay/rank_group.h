@@ -35,6 +35,7 @@ struct wait_sum {
 };
 
 #define WAIT_SUMS_MAX 65536
+#define MAIN_THREAD_WORDS "the main thread" /* as an `other_name`: that of the waiter's process */
 
 /* Returns whether the site is now another, by a majority vote. */
 static inline bool wait_sum_add(struct wait_sum *sum, place_id site, int64_t ns)

@@ -15,11 +15,13 @@ struct cause_words cause_words(struct arena *arena, const struct report_cause *c
     else if (strcmp(cause->kind, "function") != 0)
         words.name =
             arena_format(arena, "the %s %s", strcmp(cause->kind, "kernel") == 0 ? "GPU's" : cause->kind, words.name);
-    bool is_per_frame = !isnan(cause->frame_saving_ns), is_startup = strcmp(cause->phase, "startup") == 0;
+    bool is_per_frame = !isnan(cause->frame_saving_ns);
+    const char *when =
+        strcmp(cause->phase, "startup") == 0 ? " of start-up"
+        : strcmp(cause->phase, "end") == 0
+            ? " at the run's end"
+            : arena_format(arena, "%s (%s)", is_per_frame ? " a frame" : "", scaled_share(cause->saving_share).text);
     words.saving = arena_format(arena, "making it twice as fast saves %s%s",
-                                scaled_time(is_per_frame ? cause->frame_saving_ns : cause->saving_ns).text,
-                                is_startup ? " of start-up"
-                                           : arena_format(arena, "%s (%s)", is_per_frame ? " a frame" : "",
-                                                          scaled_share(cause->saving_share).text));
+                                scaled_time(is_per_frame ? cause->frame_saving_ns : cause->saving_ns).text, when);
     return words;
 }

@@ -1,6 +1,5 @@
 """The answer for programs that nobody annotated, from samples alone."""
 
-import re
 import sys
 
 import pytest
@@ -45,6 +44,10 @@ def report(sandbox, ending):
     return profile(sandbox, sys.executable, "-S", "program.py")
 
 
+def names(document):
+    return [cause["name"] for cause in document["causes"]]
+
+
 def test_a_hot_function_is_named(sandbox):
     document = report(sandbox, "crunch()")
     assert document["summary"]["bound_by"] == "cpu" and "crunch" in document["summary"]["message"]
@@ -53,18 +56,21 @@ def test_a_hot_function_is_named(sandbox):
 
 def test_work_outside_any_function_is_named_by_its_line(sandbox):
     message = report(sandbox, "while time.thread_time() < 0.4: zlib.crc32(bytes(1 << 16))")["summary"]["message"]
-    assert f"most of all in program.py:{LAST_LINE} " in message and "<module>" not in message
+    assert f"the code at program.py:{LAST_LINE}:" in message and "<module>" not in message
 
 
 def test_a_comprehension_is_part_of_its_function(sandbox):
     document = report(sandbox, "def augment():\n    return sum(n * n for n in range(5_000_000))\naugment()")
-    assert "most of all in augment (" in document["summary"]["message"]
+    assert names(document)[0] == "augment" and "genexpr" not in document["summary"]["message"]
 
 
-def test_the_hottest_function_is_that_of_the_steady_state(sandbox):
-    message = report(sandbox, "import busy\ndef main():\n    busy.mix(0.2)\nmain()")["summary"]["message"]
-    share = re.search(r"most of all in main .* hottest function is mix, with (\d+)% of the work", message)[1]
-    assert int(share) > 80
+def test_a_librarys_time_goes_to_its_caller_and_its_import_to_nobody(sandbox):
+    (cause,) = [
+        each
+        for each in report(sandbox, "import busy\ndef main():\n    busy.mix(0.2)\nmain()")["causes"]
+        if each["saving_share"] > 0.1
+    ]
+    assert (cause["name"], cause["callee"], cause["line"]) == ("main", "mix", LAST_LINE + 2)
 
 
 FRAMED = """
@@ -84,17 +90,25 @@ def nothing(): pass
 
 
 @pytest.mark.parametrize(
-    "arguments", ["lambda: crunch(0.8), nothing", "nothing, lambda: crunch(0.8)", "rivals, nothing"]
+    ("arguments", "phase"),
+    [
+        ("lambda: crunch(0.8), nothing", "startup"),
+        ("nothing, lambda: crunch(0.8)", "end"),
+        ("rivals, nothing", "startup"),
+    ],
 )
-def test_samples_of_a_slow_first_frame_or_of_the_end_are_not_steady(sandbox, arguments):
+def test_samples_of_a_slow_first_frame_or_of_the_end_are_not_steady(sandbox, arguments, phase):
     document = report(sandbox, f"{FRAMED}frames({arguments})")
-    assert "hottest function is mix" in document["summary"]["message"] and document["findings"] == []
+    phases = {cause["name"]: cause["phase"] for cause in document["causes"]}
+    assert phases["crunch"] == phase and phases["frames"] == "steady"
+    assert [finding for finding in document["findings"] if finding["phase"] == "steady"] == []
 
 
 @pytest.mark.parametrize("ending", ["started(crunch).join()", "pool.finish(started(crunch))"])
 def test_waiting_for_a_busy_worker_is_being_bound_by_the_cpu(sandbox, ending):
-    summary = report(sandbox, ending)["summary"]
-    assert summary["bound_by"] == "cpu" and re.search("workers .* most of all in crunch", summary["message"])
+    document = report(sandbox, ending)
+    assert document["summary"]["bound_by"] == "cpu" and names(document)[0] == "crunch"
+    assert document["causes"][0]["through"][0]["line"] == LAST_LINE
 
 
 def test_the_programs_own_sleep_is_no_wait_for_a_worker(sandbox):
@@ -112,19 +126,19 @@ def test_pythons_shutdown_is_not_the_steady_state(sandbox):
     slow_to_free = "class Heavy:\n    __del__ = functools.partial(time.sleep, 1)\nkept = Heavy()\n"
     document = report(sandbox, "import functools\n" + slow_to_free + "crunch(0.2)")
     assert document["run"]["duration_ns"] - document["summary"]["steady_ns"] > 0.9e9
-    assert "most of all in crunch" in document["summary"]["message"]
+    assert names(document)[0] == "crunch"
 
 
 def test_a_loader_that_keeps_the_program_waiting_is_a_finding(sandbox):
     document = report(sandbox, "started(crunch)\nfor _ in range(3): next(DataLoader())")
-    assert re.search("waiting for input .* hottest function is crunch", document["summary"]["message"])
+    assert "waiting for input" in document["summary"]["message"] and names(document)[0] == "DataLoader.__next__"
     (finding,) = document["findings"]
     assert finding["kind"] == "input_starved" and "__next__" in finding["place"] and finding["saving_ns"] > 0.4e9
 
 
 def test_making_its_own_input_is_work_of_the_cpu(sandbox):
     document = report(sandbox, "def load_batch():\n    crunch()\nload_batch()")
-    assert document["summary"]["bound_by"] == "cpu" and "most of all in crunch" in document["summary"]["message"]
+    assert document["summary"]["bound_by"] == "cpu" and names(document)[0] == "crunch"
     assert document["findings"][0]["kind"] == "input_starved"
     assert "prepare its own input" in document["findings"][0]["message"]
 

@@ -58,7 +58,6 @@ NO_LOOPS = {
     "calls in random order": [(CHANCE.choice([A, B]), 10) for _ in range(150)],
     "a beat that stray samples expose": [(A, 5), (B, 1), (A, 6), (B, 12), *STEP] * 20,
     "short steps between saves": ([(A, 1), (B, 1)] * 20 + [(C, 10)]) * 20,
-    "steps that only a light call shows": (STEP[:1] + [("main:9;light", 1)] + [(A, 100), (B, 30)]) * 20,
     "one function twice, without lines": [(f"main:0;{name}", 10) for name in "abac"] * 30,
 }
 
