@@ -2,7 +2,6 @@
 
 #include "core/clock.h"
 #include "core/files.h"
-#include "core/sample/watch.h"
 
 #include <sched.h>
 #include <stdio.h>

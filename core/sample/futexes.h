@@ -1,7 +1,7 @@
 /* Tells from the memory around a futex what it is part of, and who holds that. The layouts are glibc's. */
 #pragma once
 
-#include "core/sample/wait_targets.h"
+#include "core/sample/target.h"
 
 #define FUTEX_LOCK_PI_MONOTONIC 13 /* FUTEX_LOCK_PI2, which older headers lack */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/sample/sockets.h"
-#include "core/sample/wait_targets.h"
+#include "core/sample/target.h"
 
 /* A zeroed one is empty. */
 struct holders {

@@ -3,7 +3,9 @@
 #include "core/clock.h"
 #include "core/command_line.h"
 #include "core/sample/capture.h"
+#include "core/sample/cpu_limits.h"
 #include "core/sample/page_faults.h"
+#include "core/sample/turns.h"
 
 #include <string.h>
 

@@ -9,6 +9,7 @@
 #include "core/sample/polling.h"
 #include "core/sample/sample_writer.h"
 #include "core/sample/signal_ring.h"
+#include "core/sample/turns.h"
 #include "core/settings.h"
 
 #include <errno.h>

@@ -35,11 +35,6 @@ struct resume {
     bool is_told;
 };
 
-uint32_t turns_key(const struct turns *turns, pid_t tid)
-{
-    return tid ? ((uint32_t)tid + turns->salt) | THREAD_KEY_MARK : 0;
-}
-
 static void tell(struct watch *watch, const struct watched_process *process, const struct watched_thread *thread,
                  int64_t ns, struct sample turn, const struct raw_sample *stack)
 {
@@ -216,7 +211,7 @@ static void resolve(struct watch *watch, const struct resume *resume)
         question.known_tid = resume->site && site->target.is_mutex ? site->target.holder : 0;
         site->length_ns = resume->site ? length_ns : site->length_ns;
     }
-    if (resume->site && site->target.kind == TARGET_FUTEX && !question.known_tid)
+    if (resume->site && question.target->kind == TARGET_FUTEX && !question.known_tid)
         ask_the_host(resume, &question);
     /* Python's lock is waited for in short tries, and has a holder all the same. */
     bool timed_out = site && site->timeout_ns && length_ns >= site->timeout_ns - TIMER_SLACK_NS &&
@@ -509,23 +504,8 @@ int64_t turns_catch_up(struct watch *watch, int64_t now_ns)
     return watch->turns.looks_often ? LOOKING_INTERVAL_NS : NS_PER_SECOND;
 }
 
-void turns_start(struct watch *watch, struct perf *perf)
-{
-    int64_t ns = clock_ns(CLOCK_REALTIME);
-    watch->turns = (struct turns){perf->switch_events.count ? perf : NULL, (uint32_t)hash_bytes(&ns, sizeof ns, 0),
-                                  .window_ns = clock_ns(CLOCK_MONOTONIC), .looks_often = true};
-}
-
-struct raw_sample *turns_copy_wait(const struct watched_thread *thread)
-{
-    const struct thread_turns *turns = &thread->turns;
-    bool is_known =
-        turns->state == THREAD_IS_BLOCKED && turns->block.site && turns->block.times.turns == thread->times.turns;
-    return is_known ? raw_sample_copy(turns->sites.items[turns->block.site - 1].stack) : NULL;
-}
-
-void turns_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
-                         int64_t ns)
+static void forget_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                          int64_t ns)
 {
     if (thread->turns.resumes_due)
         resolve_all(watch);
@@ -534,6 +514,22 @@ void turns_remove_thread(struct watch *watch, struct watched_process *process, s
     array_each (site, &thread->turns.sites)
         raw_sample_free(site->stack);
     array_free(&thread->turns.sites);
+}
+
+void turns_start(struct watch *watch, struct perf *perf)
+{
+    int64_t ns = clock_ns(CLOCK_REALTIME);
+    watch->turns = (struct turns){perf->switch_events.count ? perf : NULL, (uint32_t)hash_bytes(&ns, sizeof ns, 0),
+                                  .window_ns = clock_ns(CLOCK_MONOTONIC), .looks_often = true};
+    watch->forget_thread = forget_thread;
+}
+
+struct raw_sample *turns_copy_wait(const struct watched_thread *thread)
+{
+    const struct thread_turns *turns = &thread->turns;
+    bool is_known =
+        turns->state == THREAD_IS_BLOCKED && turns->block.site && turns->block.times.turns == thread->times.turns;
+    return is_known ? raw_sample_copy(turns->sites.items[turns->block.site - 1].stack) : NULL;
 }
 
 void turns_free(struct turns *turns)

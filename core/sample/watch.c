@@ -163,7 +163,8 @@ struct watched_thread *watch_thread(struct watch *watch, struct watched_process 
 void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                          int64_t ns)
 {
-    turns_remove_thread(watch, process, thread, ns);
+    if (watch->forget_thread)
+        watch->forget_thread(watch, process, thread, ns);
     watch_end_wait(watch, thread);
     bool is_captured = watch_captures(watch, process, ns), is_polled = watch_misses_samples(watch, thread);
     struct raw_sample last = {process->subject, ns, .sample = {thread->task.tid, .flags = SAMPLE_ENDS_THREAD}};

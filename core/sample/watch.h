@@ -3,14 +3,27 @@
 
 #include "core/control.h"
 #include "core/sample/batch.h"
-#include "core/sample/cpu_limits.h"
 #include "core/sample/procfs.h"
-#include "core/sample/turns.h"
+#include "core/sample/quotas.h"
+#include "core/sample/turn_state.h"
 #include "core/sample/wake_log.h"
 #include "core/stacks/deep_stacks.h"
 #include "core/stacks/interpreter.h"
 
 enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING, METHOD_NONE /* only the GPUs' counters are read */ };
+
+/* Of one process. Its threads may change their cores, so the set that holds while they queue is voted in. */
+struct usable_cores {
+    uint32_t hash, looks;
+    int64_t lead_ns;
+};
+
+/* Of the job. A zeroed one knows nothing yet. */
+struct cpu_limits {
+    struct quotas quotas;
+    uint64_t cgroups_hash; /* of the latest process that was asked */
+    int64_t looked_ns, told_ns;
+};
 
 struct watched_thread {
     struct task task;
@@ -75,6 +88,8 @@ struct watch {
     struct batch batch;
     struct cpu_limits cpu_limits;
     struct turns turns;
+    void (*forget_thread)(struct watch *, struct watched_process *, struct watched_thread *,
+                          int64_t ns); /* its turns */
     struct modules modules;
     struct function_table functions; /* Python's, which outlive their processes */
     /* For the capture that is being taken: */

@@ -2,9 +2,9 @@
 #include "core/log.h"
 #include "preload/auto/mpi_library.h"
 #include "preload/auto/mpi_table.h"
-#include "preload/auto/redirect.h"
 #include "preload/auto/sources.h"
 #include "preload/auto/zones.h"
+#include "preload/process/redirect.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
 #include "core/clock.h"
 #include "core/host_guard.h"
 #include "core/wake_ring.h"
-#include "preload/auto/redirect.h"
+#include "preload/process/redirect.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
 

@@ -115,6 +115,7 @@ static void describe(const struct finding_context *context, cause_id id)
     bool is_code = cause->kind == CAUSE_FUNCTION || cause->kind == CAUSE_COMMAND;
     if (!is_code && phase != PHASE_STEADY && totals_length(totals, PHASE_STEADY) > 0)
         return;
+    saving_ns = is_code || phase != PHASE_STEADY ? saving_ns : steady_ns;
     if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * totals->sums.whole.ns[FIX_NOTHING])
         return;
     struct report_cause *row = list_add_new(context->arena, &context->data->causes, report_cause);

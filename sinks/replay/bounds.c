@@ -2,6 +2,7 @@
 
 #include "sinks/replay/calls.h"
 #include "sinks/replay/intervals.h"
+#include "sinks/replay/settle.h"
 #include "sinks/replay/threads.h"
 
 #define ENOUGH_FRAMES 10000
@@ -19,7 +20,7 @@ void bounds_pass_frame_edge(struct process_replay *replay, node_id node)
         intervals_begin(totals, replay->frame.begins, replay->frame.ns, node);
     replay->frame.ends = false;
     replay->frame.begins = 0;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 /* Following frames this short would cost as much as the rest of the report. With no GPU and no other rank, the zones'
@@ -100,7 +101,7 @@ void bounds_end_intervals(struct process_replay *replay, int64_t ns, bool goes_o
 /* The run's length is added last, since the other ranks may have a say in it. */
 void bounds_settle(struct rank_group *group)
 {
-    rank_group_settle(group, true);
+    settle_nodes(group, true);
     array_each (each, &group->ranks) {
         struct replay_totals *totals = *each;
         if (!graph_node(&group->graph, totals->last_node))
@@ -124,7 +125,7 @@ void bounds_reset(struct sink *sink, int64_t ns)
         replay->until_ns = replay->follower.stats->until_ns;
     }
     bounds_end_intervals(replay, ns, true);
-    rank_group_settle(replay->group, true);
+    settle_nodes(replay->group, true);
     totals_clear(totals);
     totals->from_ns = replay->from_ns = MAX(replay->from_ns, ns);
     replay->follower.lacks_history = false;

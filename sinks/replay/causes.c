@@ -39,7 +39,7 @@ const struct cause_part *causes_main_part(const struct causes *causes, cause_id 
         if (part->cause == cause && part->detail == detail &&
             (!most || part->ns > most->ns ||
              (part->ns == most->ns &&
-              strcmp(part->text ?: "", most->text ?: "") + COMPARE(part->line, most->line) < 0)))
+              (COMPARE(part->line, most->line) ?: strcmp(part->text ?: "", most->text ?: "")) < 0)))
             most = part;
     }
     return most;

@@ -3,6 +3,7 @@
 #include "core/auto.h"
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/settle.h"
 #include "sinks/replay/threads.h"
 
 #define OPEN_RANGES_MAX 1024
@@ -83,7 +84,7 @@ void collectives_begin_zone(struct process_replay *replay, struct host_thread *t
         return;
     thread->collective = threads_cut(replay, thread, zone->begin_ns);
     replay->collectives_under_way++;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 void collectives_end_zone(struct process_replay *replay, struct host_thread *thread, struct span *zone)
@@ -95,7 +96,7 @@ void collectives_end_zone(struct process_replay *replay, struct host_thread *thr
     thread->collective = 0;
     thread->stretch_ns = zone->end_ns;
     replay->collectives_under_way--;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 void collectives_begin_range(struct process_replay *replay, struct host_thread *thread, const struct span *range)
@@ -105,7 +106,7 @@ void collectives_begin_range(struct process_replay *replay, struct host_thread *
     node_id begin = threads_cut(replay, thread, range->begin_ns);
     *(node_id *)map_add(&replay->open_ranges, range->range_id, sizeof begin) = begin;
     replay->collectives_under_way++;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 void collectives_end_range(struct process_replay *replay, struct span *range)
@@ -116,5 +117,5 @@ void collectives_end_range(struct process_replay *replay, struct span *range)
     finish(replay, NULL, range, *begin);
     map_remove(&replay->open_ranges, range->range_id);
     replay->collectives_under_way--;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }

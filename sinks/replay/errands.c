@@ -19,7 +19,7 @@ void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t
     bool is_listed = false;
     size_t kept = 0;
     array_each (key, given) {
-        const struct host_thread *other = links_find(giver->replay->group, *key);
+        const struct host_thread *other = threads_by_key(giver->replay->group, *key);
         is_listed |= other == thread;
         if (other == thread ||
             (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
@@ -52,7 +52,7 @@ int64_t errands_tick_ns(const struct thread_links *links, int64_t ns)
 void errands_end(struct host_thread *thread)
 {
     struct thread_links *links = &thread->links;
-    struct host_thread *starter = links_find(thread->replay->group, links->starter);
+    struct host_thread *starter = threads_by_key(thread->replay->group, links->starter);
     int64_t tick_ns = errands_tick_ns(links, links->ended_ns);
     if (links->timer_wakes <= FEW_TICKS)
         errands_finish(thread);
@@ -71,7 +71,7 @@ int64_t errands_find_reply(const struct host_thread *thread, const struct host_t
     for (int depth = 0; waker && depth <= MOST_GO_BETWEENS; depth++) {
         if (waker->links.giver == thread->links.key)
             return waker->links.given_ns;
-        waker = links_find(thread->replay->group, waker->links.giver);
+        waker = threads_by_key(thread->replay->group, waker->links.giver);
     }
     return 0;
 }
@@ -81,7 +81,7 @@ static node_id collect(const struct host_thread *giver, int64_t from_ns, int64_t
     struct graph *graph = giver->replay->graph;
     node_id all = 0;
     array_each (key, &giver->links.given) {
-        struct host_thread *thread = links_find(giver->replay->group, *key);
+        struct host_thread *thread = threads_by_key(giver->replay->group, *key);
         struct thread_links *links = thread ? &thread->links : NULL;
         if (!links || links->giver != giver->links.key || links->given_ns < from_ns || links->given_ns > until_ns)
             continue;
@@ -106,7 +106,7 @@ node_id errands_take_ended(struct host_thread *thread, int64_t from_ns, int64_t 
     node_id all = 0;
     size_t kept = 0;
     array_each (ended, list) {
-        const struct host_thread *other = links_find(thread->replay->group, ended->key);
+        const struct host_thread *other = threads_by_key(thread->replay->group, ended->key);
         if (ended->ns < from_ns) {
             list->items[kept++] = *ended;
         } else if (from_ns || ns - ended->ns >= ended->tick_ns) {

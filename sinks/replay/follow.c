@@ -10,6 +10,7 @@
 #include "sinks/replay/naming.h"
 #include "sinks/replay/results.h"
 #include "sinks/replay/sampled.h"
+#include "sinks/replay/settle.h"
 #include "sinks/replay/stack_causes.h"
 #include "sinks/replay/threads.h"
 #include "sinks/replay/turns.h"
@@ -121,7 +122,7 @@ static __attribute__((noinline)) void end_any_span(struct sink *sink, const stru
     struct host_thread *thread = thread_at(replay, view, span, ns);
     if (unlikely(span->kind == SPAN_CALL)) {
         calls_end(replay, thread, span);
-        rank_group_make_room(replay->group);
+        settle_make_room(replay->group);
     } else if (unlikely(thread->collective)) {
         collectives_end_zone(replay, thread, span);
     }
@@ -193,7 +194,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     if (replay->frame.begins) /* a kernel inside a graph makes them */
         bounds_pass_frame_edge(replay, replay->totals->latest_gpu);
     work_add(replay, event);
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 static void observation(struct sink *sink, const struct observation *observed)

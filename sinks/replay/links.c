@@ -7,23 +7,6 @@
 
 #define NODES_BORROWED 4096
 
-void links_name(struct process_replay *replay, struct host_thread *thread, uint32_t key)
-{
-    struct map *threads = &replay->group->threads;
-    if (links_find(replay->group, thread->links.key) == thread)
-        map_remove(threads, thread->links.key);
-    thread->links.key = key;
-    *(struct host_thread **)map_add(threads, key, sizeof(void *)) = thread;
-    if (thread == replay->lead)
-        replay->totals->lead_key = key;
-}
-
-struct host_thread *links_find(const struct rank_group *group, uint32_t key)
-{
-    struct host_thread **slot = map_find(&group->threads, key);
-    return slot ? *slot : NULL;
-}
-
 node_id links_node_at(struct host_thread *thread, int64_t ns)
 {
     if (thread->links.is_blocked || thread->links.ended_ns || threads_is_inside(thread))
@@ -114,13 +97,4 @@ void links_hold_back(struct host_thread *thread, node_id awaited, int64_t ns)
     threads_link(thread->replay, thread, own, awaited);
     if (thread->links.is_blocked && thread->links.arrival == own)
         thread->links.arrival = thread->node;
-}
-
-void links_forget(struct host_thread *thread)
-{
-    struct rank_group *group = thread->replay->group;
-    if (links_find(group, thread->links.key) == thread)
-        map_remove(&group->threads, thread->links.key);
-    array_free(&thread->links.given);
-    array_free(&thread->links.ended);
 }

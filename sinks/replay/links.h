@@ -7,10 +7,6 @@
 
 #include "sinks/replay/process_replay.h"
 
-/* Gives the thread the key by which other processes know it. */
-void links_name(struct process_replay *replay, struct host_thread *thread, uint32_t key);
-/* NULL if it is not known, or no longer. */
-struct host_thread *links_find(const struct rank_group *group, uint32_t key);
 /* The node that the thread had done by `ns`. */
 node_id links_node_at(struct host_thread *thread, int64_t ns);
 /* Counts a wait at `site`, for the chains that the report tells. NULL past a limit. */
@@ -20,4 +16,3 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
 void links_borrow(struct host_thread *waiter, struct host_thread *other, place_id site, int64_t ns);
 /* The thread goes on from `ns` no sooner than the node is done. */
 void links_hold_back(struct host_thread *thread, node_id awaited, int64_t ns);
-void links_forget(struct host_thread *thread);

@@ -181,6 +181,13 @@ struct process_replay {
     bool knows_a_launch;
 };
 
+/* The thread of that key; NULL if it is not known, or no longer. */
+static inline struct host_thread *threads_by_key(const struct rank_group *group, uint32_t key)
+{
+    struct host_thread **slot = map_find(&group->threads, key);
+    return slot ? *slot : NULL;
+}
+
 static inline uint32_t row_of(const struct process_replay *replay, struct span *span)
 {
     return span ? zone_of(replay->follower.stats, notes_of(span)) : WHOLE_RUN;

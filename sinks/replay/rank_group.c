@@ -1,11 +1,5 @@
 #include "sinks/replay/rank_group.h"
 
-#include "sinks/replay/candidates.h"
-#include "sinks/replay/intervals.h"
-#include "sinks/replay/messages.h"
-#include "sinks/replay/paths.h"
-#include "sinks/replay/teams.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -15,8 +9,6 @@
 #define COLLECTIVES_SEARCHED 256
 /* Ranks leave a collective this close together, or within a quarter of its length. */
 #define LEAVING_NS NS_PER_MS
-#define MOST_STAND_INS 8
-#define CALL_FIXES (FIX(SYNCS) | FIX(ALLOCATIONS) | FIX(SLOW_CALLS))
 
 struct replay_totals *rank_group_add(struct rank_group *group, int rank, int64_t begin_ns)
 {
@@ -91,105 +83,6 @@ void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, st
         snprintf(sum->other_name, sizeof sum->other_name, "rank %d", other->rank);
     }
     wait_sum_add(sum, end->place, late.begin_ns - waiter.begin_ns);
-}
-
-/* Makes every rank wait for the last, unless it left before that one came, as the root of a broadcast may. */
-static void join_collective(struct rank_group *group, const struct collective *collective)
-{
-    const struct rank_part *last = collective->ranks.items;
-    node_id all_came = 0;
-    array_each (rank, &collective->ranks) {
-        last = rank->begin_ns > last->begin_ns ? rank : last;
-        all_came = graph_join(&group->graph, all_came, rank->begin_node);
-    }
-    struct replay_totals *late = group->ranks.items[last->owner];
-    bool counts = totals_phase_at(late, last->begin_ns) == PHASE_STEADY;
-    uint64_t waited_ns = 0;
-    array_each (rank, &collective->ranks) {
-        struct replay_totals *totals = group->ranks.items[rank->owner];
-        totals->sums.collectives += counts;
-        if (rank->end_ns <= last->begin_ns)
-            continue;
-        graph_await(&group->graph, rank->end_node, all_came);
-        rank_group_note_chain(group, *rank, *last);
-        /* Several collectives may be under way at once, and their waits count once. */
-        int64_t ns = counts ? MAX(last->begin_ns - MAX(rank->begin_ns, totals->waited_until_ns), 0) : 0;
-        totals->waited_until_ns = MAX(totals->waited_until_ns, last->begin_ns);
-        totals->sums.waited_ns += ns;
-        waited_ns += ns;
-    }
-    late->sums.came_last += counts;
-    late->sums.caused_ns += waited_ns / (collective->ranks.count - 1);
-}
-
-static void join_collectives(struct rank_group *group, node_id last)
-{
-    size_t kept = 0;
-    array_each (collective, &group->collectives) {
-        if (collective->ranks.items[0].end_node > last) {
-            group->collectives.items[kept++] = *collective;
-            continue;
-        }
-        if (collective->ranks.count > 1)
-            join_collective(group, collective);
-        array_free(&collective->ranks);
-    }
-    group->collectives.count = kept;
-}
-
-static void settle_node(struct rank_group *group, node_id id, const struct node *node)
-{
-    struct graph *graph = &group->graph;
-    const struct replayed_times *done = graph_replay(graph, id);
-    if (!node->interval && !(node->fixes & CALL_FIXES))
-        return;
-    struct replay_totals *totals = group->ranks.items[graph_place(graph, node->place)->key.owner];
-    struct interval *interval = intervals_find(totals, node->interval);
-    if (interval)
-        times_raise(&interval->done, done);
-    int64_t begin_ns = graph_time(graph, node->after);
-    if (node->fixes & CALL_FIXES && node->is_call && begin_ns) {
-        struct place_sums *sums = totals_at(totals, node->place, totals_phase_at(totals, begin_ns), node->fixes);
-        sums->total_ns += node->ns - begin_ns;
-        sums->calls++;
-    }
-}
-
-/* The newest quarter stays, to show what the rest led to. */
-static node_id last_to_settle(const struct rank_group *group)
-{
-    const struct graph *graph = &group->graph;
-    node_id last = MAX(graph->newest - MIN(graph->newest, graph->capacity / 4), group->settled + 1);
-    while (last < graph->newest && graph->piece_total - graph_node(graph, last)->first_piece > graph->capacity)
-        last++;
-    return last;
-}
-
-void rank_group_settle(struct rank_group *group, bool is_final)
-{
-    struct graph *graph = &group->graph;
-    node_id last = is_final ? graph->newest : last_to_settle(group);
-    array_each (totals, &group->ranks)
-        intervals_find_phases(*totals, is_final);
-    join_collectives(group, last);
-    messages_match(group, last);
-    int64_t until_ns = is_final ? NEVER : graph_time(graph, last);
-    node_id stand_in = is_final ? 0 : teams_stand_in(group);
-    int stand_ins = 0;
-    array_each (totals, &group->ranks)
-        paths_trace(*totals, graph, (*totals)->is_blocked && stand_ins++ < MOST_STAND_INS ? stand_in : 0, until_ns);
-    candidates_choose(group);
-    while (group->settled < last) {
-        const struct node *node = graph_node(graph, ++group->settled);
-        if (node) {
-            settle_node(group, group->settled, node);
-            group->settled_pieces = node->first_piece + node->piece_count;
-        }
-    }
-    array_each (totals, &group->ranks) {
-        paths_explain_delays(*totals, graph, last);
-        intervals_add_up(*totals, graph, last, is_final);
-    }
 }
 
 void rank_group_free(struct rank_group *group)

@@ -77,15 +77,4 @@ void rank_group_count_wait(const struct rank_group *group, struct replay_totals 
                            int64_t ns, int64_t waited_ns);
 /* Counts, for the chains that the report tells, that one part waited for the other to begin. */
 void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, struct rank_part late);
-/* Moves the older nodes into the totals, or all of them. */
-void rank_group_settle(struct rank_group *group, bool is_final);
 void rank_group_free(struct rank_group *group);
-
-/* Must be called before a quarter of the graph's capacity is added. */
-static inline void rank_group_make_room(struct rank_group *group)
-{
-    const struct graph *graph = &group->graph;
-    if (unlikely(graph->newest - group->settled > graph->capacity / 2 ||
-                 graph->piece_total - group->settled_pieces > PIECES_PER_NODE * graph->capacity / 2))
-        rank_group_settle(group, false);
-}

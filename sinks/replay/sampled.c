@@ -2,6 +2,7 @@
 
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/settle.h"
 #include "sinks/replay/stack_causes.h"
 #include "sinks/replay/stretches.h"
 #include "sinks/replay/teams.h"
@@ -24,7 +25,7 @@ static void follow_imports(struct process_replay *replay, const struct sample *s
         replay->import_ns = 0;
     }
     replay->was_importing = is_importing;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 /* A few samples of the shutdown lack its mark, as in a __del__ or a static destructor. Once they are most, the program
@@ -130,7 +131,7 @@ static void follow_compiling(struct process_replay *replay, struct host_thread *
     if (fix == thread->compiling)
         return;
     threads_cut(replay, thread, thread->charged_ns);
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
     thread->compiling = fix;
 }
 
@@ -176,5 +177,5 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
     }
     thread->was_working = state_is_on_cpu(sample.state) && observed->ns - thread->event_ns > NS_PER_MS;
     (state_is_on_cpu(sample.state) ? add_work : add_wait)(thread, observed, &sample, place);
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }

@@ -45,7 +45,7 @@ static struct host_thread *find_partner(struct host_thread *thread, enum reach r
     struct host_thread *best = NULL;
     float best_score = 0;
     array_each (key, &group->active) {
-        struct host_thread *other = links_find(group, *key);
+        struct host_thread *other = threads_by_key(group, *key);
         if (!other || other == thread || (is_idle(&other->links) && other->links.active_ns < since_ns) ||
             (!other->links.is_blocked &&
              other->links.active_ns < since_ns - (other->links.is_followed ? LATELY_NS : BUSY_FADES_NS)))
@@ -120,7 +120,7 @@ bool teams_spin(struct host_thread *thread, const struct sample *sample, place_i
 void teams_end_spin(struct host_thread *thread, int64_t ns)
 {
     struct thread_links *links = &thread->links;
-    struct host_thread *partner = links->spin_from ? links_find(thread->replay->group, links->partner) : NULL;
+    struct host_thread *partner = links->spin_from ? threads_by_key(thread->replay->group, links->partner) : NULL;
     if (partner && !partner->links.ended_ns) {
         node_id before = partner->node;
         links_hold_back(partner, links->spin_from, ns);
@@ -128,20 +128,6 @@ void teams_end_spin(struct host_thread *thread, int64_t ns)
             graph_node(thread->replay->graph, partner->node)->frees = FIX(LATE_RANK);
     }
     links->spin_from = 0;
-}
-
-node_id teams_stand_in(const struct rank_group *group)
-{
-    if (graph_node(&group->graph, group->linked) && group->linked > group->settled)
-        return group->linked;
-    const struct host_thread *busiest = NULL;
-    array_each (key, &group->active) {
-        const struct host_thread *thread = links_find(group, *key);
-        if (thread && !thread->links.ended_ns && thread->node > group->settled &&
-            (!busiest || thread->links.busy > busiest->links.busy))
-            busiest = thread;
-    }
-    return busiest ? busiest->node : 0;
 }
 
 struct headcount {
@@ -155,7 +141,7 @@ static struct headcount count_heads(const struct host_thread *thread, struct cau
     struct headcount heads = {.all = 1};
     size_t kept = 0;
     array_each (member, &cause->team) {
-        const struct host_thread *other = links_find(thread->replay->group, member->key);
+        const struct host_thread *other = threads_by_key(thread->replay->group, member->key);
         if (!other ||
             (other->links.ended_ns && other->links.ended_ns < MAX(thread->links.started_ns, thread->links.given_ns)))
             continue;

@@ -14,5 +14,3 @@ bool teams_borrow(struct host_thread *thread, const struct sample *wait, int64_t
 bool teams_spin(struct host_thread *thread, const struct sample *sample, place_id place, int64_t ns);
 /* The thread has stopped spinning, if it did. */
 void teams_end_spin(struct host_thread *thread, int64_t ns);
-/* The node at which a long wait is most likely to turn out to end, for tracing its path meanwhile; or 0. */
-node_id teams_stand_in(const struct rank_group *group);

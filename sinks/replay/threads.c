@@ -1,8 +1,8 @@
 #include "sinks/replay/threads.h"
 
 #include "sinks/replay/intervals.h"
-#include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/settle.h"
 
 #define HANDOFFS_MAX 64
 #define RETIRED_KEPT 512
@@ -29,6 +29,17 @@ static void begin_first_interval(struct process_replay *replay, struct host_thre
     intervals_begin(totals, 0, replay->from_ns, threads_cut(replay, thread, replay->from_ns));
 }
 
+void threads_name(struct process_replay *replay, struct host_thread *thread, uint32_t key)
+{
+    struct map *threads = &replay->group->threads;
+    if (threads_by_key(replay->group, thread->links.key) == thread)
+        map_remove(threads, thread->links.key);
+    thread->links.key = key;
+    *(struct host_thread **)map_add(threads, key, sizeof(void *)) = thread;
+    if (thread == replay->lead)
+        replay->totals->lead_key = key;
+}
+
 struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, place_id place, int64_t ns)
 {
     struct host_thread **known = map_add(&replay->threads, tid, sizeof *known);
@@ -40,7 +51,7 @@ struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, pl
     bool is_unchosen = !replay->totals->sums.has_frames && !replay->last_launch;
     if (!replay->lead || (tid == replay->totals->pid && is_unchosen))
         replay->lead = thread;
-    links_name(replay, thread, ++replay->group->unkeyed_threads & ~THREAD_KEY_MARK);
+    threads_name(replay, thread, ++replay->group->unkeyed_threads & ~THREAD_KEY_MARK);
     if (!replay->has_begun)
         begin_first_interval(replay, thread);
     return thread;
@@ -79,7 +90,7 @@ void threads_charge_with_care(struct process_replay *replay, struct host_thread 
     if (!thread->call.begin && (passes_idle || thread->pending.count >= PENDING_MAX)) {
         add_pending(replay, thread, passes_idle ? replay->idle_from_ns : ns);
         threads_link(replay, thread, thread->node, 0);
-        rank_group_make_room(replay->group);
+        settle_make_room(replay->group);
     }
     add_pending(replay, thread, ns);
 }
@@ -264,12 +275,16 @@ void threads_wake(struct process_replay *replay, struct host_thread *thread, int
              !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed)
         await_handoffs(replay, thread, ns);
     thread->was_working = false;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 static void free_thread(struct host_thread *thread)
 {
-    links_forget(thread);
+    struct rank_group *group = thread->replay->group;
+    if (threads_by_key(group, thread->links.key) == thread)
+        map_remove(&group->threads, thread->links.key);
+    array_free(&thread->links.given);
+    array_free(&thread->links.ended);
     array_free(&thread->pending);
     free(thread);
 }
@@ -283,7 +298,7 @@ static void remove_thread(struct process_replay *replay, struct host_thread *thr
     map_remove(&replay->threads, thread->tid);
     replay->cached = NULL;
     free_thread(thread);
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }
 
 void threads_end(struct process_replay *replay, uint32_t tid)

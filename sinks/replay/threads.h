@@ -11,6 +11,8 @@
 
 /* `place` is where a thread that is new has been until `ns`. */
 struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, place_id place, int64_t ns);
+/* Gives the thread the key by which other processes know it. */
+void threads_name(struct process_replay *replay, struct host_thread *thread, uint32_t key);
 /* Ends a node at `ns`, and returns it. */
 node_id threads_cut(struct process_replay *replay, struct host_thread *thread, int64_t ns);
 /* The same for a node of one place, which may have waited for another. */

@@ -3,6 +3,7 @@
 #include "sinks/replay/errands.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/settle.h"
 #include "sinks/replay/stack_causes.h"
 #include "sinks/replay/stretches.h"
 #include "sinks/replay/teams.h"
@@ -41,7 +42,7 @@ static void start(const struct turn_in_play *play, node_id origin)
         struct thread_links unused = *links;
         *links = other->links;
         other->links = (struct thread_links){.given = unused.given, .ended = unused.ended, .ended_ns = play->ns};
-        links_name(play->replay, thread, play->turn.key);
+        threads_name(play->replay, thread, play->turn.key);
     } else if (!is_exec || !other) {
         *links =
             (struct thread_links){links->key, .started_ns = play->ns, .given = links->given, .ended = links->ended};
@@ -248,14 +249,14 @@ static void end(const struct turn_in_play *play)
 
 void turns_add(struct process_replay *replay, const struct observation *observed, const struct sample *turn)
 {
-    struct turn_in_play play = {replay, .other = links_find(replay->group, turn->other_key), observed->dictionary,
+    struct turn_in_play play = {replay, .other = threads_by_key(replay->group, turn->other_key), observed->dictionary,
                                 *turn, observed->ns};
     node_id origin = turn->turn == TURN_STARTS && play.other ? links_node_at(play.other, play.ns) : 0;
     struct host_thread *thread = play.thread =
         threads_find(replay, threads_id_of(turn), naming_zone(replay, WHOLE_RUN)->place, play.ns);
     struct thread_links *links = &thread->links;
     if (links->key != (turn->key | THREAD_KEY_MARK))
-        links_name(replay, thread, turn->key | THREAD_KEY_MARK);
+        threads_name(replay, thread, turn->key | THREAD_KEY_MARK);
     if (turn->turn == TURN_STARTS) {
         start(&play, origin);
     } else if (links->ended_ns || threads_is_inside(thread)) { /* a call's own model says what it waits for */
@@ -276,5 +277,5 @@ void turns_add(struct process_replay *replay, const struct observation *observed
     if (thread == replay->lead)
         replay->totals->is_blocked =
             links->is_blocked && (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_SERVING)) == TURN_HAS_WAKER;
-    rank_group_make_room(replay->group);
+    settle_make_room(replay->group);
 }

@@ -1,4 +1,4 @@
-#include "preload/auto/redirect.h"
+#include "preload/process/redirect.h"
 
 #include <dlfcn.h>
 #include <errno.h>
