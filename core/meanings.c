@@ -99,7 +99,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
-    case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|"
+    case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"
                                         "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/";
 
     case MEANS_TORCH_COMPILER:   return TORCH_COMPILER;
@@ -156,7 +156,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_SYSTEM_HEADER:    return "=/usr/include/";
     case MEANS_INSTALLED:        return "=/usr/lib|=/usr/lib64|=/usr/libexec|=/usr/bin|=/usr/sbin|=/lib|=/lib64|=/bin|=/sbin|"
                                         "=/usr/local/include|=/usr/local/go|/site-packages/|/dist-packages/|=/rustc/|"
-                                        "/.cargo/registry/|/pkg/mod/";
+                                        "=/rust/deps/|/.cargo/registry/|/pkg/mod/";
     case MEANS_LIBRARY_FOLDER:   return "/lib/|/lib64/";
     case MEANS_CUDA_HEADER:      return "/cuda_runtime.h$|/cuda_runtime_api.h$|.cudafe1.stub.c$|/include/crt/|"
                                         "/include/cccl/|/include/thrust/|/include/cub/";

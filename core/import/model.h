@@ -81,6 +81,7 @@ struct range_edge {
 
 struct imported_sample {
     int64_t ns;
+    uint32_t order; /* turns of one moment keep theirs */
     struct sample sample;
 } PACKED;
 

@@ -27,13 +27,14 @@ name_id import_stack(struct imported_process *process, name_id caller, const str
 
 void import_sample(struct imported_process *process, int64_t ns, struct sample sample)
 {
-    *long_array_push(&process->observed->samples) = (struct imported_sample){ns, sample};
+    uint32_t order = (uint32_t)process->observed->samples.count;
+    *long_array_push(&process->observed->samples) = (struct imported_sample){ns, order, sample};
 }
 
 static int compare_samples(const void *left, const void *right)
 {
     const struct imported_sample *a = left, *b = right;
-    return a->ns != b->ns ? COMPARE(a->ns, b->ns) : memcmp(a, b, sizeof *a);
+    return COMPARE(a->ns, b->ns) ?: COMPARE(a->order, b->order);
 }
 
 void import_finish_samples(const struct import *import, struct imported_process *process)
@@ -44,7 +45,7 @@ void import_finish_samples(const struct import *import, struct imported_process 
         int64_t ns = MAX(MIN(each->ns, TIME_LIMIT_NS), -TIME_LIMIT_NS);
         process->first_ns = MIN(process->first_ns, ns - (int64_t)MIN(each->sample.ns, (uint64_t)TIME_LIMIT_NS / 4));
         process->last_ns = MAX(process->last_ns, ns);
-        process->fingerprint += hash_bytes(each, sizeof *each, 0);
+        process->fingerprint += hash_bytes(&each->sample, sizeof each->sample, each->ns);
     }
     array_each (thread, &process->threads)
         name_table_fact(&observed->names, FACT_THREAD_NAME, (*thread)->tid, import_text_of(import, (*thread)->name));

@@ -123,7 +123,7 @@ const char *dictionary_text(struct dictionary *dictionary, name_id id)
     }
     const char *text = entry->bytes;
     if (symbol)
-        text = own(dictionary, cplus_demangle_v3(text, DMGL_PARAMS | DMGL_ANSI), text);
+        text = own(dictionary, rust_demangle(text, 0) ?: cplus_demangle_v3(text, DMGL_PARAMS | DMGL_ANSI), text);
     text = own(dictionary, homes_hide(&dictionary->homes, text, false), text);
     text = own(dictionary, text_repair(text), text);
     *array_at(&dictionary->texts, id) = text;

@@ -36,8 +36,9 @@ static void extend_wait(const struct poll *poll)
         thread->owed_blocked_ns = 0;
     }
     wait->ns = poll->ns;
-    if ((int64_t)wait->sample.ns <
-        MIN(MAX((poll->ns - thread->wait_began_ns) / 8, FIRST_TELLING_NS), LONGEST_TELLING_NS))
+    /* Without turns, only these parts show what threads did at the same time. */
+    int64_t least_ns = thread->turns.state == THREAD_UNFOLLOWED ? 1 : FIRST_TELLING_NS;
+    if ((int64_t)wait->sample.ns < MIN(MAX((poll->ns - thread->wait_began_ns) / 8, least_ns), LONGEST_TELLING_NS))
         return;
     watch_tell(poll->watch, thread, wait);
     wait->sample.ns = 0;

@@ -38,7 +38,7 @@ static size_t plain_length(const char *symbol)
 
 static void add_place(struct module *module, uint64_t address, const struct source_place *place, bool is_system)
 {
-    const char *file = place->defining_file, *symbol = place->symbol;
+    const char *file = place->defining_file ?: place->file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
     if (is_system || function_is_of_static_cudart(symbol, file) || name_means(symbol, MEANS_THREAD_START) ||
         name_means(file, MEANS_SYSTEM_HEADER))

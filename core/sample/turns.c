@@ -204,7 +204,7 @@ static void resolve(struct watch *watch, const struct resume *resume)
         resume->site ? &turns->sites.items[resume->site - 1] : site_of_like_length(turns, length_ns);
     if (!resume->is_told)
         tell_block(watch, resume->process, resume->thread, site, resume->blocked_ns,
-                   !resume->site && length_ns < BRIEF_NS);
+                   !resume->site && length_ns < (site ? BRIEF_NS : 2 * LOOKING_INTERVAL_NS));
     if (site) {
         question.target = &site->target;
         question.votes = &site->votes;

@@ -197,8 +197,8 @@ struct search {
 
 static bool may_hold_functions(int tag)
 {
-    return tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
-           tag == DW_TAG_subprogram;
+    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
+           tag == DW_TAG_structure_type || tag == DW_TAG_subprogram;
 }
 
 /* Returns whether the address lies in one of the scope's children. dwarf_getscopes() would miss the functions that

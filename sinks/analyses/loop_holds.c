@@ -3,11 +3,13 @@
 #include "sinks/report/analysis.h"
 
 #define LONG_HOLD_NS (25 * NS_PER_MS)
+#define LEAST_BRIEF_NS (250 * NS_PER_MS) /* in all, of blocking calls that are too short for polls to count */
 #define MOST_FUNCTIONS 10000
 #define MOST_THREADS 10000
 #define LISTED 20
 
-#define HOLD_SUMS(C) C(COUNT, holds) C(COUNT, total_ns) C(LARGEST, longest_ns) C(COUNT, brief_ns)
+#define HOLD_SUMS(C) \
+    C(COUNT, holds) C(COUNT, total_ns) C(LARGEST, longest_ns) C(COUNT, brief_ns) C(COUNT, brief_blocked_ns)
 SUMS(hold_sums, HOLD_SUMS)
 
 /* The one that a thread is in. */
@@ -15,7 +17,7 @@ struct hold {
     uint32_t mark;
     name_id function; /* that has most of its time, by a majority vote */
     int64_t lead_ns;
-    uint64_t ns;
+    uint64_t ns, blocked_ns;
 };
 
 struct loop_holds {
@@ -30,6 +32,7 @@ static void add_hold(struct loop_holds *all, const struct hold *hold)
     struct hold_sums *sums = sum_table_at(&all->functions, hold->function);
     if (hold->ns < LONG_HOLD_NS) {
         sums->brief_ns += hold->ns;
+        sums->brief_blocked_ns += hold->blocked_ns;
         return;
     }
     sums->holds++;
@@ -74,6 +77,7 @@ static void observe(struct sink *sink, const struct observation *observation)
     name_id frame = stack.own > marked ? stack.own : stack.named_python > marked ? stack.named_python : stack.python;
     name_id function = frame_read(dictionary, frame).function;
     hold->ns += sample.ns;
+    hold->blocked_ns += state_is_blocked(sample.state) ? sample.ns : 0;
     hold->lead_ns += function == hold->function ? (int64_t)sample.ns : -(int64_t)sample.ns;
     if (hold->lead_ns <= 0) {
         hold->function = function;
@@ -98,7 +102,8 @@ static void process_end(struct sink *sink, const struct process *process)
     const struct hold_sums *sums;
     sum_table_each (sums, &all->functions) {
         /* Two brief holds may chance to have one mark, so a few long ones among many brief ones prove nothing. */
-        if (!sums->holds || sums->total_ns < sums->brief_ns)
+        bool are_long = sums->holds && sums->total_ns >= sums->brief_ns;
+        if (!are_long && sums->brief_blocked_ns < LEAST_BRIEF_NS)
             continue;
         struct function_entry function = function_read(process->companion, (name_id)map_key_of(sums));
         *list_add_new(data->arena, &data->loop_holds, report_loop_hold) = (struct report_loop_hold){
@@ -107,9 +112,9 @@ static void process_end(struct sink *sink, const struct process *process)
             arena_text(data->arena, function.file ? dictionary_text(process->companion, function.file) : NULL),
             measured(function.line, function.line),
             process->pid,
-            (double)sums->holds,
-            (double)sums->total_ns,
-            (double)sums->longest_ns};
+            measured(are_long, (double)sums->holds),
+            (double)(sums->total_ns + (are_long ? 0 : sums->brief_blocked_ns)),
+            measured(are_long, (double)sums->longest_ns)};
     }
     list_sort(&data->loop_holds, total_ns);
     data->loop_holds.count = MIN(data->loop_holds.count, LISTED);

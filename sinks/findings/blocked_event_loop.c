@@ -17,9 +17,13 @@ static bool find(const struct finding_context *context, struct finding *finding)
     /* The replay also removes the brief and the single holds, which this finding is not about. */
     finding->time_ns = list_total(&finding->evidence, time_ns);
     finding->saving_ns = finding->saving_ns > finding->time_ns ? finding->time_ns : finding->saving_ns;
-    finding->message = arena_format(
-        context->arena, "%s holds the event loop %s times, for %s each time. No other task runs meanwhile.",
-        worst->name, scaled_count(worst->holds).text, scaled_time(worst->total_ns / worst->holds).text);
+    const char *how_often =
+        isnan(worst->holds)
+            ? arena_format(context->arena, "in many short calls, for %s in all", scaled_time(worst->total_ns).text)
+            : arena_format(context->arena, "%s times, for %s each time", scaled_count(worst->holds).text,
+                           scaled_time(worst->total_ns / worst->holds).text);
+    finding->message = arena_format(context->arena, "%s holds the event loop %s. No other task runs meanwhile.",
+                                    worst->name, how_often);
     if (context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE))
         return true;
     /* A server is held up even if the report speaks of another process, such as its client. */

@@ -37,9 +37,12 @@ bool context_makes_own_input(const struct finding_context *context, enum phase p
     double lead_ns = 0;
     const struct place_sums *sums;
     map_each (sums, &context->totals->places) {
-        const struct place_key *key = &graph_place(&context->group->graph, totals_place_of(sums))->key;
-        if (totals_phase_of(sums) == phase && key->sampled && key->kind == STEP_INPUT)
-            lead_ns += state_is_blocked(key->sampled - 1) ? -(double)sums->path_ns : (double)sums->path_ns;
+        const struct place *place = graph_place(&context->group->graph, totals_place_of(sums));
+        if (totals_phase_of(sums) != phase || !place->key.sampled || place->key.kind != STEP_INPUT)
+            continue;
+        bool is_workers = place->thread && place->thread != context->totals->lead_key;
+        lead_ns +=
+            is_workers || state_is_blocked(place->key.sampled - 1) ? -(double)sums->path_ns : (double)sums->path_ns;
     }
     return lead_ns > 0;
 }

@@ -23,6 +23,8 @@ static enum bound bound_of(const struct place *place, fix_set fixes)
 {
     if (fixes & (FIX(LAUNCHES) | FIX(TINY_COPIES)) && place->key.kind != STEP_COPY)
         return BOUND_LAUNCHES;
+    if (fixes & FIX(INPUT))
+        return BOUND_INPUT;
     switch (place->key.kind) {
     case STEP_KERNEL:
     case STEP_COPY:
@@ -35,8 +37,6 @@ static enum bound bound_of(const struct place *place, fix_set fixes)
     case STEP_WAITING:
         return place->key.sampled == STATE_GPU + 1 || place->key.sampled == STATE_SPINNING_FOR_GPU + 1 ? BOUND_GPU
                                                                                                        : BOUND_WAITING;
-    case STEP_INPUT:
-        return BOUND_INPUT;
     default:
         return BOUND_CPU;
     }

@@ -98,6 +98,25 @@ void bounds_end_intervals(struct process_replay *replay, int64_t ns, bool goes_o
     totals->last_node = end;
 }
 
+static double length_of_end(const struct run_sums *sums, int fix)
+{
+    return sums->whole.ns[fix] - sums->phases[PHASE_STARTUP].length.ns[fix] - sums->phases[PHASE_STEADY].length.ns[fix];
+}
+
+/* A thread that runs ahead of its workers, and then waits for them at the end, has not really made its frames faster.
+ */
+static void take_back_head_start(struct run_sums *sums)
+{
+    struct replayed_times *steady = &sums->phases[PHASE_STEADY].length;
+    for (int fix = FIX_NOTHING + 1; fix < REPLAYS; fix++) {
+        double ns = MIN(length_of_end(sums, fix) - length_of_end(sums, FIX_NOTHING), times_saving(steady, fix));
+        if (ns <= 0 || fix == FIX_LATE_RANK)
+            continue;
+        sums->frames.ns[fix] += ns * sums->frames.ns[FIX_NOTHING] / steady->ns[FIX_NOTHING];
+        steady->ns[fix] += ns;
+    }
+}
+
 /* The run's length is added last, since the other ranks may have a say in it. */
 void bounds_settle(struct rank_group *group)
 {
@@ -112,6 +131,8 @@ void bounds_settle(struct rank_group *group)
         times_raise(&end, &totals->done);
         for (int fix = 0; fix < REPLAYS; fix++)
             totals->sums.whole.ns[fix] += end.ns[fix] - (double)(totals->from_ns - group->graph.origin_ns);
+        if (totals->is_sampled && !totals->sums.gpu_operations)
+            take_back_head_start(&totals->sums);
         totals->last_node = 0;
     }
 }

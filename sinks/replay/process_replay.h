@@ -39,13 +39,16 @@ struct thread_links {
     struct sample block;
     int64_t blocked_ns;
     node_id arrival;
-    uint32_t news;        /* how often another has woken it with some */
-    uint32_t timer_wakes; /* since then */
-    struct {              /* waits in a row at one place that ended by the clock */
+    uint32_t news;          /* how often another has woken it with some */
+    uint32_t timer_wakes;   /* since then */
+    int64_t news_waited_ns; /* in all */
+    struct {                /* waits in a row at one place that ended by the clock */
         name_id frame;
         uint32_t count;
         int64_t since_ns;
         node_id before;
+        node_id ended,
+            unlinked; /* threads that ended meanwhile; its own node, if the last try was taken to await them */
     } tries;
     /* For errands.h: */
     uint32_t starter, giver;

@@ -26,6 +26,7 @@ struct wait_sum {
     int64_t ns, guessed_ns;
     int64_t clear_ns;  /* for news, with little doubt of the waker */
     int64_t queued_ns; /* for its core, beside those */
+    uint32_t clear_wakes;
     uint32_t owner, tid;
     place_id site; /* where it mostly waits */
     uint32_t line;

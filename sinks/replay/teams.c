@@ -9,6 +9,7 @@
 #define BUSY_FADES_NS (200 * NS_PER_MS)
 #define LOYALTY 1.25F
 #define SLEEPERS_WEIGHT 0.5F
+#define LONERS_WEIGHT 0.05F
 #define LEAST_MEMBER_SAMPLES 2
 
 static void update_busy(struct thread_links *links, bool is_busy, int64_t ns)
@@ -37,7 +38,7 @@ static bool is_idle(const struct thread_links *links)
     return links->ended_ns || (links->is_blocked ? links_awaits_news(links) : links->is_waiting);
 }
 
-enum reach { IN_PROCESS = 1, IN_OTHERS = 2, IN_RANKS = 4 };
+enum reach { IN_PROCESS = 1, IN_OTHERS = 2, IN_RANKS = 4, EVEN_SLEEPERS = 8 };
 
 static struct host_thread *find_partner(struct host_thread *thread, enum reach reach, int64_t since_ns)
 {
@@ -56,12 +57,15 @@ static struct host_thread *find_partner(struct host_thread *thread, enum reach r
         const struct place *place = graph_place(thread->replay->graph, other->place);
         bool rests = place->key.kind == STEP_WAITING && !is_idle(&other->links);
         /* Any program has threads that sleep all the time. */
-        if (!(own & reach) ||
-            (rests && !(place->is_own_code && (own & IN_RANKS || other->links.has_waited || other->links.news))) ||
+        bool is_loner = rests && !(own & IN_RANKS || other->links.has_waited || other->links.news);
+        if (!(own & reach) || (rests && !place->is_own_code) || (is_loner && !(reach & EVEN_SLEEPERS)) ||
             (reach == IN_RANKS && is_idle(&other->links)))
             continue;
-        float score =
-            (other->links.busy + 0.01F) * (rests ? SLEEPERS_WEIGHT : 1) * (*key == thread->links.partner ? LOYALTY : 1);
+        float score = (other->links.busy + 0.01F) *
+                      (is_loner ? LONERS_WEIGHT
+                       : rests  ? SLEEPERS_WEIGHT
+                                : 1) *
+                      (*key == thread->links.partner ? LOYALTY : 1);
         if (score > best_score) {
             best = other;
             best_score = score;
@@ -82,6 +86,7 @@ bool teams_borrow(struct host_thread *thread, const struct sample *wait, int64_t
     enum reach reach = wait->state == STATE_GIL                                ? IN_PROCESS
                        : wait->state == STATE_IO || wait->state == STATE_CHILD ? IN_OTHERS
                                                                                : IN_PROCESS | IN_OTHERS;
+    reach |= wait->state == STATE_LOCK ? EVEN_SLEEPERS : 0; /* some thread must end it */
     struct host_thread *partner = find_partner(thread, reach, thread->charged_ns);
     if (partner || wait->state != STATE_IO)
         note_wait(&thread->links, ns);

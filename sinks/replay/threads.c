@@ -141,6 +141,9 @@ void threads_begin_after(struct process_replay *replay, struct host_thread *thre
 {
     if (thread == replay->lead && thread->node == replay->totals->intervals.items[0].begin_node &&
         !replay->totals->begins_read) {
+        struct node *first = graph_node(replay->graph, thread->node);
+        if (first && graph_node(replay->graph, origin)) /* or a gap between the two would tie it to the clock */
+            first->own_ns = first->ns - graph_time(replay->graph, origin);
         graph_await(replay->graph, thread->node, origin);
         return;
     }

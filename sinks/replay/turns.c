@@ -17,6 +17,7 @@
 #define LEAST_IDLE_SHARE 16 /* one part in */
 #define BRIEF_NS 250000
 #define FEW_NEWS 3
+#define USUAL_SHARE 5 /* one part in, of a thread's waits */
 #define LEAST_OUTSIDE_WAIT_NS 200000
 
 struct turn_in_play {
@@ -93,10 +94,26 @@ static void note_try(struct host_thread *thread, int64_t ns)
         links->tries.frame = links->block.frame;
         links->tries.before = links->arrival;
         links->tries.since_ns = links->blocked_ns;
-        links->tries.count = 0;
+        links->tries.count = links->tries.ended = links->tries.unlinked = 0;
     }
     links->tries.count++;
     links->timer_wakes++;
+}
+
+/* A loop that sleeps may be waiting for a thread or a child that has just ended. If it sleeps on, it was not, or not
+ * for that one alone. */
+static bool await_ended(struct host_thread *thread, int64_t ns)
+{
+    struct process_replay *replay = thread->replay;
+    __auto_type tries = &thread->links.tries;
+    node_id ended = errands_take_ended(thread, thread->links.blocked_ns, ns);
+    if (tries->unlinked)
+        threads_link(replay, thread, tries->unlinked, 0);
+    tries->unlinked = ended ? threads_cut(replay, thread, ns) : 0;
+    tries->ended = graph_join(replay->graph, tries->ended, ended);
+    if (ended)
+        threads_link(replay, thread, tries->before, tries->ended);
+    return ended;
 }
 
 static void resume_alone(const struct turn_in_play *play)
@@ -110,15 +127,8 @@ static void resume_alone(const struct turn_in_play *play)
         note_try(thread, play->ns);
     else if (wait.turn_flags & TURN_HAS_WAKER && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
         links->is_messenger = stack.charge < CHARGE_LINE;
-    node_id ended = wait.state == STATE_SLEEP && links->tries.count > 1
-                        ? errands_take_ended(thread, links->blocked_ns, play->ns)
-                        : 0;
-    if (ended) {
-        threads_charge(play->replay, thread, play->ns);
-        threads_link(play->replay, thread, links->tries.before, ended);
-        links->tries.count = 0;
+    if (wait.state == STATE_SLEEP && links->tries.count > 1 && await_ended(thread, play->ns))
         return;
-    }
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
     if (wait.state == STATE_SLEEP && stack.is_in_library && teams_borrow(thread, &wait, play->ns))
         return;
@@ -136,6 +146,14 @@ static bool is_regular(const struct wait_sum *sum, const struct thread_links *wa
     return (double)sum->clear_ns > fmax(REGULAR_SHARE * life_ns, (double)errands_tick_ns(waker, ns));
 }
 
+/* A thread that wakes by a clock of its own, as a monitor does, runs at some wakes by chance. To follow it just once
+ * would undo all that a replay has gained until then. */
+static bool may_be_bystander(const struct turn_in_play *play, const struct wait_sum *sum)
+{
+    bool is_usual = sum->clear_wakes >= FEW_NEWS && sum->clear_ns * USUAL_SHARE >= play->thread->links.news_waited_ns;
+    return play->turn.turn_flags & TURN_IS_GUESS && play->other->links.timer_wakes > FEW_NEWS && !is_usual;
+}
+
 static void resume_by(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread, *waker = play->other;
@@ -151,10 +169,13 @@ static void resume_by(const struct turn_in_play *play)
         links_count(thread, waker, thread->place, links->block.frame, waited_ns, play->turn.turn_flags & TURN_IS_GUESS)
             ?: &unkept;
     sum->clear_ns += is_news && !is_doubtful ? waited_ns : 0;
+    sum->clear_wakes += is_news && !is_doubtful;
+    links->news_waited_ns += is_news ? waited_ns : 0;
+    is_doubtful |= may_be_bystander(play, sum);
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
     bool is_reply = given_ns && !is_doubtful && waited_ns > errands_tick_ns(&waker->links, play->ns);
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
-    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger &&
+    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
                    (is_reply || is_regular(sum, links, &waker->links, play->ns));
     if (!follows) {
         if (waker->collective && thread == play->replay->lead) { /* the collective's end will take this time back */
@@ -171,13 +192,17 @@ static void resume_by(const struct turn_in_play *play)
             awaited = graph_join(play->replay->graph, awaited, errands_take_ended(thread, 0, play->ns));
         threads_charge(play->replay, thread, play->ns);
         threads_link(play->replay, thread, was_trying ? links->tries.before : arrival, awaited);
+        graph_node(play->replay->graph, thread->node)->frees =
+            graph_place(play->replay->graph, thread->place)->key.fixes & FIX(EVENT_LOOP);
         thread->stretch_ns = play->ns;
         /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
         if (!was_trying && !waker->links.ended_ns && waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
             links_hold_back(waker, arrival, play->ns);
         play->replay->group->linked = thread->node;
     }
-    if (!is_news || (is_doubtful && !follows))
+    /* One that is not in step with its waker must not be taken for its helper, which others would then wait for. */
+    bool is_stray = !follows && play->turn.turn_flags & TURN_IS_GUESS;
+    if (!is_news || (is_doubtful && !follows) || (is_stray && links->timer_wakes > FEW_NEWS))
         return;
     links->tries.count = was_trying ? 0 : links->tries.count;
     links->news += !was_trying;
@@ -185,7 +210,7 @@ static void resume_by(const struct turn_in_play *play)
     links->news_ns = was_trying ? links->news_ns : play->ns;
     links->is_messenger = waker->links.is_messenger && !graph_place(play->replay->graph, thread->place)->is_own_code;
     waker->links.tries.count = waker->links.block.state == STATE_SLEEP ? 0 : waker->links.tries.count;
-    if (!given_ns)
+    if (!given_ns && !is_stray)
         errands_give(waker, thread, play->ns);
     if (waker == play->replay->lead)
         threads_inherit(thread, waker);

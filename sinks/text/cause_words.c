@@ -1,5 +1,6 @@
 #include "sinks/text/cause_words.h"
 
+#include "core/meanings.h"
 #include "sinks/text/fitted_names.h"
 #include "sinks/text/wording.h"
 
@@ -10,7 +11,8 @@ struct cause_words cause_words(struct arena *arena, const struct report_cause *c
     struct cause_words words = {arena_take(arena, name_fitted(cause->name, NAME_WIDTH, CUT_END)), .place = ""};
     if (*cause->file && cause->line > 0)
         words.place = arena_format(arena, "%s:%.0f", basename(cause->file), cause->line);
-    if (*cause->name == '<' && *words.place) /* only its line says what it is */
+    if (name_means(cause->name, MEANS_NAMELESS) && *cause->name == '<' &&
+        *words.place) /* only its line says what it is */
         words.name = "the code";
     else if (strcmp(cause->kind, "function") != 0)
         words.name =

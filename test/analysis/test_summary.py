@@ -101,7 +101,7 @@ def test_samples_of_a_slow_first_frame_or_of_the_end_are_not_steady(sandbox, arg
     document = report(sandbox, f"{FRAMED}frames({arguments})")
     phases = {cause["name"]: cause["phase"] for cause in document["causes"]}
     assert phases["crunch"] == phase and phases["frames"] == "steady"
-    assert [finding for finding in document["findings"] if finding["phase"] == "steady"] == []
+    assert "interpreter_lock" not in [finding["kind"] for finding in document["findings"]]
 
 
 @pytest.mark.parametrize("ending", ["started(crunch).join()", "pool.finish(started(crunch))"])

@@ -1,6 +1,7 @@
 /* A reader of a made-up format, to show that any can deliver samples. Each line is "MILLISECOND TID OUTER;INNER", a
  * sample of the millisecond that ends there, or "zone FIRST_MS LAST_MS". A function may end with ":LINE", and one named
- * "sleep" is blocked. Prints the report. Usage: tiny_reader FILE [SAMPLER [FRAME]] */
+ * "sleep" is blocked. "turn KIND OTHER_TID FLAGS" before a sample makes it a turn. Prints the report. Usage:
+ * tiny_reader FILE [SAMPLER [FRAME]] */
 #include "core/import/events.h"
 #include "core/import/import.h"
 #include "core/import/samples.h"
@@ -18,24 +19,39 @@ static void read_zone(struct import *import, char *text)
     import_event(import, &event);
 }
 
+static struct sample read_turn(char **text)
+{
+    struct sample turn = {.turn = strtoul(*text + strlen("turn"), text, 10)};
+    turn.other_key = strtoul(*text, text, 10);
+    turn.other_key |= turn.other_key ? THREAD_KEY_MARK : 0;
+    turn.turn_flags = strtoul(*text, text, 10);
+    return turn;
+}
+
 static void read_sample(struct import *import, struct imported_process *process, char *text)
 {
+    struct sample sample = *text == 't' ? read_turn(&text) : (struct sample){.ns = NS_PER_MS};
     int64_t ns = strtol(text, &text, 10) * NS_PER_MS;
     struct imported_thread *thread = import_thread(import, process, VALUE_OF_ID(strtoul(text, &text, 10)));
     thread->name = name_table_text(&import->names, thread->tid == process->pid ? "main" : "worker");
     name_id stack = 0;
-    enum thread_state state = strstr(text, ";sleep") ? STATE_SLEEP : STATE_WORKING;
+    sample.state = strstr(text, ";sleep") ? STATE_SLEEP : sample.turn == TURN_BLOCKS ? STATE_LOCK : STATE_WORKING;
     for (text++; text;) {
         char *line = strsep(&text, ";"), *name = strsep(&line, ":");
-        stack = import_stack(process, stack,
-                             &(struct stack_frame){name, "app", "app.c", .line = line ? strtoul(line, NULL, 10) : 7});
+        uint32_t flags = strcmp(name, "sleep") == 0 && sample.turn ? FUNCTION_IS_SYSTEM : 0;
+        stack = import_stack(
+            process, stack,
+            &(struct stack_frame){name, "app", "app.c", .line = line ? strtoul(line, NULL, 10) : 7, flags});
     }
-    import_sample(process, ns, (struct sample){thread->tid, stack, NS_PER_MS, .state = state});
+    sample.tid = thread->tid;
+    sample.frame = stack;
+    sample.key = sample.turn ? thread->tid | THREAD_KEY_MARK : 0;
+    import_sample(process, ns, sample);
 }
 
 static enum reading read_lines(struct import *import, struct input_file *file)
 {
-    static char text[1 << 20];
+    static char text[1 << 22];
     char *rest = text;
     input_file_read(file, text, sizeof text - 1);
     struct imported_process *process = import_process(import, PID);

@@ -1,0 +1,110 @@
+"""Causes and their savings: against a simulation that really halves each function, and on real threads and processes."""
+
+import json
+import random
+import sys
+
+import pytest
+from analysis.actors import Program, Run
+from harness import BUILD
+from sampling.sampled import WITHOUT_PERF, need_perf, profile
+
+PROGRAMS = 60
+
+
+def judge(sandbox, seed):
+    """Whether the first cause is the best function to halve, and whether all predicted savings are within 5% of the run."""
+    program = Program(random.Random(seed))
+    run = Run(program)
+    real = {name: 1 - Run(program, name).length_ms / run.length_ms for name in program.functions}
+    (sandbox.directory / "in").write_text(run.text())
+    causes = json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)["causes"]
+    predicted = {cause["name"]: cause["saving_ns"] / 1e6 / run.length_ms for cause in causes}
+    is_named = real.get(next(iter(predicted), None), 0) >= max(real.values()) - 0.03
+    return is_named, all(abs(predicted.get(name, 0) - real.get(name, 0)) <= 0.05 for name in [*real, "monitor"])
+
+
+def test_random_programs(sandbox):
+    named, predicted = zip(*(judge(sandbox, seed) for seed in range(PROGRAMS)), strict=True)
+    assert sum(named) >= 0.95 * PROGRAMS, [seed for seed, is_right in enumerate(named) if not is_right]
+    assert sum(predicted) >= 0.9 * PROGRAMS, [seed for seed, is_right in enumerate(predicted) if not is_right]
+
+
+# These sleep, so that a busy machine hardly changes the truth.
+PRELUDE = """
+import asyncio, multiprocessing, queue, socket, subprocess, threading, time
+def produce():
+    time.sleep(0.01)
+def consume():
+    time.sleep(0.04)
+def consumer(take, give):
+    for _ in range(20):
+        take(); consume(); give()
+def feed(kind, ask, take, reply, await_reply):
+    kind(target=consumer, args=(take, reply)).start()
+    for _ in range(20):
+        ask(); produce(); await_reply()
+"""
+WAYS = {
+    "queues": "a, b = queue.Queue(), queue.Queue()\nfeed(threading.Thread, lambda: a.put(0), a.get, lambda: b.put(0), b.get)",
+    "a socket": "a, b = socket.socketpair()\n"
+    "feed(multiprocessing.Process, lambda: a.send(b'x'), lambda: b.recv(1), lambda: b.send(b'x'), lambda: a.recv(1))",
+    "shared semaphores": "a, b = multiprocessing.Semaphore(0), multiprocessing.Semaphore(0)\n"
+    "feed(multiprocessing.Process, a.release, a.acquire, b.release, b.acquire)",
+}
+
+
+def report_on(sandbox, ending, **options):
+    (sandbox.directory / "program.py").write_text(PRELUDE + ending)
+    return profile(sandbox, sys.executable, "-S", "program.py", **options)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_cause_is_found_behind_a_wait(sandbox, way):
+    need_perf()
+    report = report_on(sandbox, WAYS[way])
+    first, *others = report["causes"]
+    assert (first["name"], first["how"], first["line"]) == ("consume", "sleeping", 6)
+    assert first["saving_ns"] == pytest.approx(0.4e9, rel=0.25) and len(first["through"]) == 1
+    assert all(cause["saving_ns"] < 0.05e9 for cause in others if cause["name"] == "produce")
+    assert "1) consume at program.py:6: making it twice as fast saves" in report.stderr
+
+
+def test_polls_alone_find_it_too(sandbox):
+    first = report_on(sandbox, WAYS["queues"], within=WITHOUT_PERF, flags=[])["causes"][0]
+    assert first["name"] == "consume" and first["through"][0]["is_guess"]
+
+
+@pytest.mark.parametrize("seconds", [0.05, 0.3], ids=["without a recording", "with one"])
+def test_each_run_of_a_command_adds_to_its_saving(sandbox, seconds):
+    need_perf()
+    report = report_on(sandbox, f"def pack():\n    subprocess.run(['sleep', '{seconds}'])\nfor _ in range(5): pack()")
+    first = report["causes"][0]
+    assert (first["name"], first["kind"], first["through"][0]["name"]) == ("sleep", "command", "pack")
+    assert first["saving_ns"] == pytest.approx(2.5e9 * seconds, rel=0.3)
+    assert {row["name"]: row["runs"] for row in report["commands"]}["sleep"] == 5
+
+
+def test_workers_that_start_anew_keep_what_was_saved_before(sandbox):
+    need_perf()
+    ending = "import gc\ndef work():\n    gc.collect(); time.sleep(0.25)\n"
+    ending += "for _ in range(4):\n    worker = multiprocessing.Process(target=work)\n    worker.start(); worker.join()"
+    first = report_on(sandbox, ending)["causes"][0]
+    assert first["name"] == "work" and first["saving_ns"] == pytest.approx(0.5e9, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("loop", "cause"), [("while worker.is_alive()", "consume"), ("for _ in range(150)", "produce")]
+)
+def test_a_loop_of_sleeps_awaits_a_thread_only_if_it_ends_with_it(sandbox, loop, cause):
+    need_perf()
+    ending = f"worker = threading.Thread(target=consumer, args=(int, int))\nworker.start()\n{loop}: produce()"
+    assert [each["name"] for each in report_on(sandbox, ending)["causes"] if each["saving_share"] > 0.1] == [cause]
+
+
+def test_short_calls_that_block_an_event_loop_add_up(sandbox):
+    need_perf()
+    ending = "async def handle():\n    await asyncio.sleep(0)\n    produce()\n"
+    ending += "async def main():\n    await asyncio.gather(*(handle() for _ in range(80)))\nasyncio.run(main())"
+    (finding,) = [each for each in report_on(sandbox, ending)["findings"] if each["kind"] == "blocked_event_loop"]
+    assert finding["place"] == "produce" and finding["saving_ns"] > 0.4e9
