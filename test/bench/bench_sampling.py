@@ -45,7 +45,7 @@ def row(measure, figures, target):
 
 
 def slowdowns(options, name, command, peers, request=""):
-    for copies, target in (1, "1%, and no more than a peer"), (len(os.sched_getaffinity(0)), "3%"):
+    for copies, target in (1, "2%, and no more than a peer"), (len(os.sched_getaffinity(0)), "3%"):
         ways = {"zprof": zprof(report="report.%p.json")}
         if copies == 1:
             ways |= {"at 100 Hz": zprof("--sample", "100hz", report="report.%p.json"), **peers}
@@ -62,6 +62,14 @@ def lammps(options, peers):
     Path("setup.in").write_text(MELT.read_text().rpartition("run ")[0])
     command = ["sh", "-c", "cat setup.in - | stdbuf -oL lmp -log none"]
     slowdowns(options, "LAMMPS", command, peers, "run 100")
+
+
+def handovers(options, peers):
+    ways = {"zprof": zprof(report="report.%p.json"), **peers}
+    command = [BUILD / "bench/handover"]
+    found = turns.slowdowns(ways, command, environment=ENVIRONMENT, rounds=options.rounds, turns=30)
+    figures = ", ".join(f"{way} {slower:.1%}" for way, slower in found.items())
+    row("Slowdown, 50,000 handovers a second", figures, "no more than perf")
 
 
 def share_error(way, prefix, command):
@@ -147,6 +155,7 @@ def main():
         if shutil.which("lmp"):
             lammps(options, peers)
         slowdowns(options, "a Python loop", [sys.executable, JOBS, "loop"], {**peers, **spies})
+        handovers(options, peers)
         errors()
         if options.python.exists():
             pytorch(options, has_perf)

@@ -39,7 +39,11 @@ $(SAMPLING)/first.so $(SAMPLING)/second.so: test/sampling/plugin.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(WARNINGS) -O2 -g -shared -fPIC -DNAME=$(basename $(@F)) $< -o $@
 
+$(BUILD)/bench/handover: test/bench/handover.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $< -o $@
+
 .PHONY: bench-sampling
 bench: bench-sampling
-bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse ## Measure the sampler, beside perf and py-spy (SAMPLING_BENCH_ARGS: --help)
+bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse $(BUILD)/bench/handover ## Measure the sampler, beside perf and py-spy (SAMPLING_BENCH_ARGS: --help)
 	python3 test/bench/bench_sampling.py $(SAMPLING_BENCH_ARGS)
