@@ -17,6 +17,7 @@
 #define LEAST_IDLE_SHARE 16 /* one part in */
 #define BRIEF_NS 250000
 #define FEW_NEWS 3
+#define FEWEST_POLLS 5
 #define USUAL_SHARE 5 /* one part in, of a thread's waits */
 #define LEAST_OUTSIDE_WAIT_NS 200000
 
@@ -127,7 +128,7 @@ static void resume_alone(const struct turn_in_play *play)
         note_try(thread, play->ns);
     else if (wait.turn_flags & TURN_HAS_WAKER && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
         links->is_messenger = stack.charge < CHARGE_LINE;
-    if (wait.state == STATE_SLEEP && links->tries.count > 1 && await_ended(thread, play->ns))
+    if (wait.state == STATE_SLEEP && links->tries.count >= FEWEST_POLLS && await_ended(thread, play->ns))
         return;
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
     if (wait.state == STATE_SLEEP && stack.is_in_library && teams_borrow(thread, &wait, play->ns))
