@@ -21,6 +21,10 @@
 /* With one steady timer, a loop of nearly its period looks just like a much slower loop, and steps would be found that
  * are not there. So one sample in so many comes from the switches' event, and falls anywhere between the others. */
 #define OFF_GRID_RARITY 24.382
+#define WRITING_NS 20000 /* from a sample's time until it is in the ring, with some to spare */
+#define OVERDUE_NS 200000
+#define BLIND_LOOK_NS NS_PER_MS
+#define LATELY_NS (20 * NS_PER_MS)
 
 /* Where each of those registers goes. */
 static const uint8_t register_numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, REGISTER_PC, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -29,11 +33,14 @@ struct perf_ring {
     int fd, cpu;
     struct perf_event_mmap_page *page;
     uint64_t drained;
+    int64_t due_ns;   /* of the next steady sample, if the job stays on this CPU */
+    int64_t left_ns;  /* when the job left it; 0 while it is there */
+    int64_t heard_ns; /* of the latest sample or switch */
 };
 
 struct perf_pending {
     int64_t ns;
-    const struct perf_ring *ring;
+    struct perf_ring *ring;
     uint64_t position;
 };
 
@@ -57,10 +64,11 @@ static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_s
         .config = PERF_COUNT_SW_TASK_CLOCK,
         .sample_period =
             is_for_switches ? (int64_t)((double)perf->period_ns * OFF_GRID_RARITY) : steady_period_ns(perf),
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type =
+            PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = REGISTER_MASK,
         .sample_stack_user = SAMPLE_STACK_BYTES,
-        .wakeup_events = 1,
+        .wakeup_events = is_for_switches, /* to wake us takes a second interrupt, which doubles a sample's cost */
         .sample_id_all = true,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
@@ -234,6 +242,7 @@ static void read_sample(const struct perf_event_header *header, struct perf_reco
 {
     const uint64_t *word = (const uint64_t *)((const struct origin *)(header + 1) + 1);
     record->is_in_kernel = (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    record->period_ns = (int64_t)*word++;
     if (*word++ != PERF_SAMPLE_REGS_ABI_64)
         return;
     for (size_t index = 0; index < COUNT_OF(register_numbers); index++)
@@ -301,7 +310,7 @@ static int compare_pending(const void *left, const void *right)
 /* Records that come while the rings are gone through wait for the next time, or one could pass its cause. */
 static void list_pending(struct perf *perf)
 {
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    int64_t now_ns = perf->drained_ns = clock_ns(CLOCK_MONOTONIC);
     struct perf_event_header spare;
     perf->pending.count = 0;
     array_each (ring, &perf->rings) {
@@ -318,6 +327,45 @@ static void list_pending(struct perf *perf)
     array_sort(&perf->pending, compare_pending);
 }
 
+/* The timer runs only while the job is on the CPU. */
+static void follow_timer(const struct perf *perf, struct perf_ring *ring, const struct perf_record *record)
+{
+    if (record->kind == PERF_IS_SAMPLE && record->period_ns == steady_period_ns(perf)) {
+        ring->due_ns = record->ns + record->period_ns;
+        ring->left_ns = 0;
+    } else if (record->kind == PERF_IS_SWITCH_IN) {
+        ring->due_ns += ring->left_ns ? record->ns - ring->left_ns : 0;
+        ring->left_ns = 0;
+    } else if (record->kind == PERF_IS_BLOCK || record->kind == PERF_IS_PREEMPTION) {
+        ring->left_ns = record->ns;
+    } else {
+        return;
+    }
+    ring->heard_ns = record->ns;
+}
+
+static int64_t next_sample_ns(const struct perf *perf, const struct perf_ring *ring, int64_t now_ns)
+{
+    /* An ordinary user gets no sample while the thread is in the kernel, but the timer keeps its step. */
+    int64_t period_ns = steady_period_ns(perf), past_ns = (ring->left_ns ?: perf->drained_ns) - OVERDUE_NS;
+    int64_t due_ns = ring->due_ns + MAX(past_ns - ring->due_ns + period_ns, 0) / period_ns * period_ns;
+    if (!ring->left_ns)
+        return due_ns + (perf->drained_ns < due_ns + WRITING_NS ? WRITING_NS : OVERDUE_NS);
+    /* If it has only just left, that may have been to let us run. */
+    int64_t soonest_ns = now_ns - ring->left_ns < BLIND_LOOK_NS ? OVERDUE_NS : BLIND_LOOK_NS;
+    return now_ns + MAX(due_ns - ring->left_ns + WRITING_NS, soonest_ns);
+}
+
+int64_t perf_next_sample_ns(const struct perf *perf, int64_t now_ns)
+{
+    int64_t next_ns = INT64_MAX;
+    array_each (ring, &perf->rings) {
+        if (now_ns - ring->heard_ns < MAX(LATELY_NS, 2 * perf->period_ns))
+            next_ns = MIN(next_ns, next_sample_ns(perf, ring, now_ns));
+    }
+    return next_ns == INT64_MAX ? now_ns + BLIND_LOOK_NS : next_ns;
+}
+
 void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context)
 {
     uint64_t spare[LARGEST_RECORD / sizeof(uint64_t)];
@@ -328,8 +376,10 @@ void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_recor
         struct origin origin = origin_at(pending->ring, pending->position, header);
         struct perf_record record = {
             .cpu = pending->ring->cpu, .pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
-        if (read_record(header, &record))
-            take(context, &record);
+        if (!read_record(header, &record))
+            continue;
+        follow_timer(perf, pending->ring, &record);
+        take(context, &record);
     }
     array_each (ring, &perf->rings)
         __atomic_store_n(&ring->page->data_tail, ring->drained, __ATOMIC_RELEASE);

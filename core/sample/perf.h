@@ -13,10 +13,11 @@ typedef ARRAY(int) descriptor_list;
 struct perf {
     int64_t period_ns;
     int64_t ring_ns; /* in which a busy CPU fills its ring */
+    int64_t drained_ns;
     bool awaits_exec, hides_switches;
     bool sees_kernel; /* else samples that fall there are left out */
     ARRAY(struct perf_ring) rings;
-    ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample */
+    ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample that cannot be foreseen */
     descriptor_list other_events;
     descriptor_list switch_events; /* apart from the samples', so that they can be turned off */
     ARRAY(struct perf_pending) pending;
@@ -37,6 +38,7 @@ struct perf_record {
     int cpu;
     pid_t pid, tid;
     int64_t ns;
+    int64_t period_ns; /* of the timer that took the sample */
     bool is_in_kernel;
     struct registers registers; /* none are known if the thread has left its program */
     struct stack_memory stack;
@@ -51,6 +53,8 @@ struct perf_record {
 int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec);
 /* Gives all that has come, in time order. */
 void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_record *record), void *context);
+/* When to drain again, so as to get the next sample soon after it is taken. */
+int64_t perf_next_sample_ns(const struct perf *perf, int64_t now_ns);
 /* The time on the CPU that a sample now stands for. */
 int64_t perf_sample_ns(const struct perf *perf);
 void perf_show_switches(struct perf *perf, bool shows);

@@ -84,15 +84,17 @@ static void drain(struct sampler *sampler)
     }
 }
 
-/* Returns false when asked to stop. Where stacks are read after their samples, each of those wakes us. */
+/* Returns false when asked to stop. Where stacks are read after their samples, we get up for each of those. */
 static bool rest_until(struct sampler *sampler, int64_t until_ns)
 {
     __auto_type wakers = &sampler->perf.wakers;
     size_t rings = sampler->perf.rings.count, skipped = sampler->watch.reads_late ? 0 : rings;
     *array_at(wakers, rings) = (struct pollfd){.fd = sampler->stop_request, .events = POLLIN};
-    int64_t ns = MAX(until_ns - clock_ns(CLOCK_MONOTONIC), 0);
-    if (rings && skipped)
-        ns = MIN(ns, sampler->perf.ring_ns / 3);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (rings)
+        until_ns =
+            MIN(until_ns, skipped ? now_ns + sampler->perf.ring_ns / 3 : perf_next_sample_ns(&sampler->perf, now_ns));
+    int64_t ns = MAX(until_ns - now_ns, 0);
     ppoll(wakers->items + skipped, rings + 1 - skipped, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND},
           NULL);
     for (size_t index = skipped; index < rings; index++) {
