@@ -1,4 +1,4 @@
-"""Causes and their savings: against a simulation that really halves each function, and on real threads and processes."""
+"""Causes and their savings: against a simulation that halves each function, and on real threads and processes."""
 
 import json
 import random
@@ -13,7 +13,7 @@ PROGRAMS = 60
 
 
 def judge(sandbox, seed):
-    """Whether the first cause is the best function to halve, and whether all predicted savings are within 5% of the run."""
+    """Whether the first cause is the best one to halve, and whether all savings are right to 5% of the run."""
     program = Program(random.Random(seed))
     run = Run(program)
     real = {name: 1 - Run(program, name).length_ms / run.length_ms for name in program.functions}
@@ -46,7 +46,8 @@ def feed(kind, ask, take, reply, await_reply):
         ask(); produce(); await_reply()
 """
 WAYS = {
-    "queues": "a, b = queue.Queue(), queue.Queue()\nfeed(threading.Thread, lambda: a.put(0), a.get, lambda: b.put(0), b.get)",
+    "queues": "a, b = queue.Queue(), queue.Queue()\n"
+    "feed(threading.Thread, lambda: a.put(0), a.get, lambda: b.put(0), b.get)",
     "a socket": "a, b = socket.socketpair()\n"
     "feed(multiprocessing.Process, lambda: a.send(b'x'), lambda: b.recv(1), lambda: b.send(b'x'), lambda: a.recv(1))",
     "shared semaphores": "a, b = multiprocessing.Semaphore(0), multiprocessing.Semaphore(0)\n"

@@ -151,10 +151,14 @@ async def blocking():
     await repeat(6, crunch)
 
 
+async def many_sleeps():
+    await repeat(500, time.sleep, 0.001)
+
+
 async def brief():
     await asyncio.gather(*(repeat(20, spin, 0.001) for _ in range(20)))
     await repeat(200, spin, 0.002)
-    await repeat(300, time.sleep, 0.001)
+    await repeat(30, time.sleep, 0.001)
     for work in [read_disk, crunch] * 3:
         await asyncio.gather(asyncio.get_running_loop().run_in_executor(None, work), repeat(10, spin, 0.001))
 

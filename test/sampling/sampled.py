@@ -165,6 +165,7 @@ def check_loop_holds(sandbox, python, within=()):
         assert holds[name]["total_ns"] == pytest.approx(6 * ms * MS, rel=0.4)
     assert finding["message"].startswith("read_disk holds the event loop")
     assert finding["saving_ns"] == pytest.approx(900 * MS, rel=0.4)
+    assert "in many short calls" in run("many_sleeps")[1][0]["message"]
     assert not run("brief")[1]
 
 

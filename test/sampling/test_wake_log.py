@@ -2,7 +2,6 @@
 
 import contextlib
 import platform
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ from harness import BUILD, LIBRARY, ZPROF
 HERE = Path(__file__).parent
 WAKES = BUILD / "sampling/wakes"
 RUN = [ZPROF, "run", "--"]
+RUSTC = Path("/usr/bin/rustc")  # the one from rustup needs the home folder, which a clean room lacks
 CLOCK = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 pytestmark = pytest.mark.skipif(
     not CLOCK.exists()
@@ -58,9 +58,9 @@ def test_cplusplus(sandbox):
     assert named_wakers(sandbox, [*RUN, BUILD / "sampling/wakes_cpp"], 5) == [True] * 5
 
 
-@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+@pytest.mark.skipif(not RUSTC.exists(), reason="needs the package rustc")
 def test_rust(sandbox):
-    subprocess.run(["rustc", "--edition=2021", HERE / "wakes.rs", "-o", sandbox.directory / "wakes"], check=True)
+    subprocess.run([RUSTC, "--edition=2021", HERE / "wakes.rs", "-o", sandbox.directory / "wakes"], check=True)
     assert named_wakers(sandbox, [*RUN, "./wakes"], 3) == [True] * 3
 
 
