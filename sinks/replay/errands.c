@@ -20,8 +20,8 @@ void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t
     size_t kept = 0;
     array_each (key, given) {
         const struct host_thread *other = threads_by_key(giver->replay->group, *key);
-        is_listed |= other == thread;
-        if (other == thread ||
+        is_listed |= *key == links->key;
+        if (*key == links->key ||
             (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
             given->items[kept++] = *key;
     }

@@ -10,6 +10,7 @@
 #include "sinks/views/text_report.h"
 
 #include <fcntl.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <unistd.h>
 
