@@ -32,7 +32,8 @@ void arena_free(struct arena *arena)
     free(arena);
 }
 
-void *arena_allocate(struct arena *arena, size_t size)
+/* glibc's macro aligns an address by adding it to a null pointer. */
+__attribute__((no_sanitize("pointer-overflow"))) void *arena_allocate(struct arena *arena, size_t size)
 {
     return memset(memory_checked(size <= INT32_MAX / 2 ? obstack_alloc(&arena->stack, size) : NULL), 0, size);
 }
