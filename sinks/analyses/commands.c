@@ -12,6 +12,7 @@ SUMS(command_sums, COMMAND_SUMS)
 struct short_thread {
     name_id command;
     int64_t began_ns;
+    bool has_own_program; /* and no longer its parent's */
 };
 
 struct command_follower {
@@ -20,20 +21,31 @@ struct command_follower {
     struct map threads;        /* by key */
 };
 
+static void end_run(struct command_follower *own, struct short_thread *thread, int64_t ns)
+{
+    if (stats_counts_moment(own->follower.stats, ns)) {
+        struct command_sums *sums = sum_table_at(&own->commands, thread->command);
+        sums->runs++;
+        sums->wall_ns += ns - thread->began_ns;
+    }
+    thread->began_ns = ns;
+}
+
 static void take_turn(struct command_follower *own, const struct observation *observed, const struct sample *turn)
 {
     if (turn->turn == TURN_STARTS && own->threads.count < COMMANDS_MAX) {
         struct short_thread *thread = map_add(&own->threads, turn->key, sizeof *thread);
-        thread->command =
+        bool is_exec = turn->other_key == turn->key;
+        name_id command =
             function_read(observed->dictionary, frame_read(observed->dictionary, turn->frame).function).name;
-        thread->began_ns = turn->other_key == turn->key && thread->began_ns ? thread->began_ns : observed->ns;
+        if (is_exec && thread->has_own_program && command != thread->command)
+            end_run(own, thread, observed->ns);
+        *thread =
+            (struct short_thread){command, is_exec && thread->began_ns ? thread->began_ns : observed->ns, is_exec};
     }
-    const struct short_thread *thread = turn->turn == TURN_ENDS ? map_find(&own->threads, turn->key) : NULL;
-    if (thread && turn->turn_flags & TURN_IS_OF_PROCESS && stats_counts_moment(own->follower.stats, observed->ns)) {
-        struct command_sums *sums = sum_table_at(&own->commands, thread->command);
-        sums->runs++;
-        sums->wall_ns += observed->ns - thread->began_ns;
-    }
+    struct short_thread *thread = turn->turn == TURN_ENDS ? map_find(&own->threads, turn->key) : NULL;
+    if (thread && turn->turn_flags & TURN_IS_OF_PROCESS)
+        end_run(own, thread, observed->ns);
     if (thread)
         map_remove(&own->threads, turn->key);
 }

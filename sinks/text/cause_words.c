@@ -6,17 +6,32 @@
 
 #define NAME_WIDTH 48
 
+/* Of a function, or of a wait in one. */
+#define WORDS_OF(arena, row) name_and_place(arena, (row)->name, (row)->file, (row)->line)
+
+static struct cause_words name_and_place(struct arena *arena, const char *name, const char *file, double line)
+{
+    struct cause_words words = {arena_take(arena, name_fitted(name, NAME_WIDTH, CUT_END)), .place = ""};
+    if (*file && line > 0)
+        words.place = arena_format(arena, "%s:%.0f", basename(file), line);
+    if (name_means(name, MEANS_NAMELESS) && *name == '<' && *words.place) /* only its line says what it is */
+        words.name = "the code";
+    return words;
+}
+
 struct cause_words cause_words(struct arena *arena, const struct report_cause *cause)
 {
-    struct cause_words words = {arena_take(arena, name_fitted(cause->name, NAME_WIDTH, CUT_END)), .place = ""};
-    if (*cause->file && cause->line > 0)
-        words.place = arena_format(arena, "%s:%.0f", basename(cause->file), cause->line);
-    if (name_means(cause->name, MEANS_NAMELESS) && *cause->name == '<' &&
-        *words.place) /* only its line says what it is */
-        words.name = "the code";
-    else if (strcmp(cause->kind, "function") != 0)
+    struct cause_words words = WORDS_OF(arena, cause);
+    if (strcmp(cause->kind, "function") != 0)
         words.name =
             arena_format(arena, "the %s %s", strcmp(cause->kind, "kernel") == 0 ? "GPU's" : cause->kind, words.name);
+    /* The user cannot change a command, only how it is run. */
+    const struct report_wait_link *wait = cause->through.count ? cause->through.items[cause->through.count - 1] : NULL;
+    if (strcmp(cause->kind, "command") == 0 && wait && *wait->file) {
+        struct cause_words waiter = WORDS_OF(arena, wait);
+        words.name = arena_format(arena, "%s, for %s", words.name, waiter.name);
+        words.place = waiter.place;
+    }
     bool is_per_frame = !isnan(cause->frame_saving_ns);
     const char *when =
         strcmp(cause->phase, "startup") == 0 ? " of start-up"

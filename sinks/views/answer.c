@@ -65,11 +65,27 @@ static const char *word_kind(struct arena *arena, const char *kind)
     return arena_take(arena, words);
 }
 
+/* With a GPU, the findings know what to change. Without, the code that takes the time comes first. */
+static bool opens_with_causes(const struct report_data *report)
+{
+    const struct report_cause *cause = list_first(&report->causes);
+    return cause && !report->devices.count &&
+           (strcmp(cause->kind, "function") == 0 || strcmp(cause->kind, "command") == 0);
+}
+
+/* Time that is only at stake must outweigh a cause's predicted saving, since it may hold nothing up. */
+static bool may_come_first(const struct report_data *report, const struct report_finding *finding)
+{
+    const struct report_cause *cause = list_first(&report->causes);
+    return !*finding->part_of &&
+           !(opens_with_causes(report) && isnan(finding->saving_ns) && finding->time_ns < cause->saving_ns);
+}
+
 static void add_first_findings(const struct view *view, struct answer *answer, bool of_startup, size_t most)
 {
     struct arena *arena = view->arena;
     list_each (finding, &view->report->findings) {
-        if (!*finding->part_of && is_in_startup(finding) == of_startup && answer->count < most)
+        if (may_come_first(view->report, finding) && is_in_startup(finding) == of_startup && answer->count < most)
             answer->first[answer->count++] = (struct worded_finding){finding,
                                                                      word_kind(arena, finding->kind),
                                                                      word_saving(arena, finding),
@@ -113,18 +129,14 @@ struct answer view_word_answer(const struct view *view)
     bool has_startup = false;
     size_t findings = 0;
     list_each (finding, &report->findings) {
-        has_startup |= !*finding->part_of && is_in_startup(finding);
-        findings += !*finding->part_of;
+        has_startup |= may_come_first(report, finding) && is_in_startup(finding);
+        findings += may_come_first(report, finding);
     }
-    /* With a GPU, the findings know what to change. Without, the code that takes the time comes first. */
-    const struct report_cause *cause = list_first(&report->causes);
-    bool opens_with_causes = cause && !report->devices.count &&
-                             (strcmp(cause->kind, "function") == 0 || strcmp(cause->kind, "command") == 0);
-    if (opens_with_causes)
+    if (opens_with_causes(report))
         add_first_causes(view, &answer, FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST - 1));
     add_first_findings(view, &answer, false, FINDINGS_FIRST - has_startup);
     add_first_findings(view, &answer, true, FINDINGS_FIRST);
-    if (!opens_with_causes)
+    if (!opens_with_causes(report))
         add_first_causes(view, &answer, FINDINGS_FIRST);
     return answer;
 }

@@ -13,12 +13,13 @@ static void show_extent(struct view *view)
     const struct report_run *run = &view->report->run;
     double events = amount(run->events.emitted), dropped = run->events.dropped, overhead = run->overhead_ns;
     double threads = (double)view->report->threads.count;
+    bool are_all = view->report->threads.count >= view->report->sampling.threads.count;
     page_gap(&view->page);
     if (events > 0)
-        page_line(&view->page, 0, "%s, %s thread%s, %s event%s, %s dropped%s%s", scaled_time(run->duration_ns).text,
-                  scaled_count(threads).text, plural_ending(threads), scaled_count(events).text, plural_ending(events),
-                  dropped > 0 ? scaled_count(dropped).text : "none", isnan(overhead) ? "" : ", overhead at least ",
-                  isnan(overhead) ? "" : scaled_time(overhead).text);
+        page_line(&view->page, 0, "%s, %s thread%s%s, %s event%s, %s dropped%s%s", scaled_time(run->duration_ns).text,
+                  scaled_count(threads).text, plural_ending(threads), are_all ? "" : " with zones",
+                  scaled_count(events).text, plural_ending(events), dropped > 0 ? scaled_count(dropped).text : "none",
+                  isnan(overhead) ? "" : ", overhead at least ", isnan(overhead) ? "" : scaled_time(overhead).text);
     else if (!view->report->sampling.exists)
         page_line(&view->page, 0, "Nothing has been recorded.");
 }

@@ -82,8 +82,16 @@ def test_each_run_of_a_command_adds_to_its_saving(sandbox, seconds):
     report = report_on(sandbox, f"def pack():\n    subprocess.run(['sleep', '{seconds}'])\nfor _ in range(5): pack()")
     first = report["causes"][0]
     assert (first["name"], first["kind"], first["through"][0]["name"]) == ("sleep", "command", "pack")
+    assert "1) the command sleep, for pack at program.py:" in report.stderr
     assert first["saving_ns"] == pytest.approx(2.5e9 * seconds, rel=0.3)
     assert {row["name"]: row["runs"] for row in report["commands"]}["sleep"] == 5
+
+
+def test_a_process_that_becomes_another_program_is_a_run_of_each(sandbox):
+    need_perf()
+    report = report_on(sandbox, "for _ in range(3): subprocess.run(['env', 'nice', 'sleep', '0.02'])")
+    runs = {row["name"]: row["runs"] for row in report["commands"]}
+    assert (runs["env"], runs["nice"], runs["sleep"]) == (3, 3, 3)
 
 
 def test_workers_that_start_anew_keep_what_was_saved_before(sandbox):
