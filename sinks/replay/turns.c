@@ -126,8 +126,9 @@ static void resume_alone(const struct turn_in_play *play)
     struct stack_summary stack = stacks_summary(&play->replay->stacks, play->dictionary, wait.frame);
     if (timed_out || wait.state == STATE_SLEEP)
         note_try(thread, play->ns);
-    else if (wait.turn_flags & TURN_HAS_WAKER && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
-        links->is_messenger = stack.charge < CHARGE_LINE;
+    else if (wait.frame && links_awaits_news(links) && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
+        links->is_messenger = true;
+    links->is_messenger &= stack.charge < CHARGE_LINE;
     if (wait.state == STATE_SLEEP && links->tries.count >= FEWEST_POLLS && await_ended(thread, play->ns))
         return;
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */

@@ -111,8 +111,15 @@ class Run:
         self.turn(tid, BLOCKS, "main;take", flags=HAS_WAKER | IS_LOCK * (channel == "lock"))
         yield
 
+    def stumble(self, tid, ms):
+        """As for a page from the disk, where neither the stack nor a waker is seen."""
+        self.turn(tid, BLOCKS, "", flags=HAS_WAKER)
+        self.schedule(tid, ms)
+        yield
+        self.turn(tid, RESUMES, "")
+
     def act(self, tid, actions):
-        for verb, subject in actions * STEPS:
+        for verb, subject in actions * 5 + [("stumble", 1)] + actions * (STEPS - 5):
             yield from getattr(self, verb)(tid, subject)
         if tid == 1:
             for other in list(self.threads)[1:]:

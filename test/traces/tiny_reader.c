@@ -36,7 +36,7 @@ static void read_sample(struct import *import, struct imported_process *process,
     thread->name = name_table_text(&import->names, thread->tid == process->pid ? "main" : "worker");
     name_id stack = 0;
     sample.state = strstr(text, ";sleep") ? STATE_SLEEP : sample.turn == TURN_BLOCKS ? STATE_LOCK : STATE_WORKING;
-    for (text++; text;) {
+    for (text++; text && *text;) {
         char *line = strsep(&text, ";"), *name = strsep(&line, ":");
         uint32_t flags = strcmp(name, "sleep") == 0 && sample.turn ? FUNCTION_IS_SYSTEM : 0;
         stack = import_stack(
