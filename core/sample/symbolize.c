@@ -175,6 +175,25 @@ static bool calls_another(const struct native_frame *caller, const struct native
     return called && called != symbols_function_at(module->symbols, callee->address);
 }
 
+/* A function that ends by jumping to another leaves no frame, but its caller's instruction still names it. Only the
+ * user's own code is read for that, since a large library's would be paged in. */
+static void add_vanished_callee(const struct native_frame *caller, named_stack *stack)
+{
+    struct module *module = caller->module;
+    struct place_range range = places_at(module, caller->address);
+    if (!module->symbols || module->calls.items[range.first + range.count - 1].function->flags &
+                                (FUNCTION_IS_SYSTEM | FUNCTION_IS_INSTALLED))
+        return;
+    uint64_t target = module_call_target(module, caller->address + 1);
+    const char *called = target ? symbols_function_at(module->symbols, target) : NULL;
+    if (!called || called == symbols_function_at(module->symbols, target - 1)) /* not a function's start */
+        return;
+    range = places_at(module, target);
+    const struct function *function = module->calls.items[range.first + range.count - 1].function;
+    if (strcmp(function->name, stack->items[stack->count - 1].function->name) != 0)
+        *array_push(stack) = (struct call){function, .line = function->line};
+}
+
 void symbolize_stack(struct generated_code *generated, const struct raw_sample *raw, named_stack *stack)
 {
     stack->count = 0;
@@ -186,6 +205,8 @@ void symbolize_stack(struct generated_code *generated, const struct raw_sample *
             doubts--;
             continue;
         }
+        if (callee && frame->module && !frame->is_guessed)
+            add_vanished_callee(frame, stack);
         add_native(generated, frame, stack);
         callee = frame;
         doubts = 0;

@@ -32,7 +32,7 @@ static bool find_imbalance(const struct finding_context *context, struct finding
     return true;
 }
 
-FINDING_RULE(imbalance, "Share the work evenly, or hand it out in smaller pieces (in OpenMP, schedule(dynamic)).",
+FINDING_RULE(imbalance, "Share the work evenly, or hand it out in smaller pieces, as OpenMP's schedule(dynamic) does.",
              find_imbalance, .order = 15, .fix = FIX_EVEN_WORK, .explains = {{"late_rank", ALIKE}});
 
 static bool find_serial_section(const struct finding_context *context, struct finding *finding)
@@ -44,4 +44,5 @@ static bool find_serial_section(const struct finding_context *context, struct fi
     return true;
 }
 
-FINDING_RULE(serial_section, "Share this work among them too.", find_serial_section, .order = 125, .fix = FIX_PARALLEL);
+FINDING_RULE(serial_section, "Split this work, so that they can share it.", find_serial_section, .order = 125,
+             .fix = FIX_PARALLEL);

@@ -95,9 +95,13 @@ static const char *word_share(const struct verdict *verdict)
 {
     const struct replay_totals *totals = verdict->context->totals;
     struct scaled share = scaled_share(verdict->ns[verdict->bound] / verdict->total_ns);
+    bool are_found = strcmp(verdict->context->data->frames.source, FRAMES_FOUND) == 0;
     if (totals->sums.phases[PHASE_STEADY].frames)
-        return arena_format(verdict->arena, "%s of a frame of %s", share.text,
-                            scaled_time(totals_frame_ns(&totals->sums)).text);
+        return arena_format(verdict->arena, "%s of a frame of %s%s", share.text,
+                            scaled_time(totals_frame_ns(&totals->sums)).text,
+                            are_found ? arena_format(verdict->arena, " (one of %s rounds of the main loop)",
+                                                     scaled_count(verdict->context->data->frames.count).text)
+                                      : "");
     bool is_whole = totals_length(totals, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
     return arena_format(verdict->arena, "%s of the %s of %s", share.text,
                         is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",

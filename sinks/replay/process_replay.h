@@ -42,7 +42,12 @@ struct thread_links {
     uint32_t news;          /* how often another has woken it with some */
     uint32_t timer_wakes;   /* since then */
     int64_t news_waited_ns; /* in all */
-    struct {                /* waits in a row at one place that ended by the clock */
+    struct {                /* its latest waits for a lock, with the older ones fading */
+        name_id frame;
+        cause_id cause;
+        int64_t until_ns, waited_ns, span_ns;
+    } locking;
+    struct { /* waits in a row at one place that ended by the clock */
         name_id frame;
         uint32_t count;
         int64_t since_ns;

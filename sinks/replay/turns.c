@@ -18,7 +18,8 @@
 #define BRIEF_NS 250000
 #define FEW_NEWS 3
 #define FEWEST_POLLS 5
-#define USUAL_SHARE 5 /* one part in, of a thread's waits */
+#define USUAL_SHARE 5     /* one part in, of a thread's waits */
+#define LOCK_WAITS_FADE 8 /* by one part in, at each */
 #define LEAST_OUTSIDE_WAIT_NS 200000
 
 struct turn_in_play {
@@ -156,6 +157,34 @@ static bool may_be_bystander(const struct turn_in_play *play, const struct wait_
     return play->turn.turn_flags & TURN_IS_GUESS && play->other->links.timer_wakes > FEW_NEWS && !is_usual;
 }
 
+static void note_lock_wait(const struct turn_in_play *play, int64_t waited_ns)
+{
+    struct thread_links *links = &play->thread->links;
+    __auto_type locking = &links->locking;
+    locking->frame = links->block.frame;
+    locking->cause = graph_place(play->replay->graph, play->thread->place)->cause;
+    locking->waited_ns += waited_ns - locking->waited_ns / LOCK_WAITS_FADE;
+    locking->span_ns += play->ns - (locking->until_ns ?: links->blocked_ns) - locking->span_ns / LOCK_WAITS_FADE;
+    locking->until_ns = play->ns;
+}
+
+static bool often_waits_for_lock(const struct thread_links *links, int64_t ns)
+{
+    return (double)links->locking.waited_ns >
+           REGULAR_SHARE * (double)(links->locking.span_ns + ns - links->locking.until_ns);
+}
+
+/* Threads that run the same code keep one pace. If they queue for a lock, they would only queue longer if what they do
+ * outside it were faster. Threads with other work are not tied, since they would meet at other times. */
+static bool is_in_convoy(const struct turn_in_play *play)
+{
+    const struct thread_links *waiter = &play->thread->links, *holder = &play->other->links;
+    bool are_alike = play->thread->replay == play->other->replay ? waiter->locking.frame == holder->locking.frame
+                                                                 : waiter->locking.cause == holder->locking.cause;
+    return are_alike && waiter->locking.cause && often_waits_for_lock(waiter, play->ns) &&
+           often_waits_for_lock(holder, play->ns);
+}
+
 static void resume_by(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread, *waker = play->other;
@@ -177,8 +206,13 @@ static void resume_by(const struct turn_in_play *play)
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
     bool is_reply = given_ns && !is_doubtful && waited_ns > errands_tick_ns(&waker->links, play->ns);
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
-    bool follows = is_news && !threads_is_inside(waker) && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
+    bool follows = is_news && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
                    (is_reply || is_regular(sum, links, &waker->links, play->ns));
+    if (links->block.turn_flags & TURN_IS_LOCK && links->block.state != STATE_GIL && waited_ns >= BRIEF_NS) {
+        note_lock_wait(play, waited_ns);
+        follows = is_in_convoy(play);
+    }
+    follows &= !threads_is_inside(waker);
     if (!follows) {
         if (waker->collective && thread == play->replay->lead) { /* the collective's end will take this time back */
             play->replay->pause.begin = links->arrival;
@@ -198,7 +232,8 @@ static void resume_by(const struct turn_in_play *play)
             graph_place(play->replay->graph, thread->place)->key.fixes & FIX(EVENT_LOOP);
         thread->stretch_ns = play->ns;
         /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
-        if (!was_trying && !waker->links.ended_ns && waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
+        if (is_news && !was_trying && !waker->links.ended_ns &&
+            waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
             links_hold_back(waker, arrival, play->ns);
         play->replay->group->linked = thread->node;
     }

@@ -85,13 +85,16 @@ static void add_first_findings(const struct view *view, struct answer *answer, b
 {
     struct arena *arena = view->arena;
     list_each (finding, &view->report->findings) {
+        /* A cause's saving is only that of halving it. */
+        bool is_after_cause = opens_with_causes(view->report) && !isnan(finding->saving_ns);
         if (may_come_first(view->report, finding) && is_in_startup(finding) == of_startup && answer->count < most)
-            answer->first[answer->count++] = (struct worded_finding){finding,
-                                                                     word_kind(arena, finding->kind),
-                                                                     word_saving(arena, finding),
-                                                                     word_place(arena, finding),
-                                                                     finding->message,
-                                                                     finding->advice};
+            answer->first[answer->count++] = (struct worded_finding){
+                finding,
+                word_kind(arena, finding->kind),
+                arena_format(arena, "%s%s", is_after_cause ? "a full fix " : "", word_saving(arena, finding)),
+                word_place(arena, finding),
+                finding->message,
+                finding->advice};
     }
 }
 

@@ -10,8 +10,8 @@
 
 static const char *kind_in_words(const char *kind)
 {
-    static const char words[][2][16] = {{"io", "I/O"},       {"gil", "the GIL"},     {"gpu", "the GPU"},
-                                        {"lock", "a lock"},  {"runnable", "a core"}, {"child", "a child"},
+    static const char words[][2][16] = {{"io", "I/O"},        {"gil", "the GIL"},     {"gpu", "the GPU"},
+                                        {"lock", "a thread"}, {"runnable", "a core"}, {"child", "a child"},
                                         {"other", "unknown"}};
     for (size_t index = 0; index < COUNT_OF(words); index++) {
         if (strcmp(kind, words[index][0]) == 0)

@@ -1,6 +1,7 @@
 /* The order of a report's sections, and those on the run as a whole. */
 #include "sinks/views/text_report.h"
 
+#include "core/meanings.h"
 #include "core/read/describe.h"
 #include "sinks/views/view.h"
 
@@ -87,13 +88,35 @@ static void show_notes(struct view *view)
         page_line(page, 0, "%s", suggestion);
 }
 
+/* Python's collector gives every program some zones, which then say less than its samples. */
+static bool zones_come_first(const struct report_data *report)
+{
+    list_each (zone, &report->zones) {
+        if (zone->path.count && !name_means(zone->path.items[0], MEANS_COLLECTION))
+            return true;
+    }
+    return false;
+}
+
+static void show_first_zones(struct view *view)
+{
+    if (zones_come_first(view->report))
+        view_show_zones(view);
+}
+
+static void show_last_zones(struct view *view)
+{
+    if (!zones_come_first(view->report))
+        view_show_zones(view);
+}
+
 void view_show_details(struct view *view)
 {
     show_extent(view);
     show_frames(view);
-    void (*const sections[])(struct view *) = {view_show_zones,    view_show_cuda,     view_show_critical_path,
-                                               view_show_commands, view_show_samples,  view_show_collectives,
-                                               view_show_mpi,      view_show_counters, view_show_processes};
+    void (*const sections[])(struct view *) = {
+        show_first_zones, view_show_cuda,        view_show_critical_path, view_show_commands, view_show_samples,
+        show_last_zones,  view_show_collectives, view_show_mpi,           view_show_counters, view_show_processes};
     for (size_t index = 0; index < COUNT_OF(sections); index++) {
         page_end_section(&view->page);
         sections[index](view);

@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 import sys
 
 import pytest
@@ -117,3 +118,41 @@ def test_short_calls_that_block_an_event_loop_add_up(sandbox):
     ending += "async def main():\n    await asyncio.gather(*(handle() for _ in range(80)))\nasyncio.run(main())"
     (finding,) = [each for each in report_on(sandbox, ending)["findings"] if each["kind"] == "blocked_event_loop"]
     assert finding["place"] == "produce" and finding["saving_ns"] > 0.4e9
+
+
+def test_work_outside_a_lock_that_all_queue_for_saves_nothing(sandbox):
+    need_perf()
+    ending = "lock = threading.Lock()\ndef think():\n    time.sleep(0.015)\n"
+    ending += "def clerk():\n    for _ in range(25):\n        think()\n        with lock: produce()\n"
+    ending += "for _ in range(4): threading.Thread(target=clerk).start()"
+    savings = {cause["name"]: cause["saving_share"] for cause in report_on(sandbox, ending)["causes"]}
+    assert savings["produce"] > 0.35 and savings.get("think", 0) < 0.08
+
+
+def test_what_a_handler_awaits_is_a_cause_though_its_server_listens(sandbox):
+    need_perf()
+    ending = """
+async def look_up():
+    await asyncio.sleep(0.04)
+async def handle(reader, writer):
+    while await reader.read(1):
+        await look_up(); writer.write(b"x")
+async def serve():
+    await (await asyncio.start_server(handle, sock=listener)).serve_forever()
+listener = socket.create_server(("127.0.0.1", 0))
+multiprocessing.Process(target=lambda: asyncio.run(serve()), daemon=True).start()
+client = socket.create_connection(listener.getsockname())
+for _ in range(20):
+    client.send(b"x"); client.recv(1)
+"""
+    first = report_on(sandbox, ending)["causes"][0]
+    assert first["name"] == "look_up" and first["saving_ns"] == pytest.approx(0.4e9, rel=0.25)
+
+
+def test_a_function_that_ends_with_a_jump_is_still_the_cause(sandbox):
+    need_perf()
+    source = "#include <unistd.h>\n__attribute__((noinline)) void upload(void) { usleep(20000); }\n"
+    source += "int main(void) { for (int i = 0; i < 20; i++) upload(); }"
+    subprocess.run(["cc", "-O2", "-xc", "-", "-o", sandbox.directory / "app"], input=source.encode(), check=True)
+    first = profile(sandbox, "./app")["causes"][0]
+    assert (first["name"], first["caller"]) == ("upload", "main")
