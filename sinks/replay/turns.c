@@ -203,8 +203,13 @@ static void resume_by(const struct turn_in_play *play)
     sum->clear_wakes += is_news && !is_doubtful;
     links->news_waited_ns += is_news ? waited_ns : 0;
     is_doubtful |= may_be_bystander(play, sum);
+    /* A wait too brief to be seen passes for a lock's, unless it ends as the replies of a close race do. */
+    bool is_close_race = waited_ns < BRIEF_NS && sum->clear_wakes >= FEW_NEWS && waker->links.timer_wakes <= FEW_NEWS &&
+                         waker->links.is_on_errand && waker->links.giver == links->key &&
+                         links->block.state != STATE_GIL;
+    is_news |= is_close_race;
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
-    bool is_reply = given_ns && !is_doubtful && waited_ns > errands_tick_ns(&waker->links, play->ns);
+    bool is_reply = given_ns && !is_doubtful && (is_close_race || waited_ns > errands_tick_ns(&waker->links, play->ns));
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
     bool follows = is_news && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
                    (is_reply || is_regular(sum, links, &waker->links, play->ns));
