@@ -30,6 +30,8 @@ static void predict(const struct finding_context *context, struct report_what_if
     struct run_sums sums = context->totals->sums;
     const struct run_sums *retired = &context->totals->retired;
     uint64_t frames = sums.phases[PHASE_STEADY].frames -= retired->phases[PHASE_STEADY].frames;
+    if (strcmp(context->data->frames.source, FRAMES_FOUND) == 0 && !context->report->options.frame)
+        frames = 0; /* a loop may be found in one run and not in the next */
     sums.frames_wall_ns -= retired->frames_wall_ns;
     for (int fix = 0; fix < REPLAYS; fix++) {
         sums.frames.ns[fix] -= retired->frames.ns[fix];

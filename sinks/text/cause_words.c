@@ -32,13 +32,13 @@ struct cause_words cause_words(struct arena *arena, const struct report_cause *c
         words.name = arena_format(arena, "%s, for %s", words.name, waiter.name);
         words.place = waiter.place;
     }
-    bool is_per_frame = !isnan(cause->frame_saving_ns);
-    const char *when =
-        strcmp(cause->phase, "startup") == 0 ? " of start-up"
-        : strcmp(cause->phase, "end") == 0
-            ? " at the run's end"
-            : arena_format(arena, "%s (%s)", is_per_frame ? " a frame" : "", scaled_share(cause->saving_share).text);
-    words.saving = arena_format(arena, "making it twice as fast saves %s%s",
-                                scaled_time(is_per_frame ? cause->frame_saving_ns : cause->saving_ns).text, when);
+    const char *per_frame = isnan(cause->frame_saving_ns)
+                                ? ""
+                                : arena_format(arena, ", or %s a frame", scaled_time(cause->frame_saving_ns).text);
+    const char *when = strcmp(cause->phase, "startup") == 0 ? " of start-up"
+                       : strcmp(cause->phase, "end") == 0
+                           ? " at the run's end"
+                           : arena_format(arena, "%s (%s)", per_frame, scaled_share(cause->saving_share).text);
+    words.saving = arena_format(arena, "making it twice as fast saves %s%s", scaled_time(cause->saving_ns).text, when);
     return words;
 }

@@ -104,7 +104,7 @@ def test_a_real_loop_in_its_report_its_trace_and_a_diff(sandbox):
     report = profile(sandbox, "sh", "-c", f"{STEPS} 20 20000; true", flags=["-o", "trace.json"])
     assert (report["frames"]["source"], report["frames"]["count"]) == ("found", 20)
     what_if = report_of(sandbox, "trace.json", "--what-if", "first_half=0.5")["what_if"]
-    assert what_if["frame_ns"] == pytest.approx(report["frames"]["mean_ns"], rel=0.3)
+    assert what_if["frame_ns"] == pytest.approx(report["run"]["duration_ns"], rel=0.3)
     assert what_if["predicted_frame_ns"] / what_if["frame_ns"] == pytest.approx(0.75, abs=0.1)
     chosen = report_of(sandbox, "trace.json", "--frame", "second_half")["frames"]
     assert (chosen["source"], chosen["count"]) == ("frame", 19)
