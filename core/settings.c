@@ -159,13 +159,13 @@ bool duration_parse(const char *text, int64_t *ns)
     return parse_quantity(text, units, ns);
 }
 
-static bool parse_size(const char *text, int64_t *bytes)
+bool size_parse(const char *text, int64_t *bytes)
 {
     static const struct word_value units[] = {
         {"", 1},           {"b", 1},         {"k", 1L << 10},   {"kb", 1L << 10},  {"kib", 1L << 10},
         {"m", 1L << 20},   {"mb", 1L << 20}, {"mib", 1L << 20}, {"g", 1L << 30},   {"gb", 1L << 30},
         {"gib", 1L << 30}, {"t", 1L << 40},  {"tb", 1L << 40},  {"tib", 1L << 40}, {0}};
-    return parse_quantity(text, units, bytes) && (*bytes == 0 || *bytes >= SMALLEST_MAX_SIZE);
+    return parse_quantity(text, units, bytes);
 }
 
 static bool parse_choice(const struct setting_definition *definition, struct word word, int64_t *index)
@@ -254,7 +254,7 @@ bool setting_parse(enum setting setting, const char *text, int64_t *number)
     case VALUE_DURATION:
         return duration_parse(text, number);
     case VALUE_SIZE:
-        return parse_size(text, number);
+        return size_parse(text, number) && (*number == 0 || *number >= SMALLEST_MAX_SIZE);
     case VALUE_SWITCH:
         return look_up(word, switches, number);
     default:

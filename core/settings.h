@@ -99,3 +99,5 @@ bool settings_want_report_file(void);
 bool frame_range_parse(const char *text, uint64_t *first, uint64_t *last);
 /* Reads "500ms" or "2s" as nanoseconds. */
 bool duration_parse(const char *text, int64_t *ns);
+/* "1.5GiB"; a bare number is bytes. */
+bool size_parse(const char *text, int64_t *bytes);

@@ -69,7 +69,7 @@ static double *time_in_state(struct report_wait_kinds *kinds, enum thread_state 
 
 static void describe_kinds(struct report_function *wait, const struct ledger_row *row)
 {
-    const uint64_t *ns = row->self_ns ? row->own_ns : row->ns;
+    const uint64_t *ns = row->self_ns ? row->self_by_state_ns : row->ns;
     int largest = STATE_RUNNABLE;
     for (int state = STATE_RUNNABLE; state < THREAD_STATES; state++) {
         *time_in_state(&wait->kinds, state) = measured(row->ns[state], (double)row->ns[state]);
@@ -89,12 +89,13 @@ static struct report_function *describe_row(struct arena *arena, const struct ca
     item->is_system = known->flags & FUNCTION_IS_SYSTEM;
     item->self_ns = (double)row->self_ns;
     item->total_ns = (double)row->total_ns;
+    item->own_ns = (double)row->own_ns;
     if (is_wait)
         describe_kinds(item, row);
     return item;
 }
 
-/* Those with most self time in order, and then those with most in all. Each is an item with its self time. */
+/* Those with most self time in order, then those with most of their own, and then with most in all. */
 static parts choose_rows(const struct ledger *ledger)
 {
     struct map ranked = {0}, chosen = {0};
@@ -102,13 +103,15 @@ static parts choose_rows(const struct ledger *ledger)
         const struct ledger_row *row = &ledger->rows.items[function];
         if (row->self_ns)
             amount_add(&ranked, key_of_pair(0, function), row->self_ns);
+        if (row->own_ns)
+            amount_add(&ranked, key_of_pair(1, function), row->own_ns);
         if (row->total_ns)
-            amount_add(&ranked, key_of_pair(1, function), row->total_ns);
+            amount_add(&ranked, key_of_pair(2, function), row->total_ns);
     }
     parts order = largest_parts(&ranked, LISTED_BY_SELF), rows = {0};
     size_t by_total = 0;
     array_each (part, &order) {
-        if ((part->owner && by_total++ >= LISTED_BY_TOTAL) || map_find(&chosen, part->item))
+        if ((part->owner == 2 && by_total++ >= LISTED_BY_TOTAL) || map_find(&chosen, part->item))
             continue;
         (void)map_add(&chosen, part->item, 0);
         *array_push(&rows) = *part;

@@ -72,7 +72,10 @@ void profile_add_stack(struct profile *profile, name_id frame, enum thread_state
     if (!catalog->stack.count)
         return;
     const struct cataloged_call *calls = catalog->stack.items;
+    name_id owner = stack.charged ?: stack.own;
+    uint32_t charged = owner ? call_at(catalog, owner).function : calls->function;
     if (state == STATE_WORKING || state == STATE_KERNEL) {
+        array_at(&profile->work.rows, charged)->own_ns += ns;
         add_self(&profile->work, calls[0], ns);
         if (stack.python && (stack.python != frame || state == STATE_KERNEL))
             add_self(&profile->work, call_at(catalog, stack.python), ns);
@@ -88,7 +91,8 @@ void profile_add_stack(struct profile *profile, name_id frame, enum thread_state
         state = state == STATE_SPINNING_FOR_GPU ? STATE_GPU : state;
         if (state != STATE_RUNNABLE) { /* or a busy machine would put the hottest functions first among waits too */
             add_self(&profile->waits, calls[0], ns);
-            profile->waits.rows.items[calls->function].own_ns[state] += ns;
+            profile->waits.rows.items[calls->function].self_by_state_ns[state] += ns;
+            array_at(&profile->waits.rows, charged)->own_ns += ns;
         }
         add_totals(profile, &profile->waits, calls, state, ns);
     }

@@ -15,9 +15,10 @@ SUMS(sample_counts, SAMPLE_COUNTS)
 /* Time on the CPU, or time in waits, by function. */
 struct ledger_row {
     uint64_t self_ns, total_ns;
-    uint64_t ns[THREAD_STATES];     /* of the total */
-    uint64_t own_ns[THREAD_STATES]; /* of a wait's self time */
-    uint64_t stack_number;          /* the last that counted, so that recursion counts once */
+    uint64_t own_ns;                          /* with the libraries that it calls */
+    uint64_t ns[THREAD_STATES];               /* of the total */
+    uint64_t self_by_state_ns[THREAD_STATES]; /* of a wait */
+    uint64_t stack_number;                    /* the last that counted, so that recursion counts once */
 };
 
 struct ledger {

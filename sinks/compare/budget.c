@@ -8,13 +8,14 @@
 /* Loosely, a zone's name also stands for the row that it is added up in, as "step 12" does for "step #". */
 static bool is_named(const struct subject *subject, const char *name, bool loosely)
 {
-    return strcmp(name, subject->name) == 0 || (subject->kind == KERNEL && text_names_function(name, subject->name)) ||
+    return strcmp(name, subject->name) == 0 ||
+           ((subject->kind == KERNEL || subject->kind == FUNCTION) && text_names_function(name, subject->name)) ||
            (subject->kind == ZONE && loosely && zone_name_is_in_row(subject->name, name));
 }
 
 static bool matches(const struct budget_rule *rule, const struct subject *subject, bool loosely)
 {
-    if (subject->kind != rule->kind || subject->kind == FRAME)
+    if (subject->kind != rule->kind || subject->kind == FRAME || subject->kind == PROGRAM)
         return subject->kind == rule->kind;
     if (rule->name)
         return is_named(subject, rule->name, loosely);
@@ -32,10 +33,11 @@ static bool apply_to_matches(struct check *check, const struct budget_rule *rule
     bool is_used = false;
     list_each (subject, &check->compared.subjects) {
         if (!matches(rule, subject, loosely) ||
-            (rule->limits.count && !subject_presence(&check->compared, subject, CURRENT)))
+            (rule->limits.count && subject->kind < PROGRAM && !subject_presence(&check->compared, subject, CURRENT)))
             continue;
         is_used = true;
         subject->exempt |= rule->exempt;
+        subject->has_own_threshold |= !isnan(rule->threshold);
         if (!isnan(rule->threshold))
             subject->threshold = rule->threshold;
         array_each (limit, &rule->limits)
@@ -54,6 +56,11 @@ void budget_hand_down(struct check *check)
 {
     if (isnan(check->threshold))
         check->threshold = DEFAULT_THRESHOLD;
+    struct subject *frame = frame_of(&check->compared), *program = program_of(&check->compared);
+    if (check_judges_program(check)) { /* its one frame is the run */
+        program->threshold = isnan(program->threshold) ? frame->threshold : program->threshold;
+        program->exempt |= frame->exempt & BIT(TIME) ? BIT(TIME) | BIT(CPU_TIME) : 0;
+    }
     list_each (subject, &check->compared.subjects) {
         if (isnan(subject->threshold))
             subject->threshold = subject->parent ? subject->parent->threshold : check->threshold;
@@ -65,6 +72,10 @@ void budget_hand_down(struct check *check)
 /* NaN if it was not measured. */
 static double figure_in_run(const struct check *check, const struct limit *limit, const struct run *run)
 {
+    if (limit->subject->kind == FUNCTION)
+        return run->rate_hz > 0 && run->has_own_times ? fmax(0, total_in(run, limit->subject, limit->figure)) : NAN;
+    if (limit->subject->kind == PROGRAM)
+        return total_in(run, limit->subject, limit->figure);
     if (limit->figure >= FIRST_COUNT)
         return subject_count(&check->compared, limit->subject, run, limit->figure);
     struct sample sample;

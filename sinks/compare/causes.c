@@ -7,8 +7,10 @@
 
 #define STANDARD_ERRORS 2
 #define SURE_STANDARD_ERRORS 3 /* for where chance gets many tries, as among hundreds of functions */
+#define PROBABILITY_OF_CHANCE 0.025
 #define LEAST_SHARE_OF_CHANGE 0.05
 #define LEAST_SHARE_OF_FRAME 0.002
+#define MANY_TIMES 4
 #define LEAST_SHARE_BEHIND 0.3
 #define LEAST_SHARE_UNQUEUED 0.2
 /* What waits for a slower cause ranks as this much of itself: after that cause, but before trifles. */
@@ -30,16 +32,41 @@ static bool is_measured(const struct run *run, const struct subject *subject)
     return is_sampled(subject) ? run->rate_hz > 0 : subject->kind == KERNEL ? run->has_gpu_data : true;
 }
 
+static enum figure yardstick_figure(const struct comparison *comparison)
+{
+    return comparison->yardstick == CPU_CLOCK ? CPU_TIME : TIME;
+}
+
+static enum figure sampled_figure(const struct comparison *comparison, const struct subject *subject)
+{
+    if (subject->kind == FUNCTION_IN_ZONE || !comparison->has_own_times)
+        return SELF_TIME;
+    return subject->kind == WAIT ? BLOCKED_TIME : CPU_TIME;
+}
+
+/* Pairs give the change in a run's length better than each side's median does. */
+static bool find_paired_change(const struct comparison *comparison, const struct subject *subject, enum figure figure,
+                               struct change *change)
+{
+    if (subject->kind != FRAME || figure != TIME || comparison->yardstick == WALL_CLOCK || !comparison->is_interleaved)
+        return false;
+    *change =
+        change_of(comparison, program_of(comparison), yardstick_figure(comparison), FAST_FRAMES, PROBABILITY_OF_CHANCE);
+    return true;
+}
+
 static double amount_in(const struct comparison *comparison, const struct run *run, const struct subject *subject,
                         enum figure figure)
 {
     struct sample sample;
     if (!is_measured(run, subject))
         return NAN;
+    if (subject->kind == FRAME && figure == TIME && comparison->yardstick != WALL_CLOCK)
+        return total_in(run, program_of(comparison), yardstick_figure(comparison));
     if (subject->kind == FRAME && figure == TIME && !measure_in(run, subject)->is_framed)
         return run->duration_ns;
     if (is_sampled(subject))
-        return fmax(0, total_in(run, subject, SELF_TIME)) / frames_in(run);
+        return fmax(0, total_in(run, subject, sampled_figure(comparison, subject))) / frames_in(run);
     if (!measure_in(run, subject))
         return 0;
     if (subject->kind != FRAME && run_is_one_frame(run))
@@ -63,6 +90,9 @@ static numbers amounts_of(const struct comparison *comparison, const struct subj
 double subject_amount(const struct comparison *comparison, const struct subject *subject, enum side side,
                       enum figure figure)
 {
+    struct change paired;
+    if (find_paired_change(comparison, subject, figure, &paired))
+        return side == CURRENT ? paired.current : paired.baseline;
     numbers amounts = amounts_of(comparison, subject, side, figure);
     double sum = 0;
     array_each (each, &amounts)
@@ -109,9 +139,26 @@ static double uncertainty_of(const struct comparison *comparison, const struct s
     return fmax(variance, across_runs * across_runs) / count;
 }
 
+/* The machine's speed drifts less within a pair than between pairs. */
+static double paired_uncertainty_of(const struct comparison *comparison, const struct subject *subject)
+{
+    numbers differences = {0};
+    for (size_t pair = 0; comparison->is_interleaved && pair < comparison->runs[CURRENT].count; pair++)
+        numbers_add(&differences, amount_in(comparison, &comparison->runs[CURRENT].items[pair], subject, TIME) -
+                                      amount_in(comparison, &comparison->runs[BASELINE].items[pair], subject, TIME));
+    double variance = pow(numbers_deviation(&differences), 2) / (double)differences.count;
+    array_free(&differences);
+    return variance;
+}
+
 bool change_is_clear(const struct comparison *comparison, const struct subject *subject)
 {
+    struct change paired;
+    if (find_paired_change(comparison, subject, TIME, &paired))
+        return fabs(log(paired.current / paired.baseline)) > log1p(paired.noise);
     double variance = uncertainty_of(comparison, subject, BASELINE) + uncertainty_of(comparison, subject, CURRENT);
+    if (is_sampled(subject))
+        variance = fmin(variance, paired_uncertainty_of(comparison, subject));
     return fabs(difference_of(comparison, subject, TIME)) >
            (is_sampled(subject) ? SURE_STANDARD_ERRORS : STANDARD_ERRORS) * sqrt(variance);
 }
@@ -192,7 +239,8 @@ const struct subject *function_behind(const struct comparison *comparison, const
 
 static bool is_candidate(const struct subject *subject, bool within_frames)
 {
-    if (subject->kind == FRAME || subject->kind == FUNCTION_IN_ZONE || subject->wraps_frames)
+    if (subject->kind == FRAME || subject->kind == PROGRAM || subject->kind == FUNCTION_IN_ZONE ||
+        subject->wraps_frames)
         return false;
     return within_frames ? subject->is_per_frame || is_sampled(subject)
                          : subject->kind == ZONE && !subject->is_per_frame;
@@ -213,7 +261,7 @@ static cause_list pick_causes(const struct comparison *comparison, bool within_f
     struct listed *inside = memory_new(comparison->subjects.count * sizeof *inside);
     for (size_t index = comparison->subjects.count; index--;) {
         const struct subject *subject = comparison->subjects.items[index];
-        if (!is_candidate(subject, within_frames))
+        if (!is_candidate(subject, within_frames) || (comparison->shared_a_core && subject->kind != FUNCTION))
             continue;
         struct listed listed = inside[index];
         double before = subject_amount(comparison, subject, BASELINE, TIME);
@@ -249,6 +297,14 @@ static double change_in_work(const cause_list *causes, double sign)
     return most;
 }
 
+/* A call that waits is itself the cause if it is made many times as often, or as seldom. */
+static bool is_called_more(const struct comparison *comparison, const struct subject *subject)
+{
+    double before = subject_amount(comparison, subject, BASELINE, CALLS);
+    double after = subject_amount(comparison, subject, CURRENT, CALLS);
+    return subject->kind == CUDA_CALL && fmax(before, after) > MANY_TIMES * fmax(fmin(before, after), 1);
+}
+
 static int compare_causes(const void *left, const void *right)
 {
     const struct cause *a = left, *b = right;
@@ -266,7 +322,8 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
     cause_list causes = pick_causes(
         comparison, within_frames,
         fmax(1, fmax(LEAST_SHARE_OF_CHANGE * fabs(change), least_share * fmin(sizes[BASELINE], sizes[CURRENT]))));
-    double queued = change_in_main_thread(comparison, QUEUED_TIME); /* work takes that much longer too */
+    /* By the wall clock, work takes that much longer too. */
+    double queued = comparison->yardstick == WALL_CLOCK ? change_in_main_thread(comparison, QUEUED_TIME) : 0;
     const double work[] = {change_in_work(&causes, -1) + fmax(0, -queued),
                            change_in_work(&causes, 1) + fmax(0, queued)};
     bool has_direction = within_frames && change_is_clear(comparison, frame);
@@ -274,14 +331,29 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
         double own = cause->after - cause->before;
         /* A helper that is blocked throughout waits longer in any longer run, and holds nothing up. */
         bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, BLOCKED_TIME) / own < 0.25;
-        cause->weight =
-            fabs(own) * (is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2) ? WEIGHT_OF_WAITING : 1);
+        cause->follows =
+            is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2 && !is_called_more(comparison, cause->subject));
+        cause->weight = fabs(own) * (cause->follows ? WEIGHT_OF_WAITING : 1);
         /* What went the other way explains none of the change. It comes last, still with the largest first. */
         if (has_direction && own * change < 0)
             cause->weight = -1 / cause->weight;
     }
     array_sort(&causes, compare_causes);
     return causes;
+}
+
+/* Kinds are not added, as each tells the same time anew. A wait that only follows other work explains nothing more. */
+double causes_unexplained(const struct comparison *comparison, const cause_list *causes)
+{
+    double change = difference_of(comparison, frame_of(comparison), TIME), by_kind[SUBJECT_KINDS] = {0}, most = 0;
+    array_each (cause, causes) {
+        enum subject_kind kind = cause->subject->kind == WAIT ? FUNCTION : cause->subject->kind;
+        if (kind != FUNCTION || !cause->follows)
+            by_kind[kind] += (cause->after - cause->before) / change;
+    }
+    for (int kind = 0; kind < SUBJECT_KINDS; kind++)
+        most = fmax(most, by_kind[kind]);
+    return change * fmax(1 - most, 0);
 }
 
 static bool is_only_in(const struct comparison *comparison, const struct subject *subject, enum side side)

@@ -9,6 +9,7 @@ struct cause {
     double before, after;
     bool is_rest; /* of a zone: without the zones inside it that are causes themselves */
     bool waits;
+    bool follows;  /* it waits, and only because something else changed */
     double weight; /* by which causes are ordered */
 };
 
@@ -31,5 +32,7 @@ const struct subject *function_behind(const struct comparison *comparison, const
                                       enum figure figure);
 /* Those within the frames, or else the zones outside them. What explains most comes first. */
 cause_list causes_find(const struct comparison *comparison, bool within_frames);
+/* The part of the change in the frame that they leave. */
+double causes_unexplained(const struct comparison *comparison, const cause_list *causes);
 /* The zones, kernels and calls within the frames that only this side has, the largest first. */
 cause_list causes_only_in(const struct comparison *comparison, enum side side);

@@ -9,6 +9,7 @@
 #define MOST_WITNESSES 9
 #define SHORTEST_WITNESS_NS 10000
 #define PROBABILITY_OF_FALL 0.01
+#define PROBABILITY_OF_MISS 0.025
 
 static double level_of(const struct sample *sample, enum statistic statistic)
 {
@@ -76,7 +77,8 @@ static size_t find_witnesses(const struct comparison *comparison, const struct s
 {
     heap heaviest = {0};
     list_each (each, &comparison->subjects) {
-        double ns = each->kind == ZONE && !each->has_children && each->is_per_frame && !is_within(each, subject)
+        double ns = each->kind == ZONE && !each->has_children && each->is_per_frame == subject->is_per_frame &&
+                            !is_within(each, subject)
                         ? level_in(comparison, BASELINE, 0, each, TIME, FAST_FRAMES)
                         : NAN;
         if (ns >= SHORTEST_WITNESS_NS)
@@ -150,6 +152,7 @@ static void compare_pairs(const struct comparison *comparison, const struct subj
         change->baseline = numbers_quantile(&baselines, 0.5);
         change->current = change->baseline * exp(ratio.value);
         change->noise = expm1(ratio.margin);
+        change->doubt = expm1(numbers_trimmed_mean(&log_ratios, PROBABILITY_OF_MISS).margin);
         bool is_in_doubt = expm1(ratio.value) > subject->threshold && ratio.value <= ratio.margin;
         if (is_in_doubt && subject->kind == ZONE && figure <= SELF_TIME && statistic == FAST_FRAMES)
             change->noise =
@@ -164,10 +167,12 @@ struct change change_of(const struct comparison *comparison, const struct subjec
 {
     struct side_summary before = sum_up_side(comparison, subject, BASELINE, figure, statistic);
     struct side_summary after = sum_up_side(comparison, subject, CURRENT, figure, statistic);
-    struct change change = {before.level, after.level, NAN, isnan(after.level) ? before.share : after.share};
+    struct change change = {before.level, after.level, NAN, .share = isnan(after.level) ? before.share : after.share};
+    double runs = (double)MIN(comparison->runs[BASELINE].count, comparison->runs[CURRENT].count);
     /* One long stall moves a mean as far as it likes, and the quartiles do not show it. */
     if (statistic == FAST_FRAMES && !isnan(before.level + after.level))
         change.noise = fmax(before.noise, after.noise);
+    change.doubt = runs >= FEWEST_RUNS ? change.noise / sqrt(runs) : 0;
     if (comparison->is_interleaved)
         compare_pairs(comparison, subject, figure, statistic, probability, &change);
     return change;

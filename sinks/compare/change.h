@@ -17,6 +17,7 @@ enum statistic { FAST_FRAMES, MEAN, UNQUEUED, MEDIAN, P95 };
 struct change {
     double baseline, current; /* NaN for a side that has no such time */
     double noise;             /* as a share; NaN if the change cannot be judged */
+    double doubt;             /* the share by which the true change may exceed this one */
     double share;             /* of all frames, in which this time is spent */
 };
 

@@ -11,12 +11,14 @@ enum figure {
     TIME,
     SELF_TIME,
     GPU_TIME,
+    CPU_TIME,
     LAUNCHES,
     SYNCS,
     COPIES,
     COPY_BYTES,
     ALLOCATIONS,
     CALLS,
+    PEAK_MEMORY,
     FIGURES, /* The gate judges those above. The rest say why they changed. */
     SYNC_TIME = FIGURES,
     BLOCKED_TIME,
@@ -31,14 +33,15 @@ enum figure {
 #define FIRST_COUNT LAUNCHES
 #define BIT(number) (1U << (number))
 #define ALL_TIMES (BIT(FIRST_COUNT) - 1)
-#define ALL_COUNTS (BIT(FIGURES) - BIT(FIRST_COUNT))
+#define ALL_COUNTS (BIT(PEAK_MEMORY) - BIT(FIRST_COUNT))
 
 extern const struct figure_names {
-    char in_budget[12], shown[20];
+    char in_budget[16], shown[20];
 } figure_names[FIGURES];
 
-/* The last three are sampled: time on the CPU in a function, the same within one zone, and time blocked in one. */
-enum subject_kind { FRAME, ZONE, KERNEL, CUDA_CALL, FUNCTION, FUNCTION_IN_ZONE, WAIT, SUBJECT_KINDS };
+/* PROGRAM is all of a run's processes. The last three are sampled: time on the CPU in a function, the same within one
+ * zone, and time blocked in one. */
+enum subject_kind { FRAME, ZONE, KERNEL, CUDA_CALL, PROGRAM, FUNCTION, FUNCTION_IN_ZONE, WAIT, SUBJECT_KINDS };
 
 /* The figures that the gate judges for each kind of subject. */
 extern const unsigned figures_of_kind[SUBJECT_KINDS];
@@ -55,7 +58,7 @@ struct measure {
     bool is_framed; /* only then does the rest hold */
     double frames;
     double counts[FIGURES - FIRST_COUNT];   /* in the median frame */
-    struct spread spreads[FIRST_COUNT + 1]; /* of the three times, and of SYNC_TIME */
+    struct spread spreads[FIRST_COUNT + 1]; /* of the times, and of SYNC_TIME */
 };
 
 enum hardware { CPU_MODEL, GPU_MODELS, HARDWARE_KINDS };
@@ -69,9 +72,12 @@ struct run {
     text_list hardware[HARDWARE_KINDS], notes;
     int64_t begin_ns;
     double duration_ns, frames, rate_hz, losses[LOSS_KINDS];
+    double idle_ns;
+    const char *idle_in;
     struct report_thread_times main_thread;
     size_t processes;
-    bool has_events; /* zones, kernels or CUDA calls */
+    bool has_events;    /* zones, kernels or CUDA calls */
+    bool has_own_times; /* of functions, with the libraries that they call */
     bool has_gpu_data, was_killed;
     bool has_locked_clocks; /* as hardware counters leave them */
 };
@@ -87,17 +93,24 @@ struct subject {
     bool has_children, wraps_frames;
     size_t index;
     /* For the gate: */
-    bool lost_a_child;
+    bool lost_a_child, has_own_threshold;
     unsigned exempt;  /* bits of figures */
     double threshold; /* NaN until a budget or the default sets it */
 };
 
+/* What stands for the length of a run that has no frames. */
+enum yardstick { WALL_CLOCK, BUSY_CLOCK, CPU_CLOCK };
+
 struct comparison {
     struct arena *arena;           /* of all that outlasts the reports, and of what is found */
     ARRAY(struct run) runs[SIDES]; /* by start */
-    LIST(struct subject) subjects; /* the frame first, and each zone after those around it */
+    LIST(struct subject) subjects; /* the frame, the program, and each zone after those around it */
     struct map by_key;             /* of the subjects, by what tells them apart */
     bool is_interleaved;
+    bool shared_a_core; /* each pair ran at once, so only their times on the CPU say anything */
+    bool has_programs;  /* every run has figures for PROGRAM */
+    bool has_own_times; /* every run that was sampled has them */
+    enum yardstick yardstick;
     bool explains_by_medians; /* of the frames, in place of their means */
 };
 
@@ -108,6 +121,11 @@ struct comparison {
 static inline struct subject *frame_of(const struct comparison *comparison)
 {
     return comparison->subjects.items[0];
+}
+
+static inline struct subject *program_of(const struct comparison *comparison)
+{
+    return comparison->subjects.items[1];
 }
 
 static inline bool run_is_one_frame(const struct run *run)
@@ -124,7 +142,7 @@ static inline bool comparison_has_frames(const struct comparison *comparison)
 /* Copies what it needs of the report. */
 void comparison_add_run(struct comparison *comparison, enum side side, const struct report_data *report,
                         const char *place);
-/* Once all are added. */
+/* After runs have been added. */
 void comparison_settle(struct comparison *comparison);
 /* Why the runs' frames cannot be compared; NULL if they can. */
 const char *comparison_frames_fault(const struct comparison *comparison);
@@ -146,7 +164,10 @@ text_list subject_path(struct arena *arena, const struct subject *zone);
 struct measure *measure_of_frames(struct arena *arena, const struct report_frames *frames);
 struct measure *measure_of_zone(struct arena *arena, const struct report_zone *zone);
 struct measure *measure_of_calls(struct arena *arena, const struct report_calls *calls);
-struct measure *measure_of_function(struct arena *arena, double self_ns);
+/* `own` is CPU_TIME or BLOCKED_TIME. */
+struct measure *measure_of_function(struct arena *arena, double self_ns, enum figure own, double own_ns);
+/* NULL if the run was not sampled. */
+struct measure *measure_of_program(struct arena *arena, const struct report_data *report, double duration_ns);
 /* Adds `other` to `*sum`. Either may be NULL. */
 void measure_merge(struct measure **sum, struct measure *other);
 
@@ -178,5 +199,5 @@ struct sample {
     double scatter;  /* of the single calls, as a share of this time; NaN if there are few */
 };
 
-/* Returns false if the run has no such time. `figure` is one of the three times, or SYNC_TIME. */
+/* Returns false if the run has no such time. `figure` is a time, SYNC_TIME, or the program's PEAK_MEMORY. */
 bool subject_time(const struct subject *subject, const struct run *run, enum figure figure, struct sample *sample);

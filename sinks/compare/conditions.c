@@ -50,8 +50,13 @@ static bool examine_frames(struct check *check)
     check->compares_totals = true;
     each_run(run, &check->compared)
     {
-        if (!run->has_events) {
-            check_obstruct(check, "%s has no zones, kernels or CUDA calls.", run->place);
+        if (!(run->rate_hz > 0) && (!run->has_events || check->compared.shared_a_core)) {
+            check_obstruct(check, "%s has no %ssamples.", run->place,
+                           run->has_events ? "" : "zones, kernels, CUDA calls or ");
+            return false;
+        }
+        if (!run->has_events && !check->compared.has_programs) {
+            check_obstruct(check, "%s has only samples, but not every run was sampled.", run->place);
             return false;
         }
         check->compares_totals &= run->frames == first->frames;
@@ -69,6 +74,15 @@ static bool examine_frames(struct check *check)
     return true;
 }
 
+static bool uses_cuda(const struct check *check, const struct run *run)
+{
+    list_each (subject, &check->compared.subjects) {
+        if (subject->kind == KERNEL || subject->kind == CUDA_CALL)
+            return true;
+    }
+    return !(run->rate_hz > 0) && strcmp(run->gpu, GPU_NOT_USED) != 0;
+}
+
 static bool examine_gpu_data(struct check *check)
 {
     const struct run *with_data = NULL, *without_data = NULL, *with_calls = NULL, *without_calls = NULL;
@@ -82,7 +96,7 @@ static bool examine_gpu_data(struct check *check)
         check_obstruct(check, "%s has GPU data, but %s has none: %s.", with_data->place, without_data->place, cause);
     else if (with_calls && without_calls)
         check_obstruct(check, "%s has counts of CUDA calls, but %s has none.", with_calls->place, without_calls->place);
-    else if (without_data)
+    else if (without_data && uses_cuda(check, without_data))
         check_warn(check, "No run has GPU data, so no GPU time%s is checked: %s.",
                    with_calls ? "" : " or count of CUDA calls", cause);
     return !(with_data && without_data) && !(with_calls && without_calls);
@@ -127,7 +141,7 @@ static void examine_noise(struct check *check)
     if (fewest_runs < FEWEST_RUNS && first_run(check)->frames < FEWEST_FRAMES)
         check_warn(check,
                    "With so few frames and runs the noise is unknown, and a time may have to grow by %.0f%% to fail. "
-                   "Mark frames (ZPROF_ROOT, ZPROF_FRAME) or repeat the runs (zprof run --repeat).",
+                   "Repeat the runs (zprof run --repeat), or mark frames (ZPROF_ROOT, ZPROF_FRAME).",
                    100 * UNKNOWN_NOISE);
 }
 

@@ -1,4 +1,5 @@
 /* Judges what is the same on every machine: counts, and which zones and kernels there are. */
+#include "core/meanings.h"
 #include "sinks/compare/check.h"
 #include "sinks/compare/statistics.h"
 
@@ -115,7 +116,8 @@ static void find_vanished(struct check *check)
 {
     bool has_unexcused = false;
     list_each (subject, &check->compared.subjects) {
-        if (subject->kind >= CUDA_CALL || !has_vanished(check, subject) || has_vanished(check, subject->parent))
+        if (subject->kind >= CUDA_CALL || name_means(subject->name, MEANS_COLLECTION) ||
+            !has_vanished(check, subject) || has_vanished(check, subject->parent))
             continue;
         if (subject->parent)
             subject->parent->lost_a_child = true;

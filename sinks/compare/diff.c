@@ -45,6 +45,7 @@ static diff_change_list describe_causes(const struct comparison *comparison, cau
 
 static struct diff_frame describe_frame(const struct comparison *comparison)
 {
+    static const char clocks[][5] = {"wall", "busy", "cpu"};
     const struct subject *frame = frame_of(comparison);
     bool has_frames = comparison_has_frames(comparison);
     bool knows_noise = has_frames || comparison->runs[BASELINE].count + comparison->runs[CURRENT].count > SIDES;
@@ -52,6 +53,7 @@ static struct diff_frame describe_frame(const struct comparison *comparison)
                                .before_ns = round(subject_amount(comparison, frame, BASELINE, TIME)),
                                .after_ns = round(subject_amount(comparison, frame, CURRENT, TIME)),
                                .statistic = comparison->explains_by_medians ? "median" : "mean",
+                               .clock = clocks[comparison->yardstick],
                                .name = has_frames ? comparison->runs[CURRENT].items->frame_name : no_text,
                                .beyond_noise = measured(knows_noise, change_is_clear(comparison, frame))};
 }
@@ -82,8 +84,11 @@ static void note_unlike_sides(struct diff_data *diff, const struct comparison *c
     for (enum hardware kind = 0; kind < HARDWARE_KINDS; kind++) {
         const char *before = list_first(&old->hardware[kind]), *after = list_first(&new->hardware[kind]);
         if (before && after && strcmp(before, after) != 0)
-            add_note(diff, "The hardware differs: %s before, and %s after.", before, after);
+            diff->other_hardware = arena_format(diff->arena, "%s%sThe hardware differs: %s before, and %s after.",
+                                                diff->other_hardware, *diff->other_hardware ? " " : "", before, after);
     }
+    if (*diff->other_hardware)
+        list_add(diff->arena, &diff->notes, diff->other_hardware);
     const char *fault = comparison_clocks_fault(comparison);
     if (fault) /* It names files, whose names need not be UTF-8. */
         add_note(diff, "Times may differ for this alone: %s.", arena_take(diff->arena, name_for_terminal(fault)));
@@ -93,7 +98,8 @@ static void note_queueing(struct diff_data *diff, const struct comparison *compa
 {
     double queued = change_in_main_thread(comparison, QUEUED_TIME);
     double change = diff->frame.after_ns - diff->frame.before_ns;
-    if (!comparison->is_interleaved && change != 0 && queued / change > TELLING_SHARE)
+    if (!comparison->is_interleaved && comparison->yardstick == WALL_CLOCK && change != 0 &&
+        queued / change > TELLING_SHARE)
         add_note(diff, "%s, the main thread waited %s%s longer for a free core: the machine may have been busier.",
                  queued > 0 ? "After" : "Before", scaled_time(fabs(queued)).text,
                  comparison_has_frames(comparison) ? " a frame" : "");
@@ -123,7 +129,9 @@ const struct diff_data *diff_describe(const struct comparison *comparison)
     diff->frame = describe_frame(comparison);
     diff->before = describe_side(comparison, BASELINE);
     diff->after = describe_side(comparison, CURRENT);
-    diff->changes = describe_causes(comparison, causes_find(comparison, true));
+    cause_list causes = causes_find(comparison, true);
+    diff->unexplained_ns = round(causes_unexplained(comparison, &causes));
+    diff->changes = describe_causes(comparison, causes);
     diff->outside_frames = describe_causes(comparison, causes_find(comparison, false));
     diff->appeared = describe_causes(comparison, causes_only_in(comparison, CURRENT));
     diff->vanished = describe_causes(comparison, causes_only_in(comparison, BASELINE));

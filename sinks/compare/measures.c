@@ -1,6 +1,8 @@
 /* The figures of one row of a report. */
 #include "sinks/compare/comparison.h"
 
+#include "core/meanings.h"
+
 #define FEWEST_CALLS 5    /* whose deviation says something about noise */
 #define FEWEST_SAMPLES 50 /* of a zone, to estimate how much of it was queued */
 
@@ -8,19 +10,23 @@ const struct figure_names figure_names[FIGURES] = {
     [TIME] = {"time", "time"},
     [SELF_TIME] = {"self_time", "self time"},
     [GPU_TIME] = {"gpu_time", "GPU time"},
+    [CPU_TIME] = {"cpu_time", "CPU time"},
     [LAUNCHES] = {"launches", "launches"},
     [SYNCS] = {"syncs", "synchronisations"},
     [COPIES] = {"copies", "copies"},
     [COPY_BYTES] = {"copy_bytes", "bytes copied"},
     [ALLOCATIONS] = {"allocations", "allocations"},
     [CALLS] = {"calls", "calls"},
+    [PEAK_MEMORY] = {"peak_memory", "peak memory"},
 };
 
 const unsigned figures_of_kind[SUBJECT_KINDS] = {
-    [FRAME] = (ALL_TIMES | ALL_COUNTS) & ~BIT(SELF_TIME) & ~BIT(CALLS),
-    [ZONE] = ALL_TIMES | ALL_COUNTS,
+    [FRAME] = (ALL_TIMES | ALL_COUNTS) & ~BIT(SELF_TIME) & ~BIT(CPU_TIME) & ~BIT(CALLS),
+    [ZONE] = (ALL_TIMES | ALL_COUNTS) & ~BIT(CPU_TIME),
     [KERNEL] = BIT(TIME) | BIT(CALLS),
     [CUDA_CALL] = BIT(CALLS),
+    [PROGRAM] = BIT(TIME) | BIT(CPU_TIME) | BIT(PEAK_MEMORY),
+    [FUNCTION] = BIT(TIME) | BIT(CPU_TIME),
 };
 
 static struct spread spread_of(const struct report_spread *times)
@@ -106,10 +112,37 @@ struct measure *measure_of_calls(struct arena *arena, const struct report_calls 
     return measure;
 }
 
-struct measure *measure_of_function(struct arena *arena, double self_ns)
+struct measure *measure_of_function(struct arena *arena, double self_ns, enum figure own, double own_ns)
 {
     struct measure *measure = measure_new(arena);
     measure->totals[SELF_TIME] = self_ns;
+    measure->totals[TIME] = measure->totals[own] = own_ns;
+    return measure;
+}
+
+/* A thread that waits by spinning, as MPI's calls do, takes more CPU time whenever another has lost its core. */
+static double spinning_ns(const struct report_data *report)
+{
+    double ns = amount(report->sampling.spin_ns);
+    list_each (zone, &report->zones) {
+        size_t calls = 0;
+        list_each (name, &zone->path)
+            calls += name_means(name, MEANS_MPI);
+        if (calls == 1 && name_means(zone->path.items[zone->path.count - 1], MEANS_MPI))
+            ns += amount(zone->sampled.cpu_ns - zone->spin_ns);
+    }
+    return ns;
+}
+
+struct measure *measure_of_program(struct arena *arena, const struct report_data *report, double duration_ns)
+{
+    if (!(report->sampling.rate_hz > 0))
+        return NULL;
+    struct measure *measure = measure_new(arena);
+    double cpu_ns = report->run.usage.cpu_ns > 0 ? report->run.usage.cpu_ns : report->sampling.times.cpu_ns;
+    measure->totals[TIME] = fmax(1, duration_ns - amount(report->summary.queued_ns) - amount(report->summary.idle_ns));
+    measure->totals[CPU_TIME] = fmax(1, cpu_ns - spinning_ns(report));
+    measure->totals[PEAK_MEMORY] = report->run.usage.peak_bytes;
     return measure;
 }
 
@@ -146,7 +179,7 @@ void measure_merge(struct measure **sum, struct measure *other)
     for (size_t index = 0; index < COUNT_OF(into->spreads); index++)
         merge_spread(&into->spreads[index], &other->spreads[index], into->frames);
     /* Rows that each ran in one frame all have a median of 0, so the mean has to stand in for that of their sum. */
-    for (enum figure figure = FIRST_COUNT; figure < FIGURES; figure++) {
+    for (enum figure figure = FIRST_COUNT; figure <= CALLS; figure++) {
         double *count = &into->counts[figure - FIRST_COUNT], added = other->counts[figure - FIRST_COUNT];
         *count = added > 0 ? sum_of_known(*count, added)
                            : fmax(sum_of_known(*count, added), round(into->totals[figure] / fmax(into->frames, 1)));

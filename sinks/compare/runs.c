@@ -16,6 +16,8 @@ static text_list copy_texts(struct arena *arena, const text_list *texts)
     return copy;
 }
 
+#define SERVERS_IDLE_SHARE 0.2
+
 /* Every Python program has the collector's zones, and a gate on those alone would pass whatever the program does. */
 static bool has_zones_of_work(const struct report_data *report)
 {
@@ -61,6 +63,9 @@ void comparison_add_run(struct comparison *comparison, enum side side, const str
                         .duration_ns = amount(report->run.duration_ns),
                         .frames = amount(report->frames.count),
                         .rate_hz = amount(report->sampling.rate_hz),
+                        .idle_ns = amount(report->summary.idle_ns),
+                        .idle_in = arena_text(arena, report->summary.idle_in),
+                        .has_own_times = true,
                         .main_thread = report->sampling.main_thread,
                         .processes = report->processes.count,
                         .has_events = has_zones_of_work(report) || report->kernels.count || report->api.count,
@@ -97,12 +102,35 @@ static bool is_interleaved(const struct comparison *comparison)
     return alternates;
 }
 
+/* A server's run lasts for as long as it is left on, and one of many runs lasts longer whenever the machine is busy. */
+static enum yardstick choose_yardstick(const struct comparison *comparison)
+{
+    bool are_servers = true;
+    each_run(run, comparison)
+    {
+        are_servers &= run->idle_ns > SERVERS_IDLE_SHARE * run->duration_ns;
+    }
+    if (!comparison->has_programs || comparison_has_frames(comparison))
+        return WALL_CLOCK;
+    if (comparison->shared_a_core)
+        return CPU_CLOCK;
+    return are_servers || comparison->runs[CURRENT].count >= FEWEST_RUNS ? BUSY_CLOCK : WALL_CLOCK;
+}
+
 void comparison_settle(struct comparison *comparison)
 {
     for (enum side side = 0; side < SIDES; side++)
         array_sort(&comparison->runs[side], compare_starts);
     comparison->is_interleaved = is_interleaved(comparison);
     subjects_settle(comparison);
+    comparison->has_programs = comparison->has_own_times = true;
+    each_run(run, comparison)
+    {
+        comparison->has_programs &= measure_in(run, program_of(comparison)) != NULL;
+        comparison->has_own_times &= run->has_own_times;
+    }
+    comparison->yardstick = choose_yardstick(comparison);
+    comparison->explains_by_medians = false;
     causes_choose_statistic(comparison);
 }
 

@@ -1,6 +1,7 @@
 /* Matches zones, kernels, CUDA calls and functions across the runs. */
 #include "sinks/compare/comparison.h"
 
+#include "core/meanings.h"
 #include "core/zone_names.h"
 #include "sinks/labels/row_names.h"
 
@@ -40,12 +41,30 @@ static void add_measure(struct run *run, struct subject *subject, struct measure
 }
 
 /* A sampled figure is not kept by frame, so it counts as spread over them all. */
-static void add_function(struct comparison *comparison, struct run *run, enum subject_kind kind, struct subject *zone,
-                         const struct report_function_name *function, double self_ns)
+static void add_sampled(struct comparison *comparison, struct run *run, enum subject_kind kind, struct subject *zone,
+                        const struct report_function_name *function, struct measure *measure)
 {
-    if (self_ns > 0)
-        add_measure(run, find_or_add(comparison, kind, zone, function->name, strcmp(function->language, "python") == 0),
-                    measure_of_function(comparison->arena, self_ns));
+    add_measure(run, find_or_add(comparison, kind, zone, function->name, strcmp(function->language, "python") == 0),
+                measure);
+}
+
+/* A wait is also part of its function's TIME, which budgets limit. */
+static void add_function(struct comparison *comparison, struct run *run, enum subject_kind kind,
+                         const struct report_function *row)
+{
+    struct report_function_name owner = row->function;
+    enum figure figure = kind == WAIT ? BLOCKED_TIME : CPU_TIME;
+    if (name_means(owner.name, MEANS_UNNAMED) && *owner.module) /* every build has other offsets */
+        owner.name = owner.module;
+    run->has_own_times &= !isnan(row->own_ns);
+    if (kind == WAIT && run->idle_ns > row->own_ns / 2 && strcmp(row->function.name, run->idle_in) == 0)
+        return;
+    if (row->self_ns > 0)
+        add_sampled(comparison, run, kind, NULL, &row->function,
+                    measure_of_function(comparison->arena, row->self_ns, figure, NAN));
+    for (int turn = 0; turn <= (kind == WAIT) && row->own_ns > 0; turn++)
+        add_sampled(comparison, run, turn ? FUNCTION : kind, NULL, &owner,
+                    measure_of_function(comparison->arena, NAN, figure, row->own_ns));
 }
 
 static void add_calls(struct comparison *comparison, struct run *run, enum subject_kind kind,
@@ -87,7 +106,8 @@ static void add_zone(struct comparison *comparison, struct run *run, const struc
     add_measure(run, zone, measure_of_zone(comparison->arena, row));
     pass_queued_time_out(comparison, run, zone, row->sampled.runnable_ns);
     list_each (hot, &row->hot)
-        add_function(comparison, run, FUNCTION_IN_ZONE, zone, &hot->function, hot->self_ns);
+        add_sampled(comparison, run, FUNCTION_IN_ZONE, zone, &hot->function,
+                    measure_of_function(comparison->arena, hot->self_ns, CPU_TIME, NAN));
 }
 
 static void add_readback(struct run *run, const struct subject *subject, double ns)
@@ -110,6 +130,8 @@ void subjects_gather(struct comparison *comparison, struct run *run, const struc
 {
     add_measure(run, find_or_add(comparison, FRAME, NULL, "", 0),
                 measure_of_frames(comparison->arena, &report->frames));
+    add_measure(run, find_or_add(comparison, PROGRAM, NULL, "", 0),
+                measure_of_program(comparison->arena, report, run->duration_ns));
     list_each (row, &report->zones)
         add_zone(comparison, run, row);
     list_each (row, &report->kernels)
@@ -119,9 +141,9 @@ void subjects_gather(struct comparison *comparison, struct run *run, const struc
     list_each (site, &report->memcpy_sites)
         add_copy_site(comparison, run, site);
     list_each (row, &report->functions)
-        add_function(comparison, run, FUNCTION, NULL, &row->function, row->self_ns);
+        add_function(comparison, run, FUNCTION, row);
     list_each (row, &report->waits)
-        add_function(comparison, run, WAIT, NULL, &row->function, row->self_ns);
+        add_function(comparison, run, WAIT, row);
 }
 
 static bool share_a_run(const struct comparison *comparison, const struct subject *one, const struct subject *other)

@@ -2,15 +2,15 @@
  * around it, so that one of those fails only for a further slowdown. */
 #include "sinks/compare/check.h"
 
+#include "core/meanings.h"
 #include "sinks/compare/causes.h"
 
-/* Of any false alarm among all the times tested, before the threshold rules out more. */
-#define FALSE_ALARM_PROBABILITY 0.01
 /* Smaller increases come and go with the layout of a build and the cost of recording. */
 #define SMALLEST_NS 2000.0
 #define SMALLEST_SHARE_OF_FRAME 0.002
 /* Stalls scatter a mean so widely that the threshold rules out none of its false alarms. */
 #define CAUTION_WITH_MEANS 20
+#define LARGE_SHARE_OF_FRAME 0.05 /* a part of that size is worth more runs to be sure of */
 #define STATISTICS (UNQUEUED + 1)
 
 /* Of one subject and figure. Amounts are nanoseconds in an average frame. */
@@ -23,7 +23,7 @@ struct ledger {
 struct judge {
     struct check *check;
     enum figure figure;
-    double probability, smallest_ns;
+    double probability, smallest_ns, frame_ns;
     double excused_kernels[STATISTICS];
     struct ledger *ledgers; /* by subject */
 };
@@ -61,12 +61,25 @@ static enum verdict weigh(const struct judge *judge, const struct subject *subje
     return change->current * bar < change->baseline ? IMPROVED : STEADY;
 }
 
+static bool may_be_past_threshold(const struct judge *judge, const struct subject *subject, const struct change *change,
+                                  double accounted)
+{
+    double expected = change->baseline + accounted / change->share, most = change->current * (1 + change->doubt);
+    return most > expected * (1 + subject->threshold) && most - expected >= judge->smallest_ns;
+}
+
 static struct finding finding_of(const struct subject *subject, enum figure figure, enum statistic statistic,
                                  const struct change *changes, enum verdict verdict)
 {
     const struct change *change = &changes[statistic];
-    return (struct finding){
-        verdict, subject, figure, statistic, change->baseline, change->current, .noise = change->noise};
+    return (struct finding){verdict,
+                            subject,
+                            figure,
+                            statistic,
+                            change->baseline,
+                            change->current,
+                            .noise = change->noise,
+                            .doubt = change->doubt};
 }
 
 /* Runs that were not made in turn may have met a busier machine. That shows as time queued for a core. */
@@ -88,15 +101,19 @@ static struct finding assess(const struct judge *judge, const struct subject *su
     if (subject->kind != KERNEL)
         measure(judge, subject, SYNC_TIME, waits);
     enum verdict verdicts[STATISTICS];
+    bool is_in_doubt = !isnan(changes[FAST_FRAMES].noise);
     for (enum statistic statistic = 0; statistic < STATISTICS; statistic++) {
         /* An excused kernel excuses the GPU time that holds it, and the waiting for it. */
         excused[statistic] = subject->kind == KERNEL ? 0 : judge->excused_kernels[statistic];
         if (subject->kind != KERNEL && figure != GPU_TIME)
             excused[statistic] = fmin(excused[statistic], increase_of(&waits[statistic]));
-        verdicts[statistic] =
-            weigh(judge, subject, &changes[statistic], fmax(accounted[statistic], fmax(excused[statistic], 0)));
+        double allowed = fmax(accounted[statistic], fmax(excused[statistic], 0));
+        verdicts[statistic] = weigh(judge, subject, &changes[statistic], allowed);
+        if (statistic != MEAN && !isnan(changes[statistic].noise))
+            is_in_doubt &= may_be_past_threshold(judge, subject, &changes[statistic], allowed);
     }
-    if (verdicts[FAST_FRAMES] == REGRESSED && was_only_queued(judge, subject, changes))
+    bool was_queued = was_only_queued(judge, subject, changes);
+    if (verdicts[FAST_FRAMES] == REGRESSED && was_queued)
         verdicts[FAST_FRAMES] = WITHIN_NOISE;
     enum statistic chosen = verdicts[FAST_FRAMES] == REGRESSED ? FAST_FRAMES
                             : verdicts[MEAN] == REGRESSED      ? MEAN
@@ -105,6 +122,8 @@ static struct finding assess(const struct judge *judge, const struct subject *su
     struct finding finding = finding_of(subject, figure, chosen, changes, verdicts[chosen]);
     finding.waits_for_gpu = subject->kind != KERNEL && figure != GPU_TIME && finding.verdict == REGRESSED &&
                             increase_of(&waits[chosen]) > increase_of(&changes[chosen]) / 2;
+    finding.is_in_doubt =
+        is_in_doubt && !was_queued && finding.verdict != REGRESSED && !(subject->exempt & BIT(figure));
     if (subject->exempt & BIT(figure))
         finding.verdict = finding.verdict == REGRESSED ? EXEMPT : STEADY;
     return finding;
@@ -130,6 +149,9 @@ static struct finding blame_within(const struct judge *judge, struct finding fin
 static void add_finding(struct judge *judge, struct finding finding)
 {
     bool is_headline = finding.subject->kind == FRAME && finding.figure == TIME;
+    finding.verdict = is_headline && finding.is_in_doubt ? UNDECIDED : finding.verdict;
+    judge->check->wants_more |=
+        finding.is_in_doubt && (finding.verdict != STEADY || finding.baseline > LARGE_SHARE_OF_FRAME * judge->frame_ns);
     finding.waits = finding.verdict == REGRESSED && finding.figure != GPU_TIME &&
                     change_is_waiting(&judge->check->compared, finding.subject);
     if (finding.verdict != STEADY || (is_headline && !isnan(finding.noise)))
@@ -174,6 +196,10 @@ static void judge_subject(struct judge *judge, const struct subject *subject)
     /* The time of a child that vanished may only have become its parent's own. */
     if (judge->figure == TIME && subject->has_children && !subject->lost_a_child)
         judge_self_time(judge, subject);
+    if (subject->kind == FRAME && judge->figure == TIME && check_judges_program(judge->check)) {
+        judge->check->accounted_ns = ledger->accounted[FAST_FRAMES];
+        return;
+    }
     if (subject->wraps_frames)
         return;
     measure(judge, subject, judge->figure, ledger->changes);
@@ -188,7 +214,9 @@ static void judge_subject(struct judge *judge, const struct subject *subject)
 
 static bool is_judged(const struct check *check, const struct subject *subject, enum figure figure)
 {
-    return figures_of_kind[subject->kind] & BIT(figure) && (subject->is_per_frame || check->compares_totals);
+    /* One collection more or less is chance. */
+    return subject->kind < PROGRAM && !name_means(subject->name, MEANS_COLLECTION) &&
+           figures_of_kind[subject->kind] & BIT(figure) && (subject->is_per_frame || check->compares_totals);
 }
 
 static void judge_kernels(struct judge *judge)
@@ -235,9 +263,10 @@ static size_t count_tests(const struct judge *judge)
 
 void times_compare(struct check *check)
 {
-    struct judge judge = {.check = check, .figure = TIME, .probability = FALSE_ALARM_PROBABILITY};
+    struct judge judge = {.check = check, .figure = TIME, .probability = check_risk(check)};
     struct change frame = change_of(&check->compared, frame_of(&check->compared), TIME, FAST_FRAMES, judge.probability);
-    judge.smallest_ns = fmax(SMALLEST_NS, SMALLEST_SHARE_OF_FRAME * frame.baseline);
+    judge.frame_ns = isnan(frame.baseline) ? check->compared.runs[BASELINE].items->duration_ns : frame.baseline;
+    judge.smallest_ns = fmax(SMALLEST_NS, SMALLEST_SHARE_OF_FRAME * judge.frame_ns);
     judge.probability /= (double)count_tests(&judge);
     judge.ledgers = memory_new(check->compared.subjects.count * sizeof *judge.ledgers);
     judge_kernels(&judge);

@@ -199,6 +199,30 @@ static const char *word_caveat(const struct verdict *verdict)
     return "";
 }
 
+static bool is_idle(const struct place *place, fix_set fixes, unsigned unused)
+{
+    (void)fixes, (void)unused;
+    return place->is_idle;
+}
+
+/* The parts of the run's length that say nothing of the program. */
+static void note_outside_time(const struct finding_context *context, struct report_summary *summary)
+{
+    const struct replay_totals *totals = context->totals;
+    if (!context->data->sampling.exists || totals->lacks_history)
+        return;
+    evidence_list places = {0};
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        evidence_list found = evidence_where(context, phase, BY_PATH, is_idle, 0);
+        list_each (place, &found)
+            list_add(context->arena, &places, place);
+    }
+    places = evidence_by_name(context->arena, places);
+    summary->queued_ns = round(times_saving(&totals->sums.whole, FIX_QUEUE));
+    summary->idle_ns = amount(list_total(&places, time_ns));
+    summary->idle_in = places.count ? places.items[0]->name : no_text;
+}
+
 void summary_make(const struct finding_context *context)
 {
     static const char keys[BOUNDS][16] = {"gpu", "communication", "cpu", "launches", "waiting", "waiting", "unknown"};
@@ -214,6 +238,7 @@ void summary_make(const struct finding_context *context)
     if (totals && verdict.bound != BOUND_UNKNOWN) {
         const char *text = word_verdict(&verdict);
         summary->message = arena_format(context->arena, "%s%s", text, word_caveat(&verdict));
+        note_outside_time(context, summary);
         summary->steady_ns = round(totals_length(totals, PHASE_STEADY));
         summary->startup_ns = measured(!totals->lacks_history, round(totals_length(totals, PHASE_STARTUP)));
         summary->startup_frames = measured(!totals->lacks_history, (double)totals->sums.phases[PHASE_STARTUP].frames);

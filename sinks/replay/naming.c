@@ -233,6 +233,7 @@ place_id naming_sample(struct process_replay *replay, const struct host_thread *
     free(name);
     struct place *new = graph_place(replay->graph, place);
     new->stack_factor = factor_of(replay, stack_changes);
+    new->is_idle = is_idle;
     new->is_own_code = stack.charge >= CHARGE_LINE;
     new->cause = is_idle || sample->state == STATE_SPINNING || sample->state == STATE_SPINNING_FOR_GPU ? 0 : new->cause;
     return vote_for_thread(replay, place, thread);

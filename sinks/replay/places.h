@@ -44,6 +44,7 @@ struct place {
     double stack_factor; /* the part of that which its stack's functions give */
     cause_id cause;      /* 0 if its time is no fault of any, as in waiting for clients */
     bool is_own_code;    /* the cause is a function of the user's */
+    bool is_idle;        /* it waits to be given work */
     uint32_t thread;     /* the key of the one that is mostly found there */
     int64_t thread_lead;
     fix_set further_fixes; /* that the findings' rules say remove its time */

@@ -9,7 +9,7 @@
 // clang-format off
 
 #define DIFF_FRAME_COLUMNS(C) \
-    C(WHOLE, before_ns) C(WHOLE, after_ns) C(TEXT, statistic) C(TEXT, name) C(TRUTH, beyond_noise)
+    C(WHOLE, before_ns) C(WHOLE, after_ns) C(TEXT, statistic) C(TEXT, clock) C(TEXT, name) C(TRUTH, beyond_noise)
 ROW(diff_frame, DIFF_FRAME_COLUMNS)
 
 #define DIFF_SIDE_COLUMNS(C) \
@@ -25,7 +25,8 @@ ROW(diff_change, DIFF_CHANGE_COLUMNS)
 #define DIFF_COLUMNS(C) \
     C(ARENA, arena, UNLISTED) C(TEXT, format) C(WHOLE, version) C(OBJECT, frame, diff_frame) \
     C(OBJECT, before, diff_side) C(OBJECT, after, diff_side) C(LIST, changes, diff_change) \
-    C(LIST, outside_frames, diff_change) C(LIST, appeared, diff_change) C(LIST, vanished, diff_change) C(TEXTS, notes)
+    C(LIST, outside_frames, diff_change) C(LIST, appeared, diff_change) C(LIST, vanished, diff_change) \
+    C(WHOLE, unexplained_ns) C(TEXTS, notes) C(TEXT, other_hardware, UNLISTED)
 ROW(diff_data, DIFF_COLUMNS)
 
 // clang-format on

@@ -74,11 +74,15 @@ ROW(report_hardware, MACHINE_COLUMNS)
     C(WHOLE, unsampled_ns, ADDS_UP) C(WHOLE, decoding_ns, ADDS_UP)
 ROW(report_hardware_sampling, HARDWARE_SAMPLING_COLUMNS)
 
+#define USAGE_COLUMNS(C) C(WHOLE, cpu_ns) C(WHOLE, peak_bytes)
+ROW(report_usage, USAGE_COLUMNS)
+
 #define RUN_COLUMNS(C) \
     C(TEXT, description) C(FREE, metadata) C(TEXT, command) C(TEXT, arguments) C(TEXT, host) C(WHOLE, rank) \
     C(OBJECT, hardware, report_hardware, REQUIRED) C(EXACT, begin_ns, GATED) C(WHOLE, duration_ns) \
     C(WHOLE, frames_total) C(WHOLE, warmup_frames) C(FLAT, events, report_events) C(TEXT, gpu, REQUIRED) \
-    C(TEXT, gpu_gap) C(WHOLE, overhead_ns) C(OBJECT, hardware_counters, report_hardware_sampling) C(TEXTS, notes)
+    C(TEXT, gpu_gap) C(WHOLE, overhead_ns) C(OBJECT, hardware_counters, report_hardware_sampling) \
+    C(OBJECT, usage, report_usage) C(TEXTS, notes)
 ROW(report_run, RUN_COLUMNS)
 
 #define SLOW_FRAME_COLUMNS(C) C(WHOLE, number) C(WHOLE, pid) C(WHOLE, process) C(WHOLE, begin_ns) C(WHOLE, duration_ns)
@@ -259,8 +263,8 @@ ROW(report_hot_line, HOT_LINE_COLUMNS)
 /* The last two are a wait's. */
 #define FUNCTION_COLUMNS(C) \
     C(FLAT, function, report_function_name) C(TEXT, file) C(WHOLE, line) C(FLAG, is_system) \
-    C(WHOLE, self_ns, ADDS_UP) C(WHOLE, total_ns) C(LIST, callers, report_caller) C(LIST, lines, report_hot_line) \
-    C(TEXT, kind, OPTIONAL) C(OBJECT, kinds, report_wait_kinds, OPTIONAL)
+    C(WHOLE, self_ns, ADDS_UP) C(WHOLE, total_ns) C(WHOLE, own_ns) C(LIST, callers, report_caller) \
+    C(LIST, lines, report_hot_line) C(TEXT, kind, OPTIONAL) C(OBJECT, kinds, report_wait_kinds, OPTIONAL)
 ROW(report_function, FUNCTION_COLUMNS)
 
 #define STACK_NODE_COLUMNS(C) C(FLAT, function, report_function_name) C(WHOLE, total_ns) C(WHOLE, parent)
@@ -322,7 +326,8 @@ ROW(report_cause, CAUSE_COLUMNS)
 ROW(report_command, COMMAND_COLUMNS)
 
 #define SUMMARY_COLUMNS(C) \
-    C(TEXT, bound_by) C(TEXT, message) C(TEXT, verdict) C(WHOLE, steady_ns) C(WHOLE, startup_ns) C(WHOLE, startup_frames)
+    C(TEXT, bound_by) C(TEXT, message) C(TEXT, verdict) C(WHOLE, steady_ns) C(WHOLE, startup_ns) \
+    C(WHOLE, startup_frames) C(WHOLE, queued_ns) C(WHOLE, idle_ns) C(TEXT, idle_in)
 ROW(report_summary, SUMMARY_COLUMNS)
 
 /* In the order of enum step_kind. */

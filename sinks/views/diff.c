@@ -25,8 +25,13 @@ static const char *word_frame(const struct diff_data *diff)
                               ? arena_format(diff->arena, "%s times as %s", scaled_number(factor).text, direction)
                               : arena_format(diff->arena, "%.1f%% %ser", 100 * share, direction);
     bool has_frames = frame->name != no_text;
-    return arena_format(diff->arena, "The %s%s went from %s to %s: %s%s.", has_frames ? frame->statistic : "run",
-                        has_frames ? " frame" : "", scaled_time(before).text, scaled_time(after).text, verdict,
+    const char *subject = has_frames ? arena_format(diff->arena, "The %s frame", frame->statistic)
+                          : strcmp(frame->clock, "cpu") == 0 ? "The run's CPU time"
+                          : strcmp(frame->clock, "busy") == 0
+                              ? "Without the time that it was idle or had no core, the run"
+                              : "The run";
+    return arena_format(diff->arena, "%s went from %s to %s: %s%s.", subject, scaled_time(before).text,
+                        scaled_time(after).text, verdict,
                         after != before && frame->beyond_noise == 0 ? ", which is within the noise" : "");
 }
 
@@ -97,6 +102,8 @@ static void show_changes(struct page *page, const struct diff_data *diff, size_t
 void diff_show_opening(struct page *page, const struct diff_data *diff, size_t rows)
 {
     page_line(page, 0, "%s", word_frame(diff));
+    if (*diff->other_hardware)
+        page_line(page, 0, "%s So the times do not compare the code alone.", diff->other_hardware);
     show_changes(page, diff, rows);
 }
 
@@ -138,6 +145,18 @@ static void show_only_in(struct page *page, struct arena *arena, const diff_chan
     finish_list(&grid, changes->count - shown);
 }
 
+void diff_show_unexplained(struct page *page, const struct diff_data *diff)
+{
+    double change = fabs(diff->frame.after_ns - diff->frame.before_ns), left = fabs(diff->unexplained_ns);
+    if (!(change > 0) || diff->frame.beyond_noise == 0)
+        return;
+    if (left < 0.005 * change)
+        page_line(page, 0, "None of the change is unexplained.");
+    else
+        page_line(page, 0, "%s of the change (%s) is unexplained.", scaled_time(left).text,
+                  scaled_share(left / change).text);
+}
+
 void diff_show_rest(struct page *page, const struct diff_data *diff, size_t rows)
 {
     show_counts(page, &diff->before, &diff->after);
@@ -146,8 +165,11 @@ void diff_show_rest(struct page *page, const struct diff_data *diff, size_t rows
     show_list(page, diff->arena, &diff->outside_frames, "Outside the frames, per run", rows);
     page_end_section(page);
     page_gap(page);
-    list_each (note, &diff->notes)
-        page_line(page, 0, "%s", note);
+    list_each (note, &diff->notes) {
+        if (note != diff->other_hardware || page->blocks)
+            page_line(page, 0, "%s", note);
+    }
+    diff_show_unexplained(page, diff);
 }
 
 int diff_write_html(const char *path, const struct diff_data *diff, const char *title)

@@ -58,10 +58,10 @@ static const char *fitted(const struct check *check, const struct subject *subje
     return arena_take(check->compared.arena, name_fitted(subject->name, NAME_WIDTH, CUT_END));
 }
 
-static const char *subject_text(const struct check *check, const struct subject *subject)
+const char *verdict_subject(const struct check *check, const struct subject *subject)
 {
-    if (subject->kind == FRAME)
-        return comparison_has_frames(&check->compared) ? "the whole frame" : "the whole run";
+    if (subject->kind == FRAME || subject->kind == PROGRAM)
+        return subject->kind == FRAME && comparison_has_frames(&check->compared) ? "the whole frame" : "the whole run";
     if (subject->kind != ZONE)
         return check_format(check, "%s%s", subject->kind == KERNEL ? "kernel " : "", fitted(check, subject));
     text_list path = subject_path(check->compared.arena, subject);
@@ -71,7 +71,8 @@ static const char *subject_text(const struct check *check, const struct subject 
 /* `per_frame` is how to say that, where a heading does not. */
 static const char *figure_text(const struct check *check, const struct finding *finding, const char *per_frame)
 {
-    const char *figure = figure_names[finding->figure].shown;
+    bool is_busy_time = finding->subject->kind == PROGRAM && finding->figure == TIME;
+    const char *figure = is_busy_time ? "busy time" : figure_names[finding->figure].shown;
     if (!comparison_has_frames(&check->compared) || !finding->subject->is_per_frame)
         return check_format(check, "%s%s", figure, comparison_has_frames(&check->compared) ? " per run" : "");
     const char *statistic = finding->statistic == UNQUEUED ? "unqueued "
@@ -83,9 +84,9 @@ static const char *figure_text(const struct check *check, const struct finding *
 
 static struct scaled amount_text(const struct finding *finding, double amount)
 {
-    return finding->figure < FIRST_COUNT   ? scaled_time(amount)
-           : finding->figure == COPY_BYTES ? scaled_bytes(amount)
-                                           : scaled_count(amount);
+    return finding->figure < FIRST_COUNT                                     ? scaled_time(amount)
+           : finding->figure == COPY_BYTES || finding->figure == PEAK_MEMORY ? scaled_bytes(amount)
+                                                                             : scaled_count(amount);
 }
 
 /* Of a count, as a difference: one more in millions does not show in the rounded amounts. */
@@ -95,7 +96,7 @@ static struct scaled change_text(const struct finding *finding)
     double difference = finding->current - finding->baseline;
     if (isnan(difference))
         return change;
-    if (finding->figure < FIRST_COUNT && finding->baseline > 0)
+    if (!(BIT(finding->figure) & ALL_COUNTS) && finding->baseline > 0)
         snprintf(change.text, sizeof change.text, "%+.1f%%", 100 * difference / finding->baseline);
     else
         snprintf(change.text, sizeof change.text, "%c%.30s", difference < 0 ? '-' : '+',
@@ -122,27 +123,40 @@ static const char *explain_regression(const struct check *check, const struct fi
                                                                    before.text, after.text, change_text(finding).text);
     const char *evidence =
         finding->slowed
-            ? check_format(check, ", which is most of a slowdown of %s", subject_text(check, finding->slowed))
+            ? check_format(check, ", which is most of a slowdown of %s", verdict_subject(check, finding->slowed))
         : isnan(finding->noise) ? ""
                                 : check_format(check, ", with noise of %.1f%%", 100 * finding->noise);
     return check_format(check, "%s%s%s.", movement, evidence, explain_cause(check, finding));
 }
 
-static void show_failure(struct page *page, const struct check *check, const struct finding *finding)
+static const char *explain_doubt(const struct check *check, const struct finding *finding, const char *figure)
 {
-    const char *subject = subject_text(check, finding->subject), *figure = figure_text(check, finding, " per frame");
-    if (finding->verdict == VANISHED) {
-        page_line(page, 1,
-                  "%s: the zone is in the baseline, and never finishes now. If that is meant, pass "
-                  "--allow-vanished.",
-                  subject);
-    } else if (finding->verdict == OVER_BUDGET) {
-        page_line(page, 1, "%s: %s is %s, over the budget of %s (%s).", subject, figure,
-                  amount_text(finding, finding->current).text, amount_text(finding, finding->baseline).text,
-                  change_text(finding).text);
-    } else {
-        page_line(page, 1, "%s: %s", subject, explain_regression(check, finding, figure));
-    }
+    const char *remedy = check->compared.is_interleaved
+                             ? "Allow more pairs with --runs"
+                             : "Run the builds in pairs, with --run-baseline and --run-current";
+    return check_format(check,
+                        "%s changed by %s, but noise hides the threshold: a slowdown under %.1f%% could not have been "
+                        "seen. %s, or raise --threshold.",
+                        figure, change_text(finding).text,
+                        100 * fmax(finding->noise, finding->current / finding->baseline * (1 + finding->doubt) - 1),
+                        remedy);
+}
+
+const char *verdict_sentence(const struct check *check, const struct finding *finding)
+{
+    const char *figure = figure_text(check, finding, " per frame");
+    if (finding->verdict == VANISHED)
+        return "the zone is in the baseline, and never finishes now. If that is meant, pass --allow-vanished.";
+    if (finding->verdict == OVER_BUDGET)
+        return check_format(check, "%s is %s, over the budget of %s (%s).", figure,
+                            amount_text(finding, finding->current).text, amount_text(finding, finding->baseline).text,
+                            change_text(finding).text);
+    return (finding->verdict == UNDECIDED ? explain_doubt : explain_regression)(check, finding, figure);
+}
+
+static void show_problem(struct page *page, const struct check *check, const struct finding *finding)
+{
+    page_line(page, 1, "%s: %s", verdict_subject(check, finding->subject), verdict_sentence(check, finding));
 }
 
 static size_t group_of(const struct finding *finding)
@@ -175,8 +189,12 @@ static void show_failures(struct page *page, const struct check *check, size_t f
         is_slower |= finding->verdict == REGRESSED && finding->figure < FIRST_COUNT;
         if (lines[group_of(finding)]) {
             lines[group_of(finding)]--;
-            show_failure(page, check, finding);
+            show_problem(page, check, finding);
         }
+    }
+    array_each (finding, &check->findings) {
+        if (finding->verdict == UNDECIDED)
+            show_problem(page, check, finding);
     }
     if (failures > FAILURES_SHOWN)
         page_line(page, 1, "And %zu more.", failures - FAILURES_SHOWN);
@@ -196,7 +214,7 @@ static void add_row(struct grid *grid, const struct check *check, const struct f
         [IMPROVED] = "improved", [IN_BUDGET] = "in budget", [STEADY] = "overall",
     };
     grid_add(grid, words[finding->verdict]);
-    grid_add(grid, subject_text(check, finding->subject));
+    grid_add(grid, verdict_subject(check, finding->subject));
     grid_add(grid, figure_text(check, finding, ""));
     struct scaled reference = amount_text(finding, finding->baseline);
     grid_add(grid, has_limit(finding) ? "" : reference.text);
@@ -214,7 +232,7 @@ static void show_table(struct page *page, const struct check *check)
                                         comparison_has_frames(&check->compared) ? "Per frame" : "Figure");
     struct grid grid = grid_new(page, headings);
     array_each (finding, &check->findings) {
-        if (is_failure(finding))
+        if (finding->verdict <= UNDECIDED)
             continue;
         if (++seen[finding->verdict] <= ROWS_SHOWN)
             add_row(&grid, check, finding);
@@ -227,31 +245,41 @@ static void show_table(struct page *page, const struct check *check)
         page_line(page, 0, "%zu smaller rows are left out.", hidden);
 }
 
-static void show_headline(struct page *page, const struct check *check, size_t failures)
+static void show_headline(struct page *page, const struct check *check, enum outcome outcome, size_t failures)
 {
     size_t before = check->compared.runs[BASELINE].count, after = check->compared.runs[CURRENT].count;
-    if (check->obstacles.count)
-        page_heading(page, "zprof check: cannot compare");
-    else if (failures)
+    if (outcome == FAILED)
         page_heading(page, "zprof check: FAILED, %zu problem%s", failures, failures == 1 ? "" : "s");
-    else
+    else if (outcome == PASSED)
         page_heading(page, "zprof check: passed%s", check->warnings.count ? ", with warnings" : "");
+    else
+        page_heading(page, "zprof check: %s", outcome == NOT_DECIDED ? "undecided" : "cannot compare");
+    const char *manner = check->compared.shared_a_core    ? ", in pairs on one core"
+                         : check->compared.is_interleaved ? ", interleaved"
+                                                          : "";
     if (before)
         page_line(page, 0, "%zu baseline and %zu current run%s%s; the threshold is %g%%.", before, after,
-                  after == 1 ? "" : "s", check->compared.is_interleaved ? ", interleaved" : "", 100 * check->threshold);
+                  after == 1 ? "" : "s", manner, 100 * check->threshold);
     else
         page_line(page, 0, "%zu current run%s, and no baseline.", after, after == 1 ? "" : "s");
 }
 
-size_t verdict_print(struct check *check, bool markdown)
+enum outcome verdict_print(struct check *check, bool markdown)
 {
-    array_sort(&check->findings, compare_findings);
-    size_t failures = 0;
+    size_t failures = 0, doubts = 0;
     array_each (finding, &check->findings)
         failures += is_failure(finding);
+    array_each (finding, &check->findings) {
+        if (finding->verdict == UNDECIDED && (failures || check->obstacles.count)) /* the answer is known anyway */
+            finding->verdict =
+                finding->current > finding->baseline * (1 + finding->subject->threshold) ? WITHIN_NOISE : STEADY;
+        doubts += finding->verdict == UNDECIDED;
+    }
+    array_sort(&check->findings, compare_findings);
+    enum outcome outcome = check->obstacles.count ? NOT_COMPARED : failures ? FAILED : doubts ? NOT_DECIDED : PASSED;
 
     struct page page = page_for(STDOUT_FILENO, markdown);
-    show_headline(&page, check, failures);
+    show_headline(&page, check, outcome, failures);
     list_each (obstacle, &check->obstacles) {
         log_warn("%s", obstacle);
         page_gap(&page);
@@ -270,5 +298,5 @@ size_t verdict_print(struct check *check, bool markdown)
     if (markdown || !check->obstacles.count || check->findings.count)
         fputs(text, stdout);
     free(text);
-    return failures;
+    return outcome;
 }

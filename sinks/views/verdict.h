@@ -3,5 +3,10 @@
 
 #include "sinks/compare/check.h"
 
-/* Returns how many findings are failures. */
-size_t verdict_print(struct check *check, bool markdown);
+enum outcome { PASSED, FAILED, NOT_DECIDED, NOT_COMPARED };
+
+/* It sorts the findings. */
+enum outcome verdict_print(struct check *check, bool markdown);
+const char *verdict_subject(const struct check *check, const struct subject *subject);
+/* For a finding that failed or is undecided. */
+const char *verdict_sentence(const struct check *check, const struct finding *finding);

@@ -67,7 +67,7 @@ static const char *list_figures(const struct rule *rule, bool with_percentiles)
         if (!(figures_of_kind[rule->terms.kind] & BIT(figure)))
             continue;
         list = arena_format(rule->arena, "%s%s%s", list, *list ? ", " : "", figure_names[figure].in_budget);
-        if (with_percentiles && figure < FIRST_COUNT)
+        if (with_percentiles && figure < FIRST_COUNT && rule->terms.kind < PROGRAM)
             list = arena_format(rule->arena, "%s, %s" P95_ENDING, list, figure_names[figure].in_budget);
     }
     return list;
@@ -87,14 +87,14 @@ static bool read_threshold(const json_t *object, const char *place, double *thre
 static unsigned figures_named(const char *word, enum subject_kind kind)
 {
     if (strcmp(word, "all") == 0)
-        return ALL_TIMES | ALL_COUNTS | VANISHING;
+        return (BIT(FIGURES) - 1) | VANISHING;
     if (strcmp(word, "counts") == 0)
         return ALL_COUNTS;
     if (strcmp(word, "vanished") == 0)
         return VANISHING;
     for (enum figure figure = 0; figure < FIGURES; figure++) {
         if (figures_of_kind[kind] & BIT(figure) && strcmp(word, figure_names[figure].in_budget) == 0)
-            return figure == TIME ? BIT(TIME) | BIT(SELF_TIME) : BIT(figure);
+            return figure == TIME ? BIT(TIME) | BIT(SELF_TIME) | BIT(CPU_TIME) : BIT(figure);
     }
     return 0;
 }
@@ -115,14 +115,14 @@ static bool read_exemptions(struct rule *rule)
     return true;
 }
 
-/* A time needs its unit: a bare 5 could mean anything. */
-static bool read_time(const json_t *value, double *ns)
+/* An amount needs its unit: a bare 5 could mean anything. */
+static bool read_amount(const json_t *value, bool (*parse)(const char *, int64_t *), double *amount)
 {
     const char *text = json_string_value(value);
     int64_t parsed;
-    if (!text || !strpbrk(text, "sSmMhH") || !duration_parse(text, &parsed))
+    if (!text || !strpbrk(text, "sSmMhHbBkKgGtT") || !parse(text, &parsed))
         return false;
-    *ns = (double)parsed;
+    *amount = (double)parsed;
     return true;
 }
 
@@ -134,9 +134,11 @@ static bool read_limit(struct rule *rule, const json_t *limits, enum figure figu
     if (!value)
         return true;
     double most = json_number_value(value);
-    if (figure < FIRST_COUNT && !read_time(value, &most))
+    if (figure < FIRST_COUNT && !read_amount(value, duration_parse, &most))
         return refuse(rule->place, "max.%s must be a time with its unit, such as \"2.5ms\" (ns, us, ms, s)", key);
-    if (figure >= FIRST_COUNT && (!json_is_number(value) || most < 0 || most != floor(most)))
+    if (figure == PEAK_MEMORY && !read_amount(value, size_parse, &most))
+        return refuse(rule->place, "max.%s must be a size with its unit, such as \"500MiB\"", key);
+    if (BIT(figure) & ALL_COUNTS && (!json_is_number(value) || most < 0 || most != floor(most)))
         return refuse(rule->place, "max.%s must be a whole number, without quotes", key);
     *array_push(&rule->terms.limits) =
         (struct limit){NULL, figure, statistic, most, arena_format(rule->arena, "%s.max.%s", rule->place, key)};
@@ -169,11 +171,13 @@ static bool read_selector(struct rule *rule)
 
 static bool read_rule(struct rule *rule)
 {
-    static const char *const keys[] = {[FRAME] = "max, exempt, threshold_percent, comment",
-                                       [ZONE] = "name, path, max, exempt, threshold_percent, comment",
-                                       [KERNEL] = "name, max, exempt, threshold_percent, comment"};
-    return has_only_keys(rule->object, rule->place, keys[rule->terms.kind]) &&
-           (rule->terms.kind == FRAME || read_selector(rule)) && read_exemptions(rule) && read_limits(rule) &&
+    bool is_whole = rule->terms.kind == FRAME || rule->terms.kind == PROGRAM;
+    const char *keys = arena_format(rule->arena, "%smax, exempt, threshold_percent, comment",
+                                    is_whole                   ? ""
+                                    : rule->terms.kind == ZONE ? "name, path, "
+                                                               : "name, ");
+    return has_only_keys(rule->object, rule->place, keys) && (is_whole || read_selector(rule)) &&
+           read_exemptions(rule) && read_limits(rule) &&
            read_threshold(rule->object, rule->place, &rule->terms.threshold) &&
            (rule->terms.exempt || rule->terms.limits.count || !isnan(rule->terms.threshold) ||
             refuse(rule->place, "it sets nothing; give max, exempt or threshold_percent"));
@@ -186,15 +190,20 @@ static bool refuse_unmatched(const struct rule *rule)
     const json_t *selector = json_object_get(rule->object, rule->terms.name ? "name" : "path");
     return refuse(rule->place, "%s matches no %s in %s",
                   arena_take(rule->arena, memory_checked(json_dumps(selector, JSON_ENCODE_ANY))),
-                  rule->terms.kind == ZONE ? "zone" : "kernel",
-                  rule->terms.limits.count ? "the current runs" : "any run");
+                  rule->terms.kind == ZONE     ? "zone"
+                  : rule->terms.kind == KERNEL ? "kernel"
+                                               : "sampled function",
+                  rule->terms.limits.count && rule->terms.kind != FUNCTION ? "the current runs" : "any run");
 }
 
 static bool use_rule(struct check *check, json_t *object, enum subject_kind kind, const char *place)
 {
     struct rule rule = {{.kind = kind}, object, place, check->compared.arena};
-    bool is_sound =
-        read_rule(&rule) && (budget_apply_rule(check, &rule.terms) || kind == FRAME || refuse_unmatched(&rule));
+    bool may_turn_up = kind == FUNCTION && check->may_run_more; /* a small one has no sample in many runs */
+    bool is_sound = read_rule(&rule) &&
+                    (budget_apply_rule(check, &rule.terms) || kind == FRAME || may_turn_up || refuse_unmatched(&rule));
+    check->wants_more |= may_turn_up && is_sound &&
+                         !budget_apply_rule(check, &(struct budget_rule){FUNCTION, rule.terms.name, .threshold = NAN});
     array_free(&rule.terms.limits);
     return is_sound;
 }
@@ -219,14 +228,17 @@ static bool use_budget(struct check *check, json_t *budget, const char *path)
     if (!is_budget || version != BUDGET_VERSION)
         return refuse(path, "a budget must hold \"format\": \"" BUDGET_FORMAT "\", \"version\": %d", BUDGET_VERSION);
     double threshold = NAN;
-    json_t *frame = json_object_get(budget, "frame");
-    if (!has_only_keys(budget, path, "format, version, threshold_percent, frame, zones, kernels, comment") ||
+    json_t *frame = json_object_get(budget, "frame"), *run = json_object_get(budget, "run");
+    if (!has_only_keys(budget, path,
+                       "format, version, threshold_percent, run, frame, zones, kernels, functions, comment") ||
         !read_threshold(budget, path, &threshold))
         return false;
     if (isnan(check->threshold))
         check->threshold = threshold;
     return (!frame || use_rule(check, frame, FRAME, check_format(check, "%s: frame", path))) &&
-           use_list(check, budget, path, "zones", ZONE) && use_list(check, budget, path, "kernels", KERNEL);
+           (!run || use_rule(check, run, PROGRAM, check_format(check, "%s: run", path))) &&
+           use_list(check, budget, path, "zones", ZONE) && use_list(check, budget, path, "kernels", KERNEL) &&
+           use_list(check, budget, path, "functions", FUNCTION);
 }
 
 bool budget_file_apply(struct check *check, const char *path)

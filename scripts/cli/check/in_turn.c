@@ -3,10 +3,10 @@
 #include "core/log.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/side_input.h"
-#include "scripts/cli/temporary_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -15,18 +15,21 @@
 
 #define LOG_SHOWN_BYTES 4000
 
-struct turns {
-    char *report, *log;
-    const struct report_options *options;
+struct turn {
+    enum side side;
+    char *command, *report, *log;
+    int status;
 };
 
-static volatile sig_atomic_t running_pid, stopping_signal;
+static volatile sig_atomic_t running_pids[SIDES], stopping_signal;
 
 static void pass_signal_on(int number)
 {
     stopping_signal = number;
-    if (running_pid > 0 && number == SIGTERM) /* a terminal sends the others to the whole group */
-        kill(running_pid, number);
+    for (enum side side = 0; side < SIDES; side++) {
+        if (running_pids[side] > 0 && number == SIGTERM) /* a terminal sends the others to the whole group */
+            kill(running_pids[side], number);
+    }
 }
 
 static void catch_signals(void (*handler)(int))
@@ -38,18 +41,25 @@ static void catch_signals(void (*handler)(int))
     }
 }
 
-static _Noreturn void become_run(const struct turns *turns, char *command)
+/* `core` is -1 for any. */
+static _Noreturn void become_run(const struct turn *turn, const struct report_options *options, int core)
 {
+    cpu_set_t cores = {0};
+    if (core >= 0)
+        CPU_SET(core, &cores);
     catch_signals(SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* nobody would read its report */
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    int log = open(turns->log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int log = open(turn->log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (dup2(nothing, STDIN_FILENO) < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0)
         _exit(EXIT_BAD_INPUT);
+    if (core >= 0 && sched_setaffinity(0, sizeof cores, &cores) != 0) {
+        log_warn("cannot keep to one core: %s", error_text(errno));
+        _exit(EXIT_BAD_INPUT);
+    }
     /* The check does not use call sites, and naming them takes time. */
-    char *words[12] = {"run", "--backend=report", "--backtrace=off", text_format("--report=%s", turns->report)};
-    int count = 4;
-    const struct report_options *options = turns->options;
+    char *words[12] = {"zprof", "run", "--backend=report", "--backtrace=off", text_format("--report=%s", turn->report)};
+    int count = 5;
     if (options->root)
         words[count++] = text_format("--root=%s", options->root);
     if (options->frame)
@@ -58,14 +68,16 @@ static _Noreturn void become_run(const struct turns *turns, char *command)
         words[count++] = text_format("--warmup=%lld", (long long)options->warmup);
     words[count++] = "/bin/sh";
     words[count++] = "-c";
-    words[count++] = command;
-    optind = 0;
-    _exit(run_main(count, words));
+    words[count] = turn->command;
+    /* Afresh, or the program's peak memory would be at least what this process has come to hold. */
+    execv(realpath("/proc/self/exe", NULL) ?: "", words);
+    log_warn("cannot start zprof run: %s", error_text(errno));
+    _exit(EXIT_BAD_INPUT);
 }
 
-static void show_end_of_log(const struct turns *turns)
+static void show_end_of_log(const struct turn *turn)
 {
-    FILE *log = fopen(turns->log, "re");
+    FILE *log = fopen(turn->log, "re");
     if (!log)
         return;
     char line[KIB];
@@ -79,57 +91,85 @@ static void show_end_of_log(const struct turns *turns)
     fclose(log);
 }
 
-static bool run_once(const struct turns *turns, char *command)
+static bool start(const struct turn *turn, const struct report_options *options, int core)
 {
-    int status;
-    pid_t pid = running_pid = fork();
-    if (pid == 0)
-        become_run(turns, command);
-    bool has_run = pid > 0 && waitpid(pid, &status, 0) == pid;
-    running_pid = 0;
-    if (!has_run)
-        log_warn("cannot run %s: %s", command, error_text(errno));
-    if (!has_run || stopping_signal)
+    if (stopping_signal)
         return false;
-    if (status == 0 && access(turns->report, F_OK) == 0)
-        return true;
-    show_end_of_log(turns);
-    if (status == 0)
-        log_warn("%s recorded nothing", command);
-    else
-        log_warn("%s failed with status %d", command, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-    return false;
+    pid_t pid = running_pids[turn->side] = fork();
+    if (pid == 0)
+        become_run(turn, options, core);
+    if (pid < 0)
+        log_warn("cannot run %s: %s", turn->command, error_text(errno));
+    return pid > 0;
 }
 
-static bool take_turn(struct comparison *comparison, const struct turns *turns, enum side side, char *command)
+static void await(struct turn *turn)
 {
-    if (!run_once(turns, command) || !inputs_load_side(comparison, side, turns->report, NULL))
+    if (running_pids[turn->side] > 0)
+        waitpid(running_pids[turn->side], &turn->status, 0);
+    running_pids[turn->side] = 0;
+}
+
+static bool load(const struct turn *turn, struct comparison *comparison)
+{
+    int status = turn->status;
+    if (stopping_signal)
         return false;
-    struct run *run = &comparison->runs[side].items[comparison->runs[side].count - 1];
-    run->place = arena_format(comparison->arena, "run %zu of %s", comparison->runs[side].count,
-                              side == BASELINE ? "--run-baseline" : "--run-current");
+    if (status != 0 || access(turn->report, F_OK) != 0) {
+        show_end_of_log(turn);
+        if (status == 0)
+            log_warn("%s recorded nothing", turn->command);
+        else
+            log_warn("%s failed with status %d", turn->command,
+                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        return false;
+    }
+    if (!inputs_load_side(comparison, turn->side, turn->report, NULL))
+        return false;
+    size_t count = comparison->runs[turn->side].count;
+    comparison->runs[turn->side].items[count - 1].place = arena_format(
+        comparison->arena, "run %zu of %s", count, turn->side == BASELINE ? "--run-baseline" : "--run-current");
     return true;
 }
 
-bool in_turn_run(struct comparison *comparison, char *const commands[SIDES], int runs,
-                 const struct report_options *options)
+bool in_turn_run_pair(const struct turns *turns, struct comparison *comparison)
 {
-    struct temporary_folder folder;
-    if (!temporary_folder_make(&folder))
-        return false;
-    struct turns turns = {text_format("%s/report.json", folder.path), text_format("%s/log", folder.path), options};
-    catch_signals(pass_signal_on);
-    bool is_sound = true;
-    for (int64_t turn = 0; is_sound && turn < SIDES * (int64_t)runs; turn++) {
+    struct turn pair[SIDES];
+    for (size_t index = 0; index < SIDES; index++) {
         /* Each side goes first in every other pair, in case going second is worth something. */
-        enum side side = (turn + turn / SIDES) % SIDES;
-        is_sound = !stopping_signal && take_turn(comparison, &turns, side, commands[side]);
+        enum side side = (index + comparison->runs[CURRENT].count) % SIDES;
+        pair[index] =
+            (struct turn){side, turns->commands[side], text_format("%s/report-%d.json", turns->folder.path, side),
+                          text_format("%s/log-%d", turns->folder.path, side), -1};
     }
-    temporary_folder_remove(&folder);
+    int core = comparison->shared_a_core ? MAX(sched_getcpu(), 0) : -1;
+    bool is_sound = true;
+    for (size_t index = 0; core >= 0 && index < SIDES; index++)
+        is_sound = is_sound && start(&pair[index], turns->options, core);
+    for (size_t index = 0; core >= 0 && index < SIDES; index++)
+        await(&pair[index]);
+    for (struct turn *turn = pair; turn < pair + SIDES; turn++) {
+        is_sound = is_sound && (core >= 0 || start(turn, turns->options, core));
+        await(turn);
+        is_sound = is_sound && load(turn, comparison);
+        free(turn->report);
+        free(turn->log);
+    }
+    return is_sound;
+}
+
+bool in_turn_begin(struct turns *turns)
+{
+    if (!temporary_folder_make(&turns->folder))
+        return false;
+    catch_signals(pass_signal_on);
+    return true;
+}
+
+void in_turn_end(struct turns *turns)
+{
+    temporary_folder_remove(&turns->folder);
     catch_signals(SIG_DFL);
     if (stopping_signal)
         raise(stopping_signal);
-    free(turns.report);
-    free(turns.log);
-    return is_sound;
 }

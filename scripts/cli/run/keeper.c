@@ -14,11 +14,12 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define BRIEF_NS (50 * NS_PER_MS)
-#define BRIEF_CPU_US 10000
+#define BRIEF_CPU_NS (10 * NS_PER_MS)
 #define BLIND_POLL_MS 20 /* without a descriptor for its signals */
 #define PATIENCE_SECONDS 1
 
@@ -77,12 +78,15 @@ static void look_at_program(struct program_state *program)
     struct rusage usage;
     int status;
     for (pid_t ended; (ended = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+        struct timeval cpu;
+        timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+        program->cpu_ns += cpu.tv_sec * NS_PER_SECOND + cpu.tv_usec * 1000;
+        program->peak_bytes = MAX(program->peak_bytes, usage.ru_maxrss * (int64_t)KIB);
         if (ended != program->pid || program->has_ended)
             continue;
         program->has_ended = true;
         program->wait_status = status;
-        program->was_brief = clock_ns(CLOCK_MONOTONIC) - began_ns < BRIEF_NS &&
-                             usage.ru_utime.tv_usec + usage.ru_stime.tv_usec < BRIEF_CPU_US;
+        program->was_brief = clock_ns(CLOCK_MONOTONIC) - began_ns < BRIEF_NS && program->cpu_ns < BRIEF_CPU_NS;
     }
     siginfo_t info = {0};
     program->is_stopped = waitid(P_PID, program->pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;

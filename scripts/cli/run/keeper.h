@@ -15,7 +15,8 @@ struct program_state {
     int error; /* the errno of a start that failed */
     bool is_stopped, has_ended;
     int wait_status;
-    bool was_brief; /* too short for samples to say anything */
+    bool was_brief;             /* too short for samples to say anything */
+    int64_t cpu_ns, peak_bytes; /* of it and its descendants that have ended */
 };
 
 struct keeper {

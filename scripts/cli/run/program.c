@@ -136,6 +136,8 @@ struct program_end program_run(char *const *arguments, struct run *run, const ch
     struct program_end end = {.has_started = !error, .was_interrupted = wait_for(&keeper, &sampler, &awaited)};
     end.wait_status = keeper.program.wait_status;
     end.was_brief = keeper.program.was_brief;
+    end.cpu_ns = keeper.program.cpu_ns;
+    end.peak_bytes = keeper.program.peak_bytes;
     keeper_stop(&keeper);
     sampler_process_stop(&sampler, was_killed(end.wait_status));
     end.sampler_has_failed = sampler.has_failed;
