@@ -82,7 +82,7 @@ static void judge_times(struct check *check, double excused_cpu_ns, double excus
     struct finding cpu = weigh(check, program, CPU_TIME, scale * program->threshold, excused_cpu_ns);
     bool cpu_wants_more = check->wants_more;
     *array_push(&check->findings) = cpu;
-    struct finding length = {STEADY};
+    struct finding length = {.verdict = STEADY};
     if (!check->compared.shared_a_core) {
         check->wants_more = wanted_more;
         length = weigh(check, program, TIME, program->threshold, excused_ns);

@@ -228,9 +228,18 @@ static bool judge_commands(struct check *check, const struct request *request)
     return is_sound;
 }
 
+/* Before the runs, which a mistyped path should not cost. */
+static int try_output(const char *path)
+{
+    char *with_folder = text_format("%s%s", *path == '/' ? "" : "./", path);
+    int error = output_check_writable(with_folder);
+    free(with_folder);
+    return error;
+}
+
 static int compare(struct check *check, const struct request *request)
 {
-    if (request->junit && output_warn_if_unwritten(request->junit, output_check_writable(request->junit)))
+    if (request->junit && output_warn_if_unwritten(request->junit, try_output(request->junit)))
         return EXIT_BAD_INPUT;
     bool has_result = (request->commands[CURRENT] ? judge_commands : judge_saved_runs)(check, request);
     enum outcome outcome = has_result ? verdict_print(check, request->markdown) : NOT_COMPARED;
