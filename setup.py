@@ -73,6 +73,7 @@ class BuildWithMake(build_ext):
 setup(
     version=version,
     packages=["zprof"],
+    py_modules=["pytest_zprof"],
     package_dir={"": "scripts/python"},
     package_data={"zprof": ["py.typed", "*.pyi"]},
     include_package_data=False,

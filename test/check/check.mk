@@ -1,7 +1,6 @@
-.PHONY: check-rates check-rates-libraries
+.PHONY: check-rates
 CHECK_WORKLOAD := $(BUILD)/test/check_workload
-CHECK_LIBRARIES := $(BUILD)/test/check_libraries
-TEST_BINARIES += $(CHECK_WORKLOAD) $(CHECK_LIBRARIES)
+TEST_BINARIES += $(CHECK_WORKLOAD) $(BUILD)/test/check_plain
 
 # By their paths, since the double's fragment is read after this one.
 $(CHECK_WORKLOAD): test/check/workload.c $(BUILD)/double/obj/13/programs/kernels.o \
@@ -10,12 +9,9 @@ $(CHECK_WORKLOAD): test/check/workload.c $(BUILD)/double/obj/13/programs/kernels
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(CUDA_CFLAGS) $(filter-out %.h,$^) -o $@ -ldl
 
-check-rates: all $(CHECK_WORKLOAD) ## Measure how often zprof check is right (minutes; RATES_ARGS=--help)
-	python3 test/check/rates.py $(RATES_ARGS)
-
-$(CHECK_LIBRARIES): test/check/libraries.c preload/include/zprof.h | $(AFTER_SETUP)
+$(BUILD)/test/check_plain: test/check/plain.c
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) $< -o $@ -l:libjansson.a -l:libz.a -ldl
+	$(CC) $(TEST_CFLAGS) $< -o $@
 
-check-rates-libraries: all $(CHECK_LIBRARIES) ## The same on real libraries, with sampling on (RATES_ARGS=--help)
-	python3 test/check/rates_libraries.py $(RATES_ARGS)
+check-rates: all $(VENV_READY) ## Measure how often zprof check is right (minutes; RATES_ARGS=--help)
+	$(VENV)/bin/python test/check/rates.py $(RATES_ARGS)

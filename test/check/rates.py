@@ -1,113 +1,163 @@
-"""Measures how often zprof check is right, without sampling, on one core. `make check-rates` runs it."""
+"""Measures how often zprof check is right on real programs, while another process keeps a core busy."""
 
 import argparse
 import os
 import re
-import shutil
+import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from double.harness import double_variables
-from harness import BUILD, ZPROF, clean_environment
+from harness import ROOT, ZPROF, clean_environment
 
-WORKLOAD = BUILD / "test/check_workload"
-ZONES = {
-    "sort": "step > sort",
-    "multiply": "step > solve > multiply",
-    "smooth": "step > solve > smooth",
-    "hash": "step > hash",
-    "search": "step > search",
-}
-# Not "search": its first round refills the cache, so a fifth more work does not make it a fifth slower.
-PLANTED = ["sort", "multiply", "smooth", "hash"]
-KINDS = {  # what counts as right, and the target in percent
-    "unchanged": ("unchanged, and passed", 99),
-    "slow": ("20% slowdown of one zone, caught and named", 95),
-    "sync": ("one more synchronisation a frame, caught and named", 100),
-}
-RECIPE = """
-for i in $(seq "$RUNS"); do
-    zprof run --sample off --backtrace off --report "old-$i.json" -- $OLD
-    zprof run --sample off --backtrace off --report "new-$i.json" -- $NEW
-done
-zprof check --baseline old-*.json --current new-*.json
+MELT = """units lj
+lattice fcc 0.8442
+region box block 0 6 0 6 0 6
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 1.44 87287
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+neigh_modify every 20 delay 0 check no
+fix 1 all nve
+run ${rest}
+neigh_modify every 1
+run ${rebuilt}
 """
-SAVED_BASELINE = """
-zprof run --sample off --backtrace off --repeat "$RUNS" --report old.json -- $OLD
-zprof run --sample off --backtrace off --repeat "$RUNS" --report new.json -- $NEW
-zprof check --baseline old.json --current new.json
+SUITE = """import difflib, email, email.policy, json, os, pathlib, textwrap
+TEXT = pathlib.Path("text").read_text(errors="replace")[:20000]
+def read_headers(count):
+    for number in range(count):
+        email.message_from_string(f"To: a{number}@b.c, d@e.f\\n\\n", policy=email.policy.default)["To"].addresses
+def test_mail():
+    read_headers(300 + int(os.environ["MORE"]))
+def test_json():
+    for _ in range(40): json.loads(json.dumps(TEXT.split()))
+def test_wrapping():
+    for width in range(60, 70): textwrap.fill(TEXT, width)
+def test_differences():
+    difflib.SequenceMatcher(None, TEXT[:9000], TEXT[2000:11000]).ratio()
 """
 
 
-def compare(options, change, name):
-    """The exit status, and each failure's subject and sentence."""
-    shell = clean_environment(
-        PATH=f"{ZPROF.parent}:{os.environ['PATH']}",
-        RUNS=options.runs,
-        OLD=WORKLOAD,
-        NEW=f"{WORKLOAD} {change}",
-        **double_variables(),
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        script = SAVED_BASELINE if options.in_blocks else RECIPE
-        result = subprocess.run(["sh", "-ec", script], cwd=folder, env=shell, capture_output=True, text=True)
-        if options.keep:
-            shutil.copytree(folder, options.keep / name)
-    if result.returncode not in (0, 1) or "zprof check:" not in result.stdout:
+def compressor(words, size):
+    def command(more):
+        Path(f"text-{size + more}").write_bytes(Path("text").read_bytes()[: size + more])
+        return f"{words} -c text-{size + more} >/dev/null"
+
+    return command
+
+
+# Each: its command with some more work, an amount of that which is large enough to measure, and who does the work.
+PROGRAMS = {
+    "lammps": (lambda more: f"lmp -in melt.in -v rest {799 - more} -v rebuilt {1 + more} -log none", 60, "::build"),
+    "gzip": (compressor("gzip -9", 2_000_000), 200_000, "gzip"),
+    "xz": (compressor("xz -6", 1_200_000), 200_000, "liblzma"),
+    "pytest": (lambda more: f"MORE={more} {sys.executable} -m pytest -qp pytest_zprof --zprof", 600, "read_headers"),
+}
+# Each: the programs that take turns, the percent more work, the percent more sleep, and the flags.
+KINDS = {
+    "unchanged": (["lammps", "gzip", "pytest"], 0, 0, []),
+    "unchanged-2": (["lammps", "gzip", "pytest"], 0, 0, ["--threshold=2"]),
+    "work": (["lammps", "gzip", "pytest"], 5, 0, ["--threshold=2"]),
+    "cache": (["xz"], 10, 0, []),
+    "sleep": (["lammps", "gzip", "pytest"], 0, 10, []),
+    "shared": (["lammps", "gzip", "pytest"], 2, 0, ["--share-core", "--threshold=1"]),
+}
+ENVIRONMENT = clean_environment(PYTHONPATH=ROOT / "scripts/python", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+
+
+def start(command, prefix=()):
+    command = command.replace("-qp pytest_zprof --zprof", "-q")
+    return subprocess.Popen([*prefix, "sh", "-c", command], env=ENVIRONMENT, stdout=subprocess.DEVNULL)
+
+
+def cpu_ratio(old, new):
+    """Without zprof: both at once on one core, which gives the truth to a few tenths of a percent."""
+    ratios = []
+    for _ in range(5):
+        jobs = [start(command, ["taskset", "-c", str(min(os.sched_getaffinity(0)))]) for command in (old, new)]
+        before, after = (sum(os.wait4(job.pid, 0)[2][:2]) for job in jobs)
+        ratios.append(after / before)
+    return statistics.median(ratios)
+
+
+def seconds_of(command):
+    def once():
+        began = time.monotonic()
+        start(command).wait()
+        return time.monotonic() - began
+
+    return statistics.median(once() for _ in range(5))
+
+
+def plant(program, work, sleep):
+    """The two commands."""
+    command, large, _ = PROGRAMS[program]
+    if sleep:
+        return f"{command(0)}; sleep 0", f"{command(0)}; sleep {seconds_of(command(0)) * sleep / 100:.3f}"
+    more = large
+    for _ in range(2 if work else 0):
+        more = round(more * work / 100 / (cpu_ratio(command(0), command(more)) - 1))
+    if work:
+        print(f"{program}: {work}% planted, {cpu_ratio(command(0), command(more)) - 1:.1%} measured", flush=True)
+    return command(0), command(more if work else 0)
+
+
+def compare(kind, program, commands, options):
+    _, work, _, flags = KINDS[kind]
+    words = [ZPROF, "check", "--run-baseline", commands[0], "--run-current", commands[1], *flags]
+    result = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True)
+    if "zprof check: " not in result.stdout:
         sys.exit(f"the comparison did not run:\n{result.stderr[-2000:]}")
-    return result, re.findall(r"^  (\S.*?): (.*)", result.stdout, re.MULTILINE)
+    outcome = ["passed", "failed", "undecided"][result.returncode]
+    first = re.search(r"^function +(.*)", result.stdout, re.MULTILINE)
+    if outcome == "failed" and work:
+        outcome += " and named" if first and PROGRAMS[program][2] in first[1] else " but not named"
+    if options.verbose or outcome != ("passed" if "unchanged" in kind else "failed" + " and named" * bool(work)):
+        print(f"--- {kind}, {program}\n{result.stdout}", flush=True)
+    return outcome
 
 
-def run_trial(options, kind, number, tally):
-    zone = options.zones[number % len(options.zones)]
-    change = {"unchanged": "", "slow": f"slow {zone}", "sync": "sync"}[kind]
-    result, failures = compare(options, change, f"{kind}-{number}")
-    if kind == "unchanged":
-        is_right = result.returncode == 0
-    elif kind == "slow":
-        is_right = result.returncode == 1 and ZONES[zone] in dict(failures)
-        tally["other blamed"] += any(subject != ZONES[zone] for subject, _ in failures)
-    else:
-        is_right = result.returncode == 1 and any(
-            subject == "step > submit" and sentence.startswith("synchronisations") for subject, sentence in failures
-        )
-    tally[kind] += is_right
-    if not is_right:
-        print(f"--- wrong in trial {number} ({change or kind}):\n{result.stdout}", flush=True)
+def measure(options):
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    Path("text").write_bytes(b"".join(path.read_bytes() for path in sources))
+    Path("melt.in").write_text(MELT)
+    Path("test_suite.py").write_text(SUITE)
+    commands = {(kind, each): plant(each, *KINDS[kind][1:3]) for kind in options.kinds for each in KINDS[kind][0]}
+    tallies, seconds, deadline = defaultdict(Counter), defaultdict(list), time.monotonic() + 60 * options.minutes
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            for trial, kind in ((trial, kind) for trial in range(options.trials) for kind in options.kinds):
+                program, began = KINDS[kind][0][trial % len(KINDS[kind][0])], time.monotonic()
+                if began > deadline:
+                    break
+                tallies[kind][compare(kind, program, commands[kind, program], options)] += 1
+                seconds[kind].append(time.monotonic() - began)
+                print(f"{kind}, {program}, {seconds[kind][-1]:.0f} s: {dict(tallies[kind])}", flush=True)
+        finally:
+            rival.kill()
+    for kind, tally in tallies.items():
+        print(f"{kind}: {dict(tally)}; {statistics.median(seconds[kind]):.0f} s, at most {max(seconds[kind]):.0f} s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
-    parser.add_argument("--zones", nargs="+", choices=ZONES, default=PLANTED, help="which take turns to be slow")
     parser.add_argument("--trials", type=int, default=100, help="comparisons of each kind")
-    parser.add_argument("--runs", type=int, default=30, help="of each side in a comparison")
-    parser.add_argument("--in-blocks", action="store_true", help="do not interleave, as with a saved baseline")
-    parser.add_argument("--keep", type=Path, help="a folder that receives every report")
+    parser.add_argument("--minutes", type=float, default=600, help="stop early after this long")
+    parser.add_argument("--verbose", action="store_true", help="print the right verdicts too")
     options = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-    tally, loads, start = Counter(), [], time.monotonic()
-    for number in range(options.trials):
-        for kind in options.kinds:
-            run_trial(options, kind, number, tally)
-            loads.append(os.getloadavg()[0])
-        print(f"after {number + 1}, right: {dict(tally)}", file=sys.stderr, flush=True)
-    for kind in options.kinds:
-        print(f"{KINDS[kind][0]}: {tally[kind]} of {options.trials}")
-    if "slow" in options.kinds:
-        print(f"slowdowns for which another zone was blamed: {tally['other blamed']}")
-    print(
-        f"{(time.monotonic() - start) / len(loads):.1f} s a comparison; load average {min(loads):.1f} to "
-        f"{max(loads):.1f}, mean {sum(loads) / len(loads):.1f}, on {os.cpu_count()} cores"
-    )
-    return 0 if all(100 * tally[kind] >= KINDS[kind][1] * options.trials for kind in options.kinds) else 1
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        measure(options)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
