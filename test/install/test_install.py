@@ -228,7 +228,8 @@ def test_pip_install(tmp_path, pip, source):
     assert_main_job(venv, tmp_path)
 
     (package,) = venv.glob("lib/*/site-packages/zprof")
-    assert (package / "py.typed").exists()
+    assert (package / "py.typed").exists() and (package.parent / "pytest_zprof.py").exists()
+    assert "[pytest11]" in next(package.parent.glob("zprof-*.dist-info/entry_points.txt")).read_text()
     assert_profiles_a_plain_python(tmp_path, venv / "bin/python", "-m", "zprof")
     assert_notices_are_whole(package / "THIRD-PARTY-NOTICES")
     assert "-abi3-linux_" in next(package.parent.glob("zprof-*.dist-info/WHEEL")).read_text()
