@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "sinks/text/fitted_names.h"
 
+#define BY ", held by "
 #define LINKS_MAX 8
 #define LINKS_WORDED 2
 #define NAME_WIDTH 40
@@ -95,13 +96,14 @@ const char *chains_words(struct arena *arena, const report_wait_link_list *throu
         size_t named = last; /* a process is named by the link that enters it */
         while (through->items[named]->pid != link->pid && strstr(through->items[named]->waits_for, MAIN_THREAD_WORDS))
             named--;
-        const char *site = word_site(arena, link);
+        /* A lock further down is not what this one waits at. */
+        const char *site = word_site(arena, link), *awaited = through->items[named]->waits_for;
         if (first)
             words = arena_format(arena, "%s waits%s%s", words, *site ? " in " : "", site);
         else
             words = arena_format(arena, "%s waits", *site ? site : "The main thread");
         words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "",
-                             through->items[named]->waits_for);
+                             named == first ? awaited : strstr(awaited, BY) ? strstr(awaited, BY) + strlen(BY) : awaited);
     }
     return words;
 }

@@ -99,9 +99,7 @@ static const char *word_share(const struct verdict *verdict)
     if (totals->sums.phases[PHASE_STEADY].frames)
         return arena_format(verdict->arena, "%s of a frame of %s%s", share.text,
                             scaled_time(totals_frame_ns(&totals->sums)).text,
-                            are_found ? arena_format(verdict->arena, " (one of %s rounds of the main loop)",
-                                                     scaled_count(verdict->context->data->frames.count).text)
-                                      : "");
+                            are_found ? " (one round of the main loop)" : "");
     bool is_whole = totals_length(totals, PHASE_STARTUP) < LEAST_SHARE * verdict->total_ns;
     return arena_format(verdict->arena, "%s of the %s of %s", share.text,
                         is_whole || verdict->phase != PHASE_STEADY ? "run" : "steady state",

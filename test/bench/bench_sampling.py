@@ -102,7 +102,8 @@ def pytorch(options, has_perf):
     waits = f"zprof {time.monotonic() - ended:.2f} s"
     whole_stacks("PyTorch")
     size = sum(path.stat().st_size for path in Path("report.json.zprof").rglob("*") if path.is_file())
-    sizes = f"zprof {size / 1e6:.2f} MB"
+    sampled = sum(path.stat().st_size for path in Path("report.json.zprof").rglob("observed-*"))
+    sizes = f"zprof {size / 1e6:.1f} MB, of which samples {sampled / 1e6:.2f} MB"
     if has_perf:
         ended = float(run(*PERF, *command))
         try:
@@ -112,14 +113,15 @@ def pytorch(options, has_perf):
         except subprocess.TimeoutExpired:
             waits += f", perf report over {options.seconds * 2} s"
         perf_size = Path("perf.data").stat().st_size
-        sizes += f", perf {perf_size / 1e6:.0f} MB ({perf_size / size:.0f} times)"
+        sizes += f", perf {perf_size / 1e6:.0f} MB ({perf_size / sampled:.0f} times those)"
     row(f"From the end to the report, {options.seconds} s of PyTorch", waits, "1 s for 60 s; a fifth of perf's")
     row("Recording size of that", sizes, "a hundredth of perf's")
 
 
 def idle_threads():
     def cpu_ns(pid):
-        return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+        (sampler,) = run("pgrep", "-P", str(pid), "-x", "zprof-sampler").split()
+        return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{sampler}/task").glob("*/schedstat"))
 
     with subprocess.Popen([*zprof(), WORK, "waits", "500", "3500"], env=ENVIRONMENT, stderr=subprocess.DEVNULL) as job:
         time.sleep(1)
