@@ -11,16 +11,20 @@
 #define TOGETHER_SHARE 5  /* one part in, of the time until the reply */
 #define STOPPING_SHARE 50 /* one part in, of the time since it last had news */
 #define FEW_TICKS 8
+#define NODES_SEARCHED 64
+#define LEAST_PART_NS 250000
 
 void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t ns)
 {
     struct thread_links *links = &thread->links;
     __auto_type given = &giver->links.given;
-    bool is_listed = false;
+    bool is_listed = links->has_mates = false;
     size_t kept = 0;
     array_each (key, given) {
-        const struct host_thread *other = threads_by_key(giver->replay->group, *key);
+        struct host_thread *other = threads_by_key(giver->replay->group, *key);
         is_listed |= *key == links->key;
+        if (other && *key != links->key && other->links.giver == giver->links.key && ns - other->links.given_ns < TOGETHER_NS)
+            links->has_mates = other->links.has_mates = true;
         if (*key == links->key ||
             (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
             given->items[kept++] = *key;
@@ -34,6 +38,24 @@ void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t
     links->given_ns = ns;
     links->is_on_errand = true;
     links->finished = 0;
+}
+
+node_id errands_after_join(struct host_thread *giver, const struct host_thread *thread, int64_t ns)
+{
+    struct graph *graph = giver->replay->graph;
+    node_id done = thread->links.arrival;
+    if (!thread->links.has_mates || thread->links.giver != giver->links.key || !graph_node(graph, done))
+        return done;
+    place_id last = 0;
+    const struct node *node = graph_node(graph, links_node_at(giver, ns));
+    for (int steps = 0; node && node->ns > graph_time(graph, done) && steps < NODES_SEARCHED; steps++) {
+        place_id place = graph_standing(graph, node, node->place);
+        if (node->own_ns >= LEAST_PART_NS && last && graph_place(graph, place)->cause != graph_place(graph, last)->cause)
+            return graph_add(graph, (struct node){graph_time(graph, done) + ns - node->ns, .after = done, .place = last, .fixes = FIX(HOST_WORK)}, 0);
+        last = node->own_ns >= LEAST_PART_NS ? place : last;
+        node = graph_node(graph, node->after);
+    }
+    return done;
 }
 
 void errands_finish(struct host_thread *thread)

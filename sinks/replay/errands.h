@@ -5,6 +5,9 @@
 #include "sinks/replay/process_replay.h"
 
 void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t ns);
+/* The soonest that the giver could give this blocked thread its next errand. One who hands work to several at once
+ * collects it too, even if it never has to wait. It is taken to do so before the last function that it runs. */
+node_id errands_after_join(struct host_thread *giver, const struct host_thread *thread, int64_t ns);
 /* The thread has begun to wait for news. */
 void errands_finish(struct host_thread *thread);
 void errands_end(struct host_thread *thread);

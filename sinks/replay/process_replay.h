@@ -58,7 +58,7 @@ struct thread_links {
     /* For errands.h: */
     uint32_t starter, giver;
     int64_t given_ns;
-    bool is_on_errand;
+    bool is_on_errand, has_mates; /* others were set to work at the same moment */
     node_id finished;
     ARRAY(uint32_t) given;
     ARRAY(struct ended_thread) ended;

@@ -226,6 +226,7 @@ static void resume_by(const struct turn_in_play *play)
             links_borrow(thread, waker, thread->place, play->ns);
         }
     } else {
+        node_id ready = is_news && !given_ns ? errands_after_join(waker, thread, play->ns) : links->arrival;
         node_id arrival = links->arrival, awaited = links_node_at(waker, play->ns);
         if (given_ns)
             awaited = graph_join(play->replay->graph, awaited, errands_collect(thread, given_ns, play->ns));
@@ -239,7 +240,7 @@ static void resume_by(const struct turn_in_play *play)
         /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
         if (is_news && !was_trying && !waker->links.ended_ns &&
             waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
-            links_hold_back(waker, arrival, play->ns);
+            links_hold_back(waker, ready, play->ns);
         play->replay->group->linked = thread->node;
     }
     /* One that is not in step with its waker must not be taken for its helper, which others would then wait for. */
