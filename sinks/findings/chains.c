@@ -103,7 +103,9 @@ const char *chains_words(struct arena *arena, const report_wait_link_list *throu
         else
             words = arena_format(arena, "%s waits", *site ? site : "The main thread");
         words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "",
-                             named == first ? awaited : strstr(awaited, BY) ? strstr(awaited, BY) + strlen(BY) : awaited);
+                             named == first        ? awaited
+                             : strstr(awaited, BY) ? strstr(awaited, BY) + strlen(BY)
+                                                   : awaited);
     }
     return words;
 }

@@ -27,7 +27,8 @@ static bool find_imbalance(const struct finding_context *context, struct finding
 {
     if (!weigh(context, finding))
         return false;
-    finding->message = arena_format(context->arena, "For %s of the time, some threads or ranks are done with it and wait for the rest.",
+    finding->message = arena_format(context->arena,
+                                    "For %s of the time, some threads or ranks are done with it and wait for the rest.",
                                     context_steady_share(context, finding->time_ns).text);
     return true;
 }
@@ -44,5 +45,6 @@ static bool find_serial_section(const struct finding_context *context, struct fi
     return true;
 }
 
-FINDING_RULE(serial_section, "Split this work among the threads. If it is part of a parallel loop, deal that out more evenly.", find_serial_section, .order = 125,
-             .fix = FIX_PARALLEL);
+FINDING_RULE(serial_section,
+             "Split this work among the threads. If it is part of a parallel loop, deal that out more evenly.",
+             find_serial_section, .order = 125, .fix = FIX_PARALLEL);

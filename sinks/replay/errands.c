@@ -23,7 +23,8 @@ void errands_give(struct host_thread *giver, struct host_thread *thread, int64_t
     array_each (key, given) {
         struct host_thread *other = threads_by_key(giver->replay->group, *key);
         is_listed |= *key == links->key;
-        if (other && *key != links->key && other->links.giver == giver->links.key && ns - other->links.given_ns < TOGETHER_NS)
+        if (other && *key != links->key && other->links.giver == giver->links.key &&
+            ns - other->links.given_ns < TOGETHER_NS)
             links->has_mates = other->links.has_mates = true;
         if (*key == links->key ||
             (other && other->links.giver == giver->links.key && !(other->links.ended_ns && !other->links.finished)))
@@ -50,8 +51,14 @@ node_id errands_after_join(struct host_thread *giver, const struct host_thread *
     const struct node *node = graph_node(graph, links_node_at(giver, ns));
     for (int steps = 0; node && node->ns > graph_time(graph, done) && steps < NODES_SEARCHED; steps++) {
         place_id place = graph_standing(graph, node, node->place);
-        if (node->own_ns >= LEAST_PART_NS && last && graph_place(graph, place)->cause != graph_place(graph, last)->cause)
-            return graph_add(graph, (struct node){graph_time(graph, done) + ns - node->ns, .after = done, .place = last, .fixes = FIX(HOST_WORK)}, 0);
+        if (graph_cause(graph, node) != node->after) /* it did wait, and has collected then */
+            break;
+        if (node->own_ns >= LEAST_PART_NS && last &&
+            graph_place(graph, place)->cause != graph_place(graph, last)->cause)
+            return graph_add(graph,
+                             (struct node){graph_time(graph, done) + ns - node->ns, .after = done, .place = last,
+                                           .fixes = FIX(HOST_WORK)},
+                             0);
         last = node->own_ns >= LEAST_PART_NS ? place : last;
         node = graph_node(graph, node->after);
     }

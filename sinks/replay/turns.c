@@ -20,6 +20,8 @@
 #define FEWEST_POLLS 5
 #define USUAL_SHARE 5     /* one part in, of a thread's waits */
 #define LOCK_WAITS_FADE 8 /* by one part in, at each */
+#define FEWEST_STEPS 4
+#define RELAY_NS 30000
 #define LEAST_OUTSIDE_WAIT_NS 200000
 
 struct turn_in_play {
@@ -185,6 +187,31 @@ static bool is_in_convoy(const struct turn_in_play *play)
            often_waits_for_lock(holder, play->ns);
 }
 
+/* A thread that is nearly the slowest waits only briefly, but does so in every round. */
+static bool is_in_step(struct wait_sum *sum, int64_t ns)
+{
+    int64_t round_ns = ns - sum->last_wake_ns;
+    if (round_ns < 2 * BRIEF_NS) /* it is part of the same handover */
+        return false;
+    sum->steps = llabs(round_ns - sum->round_ns) < round_ns / 4 ? sum->steps + 1 : 0;
+    sum->last_wake_ns = ns;
+    sum->round_ns = round_ns;
+    return sum->steps >= FEWEST_STEPS;
+}
+
+/* Of several that are woken at once, the first to run looks like the waker of the rest. */
+static struct host_thread *first_waker(const struct turn_in_play *play)
+{
+    const struct thread_links *links = &play->other->links;
+    struct host_thread *giver = threads_by_key(play->replay->group, links->giver);
+    bool has_just_woken = links->is_blocked ? play->ns - links->blocked_ns > BRIEF_NS && links_awaits_news(links)
+                                            : play->ns - links->given_ns < RELAY_NS;
+    return play->turn.turn_flags & TURN_IS_GUESS && has_just_woken && giver && giver != play->thread &&
+                   !giver->links.ended_ns
+               ? giver
+               : play->other;
+}
+
 static void resume_by(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread, *waker = play->other;
@@ -207,12 +234,14 @@ static void resume_by(const struct turn_in_play *play)
     bool is_close_race = waited_ns < BRIEF_NS && sum->clear_wakes >= FEW_NEWS && waker->links.timer_wakes <= FEW_NEWS &&
                          waker->links.is_on_errand && waker->links.giver == links->key &&
                          links->block.state != STATE_GIL;
-    is_news |= is_close_race;
+    bool keeps_step = (is_news || waited_ns < BRIEF_NS) && links->block.state != STATE_GIL && !is_doubtful &&
+                      is_in_step(sum, play->ns);
+    is_news |= is_close_race || keeps_step;
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
     bool is_reply = given_ns && !is_doubtful && (is_close_race || waited_ns > errands_tick_ns(&waker->links, play->ns));
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
     bool follows = is_news && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
-                   (is_reply || is_regular(sum, links, &waker->links, play->ns));
+                   (is_reply || keeps_step || is_regular(sum, links, &waker->links, play->ns));
     if (links->block.turn_flags & TURN_IS_LOCK && links->block.state != STATE_GIL && waited_ns >= BRIEF_NS) {
         note_lock_wait(play, waited_ns);
         follows = is_in_convoy(play);
@@ -239,7 +268,7 @@ static void resume_by(const struct turn_in_play *play)
         thread->stretch_ns = play->ns;
         /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
         if (is_news && !was_trying && !waker->links.ended_ns &&
-            waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns)
+            (keeps_step || waited_ns * LEAST_IDLE_SHARE >= links->blocked_ns - links->news_ns))
             links_hold_back(waker, ready, play->ns);
         play->replay->group->linked = thread->node;
     }
@@ -259,8 +288,9 @@ static void resume_by(const struct turn_in_play *play)
         threads_inherit(thread, waker);
 }
 
-static void resume(const struct turn_in_play *play)
+static void resume(struct turn_in_play *play)
 {
+    play->other = play->other ? first_waker(play) : NULL;
     struct host_thread *thread = play->thread;
     struct thread_links *links = &thread->links;
     (play->other && play->other != thread ? resume_by : resume_alone)(play);
