@@ -24,7 +24,8 @@ struct message_call {
 /* One thread's waits for another. */
 struct wait_sum {
     int64_t last_wake_ns, round_ns; /* between the last two */
-    uint32_t steps;                 /* wakes in a row that came about that far apart */
+    name_id news_frame;             /* where it last waited for some */
+    int steps;                      /* recent wakes that came about that far apart, less those that did not */
     int64_t ns, guessed_ns;
     int64_t clear_ns;  /* for news, with little doubt of the waker */
     int64_t queued_ns; /* for its core, beside those */

@@ -193,7 +193,8 @@ static bool is_in_step(struct wait_sum *sum, int64_t ns)
     int64_t round_ns = ns - sum->last_wake_ns;
     if (round_ns < 2 * BRIEF_NS) /* it is part of the same handover */
         return false;
-    sum->steps = llabs(round_ns - sum->round_ns) < round_ns / 4 ? sum->steps + 1 : 0;
+    sum->steps =
+        llabs(round_ns - sum->round_ns) < round_ns / 4 ? MIN(sum->steps + 1, 2 * FEWEST_STEPS) : MAX(sum->steps - 1, 0);
     sum->last_wake_ns = ns;
     sum->round_ns = round_ns;
     return sum->steps >= FEWEST_STEPS;
@@ -204,8 +205,8 @@ static struct host_thread *first_waker(const struct turn_in_play *play)
 {
     const struct thread_links *links = &play->other->links;
     struct host_thread *giver = threads_by_key(play->replay->group, links->giver);
-    bool has_just_woken = links->is_blocked ? play->ns - links->blocked_ns > BRIEF_NS && links_awaits_news(links)
-                                            : play->ns - links->given_ns < RELAY_NS;
+    bool has_just_woken = play->ns - links->given_ns < RELAY_NS ||
+                          (links->is_blocked && links_awaits_news(links) && play->ns - links->blocked_ns > BRIEF_NS);
     return play->turn.turn_flags & TURN_IS_GUESS && has_just_woken && giver && giver != play->thread &&
                    !giver->links.ended_ns
                ? giver
@@ -230,12 +231,13 @@ static void resume_by(const struct turn_in_play *play)
     sum->clear_wakes += is_news && !is_doubtful;
     links->news_waited_ns += is_news ? waited_ns : 0;
     is_doubtful |= may_be_bystander(play, sum);
-    /* A wait too brief to be seen passes for a lock's, unless it ends as the replies of a close race do. */
-    bool is_close_race = waited_ns < BRIEF_NS && sum->clear_wakes >= FEW_NEWS && waker->links.timer_wakes <= FEW_NEWS &&
-                         waker->links.is_on_errand && waker->links.giver == links->key &&
-                         links->block.state != STATE_GIL;
-    bool keeps_step = (is_news || waited_ns < BRIEF_NS) && links->block.state != STATE_GIL && !is_doubtful &&
-                      is_in_step(sum, play->ns);
+    /* A wait too brief to be seen passes for a lock's, unless its place is where this waker has often brought news. */
+    sum->news_frame = is_news && !is_doubtful ? links->block.frame : sum->news_frame;
+    bool is_familiar = waited_ns < BRIEF_NS && sum->clear_wakes >= FEW_NEWS && links->block.frame &&
+                       links->block.frame == sum->news_frame;
+    bool is_close_race = is_familiar && waker->links.timer_wakes <= FEW_NEWS && waker->links.is_on_errand &&
+                         waker->links.giver == links->key;
+    bool keeps_step = (is_news || is_familiar) && !is_doubtful && is_in_step(sum, play->ns);
     is_news |= is_close_race || keeps_step;
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
     bool is_reply = given_ns && !is_doubtful && (is_close_race || waited_ns > errands_tick_ns(&waker->links, play->ns));
