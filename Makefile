@@ -70,7 +70,7 @@ $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 
 # The library is also the program of its jobs. Of the command's code, the linker keeps only what those reach.
 COMMAND_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(call objects_in,sinks/compare) \
-	$(BUILD)/obj/sinks/views/verdict.o $(BUILD)/obj/sinks/views/diff.o
+	$(addprefix $(BUILD)/obj/sinks/views/,verdict.o junit.o diff.o)
 LIBRARY_OBJECTS := $(START_OBJECTS) $(PRELOAD_OBJECTS) $(filter-out $(COMMAND_OBJECTS),$(ENGINE_OBJECTS)) \
 	$(BUILD)/obj/command.a
 AS_PROGRAM = $$($(CC) -print-file-name=Scrt1.o) -Wl,--entry=_start,--defsym=main=job_main

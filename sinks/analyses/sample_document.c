@@ -95,7 +95,7 @@ static struct report_function *describe_row(struct arena *arena, const struct ca
     return item;
 }
 
-/* Those with most self time in order, then those with most of their own, and then with most in all. */
+/* Those with most self time in order, then those with most in all, and then with most of their own. */
 static parts choose_rows(const struct ledger *ledger)
 {
     struct map ranked = {0}, chosen = {0};
@@ -104,14 +104,14 @@ static parts choose_rows(const struct ledger *ledger)
         if (row->self_ns)
             amount_add(&ranked, key_of_pair(0, function), row->self_ns);
         if (row->own_ns)
-            amount_add(&ranked, key_of_pair(1, function), row->own_ns);
+            amount_add(&ranked, key_of_pair(2, function), row->own_ns);
         if (row->total_ns)
-            amount_add(&ranked, key_of_pair(2, function), row->total_ns);
+            amount_add(&ranked, key_of_pair(1, function), row->total_ns);
     }
     parts order = largest_parts(&ranked, LISTED_BY_SELF), rows = {0};
     size_t by_total = 0;
     array_each (part, &order) {
-        if ((part->owner == 2 && by_total++ >= LISTED_BY_TOTAL) || map_find(&chosen, part->item))
+        if ((part->owner == 1 && by_total++ >= LISTED_BY_TOTAL) || map_find(&chosen, part->item))
             continue;
         (void)map_add(&chosen, part->item, 0);
         *array_push(&rows) = *part;

@@ -1,5 +1,6 @@
 #include "sinks/findings/chains.h"
 
+#include "core/meanings.h"
 #include "core/text.h"
 #include "sinks/text/fitted_names.h"
 
@@ -78,6 +79,8 @@ void chains_describe(const struct finding_context *context, uint32_t thread, rep
 static const char *word_site(struct arena *arena, const struct report_wait_link *link)
 {
     const char *name = arena_take(arena, name_fitted(link->name, NAME_WIDTH, CUT_END));
+    if (name_means(link->name, MEANS_UNNAMED)) /* its offset says nothing */
+        return arena_format(arena, "%.*s", (int)strcspn(link->name, "+"), link->name);
     const char *line =
         *link->file && link->line > 0 ? arena_format(arena, "%s:%.0f", basename(link->file), link->line) : "";
     return !*line ? name : *name == '<' ? line : arena_format(arena, "%s (%s)", name, line);

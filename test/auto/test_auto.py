@@ -117,7 +117,7 @@ def test_zprof_run_has_it_on_and_a_bare_preload_has_it_off(sandbox):
 
 
 def test_collections_alone_are_nothing_to_gate_on(sandbox):
-    sandbox.zprof("run", "--report", "report.json", "--", sys.executable, "-c", "import gc; gc.collect()")
+    sandbox.zprof("run", "--sample=off", "--report=report.json", "--", sys.executable, "-c", "import gc; gc.collect()")
     assert "gc (gen2)" in (sandbox.directory / "report.json").read_text()
     result = sandbox.zprof("check", "--current", "report.json", "--baseline", "report.json", status=2)
     assert "has no zones" in result.stdout + result.stderr

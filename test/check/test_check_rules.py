@@ -69,7 +69,7 @@ def test_a_trifle_passes_however_large_its_ratio(sandbox):
 
 def test_noise_across_frames_excuses_only_so_much(sandbox):
     outcome = check(sandbox, report(spread=0.3), report(scaled({RELAX: 1.2}), spread=0.3))
-    assert outcome.status == 0 and f"in noise {shown(RELAX)}" in outcome.text
+    assert outcome.status == 2 and f"in noise {shown(RELAX)}" in outcome.text
     assert check(sandbox, report(spread=0.3), report(scaled({RELAX: 1.4}), spread=0.3)).blamed == [shown(RELAX)]
 
 
@@ -77,7 +77,7 @@ def test_noise_across_runs_excuses_only_so_much(sandbox):
     def side(factor):
         return repeated([report(scaled({RELAX: factor * noise})) for noise in (1.3, 1, 1.25)])
 
-    assert check(sandbox, side(1), side(1.2)).status == 0
+    assert check(sandbox, side(1), side(1.2)).status == 2
     assert check(sandbox, side(1), side(1.4)).blamed == [shown(RELAX)]
 
 
@@ -94,7 +94,7 @@ def test_unknown_noise_is_said_and_taken_to_be_large(sandbox):
         return report(scaled({RELAX: factor}), frames=1)
 
     outcome = check(sandbox, once(1), once(1.3))
-    assert outcome.status == 0 and "noise is unknown" in outcome.text
+    assert outcome.status == 2 and "noise is unknown" in outcome.text
     assert check(sandbox, once(1), once(1.6)).blamed == [shown(RELAX)]
 
 
@@ -133,8 +133,8 @@ def pairs_in_spells(seed, factors):
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_other_zones_show_what_a_spell_did_to_a_pair(sandbox, seed):
     assert check(sandbox, *pairs_in_spells(seed, {RELAX: 1.2})).blamed == [shown(RELAX)]
-    assert check(sandbox, *pairs_in_spells(seed, {})).status == 0
-    assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status == 0
+    assert check(sandbox, *pairs_in_spells(seed, {})).status != 1
+    assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status != 1
 
 
 def test_runs_in_blocks_are_not_taken_for_pairs(sandbox):

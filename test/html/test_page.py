@@ -136,4 +136,5 @@ def test_a_diff_as_a_page(sandbox):
     script = 'return [texts(".answer p"), texts(".steps .label"), texts(".card h2"), all("img").length];'
     answer, bars, cards, images = in_browser(sandbox.directory / "diff.html", script)
     assert answer[0] == "Slower" and "from 8.74 ms to 13.8 ms" in answer[1]
-    assert (bars, cards, images) == ([f"step > {name}"], ["What changed", "What changed, per frame", "Appeared"], 0)
+    assert (bars, images) == ([f"step > {name}"], 0)
+    assert cards == ["What changed", "What changed, per frame", "Appeared", "Notes"]
