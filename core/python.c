@@ -4,7 +4,9 @@
 
 #define DEBUG_COOKIE "xdebugpy"
 #define FIRST_SELF_DESCRIBING 13
-#define FIRST_SHIM_OWNER 3 /* frames of this owner and above mark where native code called in */
+#define GENERATOR_OWNER 1
+#define GENERATOR_FLAGS 0x2a0 /* also of coroutines */
+#define FIRST_SHIM_OWNER 3    /* frames of this owner and above mark where native code called in */
 #define GLIBC_THREAD_TID 720
 #define MOST_INTERPRETERS 256
 #define LONGEST_STRING 4096
@@ -119,6 +121,18 @@ bool python_read_frame(const struct python *python, uint64_t address, struct pyt
     return true;
 }
 
+static bool is_of_generator(const struct python *python, const struct python_frame *frame)
+{
+    const struct python_layout *layout = &python->layout;
+    uint32_t flags = 0;
+    uint8_t owner = 0;
+    if (layout->minor < 11) /* a code's flags lie just before its first line */
+        return read_value(python, frame->code + layout->code_first_line - sizeof flags, flags) &&
+               flags & GENERATOR_FLAGS;
+    return read_value(python, frame->address + layout->frame_role + (layout->minor == 11), owner) &&
+           owner == GENERATOR_OWNER;
+}
+
 size_t python_walk(const struct python *python, uint64_t thread, struct python_frame *frames, size_t most,
                    bool *is_whole)
 {
@@ -141,7 +155,8 @@ size_t python_walk(const struct python *python, uint64_t thread, struct python_f
         else if (count)
             frames[count - 1].is_entry = true;
     }
-    *is_whole = is_read && !frame;
+    /* A generator forgets its caller when it yields, which it may have done since the walk began. */
+    *is_whole = is_read && !frame && !(count && is_of_generator(python, &frames[count - 1]));
     return count;
 }
 

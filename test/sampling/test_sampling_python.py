@@ -48,6 +48,16 @@ def test_a_function_that_sleeps_gets_none_of_its_neighbours_work(sandbox):
     check_naps(sandbox, sys.executable)
 
 
+def test_a_generator_keeps_its_callers(sandbox):
+    need_perf()
+    source = "def total(items):\n    return sum(item for item in items)\n"
+    source += "def work():\n    for _ in range(300000): sum(total(row) for row in [(1, 2, 3)] * 3)\nwork()"
+    (sandbox.directory / "job.py").write_text(source)
+    report = profile(sandbox, sys.executable, "-S", "job.py")
+    inside = sum(row["self_ns"] for row in report["functions"] if row["name"].startswith(("work", "total")))
+    assert report.function("work")["total_ns"] > 0.93 * inside
+
+
 WAIT_FOR_THE_GPU = """
 import ctypes
 cuda, memory, size = ctypes.CDLL("libcudart.so.13"), ctypes.c_void_p(), ctypes.c_size_t(1 << 28)
