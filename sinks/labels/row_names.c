@@ -191,6 +191,15 @@ static bool is_count(const struct family *family, size_t index)
     return !recurs(family, index) && (distinct >= MANY || (!each_is_repeated && family->most_changes[index] >= least));
 }
 
+/* The few names of Python's collector or of PyTorch's backward pass are not worth reading a recording twice. */
+static bool may_be_count(const struct family *family)
+{
+    bool has_enough = family->chosen_members > 1;
+    for (size_t index = 0; index < NUMBERS_MAX && family->least[index]; index++)
+        has_enough |= family->members >= family->least[index];
+    return has_enough && family->members > 1;
+}
+
 /* A family that has shown nothing yet gets none, since more of the run may be to come. */
 static void give_verdict(struct row_names *names, const struct family *family)
 {
@@ -256,7 +265,7 @@ void row_names_decide(struct row_names *names, struct recording *recording, cons
     }
     bool needs_verdict = false;
     array_each (family, &census.families)
-        needs_verdict |= family->members > 1 && !map_find(&names->verdicts, family->key);
+        needs_verdict |= may_be_count(family) && !map_find(&names->verdicts, family->key);
     if (needs_verdict)
         zone_uses_visit(recording, count_use, &census);
     array_each (family, &census.families)

@@ -17,6 +17,7 @@ BUILD = HERE.parents[1] / "build"
 sys.path.insert(0, str(HERE.parent))
 
 import turns  # noqa: E402
+from bench_sampling import PERF  # noqa: E402
 from real.variables import ENVIRONMENTS, OPEN_MPI_VARIABLES  # noqa: E402
 
 
@@ -86,6 +87,8 @@ def generation(options):
         "--auto all": under_zprof("--auto", "all", "--sample", "off"),
         "that and sampling": under_zprof("--auto", "all"),
     }
+    if shutil.which("perf"):
+        ways["perf"] = PERF
     command = [options.python, HERE / "auto_jobs.py", "generate"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     for way, slower in turns.slowdowns(ways, command, rounds=options.rounds, turns=20, environment=environment).items():
