@@ -54,6 +54,8 @@ static size_t first_step_after(const struct steps *steps, uint64_t tick)
 static bool note_step(void *context, struct zone_use use)
 {
     struct steps *steps = context;
+    if (steps->all.count == STEPS_COMPARED && use.tick > steps->all.items[STEPS_COMPARED - 1].tick)
+        return false;
     steps->has_root |= use.is_root;
     size_t place = kind_of(steps, use.text) & IS_STEP ? first_step_after(steps, use.tick) : STEPS_COMPARED;
     if (place < STEPS_COMPARED) {

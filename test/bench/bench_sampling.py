@@ -102,7 +102,7 @@ def pytorch(options, has_perf):
     waits = f"zprof {time.monotonic() - ended:.2f} s"
     whole_stacks("PyTorch")
     size = sum(path.stat().st_size for path in Path("report.json.zprof").rglob("*") if path.is_file())
-    sampled = sum(path.stat().st_size for path in Path("report.json.zprof").rglob("observed-*"))
+    sampled = sum(path.stat().st_size for path in Path("report.json.zprof").glob("observed-*/*"))
     sizes = f"zprof {size / 1e6:.1f} MB, of which samples {sampled / 1e6:.2f} MB"
     if has_perf:
         ended = float(run(*PERF, *command))
