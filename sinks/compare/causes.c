@@ -330,7 +330,8 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
     array_each (cause, &causes) {
         double own = cause->after - cause->before;
         /* A helper that is blocked throughout waits longer in any longer run, and holds nothing up. */
-        bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, BLOCKED_TIME) / own < 0.25;
+        bool is_idle = cause->subject->kind == WAIT && change_in_main_thread(comparison, BLOCKED_TIME) / own < 0.25 &&
+                       (fabs(change) - work[own > 0]) < fabs(own) / 2;
         cause->follows =
             is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2 && !is_called_more(comparison, cause->subject));
         cause->weight = fabs(own) * (cause->follows ? WEIGHT_OF_WAITING : 1);

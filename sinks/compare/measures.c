@@ -139,7 +139,8 @@ struct measure *measure_of_program(struct arena *arena, const struct report_data
     if (!(report->sampling.rate_hz > 0))
         return NULL;
     struct measure *measure = measure_new(arena);
-    double cpu_ns = report->run.usage.cpu_ns > 0 ? report->run.usage.cpu_ns : report->sampling.times.cpu_ns;
+    /* The kernel's count is exact, but lacks processes that nobody waited for. */
+    double cpu_ns = fmax(report->run.usage.cpu_ns, report->sampling.times.cpu_ns);
     measure->totals[TIME] = fmax(1, duration_ns - amount(report->summary.queued_ns) - amount(report->summary.idle_ns));
     measure->totals[CPU_TIME] = fmax(1, cpu_ns - spinning_ns(report));
     measure->totals[PEAK_MEMORY] = report->run.usage.peak_bytes;

@@ -1,7 +1,6 @@
 /* Matches zones, kernels, CUDA calls and functions across the runs. */
 #include "sinks/compare/comparison.h"
 
-#include "core/files.h"
 #include "core/meanings.h"
 #include "core/zone_names.h"
 #include "sinks/labels/row_names.h"
@@ -66,21 +65,6 @@ static void add_function(struct comparison *comparison, struct run *run, enum su
     for (int turn = 0; turn <= (kind == WAIT) && row->own_ns > 0; turn++)
         add_sampled(comparison, run, turn ? FUNCTION : kind, NULL, &owner,
                     measure_of_function(comparison->arena, NAN, figure, row->own_ns));
-}
-
-/* The waits of a short-lived process are not sampled, but the replay has seen those that held up the run. */
-static void add_unsampled_wait(struct comparison *comparison, struct run *run, const struct report_data *report,
-                               const struct report_cause *cause)
-{
-    if (strcmp(cause->how, "sleeping") != 0 && strcmp(cause->how, "io") != 0)
-        return;
-    list_each (row, &report->waits) {
-        if (row->own_ns > 0 && strcmp(row->function.name, cause->name) == 0)
-            return;
-    }
-    struct report_function_name name = {true, cause->name, "",
-                                        text_ends_with(cause->file, ".py") ? "python" : "native"};
-    add_function(comparison, run, WAIT, &(struct report_function){.function = name, .own_ns = cause->path_ns});
 }
 
 static void add_calls(struct comparison *comparison, struct run *run, enum subject_kind kind,
@@ -160,8 +144,6 @@ void subjects_gather(struct comparison *comparison, struct run *run, const struc
         add_function(comparison, run, FUNCTION, row);
     list_each (row, &report->waits)
         add_function(comparison, run, WAIT, row);
-    list_each (cause, &report->causes)
-        add_unsampled_wait(comparison, run, report, cause);
 }
 
 static bool share_a_run(const struct comparison *comparison, const struct subject *one, const struct subject *other)

@@ -46,6 +46,12 @@ def test_differences():
 """
 
 
+def lammps(more):
+    folder = Path(f"tmp-{more}").resolve()  # two copies of Open MPI that start at once race for a shared one
+    folder.mkdir(exist_ok=True)
+    return f"TMPDIR={folder} lmp -in melt.in -v rest {799 - more} -v rebuilt {1 + more} -log none"
+
+
 def compressor(words, size):
     def command(more):
         Path(f"text-{size + more}").write_bytes(Path("text").read_bytes()[: size + more])
@@ -56,25 +62,25 @@ def compressor(words, size):
 
 # Each: its command with some more work, an amount of that which is large enough to measure, and who does the work.
 PROGRAMS = {
-    "lammps": (lambda more: f"lmp -in melt.in -v rest {799 - more} -v rebuilt {1 + more} -log none", 60, "::build"),
+    "lammps": (lammps, 60, "::build"),
     "gzip": (compressor("gzip -9", 2_000_000), 200_000, "gzip"),
-    "xz": (compressor("xz -6", 1_200_000), 200_000, "liblzma"),
-    "pytest": (lambda more: f"MORE={more} {sys.executable} -m pytest -qp pytest_zprof --zprof", 600, "read_headers"),
+    "xz": (compressor("xz -6", 1_200_000), 200_000, "lzma"),
+    "pytest": (lambda more: f"MORE={more} {sys.executable} -m pytest -q -p pytest_zprof --zprof", 600, "read_headers"),
 }
 # Each: the programs that take turns, the percent more work, the percent more sleep, and the flags.
 KINDS = {
-    "unchanged": (["lammps", "gzip", "pytest"], 0, 0, []),
-    "unchanged-2": (["lammps", "gzip", "pytest"], 0, 0, ["--threshold=2"]),
-    "work": (["lammps", "gzip", "pytest"], 5, 0, ["--threshold=2"]),
+    "unchanged": (["pytest", "lammps", "gzip"], 0, 0, []),
+    "unchanged-2": (["pytest", "lammps", "gzip"], 0, 0, ["--threshold=2"]),
+    "work": (["pytest", "lammps", "gzip"], 5, 0, ["--threshold=2"]),
     "cache": (["xz"], 10, 0, []),
-    "sleep": (["lammps", "gzip", "pytest"], 0, 10, []),
-    "shared": (["lammps", "gzip", "pytest"], 2, 0, ["--share-core", "--threshold=1"]),
+    "sleep": (["pytest", "lammps", "gzip"], 0, 10, []),
+    "shared": (["pytest", "lammps", "gzip"], 2, 0, ["--share-core", "--threshold=1"]),
 }
 ENVIRONMENT = clean_environment(PYTHONPATH=ROOT / "scripts/python", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 
 
 def start(command, prefix=()):
-    command = command.replace("-qp pytest_zprof --zprof", "-q")
+    command = command.replace("-q -p pytest_zprof --zprof", "-q")
     return subprocess.Popen([*prefix, "sh", "-c", command], env=ENVIRONMENT, stdout=subprocess.DEVNULL)
 
 

@@ -78,12 +78,12 @@ static void look_at_program(struct program_state *program)
     struct rusage usage;
     int status;
     for (pid_t ended; (ended = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
-        struct timeval cpu;
-        timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
-        program->cpu_ns += cpu.tv_sec * NS_PER_SECOND + cpu.tv_usec * 1000;
-        program->peak_bytes = MAX(program->peak_bytes, usage.ru_maxrss * (int64_t)KIB);
         if (ended != program->pid || program->has_ended)
             continue;
+        struct timeval cpu;
+        timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+        program->cpu_ns = cpu.tv_sec * NS_PER_SECOND + cpu.tv_usec * 1000;
+        program->peak_bytes = usage.ru_maxrss * (int64_t)KIB;
         program->has_ended = true;
         program->wait_status = status;
         program->was_brief = clock_ns(CLOCK_MONOTONIC) - began_ns < BRIEF_NS && program->cpu_ns < BRIEF_CPU_NS;

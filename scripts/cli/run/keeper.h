@@ -16,7 +16,7 @@ struct program_state {
     bool is_stopped, has_ended;
     int wait_status;
     bool was_brief;             /* too short for samples to say anything */
-    int64_t cpu_ns, peak_bytes; /* of it and its descendants that have ended */
+    int64_t cpu_ns, peak_bytes; /* of it and the descendants that it waited for */
 };
 
 struct keeper {
