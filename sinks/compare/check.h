@@ -52,7 +52,8 @@ struct check {
     bool allows_losses, allows_vanished, allows_failures;
     bool compares_times, compares_totals;
     bool may_run_more;   /* so that nothing doubtful need be decided yet */
-    bool wants_more;     /* runs */
+    bool wants_more;     /* runs, to settle a doubt */
+    bool wants_culprit;  /* the whole is slower, and no part yet shows why */
     double accounted_ns; /* the increase in a run's zones that was blamed on them, or excused */
     ARRAY(struct finding) findings;
     text_list warnings, obstacles; /* an obstacle makes the exit status 2 */

@@ -75,27 +75,20 @@ static bool knows_whom_to_blame(const struct comparison *comparison, double incr
 static void judge_times(struct check *check, double excused_cpu_ns, double excused_ns)
 {
     const struct subject *program = program_of(&check->compared);
-    bool wanted_more = check->wants_more;
     double scale = check->compared.shared_a_core
                        ? 1
                        : fmax(1, LEAST_CPU_SHARE * baseline_of(check, TIME) / baseline_of(check, CPU_TIME));
     struct finding cpu = weigh(check, program, CPU_TIME, scale * program->threshold, excused_cpu_ns);
-    bool cpu_wants_more = check->wants_more;
     *array_push(&check->findings) = cpu;
     struct finding length = {.verdict = STEADY};
     if (!check->compared.shared_a_core) {
-        check->wants_more = wanted_more;
         length = weigh(check, program, TIME, program->threshold, excused_ns);
         if (cpu.verdict == REGRESSED && increase_of(&length) < SAME_INCREASE * increase_of(&cpu))
             length.verdict = STEADY; /* it is the same problem */
         *array_push(&check->findings) = length;
-        /* Once one of them has surely failed, the other cannot change the answer. */
-        check->wants_more = length.verdict == REGRESSED ? check->wants_more
-                            : cpu.verdict == REGRESSED  ? cpu_wants_more
-                                                        : check->wants_more || cpu_wants_more;
     }
     const struct finding *failure = length.verdict == REGRESSED ? &length : cpu.verdict == REGRESSED ? &cpu : NULL;
-    check->wants_more |= failure && !knows_whom_to_blame(&check->compared, increase_of(failure));
+    check->wants_culprit = failure && !knows_whom_to_blame(&check->compared, increase_of(failure));
 }
 
 void program_compare(struct check *check)

@@ -173,7 +173,7 @@ static bool judge(struct check *check, const struct request *request)
 {
     check->findings.count = check->limits.count = check->warnings.count = check->obstacles.count = 0;
     check->threshold = request->threshold;
-    check->wants_more = false;
+    check->wants_more = check->wants_culprit = false;
     check->accounted_ns = 0;
     comparison_settle(&check->compared);
     bool is_comparable = conditions_examine(check);
@@ -205,6 +205,17 @@ static bool judge_saved_runs(struct check *check, const struct request *request)
     return judge(check, request);
 }
 
+/* Once something has surely failed, more pairs cannot change the answer, only say better where the cause lies. */
+static bool is_clear(const struct check *check)
+{
+    array_each (finding, &check->findings) {
+        double least = finding->current / (1 + finding->doubt);
+        if (finding->verdict == REGRESSED && least > finding->baseline * (1 + finding->subject->threshold))
+            return !check->wants_culprit;
+    }
+    return !check->wants_more;
+}
+
 /* The first pair shows whether they can be compared at all. Later looks come ever more seldom, as each is a chance for
  * a false alarm. */
 static bool judge_commands(struct check *check, const struct request *request)
@@ -221,7 +232,7 @@ static bool judge_commands(struct check *check, const struct request *request)
         if (!is_sound || (check->may_run_more && pairs < next_look))
             continue;
         is_sound = judge(check, request);
-        is_done = !check->may_run_more || check->obstacles.count || (pairs >= FEWEST_PAIRS && !check->wants_more);
+        is_done = !check->may_run_more || check->obstacles.count || (pairs >= FEWEST_PAIRS && is_clear(check));
         next_look = MAX(FEWEST_PAIRS, pairs + pairs / 3);
     }
     in_turn_end(&turns);
