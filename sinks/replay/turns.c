@@ -259,6 +259,8 @@ static void resume_by(const struct turn_in_play *play)
     } else {
         node_id ready = is_news && !given_ns ? errands_after_join(waker, thread, play->ns) : links->arrival;
         node_id arrival = links->arrival, awaited = links_node_at(waker, play->ns);
+        if (ready != arrival)
+            awaited = graph_join(play->replay->graph, awaited, ready);
         if (given_ns)
             awaited = graph_join(play->replay->graph, awaited, errands_collect(thread, given_ns, play->ns));
         if (waker->links.ended_ns || links->block.state == STATE_CHILD)

@@ -27,8 +27,8 @@ def judge(sandbox, seed):
 
 def test_random_programs(sandbox):
     named, predicted = zip(*(judge(sandbox, seed) for seed in range(PROGRAMS)), strict=True)
-    assert sum(named) >= 0.95 * PROGRAMS, [seed for seed, is_right in enumerate(named) if not is_right]
-    assert sum(predicted) >= 0.9 * PROGRAMS, [seed for seed, is_right in enumerate(predicted) if not is_right]
+    assert sum(named) >= 0.98 * PROGRAMS, [seed for seed, is_right in enumerate(named) if not is_right]
+    assert sum(predicted) >= 0.98 * PROGRAMS, [seed for seed, is_right in enumerate(predicted) if not is_right]
 
 
 # These sleep, so that a busy machine hardly changes the truth.
