@@ -111,7 +111,7 @@ static bool is_short_lived(const struct companion *companion)
            companion->end_ns - companion->begin_ns < SHORT_LIFE_NS;
 }
 
-/* Takes the raw sample. Of a short-lived process, only the work, the sleeps and the turns are kept. */
+/* Takes the raw sample. Short-lived processes lose their waits for pipes and children, which a build has many of. */
 static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
 {
     struct companion *own = companion_of(writer, raw->subject), *companion = own, *heir;
@@ -121,9 +121,8 @@ static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
     if (companion && companion != own) {
         sample->tid = companion->pid == own->pid ? sample->tid : 0;
         sample->flags &= ~SAMPLE_ENDS_THREAD;
-        companion = sample->turn || ((state_is_on_cpu(sample->state) || sample->state == STATE_SLEEP) && sample->ns)
-                        ? companion
-                        : NULL;
+        bool is_telling = state_is_on_cpu(sample->state) || sample->state == STATE_SLEEP || sample->state == STATE_LOCK;
+        companion = sample->turn || (is_telling && sample->ns) ? companion : NULL;
     }
     sample->key = sample->turn || !sample->tid ? sample->key : 0;
     if (companion && !companion->store && !companion->error)

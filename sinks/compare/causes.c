@@ -305,6 +305,16 @@ static bool is_called_more(const struct comparison *comparison, const struct sub
     return subject->kind == CUDA_CALL && fmax(before, after) > MANY_TIMES * fmax(fmin(before, after), 1);
 }
 
+static bool has_deeper_wait(const cause_list *causes, double change)
+{
+    array_each (cause, causes) {
+        if (cause->subject->kind == WAIT && !cause->subject->awaits_others &&
+            (cause->after - cause->before) / change > 0.5)
+            return true;
+    }
+    return false;
+}
+
 static int compare_causes(const void *left, const void *right)
 {
     const struct cause *a = left, *b = right;
@@ -334,6 +344,7 @@ cause_list causes_find(const struct comparison *comparison, bool within_frames)
                        (fabs(change) - work[own > 0]) < fabs(own) / 2;
         cause->follows =
             is_idle || (cause->waits && work[own > 0] >= fabs(own) / 2 && !is_called_more(comparison, cause->subject));
+        cause->follows |= cause->subject->awaits_others && has_deeper_wait(&causes, own);
         cause->weight = fabs(own) * (cause->follows ? WEIGHT_OF_WAITING : 1);
         /* What went the other way explains none of the change. It comes last, still with the largest first. */
         if (has_direction && own * change < 0)

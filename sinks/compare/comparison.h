@@ -91,6 +91,7 @@ struct subject {
     struct subject *whole;  /* whose figures include this one's, if any do */
     bool is_per_frame;      /* else it ran outside the frames, and its figures are each run's totals */
     bool has_children, wraps_frames;
+    bool awaits_others; /* a WAIT that a replay followed into another thread */
     size_t index;
     /* For the gate: */
     bool lost_a_child, has_own_threshold;

@@ -144,6 +144,11 @@ void subjects_gather(struct comparison *comparison, struct run *run, const struc
         add_function(comparison, run, FUNCTION, row);
     list_each (row, &report->waits)
         add_function(comparison, run, WAIT, row);
+    list_each (cause, &report->causes) {
+        const struct report_wait_link *first = list_first(&cause->through);
+        for (unsigned variant = 0; first && !strstr(first->waits_for, "held by") && variant < 2; variant++)
+            find_or_add(comparison, WAIT, NULL, first->name, variant)->awaits_others = true;
+    }
 }
 
 static bool share_a_run(const struct comparison *comparison, const struct subject *one, const struct subject *other)
@@ -231,6 +236,7 @@ static void join_numbered_zones(struct comparison *comparison)
         successors[old->index] =
             find_or_add(&joined, old->kind, old->parent ? successors[old->parent->index] : NULL,
                         has_moved ? lineless : shared_name(comparison, &marked, old), old->variant);
+        successors[old->index]->awaits_others |= old->awaits_others;
     }
     map_free(&moved_lines);
     each_run(run, comparison)

@@ -26,10 +26,9 @@ static const char *word_frame(const struct diff_data *diff)
                               : arena_format(diff->arena, "%.1f%% %ser", 100 * share, direction);
     bool has_frames = frame->name != no_text;
     const char *subject = has_frames ? arena_format(diff->arena, "The %s frame", frame->statistic)
-                          : strcmp(frame->clock, "cpu") == 0 ? "The run's CPU time"
-                          : strcmp(frame->clock, "busy") == 0
-                              ? "Without the time that it was idle or had no core, the run"
-                              : "The run";
+                          : strcmp(frame->clock, "cpu") == 0  ? "The run's CPU time"
+                          : strcmp(frame->clock, "busy") == 0 ? "Leaving out waits for a core or for clients, the run"
+                                                              : "The run";
     return arena_format(diff->arena, "%s went from %s to %s: %s%s.", subject, scaled_time(before).text,
                         scaled_time(after).text, verdict,
                         after != before && frame->beyond_noise == 0 ? ", which is within the noise" : "");

@@ -1,5 +1,6 @@
 #include "sinks/views/junit.h"
 
+#include "core/meanings.h"
 #include "sinks/compare/diff.h"
 #include "sinks/output.h"
 #include "sinks/text/fitted_names.h"
@@ -76,7 +77,8 @@ static void add_subject(struct suite *suite, const struct subject *subject)
             is_undecided = finding->verdict == UNDECIDED;
         }
     }
-    if (*message || is_whole(subject) || (subject->kind == ZONE && !subject->parent))
+    if (*message || is_whole(subject) ||
+        (subject->kind == ZONE && !subject->parent && !name_means(subject->name, MEANS_COLLECTION)))
         add_case(suite, verdict_subject(check, subject), message, is_undecided);
 }
 

@@ -267,6 +267,10 @@ static void show_headline(struct page *page, const struct check *check, enum out
 enum outcome verdict_print(struct check *check, bool markdown)
 {
     size_t failures = 0, doubts = 0;
+    bool has_change_to_explain = false;
+    array_each (finding, &check->findings)
+        has_change_to_explain |=
+            (finding->verdict == REGRESSED && finding->figure != PEAK_MEMORY) || finding->verdict == VANISHED;
     array_each (finding, &check->findings)
         failures += is_failure(finding);
     array_each (finding, &check->findings) {
@@ -285,7 +289,7 @@ enum outcome verdict_print(struct check *check, bool markdown)
         page_gap(&page);
         page_line(&page, 0, "%s", obstacle);
     }
-    if (failures && check->compared.runs[BASELINE].count)
+    if (has_change_to_explain)
         diff_show_opening(&page, diff_describe(&check->compared), CHANGES_SHOWN);
     show_failures(&page, check, failures);
     show_table(&page, check);

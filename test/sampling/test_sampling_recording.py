@@ -1,5 +1,6 @@
 """Samples as part of the recording: kills, windows, the cap, traces, attaching and the bare preload."""
 
+import json
 import os
 import signal
 import subprocess
@@ -32,7 +33,8 @@ def await_deadlock(sandbox):
     deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
         time.sleep(0.2)
-        if sandbox.zprof("report", "report.json.zprof", "--json", status=None).stdout.count('"deadlock"'):
+        report = json.loads(sandbox.zprof("report", "report.json.zprof", "--json", status=None).stdout or "{}")
+        if '"deadlock"' in json.dumps((report.get("sampling") or {}).get("stood")):
             return
     raise AssertionError("the recording never showed the deadlock")
 

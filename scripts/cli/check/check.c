@@ -29,7 +29,7 @@ static const char help[] =
     "shell commands in pairs until the answer is clear, which is the only way to measure the noise of a shared "
     "machine.\n"
     "\n"
-    "      --runs N             the most pairs to run; by default 30, or as many as fit in 55 s\n"
+    "      --runs N             the most pairs, from 10; by default 30, or as many as fit in 55 s\n"
     "      --share-core         run each pair at once on one core, for programs that only compute\n"
     "      --threshold PERCENT  the slowdown that is tolerated; 5 unless the budget sets it\n"
     "      --markdown           print Markdown, for a CI summary\n"
