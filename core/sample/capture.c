@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
-#define PYTHON_TRIES 3
+#define PYTHON_TRIES 5
 #define PROMPT_NS 150000 /* within this, a thread is taken to be still where it was sampled */
 
 bool capture_refresh_mappings(struct watched_process *process, int64_t now_ns, bool is_urgent)

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define MOST_THREADS 10000
-#define MOST_WALKS 5 /* of a stack that keeps changing */
 #define LISTING_INTERVAL_NS (20 * NS_PER_MS)
 #define LISTING_REST 20 /* times as long as a listing took */
 
@@ -113,12 +112,7 @@ static size_t walk(struct interpreter *interpreter, pid_t tid, struct python_fra
     *is_whole = true;
     if (!thread || python_thread_tid(&interpreter->python, *thread) != (uint32_t)tid)
         return 0;
-    size_t count = python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
-    for (int tries = 1; !*is_whole && count < STACK_MAX_FRAMES && tries < MOST_WALKS; tries++) {
-        remote_renew(interpreter->python.context);
-        count = python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
-    }
-    return count;
+    return python_walk(&interpreter->python, *thread, frames, STACK_MAX_FRAMES, is_whole);
 }
 
 static size_t count_unmoved(const python_frames *previous, const struct python_frame *frames, size_t count)

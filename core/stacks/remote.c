@@ -128,11 +128,3 @@ void remote_end(const struct remote *remote, remote_footprint *footprint)
     }
     array_sort(footprint, compare_addresses);
 }
-
-void remote_renew(struct remote *remote)
-{
-    remote_footprint used = {0};
-    remote_end(remote, &used);
-    remote_begin(remote, remote->tid, &used);
-    array_free(&used);
-}

@@ -26,8 +26,6 @@ void remote_begin(struct remote *remote, pid_t tid, const remote_footprint *foot
 /* `context` is the remote. */
 bool remote_read(void *context, uint64_t address, void *into, size_t size);
 void remote_end(const struct remote *remote, remote_footprint *footprint);
-/* Reads again what has been used so far. */
-void remote_renew(struct remote *remote);
 /* These two pass the cache by. The first returns 0 or an errno. */
 int remote_read_once(pid_t tid, uint64_t address, void *into, size_t size);
 /* Reads the parts in their order, one after another into `into`. Returns how many bytes came before the first failure.
