@@ -34,7 +34,7 @@ struct cause {
     double path_ns; /* on any process's path */
     /* By samples, on the path or not: */
     int64_t how_ns[HOWS];
-    uint64_t samples, side_by_side; /* with a team; those at which several of it worked */
+    uint64_t side_by_side; /* samples at which several of its team worked */
     ARRAY(struct member) team;
 };
 

@@ -50,7 +50,9 @@ struct thread_links {
     struct { /* waits in a row at one place that ended by the clock */
         name_id frame;
         uint32_t count;
-        int64_t since_ns;
+        bool sleeps; /* nothing but the clock could end them */
+        int64_t since_ns, worked_ns;
+        int64_t earlier_ns, latest_ns, ended_ns; /* the last two wakes; when `ended` last grew */
         node_id before;
         node_id ended,
             unlinked; /* threads that ended meanwhile; its own node, if the last try was taken to await them */

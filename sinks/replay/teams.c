@@ -3,7 +3,6 @@
 #include "sinks/replay/links.h"
 #include "sinks/replay/threads.h"
 
-#define CHANCE_OVERLAP 20 /* one sample in */
 #define ACTIVE_MAX 128
 #define TEAM_MAX 256
 #define LATELY_NS (12 * NS_PER_MS)
@@ -185,19 +184,18 @@ void teams_note_work(struct host_thread *thread, place_id place, bool holds_gil)
         return;
     enrol(&causes[cause], thread->links.key);
     struct headcount heads = count_heads(thread, &causes[cause], holds_gil);
-    causes[cause].samples += heads.all > 1;
-    causes[cause].side_by_side += heads.all - heads.idle > 1;
-    /* Threads that only take turns at it, as in OpenMP's `single`, seem to overlap now and then. */
-    thread->is_serial = heads.all < 2 || causes[cause].side_by_side * CHANCE_OVERLAP < causes[cause].samples;
+    thread->is_serial = heads.all < 2;
     if (!thread->is_serial) {
+        causes[cause].side_by_side += heads.all - heads.idle > 1;
         if (!group->team || causes[cause].side_by_side > causes[group->team].side_by_side)
             group->team = cause;
     } else if (group->team && causes[group->team].side_by_side) {
         heads = count_heads(thread, &causes[group->team], holds_gil);
         heads.idle = heads.has_thread && heads.idle == heads.all - 1 ? heads.idle : 0;
     }
-    if (thread->is_serial && heads.all > 1 && !(group->team && causes[group->team].side_by_side))
-        return; /* threads that have never worked side by side may not be able to */
+    /* Threads that have never worked side by side may not be able to. */
+    if (!thread->is_serial && !causes[cause].side_by_side)
+        return;
     int working = heads.all - heads.idle, most = MIN(heads.all, thread->replay->cores ?: heads.all);
     thread->spare = working < most ? SPARE_WHOLE * (most - working) / most : 0;
 }

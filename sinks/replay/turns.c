@@ -3,6 +3,7 @@
 #include "sinks/replay/errands.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/polls.h"
 #include "sinks/replay/settle.h"
 #include "sinks/replay/stack_causes.h"
 #include "sinks/replay/stretches.h"
@@ -17,7 +18,6 @@
 #define LEAST_IDLE_SHARE 16 /* one part in */
 #define BRIEF_NS 250000
 #define FEW_NEWS 3
-#define FEWEST_POLLS 5
 #define USUAL_SHARE 5     /* one part in, of a thread's waits */
 #define LOCK_WAITS_FADE 8 /* by one part in, at each */
 #define FEWEST_STEPS 4
@@ -79,6 +79,7 @@ static void block(const struct turn_in_play *play)
     links->is_blocked = true;
     links->block = play->turn;
     links->blocked_ns = play->ns;
+    links->tries.worked_ns += play->ns - links->resumed_ns;
     thread->sampled_place = 0;
     thread->spare = 0;
     thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
@@ -86,38 +87,6 @@ static void block(const struct turn_in_play *play)
         errands_finish(thread);
     else
         teams_note_activity(thread, play->ns);
-}
-
-/* A loop that wakes by the clock to see whether something has happened is one long wait. */
-static void note_try(struct host_thread *thread, int64_t ns)
-{
-    struct thread_links *links = &thread->links;
-    bool is_sleep = links->block.state == STATE_SLEEP;
-    bool has_rested = links->blocked_ns - links->resumed_ns < (ns - links->blocked_ns) / LEAST_IDLE_SHARE;
-    if (links->tries.frame != links->block.frame || !links->tries.count || (is_sleep && !has_rested)) {
-        links->tries.frame = links->block.frame;
-        links->tries.before = links->arrival;
-        links->tries.since_ns = links->blocked_ns;
-        links->tries.count = links->tries.ended = links->tries.unlinked = 0;
-    }
-    links->tries.count++;
-    links->timer_wakes++;
-}
-
-/* A loop that sleeps may be waiting for a thread or a child that has just ended. If it sleeps on, it was not, or not
- * for that one alone. */
-static bool await_ended(struct host_thread *thread, int64_t ns)
-{
-    struct process_replay *replay = thread->replay;
-    __auto_type tries = &thread->links.tries;
-    node_id ended = errands_take_ended(thread, thread->links.blocked_ns, ns);
-    if (tries->unlinked)
-        threads_link(replay, thread, tries->unlinked, 0);
-    tries->unlinked = ended ? threads_cut(replay, thread, ns) : 0;
-    tries->ended = graph_join(replay->graph, tries->ended, ended);
-    if (ended)
-        threads_link(replay, thread, tries->before, tries->ended);
-    return ended;
 }
 
 static void resume_alone(const struct turn_in_play *play)
@@ -128,11 +97,11 @@ static void resume_alone(const struct turn_in_play *play)
     bool timed_out = play->turn.turn_flags & TURN_TIMED_OUT;
     struct stack_summary stack = stacks_summary(&play->replay->stacks, play->dictionary, wait.frame);
     if (timed_out || wait.state == STATE_SLEEP)
-        note_try(thread, play->ns);
+        polls_count(thread, play->ns);
     else if (wait.frame && links_awaits_news(links) && play->ns - links->blocked_ns >= LEAST_OUTSIDE_WAIT_NS)
         links->is_messenger = true;
     links->is_messenger &= stack.charge < CHARGE_LINE;
-    if (wait.state == STATE_SLEEP && links->tries.count >= FEWEST_POLLS && await_ended(thread, play->ns))
+    if (wait.state == STATE_SLEEP && polls_await_ended(thread, play->ns))
         return;
     /* A library that sleeps is polling its workers, as joblib does. A program that sleeps means to. */
     if (wait.state == STATE_SLEEP && stack.is_in_library && teams_borrow(thread, &wait, play->ns))
@@ -300,12 +269,12 @@ static void resume(struct turn_in_play *play)
     (play->other && play->other != thread ? resume_by : resume_alone)(play);
     threads_cut(play->replay, thread, play->ns);
     links->is_blocked = false;
+    links->resumed_ns = play->ns;
     if (links->block.turn_flags & TURN_IS_LOCK && play->ns - links->blocked_ns < BRIEF_NS) { /* its stack is a guess */
         thread->place = thread->sampled_place = links->worked_in;
         thread->stretch.begin_ns = play->ns;
         return;
     }
-    links->resumed_ns = play->ns;
     links->block.flags = 0;
     links->block.turn_flags &= ~TURN_IS_SERVING;
     links->is_waiting = false;
@@ -319,6 +288,7 @@ static void queue(const struct turn_in_play *play)
     struct host_thread *thread = play->thread, *rival = play->other != thread ? play->other : NULL;
     struct graph *graph = play->replay->graph;
     int64_t since_ns = MAX(play->ns - play->turn.queued_ns, thread->charged_ns), ns = play->ns - since_ns;
+    thread->links.tries.worked_ns -= play->turn.queued_ns;
     if (ns <= 0)
         return;
     if (thread->stretch.is_sampled || since_ns - thread->stretch.begin_ns < BRIEF_NS)
@@ -346,6 +316,7 @@ static void end(const struct turn_in_play *play)
     thread->sampled_place = 0;
     thread->place = naming_zone(play->replay, WHOLE_RUN)->place;
     errands_end(thread);
+    polls_note_end(threads_by_key(play->replay->group, thread->links.starter), play->ns);
     threads_retire(play->replay, thread);
 }
 

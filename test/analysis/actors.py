@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict, deque
 
 STEPS = 40
-STARTS, BLOCKS, RESUMES, ENDS = 1, 2, 3, 5
+STARTS, BLOCKS, RESUMES, QUEUED, ENDS = 1, 2, 3, 4, 5
 HAS_WAKER, IS_LOCK, IS_GUESS, TIMED_OUT = 2, 4, 32, 128
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from analysis.actors import Program, Run
+from analysis.actors import BLOCKS, ENDS, QUEUED, RESUMES, STARTS, TIMED_OUT, Program, Run
 from harness import BUILD
 from sampling.sampled import WITHOUT_PERF, need_perf, profile
 
@@ -29,6 +29,22 @@ def test_random_programs(sandbox):
     named, predicted = zip(*(judge(sandbox, seed) for seed in range(PROGRAMS)), strict=True)
     assert sum(named) >= 0.98 * PROGRAMS, [seed for seed, is_right in enumerate(named) if not is_right]
     assert sum(predicted) >= 0.98 * PROGRAMS, [seed for seed, is_right in enumerate(predicted) if not is_right]
+
+
+@pytest.mark.parametrize(("worker_ms", "cause"), [(395, "work"), (392, "work"), (401, "work"), (200, "poll")])
+def test_a_polling_loop_follows_a_thread_that_ends_around_its_last_sleep(sandbox, worker_ms, cause):
+    """The loop sleeps until 400 ms, and now and then waits 3 ms for a core."""
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    lines += [(ms, f"{100 + ms} 2 main;work") for ms in range(1, worker_ms + 1)]
+    for ms in range(0, 400, 10):
+        late_ms = 3 * (ms % 60 == 30)
+        lines += [(ms + late_ms, f"turn {QUEUED} 0 {late_ms} {100 + ms + late_ms} 1 main")] * bool(late_ms)
+        lines += [(ms + late_ms, f"turn {BLOCKS} 0 0 {100 + ms + late_ms} 1 main;poll;sleep")]
+        lines += [(ms + 10, f"turn {RESUMES} 0 {TIMED_OUT} {110 + ms} 1 main")]
+    lines += [(ms, f"turn {ENDS} 0 0 {100 + ms} {tid} main") for tid, ms in [(2, worker_ms), (1, 403)]]
+    (sandbox.directory / "in").write_text("\n".join(line for _, line in sorted(lines, key=lambda pair: pair[0])))
+    first = json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)["causes"][0]
+    assert first["name"] == cause and first["saving_ns"] > 0.17e9
 
 
 # These sleep, so that a busy machine hardly changes the truth.

@@ -38,9 +38,9 @@ static void look_at(pid_t pid, pid_t tid, long number)
 
 static pid_t fork_child(void)
 {
-    pid_t pid = fork();
-    if (!pid)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    pid_t parent = getpid(), pid = fork();
+    if (!pid && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) /* it may have ended already */
+        _exit(0);
     return pid;
 }
 

@@ -1,7 +1,7 @@
 /* A reader of a made-up format, to show that any can deliver samples. Each line is "MILLISECOND TID OUTER;INNER", a
  * sample of the millisecond that ends there, or "zone FIRST_MS LAST_MS". A function may end with ":LINE", and one named
- * "sleep" is blocked. "turn KIND OTHER_TID FLAGS" before a sample makes it a turn. Prints the report. Usage:
- * tiny_reader FILE [SAMPLER [FRAME]] */
+ * "sleep" is blocked. "turn KIND OTHER_TID FLAGS" before a sample makes it a turn; that of a queue has milliseconds for
+ * flags. Prints the report. Usage: tiny_reader FILE [SAMPLER [FRAME]] */
 #include "core/import/events.h"
 #include "core/import/import.h"
 #include "core/import/samples.h"
@@ -24,7 +24,9 @@ static struct sample read_turn(char **text)
     struct sample turn = {.turn = strtoul(*text + strlen("turn"), text, 10)};
     turn.other_key = strtoul(*text, text, 10);
     turn.other_key |= turn.other_key ? THREAD_KEY_MARK : 0;
-    turn.turn_flags = strtoul(*text, text, 10);
+    uint8_t flags = strtoul(*text, text, 10);
+    turn.turn_flags = turn.turn == TURN_QUEUED ? 0 : flags;
+    turn.queued_ns = turn.turn == TURN_QUEUED ? flags * NS_PER_MS : 0;
     return turn;
 }
 
