@@ -25,7 +25,7 @@ ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)
 PRELOAD_OBJECTS := $(call objects_in,preload preload/*)
 CLI_OBJECTS := $(call objects_in,scripts/cli scripts/cli/*)
 START_OBJECTS := $(call objects_in,preload/process core core/write preload preload/nvtx) \
-	$(filter %/auto/auto.o %/sample/signals.o %/sample/wakes.o,$(PRELOAD_OBJECTS))
+	$(filter %/auto/auto.o %/sample/signals.o %/sample/wakes.o %/sample/for_sampler.o %/sample/heap.o,$(PRELOAD_OBJECTS))
 
 .PHONY: all setup help clean
 .DELETE_ON_ERROR:

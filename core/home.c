@@ -126,16 +126,3 @@ char *home_hidden(char *path)
         free(path);
     return hidden ? hidden : path;
 }
-
-char *home_of_process(pid_t pid)
-{
-    char path[40], *variable = NULL, *home = NULL;
-    snprintf(path, sizeof path, "/proc/%d/environ", pid);
-    FILE *file = fopen(path, "re");
-    for (size_t size; file && !home && getdelim(&variable, &size, '\0', file) > 0;)
-        home = strncmp(variable, "HOME=", strlen("HOME=")) == 0 ? strdup(variable + strlen("HOME=")) : NULL;
-    if (file)
-        (void)fclose(file);
-    free(variable);
-    return home;
-}

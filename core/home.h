@@ -3,8 +3,6 @@
 
 #include "core/base.h"
 
-#include <sys/types.h>
-
 /* A zeroed one hides nothing. */
 struct homes {
     bool are_hidden;
@@ -19,5 +17,3 @@ void homes_free(struct homes *homes);
 char *homes_hide(const struct homes *homes, const char *text, bool is_path);
 /* For a path that the reader was given. Frees it, and returns a text on the heap. */
 char *home_hidden(char *path);
-/* The HOME that a process was started with, on the heap; NULL if that is not known. */
-char *home_of_process(pid_t pid);

@@ -61,7 +61,7 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "sendrecv|isendrecv|start|startall|put$|get$|accumulate$";
     case MEANS_BARRIER:          return "barrier";
     case MEANS_REDUCE_SCATTER:   return "reduce scatter";
-    case MEANS_ALL_REDUCE:       return "all reduce";
+    case MEANS_ALL_REDUCE:       return "all reduce|=c10d::Reducer::";
     case MEANS_ALL_GATHER:       return "all gather|all gatherv";
     case MEANS_ALL_TO_ALL:       return "all to all|all to allv|all to allw";
     case MEANS_BROADCAST:        return "broadcast|bcast";
@@ -99,6 +99,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
+    case MEANS_DISTRIBUTED:      return "!TCPStore|=c10d::|=gloo::|^nccl|^rccl|/distributed_c10d.py";
     case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"
                                         "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/";
 

@@ -61,6 +61,7 @@ enum name_meaning {
     MEANS_CONDITION,
     MEANS_READ,
     MEANS_MPI_DAEMON,
+    MEANS_DISTRIBUTED,      /* of a library through which ranks wait for each other; also of a path */
     MEANS_LANGUAGE_LIBRARY, /* of C++, Rust or Go, which is compiled into the program */
     /* Of a function that means compiling */
     MEANS_TORCH_COMPILER,

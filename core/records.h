@@ -129,7 +129,8 @@ enum record_type {
     RECORD_HARDWARE_COUNTERS, /* likewise */
     /* No observation. It ends a block: the next record found no room, so a hole begins here. */
     RECORD_HOLE,
-    RECORD_TURN, /* an observation again: core/samples.h */
+    RECORD_TURN, /* observations again: core/samples.h */
+    RECORD_MEMORY,
 };
 
 enum record_flag {

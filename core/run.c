@@ -87,18 +87,23 @@ void run_format_mark(struct run *run, char mark[RUN_MARK_MAX])
              run->stamp, run->directory);
 }
 
-int run_find_rank(void)
+int run_rank_by(char *(*variable_of)(const char *name))
 {
     /* Innermost launcher first: torchrun and mpirun are often started by Slurm. */
     static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
     for (size_t index = 0; index < COUNT_OF(variables); index++) {
-        const char *text = secure_getenv(variables[index]);
+        const char *text = variable_of(variables[index]);
         char *end;
         long rank = text ? strtol(text, &end, 10) : -1;
         if (rank >= 0 && rank <= INT_MAX && end != text && !*end)
             return (int)rank;
     }
     return -1;
+}
+
+int run_find_rank(void)
+{
+    return run_rank_by(secure_getenv);
 }
 
 struct path_builder {

@@ -33,6 +33,8 @@ void run_format_mark(struct run *run, char mark[RUN_MARK_MAX]);
 
 /* The rank that Open MPI, MPICH, Slurm or torchrun gave this process, or -1. */
 int run_find_rank(void);
+/* The same by another environment. */
+int run_rank_by(char *(*variable_of)(const char *name));
 /* Makes `pattern` absolute and fills in %p, %h, %r and %%. An empty one is the default name. With `as_glob`, gives a
  * glob(3) pattern for any process's file instead. Returns false if the result is too long. */
 bool run_expand_path(const struct run *run, const char *pattern, int rank, bool as_glob, char path[PATH_MAX]);

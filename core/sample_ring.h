@@ -4,6 +4,10 @@
 
 #include "core/base.h"
 
+/* A host shows the sampler an address by an empty mapping with a name, whose offset is the address times this. That
+ * makes it whole pages, of up to 64 KB. */
+#define SHOWN_ADDRESS_SCALE 1024
+
 #define SAMPLE_RING_NAME "zprof-samples" /* of its mapping, by which the sampler finds it */
 #define SAMPLE_RING_SLOTS 256
 #define SAMPLE_STACK_BYTES (32 * KIB)

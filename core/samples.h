@@ -98,8 +98,33 @@ enum turn_flag {
     TURN_TIMED_OUT = 128,
 };
 
+/* What is known of a long wait. */
+enum wait_flag {
+    WAIT_IS_KNOWN = 1,
+    WAIT_ENDS_SOON = 2,  /* by a time limit, or because it is a write to a disk */
+    WAIT_IS_SERVING = 4, /* for clients, a terminal or the standard input */
+    WAIT_IS_SHARED = 8,  /* another process of the run could end it */
+    WAIT_IS_JOIN = 16,   /* for the end of the holder */
+};
+
+enum memory_change {
+    MEMORY_NONE,
+    /* The process's levels, of which the first comes last in each reading: */
+    MEMORY_PRIVATE, /* resident, and of no file */
+    MEMORY_SHARED,
+    MEMORY_FILES,
+    MEMORY_INHERITED, /* of the private, at a fork */
+    MEMORY_ADDRESSES,
+    MEMORY_GONE, /* with the process, or its program */
+    /* Samples, each with its stack: */
+    MEMORY_TOUCHED,
+    MEMORY_COPIED, /* on a write after a fork */
+    MEMORY_ALLOCATED,
+    MEMORY_RELEASED, /* what was touched or allocated with this stack */
+};
+
 /* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. With a `turn` it is a
- * RECORD_TURN, and stands for a moment. */
+ * RECORD_TURN, and with `memory` a RECORD_MEMORY; those stand for a moment. */
 struct sample {
     uint32_t tid;  /* 0 for a descendant process that was too short-lived for a recording of its own */
     name_id frame; /* the innermost; 0 if there is no stack */
@@ -110,6 +135,9 @@ struct sample {
     /* Of a turn. A key names a thread in the whole run, and is never a tid; a sample has one if its tid is 0. */
     uint32_t key, other_key;
     uint8_t turn, turn_flags;
+    uint8_t wait; /* of a long one, whose `other_key` is the tid of its holder if that is known */
+    uint8_t memory;
+    uint64_t bytes;
 } PACKED;
 
 #define THREAD_KEY_MARK (UINT32_C(1) << 31)
@@ -141,8 +169,18 @@ enum sampling_fact {
     SAMPLING_NOTE_ON_PYTHON,
     SAMPLING_NOTE_ON_CALLS,
     SAMPLING_NOTE_ON_SWITCHES,
+    SAMPLING_NOTE_ON_HEAP,
     SAMPLING_FACTS,
     /* Figures, which leave room for more sentences: */
     SAMPLING_CORES = 64, /* how many the process may use, and a hash of which in hexadecimal */
     SAMPLING_THROTTLED, /* of the whole job so far: nanoseconds over all CPUs, and the quota in thousandths of a core */
+    SAMPLING_RANK,      /* by its environment */
+    SAMPLING_EXIT,      /* as wait() gives it */
+    SAMPLING_USAGE,     /* of a run's first process: nanoseconds on the CPU and peak bytes, as wait4() gives them */
+    SAMPLING_MEMORY_LIMIT,  /* bytes of memory, of address space or 0, and whether the first is a cgroup's */
+    SAMPLING_OUT_OF_MEMORY, /* one of these two, if the kernel killed for memory */
 };
+
+#define OUT_OF_MEMORY_OWN "own"
+#define OUT_OF_MEMORY_IN_RUN \
+    "in the run" /* the sampler was killed first, and so could not say which process was next */

@@ -62,6 +62,8 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
         "off, device, hardware, or counter keys with commas", "which GPU counters to read"},
     [SETTING_ARGUMENTS] = {"arguments", "ZPROF_ARGUMENTS", NULL, VALUE_CHOICE, {"safe", "all"},
         "safe or all", "how much of each command line reaches the outputs"},
+    [SETTING_MEMORY] = {"memory", "ZPROF_MEMORY", NULL, VALUE_CHOICE, {"pages", "off", "heap"},
+        "pages, off or heap", "how to find who uses memory"},
 };
 // clang-format on
 

@@ -26,6 +26,7 @@ enum setting {
     SETTING_EXCLUDE,
     SETTING_COUNTERS,
     SETTING_ARGUMENTS,
+    SETTING_MEMORY,
     SETTING_COUNT
 };
 
@@ -39,6 +40,7 @@ enum { OVERFLOW_WAIT, OVERFLOW_DROP };
 enum { SAMPLE_OFF, SAMPLE_ON, SAMPLE_SIGNAL }; /* a greater number is "on" at that rate in hertz */
 enum { AUTO_TORCH = 1, AUTO_MPI = 2, AUTO_GC = 4 };
 enum { COUNTERS_OFF, COUNTERS_DEVICE, COUNTERS_HARDWARE, COUNTERS_KEYS }; /* the text has the keys */
+enum { MEMORY_BY_PAGES, MEMORY_OFF, MEMORY_BY_HEAP };
 enum { ARGUMENTS_SAFE, ARGUMENTS_ALL };
 
 enum setting_type {

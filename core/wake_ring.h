@@ -4,10 +4,7 @@
 
 #include "core/base.h"
 
-/* The sampler finds the ring by an empty mapping of this name, whose offset is the ring's address times the scale.
- * That makes it whole pages, of up to 64 KB. */
-#define WAKE_RING_NAME "zprof-wakes"
-#define WAKE_RING_SCALE 1024
+#define WAKE_RING_NAME "zprof-wakes" /* under which its address is shown */
 #define WAKE_RING_MAGIC UINT64_C(0x3173656b6177707a)
 #define WAKE_RING_SLOTS 4096
 

@@ -19,6 +19,8 @@
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
 #include "preload/process/spare_stack.h"
+#include "preload/sample/heap.h"
+#include "preload/sample/heap_samples.h"
 #include "preload/sample/signals.h"
 
 #include <errno.h>
@@ -80,6 +82,7 @@ static void after_fork(void)
 {
     GUARD_HOST();
     session_claim_process();
+    heap_samples_after_fork();
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     sampled_run_join();
     recorder_after_fork();
@@ -143,8 +146,10 @@ static void init_once(void)
     environment_init();
     sampled_run_join();
     apply_settings();
-    if (settings_want_recording())
+    if (settings_want_recording()) {
         sampled_run_begin(true);
+        heap_start();
+    }
     if (!all_valid)
         environment_mark_run(); /* so that descendants do not repeat the warning */
 }

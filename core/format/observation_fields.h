@@ -41,5 +41,8 @@ enum observed_column {
     COLUMN_OTHER_KEY,
     COLUMN_TURN,
     COLUMN_TURN_FLAGS,
+    COLUMN_WAIT,
+    COLUMN_MEMORY,
+    COLUMN_BYTES,
     COLUMNS
 };

@@ -91,7 +91,7 @@ static bool read_row(struct wire *columns, uint64_t *row, enum observed_column f
 static bool read_columns(struct imported_process *process, struct wire *columns)
 {
     uint64_t row[COLUMNS] = {0}, ns = 0;
-    enum observed_column last = wire_size(columns[COLUMN_KEY]) ? COLUMN_TURN_FLAGS : COLUMN_FLAGS;
+    enum observed_column last = wire_size(columns[COLUMN_KEY]) ? COLUMN_BYTES : COLUMN_FLAGS;
     for (name_id id = 0; wire_size(columns[COLUMN_ID]);) {
         if (!read_row(columns, row, COLUMN_ID, COLUMN_LINE))
             return false;
@@ -107,7 +107,8 @@ static bool read_columns(struct imported_process *process, struct wire *columns)
         import_sample(process, (int64_t)ns,
                       (struct sample){row[COLUMN_TID], row[COLUMN_FRAME], row[COLUMN_NS], row[COLUMN_QUEUED_NS],
                                       row[COLUMN_STATE], row[COLUMN_FLAGS], row[COLUMN_KEY], row[COLUMN_OTHER_KEY],
-                                      row[COLUMN_TURN], row[COLUMN_TURN_FLAGS]});
+                                      row[COLUMN_TURN], row[COLUMN_TURN_FLAGS], row[COLUMN_WAIT], row[COLUMN_MEMORY],
+                                      row[COLUMN_BYTES]});
     }
     return true;
 }

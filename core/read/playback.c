@@ -7,11 +7,28 @@
 #include "core/read/gpu_join.h"
 #include "core/read/observations.h"
 #include "core/read/spans.h"
+#include "core/samples.h"
+
+#include <sys/wait.h>
 
 static const char *run_fact(struct player *player, enum run_fact key, const char *otherwise)
 {
     const char *text = dictionary_fact(player->process.dictionary, FACT_RUN, key);
     return text ? text : otherwise;
+}
+
+/* A companion's own ending is that of its sampler. */
+static void read_ending(struct process *process)
+{
+    const char *status = dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_EXIT);
+    const char *stop = dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_WAS_STOPPED);
+    process->status = status ? (int)strtol(status, NULL, 10) & UINT16_MAX : -1;
+    if (!process->is_only_observed)
+        return;
+    if (status)
+        process->ending = WIFSIGNALED(process->status) ? ENDING_DIED : ENDING_EXITED;
+    else if (stop)
+        process->ending = strcmp(stop, "running") == 0 ? ENDING_RUNNING : ENDING_DIED;
 }
 
 static void player_init(struct player *player, struct recording *recording)
@@ -22,6 +39,7 @@ static void player_init(struct player *player, struct recording *recording)
                               .companion.recording = is_companion ? recording : recording->companion};
     struct process *process = &player->process;
     process->dictionary = &recording->dictionary;
+    process->status = -1;
     process->companion = player->companion.recording ? &player->companion.recording->dictionary : NULL;
     process->is_only_observed = is_companion;
     process->observer_died = process->companion && player->companion.recording->ending == ENDING_DIED;
@@ -34,6 +52,8 @@ static void player_init(struct player *player, struct recording *recording)
     process->host = run_fact(player, RUN_HOST, "");
     process->gpu = run_fact(player, RUN_GPU, GPU_NOT_USED);
     process->ending = recording->ending;
+    if (process->companion)
+        read_ending(process);
     process->ns_per_tick = recording->timebase.ns_per_tick;
     player->latest_ns = process->begin_ns = recording_begin_ns(recording);
 }

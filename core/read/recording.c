@@ -437,6 +437,15 @@ size_t recording_read_block(struct recording *recording, uint32_t segment, uint6
     return sizeof *block + block->size;
 }
 
+bool recording_has_lost_writer(struct recording *recording)
+{
+    int fd = recording->ending == ENDING_EXITED ? -1 : recording_open_file(recording, STATE_FILE);
+    bool is_unlocked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0;
+    if (fd >= 0)
+        recording_close_file(fd);
+    return is_unlocked;
+}
+
 bool recording_is_companion(struct recording *recording)
 {
     return dictionary_fact(&recording->dictionary, FACT_RUN, RUN_OBSERVER) != NULL;

@@ -67,6 +67,8 @@ size_t recording_read_block(struct recording *recording, uint32_t segment, uint6
                             bool *intact);
 /* Whether it holds what was measured from outside a process. */
 bool recording_is_companion(struct recording *recording);
+/* Whether its process had not exited when it was opened, and is surely gone now. */
+bool recording_has_lost_writer(struct recording *recording);
 /* When the process began. */
 int64_t recording_begin_ns(struct recording *recording);
 

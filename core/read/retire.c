@@ -88,8 +88,11 @@ static int64_t retire_pair(struct recording *recording, struct recording *full, 
     player.last_launcher_id = player.last_launcher ? player.last_launcher->id : 0;
 
     int error = recording_read_error(recording);
+    /* A job may outlive its host by a moment, and those who read a dead host's recording hold no lock. */
     if (!error)
-        error = lock_out_readers(recording) ? checkpoint_save(&player) : -EWOULDBLOCK;
+        error = !lock_out_readers(recording)      ? -EWOULDBLOCK
+                : recording_has_lost_writer(full) ? -ESRCH
+                                                  : checkpoint_save(&player);
     if (!error && player.own.recording)
         recording_delete_segments_before(player.own.recording, player.own.first_segment);
     if (!error && player.companion.recording)

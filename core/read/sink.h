@@ -23,6 +23,7 @@ struct process {
     int rank; /* -1 outside a launcher */
     const char *program, *command, *host, *gpu;
     enum ending ending;
+    int status; /* as wait() gives it; negative if it is not known */
     int64_t begin_ns;
     int64_t run_begin_ns;     /* of the earliest process that is played with it */
     int64_t retired_until_ns; /* events before this are in the checkpoint's statistics alone; 0 if none are */

@@ -8,6 +8,7 @@ struct raw_sample {
     uint32_t subject;
     int64_t ns;
     struct sample sample;
+    uint64_t address;  /* of sampled memory */
     bool awaits_event; /* by its system call, it may be waiting for something to do */
     bool is_worker;
     bool has_children;

@@ -115,7 +115,7 @@ static void correct_late_reading(struct watch *watch, struct watched_process *pr
     struct python_stack *python = &watch->python;
     struct task_call call;
     if (interpreter_correct_work(&process->interpreter, &watch->functions, thread->inner_tid, &watch->native, copy, ns,
-                                 python) ||
+                                 false, python) ||
         !copy || !thread->last_work.count || clock_ns(CLOCK_MONOTONIC) - ns <= PROMPT_NS ||
         task_read_call(&thread->task, &call) == TASK_RUNS)
         return;
@@ -149,11 +149,10 @@ static void capture_python(struct watch *watch, struct watched_process *process,
         correct_late_reading(watch, process, thread, copy, ns);
 }
 
-struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
-                                  const struct registers *registers, const struct stack_memory *stack, int64_t ns)
+static void capture_native(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                           const struct registers *registers, const struct stack_memory *stack, int64_t ns)
 {
     struct native_stack *native = &watch->native;
-    const struct python_stack *python = &watch->python;
     struct stack_memory memory = stack ? *stack : (struct stack_memory){0};
     memory.remote = &watch->remote;
     remote_begin(&watch->remote, thread->task.tid, &thread->footprint);
@@ -168,7 +167,13 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
         watch->reads_late |= thread->history.frames.count > 0;
     }
     find_interpreter(watch, process);
-    capture_python(watch, process, thread, stack, ns);
+}
+
+static struct raw_sample *finish_capture(struct watch *watch, struct watched_process *process,
+                                         const struct watched_thread *thread, int64_t ns)
+{
+    const struct native_stack *native = &watch->native;
+    const struct python_stack *python = &watch->python;
     note_refusal(watch, process, watch->remote.error);
     offer_auto(watch, process);
 
@@ -186,6 +191,37 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
     memcpy(raw->native, native->frames, native->count * sizeof *native->frames);
     memcpy(raw_sample_python(raw), python->calls, python->count * sizeof *python->calls);
     return raw_sample_hold(raw);
+}
+
+struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                  const struct registers *registers, const struct stack_memory *stack, int64_t ns)
+{
+    capture_native(watch, process, thread, registers, stack, ns);
+    capture_python(watch, process, thread, stack, ns);
+    return finish_capture(watch, process, thread, ns);
+}
+
+struct raw_sample *capture_event(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                 const struct event_stacks *event)
+{
+    struct python_stack *python = &watch->python;
+    struct interpreter *interpreter = &process->interpreter;
+    capture_native(watch, process, thread, event->registers->known ? event->registers : NULL, event->stack, event->ns);
+    python->count = 0;
+    python->is_torn = false;
+    if (interpreter->module && event->python) {
+        python->count = event->python_count;
+        memcpy(python->frames, event->python, python->count * sizeof *python->frames);
+        interpreter_name_frames(interpreter, &watch->functions, python);
+    } else if (interpreter->module && (!watch->native.is_whole || frames_in(&watch->native, interpreter->module))) {
+        read_python(watch, process, thread, true);
+        remote_end(&watch->remote, &thread->footprint);
+        if (!interpreter_correct_work(interpreter, &watch->functions, thread->inner_tid, &watch->native, event->stack,
+                                      event->ns, true, python) &&
+            clock_ns(CLOCK_MONOTONIC) - event->ns > PROMPT_NS)
+            python->count = 0;
+    }
+    return finish_capture(watch, process, thread, event->ns);
 }
 
 void capture_tell_work(struct watch *watch, struct watched_thread *thread, struct raw_sample *raw, int64_t user_ns,

@@ -7,6 +7,19 @@
  * alone. `stack` is a copy that was made at `ns`, or NULL if the thread is read where it stands. */
 struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                                   const struct registers *registers, const struct stack_memory *stack, int64_t ns);
+
+/* Of the moment at which a thread touched a page or allocated. */
+struct event_stacks {
+    const struct registers *registers;
+    const struct stack_memory *stack;
+    int64_t ns;
+    const struct python_frame *python; /* NULL if they are to be read now */
+    size_t python_count;
+};
+
+/* The same, with no Python stack in place of one of another moment. */
+struct raw_sample *capture_event(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
+                                 const struct event_stacks *event);
 /* Tells of each kind of time on the CPU with these stacks. */
 void capture_tell_work(struct watch *watch, struct watched_thread *thread, struct raw_sample *raw, int64_t user_ns,
                        int64_t kernel_ns);

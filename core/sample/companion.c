@@ -101,6 +101,28 @@ static name_id shortened_stack_id(struct companion *companion, const named_stack
     return frame_id(companion, caller, &(struct call){.function = stack->items[0].function}, NAME_MAX_COUNT);
 }
 
+struct held_memory {
+    name_id frame;
+    uint64_t bytes;
+};
+
+/* A release is written with the stack that took the memory, so that readers need no addresses. */
+static void write_holding(struct companion *companion, uint64_t tick, uint64_t address, const struct sample *sample)
+{
+    struct store_stream *stream = store_stream(companion->store, SAMPLE_STREAM);
+    const struct held_memory *held = map_find(&companion->held, address);
+    if (held) {
+        store_sample(stream, tick,
+                     &(struct sample){.frame = held->frame, .memory = MEMORY_RELEASED, .bytes = held->bytes});
+        map_remove(&companion->held, address);
+    }
+    if (sample->memory == MEMORY_RELEASED)
+        return;
+    *(struct held_memory *)map_add(&companion->held, address, sizeof *held) =
+        (struct held_memory){sample->frame, sample->bytes};
+    store_sample(stream, tick, sample);
+}
+
 void companion_write(struct companion *companion, const struct raw_sample *raw, const named_stack *stack)
 {
     struct sample sample = raw->sample;
@@ -113,7 +135,10 @@ void companion_write(struct companion *companion, const struct raw_sample *raw, 
         }
     }
     uint64_t tick = store_tick(companion->store, MAX(raw->ns, companion->begin_ns));
-    store_sample(store_stream(companion->store, SAMPLE_STREAM), tick, &sample);
+    if (raw->address)
+        write_holding(companion, tick, raw->address, &sample);
+    else
+        store_sample(store_stream(companion->store, SAMPLE_STREAM), tick, &sample);
 }
 
 void companion_write_counters(struct companion *companion, const struct control *control)
@@ -163,6 +188,7 @@ void companion_close(struct companion *companion)
     array_free(&companion->facts);
     map_free(&companion->function_ids);
     map_free(&companion->frame_ids);
+    map_free(&companion->held);
     device_watch_free(companion->devices);
     generated_free(&companion->generated);
     free(companion->path);

@@ -19,6 +19,7 @@ struct companion {
     int64_t window_known_ns;
     ARRAY(struct notice) facts; /* kept until it is opened */
     struct map function_ids, frame_ids;
+    struct map held; /* sampled memory, by address */
     struct generated_code generated;
     struct device_watch *devices; /* NULL until it uses a GPU */
 };

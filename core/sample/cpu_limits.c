@@ -8,7 +8,6 @@
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define MOST_CPUS 8192
-#define CGROUP_ROOT "/sys/fs/cgroup"
 
 static void look_at_cgroup(struct cpu_limits *limits, pid_t pid)
 {

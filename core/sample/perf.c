@@ -17,10 +17,14 @@
 #define ALL_RINGS_BYTES (128 * MIB)
 #define LARGEST_RECORD (64 * KIB)
 #define MOST_CPUS 8192
+#define MOST_FAULT_EVENTS 256
 #define REGISTER_MASK 0xff01ffU
 /* With one steady timer, a loop of nearly its period looks just like a much slower loop, and steps would be found that
  * are not there. So one sample in so many comes from the switches' event, and falls anywhere between the others. */
 #define OFF_GRID_RARITY 24.382
+/* Primes, so as not to keep step with a loop. The second is for small rings, which faults would crowd. */
+#define FAULTS_PER_SAMPLE 251
+#define FAULTS_PER_RARE_SAMPLE 1021
 #define WRITING_NS 20000 /* from a sample's time until it is in the ring, with some to spare */
 #define OVERDUE_NS 200000
 #define BLIND_LOOK_NS NS_PER_MS
@@ -55,15 +59,26 @@ static int64_t steady_period_ns(const struct perf *perf)
     return (int64_t)((double)perf->period_ns * OFF_GRID_RARITY / (OFF_GRID_RARITY - 1));
 }
 
-static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_switches)
+static int64_t off_grid_period_ns(const struct perf *perf)
+{
+    return (int64_t)((double)perf->period_ns * OFF_GRID_RARITY);
+}
+
+unsigned perf_faults_per_sample(const struct perf *perf)
+{
+    return perf->rings.items->page->data_size >= LARGEST_RING / 2 ? FAULTS_PER_SAMPLE : FAULTS_PER_RARE_SAMPLE;
+}
+
+/* `kind` is the list that it is for. */
+static int open_event(const struct perf *perf, pid_t tid, int cpu, const descriptor_list *kind)
 {
 #if defined(__x86_64__)
+    bool is_for_switches = kind == &perf->switch_events;
     struct perf_event_attr wanted = {
         .size = sizeof wanted,
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period =
-            is_for_switches ? (int64_t)((double)perf->period_ns * OFF_GRID_RARITY) : steady_period_ns(perf),
+        .sample_period = is_for_switches ? off_grid_period_ns(perf) : steady_period_ns(perf),
         .sample_type =
             PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = REGISTER_MASK,
@@ -79,10 +94,16 @@ static int open_event(const struct perf *perf, pid_t tid, int cpu, bool is_for_s
         .exclude_hv = true,
         .context_switch = is_for_switches,
     };
-    wanted.mmap = wanted.mmap2 = wanted.comm = wanted.comm_exec = wanted.task = !is_for_switches;
+    wanted.mmap = wanted.mmap2 = wanted.comm = wanted.comm_exec = wanted.task = kind == &perf->other_events;
+    if (kind == &perf->fault_events) {
+        wanted.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+        wanted.sample_period = perf_faults_per_sample(perf);
+        wanted.sample_type ^= PERF_SAMPLE_PERIOD | PERF_SAMPLE_ADDR; /* the one takes the other's place */
+        wanted.wakeup_events = 1;
+    }
     return (int)syscall(SYS_perf_event_open, &wanted, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 #else
-    (void)perf, (void)tid, (void)cpu, (void)is_for_switches;
+    (void)perf, (void)tid, (void)cpu, (void)kind;
     errno = ENOSYS;
     return -1;
 #endif
@@ -142,10 +163,10 @@ static int open_rings(struct perf *perf, pid_t tid)
     for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count && !error; cpu++) {
         if (!CPU_ISSET_S(cpu, sizeof cpus, cpus))
             continue;
-        int fd = open_event(perf, tid, cpu, false);
+        int fd = open_event(perf, tid, cpu, &perf->other_events);
         if (fd < 0 && (errno == EACCES || errno == EPERM) && !perf->rings.count) {
             perf->sees_kernel = false;
-            fd = open_event(perf, tid, cpu, false);
+            fd = open_event(perf, tid, cpu, &perf->other_events);
         }
         if (fd >= 0) {
             *array_push(&perf->rings) = (struct perf_ring){.fd = fd, .cpu = cpu};
@@ -171,7 +192,7 @@ static int add_events(struct perf *perf, pid_t tid, descriptor_list *events)
 {
     size_t count = events->count;
     array_each (ring, &perf->rings) {
-        int fd = open_event(perf, tid, ring->cpu, events == &perf->switch_events);
+        int fd = open_event(perf, tid, ring->cpu, events);
         if (fd >= 0)
             *array_push(events) = fd;
         if (fd < 0 || !procfs_may_keep(fd) || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
@@ -189,14 +210,18 @@ int perf_follow(struct perf *perf, pid_t tid, bool awaits_exec)
     perf->awaits_exec = awaits_exec;
     bool is_first = !perf->rings.count;
     int error = is_first ? open_rings(perf, tid) : add_events(perf, tid, &perf->other_events);
-    if (error == EMFILE && perf->switch_events.count) {
-        close_from(&perf->switch_events, 0);
+    if (error == EMFILE && (perf->fault_events.count || perf->switch_events.count)) {
+        close_from(perf->fault_events.count ? &perf->fault_events : &perf->switch_events, 0);
+        perf->wants_faults = false;
         return perf_follow(perf, tid, awaits_exec);
     }
     int switch_error =
         !error && (is_first || perf->switch_events.count) ? add_events(perf, tid, &perf->switch_events) : 0;
     if (switch_error && switch_error != ESRCH)
         close_from(&perf->switch_events, 0);
+    /* They must leave the descriptors to the switches of the threads that are still to come. */
+    if (!error && perf->wants_faults && perf->fault_events.count < MOST_FAULT_EVENTS)
+        add_events(perf, tid, &perf->fault_events);
     return error;
 }
 
@@ -216,6 +241,7 @@ void perf_close(struct perf *perf)
 {
     unmap_rings(perf);
     close_from(&perf->other_events, 0);
+    close_from(&perf->fault_events, 0);
     close_from(&perf->switch_events, 0);
     array_each (ring, &perf->rings)
         close(ring->fd);
@@ -223,6 +249,7 @@ void perf_close(struct perf *perf)
     array_free(&perf->wakers);
     array_free(&perf->other_events);
     array_free(&perf->switch_events);
+    array_free(&perf->fault_events);
     array_free(&perf->pending);
 }
 
@@ -378,6 +405,11 @@ void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_recor
             .cpu = pending->ring->cpu, .pid = (pid_t)origin.pid, .tid = (pid_t)origin.tid, .ns = origin.ns};
         if (!read_record(header, &record))
             continue;
+        if (record.kind == PERF_IS_SAMPLE && record.period_ns != steady_period_ns(perf) &&
+            record.period_ns != off_grid_period_ns(perf)) {
+            record.kind = PERF_IS_FAULT;
+            record.address = record.period_ns;
+        }
         follow_timer(perf, pending->ring, &record);
         take(context, &record);
     }

@@ -20,12 +20,15 @@ struct perf {
     ARRAY(struct pollfd) wakers; /* one for each ring: readable once it has a sample that cannot be foreseen */
     descriptor_list other_events;
     descriptor_list switch_events; /* apart from the samples', so that they can be turned off */
+    descriptor_list fault_events;
+    bool wants_faults;
     ARRAY(struct perf_pending) pending;
 };
 
 struct perf_record {
     enum {
         PERF_IS_SAMPLE,
+        PERF_IS_FAULT,
         PERF_IS_LOSS,
         PERF_IS_MAPPING,
         PERF_IS_FORK, /* of a thread too */
@@ -39,6 +42,7 @@ struct perf_record {
     pid_t pid, tid;
     int64_t ns;
     int64_t period_ns; /* of the timer that took the sample */
+    uint64_t address;  /* of a fault */
     bool is_in_kernel;
     struct registers registers; /* none are known if the thread has left its program */
     struct stack_memory stack;
@@ -57,5 +61,7 @@ void perf_drain(struct perf *perf, void (*take)(void *context, struct perf_recor
 int64_t perf_next_sample_ns(const struct perf *perf, int64_t now_ns);
 /* The time on the CPU that a sample now stands for. */
 int64_t perf_sample_ns(const struct perf *perf);
+/* How many page faults a sample of them stands for. */
+unsigned perf_faults_per_sample(const struct perf *perf);
 void perf_show_switches(struct perf *perf, bool shows);
 void perf_close(struct perf *perf);

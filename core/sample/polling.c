@@ -4,8 +4,14 @@
 #include "core/command_line.h"
 #include "core/sample/capture.h"
 #include "core/sample/cpu_limits.h"
+#include "core/sample/heap_reader.h"
+#include "core/sample/long_waits.h"
+#include "core/sample/memory_levels.h"
 #include "core/sample/page_faults.h"
+#include "core/sample/process_ends.h"
+#include "core/sample/touched_pages.h"
 #include "core/sample/turns.h"
+#include "core/settings.h"
 
 #include <string.h>
 
@@ -13,6 +19,7 @@
 #define MOST_INTERVALS_OWED 8
 #define FIRST_TELLING_NS (100 * NS_PER_MS)
 #define LONGEST_TELLING_NS (10 * NS_PER_SECOND)
+#define LONG_WAIT_NS (150 * NS_PER_MS)
 #define UNSEEN_CPU_NS (50 * NS_PER_MS)
 #define QUIET_POLLS 4
 #define QUIET_THREADS_PER_ROUND 64
@@ -40,6 +47,9 @@ static void extend_wait(const struct poll *poll)
     int64_t least_ns = thread->turns.state == THREAD_UNFOLLOWED ? 1 : FIRST_TELLING_NS;
     if ((int64_t)wait->sample.ns < MIN(MAX((poll->ns - thread->wait_began_ns) / 8, least_ns), LONGEST_TELLING_NS))
         return;
+    /* A lock may pass to another holder without waking those that wait. */
+    if (poll->ns - thread->wait_began_ns >= LONG_WAIT_NS && (!wait->sample.wait || wait->sample.other_key))
+        long_waits_describe(poll->watch, poll->process, thread);
     watch_tell(poll->watch, thread, wait);
     wait->sample.ns = 0;
     wait->sample.flags |= SAMPLE_CONTINUES_WAIT;
@@ -252,6 +262,17 @@ static void remove_ended_threads(struct watch *watch, struct watched_process *pr
     array_free(&ended);
 }
 
+static void poll_memory(struct watch *watch, struct watched_process *process, const struct task_status *status,
+                        int64_t ns)
+{
+    if (!watch->follows_memory || !watch_captures(watch, process, ns))
+        return;
+    if (setting_number(SETTING_MEMORY) == MEMORY_BY_HEAP)
+        heap_reader_drain(watch, process, ns);
+    memory_levels_look(watch, process, status, ns);
+    touched_pages_look(watch, process, status->resident_pages, ns);
+}
+
 static void poll_process(struct watch *watch, struct watched_process *process, uint64_t round)
 {
     int64_t ns = clock_ns(CLOCK_MONOTONIC);
@@ -260,8 +281,11 @@ static void poll_process(struct watch *watch, struct watched_process *process, u
         watch_remove(watch, process, ns);
         return;
     }
-    if (!task_read_status(&process->leader, &status) || (strchr("ZX", status.state) && status.thread_count <= 1)) {
+    bool is_there = task_read_status(&process->leader, &status);
+    if (!is_there || (strchr("ZX", status.state) && status.thread_count <= 1)) {
         process->has_ended = !process->leader.met_shortage; /* its last samples may still be in a ring */
+        if (process->has_ended)
+            process_ends_tell(watch, process, is_there && status.state == 'Z' ? &status : NULL);
         return;
     }
     if (watch->method == METHOD_NONE)
@@ -275,6 +299,9 @@ static void poll_process(struct watch *watch, struct watched_process *process, u
         find_threads(watch, process);
     poll_threads(watch, process, round);
     process->was_found = false;
+    poll_memory(watch, process, &status, ns);
+    if (!process->is_ignored)
+        process_ends_prepare(watch, process, ns);
 }
 
 void polling_go_round(struct watch *watch, uint64_t round)

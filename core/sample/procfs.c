@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/format.h"
+#include "core/sample_ring.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -29,7 +30,8 @@ enum {
     STAT_SIZE = 23,
     STAT_RESIDENT,
     STAT_CODE = 26,
-    STAT_STACK = 28
+    STAT_STACK = 28,
+    STAT_EXIT = 52
 };
 
 static rlim_t descriptors_to_keep;
@@ -96,6 +98,9 @@ bool task_read_status(struct task *task, struct task_status *status)
     uint64_t fields[STAT_STACK + 1];
     for (size_t index = STAT_STATE + 1; index < COUNT_OF(fields); index++)
         fields[index] = strtoull(next, &next, 10);
+    status->exit = 0;
+    for (size_t index = COUNT_OF(fields); status->state == 'Z' && index <= STAT_EXIT; index++)
+        status->exit = (int)strtoull(next, &next, 10);
     status->user_ns = (int64_t)fields[STAT_USER] * NS_PER_STEP;
     status->kernel_ns = (int64_t)fields[STAT_KERNEL] * NS_PER_STEP;
     status->parent = (pid_t)fields[STAT_PARENT];
@@ -237,6 +242,46 @@ char *procfs_pid_namespace(pid_t pid)
     char link[40], name[40] = "";
     snprintf(link, sizeof link, "/proc/%d/ns/pid", pid);
     return readlink(link, name, sizeof name - 1) > 0 ? text_copy(name) : NULL;
+}
+
+uint64_t procfs_count_faults(pid_t pid)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    struct task whole = {pid, pid, .files[TASK_STATUS] = open(path, O_RDONLY | O_CLOEXEC) + 1};
+    struct task_status status;
+    uint64_t faults = task_read_status(&whole, &status) ? status.faults : 0;
+    task_close(&whole);
+    return faults;
+}
+
+char *procfs_variable(pid_t pid, const char *name)
+{
+    char path[40], *entry = NULL, *value = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    FILE *file = fopen(path, "re");
+    for (size_t size, length = strlen(name); file && !value && getdelim(&entry, &size, '\0', file) > 0;)
+        value = strncmp(entry, name, length) == 0 && entry[length] == '=' ? strdup(entry + length + 1) : NULL;
+    if (file)
+        (void)fclose(file);
+    free(entry);
+    return value;
+}
+
+uint64_t procfs_shown_address(pid_t pid, const char *name)
+{
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/maps", pid);
+    FILE *file = fopen(line, "re");
+    uint64_t offset = 0;
+    while (file && !offset && fgets(line, sizeof line, file)) {
+        const char *rights = strstr(line, " ---p "), *path = rights ? strstr(rights, "/memfd:") : NULL;
+        if (path && strncmp(path + strlen("/memfd:"), name, strlen(name)) == 0)
+            offset = strtoull(rights + strlen(" ---p "), NULL, 16);
+    }
+    if (file)
+        fclose(file);
+    return offset / SHOWN_ADDRESS_SCALE;
 }
 
 bool procfs_is_ours(void)

@@ -18,6 +18,7 @@ struct task_status {
     char name[32];
     char state;
     pid_t parent;
+    int exit;                   /* of a zombie, as wait() would give it */
     int64_t user_ns, kernel_ns; /* in steps of 10 ms */
     uint64_t thread_count, memory_size;
     uint64_t faults, resident_pages; /* the second is the whole process's */
@@ -63,5 +64,11 @@ struct inner_id {
 } procfs_inner_id(pid_t pid, pid_t tid);
 /* What names the process's PID namespace, on the heap; NULL if that is not known. */
 char *procfs_pid_namespace(pid_t pid);
+/* Of all its threads together. */
+uint64_t procfs_count_faults(pid_t pid);
+/* The value that it was started with, on the heap; NULL if there is none. */
+char *procfs_variable(pid_t pid, const char *name);
+/* The address that the process shows under this name, as core/sample_ring.h says; 0 if there is none. */
+uint64_t procfs_shown_address(pid_t pid, const char *name);
 /* False if /proc is not there, or is another PID namespace's, whose ids mean other processes. */
 bool procfs_is_ours(void);

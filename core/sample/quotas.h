@@ -1,11 +1,11 @@
 /* The CPU quotas of cgroups, of version 1 or 2. */
 #pragma once
 
-#include "core/base.h"
+#include "core/sample/cgroups.h"
 
 /* A cgroup that has a quota. */
 struct quota {
-    char folder[512];
+    char folder[CGROUP_FOLDER_MAX];
     double cores;
     int64_t first_throttled_ns;
 };

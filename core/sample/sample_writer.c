@@ -14,6 +14,8 @@
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 /* For so long after a process's end, it may turn out that the whole run was killed. */
 #define AFTERLIFE_NS NS_PER_SECOND
+#define MOVEMENT_WINDOW_NS NS_PER_SECOND
+#define LEAST_MOVEMENT_SHARE 10 /* one part in, of a core */
 #define MOST_GENERATIONS 256
 #define MOST_WAITING_STACKS 100000
 
@@ -34,6 +36,7 @@ struct sample_writer {
     struct gpu_users gpu_users;
     int error; /* of samples whose loss no recording could take the count of */
     named_stack stack;
+    int64_t window_ns, window_work_ns;
 };
 
 static struct companion *companion_of(const struct sample_writer *writer, uint32_t subject)
@@ -111,6 +114,21 @@ static bool is_short_lived(const struct companion *companion)
            companion->end_ns - companion->begin_ns < SHORT_LIFE_NS;
 }
 
+/* A rank that waits in MPI is on a CPU too. */
+static void note_movement(struct sample_writer *writer, const struct raw_sample *raw)
+{
+    int64_t *moved_ns = writer->options.moved_ns;
+    if (!moved_ns || !raw->sample.ns || raw->sample.state > STATE_KERNEL || raw->ns - *moved_ns < MOVEMENT_WINDOW_NS)
+        return;
+    if (raw->ns - writer->window_ns > MOVEMENT_WINDOW_NS) {
+        writer->window_ns = raw->ns;
+        writer->window_work_ns = 0;
+    }
+    writer->window_work_ns += waits_is_own_work(&writer->stack) ? (int64_t)raw->sample.ns : 0;
+    if (writer->window_work_ns >= MOVEMENT_WINDOW_NS / LEAST_MOVEMENT_SHARE)
+        __atomic_store_n(moved_ns, raw->ns, __ATOMIC_RELAXED);
+}
+
 /* Takes the raw sample. Short-lived processes lose their waits for pipes and children, which a build has many of. */
 static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
 {
@@ -129,8 +147,9 @@ static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
         open_companion(writer, companion);
     if (companion && companion->store) {
         symbolize_stack(&companion->generated, raw, &writer->stack);
-        if (!sample->turn || sample->turn == TURN_BLOCKS)
+        if (!sample->memory && (!sample->turn || sample->turn == TURN_BLOCKS))
             waits_judge(raw, &writer->stack);
+        note_movement(writer, raw);
         companion_write(companion, raw, &writer->stack);
     } else if (companion) {
         companion_count_dropped(companion, sample_loss_of(sample));

@@ -12,6 +12,7 @@ struct sample_writer_options {
     const char *counters;          /* the value of ZPROF_COUNTERS */
     const struct control *control; /* NULL if the window is always open */
     recording_retirer *retire;
+    int64_t *moved_ns;
     const char *method;
     int hz;     /* 0 if no samples are taken */
     char *note; /* on the heap, or NULL */

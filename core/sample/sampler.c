@@ -9,6 +9,7 @@
 #include "core/sample/polling.h"
 #include "core/sample/sample_writer.h"
 #include "core/sample/signal_ring.h"
+#include "core/sample/touched_pages.h"
 #include "core/sample/turns.h"
 #include "core/settings.h"
 
@@ -38,6 +39,7 @@ struct sampler {
     char *folder;
     const char *counters;
     recording_retirer *retire;
+    int64_t *moved_ns;
     int perf_error;
     size_t unfollowed_threads;
     bool shows_survivors, is_started, is_done;
@@ -62,6 +64,8 @@ static void take_perf_record(void *context, struct perf_record *record)
         int64_t ns = perf_sample_ns(&sampler->perf);
         capture_work(watch, process, record->tid, &record->registers, &record->stack, record->ns,
                      record->is_in_kernel ? 0 : ns, record->is_in_kernel ? ns : 0);
+    } else if (record->kind == PERF_IS_FAULT) {
+        touched_pages_add(watch, process, record, perf_faults_per_sample(&sampler->perf));
     } else if (record->kind == PERF_IS_LOSS) {
         capture_note_loss(watch, process, record->tid, record->ns, record->lost);
         polling_find_children(watch, process, process->pid, record->tid); /* their forks may be among the lost */
@@ -266,7 +270,7 @@ static void *sample(void *context)
 
 /* Where memory runs out, the kernel would otherwise kill the largest process, which is the program. A core would hold
  * the program's data, and replace the program's own. */
-static void become_dispensable(void)
+void sampler_become_dispensable(void)
 {
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -284,7 +288,7 @@ struct sampler *sampler_new(const struct sampler_options *options)
                                                             : "off";
     if (choice == SAMPLE_OFF && strcmp(counters, "off") == 0)
         return NULL;
-    become_dispensable();
+    sampler_become_dispensable();
     procfs_raise_file_limit();
     if (!clock_origin().tick)
         clock_init();
@@ -294,6 +298,8 @@ struct sampler *sampler_new(const struct sampler_options *options)
     sampler->parent = options->parent;
     sampler->watch.control = options->run_start_ns ? control_open(options->folder, options->run_start_ns) : NULL;
     sampler->watch.meets_hosts = options->run_start_ns;
+    sampler->perf.wants_faults = sampler->watch.follows_memory = setting_number(SETTING_MEMORY) != MEMORY_OFF;
+    sampler->moved_ns = options->moved_ns;
     sampler->counters = counters;
     sampler->retire = options->retire;
     sampler->watch.method = choice == SAMPLE_OFF ? METHOD_NONE : choice == SAMPLE_SIGNAL ? METHOD_SIGNAL : METHOD_PERF;
@@ -307,8 +313,8 @@ static struct sample_writer_options choose_method(struct sampler *sampler)
 {
     struct watch *watch = &sampler->watch;
     int64_t choice = setting_number(SETTING_SAMPLE), hz = NS_PER_SECOND / sampler->perf.period_ns;
-    struct sample_writer_options options = {sampler->folder, sampler->counters, watch->control, sampler->retire,
-                                            .method = SAMPLED_BY_PERF};
+    struct sample_writer_options options = {sampler->folder, sampler->counters, watch->control,
+                                            sampler->retire, sampler->moved_ns, .method = SAMPLED_BY_PERF};
     if (watch->method == METHOD_NONE) {
         options.method = "counters";
         sampler->poll_interval_ns = 2 * TELLING_INTERVAL_NS;

@@ -13,8 +13,11 @@ struct sampler_options {
     int64_t run_start_ns; /* the run's, for its capture window; 0 if it has none */
     pid_t parent; /* unless 0, the process will be the next child of this one, and is sampled from its exec on */
     bool shows_survivors; /* the report shows where the threads stand of processes that outlast the sampling */
+    int64_t *moved_ns;    /* unless NULL, it is set each second or so in which the job does work of its own */
 };
 
+/* Makes this process the first to be killed for memory. */
+void sampler_become_dispensable(void);
 /* Only for a process that does nothing else of worth, since it makes that the first to be killed for memory.
  * Reads SETTING_SAMPLE and SETTING_COUNTERS, and returns NULL if both are off. The other functions take NULL and do
  * nothing. */

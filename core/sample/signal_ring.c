@@ -29,19 +29,6 @@ static int64_t plausible(int64_t ns)
     return ns > 0 && ns < LONGEST_SAMPLE_NS ? ns : 0;
 }
 
-/* The host gives the id that its thread knows itself by. Returns 0 for a thread that is not watched yet. */
-static pid_t outer_tid(const struct watched_process *process, pid_t tid)
-{
-    struct watched_thread **thread;
-    if (!process->shows_inner_ids)
-        return tid;
-    map_each (thread, &process->threads) {
-        if ((*thread)->shown_tid == tid)
-            return (*thread)->task.tid;
-    }
-    return 0;
-}
-
 static bool take_slot(struct watch *watch, struct watched_process *process, const struct sample_slot *slot)
 {
     const struct sample_slot_header *header = &slot->header;
@@ -49,7 +36,7 @@ static bool take_slot(struct watch *watch, struct watched_process *process, cons
     for (int number = 0; number < REGISTERS; number++)
         registers_set(&registers, number, header->registers[number]);
     struct stack_memory stack = {header->registers[REGISTER_SP], slot->stack, .size = header->stack_size};
-    pid_t tid = outer_tid(process, (pid_t)header->tid);
+    pid_t tid = watch_outer_tid(process, (pid_t)header->tid);
     if (tid)
         capture_work(watch, process, tid, &registers, &stack, MIN(header->monotonic_ns, clock_ns(CLOCK_MONOTONIC)),
                      plausible(header->user_ns), plausible(header->kernel_ns));

@@ -386,8 +386,8 @@ static void note_switch(struct watch *watch, struct watched_process *process, st
 void turns_take(struct watch *watch, struct watched_process *process, const struct perf_record *record)
 {
     bool is_switch = record->kind >= PERF_IS_SWITCH_IN;
-    if (!watch->turns.perf || process->is_ignored || record->kind == PERF_IS_SAMPLE ||
-        record->kind == PERF_IS_MAPPING || (is_switch && watch->turns.resting_until_ns))
+    if (!watch->turns.perf || process->is_ignored || record->kind <= PERF_IS_FAULT || record->kind == PERF_IS_MAPPING ||
+        (is_switch && watch->turns.resting_until_ns))
         return;
     if (record->kind == PERF_IS_LOSS) {
         lose_all(watch, record->ns);

@@ -142,6 +142,11 @@ static bool is_idle(const struct raw_sample *raw, const named_stack *stack)
            (raw->awaits_event && waits_for_work(stack));
 }
 
+bool waits_is_own_work(const named_stack *stack)
+{
+    return !has_function(stack, SIZE_MAX, MEANS_COMMUNICATION) && !has_function(stack, SIZE_MAX, MEANS_DISTRIBUTED);
+}
+
 void waits_judge(struct raw_sample *raw, const named_stack *stack)
 {
     struct sample *sample = &raw->sample;

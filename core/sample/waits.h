@@ -5,3 +5,5 @@
 
 /* Corrects the sample's state and flags. */
 void waits_judge(struct raw_sample *raw, const named_stack *stack);
+/* Whether time on the CPU with this stack is more than polling for other ranks. */
+bool waits_is_own_work(const named_stack *stack);

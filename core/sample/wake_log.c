@@ -1,11 +1,11 @@
 #include "core/sample/wake_log.h"
 
 #include "core/clock.h"
+#include "core/sample/procfs.h"
 #include "core/stacks/remote.h"
 #include "core/wake_ring.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #define KEPT_WAKES (2 * WAKE_RING_SLOTS) /* 50 ms at 160,000 a second */
@@ -57,22 +57,6 @@ static struct tick_scale measure_ticks(void)
     return now;
 }
 
-static uint64_t find_ring(pid_t pid)
-{
-    char line[256];
-    snprintf(line, sizeof line, "/proc/%d/maps", pid);
-    FILE *file = fopen(line, "re");
-    uint64_t offset = 0;
-    while (file && !offset && fgets(line, sizeof line, file)) {
-        const char *rights = strstr(line, " ---p ");
-        if (rights && strstr(rights, "/memfd:" WAKE_RING_NAME))
-            offset = strtoull(rights + strlen(" ---p "), NULL, 16);
-    }
-    if (file)
-        fclose(file);
-    return offset / WAKE_RING_SCALE;
-}
-
 /* The ring appears just after an exec or never, so the searches grow rare. */
 static void search(struct wake_history *history, pid_t pid, int64_t now_ns)
 {
@@ -80,7 +64,7 @@ static void search(struct wake_history *history, pid_t pid, int64_t now_ns)
         history->first_search_ns = now_ns;
         measure_ticks();
     }
-    history->ring = find_ring(pid);
+    history->ring = procfs_shown_address(pid, WAKE_RING_NAME);
     history->next_search_ns =
         now_ns + MIN(FIRST_SEARCH_REST_NS + now_ns - history->first_search_ns, LONGEST_SEARCH_REST_NS);
 }

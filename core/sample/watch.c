@@ -1,12 +1,12 @@
 #include "core/sample/watch.h"
 
 #include "core/command_line.h"
-#include "core/home.h"
 #include "core/job.h"
 #include "core/settings.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define OWN_JOB_MARK "libzprof.so"
 #define OWN_THREAD_PREFIX "zprof-"
@@ -62,7 +62,7 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
         watch_tell_fact(watch, process, FACT_SETTING, SETTING_FRAME, text_copy(setting_text(SETTING_FRAME)));
     if (setting_is_set(SETTING_WARMUP))
         watch_tell_fact(watch, process, FACT_SETTING, SETTING_WARMUP, text_copy(setting_text(SETTING_WARMUP)));
-    char *home = home_of_process(process->pid);
+    char *home = procfs_variable(process->pid, "HOME");
     if (home)
         watch_tell_fact(watch, process, FACT_RUN, RUN_HOME, home);
 }
@@ -83,6 +83,12 @@ static void end_subject(struct watch *watch, struct watched_process *process, in
     map_free(&process->threads);
     task_close(&process->leader);
     wake_log_close(&process->wakes);
+    if (process->memory.read_ns)
+        *array_push(&watch->batch.samples) = raw_sample_copy(&(struct raw_sample){
+            process->subject, MAX(ns, process->memory.read_ns + MEMORY_GONE), .sample.memory = MEMORY_GONE});
+    process_memory_free(&process->memory);
+    if (process->end.pidfd)
+        close(process->end.pidfd - 1);
     mappings_clear(&process->mappings);
     interpreter_free(&process->interpreter);
     *array_push(&watch->batch.notices) = (struct notice){NOTICE_END, process->subject, .ns = ns};
@@ -101,6 +107,7 @@ struct watched_process *watch_add(struct watch *watch, pid_t pid, struct watched
         process->is_forked = true;
         process->is_ignored = parent->is_ignored;
         process->layout = parent->layout;
+        process->memory.inherited = parent->memory.told[MEMORY_PRIVATE];
         memcpy(process->program, parent->program, sizeof process->program);
         array_each (mapping, &parent->mappings.list)
             mappings_add(&process->mappings, *mapping);
@@ -158,6 +165,18 @@ struct watched_thread *watch_thread(struct watch *watch, struct watched_process 
         (*slot)->shown_tid = process->shows_inner_ids ? procfs_inner_id(process->pid, tid).id : tid;
     }
     return *slot;
+}
+
+pid_t watch_outer_tid(const struct watched_process *process, pid_t tid)
+{
+    struct watched_thread **thread;
+    if (!process->shows_inner_ids)
+        return tid;
+    map_each (thread, &process->threads) {
+        if ((*thread)->shown_tid == tid)
+            return (*thread)->task.tid;
+    }
+    return 0;
 }
 
 void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,

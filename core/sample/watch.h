@@ -3,6 +3,8 @@
 
 #include "core/control.h"
 #include "core/sample/batch.h"
+#include "core/sample/memory_limit.h"
+#include "core/sample/memory_state.h"
 #include "core/sample/procfs.h"
 #include "core/sample/quotas.h"
 #include "core/sample/turn_state.h"
@@ -23,6 +25,13 @@ struct cpu_limits {
     struct quotas quotas;
     uint64_t cgroups_hash; /* of the latest process that was asked */
     int64_t looked_ns, told_ns;
+};
+
+/* What it takes to say how a process ended. */
+struct process_end {
+    uint32_t looks;
+    int64_t next_look_ns;
+    int pidfd; /* one more than it */
 };
 
 struct watched_thread {
@@ -71,6 +80,8 @@ struct watched_process {
     struct usable_cores cores;
     char program[32];
     struct wake_log wakes;
+    struct process_memory memory;
+    struct process_end end;
     struct mappings mappings;
     struct interpreter interpreter;
 };
@@ -87,6 +98,8 @@ struct watch {
     uint32_t subjects;
     struct batch batch;
     struct cpu_limits cpu_limits;
+    bool follows_memory;
+    struct memory_limit memory_limit; /* of the latest process that was asked */
     struct turns turns;
     void (*forget_thread)(struct watch *, struct watched_process *, struct watched_thread *,
                           int64_t ns); /* its turns */
@@ -113,6 +126,8 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
 void watch_remove(struct watch *watch, struct watched_process *process, int64_t ns);
 /* Finds or adds it. */
 struct watched_thread *watch_thread(struct watch *watch, struct watched_process *process, pid_t tid);
+/* For the id that a thread knows itself by. Returns 0 for one that is not watched yet. */
+pid_t watch_outer_tid(const struct watched_process *process, pid_t tid);
 void watch_remove_thread(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                          int64_t ns);
 

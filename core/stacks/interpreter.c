@@ -151,6 +151,16 @@ void interpreter_read_stack(struct interpreter *interpreter, struct function_tab
         *array_push(previous) = frames[--moved];
 }
 
+void interpreter_name_frames(struct interpreter *interpreter, struct function_table *functions,
+                             struct python_stack *stack)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    for (size_t index = 0; index < stack->count; index++)
+        stack->is_torn |=
+            !python_names_describe(&interpreter->names, &interpreter->python, functions, &stack->frames[index],
+                                   CODE_IS_INNERMOST, now_ns, &stack->calls[index]);
+}
+
 /* NULL for a thread that the interpreter does not know. */
 static struct history *history_of(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                                   struct python_reader *reader)
@@ -202,13 +212,13 @@ static void gather_clues(const struct interpreter *interpreter, const struct nat
 
 bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                               const struct native_stack *native, const struct stack_memory *copy, int64_t ns,
-                              struct python_stack *stack)
+                              bool must_be_exact, struct python_stack *stack)
 {
     struct python_reader reader;
     struct history *history = history_of(interpreter, functions, tid, &reader);
     if (!history)
         return false;
-    struct python_clues clues = {0};
+    struct python_clues clues = {.must_be_exact = must_be_exact};
     gather_clues(interpreter, native, copy, &clues);
     python_past_add(&history->past, &reader, stack, false);
     int64_t since_ns = event_loop_follow(&history->loop, &reader, stack);

@@ -28,15 +28,18 @@ void interpreter_find(struct interpreter *interpreter, struct mappings *mappings
  */
 void interpreter_read_stack(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                             bool is_expected, python_frames *previous, struct python_stack *stack);
-/* One of these two follows. Both mark a callback that holds an event loop. The first is for a thread that is blocked,
- * and adds the coroutine that its loop waits for. */
+/* In its place, for frames that the host has listed itself. */
+void interpreter_name_frames(struct interpreter *interpreter, struct function_table *functions,
+                             struct python_stack *stack);
+/* One of these two follows a reading. Both mark a callback that holds an event loop. The first is for a thread that is
+ * blocked, and adds the coroutine that its loop waits for. */
 void interpreter_complete_wait(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                                struct python_stack *stack);
 /* Makes the stack that of `ns`, when `native` was sampled. False if that cannot be told. `copy` is NULL, and `native`
  * empty, for a thread that was polled while it ran. */
 bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                               const struct native_stack *native, const struct stack_memory *copy, int64_t ns,
-                              struct python_stack *stack);
+                              bool must_be_exact, struct python_stack *stack);
 /* Whether a futex at this address is the GIL's: no other lock that threads block on lies within the runtime. */
 static inline bool interpreter_has_futex(const struct interpreter *interpreter, uint64_t address)
 {

@@ -153,7 +153,8 @@ bool python_past_correct(struct python_past *past, const struct python_reader *r
             return true;
     }
     /* Where the thread does not stop, a reading of another moment is still a fair sample, and has all its callers. */
-    return stack->count && stops_at(past, stack->frames) && find_unmet(reader, clues->evaluator, stack);
+    return stack->count && (clues->must_be_exact || stops_at(past, stack->frames)) &&
+           find_unmet(reader, clues->evaluator, stack);
 }
 
 void python_past_free(struct python_past *past)

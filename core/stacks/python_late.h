@@ -30,6 +30,7 @@ struct python_clues {
     const struct kept_registers *evaluator; /* NULL if none was found */
     uint64_t locals[64];                    /* the words of its native frame */
     size_t local_count;
+    bool must_be_exact; /* the sample is of an event, which a reading of another moment cannot stand for */
 };
 
 void python_past_add(struct python_past *past, const struct python_reader *reader, const struct python_stack *stack,

@@ -6,6 +6,7 @@
 #include "core/sample_ring.h"
 #include "core/settings.h"
 #include "core/write/drain.h"
+#include "preload/sample/for_sampler.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,7 +17,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -29,7 +29,6 @@
 #define SEARCH_REST 100 /* times as long as a search took */
 #define MOST_THREADS 4096
 #define UNSHARE_DESCRIPTORS 2U /* CLOSE_RANGE_UNSHARE */
-#define PAGE_BYTES (4 * KIB)
 
 struct timed_thread {
     pid_t tid; /* 0 if the place is free */
@@ -46,33 +45,6 @@ static struct sample_ring *ring;
 static int64_t ns_of(struct timeval time)
 {
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
-}
-
-/* For gVisor before 2023. By system calls, since glibc's wrappers are points of cancellation. */
-static size_t copy_through_proc(const struct iovec *parts, size_t count, char *into)
-{
-    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    size_t size = 0;
-    for (const struct iovec *part = parts; fd >= 0 && part < parts + count; size += part++->iov_len) {
-        if (syscall(SYS_pread64, fd, into + size, part->iov_len, part->iov_base) != (long)part->iov_len)
-            break;
-    }
-    if (fd >= 0)
-        syscall(SYS_close, fd);
-    return size;
-}
-
-/* Through the kernel, which stops at the stack's end where memcpy would fault. */
-static size_t copy_stack(uint64_t top, void *into)
-{
-    struct iovec near = {into, SAMPLE_STACK_BYTES}, far[SAMPLE_STACK_BYTES / PAGE_BYTES];
-    for (size_t index = 0; index < COUNT_OF(far); index++) {
-        size_t size = PAGE_BYTES - top % PAGE_BYTES;
-        far[index] = (struct iovec){(void *)top, size}; // NOLINT(performance-no-int-to-ptr)
-        top += size;
-    }
-    ssize_t size = process_vm_readv(gettid(), &near, 1, far, COUNT_OF(far), 0);
-    return size >= 0 ? (size_t)size : errno == ENOSYS ? copy_through_proc(far, COUNT_OF(far), into) : 0;
 }
 
 static void take_sample(int number, siginfo_t *info, void *context)
@@ -98,7 +70,7 @@ static void take_sample(int number, siginfo_t *info, void *context)
         thread->kernel_ns += header->kernel_ns;
         for (int index = 0; index < REGISTERS; index++)
             header->registers[index] = ((const ucontext_t *)context)->uc_mcontext.gregs[registers[index]];
-        header->stack_size = copy_stack(header->registers[REGISTER_SP], slot->stack);
+        header->stack_size = for_sampler_copy_stack(header->registers[REGISTER_SP], slot->stack);
         __atomic_store_n(&header->number, begun, __ATOMIC_RELEASE); /* the sampler reads it before and after the rest */
     }
     errno = saved_errno;

@@ -6,12 +6,12 @@
 #include "preload/process/redirect.h"
 #include "preload/process/sampled_run.h"
 #include "preload/process/sandbox.h"
+#include "preload/sample/for_sampler.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -196,17 +196,6 @@ static bool may_wake(const struct exports *object, void *unused)
     return !exports_holds(object, (uintptr_t)&ring) && exports_needs_any(object, *object->path ? names + 1 : names);
 }
 
-static bool show_ring(void)
-{
-    int fd = memfd_create(WAKE_RING_NAME, MFD_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool is_shown =
-        mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, (off_t)((uintptr_t)&ring * WAKE_RING_SCALE)) != MAP_FAILED;
-    close(fd);
-    return is_shown;
-}
-
 system_call *wakes_start(system_call *next)
 {
     if (!sampled_run_has_samples() || !clock_uses_counter || !exports_visit(may_wake, NULL))
@@ -215,7 +204,7 @@ system_call *wakes_start(system_call *next)
     if (!sandbox_allows_shared_memory())
         return next;
     ring.header.magic = WAKE_RING_MAGIC;
-    if (!show_ring())
+    if (!for_sampler_show(WAKE_RING_NAME, &ring))
         return next;
     redirect_libc();
     next_call = next;

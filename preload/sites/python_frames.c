@@ -25,7 +25,7 @@ static bool read_directly(void *context, uint64_t address, void *into, size_t si
 void python_frames_init(void)
 {
     struct exports library;
-    if (!exports_with("_PyRuntime", &library))
+    if (__atomic_load_n(&this_thread_state, __ATOMIC_RELAXED) || !exports_with("_PyRuntime", &library))
         return;
     const char *(*version)(void) = exports_address(&library, "Py_GetVersion");
     is_initialized = exports_address(&library, "Py_IsInitialized");
@@ -81,16 +81,19 @@ static bool store(const struct python_frame *frame, struct site_frame *stored)
     return stored->module != NAME_TABLE_FULL;
 }
 
-size_t python_frames_capture(struct site_frame frames[SITE_MAX_PYTHON_FRAMES])
+size_t python_frames_walk(struct python_frame *frames, size_t most)
 {
     void *(*find_state)(void) = __atomic_load_n(&this_thread_state, __ATOMIC_ACQUIRE);
     /* An interpreter that is shutting down frees the states of its daemon threads. */
     void *state = find_state && is_initialized() ? find_state() : NULL;
-    if (!state)
-        return 0;
-    struct python_frame stack[MAX_DEPTH];
     bool is_whole;
-    size_t depth = python_walk(&python, (uintptr_t)state, stack, MAX_DEPTH, &is_whole), first_users = 0, count = 0;
+    return state ? python_walk(&python, (uintptr_t)state, frames, most, &is_whole) : 0;
+}
+
+size_t python_frames_capture(struct site_frame frames[SITE_MAX_PYTHON_FRAMES])
+{
+    struct python_frame stack[MAX_DEPTH];
+    size_t depth = python_frames_walk(stack, MAX_DEPTH), first_users = 0, count = 0;
     while (first_users < depth && !is_users(&stack[first_users]))
         first_users++;
 

@@ -111,7 +111,8 @@ static void reap(struct sampler_process *sampler, int flags)
     sampler->pid = 0;
     close(sampler->socket);
     char cause[100];
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+    sampler->was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (sampler->was_killed)
         snprintf(cause, sizeof cause, "the sampler was killed, perhaps because memory ran out");
     else if (WIFSIGNALED(status))
         snprintf(cause, sizeof cause, "the sampler crashed with signal %d", WTERMSIG(status));

@@ -9,6 +9,7 @@ struct sampler_process {
     pid_t pid; /* 0 once it has ended */
     int socket;
     bool has_failed; /* and the cause was given */
+    bool was_killed;
 };
 
 /* For a process that is still to be started, beneath the sampler. */

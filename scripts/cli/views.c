@@ -93,8 +93,6 @@ int views_write_report(const struct views *views, const char *path, const struct
 static int show_report(struct views *views, struct report *report)
 {
     struct report_data *document = report_finish(report);
-    if (views->usage.exists)
-        document->run.usage = views->usage;
     list_each (run, &views->runs)
         list_add(document->arena, &document->runs, run);
     if (views->prints_table)

@@ -9,7 +9,6 @@ struct views {
     int64_t from_ns, until_ns;     /* the part to keep, from the start of the run; `until_ns` 0 has no end */
     const char *source;            /* what a part may be cut from later, or NULL */
     LIST(struct report_data) runs; /* for the report's field of that name */
-    struct report_usage usage;     /* likewise, since only the program's parent knows it */
     bool owns_recordings;          /* they are of a run that is ours, and will stay if an output fails */
     bool keeps_recordings;         /* they outlast the outputs, and perhaps the binaries that name their call sites */
     bool is_quiet;                 /* does not say where the files are */

@@ -153,7 +153,8 @@ static void describe_ledger(struct report_data *data, const struct catalog *cata
 }
 
 /* A parent is at least as heavy as its child and comes before it, so the heaviest nodes form a tree. */
-static void describe_stacks(struct report_data *data, const struct catalog *catalog)
+void profile_describe_stacks(struct arena *arena, const struct catalog *catalog, bool are_bytes,
+                             report_stack_node_list *stacks)
 {
     parts order = {0};
     (void)array_at(&order, catalog->nodes.count - 1);
@@ -164,17 +165,18 @@ static void describe_stacks(struct report_data *data, const struct catalog *cata
             order.items[catalog->nodes.items[node].parent].ns += order.items[node].ns;
     }
     array_sort(&order, compare_parts);
-    list_begin(data->arena, &data->stacks);
+    list_begin(arena, stacks);
     struct map places = {0};
     for (size_t index = 0; index < MIN(order.count, NODES_LISTED + 1); index++) {
         const struct call_node *node = &catalog->nodes.items[order.items[index].item];
         const uint64_t *parent = map_find(&places, node->parent);
         if (!order.items[index].item)
             continue;
-        *list_add_new(data->arena, &data->stacks, report_stack_node) =
-            (struct report_stack_node){true, profile_name_function(data->arena, catalog, node->function),
-                                       (double)order.items[index].ns, parent ? (double)*parent : NAN};
-        amount_add(&places, order.items[index].item, data->stacks.count - 1);
+        *list_add_new(arena, stacks, report_stack_node) = (struct report_stack_node){
+            true, profile_name_function(arena, catalog, node->function),
+            measured(!are_bytes, (double)order.items[index].ns), measured(are_bytes, (double)order.items[index].ns),
+            parent ? (double)*parent : NAN};
+        amount_add(&places, order.items[index].item, stacks->count - 1);
     }
     map_free(&places);
     array_free(&order);
@@ -270,6 +272,6 @@ void profile_describe(struct profile *profile, struct report *report)
     describe_sampling(data->arena, profile, &data->sampling);
     describe_ledger(data, &profile->catalog, &profile->work, false);
     describe_ledger(data, &profile->catalog, &profile->waits, true);
-    describe_stacks(data, &profile->catalog);
+    profile_describe_stacks(data->arena, &profile->catalog, false, &data->stacks);
     describe_zones(profile, report);
 }

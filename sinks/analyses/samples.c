@@ -157,15 +157,17 @@ static void archive(struct sink *sink, struct archive *archive)
     archive_struct(archive, sampled->counts);
 }
 
-static struct report_last_seen *describe_last_seen(struct arena *arena, struct catalog *catalog,
+static struct report_last_seen *describe_last_seen(struct arena *arena, struct catalog *catalog, int rank,
                                                    const struct sampled_thread *thread,
                                                    const struct report_sampled_thread *identity)
 {
     struct report_last_seen *row = row_new(arena, report_last_seen);
     catalog_read_stack(catalog, thread->frame, false);
-    for (size_t index = 0; index < MIN(catalog->stack.count, LAST_SEEN_CALLS_MAX); index++) {
+    for (size_t index = 0; index < catalog->stack.count && row->stack.count < 2 * LAST_SEEN_CALLS_MAX; index++) {
         struct cataloged_call call = catalog->stack.items[index];
         const struct cataloged_function *function = &catalog->functions.items[call.function];
+        if (index >= LAST_SEEN_CALLS_MAX && !(function->flags & FUNCTION_IS_PYTHON))
+            continue;
         *list_add_new(arena, &row->stack, report_stack_call) = (struct report_stack_call){
             true, profile_name_function(arena, catalog, call.function), arena_text(arena, function->file),
             measured(call.line, call.line), function->flags & FUNCTION_IS_SYSTEM};
@@ -173,6 +175,7 @@ static struct report_last_seen *describe_last_seen(struct arena *arena, struct c
     enum thread_state state = MIN(thread->state, STATE_OTHER);
     bool is_at_work = state == STATE_WORKING || state == STATE_KERNEL;
     row->pid = identity->pid;
+    row->rank = measured(rank >= 0, rank);
     row->tid = identity->tid;
     row->thread = identity->name;
     row->state = state_name(is_at_work ? STATE_WORKING : state);
@@ -182,8 +185,8 @@ static struct report_last_seen *describe_last_seen(struct arena *arena, struct c
 }
 
 /* Those that are not idle come first, and among them the first thread of a process. */
-static void add_last_seen(struct report_data *data, struct catalog *catalog, const struct sampled_thread *thread,
-                          const struct report_sampled_thread *identity)
+static void add_last_seen(struct report_data *data, struct catalog *catalog, int rank,
+                          const struct sampled_thread *thread, const struct report_sampled_thread *identity)
 {
     report_last_seen_list *list = &data->sampling.stood;
     size_t place = 0;
@@ -192,7 +195,7 @@ static void add_last_seen(struct report_data *data, struct catalog *catalog, con
         place++;
     if (place >= LAST_SEEN_THREADS_MAX)
         return;
-    list_add(data->arena, list, describe_last_seen(data->arena, catalog, thread, identity));
+    list_add(data->arena, list, describe_last_seen(data->arena, catalog, rank, thread, identity));
     list_move(list, list->count - 1, place);
     list->count = MIN(list->count, LAST_SEEN_THREADS_MAX);
 }
@@ -219,7 +222,7 @@ static void add_threads(struct profile *profile, const struct sampled_process *s
             (double)(process->is_only_observed ? data->observed.count : data->processes.count) - 1,
             process->is_only_observed};
         if (was_stopped && thread->frame && (!thread->ended_ns || thread->ended_ns > process->end_ns - DYING_NS))
-            add_last_seen(data, &profile->catalog, thread, row);
+            add_last_seen(data, &profile->catalog, process->rank, thread, row);
         profile->sampled_for_ns = MAX(profile->sampled_for_ns, thread->last_ns - process->run_begin_ns);
         if (tid == process->pid)
             state_times_add(&profile->main_threads, &thread->times);

@@ -54,9 +54,10 @@ static void describe(void *state, struct report *report)
     if (context.totals)
         causes_describe(&context);
     summary_make(&context);
+    rules_apply(&context);
+    summary_note_ending(&context);
     if (!context.totals)
         return;
-    rules_apply(&context);
     critical_path_describe(&context);
     if (context.totals->sums.is_partial)
         report_note(

@@ -1,5 +1,7 @@
 #include "sinks/findings/rule.h"
 
+#include "sinks/findings/summary.h"
+
 /* The linker gathers what FINDING_RULE registered. */
 extern HIDDEN const struct finding_rule *const __start_finding_rules[], *const __stop_finding_rules[];
 
@@ -42,10 +44,13 @@ static struct report_finding *apply(const struct finding_context *context, const
                               .time_ns = NAN};
     if (rule->fix != FIX_NOTHING)
         finding.saving_ns = context_saving(context, finding.phase, rule->fix);
-    if (!rule->find(context, &finding))
+    if ((!context->totals && !rule->is_urgent) || !rule->find(context, &finding))
         return NULL;
+    finding.message = finding.message ?: sentences_joined(context->arena, &finding.alarm);
+    if (finding.alarm.count && !context->data->summary.alarm.count)
+        summary_raise_alarm(context, finding.alarm, finding.advice ?: rule->advice);
     struct report_finding *row = list_add_new(context->arena, &context->data->findings, report_finding);
-    double share = finding.saving_ns / totals_length(context->totals, finding.phase);
+    double share = rule->is_urgent ? NAN : finding.saving_ns / totals_length(context->totals, finding.phase);
     row->kind = rule->kind;
     row->message = finding.message;
     row->advice = finding.advice ?: rule->advice;
@@ -56,7 +61,7 @@ static struct report_finding *apply(const struct finding_context *context, const
     row->place = *row->place ? row->place : no_text;
     row->saving_ns = round(finding.saving_ns);
     row->saving_share = isfinite(share) ? fmin(share, 1) : NAN;
-    if (finding.phase == PHASE_STEADY && context_steady(context)->frames)
+    if (!rule->is_urgent && finding.phase == PHASE_STEADY && context_steady(context)->frames)
         row->frame_saving_ns = round(context_per_frame(context, finding.saving_ns));
     return row;
 }
@@ -112,11 +117,14 @@ void rules_apply(const struct finding_context *context)
                 explain(outcome->finding, &outcome->rule->explains[index], broad);
         }
     }
+    size_t urgent = 0;
+    array_each (outcome, &outcomes)
+        urgent += outcome->finding && outcome->rule->is_urgent;
     array_free(&outcomes);
     /* Among equal savings, a finding follows the one that it is part of. */
     for (size_t index = findings->count; index--;) {
         if (*findings->items[index]->part_of)
             list_move(findings, index, findings->count - 1);
     }
-    list_sort(findings, saving_ns);
+    list_sort(&((report_finding_list){findings->items + urgent, findings->count - urgent, 0}), saving_ns);
 }

@@ -17,6 +17,7 @@ struct finding {
     const char *advice;  /* NULL for the rule's */
     const char *place;   /* NULL for that of the first evidence */
     evidence_list evidence;
+    text_list alarm; /* sentences that are the whole of the report's opening, and then the message too */
 };
 
 struct finding_rule {
@@ -28,7 +29,8 @@ struct finding_rule {
      */
     int order;
     bool is_of_startup;
-    enum fix fix; /* FIX_NOTHING if it has no saving */
+    bool is_urgent; /* it needs no replay, and goes before any saving. Its order is negative */
+    enum fix fix;   /* FIX_NOTHING if it has no saving */
     /* Whether the fix removes a place's time, beyond what the replay itself marks for it. May be NULL. */
     bool (*removes)(const struct place *place);
     /* The broader kinds that become part of this one, if both save about as much. */

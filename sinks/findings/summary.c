@@ -1,5 +1,6 @@
 #include "sinks/findings/summary.h"
 
+#include "sinks/findings/endings.h"
 #include "sinks/findings/evidence.h"
 #include "sinks/text/cause_words.h"
 
@@ -244,4 +245,24 @@ void summary_make(const struct finding_context *context)
     summary->verdict = summary->message;
     summary->message = arena_format(context->arena, "%s%s", summary->verdict, word_first_cause(context));
     summary->bound_by = keys[verdict.bound];
+}
+
+void summary_raise_alarm(const struct finding_context *context, text_list sentences, const char *advice)
+{
+    struct report_summary *summary = &context->data->summary;
+    summary->message = sentences_joined(context->arena, &sentences);
+    summary->alarm = sentences;
+    if (*advice)
+        list_add(context->arena, &summary->alarm, advice);
+}
+
+void summary_note_ending(const struct finding_context *context)
+{
+    struct report_summary *summary = &context->data->summary;
+    const struct report_identity *killed = endings_killed(context->data);
+    if (!killed || summary->alarm.count)
+        return;
+    const char *words = endings_words(context, killed);
+    summary->verdict = arena_format(context->arena, "%s. %s", words, summary->verdict);
+    summary->message = arena_format(context->arena, "%s. %s", words, summary->message);
 }

@@ -54,7 +54,7 @@ void catalog_read_stack(struct catalog *catalog, name_id frame, bool is_in_kerne
 }
 
 /* Once the tree is full, a new stack ends where it leaves the known ones. */
-void catalog_add_stack(struct catalog *catalog, uint64_t ns)
+uint32_t catalog_add_stack(struct catalog *catalog, uint64_t ns)
 {
     uint32_t node = 0;
     for (size_t index = catalog->stack.count; index--;) {
@@ -70,6 +70,7 @@ void catalog_add_stack(struct catalog *catalog, uint64_t ns)
         node = *child;
     }
     catalog->nodes.items[node].self_ns += ns;
+    return node;
 }
 
 void catalog_free(struct catalog *catalog)

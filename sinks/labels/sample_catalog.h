@@ -39,8 +39,8 @@ void catalog_begin_process(struct catalog *catalog, struct dictionary *dictionar
 uint32_t catalog_function(struct catalog *catalog, name_id id);
 /* Sets `stack`, with the kernel on top if the thread was there. */
 void catalog_read_stack(struct catalog *catalog, name_id frame, bool is_in_kernel);
-/* Adds `stack` to the tree. */
-void catalog_add_stack(struct catalog *catalog, uint64_t ns);
+/* Adds `stack` to the tree, and returns its node. */
+uint32_t catalog_add_stack(struct catalog *catalog, uint64_t ns);
 void catalog_free(struct catalog *catalog);
 
 static inline bool catalog_has_flag(const struct catalog *catalog, uint32_t function, uint32_t flags)

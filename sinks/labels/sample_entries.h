@@ -7,6 +7,7 @@
 /* With inlined calls and Python's, a stack has more frames than were unwound. */
 #define STACK_MAX_CALLS (4 * STACK_MAX_FRAMES)
 #define SAMPLE_MAX_NS (UINT64_C(1) << 50)
+#define SAMPLE_MAX_BYTES (UINT64_C(1) << 50)
 #define KERNEL_FUNCTION "(kernel)"
 
 static inline bool sample_or_turn_read(const struct observation *observation, struct sample *sample)
@@ -17,12 +18,23 @@ static inline bool sample_or_turn_read(const struct observation *observation, st
     sample->state = MIN(sample->state, STATE_OTHER);
     sample->ns = MIN(sample->ns, SAMPLE_MAX_NS);
     sample->turn = observation->type == RECORD_TURN ? MIN(sample->turn ?: TURN_LOST, TURN_LOST) : TURN_NONE;
+    sample->memory = MEMORY_NONE;
     return true;
 }
 
 static inline bool sample_read(const struct observation *observation, struct sample *sample)
 {
     return observation->type == RECORD_SAMPLE && sample_or_turn_read(observation, sample);
+}
+
+static inline bool memory_read(const struct observation *observation, struct sample *sample)
+{
+    if (observation->type != RECORD_MEMORY)
+        return false;
+    observation_read(observation, sample, sizeof *sample);
+    sample->ns = sample->turn = 0;
+    sample->bytes = MIN(sample->bytes, SAMPLE_MAX_BYTES);
+    return sample->memory;
 }
 
 static inline bool entry_read(const struct dictionary *dictionary, name_id id, enum entry_kind kind, void *into,

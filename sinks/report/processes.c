@@ -4,12 +4,14 @@
 #include "core/control.h"
 #include "core/files.h"
 #include "core/read/describe.h"
+#include "core/samples.h"
 #include "core/settings.h"
 #include "core/text.h"
 #include "core/zone_names.h"
 #include "sinks/tables/rows_json.h"
 
 #include <inttypes.h>
+#include <sys/wait.h>
 
 #define OPEN_RANGES_LISTED 100
 
@@ -125,6 +127,11 @@ static void identify(struct arena *arena, const struct process *process, struct 
     json_decref(description);
     row->cpu = arena_text(arena, dictionary_fact(process->dictionary, FACT_RUN, RUN_CPU));
     row->duration_ns = (double)(process->end_ns - process->begin_ns);
+    row->signal = measured(process->status >= 0 && WIFSIGNALED(process->status), WTERMSIG(process->status));
+    row->exit_status = measured(process->status >= 0 && WIFEXITED(process->status), WEXITSTATUS(process->status));
+    row->end_ns = process->end_ns;
+    row->is_program = process->companion && dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_USAGE);
+    row->observer_died = process->observer_died;
 }
 
 static struct report_process *describe_figures(struct process_stats *stats)
@@ -264,11 +271,23 @@ static unsigned unused_auto_of(struct dictionary *dictionary)
     return sources && setting_parse(SETTING_AUTO, sources, &bits) ? bits : 0;
 }
 
+static void add_usage(struct report_usage *usage, const struct process *process)
+{
+    char *text = process->companion ? (char *)dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_USAGE) : NULL;
+    if (!text)
+        return;
+    usage->exists = true;
+    usage->cpu_ns = amount(usage->cpu_ns) + fmax((double)strtoll(text, &text, 10), 0);
+    usage->peak_bytes = fmax(amount(usage->peak_bytes), (double)strtoll(text, NULL, 10));
+}
+
 void processes_add(struct process_stats *stats)
 {
     struct report *report = stats->report;
     const struct process *process = stats->process;
     report->unused_auto |= unused_auto_of(process->dictionary) | unused_auto_of(process->companion);
+    if (!report->options.from_ns && !report->options.until_ns)
+        add_usage(&report->data->run.usage, process);
     stats->first_device = report->data->devices.count;
     if (process->is_only_observed) {
         add_observed(stats);

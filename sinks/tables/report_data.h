@@ -199,7 +199,9 @@ ROW(report_thread, THREAD_COLUMNS)
 
 #define IDENTITY_COLUMNS(C) \
     C(WHOLE, pid) C(WHOLE, rank) C(TEXT, program) C(TEXT, command) C(TEXT, arguments) C(TEXT, host) C(TEXT, ending) \
-    C(TEXT, gpu) C(FREE, metadata) C(FLAT, events, report_events) C(TEXT, damage) C(TEXT, cpu) C(WHOLE, duration_ns)
+    C(TEXT, gpu) C(FREE, metadata) C(FLAT, events, report_events) C(TEXT, damage) C(TEXT, cpu) C(WHOLE, duration_ns) \
+    C(WHOLE, signal) C(WHOLE, exit_status) C(EXACT, end_ns, UNLISTED) C(FLAG, is_program, UNLISTED) \
+    C(FLAG, observer_died, UNLISTED)
 ROW(report_identity, IDENTITY_COLUMNS)
 
 #define FRAME_TIMES_COLUMNS(C) C(WHOLE, first) C(WHOLE, frames_per_point) C(WHOLES, mean_ns) C(WHOLES, max_ns)
@@ -244,7 +246,7 @@ ROW(report_stack_call, STACK_CALL_COLUMNS)
 
 #define LAST_SEEN_COLUMNS(C) \
     C(WHOLE, pid) C(WHOLE, tid) C(TEXT, thread) C(TEXT, state) C(FLAG, is_idle) C(WHOLE, for_ns) \
-    C(LIST, stack, report_stack_call)
+    C(WHOLE, rank) C(LIST, stack, report_stack_call)
 ROW(report_last_seen, LAST_SEEN_COLUMNS)
 
 #define SAMPLING_COLUMNS(C) \
@@ -267,7 +269,8 @@ ROW(report_hot_line, HOT_LINE_COLUMNS)
     C(LIST, lines, report_hot_line) C(TEXT, kind, OPTIONAL) C(OBJECT, kinds, report_wait_kinds, OPTIONAL)
 ROW(report_function, FUNCTION_COLUMNS)
 
-#define STACK_NODE_COLUMNS(C) C(FLAT, function, report_function_name) C(WHOLE, total_ns) C(WHOLE, parent)
+#define STACK_NODE_COLUMNS(C) \
+    C(FLAT, function, report_function_name) C(WHOLE, total_ns, OPTIONAL) C(WHOLE, bytes, OPTIONAL) C(WHOLE, parent)
 ROW(report_stack_node, STACK_NODE_COLUMNS)
 
 #define COMPILE_COLUMNS(C) \
@@ -279,6 +282,67 @@ ROW(report_compile, COMPILE_COLUMNS)
     C(WHOLE, usable) C(WHOLE, crowded_ns) C(WHOLE, ready_threads) C(WHOLE, processes) C(REAL, spin_share) \
     C(REAL, system_call_share) C(REAL, quota) C(WHOLE, throttled_ns)
 ROW(report_cores, CORES_COLUMNS)
+
+/* --- Memory --- */
+
+#define MEMORY_LEVELS_COLUMNS(C) \
+    C(WHOLE, peak_bytes) C(WHOLE, last_bytes) C(WHOLE, growth_per_second_bytes) C(WHOLE, growth_per_frame_bytes) \
+    C(WHOLE, limit_bytes) C(WHOLE, last_frame) C(WHOLE, ns_per_point) C(WHOLES, bytes)
+ROW(report_memory_levels, MEMORY_LEVELS_COLUMNS)
+
+#define PROCESS_MEMORY_COLUMNS(C) \
+    C(WHOLE, pid) C(WHOLE, rank) C(TEXT, program) C(FLAT, levels, report_memory_levels) C(WHOLE, own_bytes) \
+    C(WHOLE, shared_bytes) C(WHOLE, inherited_bytes) C(WHOLE, copied_bytes) C(TEXT, ran_out)
+ROW(report_process_memory, PROCESS_MEMORY_COLUMNS)
+
+#define HOLDER_COLUMNS(C) \
+    C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, bytes, ADDS_UP) C(WHOLE, grown_bytes, ADDS_UP) \
+    C(WHOLE, copied_bytes, ADDS_UP)
+ROW(report_holder, HOLDER_COLUMNS)
+
+#define GPU_HOLDER_COLUMNS(C) C(TEXTS, zone) C(TEXT, site) C(WHOLE, bytes, ADDS_UP)
+ROW(report_gpu_holder, GPU_HOLDER_COLUMNS)
+
+#define GPU_FAILURE_COLUMNS(C) \
+    C(WHOLE, wanted_bytes) C(WHOLE, allocated_bytes) C(WHOLE, reserved_bytes) C(WHOLE, frame) C(TEXTS, zone) \
+    C(TEXT, site) C(FLAG, was_fatal) C(LIST, held, report_gpu_holder)
+ROW(report_gpu_failure, GPU_FAILURE_COLUMNS)
+
+#define GPU_MEMORY_COLUMNS(C) \
+    C(WHOLE, device) C(WHOLE, pid) C(WHOLE, rank) C(TEXT, source) C(WHOLE, peak_allocated_bytes) \
+    C(WHOLE, peak_reserved_bytes) C(WHOLE, unexplained_bytes) C(LIST, at_peak, report_gpu_holder) \
+    C(OBJECT, failure, report_gpu_failure)
+ROW(report_gpu_memory, GPU_MEMORY_COLUMNS)
+
+/* Values of a process's `ran_out`. */
+#define RAN_OUT_KILLED "killed"
+#define RAN_OUT_PROBABLY "probably"
+#define RAN_OUT_ADDRESSES "addresses"
+#define MEMORY_COLUMNS(C) \
+    C(TEXT, method) C(OBJECT, job, report_memory_levels) C(FLAG, is_cgroups_limit) \
+    C(LIST, host, report_process_memory) C(LIST, growth, report_holder) C(WHOLE, unexplained_bytes) \
+    C(WHOLE, unexplained_growth_bytes) C(LIST, stacks, report_stack_node) C(LIST, gpu, report_gpu_memory)
+ROW(report_memory, MEMORY_COLUMNS)
+
+/* --- A job that is stuck --- */
+
+/* Threads that stand at one place. The first of them is named. */
+#define STANDING_COLUMNS(C) \
+    C(WHOLE, threads) C(WHOLES, ranks) C(WHOLE, pid) C(WHOLE, tid) C(TEXT, program) C(TEXT, name) C(TEXT, file) \
+    C(WHOLE, line) C(TEXT, state) C(TEXT, call) C(WHOLE, holder) C(FLAG, is_awaited) C(WHOLE, for_ns)
+ROW(report_standing, STANDING_COLUMNS)
+
+/* Values of `state`, beside those of state_name(), and of a stall's `kind`. */
+#define STANDING_ENDED "ended"
+#define STANDING_IN_COLLECTIVE "collective"
+#define STANDING_IN_JOIN "join"
+#define STALL_DEADLOCK "deadlock"
+#define STALL_HANG "hang"
+#define STALL_LATE "late"
+#define STALL_COLUMNS(C) \
+    C(TEXT, kind) C(WHOLE, for_ns) C(WHOLE, last_frame) C(WHOLE, frame_ns) C(FLAG, goes_on) C(FLAG, is_sure, UNLISTED) \
+    C(LIST, standing, report_standing)
+ROW(report_stall, STALL_COLUMNS)
 
 /* --- Ranks --- */
 
@@ -327,7 +391,7 @@ ROW(report_command, COMMAND_COLUMNS)
 
 #define SUMMARY_COLUMNS(C) \
     C(TEXT, bound_by) C(TEXT, message) C(TEXT, verdict) C(WHOLE, steady_ns) C(WHOLE, startup_ns) \
-    C(WHOLE, startup_frames) C(WHOLE, queued_ns) C(WHOLE, idle_ns) C(TEXT, idle_in)
+    C(WHOLE, startup_frames) C(WHOLE, queued_ns) C(WHOLE, idle_ns) C(TEXT, idle_in) C(TEXTS, alarm)
 ROW(report_summary, SUMMARY_COLUMNS)
 
 /* In the order of enum step_kind. */
@@ -372,6 +436,7 @@ ROW(report_what_if, WHAT_IF_COLUMNS)
     C(FLAG, ranks_are_even) C(LIST, findings, report_finding) C(OBJECT, summary, report_summary) \
     C(OBJECT, critical_path, report_critical_path) C(OBJECT, what_if, report_what_if) \
     C(LIST, causes, report_cause) C(LIST, commands, report_command) \
+    C(OBJECT, memory, report_memory) C(OBJECT, stall, report_stall) \
     C(LIST, rank_waits, report_rank_waits) C(LIST, runs, report_data, OPTIONAL)
 ROW(report_data, REPORT_COLUMNS)
 

@@ -171,3 +171,19 @@ size_t text_fitting(const char *text, size_t width)
     }
     return size;
 }
+
+const char *sentences_joined(struct arena *arena, const text_list *sentences)
+{
+    const char *text = "";
+    list_each (sentence, sentences)
+        text = *text ? arena_format(arena, "%s %s", text, sentence) : sentence;
+    return text;
+}
+
+const char *function_words(struct arena *arena, const char *name, const char *file, double line)
+{
+    if (!*file)
+        return name;
+    return line > 0 ? arena_format(arena, "%s (%s:%.0f)", name, basename(file), line)
+                    : arena_format(arena, "%s (%s)", name, basename(file));
+}

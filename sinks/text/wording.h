@@ -26,6 +26,11 @@ char *name_for_terminal(const char *name);
 /* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
 const char *path_words(struct arena *arena, const text_list *path);
 
+/* With spaces between. */
+const char *sentences_joined(struct arena *arena, const text_list *sentences);
+/* "train_step (train.py:51)". The file may be empty, and the line NaN. */
+const char *function_words(struct arena *arena, const char *name, const char *file, double line);
+
 /* The columns that text from name_for_terminal() takes. */
 size_t text_width(const char *text);
 /* How many bytes of it fit in `width` columns. */

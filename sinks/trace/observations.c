@@ -140,6 +140,9 @@ static void add_sample(struct trace *trace, struct dictionary *dictionary, struc
     put(all, COLUMN_OTHER_KEY, sample.other_key);
     put(all, COLUMN_TURN, sample.turn);
     put(all, COLUMN_TURN_FLAGS, sample.turn_flags);
+    put(all, COLUMN_WAIT, sample.wait);
+    put(all, COLUMN_MEMORY, sample.memory);
+    put(all, COLUMN_BYTES, sample.bytes);
 }
 
 void observations_add(struct trace *trace, const struct observation *observation)
@@ -147,7 +150,7 @@ void observations_add(struct trace *trace, const struct observation *observation
     protobuf *message = &observations_of(trace)->message;
     int64_t ns = observation->ns - trace->options.base_ns;
     struct sample sample;
-    if (sample_or_turn_read(observation, &sample)) {
+    if (sample_or_turn_read(observation, &sample) || memory_read(observation, &sample)) {
         if (observation->dictionary == trace->process->companion)
             add_sample(trace, observation->dictionary, sample, ns);
     } else if (observation->size <= COUNTER_BODY_MAX && trace_keeps(trace, observation->ns)) {

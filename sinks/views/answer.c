@@ -28,7 +28,7 @@ static bool is_in_startup(const struct report_finding *finding)
 static const char *word_saving(struct arena *arena, const struct report_finding *finding)
 {
     if (isnan(finding->saving_ns))
-        return arena_format(arena, "%s at stake", scaled_time(finding->time_ns).text);
+        return isnan(finding->time_ns) ? "" : arena_format(arena, "%s at stake", scaled_time(finding->time_ns).text);
     if (is_in_startup(finding))
         return arena_format(arena, "saves %s of start-up", scaled_time(finding->saving_ns).text);
     bool is_per_frame = !isnan(finding->frame_saving_ns);
@@ -129,6 +129,11 @@ struct answer view_word_answer(const struct view *view)
     struct answer answer = {.title = word_title(view->arena, &report->run),
                             .summary = *report->summary.verdict ? report->summary.verdict : report->summary.message,
                             .what_if = word_what_if(view->arena, &report->what_if)};
+    if (report->summary.alarm.count) {
+        answer.alarm = report->summary.alarm;
+        answer.summary = "";
+        return answer;
+    }
     bool has_startup = false;
     size_t findings = 0;
     list_each (finding, &report->findings) {
@@ -148,6 +153,8 @@ struct answer view_word_answer(const struct view *view)
 static void put_answer(struct page *page, const struct answer *answer, size_t told)
 {
     page_heading(page, "%s", answer->title);
+    list_each (sentence, &answer->alarm)
+        page_line(page, 0, "%s", sentence);
     if (*answer->summary)
         page_line(page, 0, "%s", answer->summary);
     if (*answer->what_if)
@@ -155,8 +162,9 @@ static void put_answer(struct page *page, const struct answer *answer, size_t to
     for (size_t index = 0; index < answer->count; index++) {
         const struct worded_finding *words = &answer->first[index];
         char *place = name_fitted(words->place, PLACE_WIDTH, CUT_START);
-        const char *message = index < told ? words->message : "";
-        page_line(page, 1, "%zu) %s%s%s: %s", index + 1, words->kind, *place ? " at " : "", place, words->saving);
+        const char *message = index < told || !*words->saving ? words->message : "";
+        page_line(page, 1, "%zu) %s%s%s%s%s", index + 1, words->kind, *place ? " at " : "", place,
+                  *words->saving ? ": " : "", words->saving);
         if (*message || *words->advice)
             page_line(page, 2, "%s%s%s", message, *message && *words->advice ? " " : "", words->advice);
         free(place);
@@ -198,11 +206,16 @@ static void show_evidence(struct view *view, const struct report_evidence *evide
 void view_show_findings(struct view *view)
 {
     struct answer answer = view_word_answer(view);
-    if (view->report->findings.count)
-        page_heading(&view->page, "Findings");
+    bool has_heading = false;
     list_each (finding, &view->report->findings) {
         const char *saving = word_saving(view->arena, finding);
-        page_line(&view->page, 1, "%s %c%s.", finding->message, toupper((unsigned char)*saving), saving + 1);
+        if (strcmp(finding->message, view->report->summary.message) == 0) /* it is the alarm */
+            continue;
+        if (!has_heading)
+            page_heading(&view->page, "Findings");
+        has_heading = true;
+        page_line(&view->page, 1, "%s%s", finding->message,
+                  *saving ? arena_format(view->arena, " %c%s.", toupper((unsigned char)*saving), saving + 1) : "");
         list_each (evidence, &finding->evidence)
             show_evidence(view, evidence);
         bool was_advised = false;

@@ -118,16 +118,51 @@ static void show_totals(struct view *view, const struct report_sampling *samplin
                   scaled_count(sampling->torn).text, scaled_count(sampling->lost).text);
 }
 
-static void add_last_seen(struct grid *grid, const struct report_last_seen *thread)
+/* The innermost call says what it waits in. The other lines go to Python's frames before any of a library's C++. */
+static report_stack_call_list telling_calls(struct view *view, const report_stack_call_list *stack)
 {
-    size_t shown = 0, own = 0;
-    list_each (call, &thread->stack)
-        own += !call->is_system;
-    list_each (call, &thread->stack) {
-        if ((own && shown && call->is_system) || shown == STANDING_CALLS_SHOWN)
-            continue;
-        bool is_first = !shown++;
-        grid_take(grid, is_first ? text_format("%s (%.0f)", thread->thread, amount(thread->tid)) : text_copy(""));
+    report_stack_call_list calls = {0};
+    for (enum function_rank least = RANK_LINE; calls.count < 2 && least; least = least == RANK_LINE      ? RANK_UNNAMED
+                                                                                 : least == RANK_UNNAMED ? RANK_NOTHING
+                                                                                                         : 0) {
+        calls = rows_where(view, call, stack,
+                           call == stack->items[0] ||
+                               (function_rank_in_report(&call->function, call->file, call->is_system) >= least &&
+                                (least != RANK_LINE || strcmp(call->function.language, "python") == 0)));
+    }
+    /* A library's own depths give way to the user's lines. */
+    for (size_t index = 2; calls.count > STANDING_CALLS_SHOWN && index < calls.count;) {
+        const struct report_stack_call *call = calls.items[index];
+        if (function_rank_in_report(&call->function, call->file, call->is_system) == RANK_LIBRARY) {
+            list_move(&calls, index, calls.count - 1);
+            calls.count--;
+        } else {
+            index++;
+        }
+    }
+    calls.count = MIN(calls.count, STANDING_CALLS_SHOWN);
+    return calls;
+}
+
+struct standing {
+    const struct report_last_seen *thread;
+    report_stack_call_list calls;
+    uint64_t key;
+    size_t others;
+};
+
+static void add_last_seen(struct view *view, struct grid *grid, const struct standing *group)
+{
+    const struct report_last_seen *thread = group->thread;
+    const char *who = thread->rank >= 0 && thread->tid == thread->pid
+                          ? arena_format(view->arena, "rank %.0f", thread->rank)
+                          : thread->thread;
+    list_each (call, &group->calls) {
+        bool is_first = call == group->calls.items[0];
+        grid_add(grid, !is_first ? ""
+                                 : arena_format(
+                                       view->arena, "%s (%.0f)%s", who, amount(thread->tid),
+                                       group->others ? arena_format(view->arena, " and %zu more", group->others) : ""));
         grid_add(grid, call->function.name);
         add_place(grid, call->function.module, call->file, call->line);
         grid_add(grid, is_first ? kind_in_words(thread->state) : "");
@@ -135,19 +170,32 @@ static void add_last_seen(struct grid *grid, const struct report_last_seen *thre
     }
 }
 
+/* Threads that would read the same share their rows. */
 static void show_last_seen(struct view *view, const struct report_sampling *sampling)
 {
     struct grid grid = grid_new(&view->page, "<Last seen|<In|/At|<Waiting for|Since");
     size_t most = view->top_is_chosen ? view->top : STANDING_THREADS_SHOWN, shown = 0;
+    ARRAY(struct standing) groups = {0};
     list_each (thread, &sampling->stood) {
-        if (shown < most && (!thread->is_idle || shown < most / 2 || view->top_is_chosen)) {
-            add_last_seen(&grid, thread);
-            shown++;
-        }
+        struct standing own = {thread, telling_calls(view, &thread->stack), .key = hash_text(thread->state, 0)},
+                        *same = NULL;
+        list_each (call, &own.calls)
+            own.key = hash_text(call->function.name, own.key + (uint64_t)amount(call->line));
+        array_each (group, &groups)
+            same = group->key == own.key ? group : same;
+        if (same)
+            same->others++;
+        else if (groups.count < most && (!thread->is_idle || groups.count < most / 2 || view->top_is_chosen))
+            *array_push(&groups) = own;
+    }
+    array_each (group, &groups) {
+        add_last_seen(view, &grid, group);
+        shown += 1 + group->others;
     }
     if (shown < sampling->stood.count)
         grid_format(&grid, "(%zu more)", sampling->stood.count - shown);
     grid_finish(&grid);
+    array_free(&groups);
 }
 
 void view_show_samples(struct view *view)

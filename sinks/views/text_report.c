@@ -114,9 +114,10 @@ void view_show_details(struct view *view)
 {
     show_extent(view);
     show_frames(view);
-    void (*const sections[])(struct view *) = {
-        show_first_zones, view_show_cuda,        view_show_critical_path, view_show_commands, view_show_samples,
-        show_last_zones,  view_show_collectives, view_show_mpi,           view_show_counters, view_show_processes};
+    void (*const sections[])(struct view *) = {show_first_zones,      view_show_cuda,     view_show_critical_path,
+                                               view_show_commands,    view_show_samples,  show_last_zones,
+                                               view_show_collectives, view_show_mpi,      view_show_counters,
+                                               view_show_memory,      view_show_processes};
     for (size_t index = 0; index < COUNT_OF(sections); index++) {
         page_end_section(&view->page);
         sections[index](view);

@@ -29,6 +29,7 @@ static inline size_t view_few(const struct view *view)
 /* What the report opens with. Its words are not escaped. */
 struct answer {
     const char *title, *summary, *what_if;
+    text_list alarm; /* why the job died or stopped. Nothing else is then said */
     size_t count;
     struct worded_finding {
         const struct report_finding *finding; /* NULL for a cause, whose kind is its name */
@@ -45,6 +46,7 @@ void view_show_zones(struct view *view);
 void view_show_cuda(struct view *view);
 void view_show_critical_path(struct view *view);
 void view_show_samples(struct view *view);
+void view_show_memory(struct view *view);
 void view_show_commands(struct view *view);
 void view_show_collectives(struct view *view);
 void view_show_mpi(struct view *view);

@@ -40,7 +40,7 @@ ROOMS = {
     "preload/include": [],
     "preload/process": WRITING,
     "preload/sites": PROCESS,
-    "preload/sample": PROCESS,
+    "preload/sample": [*PROCESS, "preload/sites"],
     "preload/cuda": [*PROCESS, "preload/sites"],
     "preload/auto": [*PROCESS, "preload/sites", "preload/cuda"],
     "preload/counters": [*PROCESS, "preload/cuda"],

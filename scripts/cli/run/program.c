@@ -3,12 +3,18 @@
 
 #include "core/clock.h"
 #include "core/log.h"
+#include "core/read/late_facts.h"
+#include "core/sample/memory_limit.h"
+#include "core/samples.h"
+#include "core/settings.h"
 #include "scripts/cli/interrupt.h"
 #include "scripts/cli/run/inherited_pipes.h"
 #include "scripts/cli/run/keeper.h"
+#include "scripts/cli/run/stall_watch.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -90,11 +96,13 @@ static void stop_with(struct keeper *keeper, int number)
 
 /* Nothing here allocates or opens anything, so no limit can end this process, and the program with it. Returns whether
  * a signal asked the run to end. */
-static bool wait_for(struct keeper *keeper, struct sampler_process *sampler, const sigset_t *awaited)
+static bool wait_for(struct keeper *keeper, struct sampler_process *sampler, struct stall_watch *stalls,
+                     const sigset_t *awaited)
 {
     bool was_interrupted = false;
     for (int asked_stop = 0; !keeper_look(keeper)->has_ended;) {
-        sampler_process_has_ended(sampler); /* to warn at once */
+        if (!sampler_process_has_ended(sampler)) /* which warns at once */
+            stall_watch_tend(stalls);
         /* A shell sees the job stop when the program does. If the program alone was stopped, as by a debugger or a
          * throttle, no SIGCONT would come here, unless from the shell whose terminal we hold. */
         if (asked_stop || leads_terminal(keeper->program.pid))
@@ -123,24 +131,46 @@ static bool was_killed(int wait_status)
            WEXITSTATUS(wait_status) > EXIT_SIGNAL_BASE;
 }
 
+/* Where memory runs out, the sampler is killed first, and cannot tell of the next. */
+static void record_end(const char *folder, const struct program_state *program, const struct sampler_process *sampler,
+                       struct memory_limit *limit)
+{
+    char status[16], usage[48];
+    snprintf(status, sizeof status, "%d", program->wait_status);
+    snprintf(usage, sizeof usage, "%lld %lld", (long long)program->cpu_ns, (long long)program->peak_bytes);
+    bool took_sampler = sampler->was_killed && memory_limit_take_kill(limit);
+    const char *victim = !took_sampler || !memory_limit_take_kill(limit) ? NULL
+                         : program->wait_status == SIGKILL               ? OUT_OF_MEMORY_OWN
+                                                                         : OUT_OF_MEMORY_IN_RUN;
+    const struct late_fact facts[] = {
+        {SAMPLING_EXIT, status}, {SAMPLING_USAGE, usage}, {SAMPLING_OUT_OF_MEMORY, victim}};
+    late_facts_add(folder, program->pid, facts, COUNT_OF(facts));
+}
+
 struct program_end program_run(char *const *arguments, struct run *run, const char *folder, bool is_last)
 {
     sigset_t awaited;
     take_over_signals(&awaited);
     struct sampler_process sampler = {0};
     struct keeper keeper = {prepare_parent, become_program, .context = &(struct launch){arguments, run}};
-    keeper_start(&keeper, &sampler, run ? &(struct sampler_options){folder, .run_start_ns = run->start_ns} : NULL);
+    struct stall_watch stalls = stall_watch_new(setting_number(SETTING_SAMPLE) != SAMPLE_OFF ? folder : NULL);
+    struct memory_limit limit = {0};
+    memory_limit_find(&limit, getpid());
+    keeper_start(&keeper, &sampler,
+                 run ? &(struct sampler_options){folder, .run_start_ns = run->start_ns, .moved_ns = stalls.moved_ns}
+                     : NULL);
     int error = keeper.program.error;
     if (is_last)
         inherited_pipes_leave();
-    struct program_end end = {.has_started = !error, .was_interrupted = wait_for(&keeper, &sampler, &awaited)};
+    struct program_end end = {.has_started = !error, .was_interrupted = wait_for(&keeper, &sampler, &stalls, &awaited)};
+    stall_watch_end(&stalls);
     end.wait_status = keeper.program.wait_status;
     end.was_brief = keeper.program.was_brief;
-    end.cpu_ns = keeper.program.cpu_ns;
-    end.peak_bytes = keeper.program.peak_bytes;
     keeper_stop(&keeper);
     sampler_process_stop(&sampler, was_killed(end.wait_status));
     end.sampler_has_failed = sampler.has_failed;
+    if (folder && !error)
+        record_end(folder, &keeper.program, &sampler, &limit);
     while (waitpid(-1, NULL, WNOHANG) > 0) /* orphans that the others left */
         ;
     interrupt_ignore_for(ECHO_NS);

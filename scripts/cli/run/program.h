@@ -13,7 +13,6 @@ void program_mark_parent(struct run *run);
 struct program_end {
     bool has_started; /* if not, the cause was given, and the status is 126 or 127 */
     int wait_status;
-    int64_t cpu_ns, peak_bytes;
     bool sampler_has_failed;
     bool was_brief;       /* too short for samples to say anything */
     bool was_interrupted; /* a signal asked the run to end, whatever the program made of it */

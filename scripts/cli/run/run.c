@@ -23,8 +23,7 @@ struct plan {
     bool writes_trace, writes_report, prints_table;
     bool has_lost_recordings;
     char trace_path[PATH_MAX], report_path[PATH_MAX], folder[PATH_MAX];
-    ARRAY(char *) recorded;            /* the folder of each repetition that recorded something */
-    ARRAY(struct report_usage) usages; /* of those */
+    ARRAY(char *) recorded; /* the folder of each repetition that recorded something */
 };
 
 static void choose_outputs(struct plan *plan)
@@ -142,12 +141,10 @@ static struct program_end run_once(struct plan *plan, int number)
         content = FOLDER_IS_EMPTY;
     if (end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
         program_explain_empty_run(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
-    if (content == FOLDER_IS_EMPTY) {
+    if (content == FOLDER_IS_EMPTY)
         free(folder);
-    } else {
+    else
         *array_push(&plan->recorded) = folder;
-        *array_push(&plan->usages) = (struct report_usage){true, (double)end.cpu_ns, (double)end.peak_bytes};
-    }
     return end;
 }
 
@@ -171,7 +168,6 @@ static bool report_each_run(const struct plan *plan, struct views *views)
         struct report_data *report = *array_push(&views->runs) = inputs_load_report(folder, 1, NULL);
         if (!report)
             return false;
-        report->run.usage = plan->usages.items[folder - plan->recorded.items];
     }
     return true;
 }
@@ -194,8 +190,6 @@ static int write_outputs(void *context)
                           .owns_recordings = true,
                           .keeps_recordings = setting_number(SETTING_KEEP),
                           .prints_table = plan->prints_table};
-    if (plan->usages.count == 1)
-        views.usage = plan->usages.items[0];
     bool has_runs = !plan->writes_report || !plan->flags.repeat || report_each_run(plan, &views);
     struct inputs inputs;
     int error = -EIO;
@@ -226,7 +220,6 @@ static bool conclude(struct plan *plan)
     array_each (folder, &plan->recorded)
         free(*folder);
     array_free(&plan->recorded);
-    array_free(&plan->usages);
     return is_written;
 }
 

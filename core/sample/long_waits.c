@@ -1,0 +1,80 @@
+#include "core/sample/long_waits.h"
+
+#include "core/sample/wait_targets.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A longer limit is there to end a hang, as PyTorch's half hour for a collective is. */
+#define SOON_NS (600 * NS_PER_SECOND)
+#define MOST_PROCESSES_ASKED 64
+
+static bool saves_to_disk(const struct task_call *call, const struct wait_target *target)
+{
+    static const long calls[] = {SYS_write,     SYS_writev,    SYS_pwrite64,        SYS_pwritev,         SYS_fsync,
+                                 SYS_fdatasync, SYS_sync,      SYS_syncfs,          SYS_sync_file_range, SYS_msync,
+                                 SYS_close,     SYS_fallocate, SYS_copy_file_range, SYS_sendfile};
+    for (size_t index = 0; target->kind == TARGET_NOTHING && index < COUNT_OF(calls); index++) {
+        if (call->number == calls[index])
+            return true;
+    }
+    return false;
+}
+
+/* Python's prompt waits for its terminal in select(), with only that in the set. */
+static bool reads_input(pid_t tid, const struct task_call *call)
+{
+    char link[48], name[16] = "";
+    if (call->number != SYS_read && call->number != SYS_readv)
+        return call->number == SYS_pselect6 && call->arguments[0] == STDIN_FILENO + 1;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
+    return call->arguments[0] == STDIN_FILENO ||
+           (readlink(link, name, sizeof name - 1) > 0 && (strstr(name, "/dev/tty") || strstr(name, "/dev/pts")));
+}
+
+static bool is_shared(struct watch *watch, const struct wait_target *target)
+{
+    if (target->kind != TARGET_CHANNEL)
+        return target->is_shared || target->kind == TARGET_CHILD || target->kind == TARGET_FILE_LOCK;
+    struct watched_process **other;
+    map_each (other, &watch->processes) {
+        if ((*other)->pid != target->pid && (watch->processes.count > MOST_PROCESSES_ASKED ||
+                                             wait_target_reaches(&watch->turns.wakers.targets, target, (*other)->pid)))
+            return true;
+    }
+    return false;
+}
+
+/* A lock names its holder by the id that this knows itself by. */
+static pid_t shown_tid_of(const struct watched_process *process, pid_t inner)
+{
+    struct watched_thread **thread;
+    if (process->shows_inner_ids || procfs_inner_id(process->pid, process->pid).namespaces < 2)
+        return inner;
+    map_each (thread, &process->threads) {
+        if (procfs_inner_id(process->pid, (*thread)->task.tid).id == inner)
+            return (*thread)->shown_tid;
+    }
+    return 0;
+}
+
+void long_waits_describe(struct watch *watch, const struct watched_process *process, struct watched_thread *thread)
+{
+    struct task_call call;
+    struct wait_target target;
+    struct sample *wait = &thread->wait->sample;
+    if (task_read_call(&thread->task, &call) != TASK_IS_IN_CALL)
+        return;
+    wait_target_read(&watch->turns.wakers.targets, &thread->task, &call, &target);
+    int64_t limit_ns = target.deadline_ns ? MAX(target.deadline_ns - thread->wait_began_ns, 1) : target.timeout_ns;
+    bool has_holder = target.holder && (target.is_mutex || target.kind == TARGET_THREAD);
+    wait->other_key = has_holder ? shown_tid_of(process, target.holder) : 0;
+    /* One that a stop has interrupted goes on as restart_syscall(), which only waits with a limit do. */
+    bool ends_soon = (limit_ns && limit_ns < SOON_NS - NS_PER_SECOND) || call.number == SYS_restart_syscall ||
+                     saves_to_disk(&call, &target);
+    wait->wait = WAIT_IS_KNOWN | (ends_soon ? WAIT_ENDS_SOON : 0) |
+                 (target.is_serving || reads_input(thread->task.tid, &call) ? WAIT_IS_SERVING : 0) |
+                 (is_shared(watch, &target) ? WAIT_IS_SHARED : 0) | (target.kind == TARGET_THREAD ? WAIT_IS_JOIN : 0);
+}

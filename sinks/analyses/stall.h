@@ -1,0 +1,51 @@
+/* Whether a job was stuck when it was last seen, and who the others waited for. stands.c gathers where threads stood.
+ */
+#pragma once
+
+#include "core/samples.h"
+#include "sinks/analyses/steps_seen.h"
+#include "sinks/tables/report_data.h"
+
+/* A stretch that a thread spent waiting at one place. */
+struct stand {
+    int64_t since_ns, until_ns;
+    int64_t unbroken_ns; /* since when it is one wait, and not a loop of them */
+    name_id frame;
+    uint32_t holder;
+    uint8_t state, wait;
+    bool is_idle, is_in_mpi;
+};
+
+struct stand_place {
+    const char *name, *file;
+    const char *call;       /* the innermost function */
+    const char *collective; /* in words; NULL if it is in none */
+    uint32_t line;
+    bool is_own_code, is_in_library;
+};
+
+struct standing_process {
+    uint32_t pid;
+    int rank;
+    const char *program;
+    int64_t begin_ns, end_ns;
+    bool has_failed, goes_on;
+    struct steps_seen steps;
+};
+
+struct standing_thread {
+    size_t process; /* its index */
+    uint32_t tid;
+    int64_t end_ns;
+    int64_t busy_from_ns, busy_until_ns; /* its latest stretch of real work */
+    struct stand stands[2];              /* the last long one before the latest, and the latest, which may be work */
+    struct stand_place places[2];
+};
+
+struct stands {
+    ARRAY(struct standing_process) processes;
+    ARRAY(struct standing_thread) threads; /* those of one process lie together */
+};
+
+/* Fills the report's `stall`, if there is one. */
+void stall_describe(const struct stands *stands, struct report_data *data);

@@ -1,0 +1,233 @@
+/* Follows where each thread stands still, for stall.c to judge. */
+#include "sinks/analyses/stall.h"
+#include "sinks/labels/stacks.h"
+#include "sinks/report/analysis.h"
+
+#define MOST_THREADS 10000 /* of a process */
+#define MOST_STANDING 200000
+#define LONG_NS (250 * NS_PER_MS)
+#define BRIEF_NS (20 * NS_PER_MS)     /* of a wait elsewhere, as for a line in a log */
+#define RECENT_NS (5 * NS_PER_SECOND) /* a job that is told to end takes a while */
+/* Work is real once it is this far ahead of a twentieth of the time. */
+#define REAL_WORK_NS (20 * NS_PER_MS)
+#define WORK_FADES 20
+
+struct followed_thread {
+    struct stand stands[2];
+    int64_t work_ns, worked_at_ns, busy_from_ns, busy_until_ns, ended_ns;
+};
+
+struct stand_follower {
+    struct follower follower;
+    struct map threads; /* by tid */
+    struct stacks summaries;
+    struct steps_seen steps;
+};
+
+static int64_t length_of(const struct stand *stand)
+{
+    return stand->state <= STATE_KERNEL && !stand->is_in_mpi ? 0 : stand->until_ns - stand->since_ns;
+}
+
+static void move_on(struct followed_thread *thread, struct stand next)
+{
+    struct stand *kept = &thread->stands[0], *latest = &thread->stands[1];
+    if (length_of(latest) >= LONG_NS &&
+        (length_of(latest) >= length_of(kept) / 4 || latest->until_ns > kept->until_ns + RECENT_NS))
+        *kept = *latest;
+    *latest = next;
+}
+
+static bool does_real_work(struct followed_thread *thread, int64_t work_ns, int64_t ns)
+{
+    thread->work_ns = MAX(thread->work_ns - (ns - thread->worked_at_ns) / WORK_FADES, 0) + work_ns;
+    thread->work_ns = MIN(thread->work_ns, REAL_WORK_NS);
+    thread->worked_at_ns = ns;
+    if (thread->work_ns < REAL_WORK_NS)
+        return false;
+    thread->busy_from_ns = ns - thread->busy_until_ns > NS_PER_SECOND ? ns : thread->busy_from_ns;
+    thread->busy_until_ns = ns;
+    return true;
+}
+
+static name_id place_of(struct stand_follower *own, struct dictionary *dictionary, name_id frame)
+{
+    struct stack_summary stack = stacks_summary(&own->summaries, dictionary, frame);
+    return stack.charged ?: stack.own;
+}
+
+/* Without native stacks, only its zone shows that a thread is in MPI. That also tells one call from the next. */
+static int64_t mpi_zone_since(const struct observation *observed, const struct process *process)
+{
+    const struct span *span = observed->span;
+    return span && name_means(dictionary_text(process->dictionary, span->label.text), MEANS_MPI) ? span->begin_ns : 0;
+}
+
+static void observe(struct sink *sink, const struct observation *observed)
+{
+    struct stand_follower *own = (struct stand_follower *)sink;
+    const struct process_stats *stats = own->follower.stats;
+    struct sample sample;
+    if (!sample_read(observed, &sample) || !sample.tid || observed->ns >= stats->until_ns ||
+        (own->threads.count >= MOST_THREADS && !map_find(&own->threads, sample.tid)))
+        return;
+    struct followed_thread *thread = map_add(&own->threads, sample.tid, sizeof *thread);
+    struct stand *latest = &thread->stands[1];
+    int64_t ns = observed->ns, begin_ns = MAX(ns - (int64_t)sample.ns, 0);
+    thread->ended_ns = sample.flags & SAMPLE_ENDS_THREAD ? ns : 0;
+    if (thread->ended_ns && own->threads.count > THREADS_MAX)
+        map_remove(&own->threads, sample.tid);
+    if (sample.flags & (SAMPLE_ENDS_THREAD | SAMPLE_IS_LOST) || !sample.ns)
+        return;
+    int64_t zone_ns = stats->process->rank >= 0 ? mpi_zone_since(observed, stats->process) : 0;
+    bool is_in_mpi = zone_ns || stacks_summary(&own->summaries, observed->dictionary, sample.frame).rank == RANK_MPI;
+    struct stand now = {begin_ns,         ns,           begin_ns,    sample.frame,
+                        sample.other_key, sample.state, sample.wait, sample.flags & SAMPLE_IS_IDLE,
+                        is_in_mpi};
+    bool works = sample.state <= STATE_KERNEL && !is_in_mpi;
+    bool stays =
+        !works && length_of(latest) && is_in_mpi == latest->is_in_mpi &&
+        (sample.flags & SAMPLE_CONTINUES_WAIT || sample.flags & SAMPLE_IS_CUT ||
+         place_of(own, observed->dictionary, sample.frame) == place_of(own, observed->dictionary, latest->frame));
+    if (stays) {
+        /* Libraries wait for a GPU or a rank by polling. */
+        bool is_one_wait = sample.flags & SAMPLE_CONTINUES_WAIT || is_in_mpi || state_is_on_cpu(sample.state) ||
+                           sample.state == STATE_GPU;
+        now.since_ns = latest->since_ns;
+        now.unbroken_ns = is_one_wait ? MAX(latest->unbroken_ns, zone_ns) : begin_ns;
+        now.frame = sample.flags & SAMPLE_IS_CUT ? latest->frame : now.frame;
+        *latest = now;
+    } else if ((works ? does_real_work(thread, (int64_t)sample.ns, ns) : (int64_t)sample.ns > BRIEF_NS) ||
+               length_of(latest) < LONG_NS) {
+        move_on(thread, now);
+    } else {
+        latest->unbroken_ns = ns;
+    }
+}
+
+static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)
+{
+    steps_note_begin(&((struct stand_follower *)follower)->steps, number, ns);
+}
+
+static void archive(struct sink *sink, struct archive *archive)
+{
+    struct stand_follower *own = (struct stand_follower *)sink;
+    archive_map(archive, &own->threads, sizeof(struct followed_thread));
+    archive_struct(archive, own->steps);
+    archive_time(archive, &own->steps.latest_ns);
+    struct followed_thread *thread;
+    map_each (thread, &own->threads) {
+        for (struct stand *stand = thread->stands; stand < thread->stands + COUNT_OF(thread->stands); stand++)
+            archive->failed |=
+                (uint64_t)(stand->since_ns | stand->until_ns | stand->unbroken_ns) > 2 * (uint64_t)TIME_LIMIT_NS;
+    }
+}
+
+/* --- At a process's end --- */
+
+static const char *collective_words(const char *name)
+{
+    static const char words[][20] = {"a barrier",     "a reduce-scatter", "an all-reduce", "an all-gather",
+                                     "an all-to-all", "a broadcast",      "a reduce",      "a gather",
+                                     "a scatter",     "a send",           "a receive"};
+    for (enum name_meaning meaning = MEANS_BARRIER; meaning <= MEANS_RECEIVE; meaning++) {
+        if (name_means(name, meaning))
+            return words[meaning - MEANS_BARRIER];
+    }
+    return NULL;
+}
+
+static struct stand_place describe_place(struct stand_follower *own, const struct stand *stand)
+{
+    struct dictionary *dictionary = own->follower.stats->process->companion;
+    struct arena *arena = own->follower.stats->report->arena;
+    struct stack_summary stack = stacks_summary(&own->summaries, dictionary, stand->frame);
+    struct stand_place place = {no_text,
+                                no_text,
+                                no_text,
+                                stand->is_in_mpi ? "a call of MPI" : NULL,
+                                .is_own_code = stack.charge >= CHARGE_LINE,
+                                stack.is_in_library};
+    name_id frame = stand->frame, own_frame = stack.charged ?: stack.own;
+    struct frame_entry call;
+    /* Outwards as far as the user's code, so that the name by which that called has the last word. */
+    for (name_id id = frame; id >= own_frame && frame_next(dictionary, &frame, &call); id = frame) {
+        struct function_entry function = function_read(dictionary, call.function);
+        const char *name = dictionary_text(dictionary, function.name),
+                   *file = dictionary_text(dictionary, function.file);
+        if (id == stand->frame && !(function.flags & (FUNCTION_IS_PYTHON | FUNCTION_IS_UNNAMED)))
+            place.call = arena_text(arena, name);
+        if (name_means(name, MEANS_DISTRIBUTED) || name_means(file, MEANS_DISTRIBUTED) || name_means(name, MEANS_MPI))
+            place.collective = collective_words(name) ?: place.collective ?: "a collective";
+        if (id == own_frame) {
+            place.name = arena_text(arena, name);
+            place.file = arena_text(arena, function.file ? file : NULL);
+            place.line = call.line;
+        }
+    }
+    return place;
+}
+
+static void process_end(struct sink *sink, const struct process *process)
+{
+    struct stand_follower *own = (struct stand_follower *)sink;
+    struct stands *stands = own->follower.state;
+    const char *rank = dictionary_fact(process->companion, FACT_SAMPLING, SAMPLING_RANK);
+    int64_t end_ns = MIN(process->end_ns, own->follower.stats->until_ns);
+    *array_push(&stands->processes) =
+        (struct standing_process){process->pid,
+                                  process->rank < 0 && rank ? (int)strtol(rank, NULL, 10) : process->rank,
+                                  arena_text(own->follower.stats->report->arena, process->program),
+                                  process->begin_ns,
+                                  end_ns,
+                                  process->status > 0 || process->ending == ENDING_DIED,
+                                  process->ending == ENDING_RUNNING,
+                                  own->steps};
+    const struct followed_thread *thread;
+    map_each (thread, &own->threads) {
+        bool is_main = map_key_of(thread) == process->pid;
+        if (stands->threads.count >= MOST_STANDING || !thread->stands[1].until_ns ||
+            (!is_main && thread->ended_ns && thread->ended_ns < end_ns - RECENT_NS))
+            continue;
+        struct standing_thread *row = array_push(&stands->threads);
+        *row = (struct standing_thread){stands->processes.count - 1, map_key_of(thread),
+                                        thread->ended_ns ?: end_ns,  thread->busy_from_ns,
+                                        thread->busy_until_ns,       .stands = {thread->stands[0], thread->stands[1]}};
+        if (length_of(&row->stands[1])) /* a long wait is told late */
+            row->stands[1].until_ns = row->end_ns;
+        for (size_t index = 0; index < COUNT_OF(row->stands); index++)
+            row->places[index] = describe_place(own, &row->stands[index]);
+    }
+}
+
+static void close_follower(struct sink *sink)
+{
+    map_free(&((struct stand_follower *)sink)->threads);
+    stacks_free(&((struct stand_follower *)sink)->summaries);
+}
+
+static struct follower *follow(const struct process_stats *stats)
+{
+    if (!stats->process->companion)
+        return NULL;
+    struct stand_follower *own = memory_new(sizeof *own);
+    own->follower.sink =
+        (struct sink){.observation = observe, .archive = archive, .process_end = process_end, .close = close_follower};
+    own->follower.frame_begin = frame_begin;
+    return &own->follower;
+}
+
+static void describe(void *state, struct report *report)
+{
+    stall_describe(state, report->data);
+}
+
+static void free_state(void *state)
+{
+    array_free(&((struct stands *)state)->processes);
+    array_free(&((struct stands *)state)->threads);
+}
+
+REPORT_ANALYSIS(.stage = 27, .tag = "stnd", .version = 1, .state_size = sizeof(struct stands), .follow = follow,
+                .describe = describe, .free_state = free_state);

@@ -1,0 +1,141 @@
+/* Memory that ran out, or keeps growing. */
+#include "sinks/findings/endings.h"
+#include "sinks/findings/rule.h"
+
+#include <signal.h>
+
+#define NOTABLE_SHARE 0.2
+#define WHILE_HEALTHY_BYTES (32.0 * MIB) /* of growth, in a job that came to its end */
+
+static const char *word_holder(struct arena *arena, const struct report_holder *holder)
+{
+    const char *words = function_words(arena, holder->name, holder->file, holder->line);
+    return holder->copied_bytes > holder->bytes / 2
+               ? arena_format(arena, "%s, where forked workers write to their parent's pages and so copy them", words)
+               : words;
+}
+
+/* ", 96% of it from keep_outputs (eval.py:88)" */
+static const char *word_shares(const struct finding_context *context, struct finding *finding, bool of_growth)
+{
+    const struct report_memory *memory = &context->data->memory;
+    struct arena *arena = context->arena;
+    double unexplained = of_growth ? memory->unexplained_growth_bytes : memory->unexplained_bytes;
+    double total =
+        unexplained + (of_growth ? list_total(&memory->growth, grown_bytes) : list_total(&memory->growth, bytes));
+    const char *words = "";
+    for (size_t index = 0; index < MIN(memory->growth.count, 2); index++) {
+        const struct report_holder *holder = memory->growth.items[index];
+        double share = (of_growth ? holder->grown_bytes : holder->bytes) / total;
+        if (!(share >= (index ? NOTABLE_SHARE : LEAST_SHARE)))
+            break;
+        words = arena_format(arena, "%s%s %s%s from %s", words, index ? " and" : ",", scaled_share(share).text,
+                             index ? "" : " of it", word_holder(arena, holder));
+        finding->place = finding->place ?: function_words(arena, holder->name, holder->file, holder->line);
+    }
+    if (!(unexplained >= NOTABLE_SHARE * total))
+        return words;
+    bool is_shared = list_total(&memory->host, shared_bytes) >= unexplained / 2;
+    return arena_format(arena, "%s. %s%s", words,
+                        *words ? arena_format(arena, "No sample explains %s", scaled_share(unexplained / total).text)
+                               : "No sample explains it",
+                        is_shared ? ", which is mostly shared memory" : "");
+}
+
+static const char *word_growth(const struct finding_context *context, struct finding *finding)
+{
+    const struct report_memory_levels *job = &context->data->memory.job;
+    bool has_steps = job->growth_per_frame_bytes > 0;
+    if (!(job->growth_per_second_bytes > 0))
+        return arena_format(context->arena, "At its peak the job held %s%s.", scaled_bytes(job->peak_bytes).text,
+                            word_shares(context, finding, false));
+    return arena_format(context->arena, "Memory grew by %s a %s, to %s%s.",
+                        scaled_bytes(has_steps ? job->growth_per_frame_bytes : job->growth_per_second_bytes).text,
+                        has_steps ? "step" : "second", scaled_bytes(job->peak_bytes).text,
+                        word_shares(context, finding, true));
+}
+
+static const char *word_limit(struct arena *arena, const struct report_memory *memory)
+{
+    return arena_format(arena, memory->is_cgroups_limit ? "its memory limit of %s" : "the machine's %s",
+                        scaled_bytes(memory->job.limit_bytes).text);
+}
+
+static const char *advice_for(const struct report_memory *memory)
+{
+    const struct report_holder *first = list_first(&memory->growth);
+    if (first && first->copied_bytes > first->bytes / 2)
+        return "Keep what workers share in arrays: even reading a Python object writes to its page.";
+    return strcmp(memory->method, "heap") == 0
+               ? "Free what that allocates, or keep less of it."
+               : "The first to touch a page is not always the one that keeps it. To be sure, run with --memory heap.";
+}
+
+static const struct report_process_memory *victim_of(const struct report_memory *memory)
+{
+    const struct report_process_memory *first = list_first(&memory->host);
+    return first && *first->ran_out ? first : NULL;
+}
+
+static bool find_out_of_memory(const struct finding_context *context, struct finding *finding)
+{
+    const struct report_memory *memory = &context->data->memory;
+    const struct report_process_memory *victim = victim_of(memory);
+    struct arena *arena = context->arena;
+    if (!victim)
+        return false;
+    const char *who =
+        memory->host.count == 1 ? "The program" : endings_name(arena, victim->rank, victim->pid, victim->program);
+    const char *step = endings_step(arena, memory->job.last_frame);
+    if (strcmp(victim->ran_out, RAN_OUT_ADDRESSES) == 0)
+        list_add(arena, &finding->alarm,
+                 arena_format(arena,
+                              "Probably out of memory. %s failed%s, near its limit of %s of address space (ulimit -v).",
+                              who, step, scaled_bytes(victim->levels.limit_bytes).text));
+    else
+        list_add(arena, &finding->alarm,
+                 arena_format(arena, "%s of memory. %s was killed%s, when the job had used up %s.",
+                              strcmp(victim->ran_out, RAN_OUT_KILLED) == 0 ? "Out" : "Probably out", who, step,
+                              word_limit(arena, memory)));
+    list_add(arena, &finding->alarm, word_growth(context, finding));
+    finding->advice = advice_for(memory);
+    return true;
+}
+
+static const char *word_time_left(struct arena *arena, const struct report_memory *memory)
+{
+    const struct report_memory_levels *job = &memory->job;
+    double room = job->limit_bytes - job->peak_bytes;
+    if (!(room > 0))
+        return "";
+    struct scaled time = scaled_time(room / job->growth_per_second_bytes * NS_PER_SECOND);
+    if (!(job->growth_per_frame_bytes > 0))
+        return arena_format(arena, " At that rate it has %s left before it uses up %s.", time.text,
+                            word_limit(arena, memory));
+    return arena_format(arena, " At that rate it has %s steps (%s) left before it uses up %s.",
+                        scaled_count(round(room / job->growth_per_frame_bytes)).text, time.text,
+                        word_limit(arena, memory));
+}
+
+static bool find_growth(const struct finding_context *context, struct finding *finding)
+{
+    const struct report_memory *memory = &context->data->memory;
+    const struct report_identity *killed = endings_killed(context->data);
+    double grown = list_total(&memory->growth, grown_bytes) + memory->unexplained_growth_bytes;
+    if (!(memory->job.growth_per_second_bytes > 0) || victim_of(memory) ||
+        grown < WHILE_HEALTHY_BYTES / (killed ? 4 : 1))
+        return false;
+    finding->advice = advice_for(memory);
+    /* Those are how the kernel and schedulers end a job that takes too much, and how a failed allocation does. */
+    if (!killed || (killed->signal > 0 && killed->signal != SIGKILL && killed->signal != SIGABRT)) {
+        finding->message =
+            arena_format(context->arena, "%s%s", word_growth(context, finding), word_time_left(context->arena, memory));
+        return true;
+    }
+    list_add(context->arena, &finding->alarm, arena_format(context->arena, "%s.", endings_words(context, killed)));
+    list_add(context->arena, &finding->alarm, word_growth(context, finding));
+    return true;
+}
+
+FINDING_RULE(out_of_memory, "", find_out_of_memory, .order = -40, .is_urgent = true);
+FINDING_RULE(memory_growth, "", find_growth, .order = -10, .is_urgent = true);

@@ -1,0 +1,188 @@
+/* A job that is stuck: who stands where, and who the others wait for. */
+#include "sinks/findings/endings.h"
+#include "sinks/findings/rule.h"
+
+#define GROUPS_TOLD 3 /* of those that wait, and of those that are waited for */
+#define RANGES_TOLD 6
+
+/* "0 and 2-63" */
+static const char *word_ranks(struct arena *arena, const whole_list *ranks)
+{
+    const char *words = "";
+    for (size_t first = 0, last, told = 0; first < ranks->count; first = last + 1, told++) {
+        if (told == RANGES_TOLD)
+            return arena_format(arena, "%s and %zu more", words, ranks->count - first);
+        for (last = first; last + 1 < ranks->count && ranks->items[last + 1] == ranks->items[last] + 1;)
+            last++;
+        words = arena_format(arena, "%s%s%.0f", words,
+                             !first                     ? ""
+                             : last + 1 == ranks->count ? " and "
+                                                        : ", ",
+                             ranks->items[first]);
+        words = last > first ? arena_format(arena, "%s-%.0f", words, ranks->items[last]) : words;
+    }
+    return words;
+}
+
+static bool is_plural(const struct report_standing *group)
+{
+    return group->ranks.count ? group->ranks.count > 1 : group->threads > 1;
+}
+
+static const char *word_who(const struct finding_context *context, const struct report_standing *group)
+{
+    struct arena *arena = context->arena;
+    bool is_alone = context->data->processes.count + context->data->observed.count == 1;
+    if (group->ranks.count && isnan(group->holder))
+        return arena_format(arena, "Rank%s %s", is_plural(group) ? "s" : "", word_ranks(arena, &group->ranks));
+    if (is_plural(group))
+        return arena_format(arena, "%s threads", scaled_count(group->threads).text);
+    if (group->tid == group->pid)
+        return is_alone ? "The main thread" : endings_name(arena, NAN, group->pid, group->program);
+    return is_alone ? arena_format(arena, "Thread %.0f", group->tid)
+                    : arena_format(arena, "Thread %.0f of process %.0f", group->tid, group->pid);
+}
+
+static bool is_in(const struct report_standing *group, const char *state)
+{
+    return strcmp(group->state, state) == 0;
+}
+
+/* What follows "is" or "has been". */
+static const char *word_doing(struct arena *arena, const struct report_standing *group)
+{
+    static const char words[][2][32] = {{"running", "computing"},
+                                        {"sleep", "sleeping"},
+                                        {"gpu", "waiting for the GPU"},
+                                        {"child", "waiting for a child process"},
+                                        {"gil", "waiting for Python's lock"},
+                                        {"spin", "spinning"},
+                                        {"lock", "waiting for a lock or a signal"}};
+    if (is_in(group, STANDING_IN_COLLECTIVE))
+        return arena_format(arena, "waiting in %s", group->call);
+    if (is_in(group, STANDING_IN_JOIN))
+        return arena_format(arena, "waiting for thread %.0f to end", group->holder);
+    if (group->holder > 0)
+        return group->holder == group->tid
+                   ? "waiting for a lock that it holds itself"
+                   : arena_format(arena, "waiting for a lock that thread %.0f holds", group->holder);
+    for (size_t index = 0; index < COUNT_OF(words); index++) {
+        if (is_in(group, words[index][0]))
+            return words[index][1];
+    }
+    const char *call = group->call + strspn(group->call, "_");
+    call += strncmp(call, "libc_", strlen("libc_")) == 0 ? strlen("libc_") : 0;
+    return *call ? arena_format(arena, "blocked in %s()", call) : "blocked";
+}
+
+static const char *word_group(const struct finding_context *context, const struct report_standing *group, bool is_late)
+{
+    struct arena *arena = context->arena;
+    const char *who = word_who(context, group), *doing = word_doing(arena, group);
+    const char *place =
+        *group->name ? arena_format(arena, " in %s", function_words(arena, group->name, group->file, group->line)) : "";
+    const char *it = is_plural(group) ? "they" : "it", *is = is_plural(group) ? "are" : "is",
+               *has = is_plural(group) ? "have" : "has";
+    if (!is_late)
+        return arena_format(arena, "%s %s %s%s.", who, is, doing, place);
+    const char *missed = context->data->stall.goes_on ? arena_format(arena, "%s %s not got there", who, has)
+                                                      : arena_format(arena, "%s never got there", who);
+    if (is_in(group, STANDING_ENDED))
+        return arena_format(arena, "%s: %s ended %s earlier.", missed, it, scaled_time(group->for_ns).text);
+    if (!(group->for_ns >= NS_PER_SECOND))
+        return arena_format(arena, "%s: %s %s %s%s.", missed, it, is, doing, place);
+    return arena_format(arena, "%s: %s %s been %s%s for %s.", missed, it, has, doing, place,
+                        scaled_time(group->for_ns).text);
+}
+
+struct told {
+    size_t waiting, awaited;
+    bool meet;
+};
+
+static struct told add_groups(const struct finding_context *context, struct finding *finding)
+{
+    struct told told = {0};
+    const report_standing_list *groups = &context->data->stall.standing;
+    list_each (group, groups)
+        told.meet |= is_in(group, STANDING_IN_COLLECTIVE) || (is_in(group, "gpu") && group->ranks.count);
+    for (int awaited = 0; awaited < 2; awaited++) {
+        size_t *count = awaited ? &told.awaited : &told.waiting;
+        list_each (group, groups) {
+            if (group->is_awaited != awaited || ++*count > GROUPS_TOLD)
+                continue;
+            list_add(context->arena, &finding->alarm, word_group(context, group, awaited && told.meet));
+            finding->place =
+                *count == 1 ? function_words(context->arena, group->name, group->file, group->line) : finding->place;
+        }
+    }
+    size_t untold = groups->count - MIN(told.waiting, GROUPS_TOLD) - MIN(told.awaited, GROUPS_TOLD);
+    if (untold)
+        list_add(
+            context->arena, &finding->alarm,
+            arena_format(context->arena, "Others stand at %zu more place%s.", untold, plural_ending((double)untold)));
+    return told;
+}
+
+static bool begin(const struct finding_context *context, struct finding *finding, const char *kind, const char *words)
+{
+    const struct report_stall *stall = &context->data->stall;
+    struct arena *arena = context->arena;
+    if (!stall->exists || strcmp(stall->kind, kind) != 0)
+        return false;
+    const char *usual = stall->frame_ns > 0
+                            ? arena_format(arena, ",%s. A step took %s", endings_step(arena, stall->last_frame),
+                                           scaled_time(stall->frame_ns).text)
+                            : "";
+    list_add(arena, &finding->alarm,
+             arena_format(arena, "%s for %s%s%s.", words, stall->goes_on ? "" : "the last ",
+                          scaled_time(stall->for_ns).text, usual));
+    finding->time_ns = stall->for_ns;
+    return true;
+}
+
+static bool find_deadlock(const struct finding_context *context, struct finding *finding)
+{
+    if (!begin(context, finding, STALL_DEADLOCK,
+               context->data->stall.goes_on ? "Deadlock: threads have waited for each other"
+                                            : "Deadlock: threads waited for each other"))
+        return false;
+    if (!add_groups(context, finding).awaited)
+        finding->advice = "These locks do not name their holders, but no thread is left that could free them. Take "
+                          "locks in one order everywhere.";
+    return true;
+}
+
+static bool find_hang(const struct finding_context *context, struct finding *finding)
+{
+    if (!begin(context, finding, STALL_HANG,
+               context->data->stall.goes_on ? "Stuck: nothing has moved" : "Stuck: nothing moved"))
+        return false;
+    struct told told = add_groups(context, finding);
+    if (told.awaited)
+        finding->advice =
+            told.meet ? "Find what held that up. Every rank must reach each collective."
+                      : "The last of these holds up the others. Find what it waits for, and give it a time limit.";
+    else if (told.meet && told.waiting > 1)
+        finding->advice = "They are in different calls, so none can finish. Every rank must make the same collectives "
+                          "in the same order.";
+    else if (told.meet)
+        finding->advice = "Every rank that was recorded is there. Look at any others, at the groups and sizes that "
+                          "they pass, and at the network.";
+    return true;
+}
+
+static bool find_late_arrival(const struct finding_context *context, struct finding *finding)
+{
+    if (!begin(context, finding, STALL_LATE,
+               context->data->stall.goes_on ? "Some ranks have waited" : "Some ranks waited"))
+        return false;
+    add_groups(context, finding);
+    return true;
+}
+
+FINDING_RULE(deadlock, "Take these locks in one order everywhere.", find_deadlock, .order = -30, .is_urgent = true);
+FINDING_RULE(hang, "Find what was to end this wait, and give it a time limit.", find_hang, .order = -29,
+             .is_urgent = true);
+FINDING_RULE(late_arrival, "That may yet come to an end by itself, as a checkpoint does.", find_late_arrival,
+             .order = -28, .is_urgent = true);
