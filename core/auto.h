@@ -18,3 +18,23 @@
 
 /* The value of ZPROF_AUTO that gives zones from this shared library: "torch", "mpi" or NULL. */
 const char *auto_source_of(const char *path);
+
+/* The marks in which PyTorch's profiler tells of its tensors, and their arguments. zprof's own are the same, with a
+ * line. */
+#define TENSOR_MARK "[memory]"
+#define TENSOR_FAILURE_MARK "[OutOfMemory]"
+enum tensor_key {
+    TENSOR_BYTES,
+    TENSOR_ALLOCATED,
+    TENSOR_RESERVED,
+    TENSOR_DEVICE_TYPE,
+    TENSOR_DEVICE,
+    TENSOR_ADDRESS,
+    TENSOR_LINE,
+    TENSOR_KEYS
+};
+#define TENSOR_KEY_NAMES                                                                         \
+    {                                                                                            \
+        "Bytes", "Total Allocated", "Total Reserved", "Device Type", "Device Id", "Addr", "Line" \
+    }
+#define TENSOR_ON_CPU 0

@@ -99,7 +99,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
-    case MEANS_DISTRIBUTED:      return "!TCPStore|=c10d::|=gloo::|^nccl|^rccl|/distributed_c10d.py";
+    case MEANS_DISTRIBUTED:      return "!TCPStore|=c10d::|=gloo::|=_ZN4c10d|=_ZN4gloo|^nccl|^rccl|/distributed_c10d.py";
     case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"
                                         "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/";
 

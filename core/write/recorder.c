@@ -181,6 +181,13 @@ struct annotation_with_arguments {
     struct argument arguments[ARGUMENTS_MAX];
 } PACKED;
 
+void recorder_mark_with(struct annotation annotation, const struct argument *arguments, size_t count)
+{
+    struct annotation_with_arguments body;
+    body.annotation = annotation;
+    recorder_event(RECORD_MARK, &body, sizeof annotation + copy_arguments(body.arguments, arguments, count));
+}
+
 int recorder_zone_begin_with(struct open_zone zone, struct payload payload, const struct argument *arguments,
                              size_t count)
 {

@@ -37,7 +37,8 @@ void recorder_event(enum record_type type, const void *body, size_t body_size);
 void recorder_note(enum record_type type, const void *body, size_t body_size);
 /* Never 0. The range may end on any thread. */
 uint64_t recorder_range_begin(struct annotation annotation);
-/* These two put up to ARGUMENTS_MAX arguments after the annotation. */
+/* These three put up to ARGUMENTS_MAX arguments after the annotation. */
+void recorder_mark_with(struct annotation annotation, const struct argument *arguments, size_t count);
 uint64_t recorder_range_begin_with(struct annotation annotation, const struct argument *arguments, size_t count);
 int recorder_zone_begin_with(struct open_zone zone, struct payload payload, const struct argument *arguments,
                              size_t count);

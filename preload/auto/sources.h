@@ -6,3 +6,5 @@
 void torch_start(const struct exports *library);
 void mpi_start(const struct exports *library);
 void collector_start(const struct exports *python);
+/* For a release of PyTorch that is known. */
+void tensors_start(void);

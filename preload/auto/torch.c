@@ -2,6 +2,7 @@
  * whose mangled names say nothing of its layouts, so only the releases that it was tried on are observed. */
 #include "core/files.h"
 #include "core/log.h"
+#include "core/settings.h"
 #include "preload/auto/sources.h"
 #include "preload/auto/zones.h"
 
@@ -240,4 +241,6 @@ void torch_start(const struct exports *library)
     add_observer(operators);
     add_observer(ranges);
     add_observer(others);
+    if (setting_number(SETTING_MEMORY) != MEMORY_OFF)
+        tensors_start();
 }

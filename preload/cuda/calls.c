@@ -47,7 +47,7 @@ HOT_INLINE bool wants_site(enum call_kind kind)
         choice = setting_number(SETTING_BACKTRACE);
         __atomic_store_n(&known, choice, __ATOMIC_RELAXED);
     }
-    return choice == BACKTRACE_ALL || (choice == BACKTRACE_COPIES && kind == CALL_COPY);
+    return choice == BACKTRACE_ALL || (choice == BACKTRACE_COPIES && (kind == CALL_COPY || kind == CALL_ALLOCATE));
 }
 
 HOT_INLINE void mark_if_captured(struct cuda_call *record)

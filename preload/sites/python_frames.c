@@ -5,6 +5,7 @@
 #include "core/python.h"
 #include "core/write/names.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_DEPTH 48
@@ -103,4 +104,18 @@ size_t python_frames_capture(struct site_frame frames[SITE_MAX_PYTHON_FRAMES])
             count += store(&stack[level], &frames[count]);
     }
     return count;
+}
+
+name_id python_frames_users_line(void)
+{
+    struct python_frame stack[2 * MAX_DEPTH], *frame = stack, *end = stack + python_frames_walk(stack, COUNT_OF(stack));
+    while (frame < end && !is_users(frame))
+        frame++;
+    struct python_code code;
+    if (frame == end || !python_read_code(&python, frame->code, &code))
+        return 0;
+    char name[MAX_TEXT], file[MAX_TEXT], text[MAX_TEXT];
+    int size = snprintf(text, sizeof text, "%.200s (%.200s:%d)", text_of(code.name, name),
+                        basename(text_of(code.file, file)), python_line(&python, &code, frame->offset));
+    return name_of_bytes(ENTRY_TEXT, text, size);
 }

@@ -10,3 +10,5 @@ void python_frames_init(void);
 size_t python_frames_capture(struct site_frame frames[SITE_MAX_PYTHON_FRAMES]);
 /* This thread's frames as they are, innermost first. */
 size_t python_frames_walk(struct python_frame *frames, size_t most);
+/* The innermost of the user's own, as "forward (model.py:12)"; 0 if there is none. */
+name_id python_frames_users_line(void);

@@ -29,10 +29,13 @@ static int64_t length_of(const struct stand *stand)
     return stand->state <= STATE_KERNEL && !stand->is_in_mpi ? 0 : stand->until_ns - stand->since_ns;
 }
 
+/* A kill wakes a thread for a moment, so a long wait is kept even if the thread then waits on. */
 static void move_on(struct followed_thread *thread, struct stand next)
 {
     struct stand *kept = &thread->stands[0], *latest = &thread->stands[1];
-    if (length_of(latest) >= LONG_NS &&
+    bool is_long_wait = latest->until_ns - latest->unbroken_ns >= LONG_NS;
+    bool goes_on = next.since_ns == latest->since_ns && (next.unbroken_ns == latest->unbroken_ns || !is_long_wait);
+    if (!goes_on && length_of(latest) >= LONG_NS && (is_long_wait || kept->since_ns != latest->since_ns) &&
         (length_of(latest) >= length_of(kept) / 4 || latest->until_ns > kept->until_ns + RECENT_NS))
         *kept = *latest;
     *latest = next;
@@ -85,9 +88,11 @@ static void observe(struct sink *sink, const struct observation *observed)
                         sample.other_key, sample.state, sample.wait, sample.flags & SAMPLE_IS_IDLE,
                         is_in_mpi};
     bool works = sample.state <= STATE_KERNEL && !is_in_mpi;
+    bool is_brief = works ? !does_real_work(thread, (int64_t)sample.ns, ns) : (int64_t)sample.ns <= BRIEF_NS;
+    bool is_cut = sample.flags & (SAMPLE_IS_CUT | SAMPLE_IS_TORN);
     bool stays =
         !works && length_of(latest) && is_in_mpi == latest->is_in_mpi &&
-        (sample.flags & SAMPLE_CONTINUES_WAIT || sample.flags & SAMPLE_IS_CUT ||
+        (sample.flags & SAMPLE_CONTINUES_WAIT || is_cut ||
          place_of(own, observed->dictionary, sample.frame) == place_of(own, observed->dictionary, latest->frame));
     if (stays) {
         /* Libraries wait for a GPU or a rank by polling. */
@@ -95,14 +100,12 @@ static void observe(struct sink *sink, const struct observation *observed)
                            sample.state == STATE_GPU;
         now.since_ns = latest->since_ns;
         now.unbroken_ns = is_one_wait ? MAX(latest->unbroken_ns, zone_ns) : begin_ns;
-        now.frame = sample.flags & SAMPLE_IS_CUT ? latest->frame : now.frame;
-        *latest = now;
-    } else if ((works ? does_real_work(thread, (int64_t)sample.ns, ns) : (int64_t)sample.ns > BRIEF_NS) ||
-               length_of(latest) < LONG_NS) {
-        move_on(thread, now);
-    } else {
-        latest->unbroken_ns = ns;
+        now.frame = is_cut ? latest->frame : now.frame;
+    } else if (length_of(latest) >= LONG_NS && is_brief) {
+        now = *latest;
+        now.unbroken_ns = now.until_ns = ns;
     }
+    move_on(thread, now);
 }
 
 static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)

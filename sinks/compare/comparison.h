@@ -19,6 +19,7 @@ enum figure {
     ALLOCATIONS,
     CALLS,
     PEAK_MEMORY,
+    MEMORY_GROWTH,
     FIGURES, /* The gate judges those above. The rest say why they changed. */
     SYNC_TIME = FIGURES,
     BLOCKED_TIME,
@@ -33,10 +34,11 @@ enum figure {
 #define FIRST_COUNT LAUNCHES
 #define BIT(number) (1U << (number))
 #define ALL_TIMES (BIT(FIRST_COUNT) - 1)
+#define ALL_SIZES (BIT(PEAK_MEMORY) | BIT(MEMORY_GROWTH))
 #define ALL_COUNTS (BIT(PEAK_MEMORY) - BIT(FIRST_COUNT))
 
 extern const struct figure_names {
-    char in_budget[16], shown[20];
+    char in_budget[16], shown[24];
 } figure_names[FIGURES];
 
 /* PROGRAM is all of a run's processes. The last three are sampled: time on the CPU in a function, the same within one
@@ -79,7 +81,8 @@ struct run {
     bool has_events;    /* zones, kernels or CUDA calls */
     bool has_own_times; /* of functions, with the libraries that they call */
     bool has_gpu_data, was_killed;
-    bool has_locked_clocks; /* as hardware counters leave them */
+    bool has_adopted_frames; /* which the user did not ask for, and so cannot mean the rest to be left out */
+    bool has_locked_clocks;  /* as hardware counters leave them */
 };
 
 /* One thing that is measured, through all runs of both sides. */
@@ -162,7 +165,7 @@ const struct subject *subject_find(const struct comparison *comparison, enum sub
 text_list subject_path(struct arena *arena, const struct subject *zone);
 
 /* measures.c */
-struct measure *measure_of_frames(struct arena *arena, const struct report_frames *frames);
+struct measure *measure_of_frames(struct arena *arena, const struct report_data *report);
 struct measure *measure_of_zone(struct arena *arena, const struct report_zone *zone);
 struct measure *measure_of_calls(struct arena *arena, const struct report_calls *calls);
 /* `own` is CPU_TIME or BLOCKED_TIME. */

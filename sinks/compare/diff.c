@@ -71,7 +71,9 @@ static struct diff_side describe_side(const struct comparison *comparison, enum 
                               .syncs = subject_count(comparison, frame, run, SYNCS),
                               .copies = subject_count(comparison, frame, run, COPIES),
                               .copy_bytes = subject_count(comparison, frame, run, COPY_BYTES),
-                              .allocations = subject_count(comparison, frame, run, ALLOCATIONS)};
+                              .allocations = subject_count(comparison, frame, run, ALLOCATIONS),
+                              .peak_bytes = total_in(run, program_of(comparison), PEAK_MEMORY),
+                              .growth_per_frame_bytes = total_in(run, program_of(comparison), MEMORY_GROWTH)};
 }
 
 static void note_unlike_sides(struct diff_data *diff, const struct comparison *comparison)

@@ -18,6 +18,7 @@ const struct figure_names figure_names[FIGURES] = {
     [ALLOCATIONS] = {"allocations", "allocations"},
     [CALLS] = {"calls", "calls"},
     [PEAK_MEMORY] = {"peak_memory", "peak memory"},
+    [MEMORY_GROWTH] = {"memory_growth", "memory growth a step"},
 };
 
 const unsigned figures_of_kind[SUBJECT_KINDS] = {
@@ -25,7 +26,7 @@ const unsigned figures_of_kind[SUBJECT_KINDS] = {
     [ZONE] = (ALL_TIMES | ALL_COUNTS) & ~BIT(CPU_TIME),
     [KERNEL] = BIT(TIME) | BIT(CALLS),
     [CUDA_CALL] = BIT(CALLS),
-    [PROGRAM] = BIT(TIME) | BIT(CPU_TIME) | BIT(PEAK_MEMORY),
+    [PROGRAM] = BIT(TIME) | BIT(CPU_TIME) | ALL_SIZES,
     [FUNCTION] = BIT(TIME) | BIT(CPU_TIME),
 };
 
@@ -82,11 +83,15 @@ static void set_cuda(struct measure *measure, const struct report_cuda *total, c
     set_count(measure, ALLOCATIONS, total->allocations, each->allocations);
 }
 
-struct measure *measure_of_frames(struct arena *arena, const struct report_frames *frames)
+struct measure *measure_of_frames(struct arena *arena, const struct report_data *report)
 {
+    const struct report_frames *frames = &report->frames;
     const struct report_each_frame *each = &frames->per_frame;
     struct measure *measure = measure_of_time(arena, &frames->time, each->frames, &each->total_ns);
     set_cuda(measure, &frames->cuda, &each->cuda);
+    if (strcmp(frames->source, "run") != 0 && report->summary.steady_ns > 0)
+        measure->totals[QUEUED_TIME] =
+            frames->time.total_ns * report->summary.steady_queued_ns / report->summary.steady_ns;
     return measure;
 }
 
@@ -144,6 +149,10 @@ struct measure *measure_of_program(struct arena *arena, const struct report_data
     measure->totals[TIME] = fmax(1, duration_ns - amount(report->summary.queued_ns) - amount(report->summary.idle_ns));
     measure->totals[CPU_TIME] = fmax(1, cpu_ns - spinning_ns(report));
     measure->totals[PEAK_MEMORY] = report->run.usage.peak_bytes;
+    for (size_t index = 0; !report->run.usage.exists && index < report->memory.host.count; index++)
+        measure->totals[PEAK_MEMORY] =
+            fmax(measure->totals[PEAK_MEMORY], report->memory.host.items[index]->levels.peak_bytes);
+    measure->totals[MEMORY_GROWTH] = report->memory.job.growth_per_frame_bytes;
     return measure;
 }
 

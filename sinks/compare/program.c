@@ -6,6 +6,7 @@
 
 #define LEAST_CPU_SHARE 0.25 /* of the length: a program that mostly sleeps is not failed for a trifle of work */
 #define SMALLEST_BYTES (4.0 * MIB)
+#define GROWTH_SCATTER 0.5
 #define SAME_INCREASE 1.5
 #define MOST_PAIRS_FOR_BLAME 40
 
@@ -23,14 +24,15 @@ static struct finding weigh(struct check *check, const struct subject *subject, 
         finding.verdict = is_slower ? EXEMPT : STEADY;
         return finding;
     }
+    bool is_headline =
+        subject->kind == PROGRAM && (figure == PEAK_MEMORY ? ratio > 1 + threshold : check_judges_program(check));
     /* One that is surely slower may still be within the threshold. */
     check->wants_more |=
         ratio * (1 + change.doubt) > 1 + threshold && !(is_slower && ratio / (1 + change.doubt) > 1 + threshold);
     if (is_slower)
         finding.verdict = REGRESSED;
     else if (ratio * (1 + change.doubt) > 1 + threshold)
-        finding.verdict =
-            subject->kind == PROGRAM && (figure != PEAK_MEMORY || ratio > 1 + threshold) ? UNDECIDED : WITHIN_NOISE;
+        finding.verdict = is_headline ? UNDECIDED : WITHIN_NOISE;
     else if (ratio * (1 + fmax(threshold, change.noise)) < 1 && !(excused > 0))
         finding.verdict = IMPROVED;
     return finding;
@@ -91,6 +93,43 @@ static void judge_times(struct check *check, double excused_cpu_ns, double excus
     check->wants_culprit = failure && !knows_whom_to_blame(&check->compared, increase_of(failure));
 }
 
+/* Growth is often nil on one side, so it has no ratio. The sides must lie well apart. */
+static void judge_growth(struct check *check)
+{
+    const struct subject *program = program_of(&check->compared);
+    double most_before = 0, least_after = INFINITY;
+    each_run(run, &check->compared)
+    {
+        double bytes = total_in(run, program, MEMORY_GROWTH);
+        if (isnan(bytes))
+            return;
+        most_before = side == BASELINE ? fmax(most_before, bytes) : most_before;
+        least_after = side == CURRENT ? fmin(least_after, bytes) : least_after;
+    }
+    if (least_after > most_before * (1 + fmax(program->threshold, GROWTH_SCATTER)))
+        *array_push(&check->findings) = (struct finding){program->exempt & BIT(MEMORY_GROWTH) ? EXEMPT : REGRESSED,
+                                                         program,
+                                                         MEMORY_GROWTH,
+                                                         .baseline = most_before,
+                                                         least_after,
+                                                         .noise = NAN};
+}
+
+/* An optimizer's steps are frames by default. What they miss, such as work in other processes, the whole still shows.
+ */
+static bool is_judged_beside_frames(const struct check *check)
+{
+    const struct run *first = check->compared.runs[CURRENT].items;
+    bool is_judged = !(frame_of(&check->compared)->exempt & BIT(TIME));
+    each_run(run, &check->compared)
+    {
+        is_judged &= run->has_adopted_frames && run->frames == first->frames;
+    }
+    array_each (finding, &check->findings) /* or one slowdown would be two problems */
+        is_judged &= finding->figure >= FIRST_COUNT || (finding->verdict != REGRESSED && finding->verdict != EXEMPT);
+    return is_judged;
+}
+
 void program_compare(struct check *check)
 {
     const struct subject *program = program_of(&check->compared);
@@ -98,10 +137,11 @@ void program_compare(struct check *check)
         return;
     double excused_cpu_ns = check->accounted_ns + judge_functions(check, CPU_TIME, false);
     double excused_ns = check->accounted_ns + judge_functions(check, TIME, true);
-    if (check_judges_program(check))
+    if (check_judges_program(check) || is_judged_beside_frames(check))
         judge_times(check, excused_cpu_ns, excused_ns);
     double threshold = fmax(program->threshold, SMALLEST_BYTES / baseline_of(check, PEAK_MEMORY));
     struct finding memory = weigh(check, program, PEAK_MEMORY, threshold, 0);
     if (memory.verdict != STEADY)
         *array_push(&check->findings) = memory;
+    judge_growth(check);
 }

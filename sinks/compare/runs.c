@@ -3,6 +3,7 @@
 
 #include "core/meanings.h"
 #include "core/records.h"
+#include "core/zone_names.h"
 #include "sinks/compare/causes.h"
 #include "sinks/compare/change.h"
 
@@ -69,6 +70,8 @@ void comparison_add_run(struct comparison *comparison, enum side side, const str
                         .main_thread = report->sampling.main_thread,
                         .processes = report->processes.count,
                         .has_events = has_zones_of_work(report) || report->kernels.count || report->api.count,
+                        .has_adopted_frames = zone_name_is_chosen(OPTIMIZER_STEP_PATTERN, report->frames.name) &&
+                                              !(report->run.warmup_frames > 0),
                         .has_gpu_data = strcmp(report->run.gpu, GPU_OK) == 0,
                         .has_locked_clocks = report_data_has_locked_clocks(report)};
     if (*report->run.hardware.cpu)

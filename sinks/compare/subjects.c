@@ -128,8 +128,7 @@ static void add_copy_site(struct comparison *comparison, struct run *run, const 
 
 void subjects_gather(struct comparison *comparison, struct run *run, const struct report_data *report)
 {
-    add_measure(run, find_or_add(comparison, FRAME, NULL, "", 0),
-                measure_of_frames(comparison->arena, &report->frames));
+    add_measure(run, find_or_add(comparison, FRAME, NULL, "", 0), measure_of_frames(comparison->arena, report));
     add_measure(run, find_or_add(comparison, PROGRAM, NULL, "", 0),
                 measure_of_program(comparison->arena, report, run->duration_ns));
     list_each (row, &report->zones)

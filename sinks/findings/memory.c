@@ -77,13 +77,57 @@ static const struct report_process_memory *victim_of(const struct report_memory 
     return first && *first->ran_out ? first : NULL;
 }
 
+static const char *word_gpu_place(const text_list *zone, const char *site)
+{
+    return *site ? site : zone->count ? zone->items[zone->count - 1] : "code outside any zone";
+}
+
+static bool find_full_gpu(const struct finding_context *context, struct finding *finding)
+{
+    const struct report_gpu_memory *gpu = NULL;
+    struct arena *arena = context->arena;
+    list_each (each, &context->data->memory.gpu)
+        gpu = each->failure.exists && (!gpu || each->failure.was_fatal > gpu->failure.was_fatal) ? each : gpu;
+    if (!gpu)
+        return false;
+    const struct report_gpu_failure *failure = &gpu->failure;
+    const char *holders = "";
+    for (size_t index = 0; index < MIN(failure->held.count, 2); index++) {
+        const struct report_gpu_holder *holder = failure->held.items[index];
+        if (!index || holder->bytes >= NOTABLE_SHARE * failure->allocated_bytes)
+            holders = arena_format(arena, "%s%s %s from %s", holders, index ? " and" : ":",
+                                   scaled_bytes(holder->bytes).text, word_gpu_place(&holder->zone, holder->site));
+    }
+    finding->place = word_gpu_place(&failure->zone, failure->site);
+    text_list sentences = {0};
+    list_add(arena, &sentences,
+             arena_format(arena, "GPU %.0f%s ran out of memory%s, when %s asked for %s.", gpu->device,
+                          gpu->rank >= 0 ? arena_format(arena, " of rank %.0f", gpu->rank) : "",
+                          endings_step(arena, failure->frame), finding->place,
+                          failure->wanted_bytes > 0 ? scaled_bytes(failure->wanted_bytes).text : "more"));
+    list_add(
+        arena, &sentences,
+        arena_format(arena, "The process then held %s there%s.", scaled_bytes(failure->allocated_bytes).text, holders));
+    bool is_fragmented = failure->reserved_bytes - failure->allocated_bytes >
+                         fmax(failure->wanted_bytes, NOTABLE_SHARE * failure->reserved_bytes);
+    finding->advice =
+        is_fragmented
+            ? "Enough was reserved and unused, but in pieces. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+            : "Free that sooner, or ask for less.";
+    if (failure->was_fatal)
+        finding->alarm = sentences;
+    else
+        finding->message = sentences_joined(arena, &sentences);
+    return true;
+}
+
 static bool find_out_of_memory(const struct finding_context *context, struct finding *finding)
 {
     const struct report_memory *memory = &context->data->memory;
     const struct report_process_memory *victim = victim_of(memory);
     struct arena *arena = context->arena;
     if (!victim)
-        return false;
+        return find_full_gpu(context, finding);
     const char *who =
         memory->host.count == 1 ? "The program" : endings_name(arena, victim->rank, victim->pid, victim->program);
     const char *step = endings_step(arena, memory->job.last_frame);

@@ -32,7 +32,9 @@ static bool is_plural(const struct report_standing *group)
 static const char *word_who(const struct finding_context *context, const struct report_standing *group)
 {
     struct arena *arena = context->arena;
-    bool is_alone = context->data->processes.count + context->data->observed.count == 1;
+    bool is_alone = true;
+    list_each (other, &context->data->stall.standing)
+        is_alone &= other->pid == group->pid && (other->threads == 1 || other->tid != other->pid);
     if (group->ranks.count && isnan(group->holder))
         return arena_format(arena, "Rank%s %s", is_plural(group) ? "s" : "", word_ranks(arena, &group->ranks));
     if (is_plural(group))

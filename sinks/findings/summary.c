@@ -218,6 +218,7 @@ static void note_outside_time(const struct finding_context *context, struct repo
     }
     places = evidence_by_name(context->arena, places);
     summary->queued_ns = round(times_saving(&totals->sums.whole, FIX_QUEUE));
+    summary->steady_queued_ns = round(context_saving(context, PHASE_STEADY, FIX_QUEUE));
     summary->idle_ns = amount(list_total(&places, time_ns));
     summary->idle_in = places.count ? places.items[0]->name : no_text;
 }

@@ -21,6 +21,7 @@
 #define ALIKE_SHARE 0.75
 #define HEAVY_SHARE 0.01     /* of a function's time in one place. It bounds the number of cuts that are tried */
 #define ONE_PLACE_SHARE 0.97 /* a function with so much in one place only passes its time on */
+#define STALL_NS 1.5e9
 #define LOOPS_TRIED 8
 #define LAUNCHER_SHARE 0.8
 
@@ -90,6 +91,8 @@ struct reading {
     struct stacks stacks;
     int64_t last_ns;
     bool was_wait;
+    struct search before_wait, before_long_wait; /* their counts and times */
+    double after_long_wait_ns;
 };
 
 /* Python's imports and its shutdown do not count against a loop's share of the run. */
@@ -100,7 +103,13 @@ static bool take_sample(void *context, const struct sample *sample, int64_t ns)
     if (sample->tid != reading->tid || stacks_summary(&reading->stacks, search->dictionary, sample->frame).meanings &
                                            (MEANING(IMPORT) | MEANING(PYTHON_EXIT)))
         return true;
+    if (!(sample->flags & SAMPLE_CONTINUES_WAIT))
+        reading->before_wait = *search;
     search->ns += (double)sample->ns;
+    if (search->ns - reading->before_wait.ns >= STALL_NS) {
+        reading->before_long_wait = reading->before_wait;
+        reading->after_long_wait_ns = search->ns;
+    }
     search->launching_ns += sample->flags & SAMPLE_IS_IDLE || sample->state == STATE_CHILD ? (double)sample->ns : 0;
     bool is_wait = state_is_blocked(sample->state);
     float gap = (float)MAX(reading->last_ns ? ns - reading->last_ns : 0, 0) / WAIT_PER_SIGHTING_NS;
@@ -121,7 +130,19 @@ static struct search search_begin(struct recording *recording, uint32_t tid)
     struct reading reading = {&search, .tid = tid};
     visit_samples(recording, take_sample, &reading);
     stacks_free(&reading.stacks);
-    search.is_whole = search.sightings.count < SAMPLES_MAX && companion->ending == ENDING_EXITED;
+    const char *status = dictionary_fact(search.dictionary, FACT_SAMPLING, SAMPLING_EXIT);
+    bool has_ended_well = status ? strcmp(status, "0") == 0
+                                 : companion->ending == ENDING_EXITED &&
+                                       !dictionary_fact(search.dictionary, FACT_SAMPLING, SAMPLING_WAS_STOPPED);
+    /* The wait in which a job was stuck does not count against its loop either. */
+    bool was_stuck =
+        !has_ended_well && reading.after_long_wait_ns > 0 && search.ns - reading.after_long_wait_ns < STALL_NS;
+    if (was_stuck) {
+        search.sightings.count = reading.before_long_wait.sightings.count;
+        search.ns = reading.before_long_wait.ns;
+        search.launching_ns = reading.before_long_wait.launching_ns;
+    }
+    search.is_whole = !was_stuck && search.sightings.count < SAMPLES_MAX && companion->ending == ENDING_EXITED;
     return search;
 }
 

@@ -12,6 +12,8 @@ struct follower {
     void (*frame_begin)(struct follower *, uint64_t number, int64_t ns);
     /* A frame is not measured if it is warm-up, cut, or outside the part that is reported on. */
     void (*frame_end)(struct follower *, uint64_t number, int64_t begin_ns, int64_t end_ns, bool is_measured);
+    /* Without the cost of a span callback. */
+    void (*call_failed)(struct follower *, struct span *call);
     ARRAY(struct sum_table *) tables;
     /* Set before process_begin: */
     const struct analysis *analysis;

@@ -197,6 +197,10 @@ void zones_span_end(struct sink *sink, const struct thread_view *thread, struct 
         cuda_call_end(stats, span, parent);
     else
         end_zone(stats, thread, span, parent);
+    for (size_t index = 0; unlikely(span->result) && index < stats->followers.count; index++) {
+        if (stats->followers.items[index]->call_failed)
+            stats->followers.items[index]->call_failed(stats->followers.items[index], span);
+    }
     tell_followers(&stats->span_followers, span_end, thread, span, parent);
     if (unlikely(notes_of(span)->flags & NOTE_IS_ROOT))
         frames_end_root(stats, span);

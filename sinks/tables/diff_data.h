@@ -14,7 +14,7 @@ ROW(diff_frame, DIFF_FRAME_COLUMNS)
 
 #define DIFF_SIDE_COLUMNS(C) \
     C(WHOLE, runs) C(WHOLE, frames) C(WHOLE, gpu_ns) C(TEXT, bound_by) C(WHOLE, launches) C(WHOLE, syncs) \
-    C(WHOLE, copies) C(WHOLE, copy_bytes) C(WHOLE, allocations)
+    C(WHOLE, copies) C(WHOLE, copy_bytes) C(WHOLE, allocations) C(WHOLE, peak_bytes) C(WHOLE, growth_per_frame_bytes)
 ROW(diff_side, DIFF_SIDE_COLUMNS)
 
 #define DIFF_CHANGE_COLUMNS(C) \

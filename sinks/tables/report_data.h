@@ -391,7 +391,8 @@ ROW(report_command, COMMAND_COLUMNS)
 
 #define SUMMARY_COLUMNS(C) \
     C(TEXT, bound_by) C(TEXT, message) C(TEXT, verdict) C(WHOLE, steady_ns) C(WHOLE, startup_ns) \
-    C(WHOLE, startup_frames) C(WHOLE, queued_ns) C(WHOLE, idle_ns) C(TEXT, idle_in) C(TEXTS, alarm)
+    C(WHOLE, startup_frames) C(WHOLE, queued_ns) C(WHOLE, steady_queued_ns) C(WHOLE, idle_ns) \
+    C(TEXT, idle_in) C(TEXTS, alarm)
 ROW(report_summary, SUMMARY_COLUMNS)
 
 /* In the order of enum step_kind. */

@@ -172,6 +172,15 @@ size_t text_fitting(const char *text, size_t width)
     return size;
 }
 
+const char *short_path_words(struct arena *arena, const text_list *path)
+{
+    enum { DEPTH = 3 };
+    if (path->count <= DEPTH)
+        return path_words(arena, path);
+    return arena_format(arena, "... > %s",
+                        path_words(arena, &(text_list){path->items + path->count - DEPTH, DEPTH, 0}));
+}
+
 const char *sentences_joined(struct arena *arena, const text_list *sentences)
 {
     const char *text = "";

@@ -26,6 +26,8 @@ char *name_for_terminal(const char *name);
 /* A zone's path, "step > solve", unescaped; "(no zone)" if it is empty. */
 const char *path_words(struct arena *arena, const text_list *path);
 
+/* Its innermost few names say enough. */
+const char *short_path_words(struct arena *arena, const text_list *path);
 /* With spaces between. */
 const char *sentences_joined(struct arena *arena, const text_list *sentences);
 /* "train_step (train.py:51)". The file may be empty, and the line NaN. */

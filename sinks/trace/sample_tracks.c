@@ -25,6 +25,7 @@ struct sample_tracks {
     struct dictionary *dictionary;
     struct map threads; /* of struct sample_track, by tid */
     open_calls next;    /* innermost first */
+    uint64_t memory[MEMORY_FILES + 1];
 };
 
 static struct trace_text state_text(enum thread_state state)
@@ -127,13 +128,31 @@ static struct track add_track(struct trace *trace, const struct observation *obs
                                : text_copy("short-lived processes (samples)"));
 }
 
+static void draw_memory(struct trace *trace, const struct sample *sample, int64_t ns)
+{
+    uint64_t *levels = trace->samples->memory;
+    if (sample->memory <= MEMORY_FILES)
+        levels[sample->memory] = sample->bytes;
+    if (sample->memory != MEMORY_PRIVATE)
+        return;
+    struct trace_event event;
+    event_init(&event, SHAPE_COUNTER, OBSERVED_CATEGORY "counter", (struct track){trace->pid, trace->pid},
+               (struct trace_text){"resident memory (bytes)", 0}, ns, ns);
+    event_add_number(&event, "value", levels[MEMORY_PRIVATE] + levels[MEMORY_SHARED] + levels[MEMORY_FILES]);
+    trace_emit(trace, &event);
+}
+
 void sample_tracks_observe(struct trace *trace, const struct observation *observation)
 {
     struct sample sample;
-    if (!sample_read(observation, &sample))
+    if (!sample_read(observation, &sample) && !memory_read(observation, &sample))
         return;
     if (!trace->samples)
         trace->samples = memory_new(sizeof *trace->samples);
+    if (sample.memory) {
+        draw_memory(trace, &sample, observation->ns);
+        return;
+    }
     struct sample_tracks *tracks = trace->samples;
     tracks->dictionary = observation->dictionary;
     struct sample_track *thread = map_find(&tracks->threads, sample.tid);

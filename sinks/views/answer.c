@@ -5,7 +5,6 @@
 #include <ctype.h>
 
 #define ANSWER_LINES 10
-#define EVIDENCE_DEPTH 3
 #define COMMAND_WIDTH 80
 #define PLACE_WIDTH 44
 #define LEAST_CAUSE_RATIO 0.15 /* to the first one's saving */
@@ -37,19 +36,10 @@ static const char *word_saving(struct arena *arena, const struct report_finding 
                         is_per_frame ? " a frame" : "", scaled_share(finding->saving_share).text);
 }
 
-/* Its innermost few names say enough. */
-static const char *word_short_path(struct arena *arena, const text_list *path)
-{
-    if (path->count <= EVIDENCE_DEPTH)
-        return path_words(arena, path);
-    text_list inner = {path->items + path->count - EVIDENCE_DEPTH, EVIDENCE_DEPTH, 0};
-    return arena_format(arena, "... > %s", path_words(arena, &inner));
-}
-
 static const char *word_place(struct arena *arena, const struct report_finding *finding)
 {
     const struct report_evidence *first = list_first(&finding->evidence);
-    return *finding->place || !first || !first->zone.count ? finding->place : word_short_path(arena, &first->zone);
+    return *finding->place || !first || !first->zone.count ? finding->place : short_path_words(arena, &first->zone);
 }
 
 /* "gpu_idle" gives "GPU idle". */
@@ -197,7 +187,7 @@ static void show_evidence(struct view *view, const struct report_evidence *evide
     double calls = evidence->calls;
     bool names_zone = !*name || evidence->zone.count;
     page_line(&view->page, 2, "%s in %s%s%s%s%s%s", scaled_time(evidence->time_ns).text, name,
-              *name && names_zone ? " in " : "", names_zone ? word_short_path(view->arena, &evidence->zone) : "",
+              *name && names_zone ? " in " : "", names_zone ? short_path_words(view->arena, &evidence->zone) : "",
               *evidence->site ? " at " : "", evidence->site,
               calls > 0 ? arena_format(view->arena, ", %s call%s", scaled_count(calls).text, plural_ending(calls))
                         : "");

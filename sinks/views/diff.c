@@ -7,6 +7,8 @@
 #define FUNCTION_WIDTH 60
 #define CHART_NAME_WIDTH 64
 #define OPPOSITE_ROWS 3
+#define LEAST_BYTES (4.0 * MIB)
+#define LEAST_MEMORY_SHARE 0.02
 #define HTML_ROWS 200
 
 static double change_in(const struct diff_change *change)
@@ -124,6 +126,10 @@ static void show_counts(struct page *page, const struct diff_side *before, const
     add_count(&grid, "copies", scaled_count, before->copies, after->copies);
     add_count(&grid, "bytes copied", scaled_bytes, before->copy_bytes, after->copy_bytes);
     add_count(&grid, "allocations", scaled_count, before->allocations, after->allocations);
+    if (fabs(after->peak_bytes - before->peak_bytes) > fmax(LEAST_BYTES, LEAST_MEMORY_SHARE * before->peak_bytes))
+        add_count(&grid, "peak memory", scaled_bytes, before->peak_bytes, after->peak_bytes);
+    add_count(&grid, "memory growth a step", scaled_bytes, before->growth_per_frame_bytes,
+              after->growth_per_frame_bytes);
     if (*before->bound_by && *after->bound_by && strcmp(before->bound_by, after->bound_by) != 0) {
         grid_add(&grid, "bound by");
         grid_add(&grid, before->bound_by);

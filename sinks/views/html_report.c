@@ -56,12 +56,13 @@ static json_t *describe_tiles(const struct report_data *report)
         add_tile(tiles, "Median frame", scaled_time(frames->time.p50_ns));
         add_tile(tiles, "95th percentile", scaled_time(frames->time.p95_ns));
     }
+    add_tile(tiles, "Peak memory", scaled_bytes(report->memory.job.peak_bytes));
     add_tile(tiles, "GPU busy", scaled_share(measured(busy > 0, busy / (busy + idle))));
     add_tile(tiles, "Launches a frame", scaled_count(measured(busy > 0, frames->per_frame.cuda.launches)));
     return tiles;
 }
 
-/* Each node becomes [name, parent or -1, nanoseconds, whether it is Python's]. */
+/* Each node becomes [name, parent or -1, nanoseconds or bytes, whether it is Python's]. */
 static void add_flame(json_t *flames, const char *title, report_stack_node_list nodes)
 {
     if (!nodes.count)
@@ -70,11 +71,13 @@ static void add_flame(json_t *flames, const char *title, report_stack_node_list 
     for (size_t index = 0; index < MIN(nodes.count, 2 * FLAME_NODES); index++) {
         const struct report_stack_node *node = nodes.items[index];
         json_array_append_new(
-            packed, json_pack("[o i f b]", words_taken(name_fitted(node->function.name, FLAME_NAME_WIDTH, CUT_MIDDLE)),
-                              node->parent < (double)index ? (int)node->parent : -1, amount(node->total_ns),
-                              strcmp(node->function.language, "python") == 0));
+            packed,
+            json_pack("[o i f b]", words_taken(name_fitted(node->function.name, FLAME_NAME_WIDTH, CUT_MIDDLE)),
+                      node->parent < (double)index ? (int)node->parent : -1,
+                      amount(node->total_ns) + amount(node->bytes), strcmp(node->function.language, "python") == 0));
     }
-    json_array_append_new(flames, json_pack("{ss so}", "title", title, "nodes", packed));
+    json_array_append_new(
+        flames, json_pack("{ss so sb}", "title", title, "nodes", packed, "in_bytes", !isnan(nodes.items[0]->bytes)));
 }
 
 static json_t *describe_flames(struct view *view)
@@ -84,6 +87,7 @@ static json_t *describe_flames(struct view *view)
     add_flame(flames, "Zones", tree_heaviest(view, &view->report->zones, AT(time.total_ns), FLAME_NODES));
     add_flame(flames, "GPU time by zone", tree_heaviest(view, &view->report->zones, AT(cuda.gpu_ns), FLAME_NODES));
     add_flame(flames, "Sampled stacks", view->report->stacks);
+    add_flame(flames, "Memory at its peak", view->report->memory.stacks);
     return flames;
 }
 
@@ -145,6 +149,34 @@ static json_t *describe_frame_times(const struct report_data *report)
     return charts;
 }
 
+static void add_memory_chart(json_t *charts, json_t *title, const struct report_memory_levels *levels)
+{
+    json_t *chart = row_to_json(report_memory_levels_type(), levels);
+    json_object_set_new(chart, "title", title);
+    if (levels->bytes.count > 1 && json_array_size(charts) < FRAME_CHARTS)
+        json_array_append(charts, chart);
+    json_decref(chart);
+}
+
+static json_t *describe_memory(const struct report_memory *memory)
+{
+    json_t *charts = json_array();
+    add_memory_chart(charts, json_string("The job"), &memory->job);
+    for (size_t index = 0; memory->host.count > 1 && index < memory->host.count; index++) {
+        const struct report_process_memory *process = memory->host.items[index];
+        add_memory_chart(charts, label_process(process->rank, process->pid), &process->levels);
+    }
+    return charts;
+}
+
+static json_t *describe_alarm(const text_list *sentences)
+{
+    json_t *alarm = json_array();
+    list_each (sentence, sentences)
+        json_array_append_new(alarm, words(sentence));
+    return alarm;
+}
+
 int html_write_report(const char *path, const struct report_data *report)
 {
     struct view view = {.page = {.blocks = json_array()},
@@ -163,6 +195,8 @@ int html_write_report(const char *path, const struct report_data *report)
         words(answer.what_if), "findings", describe_findings(&answer), "verdict", report->summary.bound_by, "tiles",
         describe_tiles(report), "frame_times", describe_frame_times(report), "flames", describe_flames(&view), "gpus",
         describe_gpus(report), "paths", describe_paths(&report->critical_path), "blocks", view.page.blocks);
+    json_object_set_new(content, "alarm", describe_alarm(&answer.alarm));
+    json_object_set_new(content, "memory", describe_memory(&report->memory));
     int error = html_write(path, content);
     json_decref(content);
     arena_free(view.arena);

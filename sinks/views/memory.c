@@ -51,7 +51,7 @@ static void show_host(struct view *view, const struct report_memory *memory)
 static void add_gpu_holder(struct view *view, const void *row)
 {
     const struct report_gpu_holder *holder = row;
-    grid_add(&view->grid, path_words(view->arena, &holder->zone));
+    grid_add(&view->grid, short_path_words(view->arena, &holder->zone));
     grid_add(&view->grid, holder->site);
 }
 

@@ -73,6 +73,8 @@ static const char *figure_text(const struct check *check, const struct finding *
 {
     bool is_busy_time = finding->subject->kind == PROGRAM && finding->figure == TIME;
     const char *figure = is_busy_time ? "busy time" : figure_names[finding->figure].shown;
+    if (BIT(finding->figure) & ALL_SIZES)
+        return figure;
     if (!comparison_has_frames(&check->compared) || !finding->subject->is_per_frame)
         return check_format(check, "%s%s", figure, comparison_has_frames(&check->compared) ? " per run" : "");
     const char *statistic = finding->statistic == UNQUEUED ? "unqueued "
@@ -84,9 +86,9 @@ static const char *figure_text(const struct check *check, const struct finding *
 
 static struct scaled amount_text(const struct finding *finding, double amount)
 {
-    return finding->figure < FIRST_COUNT                                     ? scaled_time(amount)
-           : finding->figure == COPY_BYTES || finding->figure == PEAK_MEMORY ? scaled_bytes(amount)
-                                                                             : scaled_count(amount);
+    return finding->figure < FIRST_COUNT                                       ? scaled_time(amount)
+           : finding->figure == COPY_BYTES || BIT(finding->figure) & ALL_SIZES ? scaled_bytes(amount)
+                                                                               : scaled_count(amount);
 }
 
 /* Of a count, as a difference: one more in millions does not show in the rounded amounts. */
@@ -270,7 +272,7 @@ enum outcome verdict_print(struct check *check, bool markdown)
     bool has_change_to_explain = false;
     array_each (finding, &check->findings)
         has_change_to_explain |=
-            (finding->verdict == REGRESSED && finding->figure != PEAK_MEMORY) || finding->verdict == VANISHED;
+            (finding->verdict == REGRESSED && !(BIT(finding->figure) & ALL_SIZES)) || finding->verdict == VANISHED;
     array_each (finding, &check->findings)
         failures += is_failure(finding);
     array_each (finding, &check->findings) {

@@ -1,5 +1,6 @@
 #include "test/unit/unit.h"
 
+#include "core/sample/memory_limit.h"
 #include "core/sample/quotas.h"
 
 #include <stdio.h>
@@ -51,11 +52,38 @@ UNIT_TEST(a_container_sees_its_quota_of_version_1_at_the_root)
     in_folder(root, "rm -r $PWD");
 }
 
+UNIT_TEST(a_memory_limit_is_the_tightest_and_each_kill_counts_once)
+{
+    static const char *const versions[][4] = {
+        {"0::/pod/job\n", "mkdir -p pod/job && cd pod && echo max >job/memory.max && echo 8192 >memory.max",
+         "pod/job/memory.events"},
+        {"4:memory:/pod/job\n0::/\n",
+         "mkdir -p memory/pod/job && cd memory/pod && echo 9223372036854771712 >job/memory.limit_in_bytes && echo 8192 "
+         ">memory.limit_in_bytes",
+         "memory/pod/job/memory.oom_control"}};
+    for (size_t version = 0; version < COUNT_OF(versions); version++) {
+        char root[] = "/tmp/zprof-cgroup-XXXXXX", command[200];
+        struct memory_limit limit = {0};
+        in_folder(root, versions[version][1]);
+        for (int kills = 3; kills <= 4; kills++) {
+            snprintf(command, sizeof command, "printf 'oom_kill_disable 0\\noom 9\\noom_kill %d\\n' >%s", kills,
+                     versions[version][2]);
+            in_folder(root, command);
+            memory_limit_read(&limit, root, versions[version][0]);
+            assert_true(limit.bytes == 8192 && limit.is_of_cgroup);
+            assert_int_equal(memory_limit_take_kill(&limit), kills == 4);
+        }
+        assert_false(memory_limit_take_kill(&limit));
+        in_folder(root, "rm -r $PWD");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_quota_of_version_2_may_be_further_up),
         cmocka_unit_test(a_container_sees_its_quota_of_version_1_at_the_root),
+        cmocka_unit_test(a_memory_limit_is_the_tightest_and_each_kill_counts_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

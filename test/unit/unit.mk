@@ -11,7 +11,7 @@ $(BUILD)/unit/%: test/unit/%.c $(wildcard test/unit/*.h) $(CORE_OBJECTS)
 $(BUILD)/unit/checkpoints: $(addprefix $(BUILD)/obj/sinks/,tables/sums.o tables/histogram.o replay/checkpoint.o \
 	replay/places.o replay/replay_totals.o)
 
-$(BUILD)/unit/quotas: $(BUILD)/obj/core/sample/quotas.o
+$(BUILD)/unit/quotas: $(addprefix $(BUILD)/obj/core/sample/,quotas.o cgroups.o memory_limit.o)
 
 address-build: | $(CUDA_READY)
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/address CFLAGS='-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \

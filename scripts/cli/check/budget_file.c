@@ -136,7 +136,7 @@ static bool read_limit(struct rule *rule, const json_t *limits, enum figure figu
     double most = json_number_value(value);
     if (figure < FIRST_COUNT && !read_amount(value, duration_parse, &most))
         return refuse(rule->place, "max.%s must be a time with its unit, such as \"2.5ms\" (ns, us, ms, s)", key);
-    if (figure == PEAK_MEMORY && !read_amount(value, size_parse, &most))
+    if (BIT(figure) & ALL_SIZES && !read_amount(value, size_parse, &most))
         return refuse(rule->place, "max.%s must be a size with its unit, such as \"500MiB\"", key);
     if (BIT(figure) & ALL_COUNTS && (!json_is_number(value) || most < 0 || most != floor(most)))
         return refuse(rule->place, "max.%s must be a whole number, without quotes", key);

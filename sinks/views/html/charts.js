@@ -37,6 +37,29 @@ function drawFrameTimes({ first: firstFrame, frames_per_point: stride, mean_ns: 
 
 const frameTimesCard = (charts) => (charts.length ? card("Frame times", tabs(charts, drawFrameTimes)) : null);
 
+// --- Memory ---
+
+function drawMemory({ bytes, ns_per_point, peak_bytes, limit_bytes }) {
+  const showsLimit = limit_bytes > 0 && limit_bytes < 2 * peak_bytes;
+  const most = Math.max(1, ...bytes, showsLimit ? limit_bytes : 0);
+  const step = 2 ** Math.ceil(Math.log2(most / 5)), top = step * Math.ceil(most / step);
+  const height = (value) => percent(value / top);
+  const lines = [];
+  for (let value = 0; value <= top; value += step)
+    lines.push(make("div.rule", { style: { bottom: height(value) } }, make("span", {}, value ? wordBytes(value) : "0")));
+  const bars = bytes.map((value, index) =>
+    make("div.frame", withTip(wordBytes(value), `after ${wordTime(index * ns_per_point)}`),
+      make("i", { style: { height: height(value) } })));
+  return make("div", {},
+    make("div.plot", {}, lines, make("div.frames.dense", {}, bars),
+      showsLimit && make("div.rule.median", { style: { bottom: height(limit_bytes) } })),
+    make("div.axis", {}, make("span", {}, "start"),
+      make("span", {}, `peak: ${wordBytes(peak_bytes)}${showsLimit ? `; dashed: the limit, ${wordBytes(limit_bytes)}` : ""}`),
+      make("span", {}, wordTime(bytes.length * ns_per_point))));
+}
+
+const memoryCard = (charts) => (charts.length ? card("Resident memory", tabs(charts, drawMemory)) : null);
+
 // --- Flame graph ---
 
 const FLAME_ROW = 21;
@@ -64,7 +87,8 @@ function flameHue({ name, isPython }) {
   return isPython ? 125 + (hash % 40) : [18, 32, 44, 192, 208, 224, 256, 340][hash % 8];
 }
 
-function drawFlame({ nodes }) {
+function drawFlame({ nodes, in_bytes }) {
+  const word = in_bytes ? wordBytes : wordTime;
   const root = flameTree(nodes), graph = make("div.flame");
   let focus = root;
   const draw = () => {
@@ -73,8 +97,8 @@ function drawFlame({ nodes }) {
     const addBox = (node, row, left, width) => {
       const isDim = search.text ? !search.matches(node.name) : node.ns > focus.ns;
       const box = make(`div.box${isDim ? ".dim" : ""}${node === root ? ".root" : ""}`, {
-        ...withTip(node.name, `${wordTime(node.ns)}, ${wordShare(node.ns / root.ns)} of all`,
-          `${wordTime(node.ns - node.inChildren)} not in the boxes below`),
+        ...withTip(node.name, `${word(node.ns)}, ${wordShare(node.ns / root.ns)} of all`,
+          `${word(node.ns - node.inChildren)} not in the boxes below`),
         style: { left: percent(left), width: percent(width), top: `${row * FLAME_ROW}px` },
         onclick() {
           focus = node;

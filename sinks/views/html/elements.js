@@ -29,6 +29,11 @@ function wordTime(ns) {
   return `${scale === 1 || Math.abs(value) >= 99.95 ? Math.round(value) : value.toPrecision(3)} ${unit}`;
 }
 
+function wordBytes(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10)), value = bytes / 1024 ** power;
+  return `${!power || value >= 99.95 ? Math.round(value) : value.toPrecision(3)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
 const tooltip = make("div.tooltip", { role: "tooltip", hidden: "" });
 
 // Properties for make(), of an element that explains itself under the pointer.

@@ -1,8 +1,10 @@
 // Puts the page together. Every field of the content may be absent:
-//   title, summary, what_if, findings   as in struct answer
+//   title, alarm, summary, what_if,
+//   findings                            as in struct answer
 //   verdict                             a report's "bound_by", or a diff's "slower" or "faster"
 //   tiles                               [[label, value]]
-//   frame_times, flames, gpus, paths    as from sinks/views/html_report.c
+//   frame_times, memory, flames, gpus,
+//   paths                               as from sinks/views/html_report.c
 //   changes                             a diff's: [{name, before_ns, after_ns, waits}]
 //   blocks                              as from sinks/views/page.c
 
@@ -24,10 +26,11 @@ function drawFinding({ kind, saving, place, message, advice }, index) {
     place && make("code", { title: place }, place), make("p", {}, message), make("p.advice", {}, advice));
 }
 
-function drawAnswer({ verdict, summary, what_if, tiles = [], findings = [] }) {
-  const [words, colour] = VERDICTS.get(verdict) ?? [];
+function drawAnswer({ verdict, alarm = [], summary, what_if, tiles = [], findings = [] }) {
+  const [words, colour] = alarm.length ? ["Why it stopped", "worse"] : VERDICTS.get(verdict) ?? [];
   return make("section.answer", {},
     words && make("p.verdict", {}, make("i", { style: { background: `var(--${colour})` } }), words),
+    alarm.map((sentence) => make("p.summary", {}, sentence)),
     summary && make("p.summary", {}, summary), what_if && make("p.summary", {}, what_if),
     make("div.tiles", {}, tiles.map(([label, value]) => make("div.tile", {}, make("b", {}, value), label))),
     make("div.findings", {}, findings.map(drawFinding)));
@@ -54,6 +57,7 @@ const cards = [
   frameTimesCard(content.frame_times ?? []),
   gpuCard(content.gpus ?? []),
   pathCard(content.paths ?? []),
+  memoryCard(content.memory ?? []),
   flameCard(content.flames ?? []),
   ...blockCards(blocks),
 ].filter(Boolean);

@@ -1,0 +1,53 @@
+/* Threads that wait for each other for good, and others that only seem to. Each says when they stand. */
+#include "test/hosts/scenario.h"
+
+#include <sys/prctl.h>
+
+static pthread_mutex_t locks[3] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+static pthread_barrier_t all_hold;
+
+static void *take_two(void *number)
+{
+    pthread_mutex_lock(&locks[(intptr_t)number]);
+    pthread_barrier_wait(&all_hold);
+    pthread_mutex_lock(&locks[((intptr_t)number + 1) % 3]);
+    return number;
+}
+
+static void *sleep_holding(void *unused)
+{
+    pthread_mutex_lock(&locks[0]);
+    pthread_barrier_wait(&all_hold);
+    sleep_ms(3600 * 1000);
+    return unused;
+}
+
+static pthread_t start_three(void *(*first)(void *))
+{
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    pthread_barrier_init(&all_hold, NULL, 4);
+    start_thread(first, (void *)0);
+    start_thread(take_two, (void *)1);
+    pthread_t last = start_thread(take_two, (void *)2);
+    pthread_barrier_wait(&all_hold);
+    sleep_ms(50);
+    puts("ready");
+    fflush(stdout);
+    return last;
+}
+
+static void cycle_beside_work(void)
+{
+    start_three(take_two);
+    for (volatile unsigned turn = 0;; turn++) {
+        if (turn % 1000000 == 0)
+            sleep_ms(5);
+    }
+}
+
+static void behind_a_sleeper(void)
+{
+    pthread_join(start_three(sleep_holding), NULL);
+}
+
+SCENARIOS(SCENARIO(cycle_beside_work), SCENARIO(behind_a_sleeper))

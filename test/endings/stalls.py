@@ -1,0 +1,127 @@
+"""Jobs that stop, and some that only wait. Usage: stalls.py WAY SECONDS, after which it is killed."""
+
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import distributed_c10d
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(range(1000))
+
+
+def forward():
+    spin(0.006)
+
+
+def update():
+    spin(0.006)
+
+
+def make_steps(count):
+    for _ in range(count):
+        forward()
+        update()
+
+
+def read_shard():
+    os.read(os.pipe()[0], 1)
+
+
+def save_checkpoint():
+    with open(os.devnull, "wb") as file:
+        while True:
+            file.write(bytes(1 << 20))
+            time.sleep(0.05)
+
+
+def train_step():
+    distributed_c10d.all_reduce()
+
+
+def report_loss():
+    distributed_c10d.barrier()
+
+
+def take(first, second):
+    with first:
+        time.sleep(0.1)
+        with second:
+            pass
+
+
+def start(function, *arguments):
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def beat():
+    while True:
+        time.sleep(0.1)
+
+
+def opposite_locks():
+    one, other = threading.Lock(), threading.Lock()
+    start(take, one, other)
+    start(take, other, one).join()
+
+
+def loader_in_read():
+    start(read_shard)
+    queue.Queue().get()
+
+
+def sleeper_holds():
+    lock = threading.Lock()
+    start(lambda: (lock.acquire(), time.sleep(60)))
+    time.sleep(0.1)
+    start(lock.acquire)
+    lock.acquire()
+
+
+def serves():
+    start(socket.create_server(("127.0.0.1", 0)).accept)
+    queue.Queue().get()
+
+
+RANKS = {
+    "rank_in_read": [train_step, read_shard, train_step, train_step],
+    "ranks_differ": [report_loss, train_step],
+    "rank_saves": [save_checkpoint, train_step],
+    "rank_left": [train_step, sys.exit],
+}
+
+
+def main(way, seconds):
+    if way in RANKS and "RANK" not in os.environ:
+        command = [sys.executable, "-S", *sys.argv]
+        pipe = subprocess.PIPE
+        ranks = [
+            subprocess.Popen(command, env={**os.environ, "RANK": str(n)}, stdout=pipe) for n in range(len(RANKS[way]))
+        ]
+        for rank in ranks:
+            rank.stdout.readline()
+        time.sleep(seconds)
+        for rank in ranks:
+            rank.kill()
+        sys.exit(any([rank.wait() for rank in ranks]))
+    if way == "loader_in_read":
+        start(beat)
+    make_steps(130 if way == "loader_in_read" else 40)
+    print("ready", flush=True)
+    if way in RANKS:
+        RANKS[way][int(os.environ["RANK"])]()
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    globals()[way]()
+
+
+main(sys.argv[1], float(sys.argv[2]))

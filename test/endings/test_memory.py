@@ -1,0 +1,158 @@
+"""Memory that grew, ran out or was shared, in programs that keep a known amount."""
+
+import json
+import re
+import sys
+
+import pytest
+from harness import BUILD, REAL_TRACES, ZPROF
+from sampling.sampled import WITHOUT_PERF, need_perf
+
+LEAKS = BUILD / "endings/leaks"
+MIB = 1 << 20
+
+
+def run(sandbox, *command, flags=(), within=(), report="r.json", status=0):
+    words = [*within, ZPROF, "run", "--report", report, *flags, "--", *command]
+    sandbox.run(*words, status=status, LD_PRELOAD=None, OVPHYSX_PROFILER=None, ZPROF_OUTPUT=None)
+    return json.loads((sandbox.directory / report).read_text())
+
+
+def held(report, figure="bytes"):
+    return {row["name"]: row[figure] / MIB for row in report["memory"]["growth"]}
+
+
+def test_a_killed_leak_opens_the_report_and_survives_a_trace(sandbox):
+    need_perf()
+    report = run(sandbox, LEAKS, "killed", flags=["-o", "t.json"], status=-9)
+    killed, grew, _ = report["summary"]["alarm"]
+    assert killed.startswith("The program was killed by signal 9")
+    assert re.search(r"^Memory grew by .*, to 9\d\.\d MiB, (9\d|100)% of it from keep \(leaks.c:", grew)
+    assert [(each["ending"], each["signal"]) for each in report["observed"]] == [("died", 9)]
+    assert held(report)["keep"] == pytest.approx(96, rel=0.1)
+    assert report["memory"]["stacks"][0]["bytes"] > 80 * MIB
+    assert (
+        json.loads(sandbox.zprof("report", "--json", "t.json").stdout)["memory"]["growth"] == report["memory"]["growth"]
+    )
+    track = [event["args"]["value"] for event in sandbox.trace("t.json").select("C", "resident memory (bytes)")]
+    assert max(track) == report["memory"]["host"][0]["peak_bytes"]
+
+
+def test_without_perf_events_growth_is_unexplained_and_off_follows_nothing(sandbox):
+    assert (
+        "No sample explains it" in run(sandbox, LEAKS, "killed", within=WITHOUT_PERF, status=-9)["summary"]["message"]
+    )
+    assert run(sandbox, LEAKS, "leak", flags=["--memory", "off"])["memory"] is None
+
+
+def test_memory_that_comes_and_goes_is_no_growth(sandbox):
+    report = run(sandbox, LEAKS, "steady", status=-9)
+    assert report["memory"]["job"]["growth_per_second_bytes"] == 0 and not report["summary"]["alarm"]
+    assert report["summary"]["message"].startswith("The program was killed by signal 9")
+
+
+def test_forks_count_what_they_share_once(sandbox):
+    need_perf()
+    report = run(sandbox, LEAKS, "forks")
+    assert report["memory"]["job"]["peak_bytes"] / MIB == pytest.approx(128 + 3 * 32, rel=0.12)
+    assert held(report, "copied_bytes")["write_to"] == pytest.approx(3 * 32, rel=0.2)
+
+
+@pytest.mark.parametrize("within", [[], WITHOUT_PERF], ids=["perf", "polling"])
+def test_the_heap_names_who_keeps_and_not_who_touched(sandbox, within):
+    holders = held(run(sandbox, LEAKS, "among_churn", flags=["--memory", "heap"], within=within))
+    kept = holders.pop("keep")
+    assert kept == pytest.approx(288, rel=0.3) and sum(holders.values()) < kept / 10
+
+
+def test_the_heap_follows_every_way_to_allocate(sandbox):
+    holders = held(run(sandbox, LEAKS, "every_way", flags=["--memory", "heap"]))
+    assert {name: mib for name, mib in holders.items() if mib > 1} == {
+        "by_calloc": 20,
+        "by_realloc": 30,
+        "by_alignment": 40,
+        "by_mapping": 50,
+    }
+
+
+def test_malloc_is_left_alone_unless_it_is_asked_for(sandbox):
+    for method, owner in ("pages", "libc.so"), ("heap", "libzprof.so"):
+        assert sandbox.zprof("run", "--memory", method, "--", LEAKS, "whose_malloc").stdout.startswith(owner)
+
+
+PYTHON_LEAK = """
+import time
+kept = []
+def think():
+    end = time.thread_time() + 0.006
+    while time.thread_time() < end: sum(range(1000))
+def tidy():
+    end = time.thread_time() + 0.006
+    while time.thread_time() < end: sum(range(1000))
+def remember():
+    kept.append([float(number) for number in range({count})])
+for _ in range(100):
+    think(); remember(); tidy()
+"""
+
+
+@pytest.mark.parametrize("method", ["pages", "heap"])
+def test_small_python_objects_are_charged_to_their_line(sandbox, method):
+    need_perf()
+    (sandbox.directory / "job.py").write_text(PYTHON_LEAK.format(count=25000))
+    report = run(sandbox, sys.executable, "-S", "job.py", flags=["--memory", method, "--frame", "think"])
+    first = report["memory"]["growth"][0]
+    assert first["line"] == 11 and first["bytes"] == pytest.approx(100e6, rel=0.3)
+    assert report["memory"]["job"]["growth_per_frame_bytes"] == pytest.approx(1e6, rel=0.3)
+    assert report["findings"][0]["kind"] == "memory_growth" and re.search(
+        r"steps .* left", report["findings"][0]["message"]
+    )
+
+
+def test_the_gate_and_the_diff_see_new_growth(sandbox):
+    (sandbox.directory / "job.py").write_text(PYTHON_LEAK.format(count=25000))
+    report = run(sandbox, sys.executable, "-S", "job.py", flags=["--frame", "think"], report="new.json")
+    report["memory"]["job"]["growth_per_frame_bytes"] = 0
+    (sandbox.directory / "old.json").write_text(json.dumps(report))
+    assert (
+        "memory growth a step rose from 0"
+        in sandbox.zprof("check", "--baseline", "old.json", "--current", "new.json", status=1).stdout
+    )
+    assert "memory growth a step" in sandbox.zprof("diff", "old.json", "new.json").stdout
+    budget = {"format": "zprof-budget", "version": 1, "run": {"max": {"memory_growth": "1KiB"}}}
+    (sandbox.directory / "budget.json").write_text(json.dumps(budget))
+    for name, status in ("old.json", 0), ("new.json", 1):
+        sandbox.zprof("check", "--budget", "budget.json", "--current", name, status=status)
+
+
+def test_a_limit_on_addresses_is_named(sandbox):
+    report = run(sandbox, "sh", "-c", f"ulimit -v 90000; exec {LEAKS} leak", status=None)
+    assert "near its limit of 87.9 MiB of address space" in report["summary"]["alarm"][0]
+
+
+def tensor(ts, size, total, address, name="[memory]"):
+    arguments = {"Bytes": size, "Total Allocated": total, "Total Reserved": 1000, "Device Type": 1, "Device Id": 0}
+    return {"ph": "i", "name": name, "pid": 1, "tid": 1, "ts": ts, "args": {**arguments, "Addr": address}}
+
+
+def test_tensors_at_the_peak_and_at_a_failure(sandbox):
+    zones = [
+        {"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": ts, "dur": 9}
+        for name, ts in [("a", 10), ("b", 20), ("c", 30)]
+    ]
+    marks = [tensor(11, 100, 150, 8), tensor(21, 300, 450, 16), tensor(22, -100, 350, 8), tensor(31, 20, 370, 8)]
+    (sandbox.directory / "t.json").write_text(json.dumps([*zones, *marks, tensor(32, 900, 370, 0, "[OutOfMemory]")]))
+    report = json.loads(sandbox.zprof("report", "--json", "t.json").stdout)
+    (gpu,) = report["memory"]["gpu"]
+    assert (gpu["peak_allocated_bytes"], gpu["peak_reserved_bytes"], gpu["unexplained_bytes"]) == (450, 1000, 50)
+    assert [(row["zone"], row["bytes"]) for row in gpu["at_peak"]] == [(["b"], 300), (["a"], 100)]
+    assert [(row["zone"], row["bytes"]) for row in gpu["failure"]["held"]] == [(["b"], 300), (["c"], 20)]
+    assert "when c asked for 900 B" in report["findings"][0]["message"]
+
+
+@pytest.mark.skipif(not REAL_TRACES, reason="ZPROF_TEST_DATA is not set")
+@pytest.mark.parametrize("name", ["graph-pair/before.json.gz", "qwen-with-stack-h100.json.gz"])
+def test_real_traces_have_pytorchs_own_peaks(sandbox, name):
+    expected = json.loads((REAL_TRACES / "efficiency.json").read_text())[name]["memory"]["0"]
+    (gpu,) = json.loads(sandbox.zprof("report", "--json", REAL_TRACES / name).stdout)["memory"]["gpu"]
+    assert {key: gpu[key] for key in expected} == expected

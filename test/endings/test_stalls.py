@@ -1,0 +1,96 @@
+"""What the report opens with when a job was stuck, and that it keeps quiet about one that only waited."""
+
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ZPROF, Sandbox, clean_environment
+from sampling.sampled import WITHOUT_PERF
+
+JOB = [sys.executable, "-S", Path(__file__).with_name("stalls.py")]
+
+# By the way: how long it stands, the kind of finding, and what the opening says.
+WAYS = {
+    "rank_in_read": (
+        3,
+        "hang",
+        r"Stuck: .* Ranks 0 and 2-3 are waiting in an all-reduce in train_step \(stalls.py:\d+\)\. "
+        r"Rank 1 never got there: it has been blocked in read\(\) in read_shard",
+    ),
+    "ranks_differ": (
+        3,
+        "hang",
+        "Rank 0 is waiting in a barrier in report_loss .* Rank 1 .* train_step .* different calls",
+    ),
+    "rank_left": (3, "hang", "Rank 1 never got there: it ended"),
+    "rank_saves": (3, "late_arrival", "Rank 0 never got there: .* save_checkpoint"),
+    "opposite_locks": (3, "deadlock", "Deadlock: .* 2 threads are waiting for a lock .* in take"),
+    "loader_in_read": (
+        13,
+        "hang",
+        r"The main thread is waiting .* loader_in_read .* blocked in read\(\) in read_shard",
+    ),
+    "sleeper_holds": (13, None, "was killed by signal 14"),
+    "serves": (13, None, "was killed by signal 14"),
+}
+
+
+def kinds_in(report):
+    return [each["kind"] for each in report["findings"] if each["kind"] in ("hang", "deadlock", "late_arrival")]
+
+
+def run(folder, way):
+    folder.mkdir()
+    command = [
+        *(WITHOUT_PERF if way == "ranks_differ" else []),
+        ZPROF,
+        "run",
+        "-o",
+        "t.json",
+        "--report",
+        "r.json",
+        "--",
+    ]
+    result = Sandbox(folder).run(*command, *JOB, way, WAYS[way][0], status=None, LD_PRELOAD=None, OVPHYSX_PROFILER=None)
+    from_trace = json.loads(Sandbox(folder).zprof("report", "--json", "t.json").stdout)
+    return json.loads((folder / "r.json").read_text()), from_trace, result.stderr
+
+
+def test_killed_jobs(sandbox):
+    """At once, since they mostly wait."""
+    with ThreadPoolExecutor(5) as pool:
+        ways = sorted(WAYS, key=lambda way: -WAYS[way][0])
+        results = dict(zip(ways, pool.map(lambda way: run(sandbox.directory / way, way), ways), strict=True))
+    for way, (report, from_trace, printed) in results.items():
+        _, kind, words = WAYS[way]
+        assert kinds_in(report) == kinds_in(from_trace) == [kind] * bool(kind), way
+        assert re.search(words, " ".join(report["summary"]["alarm"]) or report["summary"]["message"]), way
+        if WAYS[way][0] > 10:
+            assert printed.count("The program is left running.") == bool(kind), way
+
+
+def attach(sandbox, *command):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=clean_environment()) as job:
+        try:
+            job.stdout.readline()
+            sandbox.zprof("attach", job.pid, "--duration", "1.2s", "--report", "r.json")
+        finally:
+            job.kill()
+    return json.loads((sandbox.directory / "r.json").read_text())
+
+
+def test_a_cycle_of_locks_is_found_though_other_threads_work(sandbox):
+    report = attach(sandbox, BUILD / "endings/locks", "cycle_beside_work")
+    threads = report["stall"]["standing"]
+    assert kinds_in(report) == ["deadlock"] and [each["name"] for each in threads] == ["take_two"] * 3
+    assert {each["holder"] for each in threads} == {each["tid"] for each in threads}
+    assert [each["ending"] for each in report["observed"]] == ["running"]
+
+
+@pytest.mark.parametrize("command", [[BUILD / "endings/locks", "behind_a_sleeper"], ["sh", "-c", "echo; exec sleep 9"]])
+def test_what_will_end_by_itself_is_not_stuck(sandbox, command):
+    assert attach(sandbox, *command)["stall"] is None
