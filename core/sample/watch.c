@@ -83,9 +83,10 @@ static void end_subject(struct watch *watch, struct watched_process *process, in
     map_free(&process->threads);
     task_close(&process->leader);
     wake_log_close(&process->wakes);
-    if (process->memory.read_ns)
-        *array_push(&watch->batch.samples) = raw_sample_copy(&(struct raw_sample){
-            process->subject, MAX(ns, process->memory.read_ns + MEMORY_GONE), .sample.memory = MEMORY_GONE});
+    if (process->memory.read_ns) /* a record at the very end may be rounded past it */
+        *array_push(&watch->batch.samples) = raw_sample_copy(
+            &(struct raw_sample){process->subject, MAX(ns - NS_PER_MS / 100, process->memory.read_ns + MEMORY_GONE),
+                                 .sample.memory = MEMORY_GONE});
     process_memory_free(&process->memory);
     if (process->end.pidfd)
         close(process->end.pidfd - 1);

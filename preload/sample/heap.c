@@ -15,22 +15,24 @@ typedef uintptr_t heap_function(uintptr_t a, uintptr_t b, uintptr_t c);
 typedef uintptr_t map_function(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f);
 
 /* Each with its size. C++'s own operators call malloc(), but an allocator's do not. */
-#define ALLOCATORS(X)                                                                                      \
-    X(malloc, a)                                                                                           \
-    X(calloc, (a * b))                                                                                     \
-    X(memalign, b)                                                                                         \
-    X(aligned_alloc, b)                                                                                    \
-    X(valloc, a)                                                                                           \
-    X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a) X(_ZnwmSt11align_val_t, a) \
-        X(_ZnamSt11align_val_t, a)
-#define RELEASERS(X)                                                                                            \
-    X(free)                                                                                                     \
-    X(free_sized)                                                                                               \
-    X(dallocx)                                                                                                  \
-    X(sdallocx)                                                                                                 \
-    X(_ZdlPv)                                                                                                   \
-    X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) \
-        X(_ZdaPvmSt11align_val_t)
+#define ALLOCATORS(X)   \
+    X(malloc, a)        \
+    X(calloc, (a * b))  \
+    X(memalign, b)      \
+    X(aligned_alloc, b) \
+    X(valloc, a)        \
+    X(_Znwm, a)         \
+    X(_Znam, a)         \
+    X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a) X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)
+#define RELEASERS(X) \
+    X(free)          \
+    X(free_sized)    \
+    X(dallocx)       \
+    X(sdallocx)      \
+    X(_ZdlPv)        \
+    X(_ZdaPv)        \
+    X(_ZdlPvm)       \
+    X(_ZdaPvm) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)
 #define OF_HEAP(X) ALLOCATORS(X) RELEASERS(X) X(realloc) X(posix_memalign)
 #define OF_MAPPINGS(X) X(mmap) X(mmap64) X(munmap) X(mremap)
 

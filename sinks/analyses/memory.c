@@ -22,7 +22,7 @@ struct process_figures {
     double now[MEMORY_ADDRESSES + 1], most[MEMORY_ADDRESSES + 1];
     double copied, allocated, most_own;
     struct peak peak;
-    struct levels resident;
+    struct levels resident, by_step;
     struct steps_seen steps;
     int64_t remember_at_ns;
     bool has_heap;
@@ -33,16 +33,18 @@ struct memory_follower {
     struct sum_table stacks; /* of struct holding */
     struct process_figures figures;
     uint64_t host;
-    double counted; /* in its machine's total */
+    struct levels machine_by_step; /* not archived: retiring plays one process alone */
+    double counted;                /* in its machine's total */
 };
 
 /* What processes share is counted once, as the most that any of them has. */
 struct machine {
-    double own, shared, peak, limit;
+    double own, shared, files, peak, limit;
+    double lasting_growth; /* in a nanosecond, of the processes whose earlier history only they themselves have */
     bool is_cgroups_limit;
-    int64_t peak_ns, last_ns;
-    struct levels levels;
-    struct steps_seen steps; /* of the process that leads it */
+    int64_t peak_ns, last_ns, end_ns;
+    struct levels levels, by_step;
+    struct steps_seen steps; /* of the process that leads it, as `by_step` is */
     int64_t leader_ns;       /* when that began */
     bool was_cut_short;      /* some process that lasted did not come to its proper end */
 };
@@ -83,9 +85,10 @@ static void count_in_machine(struct memory_follower *own, double bytes, int64_t 
     struct machine *machine = machine_of(own);
     machine->own += bytes - own->counted;
     own->counted = bytes;
-    machine->shared = fmax(machine->shared, own->figures.now[MEMORY_SHARED] + own->figures.now[MEMORY_FILES]);
+    machine->shared = fmax(machine->shared, own->figures.now[MEMORY_SHARED]);
+    machine->files = fmax(machine->files, own->figures.now[MEMORY_FILES]);
     machine->last_ns = MAX(machine->last_ns, ns);
-    double total = machine->own + machine->shared;
+    double total = machine->own + machine->shared + machine->files;
     levels_add(&machine->levels, machine->last_ns, total);
     machine->peak_ns = total > machine->peak ? ns : machine->peak_ns;
     machine->peak = fmax(machine->peak, total);
@@ -131,7 +134,6 @@ static void observe(struct sink *sink, const struct observation *observed)
         if (sample.memory == MEMORY_PRIVATE)
             take_reading(own, observed->ns);
     } else if (sample.memory == MEMORY_GONE) {
-        levels_add(&figures->resident, observed->ns, figures->resident.last);
         count_in_machine(own, 0, observed->ns);
     } else if (sample.memory == MEMORY_COPIED) {
         change(own, KEY_COPIED, sample.frame, bytes);
@@ -153,6 +155,10 @@ static void frame_begin(struct follower *follower, uint64_t number, int64_t ns)
     struct memory_follower *own = (struct memory_follower *)follower;
     bool had_steps = own->figures.steps.first_ns;
     steps_note_begin(&own->figures.steps, number, ns);
+    if (own->figures.steps.first_ns && own->figures.resident.count && number < UINT32_MAX) {
+        levels_add(&own->figures.by_step, (int64_t)number * LEVEL_STEP_NS, own->figures.resident.last);
+        levels_add(&own->machine_by_step, (int64_t)number * LEVEL_STEP_NS, machine_of(own)->levels.last);
+    }
     if (own->figures.steps.first_ns && (!had_steps || !(number & (number - 1))))
         holdings_remember(&own->stacks);
 }
@@ -168,15 +174,17 @@ static void archive(struct sink *sink, struct archive *archive)
 
 /* --- At a process's end --- */
 
-/* Any job grows until its steps begin, and may as it ends. */
-static void describe_growth(const struct levels *levels, const struct steps_seen *steps, bool has_exited,
-                            struct report_memory_levels *row)
+/* Any job grows until its steps begin, so without steps growth is news only in one that was cut short. At its limit a
+ * job stalls for a while before it is killed. */
+static void describe_growth(const struct levels *by_time, const struct levels *by_step, const struct steps_seen *steps,
+                            bool has_exited, double ceiling, struct report_memory_levels *row)
 {
-    bool has_steps = steps->latest >= FEWEST_STEPS;
-    double rate =
-        levels_growth(levels, has_steps ? steps->first_ns : 0, has_steps && has_exited ? steps->latest_ns : INT64_MAX);
-    row->growth_per_second_bytes = measured(has_steps || !has_exited, round(rate * NS_PER_SECOND));
-    row->growth_per_frame_bytes = measured(has_steps, round(fmax(rate * steps_mean_ns(steps), 0)));
+    bool has_steps = steps->latest >= FEWEST_STEPS && steps_mean_ns(steps) > 0;
+    double per_step = measured(has_steps, levels_growth(by_step, ceiling) * LEVEL_STEP_NS);
+    double per_ns =
+        has_steps ? per_step / steps_mean_ns(steps) : measured(!has_exited, levels_growth(by_time, ceiling));
+    row->growth_per_second_bytes = round(per_ns * NS_PER_SECOND);
+    row->growth_per_frame_bytes = round(per_step);
     row->last_frame = measured(steps->latest, (double)steps->latest);
 }
 
@@ -258,20 +266,26 @@ static void process_end(struct sink *sink, const struct process *process)
     if (!figures->resident.count)
         return;
     struct machine *machine = machine_of(own);
+    int64_t end_ns = MIN(process->end_ns, own->follower.stats->until_ns);
+    levels_add(&own->figures.resident, end_ns, figures->resident.last);
+    machine->end_ns = MAX(machine->end_ns, end_ns);
     struct report_process_memory *row = list_add_new(report->arena, &report->data->memory.host, report_process_memory);
     bool has_exited = process->ending == ENDING_EXITED && process->status <= 0;
     row->pid = process->pid;
     row->rank = measured(process->rank >= 0, process->rank);
     row->program = arena_text(report->arena, process->program);
     levels_describe(&figures->resident, report->arena, &row->levels);
-    describe_growth(&figures->resident, &figures->steps, has_exited, &row->levels);
+    describe_growth(&figures->resident, &figures->by_step, &figures->steps, has_exited, INFINITY, &row->levels);
+    if (process->retired_until_ns && !process->is_step)
+        machine->lasting_growth += amount(row->levels.growth_per_second_bytes) / NS_PER_SECOND;
     row->levels.last_bytes = figures->resident.last;
     row->own_bytes = figures->most_own;
     row->shared_bytes = figures->most[MEMORY_SHARED];
     row->inherited_bytes = figures->most[MEMORY_INHERITED];
     row->copied_bytes = fmin(figures->copied, row->inherited_bytes);
     judge_end(job, own, process, row);
-    machine->peak = fmax(machine->peak, figures->most_own); /* that may have been retired */
+    machine->peak =
+        fmax(machine->peak, figures->most_own + figures->most[MEMORY_FILES]); /* that may have been retired */
     job->has_heap |= figures->has_heap;
     struct life life = {own->host, process->begin_ns, process->end_ns};
     if (holds_moment(life, machine))
@@ -280,6 +294,7 @@ static void process_end(struct sink *sink, const struct process *process)
     if (!process->is_step && figures->steps.latest >= FEWEST_STEPS &&
         !(machine->leader_ns && machine->leader_ns < process->begin_ns)) {
         machine->steps = figures->steps;
+        machine->by_step = own->machine_by_step;
         machine->leader_ns = process->begin_ns;
     }
     machine->was_cut_short |= !has_exited && !process->is_step;
@@ -340,24 +355,33 @@ static void describe_holders(struct job_memory *job, const struct machine *machi
         memory->stacks.count--;
 }
 
+/* The kernel takes back the pages of files before it kills. */
 static double fullness(const struct machine *machine)
 {
-    return machine->limit > 0 ? machine->peak / machine->limit : machine->peak / (double)SAMPLE_MAX_BYTES;
+    return (machine->peak - machine->files) / (machine->limit > 0 ? machine->limit : (double)SAMPLE_MAX_BYTES);
 }
 
 static void describe(void *state, struct report *report)
 {
     struct job_memory *job = state;
     struct report_memory *memory = &report->data->memory;
-    const struct machine *machine, *fullest = NULL;
+    struct machine *machine, *fullest = NULL;
     map_each (machine, &job->machines)
         fullest = fullest && fullness(fullest) >= fullness(machine) ? fullest : machine;
     if (!fullest || !memory->host.count)
         return;
     memory->exists = memory->job.exists = true;
     memory->method = job->has_heap ? "heap" : "pages";
+    levels_add(&fullest->levels, fullest->end_ns, fullest->levels.last);
     levels_describe(&fullest->levels, report->arena, &memory->job);
-    describe_growth(&fullest->levels, &fullest->steps, !fullest->was_cut_short, &memory->job);
+    describe_growth(&fullest->levels, &fullest->by_step, &fullest->steps, !fullest->was_cut_short,
+                    fullest->limit > 0 ? fullest->limit + fullest->files : INFINITY, &memory->job);
+    if (fullest->lasting_growth > 0 && !(memory->job.growth_per_second_bytes > 0)) {
+        memory->job.growth_per_second_bytes = round(fullest->lasting_growth * NS_PER_SECOND);
+        memory->job.growth_per_frame_bytes =
+            measured(fullest->steps.latest, round(fmax(fullest->lasting_growth * steps_mean_ns(&fullest->steps), 0)));
+    }
+    memory->file_bytes = fullest->files;
     memory->job.peak_bytes = round(fullest->peak);
     memory->job.last_bytes = memory->job.bytes.count ? memory->job.bytes.items[memory->job.bytes.count - 1] : NAN;
     memory->job.limit_bytes = measured(fullest->limit > 0, fullest->limit);

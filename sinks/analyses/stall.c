@@ -5,8 +5,12 @@
 #define LEAST_CYCLE_NS (300 * NS_PER_MS)
 #define LEAST_NS (2 * NS_PER_SECOND)
 #define LEAST_WHOLE_NS (700 * NS_PER_MS) /* if that is all that was seen of the job, as by a short `zprof attach` */
+/* Before a job is said to be stuck while it runs, where it has no steps to go by, or other machines may have the rest.
+ */
+#define SURE_WITHOUT_STEPS_NS (20 * NS_PER_SECOND)
+#define SURE_WITHOUT_RANKS_NS (60 * NS_PER_SECOND)
 #define USUAL_STEPS 10
-#define ENDING_NS (5 * NS_PER_SECOND) /* for which a job that is told to end may move again */
+#define LAUNCHERS_PATIENCE_NS (45 * NS_PER_SECOND) /* from asking ranks to end until they are killed */
 #define MARGIN_NS (150 * NS_PER_MS)
 #define MOST_MOMENTS 8
 #define GROUPS_LISTED 100
@@ -30,7 +34,7 @@ struct actor {
     const struct stand_place *place;
     enum role role;
     int64_t still_ns; /* for how long it has had that role */
-    bool is_shown, is_awaited;
+    bool has_ended, is_shown, is_awaited;
 };
 
 struct scene {
@@ -78,7 +82,8 @@ static struct actor actor_at(const struct stands *stands, const struct standing_
     const struct stand *stand = &thread->stands[index];
     struct actor actor = {thread, &stands->processes.items[thread->process], stand, .place = &thread->places[index]};
     bool is_busy = thread->busy_from_ns < ns && thread->busy_until_ns > ns - NS_PER_SECOND;
-    if (ns > thread->end_ns || ns < actor.process->begin_ns)
+    actor.has_ended = ns > thread->end_ns;
+    if (actor.has_ended || ns < actor.process->begin_ns)
         return actor;
     if (stand->since_ns > ns || (stand->state <= STATE_KERNEL && !stand->is_in_mpi)) {
         /* A library's helpers stir now and then, and those of NCCL all the time. */
@@ -152,7 +157,7 @@ struct census {
     size_t roles[MEETS + 1], lock_waiters;
     int64_t still_ns; /* of the last to come to a stand */
     const struct actor *lead;
-    bool reaches_out, may_move;
+    bool reaches_out, may_move, has_worked;
 };
 
 static struct census take_census(const struct actor *first, const struct actor *end)
@@ -160,6 +165,7 @@ static struct census take_census(const struct actor *first, const struct actor *
     struct census census = {.still_ns = INT64_MAX};
     for (const struct actor *actor = first; actor < end; actor++) {
         census.roles[actor->role]++;
+        census.has_worked |= actor->thread->busy_until_ns - actor->thread->busy_from_ns >= NS_PER_SECOND;
         if (actor->role < POLLS)
             continue;
         census.lock_waiters += actor->role == WAITS && actor->stand->state == STATE_LOCK &&
@@ -192,7 +198,7 @@ static bool find_standstill(struct scene *scene, struct actor *first, struct act
     scene->kind = are_locked ? STALL_DEADLOCK : STALL_HANG;
     scene->still_ns = census.still_ns;
     scene->steps = &census.lead->process->steps;
-    scene->is_sure = are_locked || has_steps;
+    scene->is_sure = are_locked || has_steps || (census.has_worked && census.still_ns >= SURE_WITHOUT_STEPS_NS);
     for (struct actor *actor = first; actor < end; actor++) {
         actor->is_shown = actor->role >= WAITS || (actor->role == POLLS && is_main(actor));
         actor->is_awaited = actor->role == IS_HELD && census.roles[WAITS] + census.roles[POLLS];
@@ -222,7 +228,7 @@ static int telling(const struct actor *actor)
 {
     bool has_steps = actor->process->steps.latest;
     if (actor->role == ABSENT)
-        return is_main(actor) && !actor->stand->is_idle && actor->place->is_own_code ? 1 + has_steps : 0;
+        return is_main(actor) && actor->has_ended && actor->process->rank >= 0 ? 1 + has_steps : 0;
     if (actor->role == IS_HELD && actor->place->is_own_code)
         return 9;
     return !is_main(actor) ? 0 : 3 + 2 * actor->place->is_own_code + has_steps;
@@ -255,9 +261,12 @@ static bool find_meeting(struct scene *scene)
     if (!last_come || !is_long(last_come, last_come->still_ns, scene->ns))
         return false;
     struct map parties = {0};
+    bool differ = false;
     array_each (actor, &scene->actors) {
         struct party *party = map_add(&parties, party_of(actor), sizeof *party);
         party->has_come |= actor->is_shown = actor->role == MEETS;
+        differ |= actor->role == MEETS && (actor->place->line != last_come->place->line ||
+                                           strcmp(actor->place->name, last_come->place->name) != 0);
         party->works |= actor->role == WORKS;
         party->rests |= actor->role == RESTS && may_end_wait(actor, last_come->still_ns);
         bool is_rank = actor->process->rank >= 0 ||
@@ -277,8 +286,13 @@ static bool find_meeting(struct scene *scene)
         stuck += is_stuck_for_good(party) &&
                  (party->speaker->role == ABSENT || party->speaker->still_ns >= last_come->still_ns / 2);
     }
-    scene->kind = late && !stuck ? STALL_LATE : STALL_HANG;
-    scene->is_sure = (!late || stuck) && steps_mean_ns(scene->steps) > 0;
+    /* It is mostly rank 0 that saves a checkpoint while the others wait. */
+    bool lacks_first = !late && !differ && last_come->process->rank >= 0 && !map_find(&parties, 0);
+    scene->kind = (late && !stuck) || lacks_first ? STALL_LATE : STALL_HANG;
+    int64_t sure_ns = !late && !differ                  ? SURE_WITHOUT_RANKS_NS
+                      : steps_mean_ns(scene->steps) > 0 ? 0
+                                                        : SURE_WITHOUT_STEPS_NS;
+    scene->is_sure = strcmp(scene->kind, STALL_HANG) == 0 && scene->still_ns >= sure_ns;
     map_free(&parties);
     return true;
 }
@@ -379,7 +393,8 @@ static int64_t next_moment(const struct stands *stands, int64_t from_ns)
         const struct standing_process *process = &stands->processes.items[thread->process];
         for (size_t index = 0; (process->has_failed || process->goes_on) && index < COUNT_OF(thread->stands); index++) {
             const struct stand *stand = &thread->stands[index];
-            bool is_over = process->goes_on && (!index || thread->end_ns < process->end_ns - LEAST_CYCLE_NS);
+            bool is_over = process->goes_on ? !index || thread->end_ns < process->end_ns - LEAST_CYCLE_NS
+                                            : stand->until_ns < process->end_ns - STALL_ENDING_NS;
             if (!is_over && !stand->is_idle && stand->until_ns - stand->since_ns >= LEAST_CYCLE_NS &&
                 stand->until_ns > from_ns)
                 next_ns = MIN(next_ns, stand->until_ns);
@@ -393,7 +408,7 @@ void stall_describe(const struct stands *stands, struct report_data *data)
 {
     int64_t ns = 0;
     array_each (process, &stands->processes)
-        ns = MAX(ns, process->has_failed || process->goes_on ? process->end_ns - ENDING_NS : 0);
+        ns = MAX(ns, process->end_ns - (process->goes_on ? STALL_ENDING_NS : LAUNCHERS_PATIENCE_NS));
     for (int tries = MOST_MOMENTS; tries && (ns = next_moment(stands, ns)) != INT64_MAX; tries--, ns += MARGIN_NS) {
         if (judge_moment(stands, ns - MARGIN_NS, data))
             return;

@@ -6,6 +6,8 @@
 #include "sinks/analyses/steps_seen.h"
 #include "sinks/tables/report_data.h"
 
+#define STALL_ENDING_NS (5 * NS_PER_SECOND) /* for which a process that is told to end may move again */
+
 /* A stretch that a thread spent waiting at one place. */
 struct stand {
     int64_t since_ns, until_ns;

@@ -6,8 +6,7 @@
 #define MOST_THREADS 10000 /* of a process */
 #define MOST_STANDING 200000
 #define LONG_NS (250 * NS_PER_MS)
-#define BRIEF_NS (20 * NS_PER_MS)     /* of a wait elsewhere, as for a line in a log */
-#define RECENT_NS (5 * NS_PER_SECOND) /* a job that is told to end takes a while */
+#define BRIEF_NS (20 * NS_PER_MS) /* of a wait elsewhere, as for a line in a log */
 /* Work is real once it is this far ahead of a twentieth of the time. */
 #define REAL_WORK_NS (20 * NS_PER_MS)
 #define WORK_FADES 20
@@ -29,14 +28,16 @@ static int64_t length_of(const struct stand *stand)
     return stand->state <= STATE_KERNEL && !stand->is_in_mpi ? 0 : stand->until_ns - stand->since_ns;
 }
 
-/* A kill wakes a thread for a moment, so a long wait is kept even if the thread then waits on. */
+/* The signal that ends a job wakes its threads, which may then wait on. So the longest wait of a stand is kept too. */
 static void move_on(struct followed_thread *thread, struct stand next)
 {
     struct stand *kept = &thread->stands[0], *latest = &thread->stands[1];
-    bool is_long_wait = latest->until_ns - latest->unbroken_ns >= LONG_NS;
-    bool goes_on = next.since_ns == latest->since_ns && (next.unbroken_ns == latest->unbroken_ns || !is_long_wait);
-    if (!goes_on && length_of(latest) >= LONG_NS && (is_long_wait || kept->since_ns != latest->since_ns) &&
-        (length_of(latest) >= length_of(kept) / 4 || latest->until_ns > kept->until_ns + RECENT_NS))
+    int64_t wait_ns = latest->until_ns - latest->unbroken_ns;
+    bool goes_on = next.since_ns == latest->since_ns && (next.unbroken_ns == latest->unbroken_ns || wait_ns < LONG_NS);
+    bool is_better = kept->since_ns == latest->since_ns ? wait_ns > kept->until_ns - kept->unbroken_ns
+                                                        : length_of(latest) >= length_of(kept) / 4 ||
+                                                              latest->until_ns > kept->until_ns + STALL_ENDING_NS;
+    if (!goes_on && length_of(latest) >= LONG_NS && is_better)
         *kept = *latest;
     *latest = next;
 }
@@ -191,7 +192,7 @@ static void process_end(struct sink *sink, const struct process *process)
     map_each (thread, &own->threads) {
         bool is_main = map_key_of(thread) == process->pid;
         if (stands->threads.count >= MOST_STANDING || !thread->stands[1].until_ns ||
-            (!is_main && thread->ended_ns && thread->ended_ns < end_ns - RECENT_NS))
+            (!is_main && thread->ended_ns && thread->ended_ns < end_ns - STALL_ENDING_NS))
             continue;
         struct standing_thread *row = array_push(&stands->threads);
         *row = (struct standing_thread){stands->processes.count - 1, map_key_of(thread),

@@ -45,14 +45,14 @@ static const char *word_shares(const struct finding_context *context, struct fin
 static const char *word_growth(const struct finding_context *context, struct finding *finding)
 {
     const struct report_memory_levels *job = &context->data->memory.job;
+    struct scaled peak = scaled_bytes(fmin(job->peak_bytes, job->limit_bytes)); /* files may be charged to others */
     bool has_steps = job->growth_per_frame_bytes > 0;
     if (!(job->growth_per_second_bytes > 0))
-        return arena_format(context->arena, "At its peak the job held %s%s.", scaled_bytes(job->peak_bytes).text,
+        return arena_format(context->arena, "At its peak the job held %s%s.", peak.text,
                             word_shares(context, finding, false));
     return arena_format(context->arena, "Memory grew by %s a %s, to %s%s.",
                         scaled_bytes(has_steps ? job->growth_per_frame_bytes : job->growth_per_second_bytes).text,
-                        has_steps ? "step" : "second", scaled_bytes(job->peak_bytes).text,
-                        word_shares(context, finding, true));
+                        has_steps ? "step" : "second", peak.text, word_shares(context, finding, true));
 }
 
 static const char *word_limit(struct arena *arena, const struct report_memory *memory)
@@ -149,7 +149,7 @@ static bool find_out_of_memory(const struct finding_context *context, struct fin
 static const char *word_time_left(struct arena *arena, const struct report_memory *memory)
 {
     const struct report_memory_levels *job = &memory->job;
-    double room = job->limit_bytes - job->peak_bytes;
+    double room = job->limit_bytes - job->peak_bytes + memory->file_bytes;
     if (!(room > 0))
         return "";
     struct scaled time = scaled_time(room / job->growth_per_second_bytes * NS_PER_SECOND);

@@ -42,9 +42,11 @@ static struct report_finding *apply(const struct finding_context *context, const
 {
     struct finding finding = {rule->fix, rule->is_of_startup ? PHASE_STARTUP : PHASE_STEADY, .saving_ns = NAN,
                               .time_ns = NAN};
+    if (!context->totals && !rule->is_urgent)
+        return NULL;
     if (rule->fix != FIX_NOTHING)
         finding.saving_ns = context_saving(context, finding.phase, rule->fix);
-    if ((!context->totals && !rule->is_urgent) || !rule->find(context, &finding))
+    if (!rule->find(context, &finding))
         return NULL;
     finding.message = finding.message ?: sentences_joined(context->arena, &finding.alarm);
     if (finding.alarm.count && !context->data->summary.alarm.count)

@@ -179,7 +179,8 @@ static bool find_late_arrival(const struct finding_context *context, struct find
     if (!begin(context, finding, STALL_LATE,
                context->data->stall.goes_on ? "Some ranks have waited" : "Some ranks waited"))
         return false;
-    add_groups(context, finding);
+    if (!add_groups(context, finding).awaited)
+        finding->advice = "They wait for a rank that is not among these recordings. Give zprof those of all machines.";
     return true;
 }
 

@@ -90,7 +90,7 @@ struct reading {
     uint32_t tid;
     struct stacks stacks;
     int64_t last_ns;
-    bool was_wait;
+    bool was_wait, was_spinning;
     struct search before_wait, before_long_wait; /* their counts and times */
     double after_long_wait_ns;
 };
@@ -100,11 +100,15 @@ static bool take_sample(void *context, const struct sample *sample, int64_t ns)
 {
     struct reading *reading = context;
     struct search *search = reading->search;
-    if (sample->tid != reading->tid || stacks_summary(&reading->stacks, search->dictionary, sample->frame).meanings &
-                                           (MEANING(IMPORT) | MEANING(PYTHON_EXIT)))
+    if (sample->tid != reading->tid)
         return true;
-    if (!(sample->flags & SAMPLE_CONTINUES_WAIT))
+    struct stack_summary stack = stacks_summary(&reading->stacks, search->dictionary, sample->frame);
+    if (stack.meanings & (MEANING(IMPORT) | MEANING(PYTHON_EXIT)))
+        return true;
+    bool spins = stack.rank == RANK_MPI || sample->state == STATE_SPINNING_FOR_GPU;
+    if (!(sample->flags & SAMPLE_CONTINUES_WAIT) && !(spins && reading->was_spinning))
         reading->before_wait = *search;
+    reading->was_spinning = spins;
     search->ns += (double)sample->ns;
     if (search->ns - reading->before_wait.ns >= STALL_NS) {
         reading->before_long_wait = reading->before_wait;

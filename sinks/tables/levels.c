@@ -1,18 +1,18 @@
 #include "sinks/tables/levels.h"
 
-#define NARROWEST_SHIFT 23
 #define WIDEST_SHIFT 56
-#define FEWEST_POINTS 16
+#define FEWEST_POINTS 8
 /* Less is what caches and a heap's own holes come to. */
 #define LEAST_GROWTH (4.0 * MIB)
 #define LEAST_GROWTH_SHARE 0.02
 #define PARTS 4
+#define NEAR_CEILING 0.95
 #define LEAST_PART_SHARE 0.05
 
 /* It may have come through a checkpoint. */
 static unsigned shift_of(const struct levels *levels)
 {
-    return NARROWEST_SHIFT + MIN(levels->widenings, WIDEST_SHIFT - NARROWEST_SHIFT);
+    return LEVEL_NARROWEST_SHIFT + MIN(levels->widenings, WIDEST_SHIFT - LEVEL_NARROWEST_SHIFT);
 }
 
 static uint64_t point_of(const struct levels *levels, int64_t ns)
@@ -37,13 +37,14 @@ void levels_add(struct levels *levels, int64_t ns, double level)
 }
 
 /* By the highest level so far, which buffers that come and go leave alone. */
-double levels_growth(const struct levels *levels, int64_t from_ns, int64_t until_ns)
+double levels_growth(const struct levels *levels, double ceiling)
 {
-    size_t first = point_of(levels, from_ns),
-           end = MIN(point_of(levels, until_ns) + 1, MIN(levels->count, LEVEL_POINTS));
-    if (end < first + FEWEST_POINTS)
+    size_t end = 0;
+    while (end < MIN(levels->count, LEVEL_POINTS) && levels->points[end] < NEAR_CEILING * ceiling)
+        end++;
+    if (end < FEWEST_POINTS)
         return 0;
-    size_t step = (end - first) / 2 / PARTS, point = first;
+    size_t step = end / 2 / PARTS, point = 0;
     double highest[PARTS + 1], most = 0;
     for (size_t part = 0; part <= PARTS; part++) {
         for (; point < end - (PARTS - part) * step; point++)

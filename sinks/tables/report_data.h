@@ -319,7 +319,7 @@ ROW(report_gpu_memory, GPU_MEMORY_COLUMNS)
 #define RAN_OUT_PROBABLY "probably"
 #define RAN_OUT_ADDRESSES "addresses"
 #define MEMORY_COLUMNS(C) \
-    C(TEXT, method) C(OBJECT, job, report_memory_levels) C(FLAG, is_cgroups_limit) \
+    C(TEXT, method) C(OBJECT, job, report_memory_levels) C(WHOLE, file_bytes) C(FLAG, is_cgroups_limit) \
     C(LIST, host, report_process_memory) C(LIST, growth, report_holder) C(WHOLE, unexplained_bytes) \
     C(WHOLE, unexplained_growth_bytes) C(LIST, stacks, report_stack_node) C(LIST, gpu, report_gpu_memory)
 ROW(report_memory, MEMORY_COLUMNS)

@@ -29,8 +29,8 @@ static void show_host(struct view *view, const struct report_memory *memory)
     page_heading(&view->page, "Memory (by %s): peak %s%s", memory->method, scaled_bytes(job->peak_bytes).text,
                  memory->is_cgroups_limit ? arena_format(view->arena, ", limit %s", scaled_bytes(job->limit_bytes).text)
                                           : "");
-    if (memory->unexplained_bytes > LEAST_HOLDER_SHARE * job->peak_bytes)
-        page_line(&view->page, 1, "no sample explains %s of it", scaled_bytes(memory->unexplained_bytes).text);
+    page_line(&view->page, 1, "%s in mapped files; %s that no sample explains", scaled_bytes(memory->file_bytes).text,
+              scaled_bytes(memory->unexplained_bytes).text);
     listing_show(view,
                  rows_where(view, holder, &memory->growth,
                             holder->bytes >= LEAST_HOLDER_SHARE * job->peak_bytes || view->top_is_chosen),

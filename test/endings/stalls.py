@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+sys.path.append(os.path.join(os.path.dirname(__file__), "site-packages"))
 import distributed_c10d
 
 
@@ -19,11 +20,11 @@ def spin(seconds):
 
 
 def forward():
-    spin(0.006)
+    spin(0.012)
 
 
 def update():
-    spin(0.006)
+    spin(0.012)
 
 
 def make_steps(count):
@@ -97,7 +98,7 @@ RANKS = {
     "rank_in_read": [train_step, read_shard, train_step, train_step],
     "ranks_differ": [report_loss, train_step],
     "rank_saves": [save_checkpoint, train_step],
-    "rank_left": [train_step, sys.exit],
+    "rank_left": [train_step, lambda: time.sleep(0.4)],
 }
 
 
@@ -116,7 +117,7 @@ def main(way, seconds):
         sys.exit(any([rank.wait() for rank in ranks]))
     if way == "loader_in_read":
         start(beat)
-    make_steps(130 if way == "loader_in_read" else 40)
+    make_steps(70 if way == "loader_in_read" else 2)
     print("ready", flush=True)
     if way in RANKS:
         RANKS[way][int(os.environ["RANK"])]()

@@ -137,7 +137,7 @@ def test_copy_sites(sandbox):
 
 
 def test_launches_and_syncs_have_sites_on_request(sandbox):
-    assert report_on_double(sandbox, "basic")["call_sites"] == []
+    assert [site["name"] for site in report_on_double(sandbox, "basic")["call_sites"]] == ["cudaMalloc"]
     sites = report_on_double(sandbox, "basic", ZPROF_BACKTRACE="all")["call_sites"]
     launches = [site for site in sites if site["name"] == "cudaLaunchKernel"]
     assert [sum(site[key] for site in launches) for key in ("calls", "gpu_ns")] == [15, 5 * 350_000]

@@ -34,7 +34,6 @@ static _Noreturn void look(const char *folder, pid_t parent)
         _exit(0);
     sampler_become_dispensable();
     memory_fail_quietly(0);
-    setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
     enum log_level level = log_get_level();
     log_set_level(LOG_OFF);
     struct report_data *report = inputs_load_report((char *[]){(char *)folder}, 1, NULL);
