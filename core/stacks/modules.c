@@ -16,6 +16,7 @@
 #define MOST_MODULES 4096
 /* A build or a test suite runs the same programs again and again. */
 #define UNUSED_LIFE_NS NS_PER_SECOND
+#define ASKING_REST_NS (3 * NS_PER_MS) /* for each module, between askings whether they are deleted */
 #define MOST_UNUSED 32
 #define VDSO_NAME "[vdso]"
 
@@ -118,13 +119,14 @@ static int compare_latest_use(const void *left, const void *right)
 bool modules_sweep(struct modules *modules, int64_t now_ns, module_list *unused)
 {
     ARRAY(struct unused_module) found = {0};
-    bool keeps_deleted = false;
+    bool keeps_deleted = false, asks = now_ns - modules->asked_ns >= ASKING_REST_NS * (int64_t)modules->by_file.count;
+    modules->asked_ns = asks ? now_ns : modules->asked_ns;
     struct module **slot;
     map_each (slot, &modules->by_file) {
         struct module *module = *slot;
         bool is_used = __atomic_load_n(&module->users, __ATOMIC_ACQUIRE);
         module->used_ns = is_used || !module->used_ns ? now_ns : module->used_ns;
-        if (!module->deleted_ns && is_deleted(module))
+        if (asks && !module->deleted_ns && is_deleted(module))
             module->deleted_ns = now_ns;
         keeps_deleted |= is_used && module->deleted_ns;
         if (!is_used)

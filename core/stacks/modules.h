@@ -35,6 +35,7 @@ struct module {
 typedef ARRAY(struct module *) module_list;
 
 struct modules {
+    int64_t asked_ns;
     struct map by_file; /* of pointers */
 };
 

@@ -140,6 +140,8 @@ static const char *start(void)
     struct exports mapper;
     if (!exports_with("malloc", &allocator) || !*allocator.path || !exports_with("mmap", &mapper))
         return "the program has an allocator built in";
+    if (!slot_find_shortcut())
+        return "libzprof.so was loaded late; preload it, or use `zprof run`";
     if (!sandbox_allows_shared_memory())
         return "the program is in a sandbox of its own";
     if (!heap_samples_start() || redirect(&allocator, of_heap, COUNT_OF(of_heap)) ||

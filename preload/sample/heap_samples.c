@@ -20,9 +20,10 @@
 #define LIVE_PER_SHIFT 8192 /* after so many more living samples, they come half as often */
 
 THREAD_LOCAL size_t heap_bytes_left;
+intptr_t heap_bytes_left_offset;
 uint8_t heap_bucket_counts[1 << HEAP_BUCKET_BITS];
 
-static struct state {
+static struct heap_state {
     struct heap_log log;
     uintptr_t buckets[1 << HEAP_BUCKET_BITS][BUCKET_SLOTS];
     int64_t window_ns, live;
@@ -158,6 +159,7 @@ bool heap_samples_remove(uintptr_t address)
 bool heap_samples_start(void)
 {
     python_frames_init();
+    heap_bytes_left_offset = (char *)&heap_bytes_left - thread_pointer();
     state = pages_allocate(sizeof *state);
     return state && for_sampler_show(HEAP_LOG_NAME, &state->log);
 }

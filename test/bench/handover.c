@@ -5,7 +5,7 @@
 #include <time.h>
 
 #define ROUNDS 2500
-#define WORK 20000
+#define WORK 14000
 
 static sem_t turns[2];
 static volatile long sink;

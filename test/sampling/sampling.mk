@@ -47,3 +47,8 @@ $(BUILD)/bench/handover: test/bench/handover.c
 bench: bench-sampling
 bench-sampling: all $(SAMPLING)/work $(SAMPLING)/refuse $(BUILD)/bench/handover ## Measure the sampler, beside perf and py-spy (SAMPLING_BENCH_ARGS: --help)
 	python3 test/bench/bench_sampling.py $(SAMPLING_BENCH_ARGS)
+
+.PHONY: bench-switched
+bench: bench-switched
+bench-switched: all ## Measure the sampler's slowdown more finely, by switching it on and off (SWITCHED_BENCH_ARGS: --help)
+	python3 test/bench/bench_switched.py $(SWITCHED_BENCH_ARGS)
