@@ -201,12 +201,25 @@ struct raw_sample *capture_stacks(struct watch *watch, struct watched_process *p
     return finish_capture(watch, process, thread, ns);
 }
 
+/* A stack that the process took itself begins in zprof's library. */
+static void drop_hook(struct native_stack *stack)
+{
+    size_t count = 0;
+    while (count < stack->count && stack->frames[count].module == stack->frames[0].module)
+        count++;
+    stack->count -= count;
+    memmove(stack->frames, stack->frames + count, stack->count * sizeof *stack->frames);
+    memmove(stack->registers, stack->registers + count, stack->count * sizeof *stack->registers);
+}
+
 struct raw_sample *capture_event(struct watch *watch, struct watched_process *process, struct watched_thread *thread,
                                  const struct event_stacks *event)
 {
     struct python_stack *python = &watch->python;
     struct interpreter *interpreter = &process->interpreter;
     capture_native(watch, process, thread, event->registers->known ? event->registers : NULL, event->stack, event->ns);
+    if (event->python)
+        drop_hook(&watch->native);
     python->count = 0;
     python->is_torn = false;
     if (interpreter->module && event->python) {

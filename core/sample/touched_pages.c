@@ -133,10 +133,25 @@ static void sweep(struct watch *watch, struct watched_process *process, uint64_t
     }
 }
 
+/* What was touched before the log of the heap was found would count twice. */
+static void give_way_to_heap(struct watch *watch, struct watched_process *process, int64_t ns)
+{
+    struct process_memory *memory = &process->memory;
+    array_each (page, &memory->young)
+        *array_push(&memory->old) = *page;
+    array_each (page, &memory->old)
+        memory_tell(watch, process, ns, MEMORY_RELEASED, 0, page->address);
+    memory->young.count = memory->old.count = 0;
+}
+
 void touched_pages_look(struct watch *watch, struct watched_process *process, uint64_t resident_pages, int64_t ns)
 {
     if (!process->memory.last_touch)
         return;
+    if (process->memory.heap_log) {
+        give_way_to_heap(watch, process, ns);
+        return;
+    }
     add_huge_pages(watch, process, resident_pages, ns);
     look_at_young(watch, process, ns);
     sweep(watch, process, resident_pages, ns);

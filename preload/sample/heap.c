@@ -86,16 +86,22 @@ static int on_posix_memalign(uintptr_t *block, uintptr_t alignment, uintptr_t si
 }
 
 /* What the allocator maps is counted as it hands that out. What cannot be written to takes no memory. */
-static uintptr_t on_mmap(uintptr_t wish, uintptr_t size, uintptr_t rights, uintptr_t flags, uintptr_t fd,
-                         uintptr_t offset)
+static uintptr_t note_mapping(uintptr_t address, uintptr_t size, uintptr_t rights, uintptr_t flags, void *caller)
 {
-    uintptr_t address = (real_mmap ?: real_mmap64)(wish, size, rights, flags, fd, offset);
     bool counts = address != (uintptr_t)MAP_FAILED && rights & PROT_WRITE && flags & (MAP_ANONYMOUS | MAP_SHARED) &&
-                  !(flags & (MAP_NORESERVE | MAP_STACK)) &&
-                  !exports_holds(&allocator, (uintptr_t)__builtin_return_address(0));
+                  !(flags & (MAP_NORESERVE | MAP_STACK)) && !exports_holds(&allocator, (uintptr_t)caller);
     return counts && !heap_passes_over(size) ? heap_samples_add(address, size) : address;
 }
-#define on_mmap64 on_mmap
+
+#define HOOK_MAPPER(name)                                                                                       \
+    static uintptr_t on_##name(uintptr_t wish, uintptr_t size, uintptr_t rights, uintptr_t flags, uintptr_t fd, \
+                               uintptr_t offset)                                                                \
+    {                                                                                                           \
+        return note_mapping(real##_##name(wish, size, rights, flags, fd, offset), size, rights, flags,          \
+                            __builtin_return_address(0));                                                       \
+    }
+HOOK_MAPPER(mmap)
+HOOK_MAPPER(mmap64)
 
 static uintptr_t on_munmap(uintptr_t address, uintptr_t size)
 {
@@ -134,18 +140,28 @@ static int redirect(const struct exports *library, const struct hook *hooks, siz
     return redirect_functions(library, redirections, found);
 }
 
+/* Each by itself, since a sanitizer stands in for only some. */
+static bool redirect_mappings(void)
+{
+    const struct hook hooks[] = {OF_MAPPINGS(HOOK)};
+    struct exports mapper;
+    for (const struct hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {
+        if (!exports_with(hook->name, &mapper) || redirect(&mapper, hook, 1))
+            return false;
+    }
+    return true;
+}
+
 static const char *start(void)
 {
-    const struct hook of_heap[] = {OF_HEAP(HOOK)}, of_mappings[] = {OF_MAPPINGS(HOOK)};
-    struct exports mapper;
-    if (!exports_with("malloc", &allocator) || !*allocator.path || !exports_with("mmap", &mapper))
+    const struct hook of_heap[] = {OF_HEAP(HOOK)};
+    if (!exports_with("malloc", &allocator) || !*allocator.path)
         return "the program has an allocator built in";
     if (!slot_find_shortcut())
         return "libzprof.so was loaded late; preload it, or use `zprof run`";
     if (!sandbox_allows_shared_memory())
         return "the program is in a sandbox of its own";
-    if (!heap_samples_start() || redirect(&allocator, of_heap, COUNT_OF(of_heap)) ||
-        redirect(&mapper, of_mappings, COUNT_OF(of_mappings)))
+    if (!heap_samples_start() || redirect(&allocator, of_heap, COUNT_OF(of_heap)) || !redirect_mappings())
         return "its hooks cannot be put in place";
     return NULL;
 }

@@ -47,6 +47,35 @@ bool RecordFunction::isAsync() const
 }
 } // namespace at
 
+namespace c10
+{
+struct Device {
+    int8_t type, index;
+};
+
+static int64_t reported;
+
+void reportMemoryUsageToProfiler(void *, int64_t bytes, size_t, size_t, Device)
+{
+    reported += bytes;
+}
+
+void reportOutOfMemoryToProfiler(int64_t, size_t, size_t, Device)
+{
+}
+} // namespace c10
+
+/* As the allocator of GPU 1 does. An address of 0 fails, and negative bytes are freed. */
+extern "C" int64_t allocate(void *address, int64_t bytes)
+{
+    const size_t reserved = 1 << 30;
+    if (address)
+        c10::reportMemoryUsageToProfiler(address, bytes, c10::reported + bytes, reserved, {1, 1});
+    else
+        c10::reportOutOfMemoryToProfiler(bytes, c10::reported, reserved, {1, 1});
+    return c10::reported;
+}
+
 static const char *const log_level = getenv("TORCH_CPP_LOG_LEVEL");
 
 extern "C" at::RecordFunction *begin(const char *name, int scope, bool is_asynchronous)

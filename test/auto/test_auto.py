@@ -53,6 +53,34 @@ def test_operators_and_ranges(sandbox, line):
     assert stderr == "" and report["suggestions"] == []
 
 
+TENSORS = """
+import ctypes, sys
+allocate, MIB = ctypes.CDLL("./torch/lib/libtorch_cpu.so").allocate, 1 << 20
+def weights():
+    allocate(8, 30 * MIB)
+def outputs():
+    allocate(16, 50 * MIB), allocate(24, 512)
+    assert allocate(16, -50 * MIB) == 30 * MIB + 512
+weights(), outputs()
+allocate(0, 2000 * MIB)
+sys.exit(1)
+"""
+
+
+def test_tensors_have_their_lines_at_the_peak_and_at_a_failure(sandbox):
+    install_torch(sandbox, "\n__version__ = '2.11.0'")
+    (sandbox.directory / "job.py").write_text(TENSORS)
+    sandbox.zprof("run", "--report", "r.json", "--", sys.executable, "job.py", status=1)
+    report = json.loads((sandbox.directory / "r.json").read_text())
+    (gpu,) = report["memory"]["gpu"]
+    assert (gpu["device"], gpu["peak_allocated_bytes"], gpu["unexplained_bytes"]) == (1, (80 << 20) + 512, 512)
+    assert [row["site"] for row in gpu["at_peak"]] == ["outputs (job.py:7)", "weights (job.py:5)"]
+    assert report["summary"]["alarm"][:2] == [
+        "GPU 1 ran out of memory, when <module> (job.py:10) asked for 1.95 GiB.",
+        "The process then held 30.0 MiB there: 30.0 MiB from weights (job.py:5).",
+    ]
+
+
 def test_excluded_operators_and_ranges_leave_the_others_in_place(sandbox):
     install_torch(sandbox, "\n__version__ = '2.11.0'")
     excluded = "scripted,gloo:*,handed over,aten::a*"

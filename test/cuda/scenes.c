@@ -245,6 +245,18 @@ static void scene_handler_exit(const char *unused)
     raise(SIGTERM);
 }
 
+static void scene_exhaustion(const char *unused)
+{
+    void *address;
+    {
+        ZPROF_ZONE("load");
+        device_memory(48 * MIB);
+        CHECK(cudaFree(device_memory(100 * MIB)));
+    }
+    ZPROF_ZONE("solve");
+    exit(cudaMalloc(&address, MIB * MIB) == cudaErrorMemoryAllocation ? 3 : 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenes[] = {
@@ -263,6 +275,7 @@ int main(int argc, char **argv)
         {"two-flushes", scene_two_flushes},
         {"thread-exit", scene_thread_exit},
         {"handler-exit", scene_handler_exit},
+        {"exhaustion", scene_exhaustion},
         {0},
     };
     return run_named_scenario(scenes, argc, argv);

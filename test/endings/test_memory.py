@@ -3,8 +3,10 @@
 import json
 import re
 import sys
+from ctypes.util import find_library
 
 import pytest
+from cuda import support as double
 from harness import BUILD, REAL_TRACES, ZPROF
 from sampling.sampled import WITHOUT_PERF, need_perf
 
@@ -65,8 +67,14 @@ def test_the_heap_names_who_keeps_and_not_who_touched(sandbox, within):
     assert kept == pytest.approx(288, rel=0.3) and sum(holders.values()) < kept / 10
 
 
-def test_the_heap_follows_every_way_to_allocate(sandbox):
-    holders = held(run(sandbox, LEAKS, "every_way", flags=["--memory", "heap"]))
+@pytest.mark.parametrize("allocator", ["c", "jemalloc", "tcmalloc_minimal", "asan"])
+def test_the_heap_follows_every_way_to_allocate(sandbox, allocator):
+    library = find_library(allocator) or pytest.skip(f"needs lib{allocator}")
+    within = ["env", "ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1"]
+    command = ["sh", "-c", f'LD_PRELOAD="$LD_PRELOAD {library}" exec {LEAKS} every_way']
+    report = run(sandbox, *command, flags=["--memory", "heap"], within=within)
+    assert not [node for node in report["memory"]["stacks"] if "zprof" in (node["module"] or "")]
+    holders = held(report)
     assert {name: mib for name, mib in holders.items() if mib > 1} == {
         "by_calloc": 20,
         "by_realloc": 30,
@@ -148,6 +156,18 @@ def test_tensors_at_the_peak_and_at_a_failure(sandbox):
     assert [(row["zone"], row["bytes"]) for row in gpu["at_peak"]] == [(["b"], 300), (["a"], 100)]
     assert [(row["zone"], row["bytes"]) for row in gpu["failure"]["held"]] == [(["b"], 300), (["c"], 20)]
     assert "when c asked for 900 B" in report["findings"][0]["message"]
+
+
+def test_a_failed_cuda_allocation_says_what_was_held(sandbox):
+    command = double.command("scenes exhaustion")
+    sandbox.zprof("run", "--report", "r.json", "--", *command, status=3, **double.variables({}))
+    report = json.loads((sandbox.directory / "r.json").read_text())
+    (gpu,) = report["memory"]["gpu"]
+    assert (gpu["source"], gpu["peak_allocated_bytes"]) == ("allocations", 148 * MIB)
+    assert [(row["zone"], row["bytes"]) for row in gpu["failure"]["held"]] == [(["load"], 48 * MIB)]
+    assert re.match(
+        r"GPU 0 ran out of memory, when scene_exhaustion .* asked for 1.00 TiB", report["summary"]["alarm"][0]
+    )
 
 
 @pytest.mark.skipif(not REAL_TRACES, reason="ZPROF_TEST_DATA is not set")
