@@ -157,6 +157,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_SYSTEM_HEADER:    return "=/usr/include/";
     case MEANS_INSTALLED:        return "=/usr/lib|=/usr/lib64|=/usr/libexec|=/usr/bin|=/usr/sbin|=/lib|=/lib64|=/bin|=/sbin|"
                                         "=/usr/local/include|=/usr/local/go|/site-packages/|/dist-packages/|=/rustc/|"
+                                        "=library/core/src/|=library/alloc/src/|=library/std/src/|"
                                         "=/rust/deps/|/.cargo/registry/|/pkg/mod/";
     case MEANS_LIBRARY_FOLDER:   return "/lib/|/lib64/";
     case MEANS_CUDA_HEADER:      return "/cuda_runtime.h$|/cuda_runtime_api.h$|.cudafe1.stub.c$|/include/crt/|"

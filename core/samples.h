@@ -105,6 +105,7 @@ enum wait_flag {
     WAIT_IS_SERVING = 4, /* for clients, a terminal or the standard input */
     WAIT_IS_SHARED = 8,  /* another process of the run could end it */
     WAIT_IS_JOIN = 16,   /* for the end of the holder */
+    WAIT_IS_ON_PIPE = 32,
 };
 
 enum memory_change {
@@ -120,7 +121,8 @@ enum memory_change {
     MEMORY_TOUCHED,
     MEMORY_COPIED, /* on a write after a fork */
     MEMORY_ALLOCATED,
-    MEMORY_RELEASED, /* what was touched or allocated with this stack */
+    MEMORY_RELEASED,  /* what was touched or allocated with this stack */
+    MEMORY_REWRITTEN, /* likewise, and has since been filled anew */
 };
 
 /* RECORD_SAMPLE. It stands for `ns` of the thread's time, which ended about when it was taken. With a `turn` it is a
@@ -137,7 +139,7 @@ struct sample {
     uint8_t turn, turn_flags;
     uint8_t wait; /* of a long one, whose `other_key` is the tid of its holder if that is known */
     uint8_t memory;
-    uint64_t bytes;
+    uint64_t bytes; /* of memory. For a long wait, a number that tells its futex from others */
 } PACKED;
 
 #define THREAD_KEY_MARK (UINT32_C(1) << 31)

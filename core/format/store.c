@@ -131,9 +131,9 @@ void store_record(struct store_stream *stream, enum record_type type, uint8_t fl
 
 void store_sample(struct store_stream *stream, uint64_t tick, const struct sample *sample)
 {
-    size_t size = sample->memory                ? sizeof *sample
-                  : sample->key || sample->wait ? offsetof(struct sample, memory)
-                                                : offsetof(struct sample, key);
+    size_t size = sample->memory || sample->bytes ? sizeof *sample
+                  : sample->key || sample->wait   ? offsetof(struct sample, memory)
+                                                  : offsetof(struct sample, key);
     store_record(stream,
                  sample->memory ? RECORD_MEMORY
                  : sample->turn ? RECORD_TURN

@@ -111,12 +111,15 @@ static void write_holding(struct companion *companion, uint64_t tick, uint64_t a
 {
     struct store_stream *stream = store_stream(companion->store, SAMPLE_STREAM);
     const struct held_memory *held = map_find(&companion->held, address);
-    if (held) {
+    bool stays = sample->memory == MEMORY_REWRITTEN;
+    if (held)
         store_sample(stream, tick,
-                     &(struct sample){.frame = held->frame, .memory = MEMORY_RELEASED, .bytes = held->bytes});
+                     &(struct sample){.frame = held->frame,
+                                      .memory = stays ? MEMORY_REWRITTEN : MEMORY_RELEASED,
+                                      .bytes = held->bytes});
+    if (held && !stays)
         map_remove(&companion->held, address);
-    }
-    if (sample->memory == MEMORY_RELEASED)
+    if (stays || sample->memory == MEMORY_RELEASED)
         return;
     *(struct held_memory *)map_add(&companion->held, address, sizeof *held) =
         (struct held_memory){sample->frame, sample->bytes};

@@ -23,15 +23,22 @@ static bool saves_to_disk(const struct task_call *call, const struct wait_target
     return false;
 }
 
+/* What the descriptor of a read or a write stands for. */
+static bool names_file(pid_t tid, const struct task_call *call, const char *start)
+{
+    char link[48], name[16] = "";
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
+    return (call->number == SYS_read || call->number == SYS_readv || call->number == SYS_write ||
+            call->number == SYS_writev) &&
+           readlink(link, name, sizeof name - 1) > 0 && strncmp(name, start, strlen(start)) == 0;
+}
+
 /* Python's prompt waits for its terminal in select(), with only that in the set. */
 static bool reads_input(pid_t tid, const struct task_call *call)
 {
-    char link[48], name[16] = "";
     if (call->number != SYS_read && call->number != SYS_readv)
         return call->number == SYS_pselect6 && call->arguments[0] == STDIN_FILENO + 1;
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
-    return call->arguments[0] == STDIN_FILENO ||
-           (readlink(link, name, sizeof name - 1) > 0 && (strstr(name, "/dev/tty") || strstr(name, "/dev/pts")));
+    return call->arguments[0] == STDIN_FILENO || names_file(tid, call, "/dev/tty") || names_file(tid, call, "/dev/pts");
 }
 
 static bool is_shared(struct watch *watch, const struct wait_target *target)
@@ -76,5 +83,7 @@ void long_waits_describe(struct watch *watch, const struct watched_process *proc
                      saves_to_disk(&call, &target);
     wait->wait = WAIT_IS_KNOWN | (ends_soon ? WAIT_ENDS_SOON : 0) |
                  (target.is_serving || reads_input(thread->task.tid, &call) ? WAIT_IS_SERVING : 0) |
-                 (is_shared(watch, &target) ? WAIT_IS_SHARED : 0) | (target.kind == TARGET_THREAD ? WAIT_IS_JOIN : 0);
+                 (is_shared(watch, &target) ? WAIT_IS_SHARED : 0) | (target.kind == TARGET_THREAD ? WAIT_IS_JOIN : 0) |
+                 (names_file(thread->task.tid, &call, "pipe:") ? WAIT_IS_ON_PIPE : 0);
+    wait->bytes = target.kind == TARGET_FUTEX ? 1 + target.address % UINT16_MAX : 0;
 }

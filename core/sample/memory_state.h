@@ -7,6 +7,8 @@
 struct touched_page {
     uint64_t address;
     int64_t ns, look_ns; /* when it was touched; when it is next looked at */
+    uint64_t filling;    /* a digest of what it was first seen to hold; 0 until then */
+    bool is_rewritten;
 };
 
 typedef ARRAY(struct touched_page) touched_pages;
@@ -19,6 +21,7 @@ struct process_memory {
     /* For touched_pages.h: */
     int page_map; /* one more than its descriptor */
     touched_pages young, old;
+    size_t reread;               /* counts through the old */
     size_t unswept;              /* of the old */
     uint64_t swept_pages;        /* the most that were resident since a sweep began */
     uint64_t huge_pages, faults; /* resident and taken, when huge pages were last looked for */

@@ -12,6 +12,8 @@
 #define YOUTH_NS (300 * NS_PER_MS)
 #define SWEPT_PER_POLL 32
 #define SWEEP_SHARE 32 /* one part in, of the resident pages, whose going sets one off */
+#define REREAD_PER_POLL 4
+#define DIGEST_WORDS 8
 #define HUGE_PAGE_PAGES 512
 #define HUGE_NEAR_NS (30 * NS_PER_MS)
 
@@ -101,6 +103,42 @@ static bool stays(struct watch *watch, struct watched_process *process, const st
     return false;
 }
 
+/* A byte for each of some words from the page's middle. */
+static uint64_t digest_of(const struct watched_process *process, uint64_t address)
+{
+    uint64_t words[DIGEST_WORDS], digest = 0, middle = address - address % getpagesize() + getpagesize() / 2;
+    if (remote_read_once(process->pid, middle, words, sizeof words))
+        return 0;
+    for (size_t index = 0; index < DIGEST_WORDS; index++)
+        digest = digest << 8 | (words[index] ? words[index] * UINT64_C(0x9e3779b97f4a7c15) >> 56 | 1 : 0);
+    return digest;
+}
+
+/* A page whose contents are replaced has probably been freed and handed out again. Counts and links change alone. */
+static void reread(struct watch *watch, const struct watched_process *process, struct touched_page *page, int64_t ns)
+{
+    uint64_t digest = page->is_rewritten ? 0 : digest_of(process, page->address);
+    page->filling = page->filling ?: digest;
+    unsigned changed = 0;
+    for (uint64_t difference = digest ^ page->filling; digest && difference; difference >>= 8)
+        changed += (uint8_t)difference != 0;
+    if (changed > DIGEST_WORDS / 2) {
+        page->is_rewritten = true;
+        memory_tell(watch, process, ns, MEMORY_REWRITTEN, 0, page->address);
+    }
+}
+
+/* Only while the process takes new pages. */
+static void reread_old(struct watch *watch, struct watched_process *process, int64_t ns)
+{
+    struct process_memory *memory = &process->memory;
+    for (size_t left = MIN(memory->old.count, REREAD_PER_POLL); left && memory->young.count; left--) {
+        struct touched_page *page = &memory->old.items[memory->reread++ % memory->old.count];
+        if (!page->is_rewritten && look_at_page(process, page->address) == PAGE_IS_PRIVATE)
+            reread(watch, process, page, ns);
+    }
+}
+
 static void look_at_young(struct watch *watch, struct watched_process *process, int64_t ns)
 {
     struct process_memory *memory = &process->memory;
@@ -109,6 +147,7 @@ static void look_at_young(struct watch *watch, struct watched_process *process, 
         if (ns >= page->look_ns) {
             if (!stays(watch, process, page, ns))
                 continue;
+            page->filling = page->filling ?: digest_of(process, page->address);
             page->look_ns = ns + (ns - page->ns) / 4;
         }
         *(ns - page->ns < YOUTH_NS ? &memory->young.items[kept++] : array_push(&memory->old)) = *page;
@@ -154,5 +193,6 @@ void touched_pages_look(struct watch *watch, struct watched_process *process, ui
     }
     add_huge_pages(watch, process, resident_pages, ns);
     look_at_young(watch, process, ns);
+    reread_old(watch, process, ns);
     sweep(watch, process, resident_pages, ns);
 }

@@ -16,7 +16,7 @@
 #define FILLING 0.7 /* for one that was growing, and whose next request did not fit */
 
 /* The high half of a key in the table. The low half is a stack. */
-enum { KEY_HELD, KEY_COPIED, KEY_TOTAL };
+enum { KEY_HELD, KEY_COPIED, KEY_TOTAL, KEY_REWRITTEN, KEY_RELEASED };
 
 struct process_figures {
     double now[MEMORY_ADDRESSES + 1], most[MEMORY_ADDRESSES + 1];
@@ -139,9 +139,13 @@ static void observe(struct sink *sink, const struct observation *observed)
         change(own, KEY_COPIED, sample.frame, bytes);
         figures->copied += bytes;
         take_reading(own, observed->ns); /* which the kernel's figures do not show */
+    } else if (sample.memory == MEMORY_REWRITTEN) {
+        change(own, KEY_REWRITTEN, sample.frame, bytes);
     } else if (sample.memory <= MEMORY_RELEASED) {
         figures->peak.bytes = sample.memory == MEMORY_ALLOCATED && !figures->has_heap ? 0 : figures->peak.bytes;
         figures->has_heap |= sample.memory == MEMORY_ALLOCATED;
+        if (sample.memory == MEMORY_RELEASED && !figures->has_heap)
+            change(own, KEY_RELEASED, sample.frame, bytes);
         bytes = sample.memory == MEMORY_RELEASED ? -bytes : bytes;
         change(own, KEY_HELD, sample.frame, bytes);
         figures->allocated += bytes;
@@ -174,15 +178,13 @@ static void archive(struct sink *sink, struct archive *archive)
 
 /* --- At a process's end --- */
 
-/* Any job grows until its steps begin, so without steps growth is news only in one that was cut short. At its limit a
- * job stalls for a while before it is killed. */
+/* At its limit a job stalls for a while before it is killed. */
 static void describe_growth(const struct levels *by_time, const struct levels *by_step, const struct steps_seen *steps,
-                            bool has_exited, double ceiling, struct report_memory_levels *row)
+                            double ceiling, struct report_memory_levels *row)
 {
     bool has_steps = steps->latest >= FEWEST_STEPS && steps_mean_ns(steps) > 0;
     double per_step = measured(has_steps, levels_growth(by_step, ceiling) * LEVEL_STEP_NS);
-    double per_ns =
-        has_steps ? per_step / steps_mean_ns(steps) : measured(!has_exited, levels_growth(by_time, ceiling));
+    double per_ns = has_steps ? per_step / steps_mean_ns(steps) : levels_growth(by_time, ceiling);
     row->growth_per_second_bytes = round(per_ns * NS_PER_SECOND);
     row->growth_per_frame_bytes = round(per_step);
     row->last_frame = measured(steps->latest, (double)steps->latest);
@@ -191,6 +193,18 @@ static void describe_growth(const struct levels *by_time, const struct levels *b
 static bool holds_moment(struct life life, const struct machine *machine)
 {
     return life.begin_ns <= machine->peak_ns && machine->peak_ns <= life.end_ns + ENDING_NS;
+}
+
+static double bytes_of(const struct memory_follower *own, uint32_t kind, name_id frame)
+{
+    const struct holding *row = map_find(&own->stacks.rows, key_of_pair(kind, frame));
+    return row ? row->held : 0;
+}
+
+/* An array that doubles gives back about as much as it holds, and still is the keeper. */
+static double temporary_bytes(const struct memory_follower *own, name_id frame, double held)
+{
+    return bytes_of(own, KEY_REWRITTEN, frame) + fmax(bytes_of(own, KEY_RELEASED, frame) - held, 0);
 }
 
 static void add_part(struct job_memory *job, const struct memory_follower *own, struct life life,
@@ -202,13 +216,15 @@ static void add_part(struct job_memory *job, const struct memory_follower *own, 
     uint32_t kind = map_key_of(row) >> 32;
     double bytes = holding_at_peak(row, &own->figures.peak) * scale;
     struct stack_summary stack = stacks_summary(&catalog->stacks, catalog->dictionary, frame);
-    if (!(bytes > 0) || (kind != KEY_TOTAL && !stack.charged))
+    if (!(bytes > 0) || kind > KEY_TOTAL || (kind != KEY_TOTAL && !stack.charged))
         return;
     struct held_part *part = array_push(&job->parts);
     *part = (struct held_part){life, .holder = {true, NULL, no_text, NAN, bytes, fmax(bytes - row->older * scale, 0),
                                                 kind == KEY_COPIED ? bytes : 0}};
     if (kind == KEY_TOTAL)
         return;
+    if (kind == KEY_HELD && !own->figures.has_heap)
+        part->holder.temporary_bytes = fmin(temporary_bytes(own, frame, bytes), bytes);
     struct frame_entry call = frame_read(catalog->dictionary, stack.charged);
     uint32_t function = catalog_function(catalog, call.function);
     part->holder.name = arena_text(arena, catalog->functions.items[function].name);
@@ -223,8 +239,10 @@ static void add_parts(struct job_memory *job, const struct memory_follower *own,
 {
     double sampled = 0, total = 0;
     const struct holding *row;
-    sum_table_each (row, &own->stacks)
-        *(map_key_of(row) >> 32 == KEY_TOTAL ? &total : &sampled) += holding_at_peak(row, &own->figures.peak);
+    sum_table_each (row, &own->stacks) {
+        if (map_key_of(row) >> 32 <= KEY_TOTAL)
+            *(map_key_of(row) >> 32 == KEY_TOTAL ? &total : &sampled) += holding_at_peak(row, &own->figures.peak);
+    }
     catalog_begin_process(&job->catalog, own->follower.stats->process->companion);
     sum_table_each (row, &own->stacks)
         add_part(job, own, life, row,
@@ -275,7 +293,7 @@ static void process_end(struct sink *sink, const struct process *process)
     row->rank = measured(process->rank >= 0, process->rank);
     row->program = arena_text(report->arena, process->program);
     levels_describe(&figures->resident, report->arena, &row->levels);
-    describe_growth(&figures->resident, &figures->by_step, &figures->steps, has_exited, INFINITY, &row->levels);
+    describe_growth(&figures->resident, &figures->by_step, &figures->steps, INFINITY, &row->levels);
     if (process->retired_until_ns && !process->is_step)
         machine->lasting_growth += amount(row->levels.growth_per_second_bytes) / NS_PER_SECOND;
     row->levels.last_bytes = figures->resident.last;
@@ -338,6 +356,7 @@ static void describe_holders(struct job_memory *job, const struct machine *machi
         row->bytes = round(row->bytes);
         row->grown_bytes = round(row->grown_bytes);
         row->copied_bytes = round(row->copied_bytes);
+        row->temporary_bytes = round(row->temporary_bytes);
     }
     list_group(report->arena, &memory->growth, report_holder, key_of_line);
     list_sort(&memory->growth, bytes);
@@ -374,7 +393,7 @@ static void describe(void *state, struct report *report)
     memory->method = job->has_heap ? "heap" : "pages";
     levels_add(&fullest->levels, fullest->end_ns, fullest->levels.last);
     levels_describe(&fullest->levels, report->arena, &memory->job);
-    describe_growth(&fullest->levels, &fullest->by_step, &fullest->steps, !fullest->was_cut_short,
+    describe_growth(&fullest->levels, &fullest->by_step, &fullest->steps,
                     fullest->limit > 0 ? fullest->limit + fullest->files : INFINITY, &memory->job);
     if (fullest->lasting_growth > 0 && !(memory->job.growth_per_second_bytes > 0)) {
         memory->job.growth_per_second_bytes = round(fullest->lasting_growth * NS_PER_SECOND);
@@ -386,6 +405,7 @@ static void describe(void *state, struct report *report)
     memory->job.last_bytes = memory->job.bytes.count ? memory->job.bytes.items[memory->job.bytes.count - 1] : NAN;
     memory->job.limit_bytes = measured(fullest->limit > 0, fullest->limit);
     memory->is_cgroups_limit = fullest->is_cgroups_limit;
+    memory->was_cut_short = fullest->was_cut_short;
     if (job->likely_victim && (job->has_unplaced_kill || fullness(fullest) >= NEARLY_FULL))
         job->likely_victim->ran_out = job->has_unplaced_kill ? RAN_OUT_KILLED : RAN_OUT_PROBABLY;
     describe_holders(job, fullest, report);

@@ -18,6 +18,7 @@
 enum role {
     ABSENT, /* it has ended, or is nobody's concern */
     SERVES, /* it waits for clients */
+    IDLES,  /* the program's own code waits for something to do, however long that takes */
     WORKS,
     RESTS,   /* it will go on by itself */
     POLLS,   /* it looks again and again for what another thread must do */
@@ -66,9 +67,9 @@ static enum role role_of_stand(const struct actor *actor, int64_t ns)
         return actor->place->collective || actor->process->rank >= 0 ? MEETS : IS_HELD;
     if (stand->wait & WAIT_IS_SERVING)
         return SERVES;
-    if (stand->is_idle || (!is_users && actor->place->collective))
-        return ABSENT;
     bool has_limit = !is_one || !(stand->wait & WAIT_IS_KNOWN) || stand->wait & WAIT_ENDS_SOON;
+    if (stand->is_idle || (!is_users && actor->place->collective))
+        return stand->is_idle && !has_limit && actor->place->is_own_code && !is_main(actor) ? IDLES : ABSENT;
     if (stand->state == STATE_GIL || stand->state == STATE_SPINNING)
         return POLLS;
     if (stand->state == STATE_SLEEP || stand->state == STATE_OTHER || has_limit)
@@ -144,47 +145,78 @@ static bool find_cycle(struct scene *scene)
 
 /* --- Nothing can move --- */
 
-/* One that already slept there while the job made progress is a heartbeat. */
+static bool sleeps_in_a_loop(const struct actor *actor, int64_t still_ns)
+{
+    const struct stand *stand = actor->stand;
+    return stand->unbroken_ns > stand->since_ns && stand->until_ns - stand->unbroken_ns < still_ns - MARGIN_NS;
+}
+
+/* One that already slept there while the job made progress, and has woken since to no effect, is a heartbeat. */
 static bool may_end_wait(const struct actor *actor, int64_t still_ns)
 {
-    bool is_heartbeat = actor->still_ns > still_ns + MIN(still_ns / 2, NS_PER_SECOND) &&
-                        !is_one_wait(actor->stand, actor->stand->until_ns);
+    bool is_heartbeat =
+        actor->still_ns > still_ns + MIN(still_ns / 2, NS_PER_SECOND) && sleeps_in_a_loop(actor, still_ns);
     return actor->role == WORKS ||
            (actor->role == RESTS && !is_heartbeat && (actor->place->is_own_code || is_main(actor)));
 }
 
 struct census {
     size_t roles[MEETS + 1], lock_waiters;
-    int64_t still_ns; /* of the last to come to a stand */
+    int64_t waited_ns; /* of the last to begin its wait */
+    int64_t still_ns;  /* that, or since an idle worker last worked */
     const struct actor *lead;
+    uint16_t futex;         /* one at which a worker waits, and that names no holder */
+    bool has_several_locks; /* of those */
     bool reaches_out, may_move, has_worked;
 };
 
-static struct census take_census(const struct actor *first, const struct actor *end)
+static void count_waiter(struct census *census, const struct actor *actor)
 {
-    struct census census = {.still_ns = INT64_MAX};
-    for (const struct actor *actor = first; actor < end; actor++) {
-        census.roles[actor->role]++;
-        census.has_worked |= actor->thread->busy_until_ns - actor->thread->busy_from_ns >= NS_PER_SECOND;
-        if (actor->role < POLLS)
-            continue;
-        census.lock_waiters += actor->role == WAITS && actor->stand->state == STATE_LOCK &&
-                               !(actor->stand->wait & WAIT_IS_JOIN) && actor->place->is_own_code;
-        census.reaches_out |= actor->stand->wait & WAIT_IS_SHARED || (actor->role == POLLS && is_main(actor));
-        census.still_ns = MIN(census.still_ns, actor->still_ns);
-        if (!census.lead ||
-            (steps_mean_ns(&actor->process->steps) > 0 && !(steps_mean_ns(&census.lead->process->steps) > 0)))
-            census.lead = actor;
+    const struct stand *stand = actor->stand;
+    bool is_at_lock = actor->role == WAITS && stand->state == STATE_LOCK && !(stand->wait & WAIT_IS_JOIN) &&
+                      actor->place->is_own_code;
+    census->lock_waiters += is_at_lock;
+    if (is_at_lock && !is_main(actor) && !stand->holder && stand->futex) {
+        census->has_several_locks |= census->futex && census->futex != stand->futex;
+        census->futex = stand->futex;
     }
+    census->reaches_out |= stand->wait & WAIT_IS_SHARED || (actor->role == POLLS && is_main(actor));
+    census->waited_ns = MIN(census->waited_ns, actor->still_ns);
+    if (!census->lead ||
+        (steps_mean_ns(&actor->process->steps) > 0 && !(steps_mean_ns(&census->lead->process->steps) > 0)))
+        census->lead = actor;
+}
+
+/* A sleeper that has fed the idle workers may do so again. One that loops is hardly the holder of several locks. */
+static bool may_move(const struct census *census, const struct actor *actor)
+{
+    if (actor->role == RESTS && census->has_several_locks && sleeps_in_a_loop(actor, census->still_ns))
+        return false;
+    return may_end_wait(actor, actor->thread->wakes_nobody ? census->still_ns : census->waited_ns);
+}
+
+static struct census take_census(const struct actor *first, const struct actor *end, int64_t ns)
+{
+    struct census census = {.waited_ns = INT64_MAX, .still_ns = INT64_MAX};
+    for (const struct actor *actor = first; actor < end; actor++) {
+        const struct standing_thread *thread = actor->thread;
+        census.roles[actor->role]++;
+        census.has_worked |= thread->busy_until_ns - thread->busy_from_ns >= NS_PER_SECOND;
+        if (actor->role >= POLLS)
+            count_waiter(&census, actor);
+        else if (actor->role == IDLES && thread->busy_until_ns && thread->busy_until_ns < ns)
+            census.still_ns = MIN(census.still_ns, ns - thread->busy_until_ns);
+    }
+    census.still_ns = MIN(census.still_ns, census.waited_ns);
     for (const struct actor *actor = first; actor < end; actor++)
-        census.may_move |= may_end_wait(actor, census.still_ns);
+        census.may_move |= may_move(&census, actor);
     return census;
 }
 
 /* Of one process, or of the job. One process among others that move needs more to speak against it. */
 static bool find_standstill(struct scene *scene, struct actor *first, struct actor *end)
 {
-    struct census census = take_census(first, end);
+    struct census census = take_census(first, end, scene->ns);
     bool is_job = (size_t)(end - first) == scene->actors.count;
     if (census.may_move || !(census.roles[WAITS] + census.roles[IS_HELD]) ||
         !is_long(census.lead, census.still_ns, scene->ns))
@@ -200,7 +232,8 @@ static bool find_standstill(struct scene *scene, struct actor *first, struct act
     scene->steps = &census.lead->process->steps;
     scene->is_sure = are_locked || has_steps || (census.has_worked && census.still_ns >= SURE_WITHOUT_STEPS_NS);
     for (struct actor *actor = first; actor < end; actor++) {
-        actor->is_shown = actor->role >= WAITS || (actor->role == POLLS && is_main(actor));
+        actor->is_shown = actor->role >= WAITS || (actor->role == POLLS && is_main(actor)) ||
+                          (actor->role == IDLES && !are_locked && !census.roles[IS_HELD]);
         actor->is_awaited = actor->role == IS_HELD && census.roles[WAITS] + census.roles[POLLS];
     }
     return true;
@@ -304,6 +337,7 @@ static const char *state_of(const struct actor *actor)
     return actor->role == ABSENT                              ? STANDING_ENDED
            : actor->role == WORKS                             ? state_name(STATE_WORKING)
            : actor->role == MEETS && actor->place->collective ? STANDING_IN_COLLECTIVE
+           : actor->stand->wait & WAIT_IS_ON_PIPE             ? STANDING_AT_PIPE
            : actor->stand->wait & WAIT_IS_JOIN                ? STANDING_IN_JOIN
                                                               : state_name(MIN(actor->stand->state, STATE_OTHER));
 }

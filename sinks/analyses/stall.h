@@ -16,6 +16,7 @@ struct stand {
     uint32_t holder;
     uint8_t state, wait;
     bool is_idle, is_in_mpi;
+    uint16_t futex;
 };
 
 struct stand_place {
@@ -40,6 +41,7 @@ struct standing_thread {
     uint32_t tid;
     int64_t end_ns;
     int64_t busy_from_ns, busy_until_ns; /* its latest stretch of real work */
+    bool wakes_nobody;                   /* as far as is known for sure */
     struct stand stands[2];              /* the last long one before the latest, and the latest, which may be work */
     struct stand_place places[2];
 };

@@ -10,15 +10,19 @@
 /* Work is real once it is this far ahead of a twentieth of the time. */
 #define REAL_WORK_NS (20 * NS_PER_MS)
 #define WORK_FADES 20
+#define GUESSES_PER_WAKE 3 /* a thread may run by chance just when another wakes */
 
 struct followed_thread {
     struct stand stands[2];
     int64_t work_ns, worked_at_ns, busy_from_ns, busy_until_ns, ended_ns;
+    uint32_t key; /* 0 if its turns are not known */
+    uint8_t awaits_news;
 };
 
 struct stand_follower {
     struct follower follower;
     struct map threads; /* by tid */
+    struct map wakes;   /* of uint64_t, by the waker's key */
     struct stacks summaries;
     struct steps_seen steps;
 };
@@ -67,15 +71,37 @@ static int64_t mpi_zone_since(const struct observation *observed, const struct p
     return span && name_means(dictionary_text(process->dictionary, span->label.text), MEANS_MPI) ? span->begin_ns : 0;
 }
 
+static void take_turn(struct stand_follower *own, struct followed_thread *thread, const struct sample *turn)
+{
+    thread->key = turn->key;
+    if (turn->turn == TURN_BLOCKS)
+        thread->awaits_news = !(turn->turn_flags & TURN_IS_LOCK) && turn->state != STATE_GIL;
+    else if (turn->turn == TURN_RESUMES && turn->other_key && thread->awaits_news && own->wakes.count < MOST_THREADS)
+        *(uint64_t *)map_add(&own->wakes, turn->other_key, sizeof(uint64_t)) +=
+            turn->turn_flags & TURN_IS_GUESS ? 1 : GUESSES_PER_WAKE;
+}
+
+static bool wakes_nobody(const struct stand_follower *own, const struct followed_thread *thread)
+{
+    const uint64_t *wakes = map_find(&own->wakes, thread->key);
+    return thread->key && (wakes ? *wakes < GUESSES_PER_WAKE : own->wakes.count < MOST_THREADS);
+}
+
 static void observe(struct sink *sink, const struct observation *observed)
 {
     struct stand_follower *own = (struct stand_follower *)sink;
     const struct process_stats *stats = own->follower.stats;
     struct sample sample;
-    if (!sample_read(observed, &sample) || !sample.tid || observed->ns >= stats->until_ns ||
+    if (!sample_or_turn_read(observed, &sample) || !sample.tid || observed->ns >= stats->until_ns ||
         (own->threads.count >= MOST_THREADS && !map_find(&own->threads, sample.tid)))
         return;
     struct followed_thread *thread = map_add(&own->threads, sample.tid, sizeof *thread);
+    if (sample.turn) {
+        take_turn(own, thread, &sample);
+        if (sample.turn == TURN_ENDS && own->threads.count > THREADS_MAX)
+            map_remove(&own->threads, sample.tid);
+        return;
+    }
     struct stand *latest = &thread->stands[1];
     int64_t ns = observed->ns, begin_ns = MAX(ns - (int64_t)sample.ns, 0);
     thread->ended_ns = sample.flags & SAMPLE_ENDS_THREAD ? ns : 0;
@@ -85,9 +111,11 @@ static void observe(struct sink *sink, const struct observation *observed)
         return;
     int64_t zone_ns = stats->process->rank >= 0 ? mpi_zone_since(observed, stats->process) : 0;
     bool is_in_mpi = zone_ns || stacks_summary(&own->summaries, observed->dictionary, sample.frame).rank == RANK_MPI;
-    struct stand now = {begin_ns,         ns,           begin_ns,    sample.frame,
-                        sample.other_key, sample.state, sample.wait, sample.flags & SAMPLE_IS_IDLE,
-                        is_in_mpi};
+    struct stand now = {begin_ns,         ns,
+                        begin_ns,         sample.frame,
+                        sample.other_key, sample.state,
+                        sample.wait,      sample.flags & SAMPLE_IS_IDLE,
+                        is_in_mpi,        (uint16_t)sample.bytes};
     bool works = sample.state <= STATE_KERNEL && !is_in_mpi;
     bool is_brief = works ? !does_real_work(thread, (int64_t)sample.ns, ns) : (int64_t)sample.ns <= BRIEF_NS;
     bool is_cut = sample.flags & (SAMPLE_IS_CUT | SAMPLE_IS_TORN);
@@ -118,6 +146,7 @@ static void archive(struct sink *sink, struct archive *archive)
 {
     struct stand_follower *own = (struct stand_follower *)sink;
     archive_map(archive, &own->threads, sizeof(struct followed_thread));
+    archive_map(archive, &own->wakes, sizeof(uint64_t));
     archive_struct(archive, own->steps);
     archive_time(archive, &own->steps.latest_ns);
     struct followed_thread *thread;
@@ -195,9 +224,13 @@ static void process_end(struct sink *sink, const struct process *process)
             (!is_main && thread->ended_ns && thread->ended_ns < end_ns - STALL_ENDING_NS))
             continue;
         struct standing_thread *row = array_push(&stands->threads);
-        *row = (struct standing_thread){stands->processes.count - 1, map_key_of(thread),
-                                        thread->ended_ns ?: end_ns,  thread->busy_from_ns,
-                                        thread->busy_until_ns,       .stands = {thread->stands[0], thread->stands[1]}};
+        *row = (struct standing_thread){stands->processes.count - 1,
+                                        map_key_of(thread),
+                                        thread->ended_ns ?: end_ns,
+                                        thread->busy_from_ns,
+                                        thread->busy_until_ns,
+                                        wakes_nobody(own, thread),
+                                        .stands = {thread->stands[0], thread->stands[1]}};
         if (length_of(&row->stands[1])) /* a long wait is told late */
             row->stands[1].until_ns = row->end_ns;
         for (size_t index = 0; index < COUNT_OF(row->stands); index++)
@@ -208,6 +241,7 @@ static void process_end(struct sink *sink, const struct process *process)
 static void close_follower(struct sink *sink)
 {
     map_free(&((struct stand_follower *)sink)->threads);
+    map_free(&((struct stand_follower *)sink)->wakes);
     stacks_free(&((struct stand_follower *)sink)->summaries);
 }
 

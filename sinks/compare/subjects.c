@@ -145,7 +145,7 @@ void subjects_gather(struct comparison *comparison, struct run *run, const struc
         add_function(comparison, run, WAIT, row);
     list_each (cause, &report->causes) {
         const struct report_wait_link *first = list_first(&cause->through);
-        for (unsigned variant = 0; first && !strstr(first->waits_for, "held by") && variant < 2; variant++)
+        for (unsigned variant = 0; first && !first->is_lock && variant < 2; variant++)
             find_or_add(comparison, WAIT, NULL, first->name, variant)->awaits_others = true;
     }
 }

@@ -4,7 +4,6 @@
 #include "core/text.h"
 #include "sinks/text/fitted_names.h"
 
-#define BY ", held by "
 #define LINKS_MAX 8
 #define LINKS_WORDED 2
 #define NAME_WIDTH 40
@@ -56,12 +55,15 @@ static void describe_link(const struct finding_context *context, const struct wa
     link->pid = owner->pid;
     link->tid = measured(sum->tid, sum->tid);
     link->rank = measured(owner->rank >= 0, owner->rank);
+    bool is_for_gil = site->key.sampled == STATE_GIL + 1;
+    link->is_lock = !is_for_core && (is_for_gil || sum->is_lock);
+    link->other = arena_take(context->arena, text_copy_valid(sum->other_name));
     link->waits_for = arena_format(context->arena, "%s%s",
-                                   is_for_core                          ? "a core, taken by "
-                                   : site->key.sampled == STATE_GIL + 1 ? "Python's lock, held by "
-                                   : sum->is_lock                       ? "a lock, held by "
-                                                                        : "",
-                                   arena_take(context->arena, text_copy_valid(sum->other_name)));
+                                   is_for_core    ? "a core, taken by "
+                                   : is_for_gil   ? "Python's lock, held by "
+                                   : sum->is_lock ? "a lock, held by "
+                                                  : "",
+                                   link->other);
     link->is_guess = sum->guessed_ns > sum->ns / 2;
 }
 
@@ -100,15 +102,14 @@ const char *chains_words(struct arena *arena, const report_wait_link_list *throu
         while (through->items[named]->pid != link->pid && strstr(through->items[named]->waits_for, MAIN_THREAD_WORDS))
             named--;
         /* A lock further down is not what this one waits at. */
-        const char *site = word_site(arena, link), *awaited = through->items[named]->waits_for;
+        const char *site = word_site(arena, link);
+        const struct report_wait_link *awaited = through->items[named];
         if (first)
             words = arena_format(arena, "%s waits%s%s", words, *site ? " in " : "", site);
         else
             words = arena_format(arena, "%s waits", *site ? site : "The main thread");
         words = arena_format(arena, "%s%s for %s, which", words, is_guess ? ", it seems," : "",
-                             named == first        ? awaited
-                             : strstr(awaited, BY) ? strstr(awaited, BY) + strlen(BY)
-                                                   : awaited);
+                             named != first && awaited->is_lock ? awaited->other : awaited->waits_for);
     }
     return words;
 }

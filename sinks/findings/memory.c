@@ -1,11 +1,14 @@
 /* Memory that ran out, or keeps growing. */
+#include "core/meanings.h"
 #include "sinks/findings/endings.h"
 #include "sinks/findings/rule.h"
 
 #include <signal.h>
 
 #define NOTABLE_SHARE 0.2
+#define TEMPORARY_SHARE 0.3              /* not every change of hands is seen */
 #define WHILE_HEALTHY_BYTES (32.0 * MIB) /* of growth, in a job that came to its end */
+#define WITHOUT_STEPS_BYTES (100.0 * MIB)
 
 static const char *word_holder(struct arena *arena, const struct report_holder *holder)
 {
@@ -13,6 +16,29 @@ static const char *word_holder(struct arena *arena, const struct report_holder *
     return holder->copied_bytes > holder->bytes / 2
                ? arena_format(arena, "%s, where forked workers write to their parent's pages and so copy them", words)
                : words;
+}
+
+static bool is_temporary(const struct report_holder *holder)
+{
+    return holder->temporary_bytes > TEMPORARY_SHARE * holder->bytes;
+}
+
+/* The first holder's pages were mostly temporary buffers, whose room something else has taken. */
+static bool changed_hands(const struct report_memory *memory)
+{
+    const struct report_holder *first = list_first(&memory->growth);
+    return first && is_temporary(first);
+}
+
+static const char *word_doubt(struct arena *arena, const report_holder_list *holders)
+{
+    const struct report_holder *keeper = NULL;
+    list_each (holder, holders)
+        keeper = keeper ?: holder->grown_bytes > 0 && !is_temporary(holder) ? holder : NULL;
+    return arena_format(
+        arena, ". Who keeps it is not certain: %s touched most of those pages first, but for temporary use%s",
+        word_holder(arena, holders->items[0]),
+        keeper ? arena_format(arena, ". The likeliest is %s, whose own pages stay", word_holder(arena, keeper)) : "");
 }
 
 /* ", 96% of it from keep_outputs (eval.py:88)" */
@@ -23,6 +49,8 @@ static const char *word_shares(const struct finding_context *context, struct fin
     double unexplained = of_growth ? memory->unexplained_growth_bytes : memory->unexplained_bytes;
     double total =
         unexplained + (of_growth ? list_total(&memory->growth, grown_bytes) : list_total(&memory->growth, bytes));
+    if (changed_hands(memory))
+        return word_doubt(arena, &memory->growth);
     const char *words = "";
     for (size_t index = 0; index < MIN(memory->growth.count, 2); index++) {
         const struct report_holder *holder = memory->growth.items[index];
@@ -66,9 +94,10 @@ static const char *advice_for(const struct report_memory *memory)
     const struct report_holder *first = list_first(&memory->growth);
     if (first && first->copied_bytes > first->bytes / 2)
         return "Keep what workers share in arrays: even reading a Python object writes to its page.";
-    return strcmp(memory->method, "heap") == 0
-               ? "Free what that allocates, or keep less of it."
-               : "The first to touch a page is not always the one that keeps it. To be sure, run with --memory heap.";
+    return strcmp(memory->method, "heap") == 0 ? "Free what that allocates, or keep less of it."
+           : changed_hands(memory)             ? "Start it with `zprof run --memory heap` to have the keeper named."
+                                   : "The first to touch a page may not be the one that keeps it. To be sure, use "
+                                     "`zprof run --memory heap`.";
 }
 
 static const struct report_process_memory *victim_of(const struct report_memory *memory)
@@ -150,7 +179,7 @@ static const char *word_time_left(struct arena *arena, const struct report_memor
 {
     const struct report_memory_levels *job = &memory->job;
     double room = job->limit_bytes - job->peak_bytes + memory->file_bytes;
-    if (!(room > 0))
+    if (!(room > 0) || !(memory->was_cut_short || job->growth_per_frame_bytes > 0))
         return "";
     struct scaled time = scaled_time(room / job->growth_per_second_bytes * NS_PER_SECOND);
     if (!(job->growth_per_frame_bytes > 0))
@@ -161,14 +190,24 @@ static const char *word_time_left(struct arena *arena, const struct report_memor
                         word_limit(arena, memory));
 }
 
+/* Any job grows until its steps begin, and most of all by its imports. */
+static bool may_be_start_up(const struct report_memory *memory, double grown)
+{
+    const struct report_holder *first = list_first(&memory->growth);
+    return !memory->was_cut_short && !(memory->job.growth_per_frame_bytes > 0) &&
+           (grown < WITHOUT_STEPS_BYTES || !first || !(first->grown_bytes > grown / 2) ||
+            name_means(first->name, MEANS_NAMELESS));
+}
+
 static bool find_growth(const struct finding_context *context, struct finding *finding)
 {
     const struct report_memory *memory = &context->data->memory;
     const struct report_identity *killed = endings_killed(context->data);
     double grown = list_total(&memory->growth, grown_bytes) + memory->unexplained_growth_bytes;
     if (!(memory->job.growth_per_second_bytes > 0) || victim_of(memory) ||
-        grown < WHILE_HEALTHY_BYTES / (killed ? 4 : 1))
+        grown < WHILE_HEALTHY_BYTES / (killed ? 4 : 1) || may_be_start_up(memory, grown))
         return false;
+    finding->leads = memory->was_cut_short || strcmp(memory->method, "heap") == 0;
     finding->advice = advice_for(memory);
     /* Those are how the kernel and schedulers end a job that takes too much, and how a failed allocation does. */
     if (!killed || (killed->signal > 0 && killed->signal != SIGKILL && killed->signal != SIGABRT)) {

@@ -54,6 +54,7 @@ static struct report_finding *apply(const struct finding_context *context, const
     struct report_finding *row = list_add_new(context->arena, &context->data->findings, report_finding);
     double share = rule->is_urgent ? NAN : finding.saving_ns / totals_length(context->totals, finding.phase);
     row->kind = rule->kind;
+    row->leads = finding.leads;
     row->message = finding.message;
     row->advice = finding.advice ?: rule->advice;
     row->time_ns = round(finding.time_ns);

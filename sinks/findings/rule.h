@@ -17,6 +17,7 @@ struct finding {
     const char *advice;  /* NULL for the rule's */
     const char *place;   /* NULL for that of the first evidence */
     evidence_list evidence;
+    bool leads;      /* it comes before the causes */
     text_list alarm; /* sentences that are the whole of the report's opening, and then the message too */
 };
 

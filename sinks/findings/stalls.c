@@ -74,7 +74,8 @@ static const char *word_doing(struct arena *arena, const struct report_standing 
     }
     const char *call = group->call + strspn(group->call, "_");
     call += strncmp(call, "libc_", strlen("libc_")) == 0 ? strlen("libc_") : 0;
-    return *call ? arena_format(arena, "blocked in %s()", call) : "blocked";
+    return arena_format(arena, "blocked%s%s", *call ? arena_format(arena, " in %s()", call) : "",
+                        is_in(group, STANDING_AT_PIPE) ? " on a pipe" : "");
 }
 
 static const char *word_group(const struct finding_context *context, const struct report_standing *group, bool is_late)
@@ -167,10 +168,12 @@ static bool find_hang(const struct finding_context *context, struct finding *fin
                       : "The last of these holds up the others. Find what it waits for, and give it a time limit.";
     else if (told.meet && told.waiting > 1)
         finding->advice = "They are in different calls, so none can finish. Every rank must make the same collectives "
-                          "in the same order.";
+                          "in the same order, and every message needs its match, by rank and tag.";
     else if (told.meet)
         finding->advice = "Every rank that was recorded is there. Look at any others, at the groups and sizes that "
                           "they pass, and at the network.";
+    else if (told.waiting > 1)
+        finding->advice = "None of them can go on, and nobody else is left to wake them. Find which was to go first.";
     return true;
 }
 

@@ -167,6 +167,7 @@ void sampled_add(struct process_replay *replay, const struct observation *observ
     /* Turns say better when a thread waited, and when it did what a poll has found out afterwards with no stack. */
     bool is_late = sample.flags & SAMPLE_LACKS_NATIVE &&
                    (links->is_blocked || !stacks_summary(&replay->stacks, observed->dictionary, sample.frame).python);
+    is_late |= sample.flags & SAMPLE_ENDS_THREAD && links->is_blocked;
     if (!links->is_followed) {
         charge_queue(replay, thread, observed, sample);
     } else if (!state_is_on_cpu(sample.state) || is_late || links->ended_ns) {

@@ -297,7 +297,7 @@ ROW(report_process_memory, PROCESS_MEMORY_COLUMNS)
 
 #define HOLDER_COLUMNS(C) \
     C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, bytes, ADDS_UP) C(WHOLE, grown_bytes, ADDS_UP) \
-    C(WHOLE, copied_bytes, ADDS_UP)
+    C(WHOLE, copied_bytes, ADDS_UP) C(WHOLE, temporary_bytes, ADDS_UP)
 ROW(report_holder, HOLDER_COLUMNS)
 
 #define GPU_HOLDER_COLUMNS(C) C(TEXTS, zone) C(TEXT, site) C(WHOLE, bytes, ADDS_UP)
@@ -321,7 +321,8 @@ ROW(report_gpu_memory, GPU_MEMORY_COLUMNS)
 #define MEMORY_COLUMNS(C) \
     C(TEXT, method) C(OBJECT, job, report_memory_levels) C(WHOLE, file_bytes) C(FLAG, is_cgroups_limit) \
     C(LIST, host, report_process_memory) C(LIST, growth, report_holder) C(WHOLE, unexplained_bytes) \
-    C(WHOLE, unexplained_growth_bytes) C(LIST, stacks, report_stack_node) C(LIST, gpu, report_gpu_memory)
+    C(WHOLE, unexplained_growth_bytes) C(LIST, stacks, report_stack_node) C(LIST, gpu, report_gpu_memory) \
+    C(FLAG, was_cut_short, UNLISTED)
 ROW(report_memory, MEMORY_COLUMNS)
 
 /* --- A job that is stuck --- */
@@ -336,6 +337,7 @@ ROW(report_standing, STANDING_COLUMNS)
 #define STANDING_ENDED "ended"
 #define STANDING_IN_COLLECTIVE "collective"
 #define STANDING_IN_JOIN "join"
+#define STANDING_AT_PIPE "pipe"
 #define STALL_DEADLOCK "deadlock"
 #define STALL_HANG "hang"
 #define STALL_LATE "late"
@@ -372,12 +374,13 @@ ROW(report_evidence, EVIDENCE_COLUMNS)
 
 #define FINDING_COLUMNS(C) \
     C(TEXT, kind) C(TEXT, message) C(TEXT, advice) C(WHOLE, time_ns) C(LIST, evidence, report_evidence) \
-    C(TEXT, phase) C(TEXT, place) C(WHOLE, saving_ns) C(REAL, saving_share) C(WHOLE, frame_saving_ns) C(TEXT, part_of)
+    C(TEXT, phase) C(TEXT, place) C(WHOLE, saving_ns) C(REAL, saving_share) C(WHOLE, frame_saving_ns) C(TEXT, part_of) \
+    C(FLAG, leads)
 ROW(report_finding, FINDING_COLUMNS)
 
 #define WAIT_LINK_COLUMNS(C) \
     C(TEXT, name) C(TEXT, file) C(WHOLE, line) C(WHOLE, pid) C(WHOLE, tid) C(WHOLE, rank) C(TEXT, waits_for) \
-    C(FLAG, is_guess) C(FLAG, is_own_code, UNLISTED)
+    C(FLAG, is_lock) C(FLAG, is_guess) C(FLAG, is_own_code, UNLISTED) C(TEXT, other, UNLISTED)
 ROW(report_wait_link, WAIT_LINK_COLUMNS)
 
 #define CAUSE_COLUMNS(C) \

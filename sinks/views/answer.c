@@ -71,13 +71,20 @@ static bool may_come_first(const struct report_data *report, const struct report
            !(opens_with_causes(report) && isnan(finding->saving_ns) && finding->time_ns < cause->saving_ns);
 }
 
-static void add_first_findings(const struct view *view, struct answer *answer, bool of_startup, size_t most)
+enum group { LEADING, OF_STEADY_STATE, OF_STARTUP };
+
+static enum group group_of(const struct report_finding *finding)
+{
+    return finding->leads ? LEADING : is_in_startup(finding) ? OF_STARTUP : OF_STEADY_STATE;
+}
+
+static void add_first_findings(const struct view *view, struct answer *answer, enum group group, size_t most)
 {
     struct arena *arena = view->arena;
     list_each (finding, &view->report->findings) {
         /* A cause's saving is only that of halving it. */
         bool is_after_cause = opens_with_causes(view->report) && !isnan(finding->saving_ns);
-        if (may_come_first(view->report, finding) && is_in_startup(finding) == of_startup && answer->count < most)
+        if (may_come_first(view->report, finding) && group_of(finding) == group && answer->count < most)
             answer->first[answer->count++] = (struct worded_finding){
                 finding,
                 word_kind(arena, finding->kind),
@@ -128,12 +135,13 @@ struct answer view_word_answer(const struct view *view)
     size_t findings = 0;
     list_each (finding, &report->findings) {
         has_startup |= may_come_first(report, finding) && is_in_startup(finding);
-        findings += may_come_first(report, finding);
+        findings += may_come_first(report, finding) && !finding->leads;
     }
+    add_first_findings(view, &answer, LEADING, FINDINGS_FIRST);
     if (opens_with_causes(report))
-        add_first_causes(view, &answer, FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST - 1));
-    add_first_findings(view, &answer, false, FINDINGS_FIRST - has_startup);
-    add_first_findings(view, &answer, true, FINDINGS_FIRST);
+        add_first_causes(view, &answer, MAX(FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST), answer.count + 1));
+    add_first_findings(view, &answer, OF_STEADY_STATE, FINDINGS_FIRST - has_startup);
+    add_first_findings(view, &answer, OF_STARTUP, FINDINGS_FIRST);
     if (!opens_with_causes(report))
         add_first_causes(view, &answer, FINDINGS_FIRST);
     return answer;

@@ -10,8 +10,6 @@
 
 #include <stdio.h>
 
-#define CHANGES_SHOWN 5
-
 struct suite {
     const struct check *check;
     FILE *cases;

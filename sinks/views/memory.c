@@ -22,7 +22,9 @@ static void add_holder(struct view *view, const void *row)
 static void show_host(struct view *view, const struct report_memory *memory)
 {
     const struct report_memory_levels *job = &memory->job;
-    bool grows = job->growth_per_second_bytes > 0;
+    bool grows = job->growth_per_frame_bytes > 0;
+    list_each (finding, &view->report->findings)
+        grows |= strcmp(finding->kind, "memory_growth") == 0 || strcmp(finding->kind, "out_of_memory") == 0;
     if (!(job->peak_bytes >= NOTABLE_BYTES || grows ||
           (job->exists && (view->top_is_chosen || strcmp(memory->method, "heap") == 0))))
         return;
@@ -38,7 +40,8 @@ static void show_host(struct view *view, const struct report_memory *memory)
                  .name = AT(name), .add_names = add_holder, .most = view_few(view),
                  FIGURES({"Held at peak", AT(bytes), AS_BYTES | SUMMED},
                          {"Grown", AT(grown_bytes), AS_BYTES | SUMMED | IF_ANY},
-                         {"Copied on write", AT(copied_bytes), AS_BYTES | SUMMED | IF_ANY}));
+                         {"Copied on write", AT(copied_bytes), AS_BYTES | SUMMED | IF_ANY},
+                         {"May be others'", AT(temporary_bytes), AS_BYTES | SUMMED | IF_ANY}));
     if (memory->host.count > 1)
         listing_show(view, memory->host, report_process_memory, "<Memory of", .add_names = add_process,
                      .most = view_few(view),

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define FAILURES_SHOWN 15
-#define CHANGES_SHOWN 5
 #define NAME_WIDTH 80
 #define ROWS_SHOWN 10 /* of each other verdict */
 

@@ -3,6 +3,8 @@
 
 #include "sinks/compare/check.h"
 
+#define CHANGES_SHOWN 5
+
 enum outcome { PASSED, FAILED, NOT_DECIDED, NOT_COMPARED };
 
 /* It sorts the findings. */

@@ -133,8 +133,8 @@ def pairs_in_spells(seed, factors):
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_other_zones_show_what_a_spell_did_to_a_pair(sandbox, seed):
     assert check(sandbox, *pairs_in_spells(seed, {RELAX: 1.2})).blamed == [shown(RELAX)]
-    assert check(sandbox, *pairs_in_spells(seed, {})).status != 1
-    assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status != 1
+    assert check(sandbox, *pairs_in_spells(seed, {})).status == 2
+    assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status == 0
 
 
 def test_runs_in_blocks_are_not_taken_for_pairs(sandbox):
@@ -396,6 +396,24 @@ def test_runs_in_turn_are_steadied_by_leaving_out_queued_time(sandbox):
     assert check(sandbox, side(4 * MS, 0), side(4 * MS, 1)).status == 0
     outcome = check(sandbox, side(4 * MS, 0), side(4.4 * MS, 1))
     assert outcome.blamed == [shown(RELAX)] and "unqueued time per frame rose" in outcome.text
+
+
+def training(side, workers_ms, name="Optimizer.step#SGD.step"):
+    """Steps that take the same time whatever their loader's workers do."""
+    runs = []
+    for number in range(20):
+        cpu_ns = (1000 + workers_ms + number % 3) * MS
+        each = report(begin_ns=(2 * number + side) * 10**10, duration_ns=1000 * MS, usage={"cpu_ns": cpu_ns})
+        each["frames"] |= {"source": "frame", "name": name}
+        runs.append(sampled(each) | {"summary": {"queued_ns": 0, "idle_ns": 0}})
+    return repeated(runs)
+
+
+def test_an_optimizers_steps_do_not_hide_the_rest_of_the_run(sandbox):
+    assert check(sandbox, training(0, 500), training(1, 500)).status == 0
+    outcome = check(sandbox, training(0, 500), training(1, 800))
+    assert outcome.blamed == ["the whole run"] and "CPU time per run rose" in outcome.text
+    assert check(sandbox, training(0, 500, name="tick"), training(1, 800, name="tick")).status == 0
 
 
 def test_many_failures_of_one_figure_hide_no_other(sandbox):

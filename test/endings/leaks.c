@@ -54,7 +54,6 @@ static void killed(void)
     raise(SIGKILL);
 }
 
-/* The churn touches each page first, and the heap then hands that to the leak. */
 static void among_churn(void)
 {
     for (int step = 0; step < 3 * STEPS; step++) {
@@ -63,6 +62,21 @@ static void among_churn(void)
         think();
     }
     sleep_ms(30);
+}
+
+APART static void use_buffer(int filling)
+{
+    free(latest = memset(malloc(8 * MIB), filling, 8 * MIB));
+}
+
+/* The buffer touches each page first, and the heap then hands that to the leak. */
+static void behind_a_buffer(void)
+{
+    for (int step = 0; step < 2 * STEPS; step++) {
+        use_buffer(2 + step);
+        keep(4 * KIB);
+        think();
+    }
 }
 
 static void steady(void)
@@ -160,5 +174,5 @@ static void time_pairs(void)
     printf("ns %.2f\n", (double)best_ns / PAIRS);
 }
 
-SCENARIOS(SCENARIO(leak), SCENARIO(killed), SCENARIO(among_churn), SCENARIO(steady), SCENARIO(forks),
-          SCENARIO(every_way), SCENARIO(whose_malloc), SCENARIO(time_pairs))
+SCENARIOS(SCENARIO(leak), SCENARIO(killed), SCENARIO(among_churn), SCENARIO(behind_a_buffer), SCENARIO(steady),
+          SCENARIO(forks), SCENARIO(every_way), SCENARIO(whose_malloc), SCENARIO(time_pairs))

@@ -76,6 +76,46 @@ def opposite_locks():
     start(take, other, one).join()
 
 
+def opposite_locks_beside_a_heartbeat():
+    start(beat)
+    opposite_locks()
+
+
+def await_part():
+    queue.Queue().get()
+
+
+def pool_awaits_itself():
+    start(await_part)
+    start(await_part).join()
+
+
+def feed(jobs):
+    while True:
+        time.sleep(0.1)
+        if time.process_time() < 0.4:
+            jobs.put(0.05)
+
+
+def serve_jobs(jobs):
+    while True:
+        spin(jobs.get())
+
+
+def feeder_has_nothing():
+    jobs = queue.Queue()
+    start(serve_jobs, jobs)
+    start(feed, jobs).join()
+
+
+def retrier_holds():
+    lock = threading.Lock()
+    start(lambda: (lock.acquire(), beat()))
+    time.sleep(0.1)
+    start(lambda: lock.acquire())
+    start(take, lock, lock).join()
+
+
 def loader_in_read():
     start(read_shard)
     queue.Queue().get()

@@ -60,9 +60,19 @@ def test_forks_count_what_they_share_once(sandbox):
     assert held(report, "copied_bytes")["write_to"] == pytest.approx(3 * 32, rel=0.2)
 
 
+def test_pages_do_not_blame_a_temporary_buffer(sandbox):
+    need_perf()
+    (finding,) = [
+        each for each in run(sandbox, LEAKS, "behind_a_buffer")["findings"] if each["kind"] == "memory_growth"
+    ]
+    assert re.search(r"not certain: use_buffer \(leaks.c:\d+\) touched", finding["message"]) and not finding["leads"]
+
+
 @pytest.mark.parametrize("within", [[], WITHOUT_PERF], ids=["perf", "polling"])
-def test_the_heap_names_who_keeps_and_not_who_touched(sandbox, within):
-    holders = held(run(sandbox, LEAKS, "among_churn", flags=["--memory", "heap"], within=within))
+def test_the_heap_names_who_keeps_among_churn(sandbox, within):
+    report = run(sandbox, LEAKS, "among_churn", flags=["--memory", "heap"], within=within)
+    holders = held(report)
+    assert report["findings"][0]["leads"]
     kept = holders.pop("keep")
     assert kept == pytest.approx(288, rel=0.3) and sum(holders.values()) < kept / 10
 

@@ -19,7 +19,7 @@ WAYS = {
         3,
         "hang",
         r"Stuck: .* Ranks 0 and 2-3 are waiting in an all-reduce in train_step \(stalls.py:\d+\)\. "
-        r"Rank 1 never got there: it has been blocked in read\(\) in read_shard",
+        r"Rank 1 never got there: it has been blocked in read\(\) on a pipe in read_shard",
     ),
     "ranks_differ": (
         3,
@@ -29,10 +29,14 @@ WAYS = {
     "rank_left": (3, "hang", "Rank 1 never got there: it ended"),
     "rank_saves": (3, "late_arrival", "Rank 0 never got there: .* save_checkpoint"),
     "opposite_locks": (3, "deadlock", "Deadlock: .* 2 threads are waiting for a lock .* in take"),
+    "opposite_locks_beside_a_heartbeat": (3, "deadlock", "Deadlock: .* 2 threads are waiting for a lock .* in take"),
+    "pool_awaits_itself": (3, "hang", "2 threads are waiting .* in await_part"),
+    "feeder_has_nothing": (5, None, "was killed by signal 14"),
+    "retrier_holds": (3, None, "was killed by signal 14"),
     "loader_in_read": (
         13,
         "hang",
-        r"The main thread is waiting .* loader_in_read .* blocked in read\(\) in read_shard",
+        r"The main thread is waiting .* loader_in_read .* blocked in read\(\) on a pipe in read_shard",
     ),
     "sleeper_holds": (13, None, "was killed by signal 14"),
     "serves": (13, None, "was killed by signal 14"),
@@ -62,7 +66,7 @@ def run(folder, way):
 
 def test_killed_jobs(sandbox):
     """At once, since they mostly wait."""
-    with ThreadPoolExecutor(5) as pool:
+    with ThreadPoolExecutor(6) as pool:
         ways = sorted(WAYS, key=lambda way: -WAYS[way][0])
         results = dict(zip(ways, pool.map(lambda way: run(sandbox.directory / way, way), ways), strict=True))
     for way, (report, from_trace, printed) in results.items():
@@ -93,4 +97,5 @@ def test_a_cycle_of_locks_is_found_though_other_threads_work(sandbox):
 
 @pytest.mark.parametrize("command", [[BUILD / "endings/locks", "behind_a_sleeper"], ["sh", "-c", "echo; exec sleep 9"]])
 def test_what_will_end_by_itself_is_not_stuck(sandbox, command):
-    assert attach(sandbox, *command)["stall"] is None
+    report = attach(sandbox, *command)
+    assert report["stall"] is None and report["summary"]["bound_by"] == "waiting"
