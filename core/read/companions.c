@@ -14,8 +14,8 @@ static struct life life_of(const struct recording *recording)
 {
     const struct clock_sample *samples = recording->timebase.samples.items;
     struct life life = {samples[0].tick, samples[recording->timebase.samples.count - 1].tick};
-    if (recording->end_tick != UINT64_MAX)
-        life.last = MAX(life.last, recording->end_tick);
+    if (recording->end_tick != UINT64_MAX) /* a companion's clock is read again when it is closed, some time later */
+        life.last = recording->end_tick;
     array_each (extent, &recording->extents)
         life.last = MAX(life.last, MAX(extent->first_tick, extent->last_tick));
     return life;

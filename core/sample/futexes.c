@@ -109,6 +109,7 @@ void futex_describe(const struct task *task, const struct task_call *call, struc
         target->kind = TARGET_THREAD;
     } else {
         holder = value == CONTENDED || value & FUTEX_WAITERS ? mutex_owner(task, address, value) : 0;
+        target->named_holder = holder < MOST_TIDS ? (pid_t)holder : 0;
         /* glibc's inner locks name no owner, nor does a mutex that is changing hands. */
         target->is_mutex = value == CONTENDED && command == FUTEX_WAIT && is_private && !call->arguments[3];
         if (!holder && command == FUTEX_WAIT_BITSET && (value == WRITER_HOLDS || value == WRITER_WAITS))

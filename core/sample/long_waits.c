@@ -77,7 +77,9 @@ void long_waits_describe(struct watch *watch, const struct watched_process *proc
     wait_target_read(&watch->turns.wakers.targets, &thread->task, &call, &target);
     int64_t limit_ns = target.deadline_ns ? MAX(target.deadline_ns - thread->wait_began_ns, 1) : target.timeout_ns;
     bool has_holder = target.holder && (target.is_mutex || target.kind == TARGET_THREAD);
-    wait->other_key = has_holder ? shown_tid_of(process, target.holder) : 0;
+    wait->other_key = has_holder                               ? shown_tid_of(process, target.holder)
+                      : target.is_mutex && target.named_holder ? shown_tid_of(process, target.named_holder)
+                                                               : 0;
     /* One that a stop has interrupted goes on as restart_syscall(), which only waits with a limit do. */
     bool ends_soon = (limit_ns && limit_ns < SOON_NS - NS_PER_SECOND) || call.number == SYS_restart_syscall ||
                      saves_to_disk(&call, &target);

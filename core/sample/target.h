@@ -21,6 +21,7 @@ struct wait_target {
     /* The tid of the mutex's owner, of the writer that holds a read-write lock, or of the thread or child that is
      * joined; 0 if it is not known, or any child will do. It is in the waiter's PID namespace. */
     pid_t holder;
+    pid_t named_holder;   /* by a mutex, even if that thread is gone or is the waiter */
     uint64_t address;     /* of a futex */
     bool is_shared;       /* other processes can wake the futex: it is not private, and lies in shared memory */
     bool is_mutex;        /* by glibc's protocol for mutexes and read-write locks */

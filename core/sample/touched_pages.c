@@ -40,6 +40,17 @@ static enum page look_at_page(struct watched_process *process, uint64_t address)
                                   : PAGE_IS_PRIVATE;
 }
 
+/* A byte for each of some words from the page's middle. */
+static uint64_t digest_of(const struct watched_process *process, uint64_t address)
+{
+    uint64_t words[DIGEST_WORDS], digest = 0, middle = address - address % getpagesize() + getpagesize() / 2;
+    if (remote_read_once(process->pid, middle, words, sizeof words))
+        return 0;
+    for (size_t index = 0; index < DIGEST_WORDS; index++)
+        digest = digest << 8 | (words[index] ? words[index] * UINT64_C(0x9e3779b97f4a7c15) >> 56 | 1 : 0);
+    return digest;
+}
+
 /* A fork's own memory lies mostly where its parent has none. */
 static bool is_copy(struct watch *watch, const struct watched_process *process, uint64_t address)
 {
@@ -67,7 +78,8 @@ void touched_pages_add(struct watch *watch, struct watched_process *process, con
     *array_push(&watch->batch.samples) = raw;
     if (is_copied)
         return;
-    *array_push(&memory->young) = (struct touched_page){fault->address, .ns = fault->ns};
+    *array_push(&memory->young) =
+        (struct touched_page){fault->address, fault->ns, .filling = digest_of(process, fault->address)};
     raw_sample_free(memory->last_touch);
     memory->last_touch = raw_sample_copy(raw);
 }
@@ -103,25 +115,14 @@ static bool stays(struct watch *watch, struct watched_process *process, const st
     return false;
 }
 
-/* A byte for each of some words from the page's middle. */
-static uint64_t digest_of(const struct watched_process *process, uint64_t address)
-{
-    uint64_t words[DIGEST_WORDS], digest = 0, middle = address - address % getpagesize() + getpagesize() / 2;
-    if (remote_read_once(process->pid, middle, words, sizeof words))
-        return 0;
-    for (size_t index = 0; index < DIGEST_WORDS; index++)
-        digest = digest << 8 | (words[index] ? words[index] * UINT64_C(0x9e3779b97f4a7c15) >> 56 | 1 : 0);
-    return digest;
-}
-
 /* A page whose contents are replaced has probably been freed and handed out again. Counts and links change alone. */
 static void reread(struct watch *watch, const struct watched_process *process, struct touched_page *page, int64_t ns)
 {
     uint64_t digest = page->is_rewritten ? 0 : digest_of(process, page->address);
     page->filling = page->filling ?: digest;
     unsigned changed = 0;
-    for (uint64_t difference = digest ^ page->filling; digest && difference; difference >>= 8)
-        changed += (uint8_t)difference != 0;
+    for (uint64_t first = page->filling, now = digest; digest && first; first >>= 8, now >>= 8)
+        changed += (uint8_t)first && (uint8_t)first != (uint8_t)now;
     if (changed > DIGEST_WORDS / 2) {
         page->is_rewritten = true;
         memory_tell(watch, process, ns, MEMORY_REWRITTEN, 0, page->address);

@@ -68,8 +68,10 @@ static enum role role_of_stand(const struct actor *actor, int64_t ns)
     if (stand->wait & WAIT_IS_SERVING)
         return SERVES;
     bool has_limit = !is_one || !(stand->wait & WAIT_IS_KNOWN) || stand->wait & WAIT_ENDS_SOON;
+    if (stand->is_idle && actor->place->is_own_code && !is_main(actor) && !actor->place->collective)
+        return !has_limit ? IDLES : stand->wait & WAIT_ENDS_SOON ? RESTS : ABSENT;
     if (stand->is_idle || (!is_users && actor->place->collective))
-        return stand->is_idle && !has_limit && actor->place->is_own_code && !is_main(actor) ? IDLES : ABSENT;
+        return ABSENT;
     if (stand->state == STATE_GIL || stand->state == STATE_SPINNING)
         return POLLS;
     if (stand->state == STATE_SLEEP || stand->state == STATE_OTHER || has_limit)
@@ -151,35 +153,54 @@ static bool sleeps_in_a_loop(const struct actor *actor, int64_t still_ns)
     return stand->unbroken_ns > stand->since_ns && stand->until_ns - stand->unbroken_ns < still_ns - MARGIN_NS;
 }
 
-/* One that already slept there while the job made progress, and has woken since to no effect, is a heartbeat. */
+/* One that already slept there while the job made progress, and has woken since to no effect, is a heartbeat. For one
+ * that waits to be told to stop, the second is enough. */
 static bool may_end_wait(const struct actor *actor, int64_t still_ns)
 {
-    bool is_heartbeat =
-        actor->still_ns > still_ns + MIN(still_ns / 2, NS_PER_SECOND) && sleeps_in_a_loop(actor, still_ns);
+    bool is_heartbeat = (actor->stand->is_idle || actor->still_ns > still_ns + MIN(still_ns / 2, NS_PER_SECOND)) &&
+                        sleeps_in_a_loop(actor, still_ns);
     return actor->role == WORKS ||
            (actor->role == RESTS && !is_heartbeat && (actor->place->is_own_code || is_main(actor)));
 }
 
+/* Whether the threads of some process wait at more than one lock. */
+struct lock_count {
+    const struct actor *last;
+    bool has_several;
+};
+
+static void count_lock(struct lock_count *count, const struct actor *actor)
+{
+    count->has_several |= count->last && count->last->process == actor->process &&
+                          (count->last->stand->futex != actor->stand->futex || !actor->stand->futex);
+    count->last = actor;
+}
+
 struct census {
-    size_t roles[MEETS + 1], lock_waiters;
+    size_t roles[MEETS + 1];
     int64_t waited_ns; /* of the last to begin its wait */
     int64_t still_ns;  /* that, or since an idle worker last worked */
     const struct actor *lead;
-    uint16_t futex;         /* one at which a worker waits, and that names no holder */
-    bool has_several_locks; /* of those */
-    bool reaches_out, may_move, has_worked;
+    struct lock_count locks, nameless_locks; /* the second of workers, at locks that name no holder */
+    bool lacks_holder, reaches_out, may_move, has_worked;
 };
+
+static bool waits_for_nobody(const struct actor *actor)
+{
+    return actor->role == WAITS && actor->thread->lost_holder && actor->stand->holder &&
+           !(actor->stand->wait & WAIT_IS_JOIN);
+}
 
 static void count_waiter(struct census *census, const struct actor *actor)
 {
     const struct stand *stand = actor->stand;
-    bool is_at_lock = actor->role == WAITS && stand->state == STATE_LOCK && !(stand->wait & WAIT_IS_JOIN) &&
-                      actor->place->is_own_code;
-    census->lock_waiters += is_at_lock;
-    if (is_at_lock && !is_main(actor) && !stand->holder && stand->futex) {
-        census->has_several_locks |= census->futex && census->futex != stand->futex;
-        census->futex = stand->futex;
+    if (actor->role == WAITS && stand->state == STATE_LOCK && !(stand->wait & WAIT_IS_JOIN) &&
+        actor->place->is_own_code) {
+        count_lock(&census->locks, actor);
+        if (!is_main(actor) && !stand->holder && stand->futex)
+            count_lock(&census->nameless_locks, actor);
     }
+    census->lacks_holder |= waits_for_nobody(actor);
     census->reaches_out |= stand->wait & WAIT_IS_SHARED || (actor->role == POLLS && is_main(actor));
     census->waited_ns = MIN(census->waited_ns, actor->still_ns);
     if (!census->lead ||
@@ -190,7 +211,8 @@ static void count_waiter(struct census *census, const struct actor *actor)
 /* A sleeper that has fed the idle workers may do so again. One that loops is hardly the holder of several locks. */
 static bool may_move(const struct census *census, const struct actor *actor)
 {
-    if (actor->role == RESTS && census->has_several_locks && sleeps_in_a_loop(actor, census->still_ns))
+    if (actor->role == RESTS && (census->nameless_locks.has_several || census->lacks_holder) &&
+        sleeps_in_a_loop(actor, census->still_ns))
         return false;
     return may_end_wait(actor, actor->thread->wakes_nobody ? census->still_ns : census->waited_ns);
 }
@@ -213,6 +235,21 @@ static struct census take_census(const struct actor *first, const struct actor *
     return census;
 }
 
+/* A worker that died of an error leaves the other end of its queue waiting. */
+static void show_lost_partner(const struct scene *scene, struct actor *first, struct actor *end)
+{
+    struct actor *lost = NULL;
+    for (struct actor *actor = first; actor < end; actor++) {
+        if (actor->has_ended && actor->thread->partner && actor->place->is_own_code &&
+            actor->thread->end_ns > (lost ? lost->thread->end_ns : scene->ns - scene->still_ns - STALL_ENDING_NS))
+            lost = actor;
+    }
+    for (const struct actor *actor = first; lost && actor < end; actor++) {
+        if (actor->is_shown && actor->process == lost->process && actor->thread->tid == lost->thread->partner)
+            lost->is_shown = lost->is_awaited = true;
+    }
+}
+
 /* Of one process, or of the job. One process among others that move needs more to speak against it. */
 static bool find_standstill(struct scene *scene, struct actor *first, struct actor *end)
 {
@@ -222,7 +259,7 @@ static bool find_standstill(struct scene *scene, struct actor *first, struct act
         !is_long(census.lead, census.still_ns, scene->ns))
         return false;
     bool has_steps = steps_mean_ns(&census.lead->process->steps) > 0,
-         are_locked = census.lock_waiters > 1 && !census.roles[IS_HELD];
+         are_locked = census.locks.has_several && !census.lacks_holder && !census.roles[IS_HELD];
     if ((!is_job && (census.reaches_out || !(has_steps || are_locked) ||
                      !(census.lead->process->has_failed || census.lead->process->goes_on))) ||
         (census.roles[SERVES] && !are_locked && !(has_steps && census.roles[IS_HELD])))
@@ -230,12 +267,15 @@ static bool find_standstill(struct scene *scene, struct actor *first, struct act
     scene->kind = are_locked ? STALL_DEADLOCK : STALL_HANG;
     scene->still_ns = census.still_ns;
     scene->steps = &census.lead->process->steps;
-    scene->is_sure = are_locked || has_steps || (census.has_worked && census.still_ns >= SURE_WITHOUT_STEPS_NS);
+    scene->is_sure = are_locked || census.lacks_holder || has_steps ||
+                     (census.has_worked && census.still_ns >= SURE_WITHOUT_STEPS_NS);
     for (struct actor *actor = first; actor < end; actor++) {
         actor->is_shown = actor->role >= WAITS || (actor->role == POLLS && is_main(actor)) ||
                           (actor->role == IDLES && !are_locked && !census.roles[IS_HELD]);
         actor->is_awaited = actor->role == IS_HELD && census.roles[WAITS] + census.roles[POLLS];
     }
+    if (!are_locked && !census.lacks_holder && !census.roles[IS_HELD])
+        show_lost_partner(scene, first, end);
     return true;
 }
 
@@ -294,14 +334,15 @@ static bool find_meeting(struct scene *scene)
     if (!last_come || !is_long(last_come, last_come->still_ns, scene->ns))
         return false;
     struct map parties = {0};
-    bool differ = false;
+    bool differ = false, has_collective = false;
     array_each (actor, &scene->actors) {
         struct party *party = map_add(&parties, party_of(actor), sizeof *party);
         party->has_come |= actor->is_shown = actor->role == MEETS;
         differ |= actor->role == MEETS && (actor->place->line != last_come->place->line ||
                                            strcmp(actor->place->name, last_come->place->name) != 0);
+        has_collective |= actor->role == MEETS && !actor->place->is_point_to_point;
         party->works |= actor->role == WORKS;
-        party->rests |= actor->role == RESTS && may_end_wait(actor, last_come->still_ns);
+        party->rests |= actor->role == RESTS && !actor->stand->is_idle && may_end_wait(actor, last_come->still_ns);
         bool is_rank = actor->process->rank >= 0 ||
                        (last_come->process->rank < 0 && (actor->process->steps.latest || actor->role == IS_HELD));
         if (is_rank && telling(actor) > (party->speaker ? telling(party->speaker) : 0))
@@ -319,6 +360,8 @@ static bool find_meeting(struct scene *scene)
         stuck += is_stuck_for_good(party) &&
                  (party->speaker->role == ABSENT || party->speaker->still_ns >= last_come->still_ns / 2);
     }
+    array_each (actor, &scene->actors)
+        actor->is_awaited |= !late && has_collective && actor->role == MEETS && actor->place->is_point_to_point;
     /* It is mostly rank 0 that saves a checkpoint while the others wait. */
     bool lacks_first = !late && !differ && last_come->process->rank >= 0 && !map_find(&parties, 0);
     scene->kind = (late && !stuck) || lacks_first ? STALL_LATE : STALL_HANG;
@@ -337,6 +380,7 @@ static const char *state_of(const struct actor *actor)
     return actor->role == ABSENT                              ? STANDING_ENDED
            : actor->role == WORKS                             ? state_name(STATE_WORKING)
            : actor->role == MEETS && actor->place->collective ? STANDING_IN_COLLECTIVE
+           : waits_for_nobody(actor)                          ? STANDING_ABANDONED
            : actor->stand->wait & WAIT_IS_ON_PIPE             ? STANDING_AT_PIPE
            : actor->stand->wait & WAIT_IS_JOIN                ? STANDING_IN_JOIN
                                                               : state_name(MIN(actor->stand->state, STATE_OTHER));
@@ -347,6 +391,7 @@ static struct report_standing describe_actor(const struct scene *scene, const st
     const struct stand_place *place = actor->place;
     int64_t for_ns = actor->role == ABSENT ? scene->ns - actor->thread->end_ns : actor->still_ns;
     return (struct report_standing){true,
+                                    0,
                                     0,
                                     {0},
                                     actor->process->pid,
@@ -394,6 +439,7 @@ static void describe_scene(struct scene *scene, struct report_data *data)
         if (!group)
             *(group = *slot = list_add_new(data->arena, &stall->standing, report_standing)) = row;
         group->threads++;
+        group->main_threads += is_main(actor);
         stall->goes_on |= actor->process->goes_on;
         whole_list *ranks = &group->ranks;
         if (actor->process->rank < 0 || (ranks->count && ranks->items[ranks->count - 1] == actor->process->rank))

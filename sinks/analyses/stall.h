@@ -24,7 +24,7 @@ struct stand_place {
     const char *call;       /* the innermost function */
     const char *collective; /* in words; NULL if it is in none */
     uint32_t line;
-    bool is_own_code, is_in_library;
+    bool is_own_code, is_in_library, is_point_to_point;
 };
 
 struct standing_process {
@@ -42,6 +42,8 @@ struct standing_thread {
     int64_t end_ns;
     int64_t busy_from_ns, busy_until_ns; /* its latest stretch of real work */
     bool wakes_nobody;                   /* as far as is known for sure */
+    bool lost_holder;                    /* no thread of its process has the lock that it waits for */
+    uint32_t partner;                    /* of one that has ended: a living thread that it often woke, or the reverse */
     struct stand stands[2];              /* the last long one before the latest, and the latest, which may be work */
     struct stand_place places[2];
 };

@@ -10,12 +10,15 @@
 /* Work is real once it is this far ahead of a twentieth of the time. */
 #define REAL_WORK_NS (20 * NS_PER_MS)
 #define WORK_FADES 20
+#define FEWEST_WAKES 3
 #define GUESSES_PER_WAKE 3 /* a thread may run by chance just when another wakes */
 
 struct followed_thread {
     struct stand stands[2];
     int64_t work_ns, worked_at_ns, busy_from_ns, busy_until_ns, ended_ns;
-    uint32_t key; /* 0 if its turns are not known */
+    uint32_t key;      /* 0 if its turns are not known */
+    name_id own_frame; /* its latest stack with code of the user's */
+    uint32_t waker, wakes_in_a_row;
     uint8_t awaits_news;
 };
 
@@ -76,9 +79,15 @@ static void take_turn(struct stand_follower *own, struct followed_thread *thread
     thread->key = turn->key;
     if (turn->turn == TURN_BLOCKS)
         thread->awaits_news = !(turn->turn_flags & TURN_IS_LOCK) && turn->state != STATE_GIL;
-    else if (turn->turn == TURN_RESUMES && turn->other_key && thread->awaits_news && own->wakes.count < MOST_THREADS)
+    if (turn->turn != TURN_RESUMES || !turn->other_key || !thread->awaits_news)
+        return;
+    if (own->wakes.count < MOST_THREADS)
         *(uint64_t *)map_add(&own->wakes, turn->other_key, sizeof(uint64_t)) +=
             turn->turn_flags & TURN_IS_GUESS ? 1 : GUESSES_PER_WAKE;
+    if (turn->turn_flags & TURN_IS_GUESS)
+        return;
+    thread->wakes_in_a_row = thread->waker == turn->other_key ? thread->wakes_in_a_row + 1 : 1;
+    thread->waker = turn->other_key;
 }
 
 static bool wakes_nobody(const struct stand_follower *own, const struct followed_thread *thread)
@@ -110,7 +119,9 @@ static void observe(struct sink *sink, const struct observation *observed)
     if (sample.flags & (SAMPLE_ENDS_THREAD | SAMPLE_IS_LOST) || !sample.ns)
         return;
     int64_t zone_ns = stats->process->rank >= 0 ? mpi_zone_since(observed, stats->process) : 0;
-    bool is_in_mpi = zone_ns || stacks_summary(&own->summaries, observed->dictionary, sample.frame).rank == RANK_MPI;
+    struct stack_summary stack = stacks_summary(&own->summaries, observed->dictionary, sample.frame);
+    bool is_in_mpi = zone_ns || stack.rank == RANK_MPI;
+    thread->own_frame = stack.charge >= CHARGE_LINE ? sample.frame : thread->own_frame;
     struct stand now = {begin_ns,         ns,
                         begin_ns,         sample.frame,
                         sample.other_key, sample.state,
@@ -193,6 +204,9 @@ static struct stand_place describe_place(struct stand_follower *own, const struc
             place.call = arena_text(arena, name);
         if (name_means(name, MEANS_DISTRIBUTED) || name_means(file, MEANS_DISTRIBUTED) || name_means(name, MEANS_MPI))
             place.collective = collective_words(name) ?: place.collective ?: "a collective";
+        place.is_point_to_point = place.collective && collective_words(name)
+                                      ? name_means(name, MEANS_SEND) || name_means(name, MEANS_RECEIVE)
+                                      : place.is_point_to_point;
         if (id == own_frame) {
             place.name = arena_text(arena, name);
             place.file = arena_text(arena, function.file ? file : NULL);
@@ -200,6 +214,33 @@ static struct stand_place describe_place(struct stand_follower *own, const struc
         }
     }
     return place;
+}
+
+/* Of the tids of living threads, by the key of a thread that regularly woke them or was woken by them. */
+static struct map find_partners(const struct stand_follower *own, int64_t alive_ns)
+{
+    struct map living = {0}, partners = {0};
+    const struct followed_thread *thread;
+    map_each (thread, &own->threads) {
+        if (!thread->ended_ns || thread->ended_ns >= alive_ns)
+            *(uint32_t *)map_add(&living, thread->key, sizeof(uint32_t)) = map_key_of(thread);
+    }
+    map_each (thread, &own->threads) {
+        const uint32_t *self = map_find(&living, thread->key), *waker = map_find(&living, thread->waker);
+        if (thread->wakes_in_a_row >= FEWEST_WAKES && !self != !waker)
+            *(uint32_t *)map_add(&partners, self ? thread->waker : thread->key, sizeof(uint32_t)) =
+                self ? *self : *waker;
+    }
+    map_free(&living);
+    return partners;
+}
+
+static bool lost_holder(const struct stand_follower *own, const struct stand *stand)
+{
+    const struct followed_thread *holder = map_find(&own->threads, stand->holder);
+    return stand->holder && !(stand->wait & (WAIT_IS_JOIN | WAIT_IS_SHARED)) &&
+           (holder ? holder->ended_ns && holder->ended_ns < stand->until_ns - NS_PER_SECOND
+                   : own->threads.count < MOST_THREADS);
 }
 
 static void process_end(struct sink *sink, const struct process *process)
@@ -217,11 +258,13 @@ static void process_end(struct sink *sink, const struct process *process)
                                   process->status > 0 || process->ending == ENDING_DIED,
                                   process->ending == ENDING_RUNNING,
                                   own->steps};
+    struct map partners = find_partners(own, end_ns - NS_PER_SECOND);
     const struct followed_thread *thread;
     map_each (thread, &own->threads) {
         bool is_main = map_key_of(thread) == process->pid;
+        const uint32_t *partner = map_find(&partners, thread->key);
         if (stands->threads.count >= MOST_STANDING || !thread->stands[1].until_ns ||
-            (!is_main && thread->ended_ns && thread->ended_ns < end_ns - STALL_ENDING_NS))
+            (!is_main && !partner && thread->ended_ns && thread->ended_ns < end_ns - STALL_ENDING_NS))
             continue;
         struct standing_thread *row = array_push(&stands->threads);
         *row = (struct standing_thread){stands->processes.count - 1,
@@ -231,11 +274,15 @@ static void process_end(struct sink *sink, const struct process *process)
                                         thread->busy_until_ns,
                                         wakes_nobody(own, thread),
                                         .stands = {thread->stands[0], thread->stands[1]}};
+        row->lost_holder = lost_holder(own, &row->stands[0]) || lost_holder(own, &row->stands[1]);
+        row->partner = partner ? *partner : 0;
+        row->stands[1].frame = partner ? thread->own_frame : row->stands[1].frame;
         if (length_of(&row->stands[1])) /* a long wait is told late */
             row->stands[1].until_ns = row->end_ns;
         for (size_t index = 0; index < COUNT_OF(row->stands); index++)
             row->places[index] = describe_place(own, &row->stands[index]);
     }
+    map_free(&partners);
 }
 
 static void close_follower(struct sink *sink)

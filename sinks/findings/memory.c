@@ -6,7 +6,8 @@
 #include <signal.h>
 
 #define NOTABLE_SHARE 0.2
-#define TEMPORARY_SHARE 0.3              /* not every change of hands is seen */
+#define TEMPORARY_SHARE 0.15 /* a quick change of hands is not seen */
+#define LEAST_KEEPER_SHARE 0.015
 #define WHILE_HEALTHY_BYTES (32.0 * MIB) /* of growth, in a job that came to its end */
 #define WITHOUT_STEPS_BYTES (100.0 * MIB)
 
@@ -34,9 +35,13 @@ static const char *word_doubt(struct arena *arena, const report_holder_list *hol
 {
     const struct report_holder *keeper = NULL;
     list_each (holder, holders)
-        keeper = keeper ?: holder->grown_bytes > 0 && !is_temporary(holder) ? holder : NULL;
+        keeper = keeper
+                     ?: holder->grown_bytes > 0 && holder->bytes >= LEAST_KEEPER_SHARE * holders->items[0]->bytes &&
+                            !is_temporary(holder)
+                        ? holder
+                        : NULL;
     return arena_format(
-        arena, ". Who keeps it is not certain: %s touched most of those pages first, but for temporary use%s",
+        arena, ". Who keeps it is not certain: %s touched most of those pages first, but some only for temporary use%s",
         word_holder(arena, holders->items[0]),
         keeper ? arena_format(arena, ". The likeliest is %s, whose own pages stay", word_holder(arena, keeper)) : "");
 }
@@ -67,7 +72,19 @@ static const char *word_shares(const struct finding_context *context, struct fin
     return arena_format(arena, "%s. %s%s", words,
                         *words ? arena_format(arena, "No sample explains %s", scaled_share(unexplained / total).text)
                                : "No sample explains it",
-                        is_shared ? ", which is mostly shared memory" : "");
+                        is_shared                             ? ", which is mostly shared memory"
+                        : strcmp(memory->method, "heap") == 0 ? ", which may be the allocator's free space"
+                                                              : "");
+}
+
+static const char *word_growing_rank(struct arena *arena, const struct report_memory *memory)
+{
+    list_each (process, &memory->host) {
+        if (process->rank >= 0 &&
+            process->levels.growth_per_second_bytes > (1 - NOTABLE_SHARE) * memory->job.growth_per_second_bytes)
+            return arena_format(arena, " on rank %.0f", process->rank);
+    }
+    return "";
 }
 
 static const char *word_growth(const struct finding_context *context, struct finding *finding)
@@ -78,9 +95,10 @@ static const char *word_growth(const struct finding_context *context, struct fin
     if (!(job->growth_per_second_bytes > 0))
         return arena_format(context->arena, "At its peak the job held %s%s.", peak.text,
                             word_shares(context, finding, false));
-    return arena_format(context->arena, "Memory grew by %s a %s, to %s%s.",
+    return arena_format(context->arena, "Memory grew by %s a %s%s, to %s%s.",
                         scaled_bytes(has_steps ? job->growth_per_frame_bytes : job->growth_per_second_bytes).text,
-                        has_steps ? "step" : "second", peak.text, word_shares(context, finding, true));
+                        has_steps ? "step" : "second", word_growing_rank(context->arena, &context->data->memory),
+                        peak.text, word_shares(context, finding, true));
 }
 
 static const char *word_limit(struct arena *arena, const struct report_memory *memory)

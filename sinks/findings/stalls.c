@@ -38,7 +38,8 @@ static const char *word_who(const struct finding_context *context, const struct 
     if (group->ranks.count && isnan(group->holder))
         return arena_format(arena, "Rank%s %s", is_plural(group) ? "s" : "", word_ranks(arena, &group->ranks));
     if (is_plural(group))
-        return arena_format(arena, "%s threads", scaled_count(group->threads).text);
+        return arena_format(arena, "%s %s", scaled_count(group->threads).text,
+                            group->main_threads == group->threads ? "processes" : "threads");
     if (group->tid == group->pid)
         return is_alone ? "The main thread" : endings_name(arena, NAN, group->pid, group->program);
     return is_alone ? arena_format(arena, "Thread %.0f", group->tid)
@@ -64,6 +65,8 @@ static const char *word_doing(struct arena *arena, const struct report_standing 
         return arena_format(arena, "waiting in %s", group->call);
     if (is_in(group, STANDING_IN_JOIN))
         return arena_format(arena, "waiting for thread %.0f to end", group->holder);
+    if (is_in(group, STANDING_ABANDONED))
+        return arena_format(arena, "waiting for a lock that thread %.0f, which is gone, still holds", group->holder);
     if (group->holder > 0)
         return group->holder == group->tid
                    ? "waiting for a lock that it holds itself"
@@ -86,6 +89,9 @@ static const char *word_group(const struct finding_context *context, const struc
         *group->name ? arena_format(arena, " in %s", function_words(arena, group->name, group->file, group->line)) : "";
     const char *it = is_plural(group) ? "they" : "it", *is = is_plural(group) ? "are" : "is",
                *has = is_plural(group) ? "have" : "has";
+    if (!is_late && is_in(group, STANDING_ENDED))
+        return arena_format(arena, "%s, which it worked with, ended %s earlier. It was last seen%s.", who,
+                            scaled_time(group->for_ns).text, place);
     if (!is_late)
         return arena_format(arena, "%s %s %s%s.", who, is, doing, place);
     const char *missed = context->data->stall.goes_on ? arena_format(arena, "%s %s not got there", who, has)
@@ -156,24 +162,45 @@ static bool find_deadlock(const struct finding_context *context, struct finding 
     return true;
 }
 
+/* By what some group is doing; NULL if that says nothing. */
+static const char *advice_for(const struct report_standing *group, struct told told)
+{
+    if (is_in(group, STANDING_ABANDONED))
+        return "Look for a way out of that thread, or a fork, while the lock is held.";
+    if (group->is_awaited && is_in(group, STANDING_IN_COLLECTIVE))
+        return "Every send needs its receive, by rank and tag. A large send waits for it, so two ranks must not both "
+               "send first.";
+    if (group->is_awaited && is_in(group, STANDING_ENDED) && !told.meet)
+        return "Either it ended too soon, or the others were not told that the work is done.";
+    if (is_in(group, "lock") && group->main_threads > 1 && !told.meet && !told.awaited)
+        return "Nobody is left to wake them. A lock that is held during a fork stays locked in the child.";
+    return NULL;
+}
+
+static const char *general_advice(struct told told)
+{
+    if (told.awaited)
+        return told.meet ? "Find what held that up. Every rank must reach each collective."
+                         : "The last of these holds up the others. Find what it waits for, and give it a time limit.";
+    if (told.meet)
+        return told.waiting > 1 ? "They are in different calls, so none can finish. Every rank must make the same "
+                                  "collectives in the same order, and every send needs its receive."
+                                : "Every rank that was recorded is there. Look at any others, at the groups and sizes "
+                                  "that they pass, and at the network.";
+    return told.waiting > 1
+               ? "None of them can go on, and nobody else is left to wake them. Find which was to go first."
+               : NULL;
+}
+
 static bool find_hang(const struct finding_context *context, struct finding *finding)
 {
     if (!begin(context, finding, STALL_HANG,
                context->data->stall.goes_on ? "Stuck: nothing has moved" : "Stuck: nothing moved"))
         return false;
     struct told told = add_groups(context, finding);
-    if (told.awaited)
-        finding->advice =
-            told.meet ? "Find what held that up. Every rank must reach each collective."
-                      : "The last of these holds up the others. Find what it waits for, and give it a time limit.";
-    else if (told.meet && told.waiting > 1)
-        finding->advice = "They are in different calls, so none can finish. Every rank must make the same collectives "
-                          "in the same order, and every message needs its match, by rank and tag.";
-    else if (told.meet)
-        finding->advice = "Every rank that was recorded is there. Look at any others, at the groups and sizes that "
-                          "they pass, and at the network.";
-    else if (told.waiting > 1)
-        finding->advice = "None of them can go on, and nobody else is left to wake them. Find which was to go first.";
+    list_each (group, &context->data->stall.standing)
+        finding->advice = finding->advice ?: advice_for(group, told);
+    finding->advice = finding->advice ?: general_advice(told);
     return true;
 }
 

@@ -148,7 +148,7 @@ static struct headcount count_heads(const struct host_thread *thread, struct cau
     array_each (member, &cause->team) {
         const struct host_thread *other = threads_by_key(thread->replay->group, member->key);
         if (!other ||
-            (other->links.ended_ns && other->links.ended_ns < MAX(thread->links.started_ns, thread->links.given_ns)))
+            (other->links.ended_ns && other->links.ended_ns < MAX(thread->links.program_ns, thread->links.given_ns)))
             continue;
         cause->team.items[kept++] = *member;
         heads.has_thread |= other == thread || other->links.giver == thread->links.key;

@@ -46,8 +46,13 @@ struct host_thread *threads_find(struct process_replay *replay, uint32_t tid, pl
     if (*known)
         return *known;
     struct host_thread *thread = *known = memory_new(sizeof *thread);
-    *thread = (struct host_thread){
-        .tid = tid, .place = place, .charged_ns = ns, .stretch_ns = ns, .replay = replay, .links.started_ns = ns};
+    *thread = (struct host_thread){.tid = tid,
+                                   .place = place,
+                                   .charged_ns = ns,
+                                   .stretch_ns = ns,
+                                   .replay = replay,
+                                   .links.started_ns = ns,
+                                   .links.program_ns = ns};
     bool is_unchosen = !replay->totals->sums.has_frames && !replay->last_launch;
     if (!replay->lead || (tid == replay->totals->pid && is_unchosen))
         replay->lead = thread;

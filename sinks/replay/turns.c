@@ -54,6 +54,7 @@ static void start(const struct turn_in_play *play, node_id origin)
         links->given.count = links->ended.count = 0;
     }
     links->is_followed = true;
+    links->program_ns = play->ns;
     links->command = 0;
     links->command = stack_causes_find(play->replay, thread, play->dictionary, play->turn.frame);
     if (origin && other != thread)

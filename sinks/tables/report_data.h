@@ -329,7 +329,7 @@ ROW(report_memory, MEMORY_COLUMNS)
 
 /* Threads that stand at one place. The first of them is named. */
 #define STANDING_COLUMNS(C) \
-    C(WHOLE, threads) C(WHOLES, ranks) C(WHOLE, pid) C(WHOLE, tid) C(TEXT, program) C(TEXT, name) C(TEXT, file) \
+    C(WHOLE, threads) C(WHOLE, main_threads) C(WHOLES, ranks) C(WHOLE, pid) C(WHOLE, tid) C(TEXT, program) C(TEXT, name) C(TEXT, file) \
     C(WHOLE, line) C(TEXT, state) C(TEXT, call) C(WHOLE, holder) C(FLAG, is_awaited) C(WHOLE, for_ns)
 ROW(report_standing, STANDING_COLUMNS)
 
@@ -337,6 +337,7 @@ ROW(report_standing, STANDING_COLUMNS)
 #define STANDING_ENDED "ended"
 #define STANDING_IN_COLLECTIVE "collective"
 #define STANDING_IN_JOIN "join"
+#define STANDING_ABANDONED "abandoned"
 #define STANDING_AT_PIPE "pipe"
 #define STALL_DEADLOCK "deadlock"
 #define STALL_HANG "hang"

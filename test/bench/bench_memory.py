@@ -1,4 +1,4 @@
-"""Measures --memory heap beside heaptrack and memray: its cost, and how well it finds a leak among ten times the churn."""
+"""Measures --memory heap beside heaptrack and memray: its cost, and how well it finds a leak among churn."""
 
 import argparse
 import json

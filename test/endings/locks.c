@@ -22,6 +22,13 @@ static void *sleep_holding(void *unused)
     return unused;
 }
 
+static void *end_holding(void *unused)
+{
+    pthread_mutex_lock(&locks[0]);
+    pthread_barrier_wait(&all_hold);
+    return unused;
+}
+
 static pthread_t start_three(void *(*first)(void *))
 {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
@@ -50,4 +57,11 @@ static void behind_a_sleeper(void)
     pthread_join(start_three(sleep_holding), NULL);
 }
 
-SCENARIOS(SCENARIO(cycle_beside_work), SCENARIO(behind_a_sleeper))
+static void holder_ends(void)
+{
+    start_three(end_holding);
+    for (;;)
+        sleep_ms(100);
+}
+
+SCENARIOS(SCENARIO(cycle_beside_work), SCENARIO(holder_ends), SCENARIO(behind_a_sleeper))

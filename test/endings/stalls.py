@@ -108,6 +108,24 @@ def feeder_has_nothing():
     start(feed, jobs).join()
 
 
+def write_rows(rows):
+    while rows.get() < 20:
+        pass
+
+
+def writer_dies():
+    rows = queue.Queue(2)
+    start(write_rows, rows)
+    for number in range(99):
+        spin(0.01)
+        rows.put(number)
+
+
+def next_round_is_due():
+    start(await_part)
+    start(lambda: threading.Event().wait(30)).join()
+
+
 def retrier_holds():
     lock = threading.Lock()
     start(lambda: (lock.acquire(), beat()))
@@ -137,6 +155,7 @@ def serves():
 RANKS = {
     "rank_in_read": [train_step, read_shard, train_step, train_step],
     "ranks_differ": [report_loss, train_step],
+    "rank_receives": [train_step, lambda: distributed_c10d.recv()],
     "rank_saves": [save_checkpoint, train_step],
     "rank_left": [train_step, lambda: time.sleep(0.4)],
 }

@@ -32,6 +32,9 @@ WAYS = {
     "opposite_locks_beside_a_heartbeat": (3, "deadlock", "Deadlock: .* 2 threads are waiting for a lock .* in take"),
     "pool_awaits_itself": (3, "hang", "2 threads are waiting .* in await_part"),
     "feeder_has_nothing": (5, None, "was killed by signal 14"),
+    "writer_dies": (3.5, "hang", r"in writer_dies .* which it worked with, ended .* last seen in write_rows"),
+    "rank_receives": (3, "hang", "Rank 1 never got there: it has been waiting in a receive"),
+    "next_round_is_due": (3, None, "was killed by signal 14"),
     "retrier_holds": (3, None, "was killed by signal 14"),
     "loader_in_read": (
         13,
@@ -41,6 +44,7 @@ WAYS = {
     "sleeper_holds": (13, None, "was killed by signal 14"),
     "serves": (13, None, "was killed by signal 14"),
 }
+NEED_WAKES = {"writer_dies"}
 
 
 def kinds_in(report):
@@ -66,11 +70,13 @@ def run(folder, way):
 
 def test_killed_jobs(sandbox):
     """At once, since they mostly wait."""
-    with ThreadPoolExecutor(6) as pool:
+    with ThreadPoolExecutor(7) as pool:
         ways = sorted(WAYS, key=lambda way: -WAYS[way][0])
         results = dict(zip(ways, pool.map(lambda way: run(sandbox.directory / way, way), ways), strict=True))
     for way, (report, from_trace, printed) in results.items():
         _, kind, words = WAYS[way]
+        if way in NEED_WAKES and report["sampling"]["method"] != "perf":
+            continue
         assert kinds_in(report) == kinds_in(from_trace) == [kind] * bool(kind), way
         assert re.search(words, " ".join(report["summary"]["alarm"]) or report["summary"]["message"]), way
         if WAYS[way][0] > 10:
@@ -93,6 +99,18 @@ def test_a_cycle_of_locks_is_found_though_other_threads_work(sandbox):
     assert kinds_in(report) == ["deadlock"] and [each["name"] for each in threads] == ["take_two"] * 3
     assert {each["holder"] for each in threads} == {each["tid"] for each in threads}
     assert [each["ending"] for each in report["observed"]] == ["running"]
+
+
+def test_a_lock_whose_holder_has_ended(sandbox):
+    report = attach(sandbox, BUILD / "endings/locks", "holder_ends")
+    assert kinds_in(report) == ["hang"] and "which is gone, still holds in take_two" in report["summary"]["message"]
+
+
+def test_a_short_recording_gets_the_samples_from_after_an_exec(sandbox):
+    job = f"{sys.executable} -S -c 'import gc, os, time; gc.collect(); time.sleep(0.5); os.kill(os.getpid(), 9)'"
+    sandbox.zprof("run", "--report", "r.json", "--", "sh", "-c", f"sleep 0.3; exec {job}", status=None)
+    (process,) = json.loads((sandbox.directory / "r.json").read_text())["processes"]
+    assert process["duration_ns"] > 0.4e9
 
 
 @pytest.mark.parametrize("command", [[BUILD / "endings/locks", "behind_a_sleeper"], ["sh", "-c", "echo; exec sleep 9"]])
