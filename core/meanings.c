@@ -54,7 +54,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_NCCL:             return "^nccl|^rccl";
     case MEANS_MPI:              return "=MPI_|=PMPI_";
     case MEANS_MPI_INIT:         return "=MPI_Init";
-    case MEANS_MPI_FINALIZE:     return "=MPI_Finalize";
+    case MEANS_MPI_FINALIZE:     return "=MPI_Finalize|=PMPI_Finalize|=ompi_mpi_finalize";
     case MEANS_MPI_WAIT:         return "wait|waitall|waitany|waitsome|test|testall|testany|testsome|probe|iprobe|"
                                         "mprobe|improbe|=MPI_Win_";
     case MEANS_MPI_MESSAGE:      return "send|bsend|rsend|ssend|isend|ibsend|irsend|issend|recv|irecv|mrecv|imrecv|"

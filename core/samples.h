@@ -106,6 +106,7 @@ enum wait_flag {
     WAIT_IS_SHARED = 8,  /* another process of the run could end it */
     WAIT_IS_JOIN = 16,   /* for the end of the holder */
     WAIT_IS_ON_PIPE = 32,
+    WAIT_IS_WRITE = 64,
 };
 
 enum memory_change {

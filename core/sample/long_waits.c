@@ -23,13 +23,17 @@ static bool saves_to_disk(const struct task_call *call, const struct wait_target
     return false;
 }
 
+static bool is_write(const struct task_call *call)
+{
+    return call->number == SYS_write || call->number == SYS_writev;
+}
+
 /* What the descriptor of a read or a write stands for. */
 static bool names_file(pid_t tid, const struct task_call *call, const char *start)
 {
     char link[48], name[16] = "";
     snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
-    return (call->number == SYS_read || call->number == SYS_readv || call->number == SYS_write ||
-            call->number == SYS_writev) &&
+    return (call->number == SYS_read || call->number == SYS_readv || is_write(call)) &&
            readlink(link, name, sizeof name - 1) > 0 && strncmp(name, start, strlen(start)) == 0;
 }
 
@@ -86,6 +90,7 @@ void long_waits_describe(struct watch *watch, const struct watched_process *proc
     wait->wait = WAIT_IS_KNOWN | (ends_soon ? WAIT_ENDS_SOON : 0) |
                  (target.is_serving || reads_input(thread->task.tid, &call) ? WAIT_IS_SERVING : 0) |
                  (is_shared(watch, &target) ? WAIT_IS_SHARED : 0) | (target.kind == TARGET_THREAD ? WAIT_IS_JOIN : 0) |
-                 (names_file(thread->task.tid, &call, "pipe:") ? WAIT_IS_ON_PIPE : 0);
+                 (names_file(thread->task.tid, &call, "pipe:") ? WAIT_IS_ON_PIPE : 0) |
+                 (is_write(&call) ? WAIT_IS_WRITE : 0);
     wait->bytes = target.kind == TARGET_FUTEX ? 1 + target.address % UINT16_MAX : 0;
 }

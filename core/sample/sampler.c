@@ -88,16 +88,18 @@ static void drain(struct sampler *sampler)
     }
 }
 
-/* Returns false when asked to stop. Where stacks are read after their samples, we get up for each of those. */
+/* Returns false when asked to stop. Where stacks are read after their samples, we get up for each of those.
+ * So we do for a page fault, to see the page before it can change hands. */
 static bool rest_until(struct sampler *sampler, int64_t until_ns)
 {
     __auto_type wakers = &sampler->perf.wakers;
-    size_t rings = sampler->perf.rings.count, skipped = sampler->watch.reads_late ? 0 : rings;
+    size_t rings = sampler->perf.rings.count,
+           skipped = sampler->watch.reads_late || sampler->perf.fault_events.count ? 0 : rings;
     *array_at(wakers, rings) = (struct pollfd){.fd = sampler->stop_request, .events = POLLIN};
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (rings)
-        until_ns =
-            MIN(until_ns, skipped ? now_ns + sampler->perf.ring_ns / 3 : perf_next_sample_ns(&sampler->perf, now_ns));
+        until_ns = MIN(until_ns, sampler->watch.reads_late ? perf_next_sample_ns(&sampler->perf, now_ns)
+                                                           : now_ns + sampler->perf.ring_ns / 3);
     int64_t ns = MAX(until_ns - now_ns, 0);
     ppoll(wakers->items + skipped, rings + 1 - skipped, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND},
           NULL);

@@ -144,7 +144,8 @@ static bool is_idle(const struct raw_sample *raw, const named_stack *stack)
 
 bool waits_is_own_work(const named_stack *stack)
 {
-    return !has_function(stack, SIZE_MAX, MEANS_COMMUNICATION) && !has_function(stack, SIZE_MAX, MEANS_DISTRIBUTED);
+    return !has_function(stack, SIZE_MAX, MEANS_COMMUNICATION) && !has_function(stack, SIZE_MAX, MEANS_DISTRIBUTED) &&
+           !has_function(stack, SIZE_MAX, MEANS_MPI_FINALIZE);
 }
 
 void waits_judge(struct raw_sample *raw, const named_stack *stack)

@@ -157,8 +157,11 @@ static bool sleeps_in_a_loop(const struct actor *actor, int64_t still_ns)
  * that waits to be told to stop, the second is enough. */
 static bool may_end_wait(const struct actor *actor, int64_t still_ns)
 {
-    bool is_heartbeat = (actor->stand->is_idle || actor->still_ns > still_ns + MIN(still_ns / 2, NS_PER_SECOND)) &&
-                        sleeps_in_a_loop(actor, still_ns);
+    double step_ns = steps_mean_ns(&actor->process->steps);
+    double lead_ns =
+        fmin((double)MIN(still_ns / 2, NS_PER_SECOND), step_ns > 0 ? MARGIN_NS + USUAL_STEPS * step_ns : INFINITY);
+    bool is_heartbeat =
+        (actor->stand->is_idle || (double)(actor->still_ns - still_ns) > lead_ns) && sleeps_in_a_loop(actor, still_ns);
     return actor->role == WORKS ||
            (actor->role == RESTS && !is_heartbeat && (actor->place->is_own_code || is_main(actor)));
 }
@@ -375,12 +378,18 @@ static bool find_meeting(struct scene *scene)
 
 /* --- The rows --- */
 
+static bool fills_pipe(const struct actor *actor)
+{
+    return actor->stand->wait & WAIT_IS_ON_PIPE && actor->stand->wait & WAIT_IS_WRITE;
+}
+
 static const char *state_of(const struct actor *actor)
 {
     return actor->role == ABSENT                              ? STANDING_ENDED
            : actor->role == WORKS                             ? state_name(STATE_WORKING)
            : actor->role == MEETS && actor->place->collective ? STANDING_IN_COLLECTIVE
            : waits_for_nobody(actor)                          ? STANDING_ABANDONED
+           : fills_pipe(actor)                                ? STANDING_AT_FULL_PIPE
            : actor->stand->wait & WAIT_IS_ON_PIPE             ? STANDING_AT_PIPE
            : actor->stand->wait & WAIT_IS_JOIN                ? STANDING_IN_JOIN
                                                               : state_name(MIN(actor->stand->state, STATE_OTHER));
@@ -453,11 +462,28 @@ static void describe_scene(struct scene *scene, struct report_data *data)
     map_free(&groups);
 }
 
+/* A queue's helper may idle at a full pipe for long. It matters once its process waits, which may be for it. */
+static void notice_held_helpers(struct scene *scene)
+{
+    struct map waiting = {0};
+    array_each (actor, &scene->actors) {
+        if (is_main(actor) && actor->role == WAITS)
+            (void)map_add(&waiting, actor->thread->process, 0);
+    }
+    array_each (actor, &scene->actors) {
+        if (actor->role == ABSENT && actor->still_ns >= LEAST_CYCLE_NS && fills_pipe(actor) &&
+            map_find(&waiting, actor->thread->process))
+            actor->role = IS_HELD;
+    }
+    map_free(&waiting);
+}
+
 static bool judge_moment(const struct stands *stands, int64_t ns, struct report_data *data)
 {
     struct scene scene = {stands, .ns = ns};
     array_each (thread, &stands->threads)
         *array_push(&scene.actors) = actor_at(stands, thread, ns);
+    notice_held_helpers(&scene);
     bool is_found = find_cycle(&scene) || find_meeting(&scene) || find_standstill_anywhere(&scene);
     if (is_found)
         describe_scene(&scene, data);

@@ -120,7 +120,7 @@ static void observe(struct sink *sink, const struct observation *observed)
         return;
     int64_t zone_ns = stats->process->rank >= 0 ? mpi_zone_since(observed, stats->process) : 0;
     struct stack_summary stack = stacks_summary(&own->summaries, observed->dictionary, sample.frame);
-    bool is_in_mpi = zone_ns || stack.rank == RANK_MPI;
+    bool is_in_mpi = zone_ns || stack.rank == RANK_MPI || stack.meanings & MEANING(MPI_FINALIZE);
     thread->own_frame = stack.charge >= CHARGE_LINE ? sample.frame : thread->own_frame;
     struct stand now = {begin_ns,         ns,
                         begin_ns,         sample.frame,
@@ -207,6 +207,7 @@ static struct stand_place describe_place(struct stand_follower *own, const struc
         place.is_point_to_point = place.collective && collective_words(name)
                                       ? name_means(name, MEANS_SEND) || name_means(name, MEANS_RECEIVE)
                                       : place.is_point_to_point;
+        place.collective = name_means(name, MEANS_MPI_FINALIZE) ? "MPI_Finalize" : place.collective;
         if (id == own_frame) {
             place.name = arena_text(arena, name);
             place.file = arena_text(arena, function.file ? file : NULL);

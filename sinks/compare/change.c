@@ -18,6 +18,7 @@ static double level_of(const struct sample *sample, enum statistic statistic)
 
 struct side_summary {
     double level, noise, share;
+    double between_runs; /* the part of the noise that more runs would lessen */
 };
 
 /* Noise only ever adds time, so the best run stands for the side. */
@@ -37,10 +38,11 @@ static struct side_summary sum_up_side(const struct comparison *comparison, cons
             *spread = fmax(*spread, fmin(sample.scatter, UNKNOWN_NOISE));
         shares += sample.share;
     }
-    double best = numbers_quantile(&levels, 0);
+    double best = numbers_quantile(&levels, 0), between_runs = numbers_quantile(&levels, 0.8) / best - 1;
     struct side_summary summary = {
         .level = best,
-        .noise = fmax(numbers_quantile(&spreads, 0.5), numbers_quantile(&levels, 0.8) / best - 1),
+        .noise = fmax(numbers_quantile(&spreads, 0.5), between_runs),
+        .between_runs = between_runs,
         .share = statistic != FAST_FRAMES || !levels.count ? 1 : shares / (double)levels.count,
     };
     array_free(&levels);
@@ -172,7 +174,7 @@ struct change change_of(const struct comparison *comparison, const struct subjec
     /* One long stall moves a mean as far as it likes, and the quartiles do not show it. */
     if (statistic == FAST_FRAMES && !isnan(before.level + after.level))
         change.noise = fmax(before.noise, after.noise);
-    change.doubt = runs >= FEWEST_RUNS ? change.noise / sqrt(runs) : 0;
+    change.doubt = runs >= FEWEST_RUNS ? fmax(before.between_runs, after.between_runs) / sqrt(runs) : 0;
     if (comparison->is_interleaved)
         compare_pairs(comparison, subject, figure, statistic, probability, &change);
     return change;

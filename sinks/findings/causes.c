@@ -152,5 +152,12 @@ void causes_describe(const struct finding_context *context)
         if (causes->all.items[id].replay)
             describe(context, id);
     }
-    list_sort(&context->data->causes, saving_ns);
+    report_cause_list *all = &context->data->causes;
+    size_t kept = 0;
+    list_each (cause, all) {
+        if (!(context->data->run.warmup_frames > 0) || strcmp(cause->phase, "startup") != 0) /* the user left it out */
+            all->items[kept++] = cause;
+    }
+    all->count = kept;
+    list_sort(all, saving_ns);
 }

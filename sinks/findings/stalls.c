@@ -1,4 +1,5 @@
 /* A job that is stuck: who stands where, and who the others wait for. */
+#include "core/meanings.h"
 #include "sinks/findings/endings.h"
 #include "sinks/findings/rule.h"
 
@@ -60,6 +61,7 @@ static const char *word_doing(struct arena *arena, const struct report_standing 
                                         {"child", "waiting for a child process"},
                                         {"gil", "waiting for Python's lock"},
                                         {"spin", "spinning"},
+                                        {STANDING_AT_FULL_PIPE, "writing to a full pipe"},
                                         {"lock", "waiting for a lock or a signal"}};
     if (is_in(group, STANDING_IN_COLLECTIVE))
         return arena_format(arena, "waiting in %s", group->call);
@@ -152,10 +154,14 @@ static bool begin(const struct finding_context *context, struct finding *finding
 
 static bool find_deadlock(const struct finding_context *context, struct finding *finding)
 {
+    const struct report_standing *first = list_first(&context->data->stall.standing);
+    bool is_alone = first && first->holder == first->tid;
     if (!begin(context, finding, STALL_DEADLOCK,
-               context->data->stall.goes_on ? "Deadlock: threads have waited for each other"
-                                            : "Deadlock: threads waited for each other"))
+               is_alone                       ? "Deadlock: a thread stood in its own way"
+               : context->data->stall.goes_on ? "Deadlock: threads have waited for each other"
+                                              : "Deadlock: threads waited for each other"))
         return false;
+    finding->advice = is_alone ? "Release the lock before this call, or make it a recursive one." : NULL;
     if (!add_groups(context, finding).awaited)
         finding->advice = "These locks do not name their holders, but no thread is left that could free them. Take "
                           "locks in one order everywhere.";
@@ -167,7 +173,10 @@ static const char *advice_for(const struct report_standing *group, struct told t
 {
     if (is_in(group, STANDING_ABANDONED))
         return "Look for a way out of that thread, or a fork, while the lock is held.";
-    if (group->is_awaited && is_in(group, STANDING_IN_COLLECTIVE))
+    if (is_in(group, STANDING_AT_FULL_PIPE))
+        return "Nobody reads that pipe. Empty it, or its queue, before waiting for anything else from its writer.";
+    if (is_in(group, STANDING_IN_COLLECTIVE) &&
+        (name_means(group->call, MEANS_SEND) || name_means(group->call, MEANS_RECEIVE)))
         return "Every send needs its receive, by rank and tag. A large send waits for it, so two ranks must not both "
                "send first.";
     if (group->is_awaited && is_in(group, STANDING_ENDED) && !told.meet)

@@ -33,8 +33,8 @@ static uint32_t meanings_of_function(const char *name)
     while (end && (end == name || end[-1] == ' ' || end[-1] == ':')) /* as in "(anonymous namespace)::next_batch()" */
         end = strchr(end + 1, '(');
     char *plain = end ? memory_checked(strndup(name, end - name)) : NULL;
-    uint32_t meanings =
-        name_meanings(plain ?: name, MEANINGS_OF_STEP | MEANING(IMPORT) | MEANING(PYTHON_EXIT) | MEANING(COMPILING));
+    uint32_t meanings = name_meanings(plain ?: name, MEANINGS_OF_STEP | MEANING(IMPORT) | MEANING(PYTHON_EXIT) |
+                                                         MEANING(COMPILING) | MEANING(MPI_FINALIZE));
     free(plain);
     return meanings;
 }

@@ -36,8 +36,9 @@ struct stack_summary {
     name_id callee;       /* what that called, by its most telling name */
     uint8_t charge;       /* of `charged` */
     uint8_t callee_rank;
-    uint32_t meanings;  /* INPUT or COMMUNICATION, whichever is outermost; IMPORT; PYTHON_EXIT; COMPILING */
-    uint8_t rank;       /* of `own`; 0 without frames */
+    uint32_t
+        meanings; /* INPUT or COMMUNICATION, whichever is outermost; IMPORT; PYTHON_EXIT; COMPILING; MPI_FINALIZE */
+    uint8_t rank; /* of `own`; 0 without frames */
     bool is_in_library; /* a Python library was called last, and not the program's own code */
 };
 

@@ -137,6 +137,11 @@ def test_other_zones_show_what_a_spell_did_to_a_pair(sandbox, seed):
     assert check(sandbox, *pairs_in_spells(seed, dict.fromkeys([COLLIDE, UPLOAD, "step/draw"], 0.5))).status == 0
 
 
+def test_steady_runs_pass_however_uneven_their_frames(sandbox):
+    runs = repeated([report(spread=0.6) for _ in range(5)])
+    assert check(sandbox, runs, runs).status == 0
+
+
 def test_runs_in_blocks_are_not_taken_for_pairs(sandbox):
     baseline, current = interleaved(noisy_pairs(0, 1))
     for run in current["runs"]:

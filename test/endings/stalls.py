@@ -121,6 +121,14 @@ def writer_dies():
         rows.put(number)
 
 
+def queue_is_not_emptied():
+    import multiprocessing
+
+    results = multiprocessing.Queue()
+    results.put(bytes(1 << 20))
+    threading.Event().wait()
+
+
 def next_round_is_due():
     start(await_part)
     start(lambda: threading.Event().wait(30)).join()

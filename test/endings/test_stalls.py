@@ -34,6 +34,7 @@ WAYS = {
     "feeder_has_nothing": (5, None, "was killed by signal 14"),
     "writer_dies": (3.5, "hang", r"in writer_dies .* which it worked with, ended .* last seen in write_rows"),
     "rank_receives": (3, "hang", "Rank 1 never got there: it has been waiting in a receive"),
+    "queue_is_not_emptied": (3.5, "hang", "is writing to a full pipe .* Nobody reads"),
     "next_round_is_due": (3, None, "was killed by signal 14"),
     "retrier_holds": (3, None, "was killed by signal 14"),
     "loader_in_read": (
