@@ -141,8 +141,8 @@ node_id errands_take_ended(struct host_thread *thread, int64_t from_ns, int64_t 
         } else if (from_ns || ns - ended->ns >= ended->tick_ns) {
             all = graph_join(thread->replay->graph, all, ended->node);
             if (from_ns && other)
-                links_count(thread, other, thread->place, thread->links.block.frame, ns - thread->links.tries.since_ns,
-                            true);
+                links_count(thread, other, thread->links.tries.site, thread->links.tries.frame,
+                            ns - thread->links.tries.since_ns, true);
         }
     }
     list->count = kept;

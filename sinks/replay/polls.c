@@ -16,8 +16,12 @@ void polls_count(struct host_thread *thread, int64_t ns)
     if (tries->frame != links->block.frame || !tries->count || works) {
         if (tries->unlinked && tries->frame == links->block.frame) /* it sleeps on */
             threads_link(thread->replay, thread, tries->unlinked, 0);
-        *tries = (typeof(*tries)){links->block.frame, .sleeps = sleeps, .since_ns = links->blocked_ns,
-                                  .latest_ns = links->blocked_ns, .before = links->arrival};
+        *tries = (typeof(*tries)){links->block.frame,
+                                  .site = thread->place,
+                                  .sleeps = sleeps,
+                                  .since_ns = links->blocked_ns,
+                                  .latest_ns = links->blocked_ns,
+                                  .before = links->arrival};
     }
     tries->earlier_ns = tries->latest_ns;
     tries->latest_ns = ns;

@@ -49,13 +49,14 @@ struct thread_links {
     } locking;
     struct { /* waits in a row at one place that ended by the clock */
         name_id frame;
+        place_id site;
         uint32_t count;
         bool sleeps; /* nothing but the clock could end them */
         int64_t since_ns, worked_ns;
         int64_t earlier_ns, latest_ns, ended_ns; /* the last two wakes; when `ended` last grew */
         node_id before;
-        node_id ended,
-            unlinked; /* threads that ended meanwhile; its own node, if the last try was taken to await them */
+        /* Threads that ended meanwhile; its own node, if the last try was taken to await them. */
+        node_id ended, unlinked;
     } tries;
     /* For errands.h: */
     uint32_t starter, giver;
