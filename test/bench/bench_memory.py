@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import turns
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 LEAKS = BUILD / "endings/leaks"
@@ -25,42 +28,42 @@ for _ in range(1500):
     churn(); keep(); time.sleep(0.001)
 """
 TRAINING = """
-import time, torch
+import sys, time, torch
 torch.set_num_threads(1)
 model = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
-optimizer, batch, times = torch.optim.AdamW(model.parameters()), torch.randn(8, 64, 256), []
-for _ in range(120):
-    began = time.perf_counter_ns()
-    optimizer.zero_grad(); model(batch).square().mean().backward(); optimizer.step()
-    times.append(time.perf_counter_ns() - began)
-print("ns", sorted(times[20:])[25])
+optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(8, 64, 256)
+for request in sys.stdin:
+    began = time.perf_counter()
+    for _ in range(2):
+        optimizer.zero_grad(); model(batch).square().mean().backward(); optimizer.step()
+    print("Loop time of", time.perf_counter() - began, flush=True)
 """
 
 
 def zprof(method):
-    return [BUILD / "zprof", "run", "--memory", method, "--report", "report.json", "--"]
+    return [BUILD / "zprof", "run", "--memory", method, "--report", f"{method}.json", "--"]
 
 
 def run(command, folder):
     return subprocess.run([str(word) for word in command], cwd=folder, capture_output=True, text=True, check=True)
 
 
-def compare(title, commands, rounds, folder, unit_ns, unit):
+def time_pairs(commands, rounds, folder):
     times = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             line = next(line for line in run(command, folder).stdout.splitlines() if line.startswith("ns "))
-            times[name].append(float(line.split()[1]) / unit_ns)
-    print(title)
+            times[name].append(float(line.split()[1]))
+    print("A malloc and its free")
     for name, own in times.items():
-        print(f"  {name:14} least {min(own):8.2f} {unit}, median {statistics.median(own):8.2f}", flush=True)
+        print(f"  {name:14} least {min(own):8.2f} ns, median {statistics.median(own):8.2f}", flush=True)
 
 
 def find_leak(title, command, true_mib, rounds, folder):
     results = []
     for _ in range(rounds):
         run([*zprof("heap"), *command], folder)
-        holders = json.loads(Path(folder, "report.json").read_text())["memory"]["growth"]
+        holders = json.loads(Path(folder, "heap.json").read_text())["memory"]["growth"]
         first = max(holders, key=lambda holder: holder["grown_bytes"])
         results.append(f"{first['name']} {first['bytes'] / MIB / true_mib - 1:+.0%}")
     print(f"A leak of {true_mib} MiB in {title}: {', '.join(results)}", flush=True)
@@ -75,7 +78,7 @@ def main():
     ways |= {"heaptrack": ["heaptrack", "-o", "tracked"]} if shutil.which("heaptrack") else {}
     with tempfile.TemporaryDirectory() as folder:
         pairs = {name: [*way, LEAKS, "time_pairs"] for name, way in ways.items()}
-        compare("A malloc and its free", pairs, options.rounds, folder, 1, "ns")
+        time_pairs(pairs, options.rounds, folder)
         find_leak("C", [LEAKS, "among_churn"], 288, options.rounds, folder)
         if not options.python:
             return print("Give --python for the rest.", file=sys.stderr)
@@ -83,10 +86,15 @@ def main():
             Path(folder, "leak.py").write_text(LEAK.format(module=module))
             find_leak(module, [options.python, "leak.py"], 375, options.rounds, folder)
         Path(folder, "train.py").write_text(TRAINING)
-        steps = {name: [*way, options.python, "train.py"] for name, way in ways.items()}
+        os.chdir(folder)
+        del ways["alone"]
+        ways["zprof, off"] = zprof("off")
         if not subprocess.run([options.python, "-c", "import memray"], capture_output=True).returncode:
-            steps["memray"] = [options.python, "-m", "memray", "run", "--native", "-qf", "-o", "memray.bin", "train.py"]
-        compare("A training step, at its first quartile", steps, options.rounds, folder, 1e6, "ms")
+            ways["memray"] = ["sh", "-c", 'exec "$0" -m memray run --native -qf -o memray.bin "$1"']
+        found = turns.slowdowns(
+            ways, [options.python, "train.py"], environment=os.environ, rounds=options.rounds, turns=20
+        )
+        print("Slowdown of a training step:", ", ".join(f"{way} {slower:+.1%}" for way, slower in found.items()))
 
 
 main()
