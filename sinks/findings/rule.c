@@ -129,5 +129,6 @@ void rules_apply(const struct finding_context *context)
         if (*findings->items[index]->part_of)
             list_move(findings, index, findings->count - 1);
     }
-    list_sort(&((report_finding_list){findings->items + urgent, findings->count - urgent, 0}), saving_ns);
+    if (urgent < findings->count)
+        list_sort(&((report_finding_list){findings->items + urgent, findings->count - urgent, 0}), saving_ns);
 }
