@@ -12,7 +12,7 @@ void polls_count(struct host_thread *thread, int64_t ns)
     struct thread_links *links = &thread->links;
     __auto_type tries = &links->tries;
     bool sleeps = links->block.state == STATE_SLEEP;
-    bool works = sleeps && tries->worked_ns * MOST_WORK_SHARE >= ns - tries->since_ns;
+    bool works = sleeps && tries->worked_ns >= (ns - tries->since_ns) / MOST_WORK_SHARE;
     if (tries->frame != links->block.frame || !tries->count || works) {
         if (tries->unlinked && tries->frame == links->block.frame) /* it sleeps on */
             threads_link(thread->replay, thread, tries->unlinked, 0);

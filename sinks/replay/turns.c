@@ -79,8 +79,8 @@ static void block(const struct turn_in_play *play)
     links->arrival = links_node_at(thread, play->ns);
     links->is_blocked = true;
     links->block = play->turn;
+    links->tries.worked_ns += play->ns - MAX(MAX(links->resumed_ns, links->blocked_ns), links->started_ns);
     links->blocked_ns = play->ns;
-    links->tries.worked_ns += play->ns - links->resumed_ns;
     thread->sampled_place = 0;
     thread->spare = 0;
     thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
