@@ -72,8 +72,8 @@ APART static void use_buffer(int filling)
 /* The buffer touches each page first, and the heap then hands that to the leak. */
 static void behind_a_buffer(void)
 {
-    for (int step = 0; step < 2 * STEPS; step++) {
-        use_buffer(2 + step);
+    for (int step = 0; step < 3 * STEPS; step++) {
+        use_buffer(2 + step % 200);
         keep(4 * KIB);
         think();
     }

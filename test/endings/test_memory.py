@@ -33,9 +33,9 @@ def test_a_killed_leak_opens_the_report_and_survives_a_trace(sandbox):
     assert [(each["ending"], each["signal"]) for each in report["observed"]] == [("died", 9)]
     assert held(report)["keep"] == pytest.approx(96, rel=0.1)
     assert report["memory"]["stacks"][0]["bytes"] > 80 * MIB
-    assert (
-        json.loads(sandbox.zprof("report", "--json", "t.json").stdout)["memory"]["growth"] == report["memory"]["growth"]
-    )
+    again = json.loads(sandbox.zprof("report", "--json", "t.json").stdout)
+    assert (again["memory"]["growth"], again["run"]["notes"]) == (report["memory"]["growth"], report["run"]["notes"])
+    assert [each["ending"] for each in again["observed"]] == ["died"]
     track = [event["args"]["value"] for event in sandbox.trace("t.json").select("C", "resident memory (bytes)")]
     assert max(track) == report["memory"]["host"][0]["peak_bytes"]
 
