@@ -184,7 +184,7 @@ static struct recording *write_recording(struct destination *to, int64_t epoch_n
     if (companion)
         recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
     /* A companion's own ending is the sampler's. The process's is among its facts. */
-    struct recording *samples = has_companion(process) && process->is_only_observed ? recording : recording->companion;
+    struct recording *samples = process->is_only_observed ? recording : recording->companion;
     if (samples)
         samples->ending = json_is_true(json_object_get(process->description, "sampler_died")) ? ENDING_DIED
                           : samples->ending == ENDING_DIED                                    ? ENDING_EXITED
