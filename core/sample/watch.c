@@ -62,7 +62,10 @@ void watch_name_program(struct watch *watch, struct watched_process *process, co
         watch_tell_fact(watch, process, FACT_SETTING, SETTING_FRAME, text_copy(setting_text(SETTING_FRAME)));
     if (setting_is_set(SETTING_WARMUP))
         watch_tell_fact(watch, process, FACT_SETTING, SETTING_WARMUP, text_copy(setting_text(SETTING_WARMUP)));
+    /* A process may be gone by now, or have written its title over its variables. */
     char *home = procfs_variable(process->pid, "HOME");
+    if (!home && getenv("HOME"))
+        home = text_copy(getenv("HOME"));
     if (home)
         watch_tell_fact(watch, process, FACT_RUN, RUN_HOME, home);
 }

@@ -114,6 +114,13 @@ def test_no_output_shows_a_secret_or_the_home(home):
     assert not PRIVATE.search(home.zprof("report", "t.json.zprof", "--json", HOME="/").stdout.encode())
 
 
+def test_a_process_whose_variables_cannot_be_read_has_its_users_home(home):
+    libraries = f"LD_LIBRARY_PATH={home.variables['LD_LIBRARY_PATH']}"
+    home.zprof("run", "-o", "t.json", "--keep", "env", "-i", libraries, "./app", **home.variables)
+    report = home.zprof("report", "t.json.zprof", "--json", HOME="/").stdout
+    assert "~/work/app.c" in report and USER not in report
+
+
 @pytest.mark.parametrize("how", ["variable", "flag"])
 def test_all_hides_nothing(home, how):
     if how == "flag":
