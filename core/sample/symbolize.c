@@ -1,5 +1,6 @@
 #include "core/sample/symbolize.h"
 
+#include "core/function_flags.h"
 #include "core/meanings.h"
 #include "core/stacks/symbols.h"
 
@@ -16,12 +17,6 @@
 struct place_range {
     uint32_t first, count;
 };
-
-static bool is_system_module(const struct module *module)
-{
-    return name_means(module->name, MEANS_SYSTEM_LIBRARY) || name_means(module->name, MEANS_OPENMP) ||
-           name_means(module->name, MEANS_CUDA_CORE) || name_means(module->path, MEANS_PYTHON_STANDARD);
-}
 
 /* Without its version, and without the suffixes of the parts and copies that a compiler makes of one function. */
 static size_t plain_length(const char *symbol)
@@ -40,12 +35,7 @@ static void add_place(struct module *module, uint64_t address, const struct sour
 {
     const char *file = place->defining_file ?: place->file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
-    if (is_system || function_is_of_static_cudart(symbol, file) || name_means(symbol, MEANS_THREAD_START) ||
-        name_means(file, MEANS_SYSTEM_HEADER))
-        wanted.flags = FUNCTION_IS_SYSTEM;
-    else if (name_means(module->path, MEANS_INSTALLED) ||
-             name_means(file ?: module->path, file ? MEANS_INSTALLED : MEANS_LIBRARY_FOLDER))
-        wanted.flags = FUNCTION_IS_INSTALLED;
+    wanted.flags = function_flags_of(symbol, file, module->path, is_system);
     if (symbol) {
         wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
     } else {
@@ -70,7 +60,7 @@ static struct place_range places_at(struct module *module, uint64_t address)
         module->symbols = symbols_of_file(fd, module->path);
         module->has_tried_symbols = true;
     }
-    bool is_system = is_system_module(module);
+    bool is_system = module_is_of_system(module->name, module->path);
     source_places found = {0};
     if (module->symbols && !is_system)
         symbols_look_up(module->symbols, address, &found);
