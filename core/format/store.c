@@ -1,5 +1,6 @@
 #include "core/format/store.h"
 
+#include "core/files.h"
 #include "core/format/encode.h"
 #include "core/format/store_folder.h"
 #include "core/samples.h"
@@ -23,6 +24,7 @@ struct store {
     /* In memory only: */
     int64_t begin_ns;
     struct store_image image;
+    bool is_spilling;
 };
 
 struct name_table *store_names(struct store *store)
@@ -72,11 +74,26 @@ static int note_error(struct store *store, int error)
     return error;
 }
 
+void store_spill(struct store *store, int fd)
+{
+    store->image.spill_fd = fd;
+    store->is_spilling = fd >= 0;
+}
+
+static bool spill_block(struct store *store, struct block *block, size_t size)
+{
+    block_add_checksums(block);
+    store->is_spilling = file_write(store->image.spill_fd, block, size) == 0;
+    store->image.spill_size += store->is_spilling ? size : 0;
+    return store->is_spilling;
+}
+
 static int keep_block(struct store *store, struct block *block)
 {
     size_t size = sizeof *block + block->size;
     if (!store->folder) {
-        *array_push(&store->image.blocks) = memcpy(memory_checked(malloc(size)), block, size);
+        if (!store->is_spilling || !spill_block(store, block, size))
+            *array_push(&store->image.blocks) = memcpy(memory_checked(malloc(size)), block, size);
         return 0;
     }
     int error = store_folder_write_names(store->folder, &store->names);
@@ -201,7 +218,7 @@ struct store *store_in_memory(uint32_t pid, int64_t begin_ns, int64_t epoch_ns)
 {
     struct store *store = memory_new(sizeof *store);
     struct state *state = memory_new(sizeof *state);
-    *store = (struct store){.state = state, .begin_ns = begin_ns, .image.state = state};
+    *store = (struct store){.state = state, .begin_ns = begin_ns, .image = {state, .spill_fd = -1}};
     struct clock_sample start = {store_tick(store, begin_ns), 0, epoch_ns + begin_ns};
     state->identity = (struct state_identity){.pid = pid, .start = start};
     state_identity_seal(&state->identity);

@@ -41,10 +41,14 @@ struct store_image {
     char *names;
     size_t names_size;
     ARRAY(struct block *) blocks;
+    int spill_fd; /* a segment with further blocks, or -1 */
+    uint64_t spill_size;
 };
 
 /* A tick is a nanosecond. `begin_ns` is before every record's time, and time 0 is the Unix time `epoch_ns`. */
 struct store *store_in_memory(uint32_t pid, int64_t begin_ns, int64_t epoch_ns);
+/* From now on, blocks go to this empty file for as long as it takes them. The store and then its image own it. */
+void store_spill(struct store *store, int fd);
 /* Frees the store. */
 struct store_image store_take_image(struct store *store, int64_t end_ns);
 

@@ -41,7 +41,7 @@ void recording_close_file(int fd)
 int recording_open_file(struct recording *recording, const char *name)
 {
     if (recording->is_in_memory)
-        return -1;
+        return strstr(name, SEGMENT_PREFIX) ? fcntl(recording->spill_fd, F_DUPFD_CLOEXEC, 0) : -1;
     char *path = recording->directory < 0 ? text_format("%s/%s", recording->path, name) : NULL;
     int fd = openat(path ? AT_FDCWD : recording->directory, path ? path : name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
@@ -308,8 +308,8 @@ static void release(struct recording *recording)
 static struct recording *recording_new(const char *path)
 {
     struct recording *recording = memory_new(sizeof *recording);
-    *recording =
-        (struct recording){.path = text_copy(path), .directory = -1, .open_segment_fd = -1, .timebase.ns_per_tick = 1};
+    *recording = (struct recording){
+        .path = text_copy(path), .directory = -1, .spill_fd = -1, .open_segment_fd = -1, .timebase.ns_per_tick = 1};
     return recording;
 }
 
@@ -368,6 +368,8 @@ struct recording *recording_adopt(const char *label, struct store_image image)
     recording->is_in_memory = true;
     take_state(recording, image.state, false);
     free(image.state);
+    recording->spill_fd = image.spill_fd;
+    index_segment(recording, recording->spill_fd, SEGMENT_PREFIX "0", image.spill_size);
     array_each (block, &image.blocks)
         add_block(recording, *block, (struct extent){.copy = *block, .segment = UINT32_MAX});
     array_free(&image.blocks);
@@ -399,6 +401,8 @@ void recording_close(struct recording *recording)
     dictionary_free(&recording->dictionary);
     if (recording->open_segment_fd >= 0)
         recording_close_file(recording->open_segment_fd);
+    if (recording->spill_fd >= 0)
+        close(recording->spill_fd);
     release(recording);
     free(recording->path);
     free(recording);

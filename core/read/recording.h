@@ -29,6 +29,7 @@ struct recording {
     uint64_t drained_bytes;
     uint64_t window_closed_tick, closed_ticks;
     bool is_in_memory;
+    int spill_fd; /* the one segment of an imported recording that was too large for memory; else -1 */
     enum ending ending;
     uint64_t end_tick; /* the exit, or the moment of the snapshot; UINT64_MAX if it is not known */
     struct timebase timebase;
