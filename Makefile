@@ -18,7 +18,7 @@ MACHINE_FLAGS := $(call if_accepted,-mprfchw) $(call if_accepted,-mtls-dialect=g
 LIBRARY_CFLAGS = $(SOURCE_FLAGS) $(MACHINE_FLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffunction-sections -fdata-sections -pthread $(CFLAGS)
 TEST_CFLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O2 -g -pthread
 # Static and hidden: every child process loads the library, and jansson's names clash with json-c's.
-STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -l:libdeflate.a -static-libgcc -Wl,--exclude-libs,ALL
+STATIC_LIBS := -l:libjansson.a -l:libiberty.a -l:libz.a -l:libdeflate.a -l:libsqlite3.a -static-libgcc -Wl,--exclude-libs,ALL
 
 objects_in = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*.cpp,$(1)))))
 ENGINE_OBJECTS := $(call objects_in,core core/* sinks sinks/*)

@@ -24,6 +24,7 @@ PACKAGES = {
     "libiberty-dev": ("libiberty/demangle.h", "libiberty.a"),
     "zlib1g-dev": ("zlib.h", "libz.a"),
     "libdeflate-dev": ("libdeflate.h", "libdeflate.a"),
+    "libsqlite3-dev": ("sqlite3.h", "libsqlite3.a"),
     "libxxhash-dev": ("xxhash.h", None),
     "libdw-dev": ("elfutils/libdwfl.h", None),
     "rapidjson-dev": ("rapidjson/reader.h", None),

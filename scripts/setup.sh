@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(build-essential pkg-config python3 python3-dev python3-venv libjansson-dev libunwind-dev libcmocka-dev
-    libiberty-dev libdw-dev zlib1g-dev libxxhash-dev rapidjson-dev libdeflate-dev "$@")
+    libiberty-dev libdw-dev zlib1g-dev libxxhash-dev rapidjson-dev libdeflate-dev libsqlite3-dev "$@")
 
 if ! command -v apt-get >/dev/null; then
     echo "setup: this system has no apt; install its equivalents of: ${packages[*]}" >&2

@@ -152,6 +152,7 @@ void import_annotation(struct import *import, struct event *event)
         value_each (argument, event->arguments)
             read_argument(&reading, argument);
     }
+    event->process->uses_mpi |= reading.label.category == CATEGORY_MPI;
     if (reading.category)
         reading.label.category = category_number(import, reading.category, reading.label.domain);
     event->item.name = name_of_label(import, reading.label);

@@ -6,14 +6,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-/* Kineto has no handles, so they are made up, clear of the numbers that stand for default streams. */
-#define MADE_UP_HANDLE (UINT64_C(1) << 56)
 #define UNRECORDED_EVENT (UINT64_C(1) << 32)
-
-/* What a call waited for; 0 where it did not. */
-struct wait {
-    uint64_t stream, event;
-};
 
 static bool is_either(const char *category, const char *current, const char *older)
 {
@@ -22,7 +15,7 @@ static bool is_either(const char *category, const char *current, const char *old
 }
 
 /* Kineto leaves suffixes such as "_v2" on some names. */
-enum call_kind import_call_kind(struct import *import, name_id name)
+static enum call_kind call_kind_named(struct import *import, name_id name)
 {
     const char *text = import_text_of(import, name);
     if (!text)
@@ -34,6 +27,11 @@ enum call_kind import_call_kind(struct import *import, name_id name)
         note->call_kind = call_kind_of(plain) + 1;
     }
     return note->call_kind - 1;
+}
+
+struct cuda_call import_call_named(struct import *import, name_id name)
+{
+    return (struct cuda_call){name, call_kind_named(import, name), .direction = COPY_UNKNOWN};
 }
 
 enum copy_direction copy_direction_in(const char *text)
@@ -115,11 +113,8 @@ bool import_cuda_call(struct import *import, struct event *event)
     bool is_driver = strcmp(event->category, "cuda_driver") == 0;
     if (!is_driver && !is_either(event->category, "cuda_runtime", "Runtime"))
         return false;
-    name_id name = name_table_text(&import->names, event->name);
-    struct call_detail detail = {.call = {.name = name,
-                                          .kind = import_call_kind(import, name),
-                                          .flags = is_driver ? CALL_IS_DRIVER : 0,
-                                          .direction = COPY_UNKNOWN}};
+    struct call_detail detail = {.call = import_call_named(import, name_table_text(&import->names, event->name))};
+    detail.call.flags = is_driver ? CALL_IS_DRIVER : 0;
     value_each (argument, event->arguments)
         read_call_argument(import, &detail, argument);
     event->item.kind = ITEM_CALL;
@@ -128,7 +123,7 @@ bool import_cuda_call(struct import *import, struct event *event)
     return true;
 }
 
-static uint64_t stream_handle(uint32_t device, uint32_t context, uint32_t stream)
+uint64_t stream_handle(uint32_t device, uint32_t context, uint32_t stream)
 {
     /* CUPTI numbers the streams of all contexts together. ROCm has no contexts, and numbers each device's. */
     return MADE_UP_HANDLE | key_of_pair(context ? 0 : (uint16_t)device, stream);
@@ -142,6 +137,11 @@ static uint64_t handle_of_member(const struct value *arguments, const char *key)
     return is_none ? 0 : stream_handle(member_count(arguments, "device"), member_count(arguments, "context"), stream);
 }
 
+static void add_wait(struct import *import, uint32_t correlation, uint64_t stream, uint64_t event)
+{
+    *(struct wait *)map_add(&import->waits, correlation, sizeof(struct wait)) = (struct wait){stream, event};
+}
+
 /* Each record of an event gets a handle of its own, from the correlation by which waits name it. */
 bool import_cuda_sync(struct import *import, const struct event *event)
 {
@@ -149,21 +149,18 @@ bool import_cuda_sync(struct import *import, const struct event *event)
     if (*event->category != 'c')
         return false;
     if (strcmp(event->category, "cuda_event") == 0) {
-        *(uint64_t *)map_add(&import->recorded, member_count(arguments, "correlation"), sizeof(uint64_t)) =
-            handle_of_member(arguments, "stream");
+        uint32_t own = member_count(arguments, "correlation");
+        add_wait(import, own, handle_of_member(arguments, "stream"), MADE_UP_HANDLE | own);
         return true;
     }
     if (strcmp(event->category, "cuda_sync") != 0)
         return false;
     const struct value *record = value_member(arguments, "wait_on_cuda_event_record_corr_id");
     uint32_t correlation = value_count(record);
-    struct wait wait = {.stream = handle_of_member(arguments, "stream")};
-    if (record)
-        wait.event = MADE_UP_HANDLE | (correlation ? correlation : UNRECORDED_EVENT);
+    uint64_t awaited = record ? MADE_UP_HANDLE | (correlation ? correlation : UNRECORDED_EVENT) : 0;
     if (correlation)
-        *(uint64_t *)map_add(&import->recorded, correlation, sizeof(uint64_t)) =
-            handle_of_member(arguments, "wait_on_stream");
-    *(struct wait *)map_add(&import->waits, member_count(arguments, "correlation"), sizeof wait) = wait;
+        add_wait(import, correlation, handle_of_member(arguments, "wait_on_stream"), awaited);
+    add_wait(import, member_count(arguments, "correlation"), handle_of_member(arguments, "stream"), awaited);
     return true;
 }
 
@@ -278,6 +275,8 @@ static void complete_by_work(struct cuda_call *call, struct gpu_work *work, bool
     } else if (is_transfer && work->kind != GPU_KERNEL && !work->bytes) {
         work->bytes = call->bytes;
     }
+    if (is_foreign) /* a reader may know only that some stream was being captured then */
+        call->flags &= ~CALL_IS_CAPTURED;
     if (is_foreign && !(call->flags & CALL_HAS_STREAM)) {
         call->flags |= CALL_HAS_STREAM;
         call->stream = stream_handle(work->device, work->context, work->stream);
@@ -299,13 +298,12 @@ void import_complete_call(const struct import *import, struct imported_process *
         const size_t *index = map_find(&process->work_by_correlation, call->correlation);
         if (index)
             complete_by_work(call, &process->gpu_work.items[*index], !process->description);
-    } else if (call->kind == CALL_EVENT_RECORD) {
-        const uint64_t *stream = map_find(&import->recorded, call->correlation);
-        if (stream)
-            complete_by_wait(call, (struct wait){*stream, MADE_UP_HANDLE | call->correlation});
-    } else if (call->kind == CALL_SYNC || call->kind == CALL_STREAM_WAIT) {
-        const struct wait *wait = map_find(&import->waits, call->correlation);
+    } else if (call_kind_has(call->kind, CALL_WAITS | CALL_ORDERS_WORK)) {
+        const struct wait *wait =
+            map_find(&process->waits, call->correlation) ?: map_find(&import->waits, call->correlation);
         if (wait)
             complete_by_wait(call, *wait);
     }
+    if (process->waits.count)
+        map_remove(&process->waits, call->correlation);
 }

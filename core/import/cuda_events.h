@@ -9,7 +9,11 @@ bool import_cuda_sync(struct import *import, const struct event *event);
 bool import_gpu_work(struct import *import, struct event *event);
 bool import_gpu_memory(struct event *event);
 
-enum call_kind import_call_kind(struct import *import, name_id name);
+/* Other tools give no handles, so they are made up, clear of the numbers that stand for default streams. */
+#define MADE_UP_HANDLE (UINT64_C(1) << 56)
+uint64_t stream_handle(uint32_t device, uint32_t context, uint32_t stream);
+/* A call of which only the name is known so far. */
+struct cuda_call import_call_named(struct import *import, name_id name);
 /* From "HtoD", "H2D" or "HostToDevice" anywhere in the text. */
 enum copy_direction copy_direction_in(const char *text);
 /* From the word that the text starts with, in any case. It may be NULL. */

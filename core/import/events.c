@@ -5,6 +5,7 @@
 #include "core/import/annotations.h"
 #include "core/import/cuda_events.h"
 #include "core/import/observations.h"
+#include "core/read/timebase.h"
 
 static void add_item(struct import *import, const struct event *event, const struct value *tid)
 {
@@ -129,18 +130,17 @@ static void add_event(struct import *import, struct event *event)
     }
 }
 
-static void note_extent(struct import *import, const struct event *event)
+static void note_extent(struct import *import, struct imported_process *process, const struct item *item,
+                        const char *name)
 {
-    struct imported_process *process = event->process;
-    const struct item *item = &event->item;
-    const int64_t traits[] = {item->begin_ns, item->end_ns, (int64_t)strlen(event->name)};
+    const int64_t traits[] = {item->begin_ns, item->end_ns, (int64_t)strlen(name)};
     process->first_ns = MIN(process->first_ns, item->begin_ns);
     process->last_ns = MAX(process->last_ns, item->end_ns);
     if (item->begin_ns > 0) {
         import->first_timed_ns = import->first_timed_ns ? MIN(import->first_timed_ns, item->begin_ns) : item->begin_ns;
         import->last_timed_ns = MAX(import->last_timed_ns, item->end_ns);
     }
-    process->fingerprint += hash_bytes(traits, sizeof traits, *event->name);
+    process->fingerprint += hash_bytes(traits, sizeof traits, *name);
 }
 
 const char *import_event(struct import *import, struct event *event)
@@ -150,7 +150,7 @@ const char *import_event(struct import *import, struct event *event)
     event->item.order = import->event_count++;
     if (event->phase != 'M') {
         event->process = import_process(import, event->pid);
-        note_extent(import, event);
+        note_extent(import, event->process, &event->item, event->name);
         add_event(import, event);
     } else if (strcmp(event->name, OBSERVATIONS_EVENT) == 0) {
         return import_packed_observations(import, member_text(event->arguments, "data"));
@@ -161,4 +161,52 @@ const char *import_event(struct import *import, struct event *event)
      */
     return import_count_fault(import->processes.count - import->named_processes,
                               import->thread_count - import->named_threads);
+}
+
+bool occasion_is_sound(const struct occasion *at)
+{
+    return at->begin_ns > -TIME_LIMIT_NS && at->begin_ns < TIME_LIMIT_NS && at->end_ns > -TIME_LIMIT_NS &&
+           at->end_ns < TIME_LIMIT_NS;
+}
+
+static struct item item_at(struct import *import, const struct occasion *at, const char *name)
+{
+    struct item item = {at->begin_ns, .end_ns = MAX(at->end_ns, at->begin_ns), .order = import->event_count++};
+    note_extent(import, at->process, &item, name);
+    return item;
+}
+
+void import_named_event(struct import *import, const struct occasion *at, char phase, const char *name,
+                        const struct value *arguments)
+{
+    const struct value *id = VALUE_OF_ID(import->event_count);
+    struct event event = {
+        phase, name, "", NULL, VALUE_OF_ID(at->tid), id, arguments, at->process, item_at(import, at, name)};
+    struct item end = {event.item.end_ns, .order = event.item.order + 1};
+    add_event(import, &event);
+    if (phase == 'b') {
+        import->event_count++;
+        event.item = end;
+        event.arguments = NULL;
+        add_range_edge(import, &event, ITEM_RANGE_END);
+    }
+}
+
+void import_call(struct import *import, const struct occasion *at, const struct call_detail *detail)
+{
+    struct event event = {.process = at->process, .item = item_at(import, at, "")};
+    event.item.kind = ITEM_CALL;
+    event.item.detail = import_keep_detail(import, detail, sizeof *detail);
+    add_item(import, &event, VALUE_OF_ID(at->tid));
+    at->process->has_calls = true;
+}
+
+void import_work(struct import *import, const struct occasion *at, struct gpu_work *work)
+{
+    struct item times = item_at(import, at, "");
+    work->begin_tick = times.begin_ns;
+    work->duration_ns = times.end_ns - times.begin_ns;
+    *long_array_push(&at->process->gpu_work) = *work;
+    at->process->owner = at->process;
+    at->process->has_events = true;
 }

@@ -7,6 +7,12 @@
 
 #define NO_GPU_ACTIVITY "the trace holds no GPU activity"
 
+struct destination {
+    struct import *import;
+    struct imported_process *process;
+    struct store *store;
+};
+
 uint64_t field_count(const json_t *object, const char *key)
 {
     const json_t *field = json_object_get(object, key);
@@ -72,8 +78,9 @@ static void add_run_facts(const struct destination *to)
     }
     add_fact(to, FACT_RUN, RUN_PROGRAM, import_text_of(to->import, process->name));
     add_fact(to, FACT_RUN, RUN_HOST, json_string_value(json_object_get(header, "host_name")));
-    if (process->gpu_work.count || process->has_calls)
-        add_fact(to, FACT_RUN, RUN_GPU, process->gpu_work.count ? GPU_OK : NO_GPU_ACTIVITY);
+    if (process->has_gpu_work || process->has_calls)
+        add_fact(to, FACT_RUN, RUN_GPU, process->has_gpu_work ? GPU_OK : NO_GPU_ACTIVITY);
+    add_fact(to, FACT_CATEGORY_NAME, CATEGORY_MPI, process->uses_mpi ? "mpi" : NULL);
 }
 
 /* A stream that the program named has a track called "NAME (stream 7)". */
@@ -90,24 +97,18 @@ static void add_stream_names(const struct destination *to, const struct imported
 
 static void add_gpu_facts(const struct destination *to)
 {
-    const struct imported_process *process = to->process;
-    /* Kineto lists all of the host's devices, used or not. */
-    struct map used = {0};
-    array_each (work, &process->gpu_work)
-        (void)map_add(&used, work->device, 0);
-    array_each (memory, &process->gpu_memory)
-        (void)map_add(&used, memory->device, 0);
+    struct imported_process *process = to->process;
+    struct map *used = &process->devices; /* Kineto lists all of the host's devices, used or not */
     size_t index;
     const json_t *properties, *track;
     json_array_foreach (json_object_get(process->description, "gpu_tracks"), index, track)
-        (void)map_add(&used, field_count(track, "device"), 0);
+        (void)map_add(used, field_count(track, "device"), 0);
     json_array_foreach (json_object_get(to->import->header, "deviceProperties"), index, properties) {
-        char *text = map_find(&used, field_count(properties, "id")) ? json_dumps(properties, JSON_COMPACT) : NULL;
+        char *text = map_find(used, field_count(properties, "id")) ? json_dumps(properties, JSON_COMPACT) : NULL;
         add_fact(to, FACT_DEVICE, field_count(properties, "id"), text);
         free(text);
     }
-    map_free(&used);
-    if (!process->gpu_work.count)
+    if (!process->has_gpu_work)
         return;
     array_each (gpu, &to->import->processes) {
         if ((*gpu)->owner == process)
@@ -121,14 +122,15 @@ static void add_thread_names(const struct destination *to)
         const struct imported_thread *thread = *each;
         char *unnamed = text_format("thread %u", thread->tid);
         const char *name = import_text_of(to->import, thread->name);
-        if (thread->items.count)
+        if (thread->is_written)
             add_fact(to, FACT_THREAD_NAME, thread->tid, name ? name : unnamed);
         free(unnamed);
     }
 }
 
-void import_write_facts(const struct destination *to)
+void import_write_facts(struct import *import, struct imported_process *process)
 {
+    const struct destination *to = &(struct destination){import, process, process->store};
     add_run_facts(to);
     if (to->process->observed) {
         array_each (fact, &to->process->observed->own_facts)
@@ -139,7 +141,8 @@ void import_write_facts(const struct destination *to)
     const void *category;
     map_each (category, &to->import->categories) {
         uint32_t number = map_key_of(category);
-        add_fact(to, FACT_CATEGORY_NAME, key_of_pair(import_store_name(to, map_key_of(category) >> 32), number),
+        add_fact(to, FACT_CATEGORY_NAME,
+                 key_of_pair(import_store_name(import, process, map_key_of(category) >> 32), number),
                  import_text_of(to->import, number & ~NAMED_CATEGORY));
     }
 }

@@ -71,6 +71,7 @@ enum reading import_file(const char *path, struct imports *imports, json_t **oth
         log_warn("%s %s: %s", is_left_out ? "leaving out" : "cannot read", path, error_text(errno));
         return is_left_out ? READ_NO_TRACE : READ_FAILED;
     }
+    path = file.path = imports->label ?: path;
     const struct reader *reader;
     const char *fault = file.head_size ? NULL : input_file_fault(&file);
     enum reading reading = READ_FAILED;

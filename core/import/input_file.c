@@ -5,6 +5,8 @@
 #include "core/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -24,8 +26,12 @@ bool input_file_open(struct input_file *file, const char *path)
         return false;
     gzbuffer(stream, 64 * KIB);
     uint8_t *head = memory_checked(malloc(HEAD_BYTES));
-    *file = (struct input_file){path, S_ISREG(status.st_mode) ? status.st_size : 0, head,
-                                read_stream(stream, head, HEAD_BYTES), .stream = stream};
+    *file = (struct input_file){path,
+                                path,
+                                S_ISREG(status.st_mode) ? status.st_size : 0,
+                                head,
+                                read_stream(stream, head, HEAD_BYTES),
+                                .stream = stream};
     return true;
 }
 
@@ -67,4 +73,11 @@ bool input_file_unpacks_too_far(const struct input_file *file)
 double input_file_share_read(const struct input_file *file)
 {
     return file->size ? (double)gzoffset(file->stream) / (double)file->size : 0;
+}
+
+int temporary_file_make(char **path)
+{
+    const char *folder = getenv("TMPDIR");
+    *path = text_format("%s/zprof-XXXXXX", folder && *folder ? folder : P_tmpdir);
+    return mkostemp(*path, O_CLOEXEC);
 }

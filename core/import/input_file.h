@@ -6,8 +6,9 @@
 #include <zlib.h>
 
 struct input_file {
-    const char *path;
-    uint64_t size; /* before unpacking; 0 for a pipe */
+    const char *path;     /* for messages */
+    const char *location; /* the same, unless the file was made from that one */
+    uint64_t size;        /* before unpacking; 0 for a pipe */
     const uint8_t *head;
     size_t head_size; /* up to 256 KiB */
     /* Private: */
@@ -26,3 +27,6 @@ bool input_file_is_packed(const struct input_file *file);
 bool input_file_unpacks_too_far(const struct input_file *file);
 /* From 0 to 1. */
 double input_file_share_read(const struct input_file *file);
+
+/* Creates an empty file in $TMPDIR, for the caller to unlink. Sets `path`, on the heap, even if it returns -1. */
+int temporary_file_make(char **path);

@@ -1,5 +1,7 @@
 #include "core/import/model.h"
 
+#include "core/read/recording.h"
+
 #include <math.h>
 
 #define STRINGIFY(number) #number
@@ -85,6 +87,13 @@ struct observed *import_observed(struct imported_process *process)
     return process->observed;
 }
 
+void import_run_fact(struct import *import, struct imported_process *process, enum run_fact key, const char *text)
+{
+    if (text && *text)
+        *array_push(&import_observed(process)->own_facts) =
+            (struct fact){key, FACT_RUN, name_table_text(&import->names, text)};
+}
+
 static void free_observed(struct observed *observed)
 {
     name_table_free(&observed->names);
@@ -102,7 +111,8 @@ void import_free_events(struct imported_process *process)
     array_free(&process->range_edges);
     array_free(&process->gpu_work);
     array_free(&process->gpu_memory);
-    map_free(&process->work_by_correlation);
+    map_free(&process->waits);
+    map_free(&process->devices);
     if (process->observed)
         free_observed(process->observed);
     process->observed = NULL;
@@ -113,6 +123,8 @@ void import_free(struct import *import)
     array_each (each, &import->processes) {
         struct imported_process *process = *each;
         import_free_events(process);
+        if (process->store)
+            recording_close(recording_adopt("", store_take_image(process->store, 0)));
         array_each (thread, &process->threads)
             free(*thread);
         array_free(&process->threads);
@@ -126,7 +138,6 @@ void import_free(struct import *import)
     array_free(&import->details);
     map_free(&import->categories);
     map_free(&import->waits);
-    map_free(&import->recorded);
     name_table_free(&import->names);
     json_decref(import->header);
 }
@@ -160,12 +171,31 @@ name_id import_label(struct import *import, name_id text, uint32_t category)
     return note->label == NAME_TABLE_FULL ? text : note->label;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): labels refer only to texts
+name_id import_store_name(struct import *import, const struct imported_process *process, name_id id)
+{
+    if (!id || id >= import->names.offsets.count)
+        return id;
+    if (likely(array_at(&import->notes, id)->stored_for == process->number))
+        return import->notes.items[id].stored;
+    const struct entry *entry = name_table_entry(&import->names, id);
+    struct label label;
+    if (entry->kind == ENTRY_LABEL) {
+        memcpy(&label, entry->bytes, sizeof label);
+        label.text = import_store_name(import, process, label.text);
+        label.domain = import_store_name(import, process, label.domain);
+    }
+    const void *bytes = entry->kind == ENTRY_LABEL ? (const void *)&label : entry->bytes;
+    import->notes.items[id].stored_for = process->number;
+    return import->notes.items[id].stored =
+               name_table_add(store_names(process->store), entry->kind, bytes, entry->size);
+}
+
 /* A detail is its size, and then its bytes in whole words. */
 uint32_t import_keep_detail(struct import *import, const void *bytes, size_t size)
 {
     const uint8_t *from = bytes;
-    for (uint64_t last; size >= sizeof last && (memcpy(&last, from + size - sizeof last, sizeof last), !last);)
-        size -= sizeof last;
+    size = size_less_zeroes(bytes, size);
     while (size && !from[size - 1])
         size--;
     if (!size)

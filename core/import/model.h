@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/counters.h"
-#include "core/format/store_names.h"
+#include "core/format/store.h"
 #include "core/import/value.h"
 #include "core/samples.h"
 
@@ -13,6 +13,8 @@
 #define IMPORT_MAX_THREADS 100000
 /* Above any real pid or tid, and below those that the trace sink makes up. */
 #define FIRST_MADE_UP_ID (1U << 22)
+/* Where times start in a trace that has no base, so that negative ones fit. */
+#define BASELESS_EPOCH_NS (86400 * NS_PER_SECOND)
 /* With a name_id, the number of a category that the trace gives by name. */
 #define NAMED_CATEGORY (1U << 31)
 
@@ -34,8 +36,9 @@ enum item_flag {
     ITEM_UNFINISHED = 4,
     ITEM_HAS_EDGES = 8, /* it came as B and E, so the file's order says how it nests */
     ITEM_IS_PYTHON = 16,
-    ITEM_IS_PIECE = 32, /* the rest of a slice that was cut */
-    ITEM_IS_STEP = 64,  /* named as PyTorch's steps are: a root, unless the trace is zprof's, which says which are */
+    ITEM_IS_PIECE = 32,    /* the rest of a slice that was cut */
+    ITEM_IS_STEP = 64,     /* named as PyTorch's steps are: a root, unless the trace is zprof's, which says which are */
+    ITEM_IS_WRITTEN = 128, /* its begin is, in an earlier batch */
 };
 
 /* One event of a thread. There are tens of millions, so the rare parts lie elsewhere. */
@@ -71,6 +74,8 @@ struct imported_thread {
     name_id name;
     uint64_t gpu_stream; /* on a GPU's track: context << 32 | stream */
     ARRAY(struct item) items;
+    struct imported_thread *lane; /* takes the slices that cannot nest here; NULL until there is one */
+    bool is_written;              /* any of its items */
 };
 
 /* A b or e event, until it is paired. Its range_id is a hash of what the file pairs them by. */
@@ -102,11 +107,17 @@ struct observed {
     ARRAY(struct fact) own_facts; /* for the process's own recording, with the import's names */
 };
 
+/* What a call waited for or recorded; 0 where it did not. */
+struct wait {
+    uint64_t stream, event;
+};
+
 /* What shares a pid in the file: a process, or one of its GPUs. */
 struct imported_process {
     uint32_t pid;
     name_id name;
     bool has_events, has_calls; /* on the CPU */
+    bool uses_mpi;
     int64_t first_ns, last_ns;
     uint64_t fingerprint; /* of its events, whatever their order and spelling */
     ARRAY(struct imported_thread *) threads;
@@ -118,12 +129,18 @@ struct imported_process {
     struct map allocations; /* how many there are, by kind and size */
     uint64_t losses[LOSS_SLOTS];
     struct observed *observed; /* or NULL */
+    struct map waits;          /* by correlation, where the format says whose they are */
     /* Once the file is read: */
     bool is_only_observed;
     const json_t *description;      /* zprof's own, or NULL */
     struct imported_process *owner; /* of a GPU */
     uint32_t device;                /* likewise */
     struct map work_by_correlation; /* indices */
+    /* Once its writing has begun: */
+    struct store *store;
+    uint32_t number;    /* of its recording among the import's, from 1 */
+    struct map devices; /* a set of those that it used */
+    bool has_gpu_work;
 };
 
 /* What has been worked out for a name, so that it is done once. */
@@ -131,7 +148,7 @@ struct name_note {
     uint32_t category;
     name_id label;       /* the text with that category alone */
     uint8_t call_kind;   /* one more than it */
-    uint32_t stored_for; /* one more than the number of the recording in which it is `stored` */
+    uint32_t stored_for; /* the number of the recording in which it is `stored` */
     name_id stored;
 };
 
@@ -145,9 +162,9 @@ struct import {
     ARRAY(uint32_t) details;
     ARRAY(struct imported_process *) processes;
     struct map processes_by_key;
-    struct map categories;      /* a set of domain << 32 | category */
-    struct map waits, recorded; /* what cuda_sync events say of calls, by correlation */
-    uint32_t event_count, thread_count, made_up_ids;
+    struct map categories; /* a set of domain << 32 | category */
+    struct map waits;      /* what Kineto's cuda_sync events say of calls, by correlation */
+    uint32_t event_count, thread_count, made_up_ids, store_count;
     uint32_t named_processes, named_threads;             /* those that were named before their first event */
     int64_t first_timed_ns, last_timed_ns;               /* of the events that begin after time 0; 0 if none do */
     uint64_t observed_bytes, packed_bytes, observed_ids; /* of the messages of samples; as JSON has them; in them */
@@ -170,6 +187,11 @@ struct event {
      &(array)->items[(array)->count++])
 __attribute__((returns_nonnull)) void *long_array_grow(void *items, size_t *capacity, size_t item_size);
 
+#define array_drop_first(array, dropped)                                               \
+    ((dropped) ? (void)memmove((array)->items, (array)->items + (dropped),             \
+                               ((array)->count -= (dropped)) * sizeof *(array)->items) \
+               : (void)0)
+
 #define array_keep_if(item, array, condition)     \
     do {                                          \
         size_t kept = 0;                          \
@@ -187,6 +209,8 @@ struct imported_thread *import_thread(struct import *import, struct imported_pro
 /* One that the file does not have. */
 struct imported_thread *import_new_thread(struct import *import, struct imported_process *process, name_id name);
 struct observed *import_observed(struct imported_process *process);
+/* It outranks what the header says. NULL and "" change nothing. */
+void import_run_fact(struct import *import, struct imported_process *process, enum run_fact key, const char *text);
 /* NULL, or words for the user if there are more than another tool's trace may have. */
 const char *import_count_fault(size_t processes, size_t threads);
 void import_free_events(struct imported_process *process);
@@ -198,6 +222,18 @@ name_id import_name_of(struct import *import, const struct value *text);
 const char *import_text_of(const struct import *import, name_id id);
 /* The text with a category. A name that is a label already stays as it is. */
 name_id import_label(struct import *import, name_id text, uint32_t category);
+
+/* The id that a name of the import has in the process's store. */
+name_id import_store_name(struct import *import, const struct imported_process *process, name_id id);
+
+/* A reader fills a short body with zeroes. */
+static inline size_t size_less_zeroes(const void *body, size_t size)
+{
+    for (uint32_t last;
+         size >= sizeof last && (memcpy(&last, (const char *)body + size - sizeof last, sizeof last), !last);)
+        size -= sizeof last;
+    return size;
+}
 
 /* Keeps the bytes, less the zeroes at their end. */
 uint32_t import_keep_detail(struct import *import, const void *bytes, size_t size);

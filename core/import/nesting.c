@@ -69,7 +69,7 @@ static bool holds_work(const struct nester *nester, const struct item *slice, in
 static void cut(struct nester *nester, struct item *slice, int64_t ns)
 {
     int64_t before_ns = ns - slice->begin_ns, after_ns = slice->end_ns - ns;
-    bool keeps_before = holds_work(nester, slice, slice->begin_ns, ns);
+    bool keeps_before = slice->flags & ITEM_IS_WRITTEN || holds_work(nester, slice, slice->begin_ns, ns);
     bool keeps_after = holds_work(nester, slice, ns, slice->end_ns);
     if (!keeps_before && !keeps_after) {
         keeps_before = before_ns >= after_ns || (rank_of(slice) == RANK_PYTHON && after_ns < PYTHON_RETURN_NS);
@@ -87,7 +87,7 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
         struct item *piece = memory_new(sizeof *piece);
         *piece = *slice;
         piece->begin_ns = ns;
-        piece->flags = (piece->flags & ~ITEM_HAS_EDGES) | ITEM_IS_PIECE;
+        piece->flags = (piece->flags & ~(ITEM_HAS_EDGES | ITEM_IS_WRITTEN)) | ITEM_IS_PIECE;
         *array_push(&nester->pieces) = piece;
         heap_push(&nester->due_pieces, (uint64_t)ns + INT64_MAX, piece);
     }
@@ -98,15 +98,16 @@ static void cut(struct nester *nester, struct item *slice, int64_t ns)
 
 static void move_to_lane(struct nester *nester, struct item *item)
 {
-    if (!nester->lane) {
+    if (!nester->thread->lane) {
         const char *name = import_text_of(nester->import, nester->thread->name);
         char *own = name ? text_copy(name) : text_format("thread %u", nester->thread->tid);
         char *lane_name = text_format("%s%s", own, strstr(own, " (overlapping)") ? "" : " (overlapping)");
-        nester->lane =
+        nester->thread->lane =
             import_new_thread(nester->import, nester->process, name_table_text(&nester->import->names, lane_name));
         free(lane_name);
         free(own);
     }
+    nester->lane = nester->thread->lane;
     *long_array_push(&nester->lane->items) = *item;
     item->kind = ITEM_GONE;
 }
@@ -224,6 +225,7 @@ static struct imported_thread *nest_thread(struct import *import, struct importe
         thread->items.capacity = MAX(thread->items.count, 1);
         thread->items.items =
             memory_checked(reallocarray(thread->items.items, thread->items.capacity, sizeof(struct item)));
+        import_sort_items(nester.lane);
     }
     import_sort_items(thread);
     array_free(&nester.pieces);

@@ -2,18 +2,14 @@
 
 #include "core/control.h"
 #include "core/import/facts.h"
-#include "core/import/nesting.h"
-#include "core/import/pairing.h"
 #include "core/import/samples.h"
+#include "core/import/streams.h"
 #include "core/import/untimed.h"
 #include "core/import/xla.h"
 #include "core/log.h"
 #include "core/read/describe.h"
 
 #include <inttypes.h>
-
-/* Where times start in a trace that has no base, so that negative ones fit. */
-#define BASELESS_EPOCH_NS (86400 * NS_PER_SECOND)
 
 /* The process that an item of "otherData" describes, or NULL. */
 static struct imported_process *find_process(const struct import *import, const json_t *description)
@@ -27,16 +23,11 @@ static int64_t field_time(const json_t *object, const char *key)
     return (int64_t)MIN(field_count(object, key), (uint64_t)TIME_LIMIT_NS);
 }
 
-static bool has_companion(const struct imported_process *process)
-{
-    return process->observed && process->observed->has_companion;
-}
-
 static void restore_identity(struct import *import, struct imported_process *process, const json_t *description)
 {
     process->description = description;
     process->is_only_observed = json_is_true(json_object_get(description, "only_observed"));
-    process->has_events = !process->is_only_observed || has_companion(process);
+    process->has_events = !process->is_only_observed || import_has_companion(process);
     if (json_object_get(description, "reset_ns")) {
         struct imported_thread *main_thread =
             import_thread(import, process, VALUE_OF_ID(field_count(description, "trace_pid")));
@@ -156,30 +147,27 @@ static void restore_ending(struct recording *recording, const json_t *descriptio
         recording_note_damage(recording, "the recording that it came from was");
 }
 
-static struct recording *write_recording(struct destination *to, int64_t epoch_ns)
+static struct recording *write_recording(struct import *import, struct imported_process *process, int64_t epoch_ns)
 {
-    struct import *import = to->import;
-    struct imported_process *process = to->process;
-    import_pair_edges(process);
-    if (!process->description)
-        import_nest_slices(import, process);
-    to->store = store_in_memory(process->pid, process->first_ns, epoch_ns);
-    struct store *companion = NULL;
-    if (has_companion(process)) {
+    import_open_store(import, process, epoch_ns);
+    struct store *store = process->store, *companion = NULL;
+    if (import_has_companion(process)) {
         companion = process->is_only_observed ? NULL : store_in_memory(process->pid, process->first_ns, epoch_ns);
-        import_write_companion(companion ? companion : to->store, process->observed);
+        import_write_companion(companion ? companion : store, process->observed);
     }
-    import_write_facts(to);
-    import_write_streams(to);
+    import_write_streams(import, process, INT64_MAX);
+    import_write_facts(import, process);
+    import_free_events(process);
+    process->store = NULL;
 
     process->losses[LOSS_NAMES_CUT] += import->names.cut;
     process->losses[LOSS_NAMES_UNSTORED] += import->names.unstored;
     import->names.cut = import->names.unstored = 0;
     for (int loss = 0; loss < LOSS_KINDS; loss++)
-        store_count_loss(to->store, loss, process->losses[loss]);
+        store_count_loss(store, loss, process->losses[loss]);
     /* A range's end may have moved a nanosecond past the last event. */
     int64_t end_ns = process->last_ns + !process->description;
-    struct recording *recording = recording_adopt(import->path, store_take_image(to->store, end_ns));
+    struct recording *recording = recording_adopt(import->path, store_take_image(store, end_ns));
     restore_ending(recording, process->description);
     if (companion)
         recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
@@ -214,7 +202,7 @@ static bool is_within_limits(const struct import *import)
 {
     size_t processes = 0, threads = 0;
     array_each (process, &import->processes) {
-        bool is_foreign = !(*process)->description && !(*process)->owner;
+        bool is_foreign = !((*process)->owner ?: *process)->description;
         processes += is_foreign;
         threads += is_foreign ? (*process)->threads.count : 0;
     }
@@ -234,7 +222,7 @@ bool import_write_recordings(struct import *import, struct imports *imports)
     import_drop_untimed(import);
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
     array_each (process, &import->processes) {
-        if (has_companion(*process) && !(*process)->description)
+        if (import_has_companion(*process) && !(*process)->description)
             import_finish_samples(import, *process);
         if (!(*process)->has_events)
             continue;
@@ -255,13 +243,11 @@ bool import_write_recordings(struct import *import, struct imports *imports)
         log_warn("%s: its times are out of range; \"ts\" must be in microseconds", import->path);
         return false;
     }
-    struct destination destination = {.import = import};
     array_each (each, &import->processes) {
-        struct imported_process *process = destination.process = *each;
+        struct imported_process *process = *each;
         if (!process->has_events || (!process->description && is_repeated(import, process, imports)))
             continue;
-        destination.number++;
-        struct recording *recording = write_recording(&destination, epoch_ns);
+        struct recording *recording = write_recording(import, process, epoch_ns);
         *array_push(imports->recordings) = recording;
     }
     return true;

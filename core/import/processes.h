@@ -17,6 +17,7 @@ struct imports {
     recording_list *recordings;
     struct map *by_events;  /* tells a process that an earlier file had; empty at first */
     struct run_taker *runs; /* or NULL */
+    const char *label;      /* stands for the file's path, or is NULL */
 };
 
 struct import;

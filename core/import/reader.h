@@ -16,6 +16,7 @@ enum reading {
     READ_FAILED,   /* after a one-line message */
     READ_NO_TRACE, /* the file is sound, but something else, such as a report */
     READ_TRACE,
+    READ_NEEDS_NSYS, /* a report of Nsight Systems, which only that can read */
 };
 
 struct reader {
@@ -27,9 +28,11 @@ struct reader {
 
 /* The first that matches takes the file. JSON is last, since Protocol Buffers can start with a newline and a brace. */
 // clang-format off
-#define READERS(row)    \
-    row(xplane_reader)  \
-    row(pftrace_reader) \
+#define READERS(row)        \
+    row(database_reader)    \
+    row(nsys_report_reader) \
+    row(xplane_reader)      \
+    row(pftrace_reader)     \
     row(json_reader)
 // clang-format on
 

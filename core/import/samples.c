@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+enum { SAMPLE_STREAM = 1, COUNTER_STREAM }; /* of a companion, whose records name their threads */
+
 void import_begin_samples(struct imported_process *process, const char *tool, unsigned hz)
 {
     struct observed *observed = import_observed(process);
@@ -51,4 +53,16 @@ void import_finish_samples(const struct import *import, struct imported_process 
         name_table_fact(&observed->names, FACT_THREAD_NAME, (*thread)->tid, import_text_of(import, (*thread)->name));
     process->is_only_observed = !process->has_events;
     process->has_events |= observed->samples.count > 0;
+}
+
+void import_write_companion(struct store *store, struct observed *observed)
+{
+    *store_names(store) = observed->names;
+    observed->names = (struct name_table){0};
+    array_each (each, &observed->samples)
+        store_sample(store_stream(store, SAMPLE_STREAM), store_tick(store, each->ns), &each->sample);
+    array_free(&observed->samples);
+    array_each (reading, &observed->of_devices)
+        store_record(store_stream(store, COUNTER_STREAM), RECORD_DEVICE_COUNTERS, 0, store_tick(store, reading->ns),
+                     reading->body, reading->size);
 }

@@ -19,3 +19,10 @@ void import_sample(struct imported_process *process, int64_t ns, struct sample s
 
 /* Once the file is read: sorts the samples, and gives the process their extent and them its threads' names. */
 void import_finish_samples(const struct import *import, struct imported_process *process);
+/* Fills a store that is still empty with what the process's companion held. */
+void import_write_companion(struct store *store, struct observed *observed);
+
+static inline bool import_has_companion(const struct imported_process *process)
+{
+    return process->observed && process->observed->has_companion;
+}

@@ -46,7 +46,7 @@ void import_drop_untimed(struct import *import)
         return;
     array_each (each, &import->processes) {
         struct imported_process *process = *each;
-        if (process->description || !process->has_events || process->first_ns > 0)
+        if (process->description || process->store || !process->has_events || process->first_ns > 0)
             continue;
         drop_in_process(process, gap_ns >= CALENDAR_GAP_NS);
         if (process->first_ns == INT64_MAX) /* it stays, for its losses */

@@ -79,3 +79,10 @@ bool value_time(const struct value *microseconds, int64_t *ns)
     *ns = (int64_t)floor(real) * 1000 + llround((real - floor(real)) * 1000);
     return true;
 }
+
+struct value *value_add_member(struct value *object, const char *key)
+{
+    struct value *member = &object[object->span++];
+    *member = (struct value){.key = key, .key_size = strlen(key), .span = 1};
+    return member;
+}

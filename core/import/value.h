@@ -74,6 +74,14 @@ static inline void value_set_number(struct value *value, enum payload_type type,
     value->number.as_unsigned = bits;
 }
 
+/* Adds a member to an object in an array of values that has room for it. */
+struct value *value_add_member(struct value *object, const char *key);
+
+#define EMPTY_OBJECT                               \
+    {                                              \
+        .key = "", .type = VALUE_OBJECT, .span = 1 \
+    }
+
 /* PAYLOAD_NONE if it is no number. */
 struct payload value_number(const struct value *value);
 /* Tools write 7 as 7.0 or "7" too. 0 for anything else. */

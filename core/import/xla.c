@@ -116,8 +116,8 @@ static void convert_call(struct import *import, struct item *item, uint32_t corr
                                          [CALL_GRAPH_LAUNCH] = "cuGraphLaunch",
                                          [CALL_COPY] = "cuMemcpyAsync",
                                          [CALL_MEMSET] = "cuMemsetAsync"};
-    struct cuda_call call = {item->name, import_call_kind(import, item->name), .direction = COPY_UNKNOWN,
-                             .correlation = correlation};
+    struct cuda_call call = import_call_named(import, item->name);
+    call.correlation = correlation;
     const uint8_t *kind = map_find(kinds, correlation);
     if (call.kind == CALL_OTHER && kind) {
         call.kind = *kind;

@@ -7,6 +7,7 @@
 #include "core/progress.h"
 #include "core/read/timeline.h"
 #include "core/settings.h"
+#include "scripts/cli/nsys_export.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -44,8 +45,10 @@ static bool is_sound_report(const char *path, const json_t *document)
 
 static bool add_file(struct inputs *inputs, const char *path)
 {
-    struct imports imports = {&inputs->recordings, &inputs->by_events, inputs->runs};
+    struct imports imports = {&inputs->recordings, &inputs->by_events, inputs->runs, NULL};
     enum reading reading = import_file(path, &imports, &inputs->report);
+    if (reading == READ_NEEDS_NSYS)
+        reading = nsys_import_report(path, imports);
     saved_report_hide_private(inputs->report);
     return reading == READ_TRACE || (reading == READ_NO_TRACE && is_sound_report(path, inputs->report));
 }
@@ -68,7 +71,10 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
     if (!S_ISREG(status.st_mode) || !status.st_size)
         return true;
-    enum reading reading = import_file(path, &(struct imports){&inputs->recordings, &inputs->by_events, NULL}, NULL);
+    struct imports imports = {&inputs->recordings, &inputs->by_events, NULL, NULL};
+    enum reading reading = import_file(path, &imports, NULL);
+    if (reading == READ_NEEDS_NSYS && !nsys_report_is_exported(path))
+        reading = nsys_import_report(path, imports);
     inputs->found_count += reading == READ_TRACE;
     return reading != READ_FAILED;
 }

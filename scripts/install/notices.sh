@@ -11,6 +11,7 @@ libraries=(
     "jansson|MIT|libjansson-dev"
     "zlib|Zlib|zlib1g-dev"
     "libdeflate|MIT|libdeflate-dev"
+    "SQLite|public domain|libsqlite3-dev"
     "xxHash|BSD-2-Clause|libxxhash-dev"
     "RapidJSON|MIT|rapidjson-dev"
     "libiberty's demangler|GPL-2.0-or-later with a linking exception; LGPL-2.1-or-later by Debian's list|libiberty-dev"

@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 {
     struct input_file file;
     recording_list recordings = {0};
-    struct imports imports = {&recordings, &(struct map){0}, NULL};
+    struct imports imports = {&recordings, &(struct map){0}, NULL, NULL};
     sampler = argc > 2 ? argv[2] : sampler;
     if (argc < 2 || !input_file_open(&file, argv[1]) ||
         import_with(&(struct reader){.read = read_lines}, &file, &imports, NULL) != READ_TRACE)

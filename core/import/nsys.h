@@ -1,0 +1,54 @@
+/* What the parts of the reader of Nsight Systems' SQLite exports share. Times there are nanoseconds from the session's
+ * start, and a global id holds a pid and a tid. */
+#pragma once
+
+#include "core/import/database.h"
+#include "core/import/events.h"
+
+#define PID_OF(global_id) ((uint32_t)((global_id) >> 24 & 0xffffff))
+#define TID_OF(global_id) ((uint32_t)((global_id)&0xffffff))
+
+/* What a text of StringIds becomes. */
+enum string_use { STRING_TEXT, STRING_KERNEL, STRING_CALL };
+
+struct nsys {
+    struct database *database;
+    struct import *import;
+    sqlite3_stmt *string_query;
+    struct map names; /* by id and use */
+    int64_t end_ns;   /* of the session, or 0 */
+    /* CUDA: */
+    sqlite3_stmt *next_record; /* of an event; NULL after the last */
+    struct map captures;       /* how many are under way, by pid */
+    /* NVTX and MPI: */
+    struct map labels; /* the names of domains and categories */
+    struct map ranks;  /* by pid */
+    struct map last_mpi_calls;
+    /* GPU metrics: */
+    struct map metrics, gpus;
+};
+
+/* A table of events. Its first three columns are the begin, the end and the global id. */
+struct nsys_table {
+    const char *name, *columns;
+    void (*read)(struct nsys *, const struct occasion *, sqlite3_stmt *row);
+};
+
+enum { NSYS_BEGIN, NSYS_END, NSYS_OWNER, NSYS_OWN_COLUMNS };
+
+/* Each list ends with one that has no name. */
+extern const struct nsys_table nsys_cuda_tables[], nsys_range_tables[], nsys_metric_tables[];
+
+/* "" if there is none. It lasts until the next call. */
+const char *nsys_string(struct nsys *nsys, int64_t id);
+name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use);
+
+/* These come before the tables of events. */
+void nsys_begin_cuda(struct nsys *nsys);
+void nsys_begin_metrics(struct nsys *nsys);
+void nsys_read_samples(struct nsys *nsys);
+/* Says who gets the GPU's metrics from now on. */
+void nsys_note_gpu_user(struct nsys *nsys, uint32_t device, struct imported_process *process);
+/* These come after. */
+void nsys_end_metrics(struct nsys *nsys);
+void nsys_read_facts(struct nsys *nsys);

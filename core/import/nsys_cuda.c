@@ -1,0 +1,189 @@
+/* An export's CUDA calls, GPU work, synchronisations and allocations, which are CUPTI's records. */
+#include "core/call_kinds.h"
+#include "core/import/cuda_events.h"
+#include "core/import/nsys.h"
+
+#include <stdio.h>
+
+#define NO_ID UINT32_MAX /* of a stream or an event */
+
+enum { CLASS_RUNTIME, CLASS_DRIVER }; /* with backtraces, each call has a second row of another class */
+
+#define ON_STREAM "deviceId contextId streamId correlationId "
+enum { DEVICE = NSYS_OWN_COLUMNS, CONTEXT, STREAM, CORRELATION, AFTER_STREAM };
+
+static void add_wait(struct imported_process *process, sqlite3_stmt *row)
+{
+    uint32_t stream = column_number(row, STREAM), event = column_number(row, AFTER_STREAM);
+    *(struct wait *)map_add(&process->waits, (uint32_t)column_number(row, CORRELATION), sizeof(struct wait)) =
+        (struct wait){stream == NO_ID ? 0
+                                      : stream_handle(column_number(row, DEVICE), column_number(row, CONTEXT), stream),
+                      event == NO_ID ? 0 : MADE_UP_HANDLE | event};
+}
+
+/* Its syncType means different things in different versions, so the call's name decides what it was. */
+static void read_synchronization(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    (void)nsys;
+    add_wait(at->process, row);
+}
+
+static void step_to_next_record(struct nsys *nsys)
+{
+    if (!database_next(nsys->database, nsys->next_record))
+        nsys->next_record = NULL;
+}
+
+void nsys_begin_cuda(struct nsys *nsys)
+{
+    nsys->next_record = database_select(nsys->database, "CUPTI_ACTIVITY_KIND_CUDA_EVENT",
+                                        "start? end? globalPid " ON_STREAM "eventId", "ORDER BY correlationId");
+    step_to_next_record(nsys);
+}
+
+/* The records of events have no times, so they are read as their calls come. */
+static void read_records_until(struct nsys *nsys, uint32_t correlation)
+{
+    for (sqlite3_stmt *row; (row = nsys->next_record) && column_number(row, CORRELATION) <= correlation;) {
+        add_wait(import_process(nsys->import, VALUE_OF_ID(PID_OF(column_number(row, NSYS_OWNER)))), row);
+        step_to_next_record(nsys);
+    }
+}
+
+/* Calls do not name their streams, so any may be captured while one is. GPU work later shows which were not. */
+static void follow_captures(struct nsys *nsys, const struct occasion *at, struct call_detail *detail)
+{
+    struct cuda_call *call = &detail->call;
+    const char *name = call->kind == CALL_OTHER && !detail->result ? import_text_of(nsys->import, call->name) : NULL;
+    int change = !name ? 0 : strstr(name, "StreamBeginCapture") ? 1 : strstr(name, "StreamEndCapture") ? -1 : 0;
+    int *under_way = change ? map_add(&nsys->captures, at->process->pid, sizeof *under_way)
+                            : map_find(&nsys->captures, at->process->pid);
+    if (under_way && (*under_way = MAX(*under_way + change, 0)) &&
+        call_kind_has(call->kind, CALL_QUEUES_WORK | CALL_ORDERS_WORK))
+        call->flags |= CALL_IS_CAPTURED;
+}
+
+static void read_call(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { CLASS = NSYS_OWN_COLUMNS, NAME, ID, RESULT };
+    int64_t class = column_number(row, CLASS);
+    if (class != CLASS_RUNTIME && class != CLASS_DRIVER)
+        return;
+    struct call_detail detail = {
+        (int32_t)column_number(row, RESULT),
+        import_call_named(nsys->import, nsys_name(nsys, column_number(row, NAME), STRING_CALL))};
+    detail.call.flags = class == CLASS_DRIVER ? CALL_IS_DRIVER : 0;
+    detail.call.correlation = column_number(row, ID);
+    if (detail.call.kind == CALL_EVENT_RECORD)
+        read_records_until(nsys, detail.call.correlation);
+    follow_captures(nsys, at, &detail);
+    import_call(nsys->import, at, &detail);
+}
+
+/* The column after the stream's is the node in a graph, whose upper half is the graph. */
+static void add_work(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row, struct gpu_work *work)
+{
+    work->device = column_number(row, DEVICE);
+    work->context = column_number(row, CONTEXT);
+    work->stream = column_number(row, STREAM);
+    work->correlation = column_number(row, CORRELATION);
+    work->graph = work->graph ?: (uint64_t)column_number(row, AFTER_STREAM) >> 32;
+    import_work(nsys->import, at, work);
+    nsys_note_gpu_user(nsys, work->device, at->process);
+}
+
+static void read_kernel(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { NAME = AFTER_STREAM + 1, REGISTERS, STATIC_BYTES, DYNAMIC_BYTES, GRID, BLOCK = GRID + 3 };
+    struct gpu_work work = {.kind = GPU_KERNEL,
+                            .kernel = nsys_name(nsys, column_number(row, NAME), STRING_KERNEL),
+                            .registers = column_number(row, REGISTERS),
+                            .bytes = (uint64_t)column_number(row, STATIC_BYTES) + column_number(row, DYNAMIC_BYTES)};
+    for (int axis = 0; axis < 3; axis++) {
+        work.grid[axis] = column_number(row, GRID + axis);
+        work.block[axis] = column_number(row, BLOCK + axis);
+    }
+    add_work(nsys, at, row, &work);
+}
+
+/* It has no rows for its kernels, and so stands for them as one. */
+static void read_whole_graph(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    struct gpu_work work = {.kind = GPU_KERNEL, .graph = column_number(row, AFTER_STREAM)};
+    char name[48];
+    snprintf(name, sizeof name, "CUDA graph %u, traced whole", work.graph);
+    work.kernel = name_table_text(&nsys->import->names, name);
+    add_work(nsys, at, row, &work);
+}
+
+static enum memory_kind memory_kind_in(sqlite3_stmt *row, int column)
+{
+    /* Then come arrays, managed memory, and the static variables of the device and of managed memory. */
+    static const uint8_t kinds[] = {MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_DEVICE,
+                                    MEMORY_MANAGED,  MEMORY_DEVICE, MEMORY_MANAGED};
+    uint64_t kind = column_number(row, column);
+    return kind < COUNT_OF(kinds) && !column_is_null(row, column) ? kinds[kind] : MEMORY_UNKNOWN;
+}
+
+static void read_copy(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { BYTES = AFTER_STREAM + 1, KIND, SOURCE_KIND, DESTINATION_KIND, SOURCE, DESTINATION };
+    enum { FIRST_MIGRATION = 11 }; /* of unified memory. From 3 to 7, one side or both are arrays */
+    static const uint8_t directions[] = {COPY_UNKNOWN, COPY_HTOD, COPY_DTOH, COPY_HTOD, COPY_DTOH,
+                                         COPY_DTOD,    COPY_DTOD, COPY_DTOD, COPY_DTOD, COPY_HTOH,
+                                         COPY_PTOP,    COPY_HTOD, COPY_DTOH, COPY_PTOP};
+    uint64_t kind = column_number(row, KIND);
+    kind = kind < COUNT_OF(directions) ? kind : 0;
+    add_work(nsys, at, row,
+             &(struct gpu_work){
+                 .kind = GPU_COPY,
+                 .direction = directions[kind],
+                 .bytes = column_number(row, BYTES),
+                 .source_kind = kind >= FIRST_MIGRATION ? MEMORY_MANAGED : memory_kind_in(row, SOURCE_KIND),
+                 .destination_kind = kind >= FIRST_MIGRATION ? MEMORY_MANAGED : memory_kind_in(row, DESTINATION_KIND),
+                 .source_device = column_number(row, SOURCE),
+                 .destination_device = column_number(row, DESTINATION)});
+}
+
+static void read_memset(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { BYTES = AFTER_STREAM + 1, KIND };
+    add_work(nsys, at, row,
+             &(struct gpu_work){.kind = GPU_MEMSET,
+                                .bytes = column_number(row, BYTES),
+                                .destination_kind = memory_kind_in(row, KIND)});
+}
+
+static void read_allocation(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { ADDRESS = AFTER_STREAM, BYTES, KIND, IS_RELEASE };
+    (void)nsys;
+    *long_array_push(&at->process->gpu_memory) = (struct gpu_memory){at->begin_ns,
+                                                                     column_number(row, ADDRESS),
+                                                                     column_number(row, BYTES),
+                                                                     column_number(row, CORRELATION),
+                                                                     column_number(row, DEVICE),
+                                                                     memory_kind_in(row, KIND),
+                                                                     column_number(row, IS_RELEASE) != 0,
+                                                                     .context = column_number(row, CONTEXT)};
+    at->process->owner = at->process;
+}
+
+#define WORK "start end globalPid " ON_STREAM
+
+const struct nsys_table nsys_cuda_tables[] = {
+    {"CUPTI_ACTIVITY_KIND_RUNTIME", "start end globalTid eventClass? nameId correlationId returnValue?", read_call},
+    {"CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", WORK "eventId", read_synchronization},
+    {"CUPTI_ACTIVITY_KIND_KERNEL",
+     WORK "graphNodeId? demangledName registersPerThread? staticSharedMemory? dynamicSharedMemory? "
+          "gridX? gridY? gridZ? blockX? blockY? blockZ?",
+     read_kernel},
+    {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", WORK "graphId", read_whole_graph},
+    {"CUPTI_ACTIVITY_KIND_MEMCPY", WORK "graphNodeId? bytes copyKind srcKind? dstKind? srcDeviceId? dstDeviceId?",
+     read_copy},
+    {"CUPTI_ACTIVITY_KIND_MEMSET", WORK "graphNodeId? bytes memKind?", read_memset},
+    {"CUDA_GPU_MEMORY_USAGE_EVENTS",
+     "start end? globalPid deviceId contextId streamId? correlationId? address bytes memKind memoryOperationType",
+     read_allocation},
+    {0},
+};
