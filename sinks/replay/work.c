@@ -118,6 +118,8 @@ static struct node add_pause(struct process_replay *replay, const struct gpu_eve
     }
     bool is_short = ns - start->queue_ns <= GAP_NS;
     *cause = !is_short ? IDLE_OTHER : start->awaits_stream ? IDLE_STREAM : IDLE_GAPS;
+    if (*cause == IDLE_STREAM && !event->work.graph) /* a graph has an edge where streams need an event */
+        pause.fixes |= FIX(LAUNCHES);
     pause.awaited = start->queue;
     pause.place = naming_pause(replay, is_short ? PAUSE_GAP : PAUSE_UNEXPLAINED);
     return (struct node){.after = graph_add(replay->graph, pause, 0)};
