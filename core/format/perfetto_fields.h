@@ -1,22 +1,29 @@
-/* The numbers of the fields that zprof writes, by message of Perfetto's perfetto_trace.proto. */
+/* The numbers of the fields that zprof writes or reads, by message of Perfetto's perfetto_trace.proto. */
 #pragma once
 
 enum { TRACE_PACKET = 1 };
 
 enum { /* TracePacket */
+       PACKET_TRUSTED_UID = 3,
        PACKET_CHROME_EVENTS = 5,
+       PACKET_CLOCK_SNAPSHOT = 6,
        PACKET_TIMESTAMP = 8,
        PACKET_SEQUENCE_ID = 10,
        PACKET_TRACK_EVENT = 11,
        PACKET_INTERNED_DATA = 12,
        PACKET_SEQUENCE_FLAGS = 13,
+       PACKET_STATE_CLEARED = 41, /* the older form of the flag */
        PACKET_COMPRESSED_PACKETS = 50,
        PACKET_CLOCK = 58,
+       PACKET_DEFAULTS = 59, /* which has PACKET_CLOCK, and PACKET_TRACK_EVENT with an EVENT_TRACK */
        PACKET_TRACK_DESCRIPTOR = 60,
        PACKET_OBSERVATIONS = 1979, /* zprof's own, in the range that Perfetto leaves to extensions */
 };
 enum { SEQUENCE_STATE_CLEARED = 1 };
 enum { CLOCK_OF_TRACE = 6 }; /* BUILTIN_CLOCK_BOOTTIME, the default */
+enum { FIRST_SEQUENCE_CLOCK = 64, LAST_SEQUENCE_CLOCK = 127 };
+enum { SNAPSHOT_CLOCK = 1 };                                                 /* ClockSnapshot */
+enum { CLOCK_ID = 1, CLOCK_TIMESTAMP, CLOCK_IS_INCREMENTAL, CLOCK_UNIT_NS }; /* ClockSnapshot.Clock */
 
 enum { /* TrackEvent */
        EVENT_CATEGORY_IID = 3,
@@ -25,6 +32,7 @@ enum { /* TrackEvent */
        EVENT_TYPE = 9,
        EVENT_NAME_IID = 10,
        EVENT_TRACK = 11,
+       EVENT_CATEGORY = 22,
        EVENT_NAME = 23,
        EVENT_COUNTER_INTEGER = 30,
        EVENT_COUNTER_DOUBLE = 44,
@@ -45,6 +53,7 @@ enum { /* DebugAnnotation */
        ANNOTATION_SIGNED = 4,
        ANNOTATION_DOUBLE = 5,
        ANNOTATION_STRING = 6,
+       ANNOTATION_NAME = 10,
        ANNOTATION_ARRAY_VALUE = 12,
        ANNOTATION_STRING_IID = 17,
 };
@@ -64,6 +73,7 @@ enum { /* TrackDescriptor */
        TRACK_THREAD = 4,
        TRACK_PARENT = 5,
        TRACK_COUNTER = 8,
+       TRACK_STATIC_NAME = 10,
        TRACK_ORDER_RANK = 12,
        TRACK_PROCESS_ORDERING = 19,
        TRACK_THREAD_ORDERING = 20,

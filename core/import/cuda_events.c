@@ -36,15 +36,17 @@ struct cuda_call import_call_named(struct import *import, name_id name)
 
 enum copy_direction copy_direction_in(const char *text)
 {
-    static const char spellings[COPY_DIRECTIONS][2][16] = {
-        [COPY_HTOH] = {"H2H", "HostToHost"},   [COPY_HTOD] = {"H2D", "HostToDevice"},
-        [COPY_DTOH] = {"D2H", "DeviceToHost"}, [COPY_DTOD] = {"D2D", "DeviceToDevice"},
-        [COPY_PTOP] = {"P2P", "PeerToPeer"},
+    static const char spellings[COPY_DIRECTIONS][3][20] = {
+        [COPY_HTOH] = {"H2H", "HostToHost", "HOST_TO_HOST"},
+        [COPY_HTOD] = {"H2D", "HostToDevice", "HOST_TO_DEVICE"},
+        [COPY_DTOH] = {"D2H", "DeviceToHost", "DEVICE_TO_HOST"},
+        [COPY_DTOD] = {"D2D", "DeviceToDevice", "DEVICE_TO_DEVICE"},
+        [COPY_PTOP] = {"P2P", "PeerToPeer", "PEER_TO_PEER"},
     };
     for (enum copy_direction direction = 0; direction < COPY_DIRECTIONS; direction++) {
         if (direction != COPY_UNKNOWN &&
             (strstr(text, copy_direction_names[direction]) || strstr(text, spellings[direction][0]) ||
-             strstr(text, spellings[direction][1])))
+             strstr(text, spellings[direction][1]) || strstr(text, spellings[direction][2])))
             return direction;
     }
     return COPY_UNKNOWN;

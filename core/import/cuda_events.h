@@ -14,7 +14,7 @@ bool import_gpu_memory(struct event *event);
 uint64_t stream_handle(uint32_t device, uint32_t context, uint32_t stream);
 /* A call of which only the name is known so far. */
 struct cuda_call import_call_named(struct import *import, name_id name);
-/* From "HtoD", "H2D" or "HostToDevice" anywhere in the text. */
+/* From "HtoD", "H2D", "HostToDevice" or "HOST_TO_DEVICE" anywhere in the text. */
 enum copy_direction copy_direction_in(const char *text);
 /* From the word that the text starts with, in any case. It may be NULL. */
 enum memory_kind memory_kind_at(const char *text);

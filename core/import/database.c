@@ -198,7 +198,7 @@ static enum reading read_database(struct import *import, struct input_file *file
 {
     struct database database = {.import = import};
     open_database(&database, file);
-    bool is_known = nsys_read(&database);
+    bool is_known = nsys_read(&database) || rocpd_read(&database);
     if (!is_known && !import->is_in_folder)
         database_fail(&database, "this SQLite database is neither an export of Nsight Systems nor rocprofv3's");
     progress_end();

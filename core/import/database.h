@@ -50,3 +50,4 @@ json_t *database_row_as_json(sqlite3_stmt *row);
 
 /* The tools' readers. Each returns false, having done nothing, unless the database is its tool's. */
 bool nsys_read(struct database *database);
+bool rocpd_read(struct database *database);

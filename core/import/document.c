@@ -5,6 +5,7 @@
 #include "core/import/limits.h"
 #include "core/import/processes.h"
 #include "core/import/reader.h"
+#include "core/import/rocprof_json.h"
 #include "core/import/saved_report.h"
 #include "core/progress.h"
 
@@ -115,32 +116,31 @@ static bool is_of_use_in_trace(const char *key)
     return false;
 }
 
-/* The header gets an empty list in their place. */
-static bool read_runs(struct document *document)
+static bool read_run(void *context)
 {
-    struct json_file *file = document->file;
-    json_object_set_new(document->import->header, "runs", json_array());
-    if (json_file_accept(file, ']'))
-        return true;
-    do {
-        json_t *run = json_file_take(file) ? json_file_tree(file) : NULL;
-        if (!run)
-            return false;
-        saved_report_hide_private(run);
-        document->import->runs->take(document->import->runs, run);
-        json_decref(run);
-    } while (json_file_accept(file, ','));
-    return json_file_accept(file, ']') || json_file_fail_expecting(file, "',' or ']'");
+    struct document *document = context;
+    json_t *run = json_file_take(document->file) ? json_file_tree(document->file) : NULL;
+    if (!run)
+        return false;
+    saved_report_hide_private(run);
+    document->import->runs->take(document->import->runs, run);
+    json_decref(run);
+    return true;
 }
 
-static bool read_member_value(struct document *document, const char *key)
+static bool read_member(void *context, const char *key)
 {
+    struct document *document = context;
     struct json_file *file = document->file;
     if (strcmp(key, "traceEvents") == 0)
         return read_events(document, false);
     if (strcmp(key, "runs") == 0 && document->import->runs && json_object_get(document->import->header, "zones") &&
-        json_file_accept(file, '['))
-        return read_runs(document);
+        json_file_peek(file) == '[') {
+        json_object_set_new(document->import->header, "runs", json_array()); /* in their place */
+        return json_file_items(file, read_run, document);
+    }
+    if (strcmp(key, ROCPROF_JSON_KEY) == 0)
+        return document->is_trace = rocprof_json_read(document->import, file);
     if (!json_file_take(file))
         return false;
     if (!is_of_use_in_trace(key) && (document->is_trace || !json_file_tree_fits(file))) {
@@ -150,42 +150,16 @@ static bool read_member_value(struct document *document, const char *key)
     return json_object_set_new(document->import->header, key, json_file_tree(file)) == 0;
 }
 
-static bool read_member(struct document *document)
-{
-    struct json_file *file = document->file;
-    if (json_file_peek(file) != '"')
-        return json_file_fail_expecting(file, "a key in double quotes");
-    json_t *key = json_file_take(file) ? json_file_tree(file) : NULL;
-    bool is_read = key && (json_file_accept(file, ':') || json_file_fail_expecting(file, "':'")) &&
-                   read_member_value(document, json_string_value(key));
-    json_decref(key);
-    return is_read;
-}
-
-static bool read_object(struct document *document)
-{
-    struct json_file *file = document->file;
-    if (json_file_accept(file, '}'))
-        return true;
-    do {
-        if (!read_member(document))
-            return false;
-    } while (json_file_accept(file, ','));
-    if (document->lacks_member && !document->is_trace)
-        return json_file_fail(file, "this is no trace, and would take far more memory than a report of its size");
-    return json_file_accept(file, '}') || json_file_fail_expecting(file, "',' or '}'");
-}
-
 static enum reading read_document(struct import *import, struct input_file *input)
 {
     struct json_file *file = json_file_open(input, IMPORT_MAX_BYTES);
     if (!file)
         return READ_FAILED;
     struct document document = {.import = import, .file = file, .input = input};
-    if (json_file_accept(file, '{'))
-        read_object(&document);
-    else
+    if (json_file_peek(file) != '{')
         read_events(&document, true);
+    else if (json_file_members(file, read_member, &document) && document.lacks_member && !document.is_trace)
+        json_file_fail(file, "this is no trace, and would take far more memory than a report of its size");
     if (json_file_peek(file) != EOF)
         json_file_fail_expecting(file, "the end of the file");
     bool is_sound = !json_file_has_failed(file);
@@ -201,9 +175,9 @@ static bool holds(const uint8_t *head, size_t size, const char *text)
 /* An empty file and UTF-16 match too, for the sake of their messages. */
 static enum match match_document(const uint8_t *head, size_t size)
 {
-    /* All but the first can be so long that the events begin after the head. */
-    static const char *const trace_keys[] = {"\"traceEvents\"", "\"otherData\"", "\"distributedInfo\"",
-                                             "\"stackFrames\"", "\"systemTraceEvents\""};
+    /* Some can be so long that the events begin after the head. */
+    static const char *const trace_keys[] = {"\"traceEvents\"", "\"otherData\"",         "\"distributedInfo\"",
+                                             "\"stackFrames\"", "\"systemTraceEvents\"", "\"" ROCPROF_JSON_KEY "\""};
     if (holds(head, MIN(size, 2), "\xff\xfe") || holds(head, MIN(size, 2), "\xfe\xff"))
         return MATCH_SYNTAX;
     size_t start = holds(head, MIN(size, strlen(BYTE_ORDER_MARK)), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -222,4 +196,4 @@ static enum match match_document(const uint8_t *head, size_t size)
     return MATCH_SYNTAX;
 }
 
-const struct reader json_reader = {"a Chrome trace or a report in JSON", match_document, read_document};
+const struct reader json_reader = {"a Chrome trace, rocprofv3's JSON or a report", match_document, read_document};

@@ -4,6 +4,8 @@
 #include "core/settings.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
 
 #define NO_GPU_ACTIVITY "the trace holds no GPU activity"
 
@@ -76,7 +78,12 @@ static void add_run_facts(const struct destination *to)
         add_own_facts(to, process->description);
         return;
     }
-    add_fact(to, FACT_RUN, RUN_PROGRAM, import_text_of(to->import, process->name));
+    const char *name = import_text_of(to->import, process->name);
+    add_fact(to, FACT_RUN, RUN_PROGRAM, name);
+    char rank[10]; /* a merge of ranks says in the processes' names which is which */
+    if (name && strncasecmp(name, "rank", strlen("rank")) == 0 &&
+        sscanf(name + strlen("rank"), "%*[ _]%9[0-9]", rank) == 1)
+        add_fact(to, FACT_RUN, RUN_RANK, rank);
     add_fact(to, FACT_RUN, RUN_HOST, json_string_value(json_object_get(header, "host_name")));
     if (process->has_gpu_work || process->has_calls)
         add_fact(to, FACT_RUN, RUN_GPU, process->has_gpu_work ? GPU_OK : NO_GPU_ACTIVITY);

@@ -34,6 +34,11 @@ const struct value *json_file_fields(struct json_file *file);
 bool json_file_tree_fits(const struct json_file *file);
 /* The value at hand. NULL after the message. */
 json_t *json_file_tree(struct json_file *file);
+/* Each takes the next value, a list or an object, by calling `read` to take each value in it. */
+bool json_file_items(struct json_file *file, bool (*read)(void *context), void *context);
+bool json_file_members(struct json_file *file, bool (*read)(void *context, const char *key), void *context);
+/* Passes over the next value, in which lists may have any length. */
+bool json_file_skip(struct json_file *file);
 /* Reports a failure at the next character. Returns false. */
 bool json_file_fail(struct json_file *file, const char *format, ...) PRINTF_LIKE(2);
 /* Reports that something else than `what` comes next, or nothing does. Returns false. */

@@ -213,3 +213,10 @@ void import_load_detail(const struct import *import, uint32_t detail, void *into
     if (detail)
         memcpy(into, &import->details.items[detail], import->details.items[detail - 1]);
 }
+
+struct cuda_call import_call_of(const struct import *import, const struct item *item)
+{
+    struct call_detail detail = {0};
+    import_load_detail(import, item->kind == ITEM_CALL ? item->detail : 0, &detail);
+    return detail.call;
+}

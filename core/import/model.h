@@ -118,6 +118,7 @@ struct imported_process {
     name_id name;
     bool has_events, has_calls; /* on the CPU */
     bool uses_mpi;
+    bool joins_by_order; /* its calls and its GPU work share no ids */
     int64_t first_ns, last_ns;
     uint64_t fingerprint; /* of its events, whatever their order and spelling */
     ARRAY(struct imported_thread *) threads;
@@ -165,6 +166,7 @@ struct import {
     struct map categories; /* a set of domain << 32 | category */
     struct map waits;      /* what Kineto's cuda_sync events say of calls, by correlation */
     uint32_t event_count, thread_count, made_up_ids, store_count;
+    uint64_t rocprof_pid;                                /* the last that such a trace gave */
     uint32_t named_processes, named_threads;             /* those that were named before their first event */
     int64_t first_timed_ns, last_timed_ns;               /* of the events that begin after time 0; 0 if none do */
     uint64_t observed_bytes, packed_bytes, observed_ids; /* of the messages of samples; as JSON has them; in them */
@@ -239,6 +241,9 @@ static inline size_t size_less_zeroes(const void *body, size_t size)
 uint32_t import_keep_detail(struct import *import, const void *bytes, size_t size);
 /* Copies to the start of `into`, which the caller has cleared. */
 void import_load_detail(const struct import *import, uint32_t detail, void *into);
+
+/* All zeroes unless the item is a call. */
+struct cuda_call import_call_of(const struct import *import, const struct item *item);
 
 static inline bool item_is_slice(const struct item *item)
 {

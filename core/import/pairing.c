@@ -1,5 +1,9 @@
 #include "core/import/pairing.h"
 
+#define RANGES_SEARCHED 1024
+
+typedef ARRAY(const struct range_edge *) open_ranges;
+
 static int64_t slice_end(const struct item *item)
 {
     return item_is_slice(item) ? item->end_ns : item->begin_ns;
@@ -73,10 +77,24 @@ static void add_range_end(const struct range_edge *begin, const struct range_edg
                                                           .flags = begin->item.flags};
 }
 
-/* Ranges that share an id nest. Each gets its begin's place in the file as an id of its own. */
-static void pair_ranges(struct imported_process *process)
+/* Takes the innermost open range that has the end's name, or else the innermost: an end need not name its range. */
+static const struct range_edge *take_open_range(const struct import *import, open_ranges *open,
+                                                const struct range_edge *end)
 {
-    ARRAY(const struct range_edge *) open = {0};
+    const char *name = import_text_of(import, end->item.name);
+    size_t depth = 0, searched = MIN(open->count, RANGES_SEARCHED);
+    while (depth < searched && import_text_of(import, open->items[open->count - 1 - depth]->item.name) != name)
+        depth++;
+    depth = depth < searched ? depth : 0;
+    const struct range_edge **place = &open->items[--open->count - depth], *begin = *place;
+    memmove(place, place + 1, depth * sizeof(void *));
+    return begin;
+}
+
+/* Ranges may share an id. Each gets its begin's place in the file as an id of its own. */
+static void pair_ranges(const struct import *import, struct imported_process *process)
+{
+    open_ranges open = {0};
     array_sort(&process->range_edges, compare_range_edges);
     array_each (edge, &process->range_edges) {
         if (open.count && open.items[0]->item.range_id != edge->item.range_id)
@@ -87,7 +105,7 @@ static void pair_ranges(struct imported_process *process)
             *begin = edge->item;
             begin->range_id = begin->order;
         } else if (open.count) {
-            add_range_end(open.items[--open.count], edge);
+            add_range_end(take_open_range(import, &open, edge), edge);
         } else {
             process->losses[LOSS_UNMATCHED_ENDS]++;
         }
@@ -122,9 +140,9 @@ static void pair_slices(struct imported_process *process, struct imported_thread
     array_free(&open);
 }
 
-void import_pair_edges(struct imported_process *process)
+void import_pair_edges(const struct import *import, struct imported_process *process)
 {
-    pair_ranges(process);
+    pair_ranges(import, process);
     array_each (thread, &process->threads)
         pair_slices(process, *thread);
 }

@@ -6,4 +6,4 @@
 /* By their begins, with parents first. */
 void import_sort_items(struct imported_thread *thread);
 /* Sorts each thread's items, and pairs B with E and b with e. */
-void import_pair_edges(struct imported_process *process);
+void import_pair_edges(const struct import *import, struct imported_process *process);

@@ -2,6 +2,8 @@
 
 #include "core/control.h"
 #include "core/import/facts.h"
+#include "core/import/gpu_owners.h"
+#include "core/import/rocm_slices.h"
 #include "core/import/samples.h"
 #include "core/import/streams.h"
 #include "core/import/untimed.h"
@@ -73,51 +75,6 @@ static void read_descriptions(struct import *import)
                 gpu->device = field_count(gpu_track, "device");
             }
         }
-    }
-}
-
-/* A profiler that writes Kineto's form sees the GPU work of one process: the one that makes CUDA calls. */
-static struct imported_process *guess_gpu_owner(const struct import *import, struct imported_process *gpu)
-{
-    struct imported_process *owner = NULL;
-    array_each (process, &import->processes) {
-        if ((*process)->has_events && (!owner || ((*process)->has_calls && !owner->has_calls)))
-            owner = *process;
-    }
-    return gpu->has_calls || gpu->description || !owner ? gpu : owner;
-}
-
-static void hand_over_gpu_records(struct imported_process *gpu, struct imported_process *owner)
-{
-    if (owner->gpu_work.count < gpu->gpu_work.count) {
-        __auto_type shorter = owner->gpu_work;
-        owner->gpu_work = gpu->gpu_work;
-        gpu->gpu_work = shorter;
-    }
-    array_each (work, &gpu->gpu_work)
-        *long_array_push(&owner->gpu_work) = *work;
-    array_each (memory, &gpu->gpu_memory) {
-        memory->device = gpu->device;
-        *long_array_push(&owner->gpu_memory) = *memory;
-    }
-    array_free(&gpu->gpu_work);
-    array_free(&gpu->gpu_memory);
-    owner->fingerprint += gpu->fingerprint;
-    owner->first_ns = MIN(owner->first_ns, gpu->first_ns);
-    owner->last_ns = MAX(owner->last_ns, gpu->last_ns);
-}
-
-static void give_gpus_to_owners(struct import *import)
-{
-    array_each (each, &import->processes) {
-        struct imported_process *gpu = *each;
-        if (!gpu->gpu_work.count && !gpu->gpu_memory.count)
-            continue;
-        if (!gpu->owner)
-            gpu->owner = guess_gpu_owner(import, gpu);
-        gpu->owner->has_events = true;
-        if (gpu->owner != gpu)
-            hand_over_gpu_records(gpu, gpu->owner);
     }
 }
 
@@ -218,10 +175,12 @@ bool import_write_recordings(struct import *import, struct imports *imports)
     if (!is_within_limits(import))
         return false;
     import_convert_xla(import);
-    give_gpus_to_owners(import);
+    import_give_gpus_to_owners(import);
     import_drop_untimed(import);
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
     array_each (process, &import->processes) {
+        if ((*process)->joins_by_order)
+            import_join_rocprof(import, *process);
         if (import_has_companion(*process) && !(*process)->description)
             import_finish_samples(import, *process);
         if (!(*process)->has_events)

@@ -220,7 +220,7 @@ static void write_thread(struct import *import, struct imported_process *process
 
 void import_write_streams(struct import *import, struct imported_process *process, int64_t until_ns)
 {
-    import_pair_edges(process);
+    import_pair_edges(import, process);
     if (!process->description)
         import_nest_slices(import, process);
     import_sort_gpu_records(process);

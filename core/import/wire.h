@@ -53,6 +53,15 @@ static inline bool wire_next(struct wire *wire, struct wire_field *field)
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `field` is declared here
 #define wire_each(field, message) for (struct wire_field field; wire_next(message, &field);)
 
+/* The last field that has this number; one of zeroes if there is none. */
+static inline struct wire_field wire_member(struct wire message, uint32_t number)
+{
+    struct wire_field member = {0};
+    wire_each (field, &message)
+        member = field.number == number ? field : member;
+    return member;
+}
+
 static inline size_t wire_size(struct wire wire)
 {
     return wire.end - wire.next;

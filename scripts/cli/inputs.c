@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* Two copies of one process agree on its start but for what putting them on a shared axis has moved. */
 #define SAME_START_NS 50000
@@ -53,6 +54,27 @@ static bool add_file(struct inputs *inputs, const char *path)
     return reading == READ_TRACE || (reading == READ_NO_TRACE && is_sound_report(path, inputs->report));
 }
 
+/* `nsys stats` leaves an export beside its report, and rocprofv3 writes one run in several formats. */
+static bool has_better_twin(const char *path)
+{
+    static const char *const endings[][2] = {{".nsys-rep", ".sqlite"},
+                                             {".qdrep", ".sqlite"},
+                                             {"_results.json", "_results.db"},
+                                             {"_results.pftrace", "_results.db"},
+                                             {"_results.pftrace", "_results.json"}};
+    bool has_twin = false;
+    for (size_t index = 0; index < COUNT_OF(endings) && !has_twin; index++) {
+        if (!text_ends_with(path, endings[index][0]))
+            continue;
+        char *twin = text_format("%.*s%s", (int)(strlen(path) - strlen(endings[index][0])), path, endings[index][1]);
+        has_twin = access(twin, R_OK) == 0;
+        if (has_twin)
+            log_info("leaving out %s for %s", path, twin);
+        free(twin);
+    }
+    return has_twin;
+}
+
 static bool add_entries(struct inputs *inputs, const char *folder);
 
 // NOLINTNEXTLINE(misc-no-recursion): it goes as deep as folders named *.zprof nest
@@ -69,11 +91,11 @@ static bool add_entry(struct inputs *inputs, const char *path, const char *name)
         return add_recording(inputs, path);
     if (S_ISDIR(status.st_mode))
         return !text_ends_with(name, RECORDING_ENDING) || add_entries(inputs, path);
-    if (!S_ISREG(status.st_mode) || !status.st_size)
+    if (!S_ISREG(status.st_mode) || !status.st_size || has_better_twin(path))
         return true;
     struct imports imports = {&inputs->recordings, &inputs->by_events, NULL, NULL};
     enum reading reading = import_file(path, &imports, NULL);
-    if (reading == READ_NEEDS_NSYS && !nsys_report_is_exported(path))
+    if (reading == READ_NEEDS_NSYS)
         reading = nsys_import_report(path, imports);
     inputs->found_count += reading == READ_TRACE;
     return reading != READ_FAILED;

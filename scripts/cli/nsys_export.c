@@ -1,6 +1,5 @@
 #include "scripts/cli/nsys_export.h"
 
-#include "core/files.h"
 #include "core/log.h"
 #include "scripts/cli/temporary_folder.h"
 
@@ -8,23 +7,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static char *path_of_export(const char *path)
-{
-    const char *dot = strrchr(basename(path), '.');
-    return text_format("%.*s.sqlite", (int)(dot ? (size_t)(dot - path) : strlen(path)), path);
-}
-
-bool nsys_report_is_exported(const char *path)
-{
-    char *export = path_of_export(path);
-    bool is_there = strcmp(export, path) != 0 && access(export, R_OK) == 0;
-    free(export);
-    return is_there;
-}
 
 /* Returns its status as wait() gives it, or a negative errno. Its progress bar would spoil zprof's own output. */
 static int run_nsys(char *report, char *export)
@@ -42,17 +26,16 @@ static int run_nsys(char *report, char *export)
 
 static void explain_failure(const char *path, int status)
 {
-    char word[2 * PATH_MAX], *export = path_of_export(path);
+    char word[2 * PATH_MAX];
     if (status == -ENOENT)
         log_warn("%s: only nsys can read this, and it is not on the PATH. Where it is, run `nsys export --type sqlite "
-                 "%s`, and give zprof %s",
-                 path, shell_quote(word, sizeof word, path), export);
+                 "%s`, and give zprof the .sqlite file",
+                 path, shell_quote(word, sizeof word, path));
     else if (status < 0)
         log_warn("%s: cannot run nsys to export it: %s", path, error_text(status));
     else
         log_warn("%s: `nsys export` failed; the report is damaged, or comes from a newer nsys than the one on the PATH",
                  path);
-    free(export);
 }
 
 enum reading nsys_import_report(const char *path, struct imports imports)

@@ -5,5 +5,3 @@
 
 /* As import_file(), for a file of which that has said READ_NEEDS_NSYS. */
 enum reading nsys_import_report(const char *path, struct imports imports);
-/* Whether the report's export lies beside it, where `nsys stats` leaves one. */
-bool nsys_report_is_exported(const char *path);
