@@ -33,9 +33,20 @@ static const struct family {
     {"*", CALL_OTHER},
 };
 
+static size_t prefix_length(const char *name)
+{
+    return !strncmp(name, "cuda", 4) ? 4 : !strncmp(name, "cu", 2) ? 2 : !strncmp(name, "hip", 3) ? 3 : 0;
+}
+
+bool call_is_of_gpu_api(const char *name)
+{
+    size_t prefix = prefix_length(name);
+    return prefix && name[prefix] >= 'A' && name[prefix] <= 'Z';
+}
+
 enum call_kind call_kind_of(const char *name)
 {
-    size_t prefix = !strncmp(name, "cuda", 4) ? 4 : !strncmp(name, "cu", 2) ? 2 : !strncmp(name, "hip", 3) ? 3 : 0;
+    size_t prefix = prefix_length(name);
     if (!prefix)
         return CALL_OTHER;
     const struct family *family = families;

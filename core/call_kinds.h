@@ -5,6 +5,8 @@
 
 /* `name` is plain, such as "cudaMemcpyAsync": no "_v2" or "_ptsz". */
 enum call_kind call_kind_of(const char *name);
+/* As cuLaunchHostFunc is, and a kernel such as cutlass_gemm is not. */
+bool call_is_of_gpu_api(const char *name);
 
 enum call_trait {
     CALL_QUEUES_WORK = 1, /* GPU records may name it */

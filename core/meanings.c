@@ -75,6 +75,43 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_NCCL_KERNEL:      return "^nccl*kernel|^rccl*kernel|^msccl*kernel|^mscclpp*kernel";
     case MEANS_BACKWARD_THREAD:  return "pt_autograd";
 
+    case MEANS_PYTHON_CALL:      return ".py(|=<built-in~|=nn.Module:";
+    case MEANS_MODULE:           return "=nn.Module:";
+    case MEANS_TORCH_CALL:       return "=<built-in~|=torch/|/site-packages/torch/|/dist-packages/torch/|=contextlib.py";
+
+    case MEANS_MATMUL_OPERATOR:        return "mm|addmm|bmm|baddbmm|addbmm|mv|addmv|matmul";
+    case MEANS_CONVOLUTION_OPERATOR:   return "convolution|conv";
+    case MEANS_ATTENTION_OPERATOR:     return "attention|attn";
+
+    case MEANS_COLLECTIVE_KERNEL:    return "^nccl|^rccl|^msccl|^mscclpp|!block|!warp|all reduce|all gather|"
+                                            "reduce scatter|all to all|cross device reduce|nvshmemi";
+    case MEANS_LAYOUT_KERNEL:        return "nchw to nhwc|nhwc to nchw|=batched_transpose|=transpose_NCHW2CNHW|"
+                                            "=transpose_CNHW2NCHW|tensor transform generic|nhwc add padding";
+    case MEANS_COPY_KERNEL:          return "direct copy|copy kernel|cat array|concatenate|=cupy_copy|memcpy|"
+                                            "transpose kernel|transpose fusion|reshape and cache|store kv cache|copy buffer";
+    case MEANS_ATTENTION_KERNEL:     return "!indices|!rng|flash|fmha|attn|attention|sdpa|batch prefill|batch decode";
+    case MEANS_NORMALIZATION_KERNEL: return "batch norm|layer norm|group norm|rms norm|instance norm|bn fw|bn bw|bn fwd|bn bwd|"
+                                            "gamma beta|rowwise moments|soft max";
+    case MEANS_CONVOLUTION_KERNEL:   return "conv|convolve|convolution|fprop|dgrad|wgrad|scudnn|winograd|igemm|implicit gemm";
+    case MEANS_MATMUL_KERNEL:        return "gemm|sgemm|dgemm|hgemm|cgemm|zgemm|gcgemm|gemv|gemmk|=Cijk|nvjet|matmul|^bmm|"
+                                            "split Kreduce|marlin|=triton_mm|=triton_bmm|=triton_tem*mm|=triton_tem*addmm";
+    case MEANS_INDEXING_KERNEL:      return "!with index|index|indices|gather|scatter|embedding backward|"
+                                            "embedding codegen|embedding bag|pool|top k|sort|scan";
+    case MEANS_ELEMENTWISE_KERNEL:   return "!reduce|elementwise|multi tensor apply|dropout|rotary|act and mul|"
+                                            "=loop_*fusion|=wrapped_|=EigenMetaKernel|for each|quant|quantize|sub tensor op|"
+                                            "!sum|!max$|!min$|=cupy_";
+    case MEANS_REDUCTION_KERNEL:     return "reduce|reduction|=cupy_";
+
+    case MEANS_WRAPPER_KERNEL:      return "=cutlass*::Kernel|::device_kernel|::kentry";
+    case MEANS_FUSION:              return "=triton_poi|=triton_red|=triton_per|=triton_for";
+    case MEANS_POINTWISE_FUSION:    return "=triton_poi|=triton_for";
+    case MEANS_EAGER_KERNEL:        return "fused dropout|!fused|!fusion|=at::native::|cudnn::bn|=cupy_|=EigenMetaKernel|"
+                                           "softmax warp";
+    case MEANS_TF32_KERNEL:         return "tf32|tensorop|nvjet|xf32";
+    case MEANS_PLAIN_FLOAT_KERNEL:  return "!tensorop|!884|!1688|!16816|!tf32|sgemm|scudnn|ffma|f32f32_f32f32";
+    case MEANS_PLAIN_DOUBLE_KERNEL: return "dgemm|d884gemm|f64f64";
+    case MEANS_UNALIGNED_KERNEL:    return "align1|f16*align2|fp16_sgemm|fp16_scudnn|bf16_sgemm";
+
     case MEANS_ASYNC:            return "Async";
     case MEANS_EVENT:            return "Event";
     case MEANS_QUERY:            return "Query";

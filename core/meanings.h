@@ -38,6 +38,35 @@ enum name_meaning {
     MEANS_COLLECTION, /* of Python's garbage */
     MEANS_NCCL_KERNEL,
     MEANS_BACKWARD_THREAD,
+    /* Of a zone */
+    MEANS_PYTHON_CALL, /* as another profiler traces them */
+    MEANS_MODULE,      /* of a PyTorch model */
+    MEANS_TORCH_CALL,  /* a Python call that is PyTorch's own, or built in */
+    /* Of an operator */
+    MEANS_MATMUL_OPERATOR,
+    MEANS_CONVOLUTION_OPERATOR,
+    MEANS_ATTENTION_OPERATOR,
+    /* Of a kernel. The first of these that its name has gives its class, as sinks/labels/kernel_classes.c lists them.
+     */
+    MEANS_COLLECTIVE_KERNEL,
+    MEANS_LAYOUT_KERNEL,
+    MEANS_COPY_KERNEL,
+    MEANS_ATTENTION_KERNEL,
+    MEANS_NORMALIZATION_KERNEL,
+    MEANS_CONVOLUTION_KERNEL,
+    MEANS_MATMUL_KERNEL,
+    MEANS_INDEXING_KERNEL,
+    MEANS_ELEMENTWISE_KERNEL,
+    MEANS_REDUCTION_KERNEL,
+    /* Of a kernel, beside its class */
+    MEANS_WRAPPER_KERNEL, /* its template's arguments say what it does */
+    MEANS_EAGER_KERNEL,   /* a framework launches it for one operator, and a compiler could fuse it */
+    MEANS_FUSION,         /* of Inductor's making */
+    MEANS_POINTWISE_FUSION,
+    MEANS_TF32_KERNEL,
+    MEANS_PLAIN_FLOAT_KERNEL, /* it multiplies matrices without the tensor cores */
+    MEANS_PLAIN_DOUBLE_KERNEL,
+    MEANS_UNALIGNED_KERNEL,
     /* Of a CUDA call */
     MEANS_ASYNC,
     MEANS_EVENT,

@@ -258,7 +258,13 @@ struct gpu_work {
     uint32_t registers;
     uint32_t grid[3];
     uint32_t block[3];
+    uint64_t graph_node; /* of any kind of work; 0 outside a graph */
 };
+
+/* A mark tells of each new node of a graph, inside the call that made it. An id's high half is its graph's. */
+#define GRAPH_NODE_MARK "[graph node]"
+#define GRAPH_NODE_ID "graph node id"
+#define GRAPH_NODE_ORIGINAL "clone of" /* as the nodes of an executable graph are */
 
 struct gpu_memory {
     uint64_t tick;

@@ -1,6 +1,8 @@
 #include "core/import/annotations.h"
 
 #include "core/format/trace_words.h"
+#include "core/import/shapes.h"
+#include "core/operator_inputs.h"
 
 #define PYTORCH_STEP "ProfilerStep#"
 
@@ -81,7 +83,8 @@ static void read_argument(struct reading *reading, const struct value *argument)
         reading->label.color = 0xff000000 | strtoul(text + 1, NULL, 16);
     else if (value_has_key(argument, "category"))
         reading->category = argument;
-    else if (value_has_key(argument, "payload"))
+    else if (value_has_key(argument, "payload") ||
+             (reading->label.category == CATEGORY_OPERATOR && value_has_key(argument, INPUTS_KEY)))
         reading->detail.payload = payload_of(reading->import, argument);
     else if (!value_has_key(argument, "crosses on thread") && !read_xla_argument(reading, argument))
         keep(reading, argument);
@@ -96,9 +99,13 @@ static bool is_from_pytorch(const struct value *arguments)
     return false;
 }
 
-/* Its operators carry ids and shapes that would outweigh them, and only a collective's are of use. */
-static void read_pytorch_arguments(struct reading *reading, const struct value *arguments)
+/* Its operators carry ids that would outweigh them. Only their inputs and a collective's arguments are of use. */
+static void read_pytorch_arguments(struct reading *reading, const struct event *event)
 {
+    const struct value *arguments = event->arguments;
+    char inputs[INPUTS_TEXT_SIZE];
+    if (import_operator_inputs(event, inputs))
+        reading->detail.payload = payload_of(reading->import, &(struct value){.text = inputs, .type = VALUE_STRING});
     static const char *const keys[] = {"Collective name", "In msg nelems", "Out msg nelems",    "dtype",
                                        "Group size",      "Seq",           "Process Group Name"};
     if (!value_member(arguments, "Collective name"))
@@ -147,7 +154,7 @@ void import_annotation(struct import *import, struct event *event)
         reading.label.category = 0; /* older versions count it among the operators */
     }
     if (is_from_pytorch(event->arguments)) {
-        read_pytorch_arguments(&reading, event->arguments);
+        read_pytorch_arguments(&reading, event);
     } else {
         value_each (argument, event->arguments)
             read_argument(&reading, argument);

@@ -6,7 +6,7 @@
 #define TAPE_MAX_VALUES 8192
 /* No event is read deeper than the items of a list in a list in its "args", nor past the first few of those. */
 #define TAPE_MAX_DEPTH 4
-#define TAPE_MAX_INNER_ITEMS 8
+#define TAPE_MAX_INNER_ITEMS 16
 /* The parser reads all the bytes of a character before it finds that one was the end. */
 #define TAPE_PADDING 4
 

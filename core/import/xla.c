@@ -1,5 +1,6 @@
 #include "core/import/xla.h"
 
+#include "core/call_kinds.h"
 #include "core/format/trace_words.h"
 #include "core/import/annotations.h"
 #include "core/import/cuda_events.h"
@@ -119,7 +120,7 @@ static void convert_call(struct import *import, struct item *item, uint32_t corr
     struct cuda_call call = import_call_named(import, item->name);
     call.correlation = correlation;
     const uint8_t *kind = map_find(kinds, correlation);
-    if (call.kind == CALL_OTHER && kind) {
+    if (kind && !call_is_of_gpu_api(import_text_of(import, call.name) ?: "")) {
         call.kind = *kind;
         call.name = name_table_text(&import->names, functions[*kind]);
     }

@@ -106,6 +106,7 @@ static struct launch *find_launch(struct player *player, uint32_t correlation)
 
 void gpu_note_call_begin(struct player *player, uint32_t tid, const struct span *call, struct lineage *zone)
 {
+    player->gpu.first_correlation = player->gpu.first_correlation ?: call->call.correlation;
     struct launch *known = find_exactly(player, call->call.correlation);
     if (known && known->begin_ns == call->begin_ns)
         known->status = 0; /* the same call, better described */
@@ -217,6 +218,8 @@ static void play_work(struct player *player, const struct gpu_work *work, struct
         launch->status &= ~LAUNCH_UNANSWERED;
     player->latest_ns = MAX(player->latest_ns, event.end_ns);
     deliver(player, gpu_work, &event);
+    for (struct lineage *zone = launch ? launch->zone : NULL; zone && !zone->has_had_work; zone = zone->parent)
+        zone->has_had_work = true;
 }
 
 static uint64_t *bytes_in_use(struct player *player, const struct allocation *allocation)
@@ -309,8 +312,9 @@ void gpu_play_next(struct player *player)
     bool is_work = record->type == RECORD_GPU_WORK;
     uint32_t correlation = is_work ? record->body.gpu_work.correlation : record->body.gpu_memory.correlation;
     struct launch *launch = find_launch(player, correlation);
-    /* Memory records carry the host's own time. */
-    if (is_work && !launch && correlation && pause_for_launch(player, next.key))
+    /* Memory records carry the host's own time, and work that was queued before the first call has no launch to come.
+     */
+    if (is_work && !launch && correlation > player->gpu.first_correlation && pause_for_launch(player, next.key))
         return;
     heap_pop(&player->gpu.waiting);
     player->delivered++;

@@ -32,8 +32,9 @@ struct waiting_record {
 
 struct gpu_join {
     struct stream_reader *stream;
-    heap waiting;                  /* of struct waiting_record, by tick */
-    uint64_t paused_until;         /* a tick: the first of those is waiting for its launch */
+    heap waiting;          /* of struct waiting_record, by tick */
+    uint64_t paused_until; /* a tick: the first of those is waiting for its launch */
+    uint32_t first_correlation;
     ARRAY(struct launch) launches; /* one for each slot that was used, since a thousand ranks may be played at once */
     uint16_t *slots;               /* places among those, by the low bits of the correlation; NULL until the first */
     uint32_t slot_mask;            /* it grows until no two launches share a place, and is below LAUNCH_TABLE_SIZE */

@@ -64,6 +64,8 @@ struct lineage {
     uint32_t depth; /* 0 for the outermost */
     uint32_t tid;
     struct label label;
+    name_id payload;   /* if that is a text */
+    bool has_had_work; /* some of the GPU work that it launched has been delivered */
 };
 
 struct lineage *lineage_retain(struct lineage *lineage);

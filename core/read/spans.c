@@ -24,8 +24,13 @@ static struct lineage *lineage_of_innermost_zone(struct thread_view *thread)
         if (!is_zone(zone))
             continue;
         zone->lineage = memory_new(sizeof *lineage);
-        *zone->lineage =
-            (struct lineage){lineage_retain(lineage), 1, lineage ? lineage->depth + 1 : 0, thread->tid, zone->label};
+        *zone->lineage = (struct lineage){
+            lineage_retain(lineage),
+            1,
+            lineage ? lineage->depth + 1 : 0,
+            thread->tid,
+            zone->label,
+            .payload = zone->payload.type == PAYLOAD_TEXT ? MIN(zone->payload.as_unsigned, NAME_TABLE_FULL) : 0};
         lineage = zone->lineage;
     }
     return lineage;

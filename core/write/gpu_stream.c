@@ -28,9 +28,11 @@ void gpu_stream_write_works(const struct gpu_work *works, size_t count)
 {
     pthread_mutex_lock(&lock);
     uint64_t tick = clock_ticks();
-    for (const struct gpu_work *work = works; work < works + count; work++)
-        put(RECORD_GPU_WORK, tick, work, work->kind == GPU_KERNEL ? sizeof *work : offsetof(struct gpu_work, kernel),
-            true);
+    for (const struct gpu_work *work = works; work < works + count; work++) {
+        size_t size =
+            work->kind == GPU_KERNEL ? offsetof(struct gpu_work, graph_node) : offsetof(struct gpu_work, kernel);
+        put(RECORD_GPU_WORK, tick, work, work->graph_node ? sizeof *work : size, true);
+    }
     pthread_mutex_unlock(&lock);
 }
 

@@ -100,7 +100,8 @@ HOT_INLINE void write_work(struct gpu_work *work, uint64_t end)
 
 #define WORK_FIELDS(work)                                                                            \
     .own_begin_ns = (work)->start, .correlation = (work)->correlationId, .device = (work)->deviceId, \
-    .context = (work)->contextId, .stream = (work)->streamId, .graph = (work)->graphId
+    .context = (work)->contextId, .stream = (work)->streamId, .graph = (work)->graphId,              \
+    .graph_node = (work)->graphNodeId
 #define COPY_FIELDS(copy)                                                                  \
     .kind = GPU_COPY, .bytes = (copy)->bytes, .direction = direction_of((copy)->copyKind), \
     .source_kind = memory_kind_of((copy)->srcKind), .destination_kind = memory_kind_of((copy)->dstKind)

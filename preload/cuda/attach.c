@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/settings.h"
 #include "core/write/names.h"
+#include "core/write/recorder.h"
 #include "preload/cuda/activity.h"
 #include "preload/cuda/calls.h"
 #include "preload/cuda/captures.h"
@@ -38,11 +39,26 @@ COLD static void on_fatal_error(const CUpti_StateData *state)
     calls_lose_callbacks();
 }
 
+/* It comes on the thread that captures or instantiates, inside that call. */
+static void note_graph_node(const CUpti_GraphData *graph, bool is_clone)
+{
+    uint64_t id, original = 0;
+    if (!graph || !(session_mode() & MODE_RECORDS) || cupti.GetGraphNodeId(graph->node, &id) != CUPTI_SUCCESS ||
+        (is_clone && cupti.GetGraphNodeId(graph->originalNode, &original) != CUPTI_SUCCESS))
+        return;
+    const struct argument arguments[] = {
+        {name_of_text(GRAPH_NODE_ID), {PAYLOAD_UNSIGNED, .as_unsigned = id}},
+        {name_of_text(GRAPH_NODE_ORIGINAL), {PAYLOAD_UNSIGNED, .as_unsigned = original}}};
+    recorder_mark_with((struct annotation){.name = name_of_text(GRAPH_NODE_MARK)}, arguments, is_clone ? 2 : 1);
+}
+
 COLD static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
 {
     uint32_t device;
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
         activity_end_context(resource->context);
+    else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED || id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
+        note_graph_node(resource->resourceDescriptor, id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED);
     else if (cupti.GetDeviceId(resource->context, &device) == CUPTI_SUCCESS && used_gpus_add(device))
         flusher_hurry();
 }
@@ -109,8 +125,11 @@ static void attach(bool cuda_has_started)
         cupti.Unsubscribe(subscriber);
         return;
     }
-    cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
-    cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+    static const uint8_t resources[] = {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                                        CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+                                        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED};
+    for (size_t index = 0; index < COUNT_OF(resources); index++)
+        cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_RESOURCE, resources[index]);
 
     fact_set(FACT_RUN, RUN_GPU, GPU_OK);
     cupti.EnableCallback(true, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);

@@ -12,6 +12,7 @@
     X(Unsubscribe)                       \
     X(EnableCallback)                    \
     X(GetContextId)                      \
+    X(GetGraphNodeId)                    \
     X(GetStreamIdEx)                     \
     X(ActivityRegisterCallbacks)         \
     X(ActivityRegisterTimestampCallback) \

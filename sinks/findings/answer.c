@@ -53,6 +53,9 @@ static void describe(void *state, struct report *report)
     straggler_find(&context);
     if (context.totals)
         causes_describe(&context);
+    if (context.totals && context_steady(&context)->frames)
+        report->data->frames.peak_share =
+            report->data->frames.at_peak_ns / context_per_frame(&context, totals_length(context.totals, PHASE_STEADY));
     summary_make(&context);
     rules_apply(&context);
     summary_note_ending(&context);

@@ -1,5 +1,6 @@
 #include "sinks/findings/causes.h"
 
+#include "core/meanings.h"
 #include "sinks/findings/chains.h"
 #include "sinks/text/fitted_names.h"
 
@@ -92,6 +93,17 @@ static const char *word_how(struct arena *arena, const struct report_cause *row,
     return arena_format(arena, "%s.", words);
 }
 
+/* PyTorch's kernels have names that say little. */
+static const char *operator_around(const struct finding_context *context, const struct place *kernel)
+{
+    text_list path = results_zone_path(context->report, kernel);
+    list_each (zone, &path) {
+        if (name_means(zone, MEANS_OPERATOR))
+            return zone;
+    }
+    return no_text;
+}
+
 /* Only what is not retired was replayed for it, so the rest is taken to be alike. */
 static double saving_of(const struct replayed_times *all, const struct replayed_times *retired, int replay)
 {
@@ -131,6 +143,8 @@ static void describe(const struct finding_context *context, cause_id id)
     row->how = how == HOWS ? no_text : hows[how];
     row->callee = main_text(context, id, DETAIL_CALLEE);
     row->caller = main_text(context, id, DETAIL_CALLER);
+    if (cause->kind == CAUSE_KERNEL)
+        row->caller = operator_around(context, charged.heaviest);
     row->path_ns = charged.ns;
     row->saving_ns = round(saving_ns);
     row->phase = phase == PHASE_STEADY ? "steady" : phase == PHASE_END ? "end" : "startup";

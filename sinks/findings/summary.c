@@ -1,13 +1,21 @@
 #include "sinks/findings/summary.h"
 
+#include "core/meanings.h"
 #include "sinks/findings/endings.h"
 #include "sinks/findings/evidence.h"
+#include "sinks/replay/naming.h"
 #include "sinks/text/cause_words.h"
 
 #define STARTUP_SHARE 0.25
 #define STARTUP_NS 1e8
 #define QUEUED_SHARE 0.25
 #define MAIN_CAUSE_SHARE 0.05
+#define MAIN_KERNEL_SHARE 0.4
+#define TOLD_CLASS_SHARE 0.1
+/* What PyTorch's profiler adds to each Python call under with_stack, and how much of the time that must be to matter.
+ */
+#define TRACED_CALL_NS 600
+#define TRACING_SHARE 0.1
 
 enum bound {
     BOUND_GPU,
@@ -16,6 +24,7 @@ enum bound {
     BOUND_LAUNCHES,
     BOUND_WAITING,
     BOUND_INPUT,
+    BOUND_GAP, /* in the record of the GPU's work */
     BOUND_UNKNOWN,
     BOUNDS
 };
@@ -32,7 +41,7 @@ static enum bound bound_of(const struct place *place, fix_set fixes)
     case STEP_SYNC:
         return BOUND_GPU;
     case STEP_GAP:
-        return place->key.name ? BOUND_GPU : BOUND_UNKNOWN;
+        return !place->key.name ? BOUND_UNKNOWN : place->key.name == pause_name(PAUSE_GAP) ? BOUND_GPU : BOUND_GAP;
     case STEP_COMMUNICATION:
         return BOUND_COMMUNICATION;
     case STEP_WAITING:
@@ -144,6 +153,22 @@ static const char *word_bound(const struct verdict *verdict)
     return verdict->bound == BOUND_CPU && is_unseen ? "the host" : bounds[verdict->bound];
 }
 
+/* ". Its kernels are 39% elementwise, 28% matmul". Empty if much of the kernels' time has no class. */
+static const char *word_classes(const struct verdict *verdict)
+{
+    const struct report_data *data = verdict->context->data;
+    double total_ns = list_total(&data->kernel_classes, total_ns), told_ns = 0;
+    const char *words = "";
+    list_each (class, &data->kernel_classes) {
+        if (!(class->total_ns >= TOLD_CLASS_SHARE * total_ns) || strcmp(class->class, "other") == 0)
+            continue;
+        words = arena_format(verdict->arena, "%s%s %s %s", words, *words ? "," : ". Its kernels are",
+                             scaled_share(class->total_ns / total_ns).text, class->class);
+        told_ns += class->total_ns;
+    }
+    return told_ns < MAX(total_ns, list_total(&data->devices, busy_ns)) * 2 / 3 ? "" : words;
+}
+
 static const char *word_verdict(struct verdict *verdict)
 {
     struct arena *arena = verdict->arena;
@@ -154,6 +179,15 @@ static const char *word_verdict(struct verdict *verdict)
         verdict->bound = BOUND_UNKNOWN;
         return "Most of the run is in no zone and has no samples, so what bounds it is not known.";
     }
+    if (verdict->bound == BOUND_GAP)
+        return arena_format(
+            arena,
+            "The record has a gap: for %s, the GPU has work waiting and runs nothing that was recorded. "
+            "Records may be missing, or another process may have the GPU.",
+            share);
+    const char *classes = verdict->bound == BOUND_GPU ? word_classes(verdict) : "";
+    if (*classes && largest && largest->time_ns < MAIN_KERNEL_SHARE * verdict->total_ns)
+        return arena_format(arena, "Bound by the GPU for %s%s.", share, classes);
     /* A function that is a cause says more than the place where the path happens to be. */
     const struct report_cause *cause = list_first(&verdict->context->data->causes);
     bool is_told_better = cause && !totals->sums.gpu_operations && strcmp(cause->kind, "zone") != 0;
@@ -176,6 +210,15 @@ static const char *word_first_cause(const struct finding_context *context)
                         cause->message);
 }
 
+/* Of the time of the Python code that another profiler traced, the share that it took itself. */
+static double tracing_share(const struct report_data *data)
+{
+    double calls = 0;
+    list_each (zone, &data->zones)
+        calls += zone->path.count && name_means(list_last(&zone->path), MEANS_PYTHON_CALL) ? zone->calls : 0;
+    return calls * TRACED_CALL_NS / (data->run.duration_ns * (double)MAX(data->processes.count, 1));
+}
+
 /* At most one thing more, that changes how the verdict is to be read. */
 static const char *word_caveat(const struct verdict *verdict)
 {
@@ -183,15 +226,21 @@ static const char *word_caveat(const struct verdict *verdict)
     const uint64_t *state_ns = totals->sums.state_ns;
     double startup_ns = totals_length(totals, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
     double wanted_ns = totals_work_ns(&totals->sums) + (double)state_ns[STATE_SPINNING];
+    bool is_hosts = verdict->bound == BOUND_CPU || verdict->bound == BOUND_LAUNCHES;
+    if (is_hosts && tracing_share(verdict->context->data) > TRACING_SHARE)
+        return " That may be the profiler's own cost, since it traced each Python call: confirm it without with_stack.";
     if (verdict->bound != BOUND_UNKNOWN && totals == subject_late_rank(verdict->context->group))
         return arena_format(verdict->arena, " That is on rank %d, which the others wait for.", totals->rank);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
                                                            (startup_ns + totals_length(totals, PHASE_STEADY)))
         return arena_format(verdict->arena, " Start-up took %s before that.", scaled_time(startup_ns).text);
-    if (verdict->unrecorded_share > STARTUP_SHARE)
+    if (verdict->unrecorded_share > STARTUP_SHARE && verdict->bound != BOUND_GAP)
         return arena_format(verdict->arena,
                             " The GPU waits for something unrecorded for %s of its time, so work may be missing.",
                             scaled_share(verdict->unrecorded_share).text);
+    if (verdict->bound == BOUND_GPU && verdict->context->data->frames.peak_share > 0)
+        return arena_format(verdict->arena, " It reaches %s of its peak FLOPs.",
+                            scaled_share(verdict->context->data->frames.peak_share).text);
     if (verdict->bound == BOUND_CPU && queued_ns > STARTUP_NS && queued_ns > QUEUED_SHARE * wanted_ns)
         return arena_format(verdict->arena, " Threads queued for a free CPU for %s of their time.",
                             scaled_share(queued_ns / wanted_ns).text);
@@ -225,7 +274,8 @@ static void note_outside_time(const struct finding_context *context, struct repo
 
 void summary_make(const struct finding_context *context)
 {
-    static const char keys[BOUNDS][16] = {"gpu", "communication", "cpu", "launches", "waiting", "waiting", "unknown"};
+    static const char keys[BOUNDS][16] = {"gpu",     "communication", "cpu",     "launches",
+                                          "waiting", "waiting",       "unknown", "unknown"};
     const struct replay_totals *totals = context->totals;
     struct report_summary *summary = &context->data->summary;
     struct verdict verdict = {context, context->arena, .bound = BOUND_UNKNOWN};

@@ -70,6 +70,7 @@ static void queue_call(struct process_replay *replay, struct host_thread *thread
     struct queued_call queued_call = {.call_begin = thread->call.begin,
                                       .follows = thread->awaited_work,
                                       .call = thread->place,
+                                      .sampled = thread->sampled_ns > thread->stretch_ns ? thread->sampled_place : 0,
                                       .interval = intervals_tag(replay->totals, intervals_open(replay->totals)),
                                       .correlation = call->correlation};
     if (call->flags & CALL_HAS_STREAM) {
@@ -186,8 +187,10 @@ static void end_queuing(struct process_replay *replay, const struct host_thread 
             return;
         }
     }
-    if (span->end_ns - span->begin_ns < BLOCKING_NS)
+    if (span->end_ns - span->begin_ns < BLOCKING_NS) {
+        node->fixes |= queued_call ? queued_call->spared_by : 0;
         return;
+    }
     node_id last = work_last_ended(replay, span->end_ns);
     bool is_queued = !queued_call || !queued_call->work_end;
     if (is_queued && graph_time(replay->graph, last) > MAX(span->begin_ns, span->end_ns - BLOCKING_NS))

@@ -13,6 +13,9 @@
     F(LAUNCHES)      /* launching takes no time */                           \
     F(TINY_COPIES)   /* tiny copies, and the loop around them, take none */  \
     F(PAGEABLE)      /* copies go through pinned memory */                   \
+    F(FUSING)        /* each chain of simple kernels is one */               \
+    F(TENSOR_CORES)  /* products of matrices use them */                     \
+    F(LAYOUT)        /* convolutions need no reordering of channels */       \
     F(SYNCS)         /* the host never waits for the GPU */                  \
     F(ALLOCATIONS)   /* allocating and freeing neither take time nor wait */ \
     F(SLOW_CALLS)    /* other slow CUDA calls take no time */                \

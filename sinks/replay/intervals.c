@@ -6,6 +6,7 @@
 #define FRAMES_COMPARED 64
 #define FEWEST_FRAMES 3
 #define FEWEST_REPEATS 8
+#define STUB_RATIO 10
 /* The host may be this many frames ahead of the GPU. */
 #define INTERVALS_HELD_BACK 1024
 #define WAITING_MAX 1024
@@ -103,6 +104,16 @@ static const struct interval *earliest_steady_interval(const struct replay_total
     return NULL;
 }
 
+/* PyTorch's profiler opens one more step as it stops, which holds no work. */
+static bool is_stub(const struct replay_totals *totals, size_t index)
+{
+    const struct interval *last = &totals->intervals.items[index], *earlier = last;
+    while (earlier > totals->intervals.items && !(--earlier)->frame)
+        continue;
+    return last->frame && !last->launches && earlier->frame && earlier->launches &&
+           last->end_ns - last->begin_ns < (earlier->end_ns - earlier->begin_ns) / STUB_RATIO;
+}
+
 static void find_bounds(struct replay_totals *totals, bool is_final)
 {
     if (!totals->intervals.count)
@@ -123,7 +134,7 @@ static void find_bounds(struct replay_totals *totals, bool is_final)
     }
     totals->last_interval_ns = totals->steady_until_ns = NEVER;
     for (size_t index = totals->intervals.count; is_final && index--;) {
-        if (totals->intervals.items[index].is_measured) {
+        if (totals->intervals.items[index].is_measured && !is_stub(totals, index)) {
             totals->last_interval_ns =
                 MAX(totals->intervals.items[index].end_ns, totals->intervals.items[index].begin_ns + 1);
             totals->steady_until_ns = totals->intervals.items[index].done_ns;

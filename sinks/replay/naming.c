@@ -267,6 +267,8 @@ place_id naming_work(struct process_replay *replay, const struct gpu_work *work,
 {
     const struct place_key *launch = &graph_place(replay->graph, call)->key;
     struct place_key key = {.zone = launch->zone, .within = launch->within, .name = work->kernel, .kind = STEP_KERNEL};
+    if (work->graph_node)
+        key.zone = zone_of(replay->follower.stats, &replay->follower.stats->work.notes);
     if (work->kind != GPU_KERNEL) {
         key.kind = STEP_COPY;
         key.name = work->kind << 24 | work->direction << 16 | work->source_kind << 8 | work->destination_kind;
@@ -290,7 +292,7 @@ place_id naming_pause(struct process_replay *replay, enum pause pause)
     static const char *const names[] = {[PAUSE_LATENCY] = "(launch latency)",
                                         [PAUSE_GAP] = "(gaps between GPU operations)",
                                         [PAUSE_UNEXPLAINED] = "(GPU waiting for something unrecorded)"};
-    struct place_key key = {.name = UINT32_MAX - 1 - pause, .kind = pause == PAUSE_LATENCY ? STEP_LAUNCH : STEP_GAP};
+    struct place_key key = {.name = pause_name(pause), .kind = pause == PAUSE_LATENCY ? STEP_LAUNCH : STEP_GAP};
     return find_or_add(replay, key, names[pause]);
 }
 

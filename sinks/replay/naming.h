@@ -25,6 +25,11 @@ place_id naming_work(struct process_replay *replay, const struct gpu_work *work,
 enum pause { PAUSE_LATENCY, PAUSE_GAP, PAUSE_UNEXPLAINED };
 
 /* The time before GPU work starts. */
+static inline name_id pause_name(enum pause pause)
+{
+    return UINT32_MAX - 1 - pause;
+}
+
 place_id naming_pause(struct process_replay *replay, enum pause pause);
 /* The same for equal names in all processes. */
 uint64_t naming_hash(const char *name);

@@ -130,8 +130,17 @@ struct handoff {
     bool is_awaited, is_collective;
 };
 
+/* The latest kernels of a stream, as far as they could be one. */
+struct kernel_chain {
+    int64_t longest_ns;
+    name_id kernel; /* the last */
+    uint32_t length;
+};
+
 struct stream_tail {
-    node_id begin, end, earlier_end;
+    node_id begin, awaited; /* after both of which its latest work began */
+    node_id end, earlier_end;
+    struct kernel_chain chain;
 };
 
 struct process_replay {

@@ -17,8 +17,10 @@ struct queued_call {
     node_id follows; /* work that its thread had waited for */
     struct fence awaits;
     place_id call;
+    place_id sampled; /* where its thread was found since the launch before, or 0 */
     uint32_t interval;
-    fix_set fixes; /* that its work turned out to be about */
+    fix_set fixes;     /* that its work turned out to be about */
+    fix_set spared_by; /* further ones, under which there is no such call */
     uint8_t direction;
     bool is_pageable;
     uint32_t correlation;

@@ -2,6 +2,7 @@
 
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
+#include "sinks/replay/waste.h"
 
 #define STREAMS_MAX 1024
 /* Work that is free to start does so within this time of its launch, or of the work before it. */
@@ -72,7 +73,11 @@ static struct start find_start(struct process_replay *replay, const struct gpu_e
 {
     struct graph *graph = replay->graph;
     int64_t ns = event->begin_ns;
-    struct start start = {.queue = graph_time(graph, tail->end) <= ns ? tail->end : tail->begin};
+    /* A kernel may begin before the last has ended, and then waits for it inside. A graph's branches do not. */
+    int64_t free_ns = graph_time(graph, tail->end);
+    bool follows =
+        free_ns <= ns || (free_ns < event->end_ns && !event->work.graph && queued_call && !queued_call->work_end);
+    struct start start = {.queue = follows ? tail->end : graph_join(graph, tail->begin, tail->awaited)};
     int64_t own_stream_ns = graph_time(graph, start.queue);
     if (queued_call) {
         bool has_returned = queued_call->call_end && graph_time(graph, queued_call->call_end) <= ns;
@@ -117,6 +122,7 @@ static struct node add_pause(struct process_replay *replay, const struct gpu_eve
         return (struct node){.after = graph_add(replay->graph, pause, 0), .awaited = start->queue};
     }
     bool is_short = ns - start->queue_ns <= GAP_NS;
+    pause.ns = MAX(ns, start->queue_ns);
     *cause = !is_short ? IDLE_OTHER : start->awaits_stream ? IDLE_STREAM : IDLE_GAPS;
     if (*cause == IDLE_STREAM && !event->work.graph) /* a graph has an edge where streams need an event */
         pause.fixes |= FIX(LAUNCHES);
@@ -161,16 +167,6 @@ static void add_to_device(struct process_replay *replay, const struct gpu_event 
         cover(&device->communication_ns, &device->communication_until_ns, event);
 }
 
-static bool counts(const struct process_stats *stats, const struct gpu_event *event)
-{
-    struct span_notes notes = {0};
-    if (event->launch)
-        memcpy(&notes, &event->launch->notes, sizeof notes);
-    if (!event->launch || stats->frames.follow_the_gpu)
-        notes_set_frame(stats, &notes, stats->frames.current);
-    return !is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
-}
-
 /* Work that was queued before the recording began is part of the start-up. */
 static uint32_t interval_of(struct process_replay *replay, const struct queued_call *queued_call)
 {
@@ -182,19 +178,46 @@ static uint32_t interval_of(struct process_replay *replay, const struct queued_c
                : 1;
 }
 
-static node_id add_run(struct process_replay *replay, const struct gpu_event *event, struct node run)
+static struct waste waste_of_pageable(const struct gpu_event *event)
 {
     const struct gpu_work *work = &event->work;
     int64_t pinned_ns = LATENCY_NS + (int64_t)(work->bytes / PINNED_BYTES_PER_NS);
-    if (work->kind == GPU_COPY && (work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE) &&
-        event->end_ns - event->begin_ns > pinned_ns) {
-        struct node excess = run;
-        excess.ns -= pinned_ns;
-        excess.fixes |= FIX(PAGEABLE);
-        run.after = graph_add(replay->graph, excess, 0);
-        run.awaited = 0;
-    }
-    return graph_add(replay->graph, run, 0);
+    bool is_pageable = work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
+    return (struct waste){is_pageable ? FIX(PAGEABLE) : 0, event->end_ns - event->begin_ns - pinned_ns};
+}
+
+/* The time that a fix would remove gets a node of its own. */
+static node_id add_run(struct graph *graph, struct node run, struct waste waste)
+{
+    if (!waste.fix || waste.ns <= 0)
+        return graph_add(graph, run, 0);
+    struct node excess = run;
+    excess.ns = MIN(graph_time(graph, graph_cause(graph, &run)) + waste.ns, run.ns);
+    excess.fixes |= waste.fix;
+    run.after = graph_add(graph, excess, 0);
+    run.awaited = 0;
+    return excess.ns == run.ns ? run.after : graph_add(graph, run, 0);
+}
+
+/* A kernel that a fix does away with needs no launch, and if it is fused, no operator either. */
+static void spare_launch(struct process_replay *replay, struct queued_call *queued_call, fix_set fix)
+{
+    struct node *call = graph_node(replay->graph, queued_call->call_end);
+    struct node *before = graph_node(replay->graph, queued_call->call_begin);
+    queued_call->spared_by = fix & (FIX(FUSING) | FIX(LAYOUT));
+    if (call && call->fixes == FIX(LAUNCHES))
+        call->fixes |= queued_call->spared_by;
+    if (before && before->fixes == FIX(LAUNCHES) && !before->is_call)
+        before->fixes |= fix & FIX(FUSING);
+}
+
+/* Without zones, only samples can say which line launched the work. */
+static void charge_sampled_line(struct replay_totals *totals, const struct gpu_event *event, place_id sampled,
+                                struct waste waste)
+{
+    struct place_sums *sums = totals_at(totals, sampled, totals_phase_at(totals, event->begin_ns), waste.fix);
+    sums->total_ns += waste.ns;
+    sums->calls++;
 }
 
 void work_add(struct process_replay *replay, const struct gpu_event *event)
@@ -219,6 +242,8 @@ void work_add(struct process_replay *replay, const struct gpu_event *event)
     enum idle_cause cause;
     struct node run = add_pause(replay, event, queued_call, &start, fixes, &cause);
     node_id ready = run.after;
+    tail->begin = ready;
+    tail->awaited = run.awaited;
     run.ns = event->end_ns;
     run.place = naming_work(replay, work, queued_call ? queued_call->call : 0);
     run.fixes = fixes;
@@ -229,12 +254,17 @@ void work_add(struct process_replay *replay, const struct gpu_event *event)
         run.awaited = 0;
         run.frees = FIX(LATE_RANK);
     }
-    node_id end = add_run(replay, event, run);
+    struct waste waste = waste_of(replay->follower.stats, &tail->chain, event);
+    if (waste.fix && waste.ns > 0 && queued_call && event->launch->kind == CALL_LAUNCH) {
+        spare_launch(replay, queued_call, waste.fix);
+        if (queued_call->sampled)
+            charge_sampled_line(totals, event, queued_call->sampled, waste);
+    }
+    node_id end = add_run(graph, run, work->kind == GPU_COPY ? waste_of_pageable(event) : waste);
     if (place->key.kind == STEP_COMMUNICATION)
         rank_group_add_part(replay->group, naming_hash(place->name), false,
                             (struct rank_part){totals->index, event->begin_ns, event->end_ns, run.after, end});
 
-    tail->begin = ready;
     if (event->end_ns >= graph_time(graph, tail->end)) {
         tail->earlier_end = tail->end;
         tail->end = end;
@@ -251,6 +281,6 @@ void work_add(struct process_replay *replay, const struct gpu_event *event)
         totals->latest_gpu = end;
     }
     totals->sums.gpu_operations++;
-    if (counts(replay->follower.stats, event))
+    if (replay->follower.stats->work.counts)
         add_to_device(replay, event, place->key.kind, &start, cause, ready);
 }

@@ -192,6 +192,8 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
         notes_set_frame(stats, &notes, stats->frames.current);
 
     bool counts = !is_left_out(stats, &notes, event->launch ? event->launch->begin_ns : event->begin_ns);
+    bool has_captured_site = counts && work->graph_node && graph_nodes_place(stats, work->graph_node, &notes);
+    stats->work = (struct labelled_work){notes, kernels_label(&stats->kernel_labels, stats->process, event), counts};
     idleness_note_work(stats, event, counts);
     if (!counts)
         return;
@@ -202,8 +204,11 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
         stats_add_duration(stats, row_named(&stats->tables.kernels, work->kernel), notes.frame, ns);
     if (work->kind == GPU_COPY)
         add_gpu_copy(stats, event, &notes);
-    if (notes.site && event->launch && event->launch->kind != CALL_COPY)
-        call_site(stats, &notes)->gpu_ns += ns;
+    if (has_captured_site ? work->kind != GPU_COPY : notes.site && event->launch && event->launch->kind != CALL_COPY) {
+        struct site_sums *site = call_site(stats, &notes);
+        site->calls += has_captured_site;
+        site->gpu_ns += ns;
+    }
 }
 
 void cuda_archive(void *state, struct archive *archive)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sinks/labels/cycles.h"
+#include "sinks/labels/kernels.h"
 #include "sinks/labels/row_names.h"
 #include "sinks/report/report.h"
 #include "sinks/report/row_tables.h"
@@ -126,6 +127,19 @@ struct extra_zones {
     ARRAY(struct open_range) ranges;
 };
 
+struct graph_nodes {
+    struct map nodes;       /* where each was captured, by its id */
+    struct map outer_zones; /* by graph: the row around all of its nodes */
+    struct map grafts;      /* the row for replayed work, by those of the launch and the capture */
+};
+
+/* What the report has made of the GPU work that it is telling its followers of. */
+struct labelled_work {
+    struct span_notes notes;
+    struct kernel_label label;
+    bool counts; /* it is not left out */
+};
+
 struct follower;
 
 /* A process that is being played. */
@@ -139,6 +153,9 @@ struct process_stats {
     struct recording *recording;
     struct row_names row_names;
     struct extra_zones extra_zones;
+    struct graph_nodes graphs;
+    struct kernel_labels kernel_labels;
+    struct labelled_work work;
     struct map warmup_inside; /* of int64_t, for open zones: the time that is left out */
     const char *root, *frame; /* NULL if not set */
     bool frame_is_adopted;    /* no one asked for it */
@@ -331,6 +348,14 @@ void extra_zones_begin_range(struct process_stats *stats, const struct thread_vi
 void extra_zones_end_range(struct process_stats *stats, const struct span *range);
 void extra_zones_archive(void *state, struct archive *archive);
 void extra_zones_free(struct extra_zones *extra_zones);
+
+/* graph_nodes.c */
+void graph_nodes_note_mark(struct process_stats *stats, const struct thread_view *thread,
+                           const struct arguments *arguments);
+/* Moves the notes of a graph's launch to where the node was captured. Returns whether that gave them a site. */
+bool graph_nodes_place(struct process_stats *stats, uint64_t id, struct span_notes *notes);
+void graph_nodes_archive(void *state, struct archive *archive);
+void graph_nodes_free(struct graph_nodes *graphs);
 
 /* cuda.c */
 void cuda_call_begin(struct process_stats *stats, const struct thread_view *thread, struct span *call);

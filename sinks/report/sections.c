@@ -75,4 +75,5 @@ void sections_archive(struct process_stats *stats, struct archive *archive)
     allow(stats, archive, "name", archive_row_names);
     allow(stats, archive, "cred", extra_zones_archive);
     allow(stats, archive, "warm", archive_warmup);
+    allow(stats, archive, "node", graph_nodes_archive);
 }

@@ -23,6 +23,8 @@ static void stats_free(struct process_stats *stats)
     row_names_free(&stats->row_names);
     cycle_free(&stats->sampled.cycle);
     extra_zones_free(&stats->extra_zones);
+    graph_nodes_free(&stats->graphs);
+    kernel_labels_free(&stats->kernel_labels);
     map_free(&stats->warmup_inside);
     array_free(&stats->roles);
     row_tables_free(&stats->tables);
@@ -121,6 +123,8 @@ static void mark(struct sink *sink, const struct thread_view *thread, int64_t ns
 {
     if (role_of(stats_of(sink), label.text) & ROLE_FRAME)
         frames_start_next(stats_of(sink), ns);
+    if (arguments)
+        graph_nodes_note_mark(stats_of(sink), thread, arguments);
     tell_followers(&stats_of(sink)->followers, mark, thread, ns, label, payload, arguments);
 }
 

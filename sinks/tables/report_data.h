@@ -96,7 +96,8 @@ ROW(report_each_frame, EACH_FRAME_COLUMNS)
 #define FRAMES_COLUMNS(C) \
     C(TEXT, source, REQUIRED) C(TEXT, name, GATED) C(WHOLE, count, REQUIRED) C(FLAT, time, report_durations) \
     C(REAL, per_second) C(LIST, slowest, report_slow_frame) C(FLAT, cuda, report_cuda) \
-    C(OBJECT, per_frame, report_each_frame, GATED) C(REAL, energy_j)
+    C(OBJECT, per_frame, report_each_frame, GATED) C(REAL, energy_j) C(WHOLE, mean_flops) C(REAL, peak_share) \
+    C(REAL, at_peak_ns, UNLISTED)
 ROW(report_frames, FRAMES_COLUMNS)
 
 /* --- Zones, kernels, CUDA calls and sites --- */
@@ -121,8 +122,16 @@ ROW(report_zone, ZONE_COLUMNS)
     C(FLAT, time, report_durations) C(OBJECT, per_frame, report_calls_per_frame, GATED)
 ROW(report_calls, NAMED_CALLS_COLUMNS)
 
-#define KERNEL_COLUMNS(C) C(FLAT, own, report_calls) C(TEXT, bound_by) C(OBJECT, counters, report_counters)
+#define KERNEL_COLUMNS(C) C(FLAT, own, report_calls) C(TEXT, class) C(TEXT, bound_by) C(OBJECT, counters, report_counters)
 ROW(report_kernel, KERNEL_COLUMNS)
+
+#define KERNEL_CLASS_COLUMNS(C) C(TEXT, class) C(WHOLE, calls, ADDS_UP) C(WHOLE, total_ns, ADDS_UP)
+ROW(report_kernel_class, KERNEL_CLASS_COLUMNS)
+
+#define OPERATOR_COLUMNS(C) \
+    C(TEXT, name) C(TEXT, inputs) C(FREE, shapes, IS_ARRAY) C(TEXT, dtype) C(WHOLE, calls, ADDS_UP) C(WHOLE, gpu_ns, ADDS_UP) \
+    C(WHOLE, flops, ADDS_UP) C(WHOLE, bytes, ADDS_UP) C(REAL, peak_share) C(TEXT, roof)
+ROW(report_operator, OPERATOR_COLUMNS)
 
 #define API_CALL_COLUMNS(C) C(FLAT, own, report_calls) C(WHOLE, partial_calls, ADDS_UP) C(WHOLE, partial_ns, ADDS_UP)
 ROW(report_api_call, API_CALL_COLUMNS)
@@ -431,6 +440,7 @@ ROW(report_what_if, WHAT_IF_COLUMNS)
     C(TEXT, format) C(WHOLE, version) C(OBJECT, run, report_run, REQUIRED) \
     C(OBJECT, frames, report_frames, REQUIRED) C(LIST, zones, report_zone, REQUIRED) \
     C(LIST, kernels, report_kernel, REQUIRED) C(LIST, api, report_api_call, REQUIRED) \
+    C(LIST, kernel_classes, report_kernel_class) C(LIST, operators, report_operator) \
     C(LIST, memcpy_sites, report_copy_site) C(LIST, call_sites, report_call_site) C(LIST, devices, report_device) \
     C(LIST, threads, report_thread) C(LIST, processes, report_process) C(LIST, stood, report_open_spans) \
     C(LIST, loop_holds, report_loop_hold) \

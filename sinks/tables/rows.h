@@ -38,6 +38,7 @@ enum column_trait {
     REQUIRED = 16 | GATED,     /* and not as null */
     UNLISTED = 32,             /* JSON neither gives nor takes it */
     NOT_EMPTY = 64 | REQUIRED, /* of a list */
+    IS_ARRAY = 128,            /* of free JSON, which is otherwise an object */
 };
 
 /* No pointers, since each would cost every process that loads the library a relocation. */

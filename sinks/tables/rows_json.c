@@ -132,7 +132,7 @@ static const char *read_value(struct arena *arena, struct row_type type, const s
         *(const char **)value = arena_text(arena, json_string_value(json));
         return json_is_string(json) ? NULL : " must be a string";
     case COLUMN_FREE:
-        if (json_is_object(json))
+        if (column->traits & IS_ARRAY ? json_is_array(json) : json_is_object(json))
             *(const char **)value = arena_take(arena, memory_checked(json_dumps(json, JSON_COMPACT)));
         return NULL;
     case COLUMN_OBJECT:

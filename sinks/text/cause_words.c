@@ -22,6 +22,10 @@ static struct cause_words name_and_place(struct arena *arena, const char *name, 
 struct cause_words cause_words(struct arena *arena, const struct report_cause *cause)
 {
     struct cause_words words = WORDS_OF(arena, cause);
+    if (strcmp(cause->kind, "kernel") == 0 && *cause->caller)
+        words.name =
+            arena_format(arena, "%s of %s", arena_take(arena, name_fitted(cause->name, NAME_WIDTH / 2, CUT_END)),
+                         arena_take(arena, name_fitted(cause->caller, NAME_WIDTH, CUT_END)));
     if (strcmp(cause->kind, "function") != 0)
         words.name =
             arena_format(arena, "the %s %s", strcmp(cause->kind, "kernel") == 0 ? "GPU's" : cause->kind, words.name);
@@ -32,7 +36,7 @@ struct cause_words cause_words(struct arena *arena, const struct report_cause *c
         words.name = arena_format(arena, "%s, for %s", words.name, waiter.name);
         words.place = waiter.place;
     }
-    const char *per_frame = isnan(cause->frame_saving_ns)
+    const char *per_frame = isnan(cause->frame_saving_ns) || cause->frame_saving_ns == cause->saving_ns
                                 ? ""
                                 : arena_format(arena, ", or %s a frame", scaled_time(cause->frame_saving_ns).text);
     const char *when = strcmp(cause->phase, "startup") == 0 ? " of start-up"

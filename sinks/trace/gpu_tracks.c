@@ -147,6 +147,8 @@ static void gpu_work(struct sink *sink, const struct gpu_event *gpu)
     event_add_number(&event, "correlation", launch ? launch->correlation : work->correlation);
     if (work->graph)
         event_add_number(&event, "graph id", work->graph);
+    if (work->graph_node)
+        event_add_number(&event, GRAPH_NODE_ID, work->graph_node);
     if (work->kind == GPU_KERNEL) {
         add_kernel(trace, &event, work);
     } else {

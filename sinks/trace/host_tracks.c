@@ -1,6 +1,7 @@
 #include "sinks/trace/host_tracks.h"
 
 #include "core/format/trace_words.h"
+#include "core/operator_inputs.h"
 #include "core/read/describe.h"
 
 #include <inttypes.h>
@@ -85,7 +86,7 @@ static inline void add_attributes(const struct trace *trace, struct trace_event 
     if (label->category)
         add_category(trace, event, label);
     if (payload.type)
-        add_payload(trace, event, "payload", payload);
+        add_payload(trace, event, label->category == CATEGORY_OPERATOR ? INPUTS_KEY : "payload", payload);
     if (arguments)
         add_arguments(trace, event, arguments);
 }

@@ -24,9 +24,33 @@ static void add_call_site(struct view *view, const void *site)
     {"p95", AT(own.time.p95_ns), AS_TIME}, {"Max", AT(own.time.max_ns), AS_TIME}
 // clang-format on
 
+static void add_inputs_and_roof(struct view *view, const void *row)
+{
+    const struct report_operator *operator= row;
+    const char *shapes = *operator->shapes == '[' ? operator->shapes + 1 : "]";
+    grid_add(&view->grid, arena_format(view->arena, "%s %.*s", operator->dtype, (int)strlen(shapes) - 1, shapes));
+    grid_add(&view->grid, *operator->roof ? operator->roof : "-");
+}
+
+static void show_efficiency(struct view *view)
+{
+    const struct report_data *report = view->report;
+    const struct report_kernel_class *first = list_first(&report->kernel_classes);
+    if (first && first->total_ns > 0 && (report->kernel_classes.count > 1 || strcmp(first->class, "other") != 0))
+        listing_show(view, report->kernel_classes, report_kernel_class, "<Kernel class", .name = AT(class),
+                     .whole = list_total(&report->kernel_classes, total_ns),
+                     FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"Total", AT(total_ns), AS_TIME | SUMMED},
+                             {"Share", AT(total_ns), AS_PART | SUMMED}));
+    listing_show(view, report->operators, report_operator, "<Operator, by shape|<Inputs|<Limit", .name = AT(name),
+                 .add_names = add_inputs_and_roof,
+                 FIGURES({"Calls", AT(calls), AS_COUNT | SUMMED}, {"GPU time", AT(gpu_ns), AS_TIME | SUMMED},
+                         {"FLOPs", AT(flops), AS_COUNT | SUMMED}, {"Of limit", AT(peak_share), AS_SHARE}));
+}
+
 static void show_kernels_and_calls(struct view *view)
 {
     const struct report_data *report = view->report;
+    show_efficiency(view);
     listing_show(view, report->kernels, report_kernel, "<Kernel", .name = AT(own.name), FIGURES(CALLS_FIGURES));
     listing_show(view, report->api, report_api_call, "<CUDA call", .name = AT(own.name), .most = view_few(view),
                  FIGURES(CALLS_FIGURES, {"Cut off", AT(partial_ns), AS_TIME | SUMMED | IF_ANY}));

@@ -62,6 +62,11 @@ static void show_frames(struct view *view)
                   scaled_count(median->launches).text, scaled_count(median->syncs).text,
                   scaled_count(median->allocations).text, scaled_count(median->copies).text,
                   scaled_bytes(median->copy_bytes).text);
+    if (frames->mean_flops > 0)
+        page_line(&view->page, 1, "%s FLOPs a frame%s", scaled_count(frames->mean_flops).text,
+                  frames->peak_share > 0
+                      ? arena_format(view->arena, ", at %s of the GPU's peak", scaled_share(frames->peak_share).text)
+                      : "");
 }
 
 static void show_notes(struct view *view)

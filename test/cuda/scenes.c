@@ -150,6 +150,31 @@ static void scene_forked_capture(const char *unused)
     CHECK(cudaDeviceSynchronize());
 }
 
+static void scene_captured_zones(const char *steps)
+{
+    cudaStream_t stream = new_stream(cudaStreamDefault);
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    ZPROF_ZONE("main");
+    RANGE("set up") {
+        CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        RANGE("model") {
+            RANGE("collide")
+                launch(SAXPY, stream, 4 * US);
+            RANGE("solve")
+                launch(SAXPY, stream, 2 * US);
+            launch(REDUCE, stream, US);
+        }
+        CHECK(cudaStreamEndCapture(stream, &graph));
+        CHECK(cudaGraphInstantiate(&executable, graph, 0));
+    }
+    for (long step = strtol(steps, NULL, 10); step--;) {
+        RANGE("step")
+            CHECK(cudaGraphLaunch(executable, stream));
+    }
+    CHECK(cudaDeviceSynchronize());
+}
+
 /* Work crosses both edges of the first window, and memory is allocated before it. */
 static void scene_windows(const char *unused)
 {
@@ -268,6 +293,7 @@ int main(int argc, char **argv)
         {"start-stop", scene_start_stop},
         {"capture-race", scene_capture_race},
         {"forked-capture", scene_forked_capture},
+        {"captured-zones", scene_captured_zones},
         {"windows", scene_windows},
         {"flush", scene_flush},
         {"polling", scene_polling},

@@ -39,6 +39,7 @@ def layout(include, directory):
         lines += [f"FIELD({kind}, {record}, {field});" for field in sorted(fields)]
     for field in "callbackSite functionParams functionReturnValue symbolName correlationData correlationId".split():
         lines.append(f"FIELD(callback, CUpti_CallbackData, {field});")
+    lines += [f"FIELD(graph, CUpti_GraphData, {field});" for field in ("node", "originalNode")]
     source = "".join(path.read_text() for path in SOURCES.glob("*.c"))
     # CUPTI 12.0 lacks the callback for fatal errors, and refuses to enable it. Nor has it per-thread buffers.
     for constant in sorted(

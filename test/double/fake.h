@@ -118,6 +118,7 @@ struct fake_tool {
     void (*work)(const struct fake_work *, size_t count);
     void (*memory)(const struct fake_allocation *, CUpti_ActivityMemoryOperationType, bool is_async, uint32_t id);
     void (*sync)(CUpti_ActivitySynchronizationType, struct fake_place, const struct fake_call *);
+    void (*node)(CUpti_CallbackIdResource, uint64_t id, uint64_t original);
 };
 
 struct fake_bridge {

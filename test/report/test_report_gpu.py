@@ -52,6 +52,7 @@ def test_the_report_agrees_with_the_trace(sandbox, scenario):
     gpu_ns, copied = Counter(), Counter()
     for event in work:
         path = launches[event["args"]["correlation"]]["zone"]
+        path = [*path, "capture"] if "graph id" in event["args"] else path
         for depth in range(len(path) + 1):
             gpu_ns["/".join(path[:depth])] += length(event)
             copied["/".join(path[:depth])] += event["args"]["bytes"] if event["cat"] == "gpu_memcpy" else 0

@@ -25,6 +25,13 @@ def test_streams_are_gpu_work_and_steps_are_frames(sandbox, name, encode, launch
     assert [device["id"] for device in report["devices"]] == [2]
 
 
+@pytest.mark.parametrize("callback", ["cuLaunchHostFunc", "hipLaunchHostFunc", "cuStreamAddCallback"])
+def test_a_host_callback_is_no_launch(sandbox, callback):
+    save(sandbox, "a.trace.json.gz", as_json(planes(callback)))
+    report = report_of(sandbox, "a.trace.json.gz")
+    assert report["frames"]["launches"] == 0 and callback in [call["name"] for call in report["api"]]
+
+
 def test_a_log_folder_gives_its_newest_run_once(sandbox):
     older, newer = "logs/plugins/profile/2025_01_31_23_59_59", "logs/plugins/profile/2025_02_01_00_00_01"
     save(sandbox, f"{older}/a.xplane.pb", as_xplane(planes(length=100)))

@@ -186,6 +186,14 @@ void callbacks_resource(CUpti_CallbackIdResource event, CUcontext context, CUstr
     invoke(SCOPE_RESOURCE_CALLBACK, CUPTI_CB_DOMAIN_RESOURCE, event, &lent.resource);
 }
 
+void callbacks_node(CUpti_CallbackIdResource event, uint64_t id, uint64_t original)
+{
+    CUpti_GraphData graph = {.node = (CUgraphNode)id, .originalNode = (CUgraphNode)original};
+    if (is_enabled(CUPTI_CB_DOMAIN_RESOURCE, event))
+        invoke(SCOPE_RESOURCE_CALLBACK, CUPTI_CB_DOMAIN_RESOURCE, event,
+               &(CUpti_ResourceData){.resourceDescriptor = &graph});
+}
+
 void callbacks_fatal_error(CUptiResult result, const char *message)
 {
     CUpti_StateData state = {.notification = {result, message}};

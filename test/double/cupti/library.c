@@ -43,7 +43,7 @@ static void tear_down(void)
 
 static void attach(void)
 {
-    static const struct fake_tool tool = {on_call, on_resource, on_work, records_memory, records_sync};
+    static const struct fake_tool tool = {on_call, on_resource, on_work, records_memory, records_sync, callbacks_node};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     bridge = driver ? dlsym(driver, FAKE_BRIDGE_SYMBOL) : NULL;
     if (!bridge)
@@ -174,6 +174,14 @@ CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id)
         return CUPTI_ERROR_INVALID_CONTEXT;
     *id = place.context;
     return CUPTI_SUCCESS;
+}
+
+/* A node's handle is its id. */
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id)
+{
+    CUPTI_ENTER();
+    *id = (uintptr_t)node;
+    return node ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id)

@@ -36,6 +36,7 @@ bool library_is_torn_down(void);
 uint32_t callback_count(CUpti_CallbackDomain domain);
 void callbacks_call(struct fake_call *call, CUpti_ApiCallbackSite site);
 void callbacks_resource(CUpti_CallbackIdResource event, CUcontext context, CUstream stream);
+void callbacks_node(CUpti_CallbackIdResource event, uint64_t id, uint64_t original);
 void callbacks_fatal_error(CUptiResult result, const char *message);
 
 /* activity.c */

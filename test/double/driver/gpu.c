@@ -45,10 +45,21 @@ static CUresult stream_use_locked(CUstream handle, CUstream *found, uint64_t *fr
     return result;
 }
 
-static CUresult capture_append_locked(CUgraph graph, const struct fake_work *work, size_t count)
+static uint64_t node_id(const struct fake_work *node)
 {
+    return (uint64_t)node->graph << 32 | node->node;
+}
+
+static CUresult capture_append_locked(CUgraph graph, struct fake_work *work, size_t count)
+{
+    static uint32_t last_id = 1 << 20; /* far from those of executable graphs */
     if (graph->is_ruined)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    uint32_t id = graph->count ? graph->nodes[0].graph : ++last_id;
+    for (size_t i = 0; i < count; i++) {
+        work[i].graph = id;
+        work[i].node = graph->count + i;
+    }
     graph->nodes = reallocarray(graph->nodes, graph->count + count + 1, sizeof *work);
     if (!graph->nodes)
         fake_abort("out of memory");
@@ -89,6 +100,8 @@ CUresult gpu_submit(CUstream handle, struct fake_work *work, size_t count)
     pthread_mutex_unlock(&model_lock);
     if (runs && count && tool_attached())
         tool_attached()->work(work, count);
+    for (size_t i = 0; !runs && !result && tool_attached() && i < count; i++)
+        tool_attached()->node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node_id(&work[i]), 0);
     return result;
 }
 
@@ -345,7 +358,10 @@ CUresult graph_instantiate(CUgraphExec *executable, CUgraph graph)
     struct fake_work *nodes = copy_nodes(graph->nodes, graph->count);
     for (size_t i = 0; i < graph->count; i++) {
         nodes[i].graph = id;
-        nodes[i].node = i;
+        if (tool_attached()) {
+            tool_attached()->node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node_id(&nodes[i]), 0);
+            tool_attached()->node(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node_id(&nodes[i]), node_id(&graph->nodes[i]));
+        }
     }
     *executable = fake_allocate(sizeof **executable);
     **executable = (struct CUgraphExec_st){nodes, graph->count};

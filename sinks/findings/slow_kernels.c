@@ -1,0 +1,76 @@
+/* Kernels that take longer than their work needs. sinks/replay/waste.c says by how much. */
+#include "sinks/findings/rule.h"
+#include "sinks/findings/users_code.h"
+
+#include "sinks/labels/kernel_classes.h"
+
+#define AN_ESTIMATE " The saving is an estimate."
+
+/* Fewer launches also help a program that is bound by those, but that is for launch_bound to say. */
+static bool weigh(const struct finding_context *context, struct finding *finding)
+{
+    if (!context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE))
+        return false;
+    finding->evidence = evidence_in_users_code(context, finding->fix);
+    finding->time_ns = list_total(&finding->evidence, time_ns);
+    return context_is_worth(context, PHASE_STEADY, finding->time_ns, LEAST_SHARE / 2) &&
+           finding->time_ns >= finding->saving_ns / 2;
+}
+
+/* The time of all kernels with the flaw, as a share of all kernels' time. */
+static double share_with(const struct finding_context *context, enum kernel_flaw flaw)
+{
+    double ns = 0;
+    list_each (kernel, &context->data->kernels)
+        ns += kernel_traits_of(kernel->own.name).flaw == flaw ? amount(kernel->own.time.total_ns) : 0;
+    return ns / list_total(&context->data->kernels, own.time.total_ns);
+}
+
+static bool find_unfused(const struct finding_context *context, struct finding *finding)
+{
+    if (!weigh(context, finding))
+        return false;
+    finding->message =
+        arena_format(context->arena,
+                     "%s of the kernels' time goes to simple operators that each pass over memory alone." AN_ESTIMATE,
+                     scaled_share(share_with(context, FLAW_UNFUSED)).text);
+    return true;
+}
+
+FINDING_RULE(unfused_kernels, "Fuse them with torch.compile, a fused operator, or an optimizer's fused=True.",
+             find_unfused, .order = 130, .fix = FIX_FUSING);
+
+static bool find_slow_precision(const struct finding_context *context, struct finding *finding)
+{
+    if (!weigh(context, finding))
+        return false;
+    double floats = share_with(context, FLAW_FLOAT), doubles = share_with(context, FLAW_DOUBLE);
+    double widths = share_with(context, FLAW_WIDTH);
+    const char *reason = "run in float32 without the tensor cores";
+    if (widths > fmax(floats, doubles)) {
+        reason = "have widths that the tensor cores cannot use well";
+        finding->advice = "Pad the matrices' sides and the channels to a multiple of 8.";
+    } else if (doubles > floats) {
+        reason = "run in float64";
+        finding->advice = "Convert the model and its inputs to float32 or bfloat16. NumPy's arrays are float64.";
+    }
+    finding->message = arena_format(context->arena, "%s of the kernels' time goes to products that %s." AN_ESTIMATE,
+                                    scaled_share(fmax(widths, fmax(floats, doubles))).text, reason);
+    return true;
+}
+
+FINDING_RULE(slow_precision, "Use half precision (torch.autocast), or from the A100 on allow TF32.",
+             find_slow_precision, .order = 131, .fix = FIX_TENSOR_CORES);
+
+static bool find_layout(const struct finding_context *context, struct finding *finding)
+{
+    if (!weigh(context, finding))
+        return false;
+    finding->message = arena_format(
+        context->arena, "%s of the kernels' time goes to reordering channels around convolutions." AN_ESTIMATE,
+        scaled_share(share_with(context, FLAW_LAYOUT)).text);
+    return true;
+}
+
+FINDING_RULE(layout_conversions, "Give the model and its inputs memory_format=torch.channels_last.", find_layout,
+             .order = 132, .fix = FIX_LAYOUT);

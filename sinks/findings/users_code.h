@@ -1,0 +1,7 @@
+/* Which of the user's modules, functions and lines launched some kernels. */
+#pragma once
+
+#include "sinks/findings/evidence.h"
+
+/* For the kernels whose time the fix would remove from the steady state. The most time first. */
+evidence_list evidence_in_users_code(const struct finding_context *context, enum fix fix);

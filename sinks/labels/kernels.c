@@ -1,0 +1,74 @@
+#include "sinks/labels/kernels.h"
+
+#include "core/meanings.h"
+
+#define PEAKS_MAX 1024
+
+/* A zone's name gives a class, and these above it. */
+enum { CLASS_MASK = 15, IS_OPERATOR = 16, HAS_FLOPS = 32, IS_KNOWN = 64 };
+
+static unsigned zone_traits(struct kernel_labels *labels, struct dictionary *dictionary, const struct lineage *zone)
+{
+    if (!zone)
+        return 0;
+    name_id id = MIN(zone->label.text, NAME_TABLE_FULL);
+    uint8_t *traits = array_at(&labels->zones, id);
+    if (!*traits) {
+        const char *name = dictionary_text(dictionary, id);
+        *traits = IS_KNOWN | kernel_class_of_operator(name) | (name_means(name, MEANS_OPERATOR) ? IS_OPERATOR : 0) |
+                  (operator_has_flops(name) ? HAS_FLOPS : 0);
+    }
+    return *traits;
+}
+
+/* A convolution's time includes the transposes and the bias that operators inside it see to. */
+static const struct lineage *find_shaped(struct kernel_labels *labels, struct dictionary *dictionary,
+                                         const struct lineage *innermost)
+{
+    const struct lineage *found = NULL;
+    unsigned traits;
+    for (const struct lineage *zone = innermost; (traits = zone_traits(labels, dictionary, zone)) & IS_OPERATOR;
+         zone = zone->parent)
+        found = zone == innermost || traits & HAS_FLOPS ? zone : found;
+    return found && found->payload ? found : NULL;
+}
+
+struct kernel_label kernels_label(struct kernel_labels *labels, const struct process *process,
+                                  const struct gpu_event *event)
+{
+    const struct lineage *zone = event->launch && event->launch->kind != CALL_GRAPH_LAUNCH ? event->launch->zone : NULL;
+    struct kernel_label label = {.shaped = find_shaped(labels, process->dictionary, zone)};
+    label.has_flops = zone_traits(labels, process->dictionary, label.shaped) & HAS_FLOPS;
+    if (event->work.kind != GPU_KERNEL)
+        return label;
+    struct kernel_traits *named = array_at(&labels->kernels, event->work.kernel);
+    if (!named->is_known)
+        *named = kernel_traits_of(dictionary_text(process->dictionary, event->work.kernel));
+    label.traits = *named;
+    unsigned around = zone_traits(labels, process->dictionary, zone);
+    if (around & CLASS_MASK && kernel_class_yields_to_operator(named->class))
+        label.traits.class = around & CLASS_MASK;
+    /* A simulator needs its doubles. In a model they are nearly always an accident. */
+    if (named->flaw == FLAW_DOUBLE && !(around & IS_OPERATOR))
+        label.traits.flaw = FLAW_NONE;
+    return label;
+}
+
+const struct gpu_peaks *kernels_peaks(struct kernel_labels *labels, const struct process *process, uint32_t device)
+{
+    struct gpu_peaks *peaks = map_find(&labels->peaks, device);
+    if (peaks)
+        return peaks;
+    if (labels->peaks.count == PEAKS_MAX)
+        map_free(&labels->peaks);
+    peaks = map_add(&labels->peaks, device, sizeof *peaks);
+    *peaks = gpu_peaks_of(process, device);
+    return peaks;
+}
+
+void kernel_labels_free(struct kernel_labels *labels)
+{
+    array_free(&labels->kernels);
+    array_free(&labels->zones);
+    map_free(&labels->peaks);
+}

@@ -1,0 +1,16 @@
+/* The work that one call of an operator must do, from its inputs. */
+#pragma once
+
+#include "core/operator_inputs.h"
+#include "sinks/labels/kernel_classes.h"
+
+struct operator_cost {
+    double flops; /* two for each multiply-add; NaN unless it is a product, a convolution or attention */
+    double bytes; /* with each tensor read or written once; NaN if that is not known */
+    enum input_type type;
+};
+
+/* Of the operators that wrap each other, as conv2d, convolution and cudnn_convolution do, this holds for one. */
+bool operator_has_flops(const char *name);
+/* For any other operator, the class of its kernels says which tensors it moves. */
+struct operator_cost operator_cost(const char *name, const struct inputs *inputs, enum kernel_class class);
