@@ -191,6 +191,8 @@ static bool read_work_argument(struct gpu_work *work, const struct value *argume
         read_triple(argument, work->block);
     else if (value_has_key(argument, "graph id"))
         work->graph = value_count(argument);
+    else if (value_has_key(argument, GRAPH_NODE_ID))
+        work->graph_node = value_count(argument);
     else if (value_has_key(argument, "fromDevice"))
         work->source_device = value_count(argument);
     else if (value_has_key(argument, "toDevice"))

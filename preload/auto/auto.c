@@ -73,7 +73,7 @@ void auto_start(void)
 {
     if (setting_number(SETTING_AUTO))
         loader_use_watch_forks();
-    __atomic_store_n(&awaited, setting_number(SETTING_AUTO) & ~started, __ATOMIC_RELAXED);
+    __atomic_store_n(&awaited, setting_number(SETTING_AUTO) & ~(started | AUTO_SHAPES), __ATOMIC_RELAXED);
     look_for(AUTO_TORCH);
     look_for(AUTO_MPI);
     look_for(AUTO_GC);

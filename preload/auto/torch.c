@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
+#include "preload/auto/shapes.h"
 #include "preload/auto/sources.h"
 #include "preload/auto/zones.h"
 
@@ -156,14 +157,30 @@ HOT_INLINE name_id operator_label(const char *name)
     return (name_id)pair;
 }
 
-HOT_INLINE struct observed *begin_operator(const struct operation *operation)
+HOT_INLINE struct observed *begin_any_operator(const struct operation *operation, bool has_inputs)
 {
     if (unlikely(!prepare_to_begin()))
         return NULL;
     if (unlikely(is_asynchronous(operation)))
         return begin_unnested(operation, CATEGORY_OPERATOR);
-    recorder_begin((struct open_zone){.name = operator_label(name_of_operation(operation)), .domain = DOMAIN_AUTO});
+    const char *name = name_of_operation(operation);
+    struct open_zone zone = {.name = operator_label(name), .domain = DOMAIN_AUTO};
+    struct annotation shaped = {zone.name, {PAYLOAD_TEXT, .as_unsigned = has_inputs ? shapes_of(operation, name) : 0}};
+    if (shaped.payload.as_unsigned)
+        recorder_begin_with(zone, RECORD_ZONE_BEGIN, &shaped, sizeof shaped);
+    else
+        recorder_begin(zone);
     return NULL;
+}
+
+static struct observed *begin_operator(const struct operation *operation)
+{
+    return begin_any_operator(operation, false);
+}
+
+static struct observed *begin_shaped_operator(const struct operation *operation)
+{
+    return begin_any_operator(operation, true);
 }
 
 static void end_operator(const struct operation *operation, struct observed *observed)
@@ -186,6 +203,7 @@ static struct observed *begin_other(const struct operation *operation)
 }
 
 START_CALLBACK(on_operator, begin_operator)
+START_CALLBACK(on_shaped_operator, begin_shaped_operator)
 START_CALLBACK(on_users_range, begin_users_range)
 START_CALLBACK(on_other, begin_other)
 
@@ -207,11 +225,13 @@ static bool read_version_beside(const struct exports *object, void *version)
     return file_read_text(text, text, sizeof text) && sscanf(text, "%31s", (char *)version) == 1;
 }
 
-static bool is_known_release(const char *version)
+/* 0 unless the release is known. */
+static long known_minor(const char *version)
 {
     char *rest;
     long major = strtol(version, &rest, 10), minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : -1;
-    return IS_KNOWN_MACHINE && major == KNOWN_MAJOR && minor >= FIRST_KNOWN_MINOR && minor <= LAST_KNOWN_MINOR;
+    return IS_KNOWN_MACHINE && major == KNOWN_MAJOR && minor >= FIRST_KNOWN_MINOR && minor <= LAST_KNOWN_MINOR ? minor
+                                                                                                               : 0;
 }
 
 void torch_start(const struct exports *library)
@@ -222,7 +242,7 @@ void torch_start(const struct exports *library)
         exports_address(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     name_of_operation = exports_address(library, "_ZNK2at14RecordFunction4nameEv");
     is_asynchronous = exports_address(library, "_ZNK2at14RecordFunction7isAsyncEv");
-    if (!is_known_release(version) || !add_observer || !name_of_operation || !is_asynchronous) {
+    if (!known_minor(version) || !add_observer || !name_of_operation || !is_asynchronous) {
         log_warn("PyTorch %s gives no zones: ZPROF_AUTO knows the releases %d.%d to %d.%d on x86-64. Samples and NVTX "
                  "ranges are still recorded",
                  version, KNOWN_MAJOR, FIRST_KNOWN_MINOR, KNOWN_MAJOR, LAST_KNOWN_MINOR);
@@ -238,6 +258,11 @@ void torch_start(const struct exports *library)
     struct observer others = {on_other, end_unnested, .probability = 1};
     for (int scope = 0; scope < SCOPE_COUNT; scope++)
         others.scopes[scope] = !operators.scopes[scope] && !ranges.scopes[scope];
+    if (setting_number(SETTING_AUTO) & AUTO_SHAPES && shapes_start(known_minor(version))) {
+        operators.scopes[SCOPE_OPERATOR] = false;
+        add_observer(
+            (struct observer){on_shaped_operator, end_operator, 1, {[SCOPE_OPERATOR] = true}, .needs_inputs = true});
+    }
     add_observer(operators);
     add_observer(ranges);
     add_observer(others);

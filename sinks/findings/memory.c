@@ -209,12 +209,15 @@ static const char *word_time_left(struct arena *arena, const struct report_memor
 }
 
 /* Any job grows until its steps begin, and most of all by its imports. */
-static bool may_be_start_up(const struct report_memory *memory, double grown)
+static bool may_be_start_up(const struct report_data *data, double grown, bool was_killed)
 {
-    const struct report_holder *first = list_first(&memory->growth);
-    return !memory->was_cut_short && !(memory->job.growth_per_frame_bytes > 0) &&
-           (grown < WITHOUT_STEPS_BYTES || !first || !(first->grown_bytes > grown / 2) ||
-            name_means(first->name, MEANS_NAMELESS));
+    const struct report_holder *first = list_first(&data->memory.growth);
+    if (data->memory.job.growth_per_frame_bytes > 0)
+        return false;
+    if (data->memory.was_cut_short)
+        return !was_killed && data->summary.startup_ns > data->summary.steady_ns;
+    return grown < WITHOUT_STEPS_BYTES || !first || !(first->grown_bytes > grown / 2) ||
+           name_means(first->name, MEANS_NAMELESS);
 }
 
 static bool find_growth(const struct finding_context *context, struct finding *finding)
@@ -223,7 +226,7 @@ static bool find_growth(const struct finding_context *context, struct finding *f
     const struct report_identity *killed = endings_killed(context->data);
     double grown = list_total(&memory->growth, grown_bytes) + memory->unexplained_growth_bytes;
     if (!(memory->job.growth_per_second_bytes > 0) || victim_of(memory) ||
-        grown < WHILE_HEALTHY_BYTES / (killed ? 4 : 1) || may_be_start_up(memory, grown))
+        grown < WHILE_HEALTHY_BYTES / (killed ? 4 : 1) || may_be_start_up(context->data, grown, killed))
         return false;
     finding->leads = memory->was_cut_short || strcmp(memory->method, "heap") == 0;
     finding->advice = advice_for(memory);

@@ -32,6 +32,9 @@ struct RecordFunction {
     bool is_asynchronous;
     const RecordFunctionCallback *observer;
     std::unique_ptr<ObserverContext> context;
+    char unused[176];
+    const void *inputs; /* where the real one has them */
+    size_t input_count;
     const char *name() const;
     bool isAsync() const;
 };
@@ -78,9 +81,13 @@ extern "C" int64_t allocate(void *address, int64_t bytes)
 
 static const char *const log_level = getenv("TORCH_CPP_LOG_LEVEL");
 
+/* For the operations that begin from now on. */
+const void *inputs;
+size_t input_count;
+
 extern "C" at::RecordFunction *begin(const char *name, int scope, bool is_asynchronous)
 {
-    auto *operation = new at::RecordFunction{name, is_asynchronous, nullptr, nullptr};
+    auto *operation = new at::RecordFunction{name, is_asynchronous, nullptr, nullptr, {}, inputs, input_count};
     for (const auto &observer : at::observers) {
         if (observer.scopes[scope]) {
             operation->observer = &observer;

@@ -198,3 +198,36 @@ def test_the_setting_works_from_a_python_that_is_already_running(sandbox):
     program = "import gc, zprof; zprof.set_config('auto', 'gc'); zprof.mark('m'); gc.collect(1)"
     sandbox.run(sys.executable, "-c", program, LD_PRELOAD=None, **PYTHON)
     assert "gc (gen1)" in sandbox.trace().counts()
+
+
+SHAPES = """
+import ctypes, struct
+torch, kept = ctypes.CDLL("./torch/lib/libtorch_cpu.so"), []
+torch.begin.restype, torch.end.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+def held(form, *values):
+    kept.append(ctypes.create_string_buffer(struct.pack(form, *values)))
+    return ctypes.addressof(kept[-1])
+def tensor(kind, rows, columns, extra=0):
+    return held("32xQ16x3Q72xQH", extra, 2, rows, columns, rows * columns, kind), 1
+pair = held("4Q", 2, 5, 3, 5)
+values = [*tensor(15, 8, 64), *tensor(6, 1, 1, extra=1), *tensor(4, 7, 7), held("16x2Q", pair, pair + 32), 14, 1, 10]
+ctypes.c_void_p.in_dll(torch, "inputs").value = held("10Q", *values)
+ctypes.c_size_t.in_dll(torch, "input_count").value = 5
+for name in b"aten::convolution", b"aten::add", b"custom::op":
+    torch.end(torch.begin(name, 0, False))
+"""
+
+
+@pytest.mark.parametrize(
+    ("auto", "release", "expected"),
+    [
+        ("all,shapes", "2.14", ["bfloat16[8,64] - int64[7,7] [2,3] [1]", "bfloat16[8,64] - int64[7,7]", None]),
+        ("all", "2.14", [None] * 3),
+        ("shapes", "2.6", [None] * 3),
+    ],
+)
+def test_shapes_come_only_when_asked_for(sandbox, auto, release, expected):
+    install_torch(sandbox, f"\n__version__ = '{release}.0'")
+    stderr = sandbox.run(sys.executable, "-c", SHAPES, ZPROF_AUTO=auto).stderr
+    assert [zone["args"].get("inputs") for zone in sandbox.trace().select("X", cat="cpu_op")] == expected
+    assert ("no shapes" in stderr) == (release == "2.6")

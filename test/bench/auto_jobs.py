@@ -22,7 +22,7 @@ def operator_ns(batches=100):
     return least
 
 
-def one_operator(empty_observer):
+def one_operator(empty_observer, with_shapes=""):
     """Under zprof. The observers take turns within this process, so that the machine's drift cancels."""
     library = ctypes.CDLL(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
     add = library["_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"]
@@ -37,7 +37,7 @@ def one_operator(empty_observer):
             figures[name] = min(figures[name], operator_ns(batches=5))
     for handle in range(1, empty + 1):
         disable(ctypes.c_uint64(handle))
-    with torch.profiler.profile(activities=CPU):
+    with torch.profiler.profile(activities=CPU, record_shapes=bool(with_shapes)):
         return {**figures, "torch.profiler": operator_ns(batches=30)}
 
 

@@ -62,6 +62,9 @@ def one_operator(options):
     bare, empty, ours, peer = least_of(options, {"all": way})["all"].values()
     yield "Added to an operator, over an empty callback", f"{ours - empty:.0f} ns", ""
     yield "  in all", f"{ours - bare:.0f} ns", f"{peer - bare:.0f} ns"
+    way = (under_zprof("--auto", "shapes", "--sample", "off"), "one_operator", "./empty.so", "shapes")
+    bare, _, ours, peer = least_of(options, {"all": way})["all"].values()
+    yield "  with shapes", f"{ours - bare:.0f} ns", f"{peer - bare:.0f} ns"
 
 
 def many_operators(options):

@@ -14,8 +14,8 @@ OPTIMIZER_STEP = "Optimizer.step#SGD.step"
 every_release = pytest.mark.parametrize("release", TORCH_RELEASES)
 
 
-def profile(sandbox, *command):
-    arguments = ["run", "--auto", "torch", "-o", "trace.json", "--report", "report.json", "--", *command]
+def profile(sandbox, *command, auto="torch"):
+    arguments = ["run", "--auto", auto, "-o", "trace.json", "--report", "report.json", "--", *command]
     result = sandbox.zprof(*arguments, OMP_NUM_THREADS=1, CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
     return result, json.loads((sandbox.directory / "report.json").read_text())
 
@@ -39,6 +39,25 @@ def test_names_and_counts_are_those_of_torch_profiler_beside_it(sandbox, release
     if job == "train":  # compiling turns the profiler off for some of its own operators
         assert ours == theirs
     assert report["frames"]["count"] >= STEPS - 1
+
+
+@every_release
+def test_shapes_are_those_of_torch_profiler_beside_it(sandbox, release):
+    def inputs():
+        zones = [zone for zone in zones_of(sandbox.trace().events) if "inputs" in zone["args"]]
+        return {(zone["name"], zone["args"]["inputs"]) for zone in zones}
+
+    profile(sandbox, python(release), JOBS, "shapes", "torch.json", auto="shapes")
+    ours = inputs()
+    sandbox.zprof("export", "torch.json", "-o", "trace.json")
+    assert ("aten::convolution", "float32[2,4,9,9] float32[6,2,3,3] float32[6] [2,2] [1,1] [1,1] [0] [0,0] [2]") in ours
+    assert {name for name, _ in inputs() - ours} == set()
+
+
+@every_release
+def test_a_script_that_fails_just_after_its_imports_has_no_leak(sandbox, release):
+    script = "import torch, torch._dynamo; sum(range(10**7)); raise ValueError"
+    assert "Memory grew" not in sandbox.zprof("run", python(release), "-c", script, status=1).stderr
 
 
 @every_release

@@ -33,6 +33,22 @@ def compiled():
     train(torch.compile(model, backend="aot_eager", fullgraph=True))
 
 
+def shapes():
+    """Many kinds of argument and of tensor, also while they are symbolic."""
+    image = torch.ones(2, 4, 9, 9, requires_grad=True)
+    torch.nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2)(image).sum().backward()
+    torch.nn.ConvTranspose1d(4, 2, 3, bias=False)(image[:, :, 0])
+    heads = torch.ones(1, 2, 8, 4, dtype=torch.bfloat16)
+    torch.nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+    for kind in torch.bool, torch.uint8, torch.int16, torch.int64, torch.half, torch.double, torch.float8_e4m3fn:
+        torch.ones(1, 2, 1, 2, 1, 2, 3).to(kind).clone()
+    torch.eye(3).to_sparse().coalesce()
+    torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]).neg()
+    torch.ones(3, device="meta").neg()
+    torch.vmap(torch.neg)(torch.ones(2, 3))
+    torch.compile(make_model(), backend="aot_eager", dynamic=True)(torch.ones(16, 32))
+
+
 class Squares(torch.utils.data.Dataset):
     def __len__(self):
         return 8
@@ -91,7 +107,9 @@ def generate():
 
 job = globals()[sys.argv[1]]
 if len(sys.argv) > 2:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=job is shapes
+    ) as profiler:
         job()
     profiler.export_chrome_trace(sys.argv[2])
 else:
