@@ -28,21 +28,31 @@ static bool is_write(const struct task_call *call)
     return call->number == SYS_write || call->number == SYS_writev;
 }
 
-/* What the descriptor of a read or a write stands for. */
-static bool names_file(pid_t tid, const struct task_call *call, const char *start)
+static bool is_read(const struct task_call *call)
 {
-    char link[48], name[16] = "";
+    return call->number == SYS_read || call->number == SYS_readv;
+}
+
+/* The start of the name of what a read or a write is on; else empty. */
+struct file_name {
+    char text[sizeof "/dev/tty"];
+};
+
+static struct file_name file_of(pid_t tid, const struct task_call *call)
+{
+    struct file_name name = {""};
+    char link[48];
     snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
-    return (call->number == SYS_read || call->number == SYS_readv || is_write(call)) &&
-           readlink(link, name, sizeof name - 1) > 0 && strncmp(name, start, strlen(start)) == 0;
+    bool is_known = (is_read(call) || is_write(call)) && readlink(link, name.text, sizeof name.text - 1) > 0;
+    return is_known ? name : (struct file_name){""};
 }
 
 /* Python's prompt waits for its terminal in select(), with only that in the set. */
-static bool reads_input(pid_t tid, const struct task_call *call)
+static bool reads_input(const struct task_call *call, const char *file)
 {
-    if (call->number != SYS_read && call->number != SYS_readv)
+    if (!is_read(call))
         return call->number == SYS_pselect6 && call->arguments[0] == STDIN_FILENO + 1;
-    return call->arguments[0] == STDIN_FILENO || names_file(tid, call, "/dev/tty") || names_file(tid, call, "/dev/pts");
+    return call->arguments[0] == STDIN_FILENO || strcmp(file, "/dev/tty") == 0 || strcmp(file, "/dev/pts") == 0;
 }
 
 static bool is_shared(struct watch *watch, const struct wait_target *target)
@@ -87,10 +97,11 @@ void long_waits_describe(struct watch *watch, const struct watched_process *proc
     /* One that a stop has interrupted goes on as restart_syscall(), which only waits with a limit do. */
     bool ends_soon = (limit_ns && limit_ns < SOON_NS - NS_PER_SECOND) || call.number == SYS_restart_syscall ||
                      saves_to_disk(&call, &target);
+    struct file_name file = file_of(thread->task.tid, &call);
     wait->wait = WAIT_IS_KNOWN | (ends_soon ? WAIT_ENDS_SOON : 0) |
-                 (target.is_serving || reads_input(thread->task.tid, &call) ? WAIT_IS_SERVING : 0) |
+                 (target.is_serving || reads_input(&call, file.text) ? WAIT_IS_SERVING : 0) |
                  (is_shared(watch, &target) ? WAIT_IS_SHARED : 0) | (target.kind == TARGET_THREAD ? WAIT_IS_JOIN : 0) |
-                 (names_file(thread->task.tid, &call, "pipe:") ? WAIT_IS_ON_PIPE : 0) |
+                 (strncmp(file.text, "pipe:", strlen("pipe:")) == 0 ? WAIT_IS_ON_PIPE : 0) |
                  (is_write(&call) ? WAIT_IS_WRITE : 0);
     wait->bytes = target.kind == TARGET_FUTEX ? 1 + target.address % UINT16_MAX : 0;
 }

@@ -1,6 +1,4 @@
-/* Turns the kernel's switch records into turns: when each thread blocked, where, and who woke it. A switch has no
- * stack, so a thread that has blocked is looked at soon after. One that was missed is taken to have waited where it did
- * for about as long before. */
+/* Turns the kernel's switch records into turns: when each thread started, blocked, got a core and ended. */
 #pragma once
 
 #include "core/sample/watch.h"

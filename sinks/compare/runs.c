@@ -1,7 +1,6 @@
 /* Keeps what says how each run went, and whether the two sides are alike in that. */
 #include "sinks/compare/comparison.h"
 
-#include "core/meanings.h"
 #include "core/records.h"
 #include "core/zone_names.h"
 #include "sinks/compare/causes.h"
@@ -18,16 +17,6 @@ static text_list copy_texts(struct arena *arena, const text_list *texts)
 }
 
 #define SERVERS_IDLE_SHARE 0.2
-
-/* Every Python program has the collector's zones, and a gate on those alone would pass whatever the program does. */
-static bool has_zones_of_work(const struct report_data *report)
-{
-    list_each (zone, &report->zones) {
-        if (zone->path.count && !name_means(zone->path.items[0], MEANS_COLLECTION))
-            return true;
-    }
-    return false;
-}
 
 /* Steps may be found in one run and not in the next, so such a run is compared as a whole. */
 static struct report_data without_found_frames(const struct report_data *report)
@@ -52,28 +41,29 @@ void comparison_add_run(struct comparison *comparison, enum side side, const str
     struct arena *arena = comparison->arena;
     struct report_data whole = without_found_frames(given), *report = &whole;
     struct run *run = array_push(&comparison->runs[side]);
-    *run = (struct run){.place = place,
-                        .frame_source = arena_text(arena, report->frames.source),
-                        .frame_name = arena_format(arena, "%s", report->frames.name),
-                        .bound_by = arena_text(arena, report->summary.bound_by),
-                        .gpu = arena_text(arena, report->run.gpu),
-                        .gpu_gap = arena_text(arena, report->run.gpu_gap),
-                        .hardware[GPU_MODELS] = copy_texts(arena, &report->run.hardware.gpus),
-                        .notes = copy_texts(arena, &report->run.notes),
-                        .begin_ns = report->run.begin_ns,
-                        .duration_ns = amount(report->run.duration_ns),
-                        .frames = amount(report->frames.count),
-                        .rate_hz = amount(report->sampling.rate_hz),
-                        .idle_ns = amount(report->summary.idle_ns),
-                        .idle_in = arena_text(arena, report->summary.idle_in),
-                        .has_own_times = true,
-                        .main_thread = report->sampling.main_thread,
-                        .processes = report->processes.count,
-                        .has_events = has_zones_of_work(report) || report->kernels.count || report->api.count,
-                        .has_adopted_frames = zone_name_is_chosen(OPTIMIZER_STEP_PATTERN, report->frames.name) &&
-                                              !(report->run.warmup_frames > 0),
-                        .has_gpu_data = strcmp(report->run.gpu, GPU_OK) == 0,
-                        .has_locked_clocks = report_data_has_locked_clocks(report)};
+    *run =
+        (struct run){.place = place,
+                     .frame_source = arena_text(arena, report->frames.source),
+                     .frame_name = arena_format(arena, "%s", report->frames.name),
+                     .bound_by = arena_text(arena, report->summary.bound_by),
+                     .gpu = arena_text(arena, report->run.gpu),
+                     .gpu_gap = arena_text(arena, report->run.gpu_gap),
+                     .hardware[GPU_MODELS] = copy_texts(arena, &report->run.hardware.gpus),
+                     .notes = copy_texts(arena, &report->run.notes),
+                     .begin_ns = report->run.begin_ns,
+                     .duration_ns = amount(report->run.duration_ns),
+                     .frames = amount(report->frames.count),
+                     .rate_hz = amount(report->sampling.rate_hz),
+                     .idle_ns = amount(report->summary.idle_ns),
+                     .idle_in = arena_text(arena, report->summary.idle_in),
+                     .has_own_times = true,
+                     .main_thread = report->sampling.main_thread,
+                     .processes = report->processes.count,
+                     .has_events = report_data_has_zones_of_work(report) || report->kernels.count || report->api.count,
+                     .has_adopted_frames = zone_name_is_chosen(OPTIMIZER_STEP_PATTERN, report->frames.name) &&
+                                           !(report->run.warmup_frames > 0),
+                     .has_gpu_data = strcmp(report->run.gpu, GPU_OK) == 0,
+                     .has_locked_clocks = report_data_has_locked_clocks(report)};
     if (*report->run.hardware.cpu)
         list_add(arena, &run->hardware[CPU_MODEL], arena_text(arena, report->run.hardware.cpu));
     for (int loss = 0; loss < LOSS_KINDS; loss++)

@@ -2,6 +2,7 @@
 #include "sinks/tables/report_data.h"
 
 #include "core/counters.h"
+#include "core/meanings.h"
 #include "sinks/tables/rows_json.h"
 
 struct report_data *report_data_new(void)
@@ -73,6 +74,15 @@ bool report_counters_have_hardware(const struct report_counters *means)
 }
 
 /* Older reports and recordings show it only by having their values. */
+bool report_data_has_zones_of_work(const struct report_data *report)
+{
+    list_each (zone, &report->zones) {
+        if (zone->path.count && !name_means(zone->path.items[0], MEANS_COLLECTION))
+            return true;
+    }
+    return false;
+}
+
 bool report_data_has_locked_clocks(const struct report_data *report)
 {
     bool has_values = false;

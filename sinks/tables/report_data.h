@@ -470,6 +470,8 @@ void report_data_free(struct report_data *report);
 
 /* For a row's `process`, which counts through `processes` and then `observed`. NULL if there is none. */
 const struct report_identity *report_data_process(const struct report_data *report, double index);
+/* Every Python program has the collector's zones, which say nothing of what it does. */
+bool report_data_has_zones_of_work(const struct report_data *report);
 /* Whether the run had hardware counters, which lock the GPU's clocks. */
 bool report_data_has_locked_clocks(const struct report_data *report);
 /* Whether any of the means is of a hardware counter. */

@@ -1,7 +1,6 @@
 /* The order of a report's sections, and those on the run as a whole. */
 #include "sinks/views/text_report.h"
 
-#include "core/meanings.h"
 #include "core/read/describe.h"
 #include "sinks/views/view.h"
 
@@ -93,25 +92,15 @@ static void show_notes(struct view *view)
         page_line(page, 0, "%s", suggestion);
 }
 
-/* Python's collector gives every program some zones, which then say less than its samples. */
-static bool zones_come_first(const struct report_data *report)
-{
-    list_each (zone, &report->zones) {
-        if (zone->path.count && !name_means(zone->path.items[0], MEANS_COLLECTION))
-            return true;
-    }
-    return false;
-}
-
 static void show_first_zones(struct view *view)
 {
-    if (zones_come_first(view->report))
+    if (report_data_has_zones_of_work(view->report))
         view_show_zones(view);
 }
 
 static void show_last_zones(struct view *view)
 {
-    if (!zones_come_first(view->report))
+    if (!report_data_has_zones_of_work(view->report))
         view_show_zones(view);
 }
 

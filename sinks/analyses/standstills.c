@@ -1,0 +1,126 @@
+/* A job or a process in which no thread can move. */
+#include "sinks/analyses/stall_scene.h"
+
+/* Whether the threads of some process wait at more than one lock. */
+struct lock_count {
+    const struct actor *last;
+    bool has_several;
+};
+
+static void count_lock(struct lock_count *count, const struct actor *actor)
+{
+    count->has_several |= count->last && count->last->process == actor->process &&
+                          (count->last->stand->futex != actor->stand->futex || !actor->stand->futex);
+    count->last = actor;
+}
+
+struct census {
+    size_t roles[MEETS + 1];
+    int64_t waited_ns; /* of the last to begin its wait */
+    int64_t still_ns;  /* that, or since an idle worker last worked */
+    const struct actor *lead;
+    struct lock_count locks, nameless_locks; /* the second of workers, at locks that name no holder */
+    bool lacks_holder, reaches_out, may_move, has_worked;
+};
+
+static void count_waiter(struct census *census, const struct actor *actor)
+{
+    const struct stand *stand = actor->stand;
+    if (actor->role == WAITS && stand->state == STATE_LOCK && !(stand->wait & WAIT_IS_JOIN) &&
+        actor->place->is_own_code) {
+        count_lock(&census->locks, actor);
+        if (!actor_is_main(actor) && !stand->holder && stand->futex)
+            count_lock(&census->nameless_locks, actor);
+    }
+    census->lacks_holder |= actor_waits_for_nobody(actor);
+    census->reaches_out |= stand->wait & WAIT_IS_SHARED || (actor->role == POLLS && actor_is_main(actor));
+    census->waited_ns = MIN(census->waited_ns, actor->still_ns);
+    if (!census->lead ||
+        (steps_mean_ns(&actor->process->steps) > 0 && !(steps_mean_ns(&census->lead->process->steps) > 0)))
+        census->lead = actor;
+}
+
+/* A sleeper that has fed the idle workers may do so again. One that loops is hardly the holder of several locks. */
+static bool may_move(const struct census *census, const struct actor *actor)
+{
+    if (actor->role == RESTS && (census->nameless_locks.has_several || census->lacks_holder) &&
+        actor_sleeps_in_a_loop(actor, census->still_ns))
+        return false;
+    return actor_may_end_wait(actor, actor->thread->wakes_nobody ? census->still_ns : census->waited_ns);
+}
+
+static struct census take_census(const struct actor *first, const struct actor *end, int64_t ns)
+{
+    struct census census = {.waited_ns = INT64_MAX, .still_ns = INT64_MAX};
+    for (const struct actor *actor = first; actor < end; actor++) {
+        const struct standing_thread *thread = actor->thread;
+        census.roles[actor->role]++;
+        census.has_worked |= thread->busy_until_ns - thread->busy_from_ns >= NS_PER_SECOND;
+        if (actor->role >= POLLS)
+            count_waiter(&census, actor);
+        else if (actor->role == IDLES && thread->busy_until_ns && thread->busy_until_ns < ns)
+            census.still_ns = MIN(census.still_ns, ns - thread->busy_until_ns);
+    }
+    census.still_ns = MIN(census.still_ns, census.waited_ns);
+    for (const struct actor *actor = first; actor < end; actor++)
+        census.may_move |= may_move(&census, actor);
+    return census;
+}
+
+/* A worker that died of an error leaves the other end of its queue waiting. */
+static void show_lost_partner(const struct scene *scene, struct actor *first, struct actor *end)
+{
+    struct actor *lost = NULL;
+    for (struct actor *actor = first; actor < end; actor++) {
+        if (actor->has_ended && actor->thread->partner && actor->place->is_own_code &&
+            actor->thread->end_ns > (lost ? lost->thread->end_ns : scene->ns - scene->still_ns - STALL_ENDING_NS))
+            lost = actor;
+    }
+    for (const struct actor *actor = first; lost && actor < end; actor++) {
+        if (actor->is_shown && actor->process == lost->process && actor->thread->tid == lost->thread->partner)
+            lost->is_shown = lost->is_awaited = true;
+    }
+}
+
+/* Of one process, or of the job. One process among others that move needs more to speak against it. */
+static bool find_standstill(struct scene *scene, struct actor *first, struct actor *end)
+{
+    struct census census = take_census(first, end, scene->ns);
+    bool is_job = (size_t)(end - first) == scene->actors.count;
+    if (census.may_move || !(census.roles[WAITS] + census.roles[IS_HELD]) ||
+        !actor_waited_long(census.lead, census.still_ns, scene->ns))
+        return false;
+    bool has_steps = steps_mean_ns(&census.lead->process->steps) > 0,
+         are_locked = census.locks.has_several && !census.lacks_holder && !census.roles[IS_HELD];
+    if ((!is_job && (census.reaches_out || !(has_steps || are_locked) ||
+                     !(census.lead->process->has_failed || census.lead->process->goes_on))) ||
+        (census.roles[SERVES] && !are_locked && !(has_steps && census.roles[IS_HELD])))
+        return false;
+    scene->kind = are_locked ? STALL_DEADLOCK : STALL_HANG;
+    scene->still_ns = census.still_ns;
+    scene->steps = &census.lead->process->steps;
+    scene->is_sure = are_locked || census.lacks_holder || has_steps ||
+                     (census.has_worked && census.still_ns >= SURE_WITHOUT_STEPS_NS);
+    for (struct actor *actor = first; actor < end; actor++) {
+        actor->is_shown = actor->role >= WAITS || (actor->role == POLLS && actor_is_main(actor)) ||
+                          (actor->role == IDLES && !are_locked && !census.roles[IS_HELD]);
+        actor->is_awaited = actor->role == IS_HELD && census.roles[WAITS] + census.roles[POLLS];
+    }
+    if (!are_locked && !census.lacks_holder && !census.roles[IS_HELD])
+        show_lost_partner(scene, first, end);
+    return true;
+}
+
+bool scene_find_standstill(struct scene *scene)
+{
+    struct actor *all = scene->actors.items, *end = all + scene->actors.count;
+    if (find_standstill(scene, all, end))
+        return true;
+    for (struct actor *first = all, *next = all; first < end; first = next) {
+        while (next < end && next->process == first->process)
+            next++;
+        if (find_standstill(scene, first, next))
+            return true;
+    }
+    return false;
+}
