@@ -135,6 +135,9 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_MUTEX:            return "mutex*lock|mutex*timedlock|mutex*clocklock|rw lock|lll_lock_wait";
     case MEANS_CONDITION:        return "cond*wait|cond*timedwait|cond*clockwait|condition*wait|condvar*wait";
     case MEANS_READ:             return "read$|pread$";
+    case MEANS_FILE_LOCK:        return "flock|lockf|fcntl";
+    case MEANS_GO_RUNTIME:       return "=runtime.|=runtime/|=internal/runtime/";
+    case MEANS_TASK_SCHEDULER:   return "=runtime.|=runtime/|=internal/runtime/|epoll_wait|epoll_pwait";
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
     case MEANS_DISTRIBUTED:      return "!TCPStore|=c10d::|=gloo::|=_ZN4c10d|=_ZN4gloo|^nccl|^rccl|/distributed_c10d.py";
     case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"

@@ -89,6 +89,9 @@ enum name_meaning {
     MEANS_MUTEX,
     MEANS_CONDITION,
     MEANS_READ,
+    MEANS_FILE_LOCK,
+    MEANS_GO_RUNTIME,
+    MEANS_TASK_SCHEDULER, /* a thread waits here while no goroutine or task can run */
     MEANS_MPI_DAEMON,
     MEANS_DISTRIBUTED,      /* of a library through which ranks wait for each other; also of a path */
     MEANS_LANGUAGE_LIBRARY, /* of C++, Rust or Go, which is compiled into the program */

@@ -16,7 +16,7 @@ static int telling(const struct actor *actor)
     return !actor_is_main(actor) ? 0 : 3 + 2 * actor->place->is_own_code + has_steps;
 }
 
-/* Where ranks have no numbers, each process that makes steps is one. */
+/* Where ranks have no numbers, each process is a party. */
 static uint64_t party_of(const struct actor *actor)
 {
     return actor->process->rank >= 0 ? (uint64_t)actor->process->rank : key_of_pair(1, actor->thread->process);
@@ -25,7 +25,18 @@ static uint64_t party_of(const struct actor *actor)
 struct party {
     struct actor *speaker;
     bool has_come, works, rests;
+    bool communicates; /* some thread of it, if only an idle one, belongs to a library of collectives */
 };
+
+/* Without numbers, a rank makes steps or communicates. A process that is held may be its worker, but if it is older
+ * than the ranks, it is the launcher that waits for them. */
+static bool may_be_awaited(const struct actor *actor, const struct party *party, const struct actor *waiter)
+{
+    if (actor->process->rank >= 0 || waiter->process->rank >= 0)
+        return actor->process->rank >= 0;
+    return actor->process->steps.latest || party->communicates ||
+           (actor->role == IS_HELD && actor->process->begin_ns > waiter->process->begin_ns);
+}
 
 static bool is_stuck_for_good(const struct party *party)
 {
@@ -44,8 +55,14 @@ bool scene_find_meeting(struct scene *scene)
         return false;
     struct map parties = {0};
     bool differ = false, has_collective = false;
+    array_each (actor, &scene->actors)
+        ((struct party *)map_add(&parties, party_of(actor), sizeof(struct party)))->communicates |=
+            !!actor->place->collective;
     array_each (actor, &scene->actors) {
         struct party *party = map_add(&parties, party_of(actor), sizeof *party);
+        /* A forked rank at its queue looks like a pool's idle worker. */
+        if (actor->role == ABSENT && actor_is_main(actor) && actor->still_ns && party->communicates)
+            actor->role = WAITS;
         party->has_come |= actor->is_shown = actor->role == MEETS;
         differ |= actor->role == MEETS && (actor->place->line != last_come->place->line ||
                                            strcmp(actor->place->name, last_come->place->name) != 0);
@@ -53,9 +70,7 @@ bool scene_find_meeting(struct scene *scene)
         party->works |= actor->role == WORKS;
         party->rests |=
             actor->role == RESTS && !actor->stand->is_idle && actor_may_end_wait(actor, last_come->still_ns);
-        bool is_rank = actor->process->rank >= 0 ||
-                       (last_come->process->rank < 0 && (actor->process->steps.latest || actor->role == IS_HELD));
-        if (is_rank && telling(actor) > (party->speaker ? telling(party->speaker) : 0))
+        if (may_be_awaited(actor, party, last_come) && telling(actor) > (party->speaker ? telling(party->speaker) : 0))
             party->speaker = actor;
     }
     scene->still_ns = last_come->still_ns;

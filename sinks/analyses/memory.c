@@ -46,7 +46,7 @@ struct machine {
     struct levels levels, by_step;
     struct steps_seen steps; /* of the process that leads it, as `by_step` is */
     int64_t leader_ns;       /* when that began */
-    bool was_cut_short;      /* some process that lasted did not come to its proper end */
+    bool was_cut_short;      /* some process that lasted was killed, or still runs */
 };
 
 struct life {
@@ -288,7 +288,6 @@ static void process_end(struct sink *sink, const struct process *process)
     levels_add(&own->figures.resident, end_ns, figures->resident.last);
     machine->end_ns = MAX(machine->end_ns, end_ns);
     struct report_process_memory *row = list_add_new(report->arena, &report->data->memory.host, report_process_memory);
-    bool has_exited = process->ending == ENDING_EXITED && process->status <= 0;
     row->pid = process->pid;
     row->rank = measured(process->rank >= 0, process->rank);
     row->program = arena_text(report->arena, process->program);
@@ -315,7 +314,8 @@ static void process_end(struct sink *sink, const struct process *process)
         machine->by_step = own->machine_by_step;
         machine->leader_ns = process->begin_ns;
     }
-    machine->was_cut_short |= !has_exited && !process->is_step;
+    machine->was_cut_short |=
+        (process->ending != ENDING_EXITED || (process->status > 0 && !WIFEXITED(process->status))) && !process->is_step;
 }
 
 /* --- The job --- */

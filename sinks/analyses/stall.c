@@ -59,7 +59,8 @@ static bool judge_moment(const struct stands *stands, int64_t ns, struct report_
     array_each (thread, &stands->threads)
         *array_push(&scene.actors) = actor_at(stands, thread, ns);
     notice_held_helpers(&scene);
-    bool is_found = find_cycle(&scene) || scene_find_meeting(&scene) || scene_find_standstill(&scene);
+    bool is_found =
+        find_cycle(&scene) || scene_find_meeting(&scene) || scene_find_standstill(&scene) || scene_find_quiet(&scene);
     if (is_found)
         scene_describe(&scene, data);
     array_free(&scene.actors);

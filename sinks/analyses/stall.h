@@ -23,6 +23,7 @@ struct stand_place {
     const char *name, *file;
     const char *call;       /* the innermost function */
     const char *collective; /* in words; NULL if it is in none */
+    const char *caller;     /* the user's function above, with its line */
     uint32_t line;
     bool is_own_code, is_in_library, is_point_to_point;
 };

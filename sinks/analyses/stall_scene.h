@@ -67,6 +67,7 @@ bool actor_may_end_wait(const struct actor *actor, int64_t still_ns);
 /* These return whether the job is stuck in their way. If so, they set the scene's kind, and say whom to show. */
 /* standstills.c */
 bool scene_find_standstill(struct scene *scene);
+bool scene_find_quiet(struct scene *scene);
 /* meetings.c */
 bool scene_find_meeting(struct scene *scene);
 

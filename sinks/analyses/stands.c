@@ -2,6 +2,7 @@
 #include "sinks/analyses/stall.h"
 #include "sinks/labels/stacks.h"
 #include "sinks/report/analysis.h"
+#include "sinks/text/wording.h"
 
 #define MOST_THREADS 10000 /* of a process */
 #define MOST_STANDING 200000
@@ -191,6 +192,7 @@ static struct stand_place describe_place(struct stand_follower *own, const struc
                                 no_text,
                                 no_text,
                                 stand->is_in_mpi ? "a call of MPI" : NULL,
+                                no_text,
                                 .is_own_code = stack.charge >= CHARGE_LINE,
                                 stack.is_in_library};
     name_id frame = stand->frame, own_frame = stack.charged ?: stack.own;
@@ -213,6 +215,13 @@ static struct stand_place describe_place(struct stand_follower *own, const struc
             place.file = arena_text(arena, function.file ? file : NULL);
             place.line = call.line;
         }
+    }
+    struct stack_summary above = stacks_summary(&own->summaries, dictionary, frame_read(dictionary, own_frame).caller);
+    if (above.charge == CHARGE_OWN) {
+        call = frame_read(dictionary, above.charged);
+        struct function_entry function = function_read(dictionary, call.function);
+        place.caller = function_words(arena, dictionary_text(dictionary, function.name),
+                                      dictionary_text(dictionary, function.file), call.line);
     }
     return place;
 }

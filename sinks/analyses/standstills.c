@@ -1,6 +1,10 @@
 /* A job or a process in which no thread can move. */
 #include "sinks/analyses/stall_scene.h"
 
+#include "core/meanings.h"
+
+#define LEAST_QUIET_NS (10 * NS_PER_SECOND)
+
 /* Whether the threads of some process wait at more than one lock. */
 struct lock_count {
     const struct actor *last;
@@ -123,4 +127,26 @@ bool scene_find_standstill(struct scene *scene)
             return true;
     }
     return false;
+}
+
+/* Goroutines and asyncio's tasks wait for each other where no thread shows it. All that is seen is that the work
+ * stopped. */
+bool scene_find_quiet(struct scene *scene)
+{
+    int64_t worked_ns = 0, began_ns = INT64_MAX;
+    struct actor *scheduler = NULL;
+    array_each (actor, &scene->actors) {
+        if (actor->role == WORKS || actor->role == SERVES)
+            return false;
+        worked_ns = MAX(worked_ns, actor->thread->busy_until_ns);
+        began_ns = MIN(began_ns, actor->process->begin_ns);
+        if (actor_is_main(actor) && !actor->has_ended && name_means(actor->place->call, MEANS_TASK_SCHEDULER))
+            scheduler = actor;
+    }
+    if (!scheduler || !worked_ns || scene->ns - worked_ns < MAX(LEAST_QUIET_NS, (worked_ns - began_ns) / 10))
+        return false;
+    scheduler->is_shown = true;
+    scene->kind = STALL_QUIET;
+    scene->still_ns = scene->ns - worked_ns;
+    return true;
 }

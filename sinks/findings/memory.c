@@ -216,7 +216,7 @@ static bool may_be_start_up(const struct report_data *data, double grown, bool w
         return false;
     if (data->memory.was_cut_short)
         return !was_killed && data->summary.startup_ns > data->summary.steady_ns;
-    return grown < WITHOUT_STEPS_BYTES || !first || !(first->grown_bytes > grown / 2) ||
+    return grown < WITHOUT_STEPS_BYTES || !first || !(first->grown_bytes > grown / 2 || changed_hands(&data->memory)) ||
            name_means(first->name, MEANS_NAMELESS);
 }
 

@@ -73,6 +73,8 @@ static const char *word_doing(struct arena *arena, const struct report_standing 
         return group->holder == group->tid
                    ? "waiting for a lock that it holds itself"
                    : arena_format(arena, "waiting for a lock that thread %.0f holds", group->holder);
+    if (name_means(group->call, MEANS_FILE_LOCK))
+        return "waiting for a file's lock";
     for (size_t index = 0; index < COUNT_OF(words); index++) {
         if (is_in(group, words[index][0]))
             return words[index][1];
@@ -89,6 +91,13 @@ static const char *word_group(const struct finding_context *context, const struc
     const char *who = word_who(context, group), *doing = word_doing(arena, group);
     const char *place =
         *group->name ? arena_format(arena, " in %s", function_words(arena, group->name, group->file, group->line)) : "";
+    list_each (other, &context->data->stall.standing) { /* a helper that takes any lock says little */
+        if (other != group && other->line == group->line && !strcmp(other->name, group->name) && *group->caller &&
+            strcmp(other->caller, group->caller) != 0) {
+            place = arena_format(arena, "%s, called by %s", place, group->caller);
+            break;
+        }
+    }
     const char *it = is_plural(group) ? "they" : "it", *is = is_plural(group) ? "are" : "is",
                *has = is_plural(group) ? "have" : "has";
     if (!is_late && is_in(group, STANDING_ENDED))
@@ -181,6 +190,8 @@ static const char *advice_for(const struct report_standing *group, struct told t
                "send first.";
     if (group->is_awaited && is_in(group, STANDING_ENDED) && !told.meet)
         return "Either it ended too soon, or the others were not told that the work is done.";
+    if (name_means(group->call, MEANS_FILE_LOCK))
+        return "Lock files in one order everywhere, and look for another program that holds one.";
     if (is_in(group, "lock") && group->main_threads > 1 && !told.meet && !told.awaited)
         return "Nobody is left to wake them. A lock that is held during a fork stays locked in the child.";
     return NULL;
@@ -223,6 +234,23 @@ static bool find_late_arrival(const struct finding_context *context, struct find
     return true;
 }
 
+static bool find_quiet(const struct finding_context *context, struct finding *finding)
+{
+    const struct report_stall *stall = &context->data->stall;
+    if (!stall->exists || strcmp(stall->kind, STALL_QUIET) != 0)
+        return false;
+    bool is_go = name_means(stall->standing.items[0]->call, MEANS_GO_RUNTIME);
+    finding->leads = true;
+    finding->message =
+        arena_format(context->arena,
+                     "It did next to no work in the last %s. It may be stuck: zprof cannot see %s wait for each other.",
+                     scaled_time(stall->for_ns).text, is_go ? "goroutines" : "an event loop's tasks");
+    finding->advice = is_go ? "SIGQUIT makes Go print where each one stands." : NULL;
+    return true;
+}
+
+FINDING_RULE(went_quiet, "In Python, print the stacks of asyncio.all_tasks().", find_quiet, .order = -27,
+             .is_urgent = true);
 FINDING_RULE(deadlock, "Take these locks in one order everywhere.", find_deadlock, .order = -30, .is_urgent = true);
 FINDING_RULE(hang, "Find what was to end this wait, and give it a time limit.", find_hang, .order = -29,
              .is_urgent = true);

@@ -11,6 +11,7 @@
 #include "sinks/replay/threads.h"
 
 #include <math.h>
+#include <sys/wait.h>
 
 /* Waits that take less of the time than this are chance meetings, as with a monitor that is told to stop. */
 #define REGULAR_SHARE 0.03
@@ -88,6 +89,17 @@ static void block(const struct turn_in_play *play)
         errands_finish(thread);
     else
         teams_note_activity(thread, play->ns);
+}
+
+/* A main thread that nothing but the signal to stop has woken was only keeping its server alive. */
+static bool waited_to_be_stopped(const struct turn_in_play *play)
+{
+    const struct process *process = play->replay->follower.stats->process;
+    const struct thread_links *links = &play->thread->links;
+    return play->thread == play->replay->lead && links->block.state == STATE_LOCK && process->status > 0 &&
+           WIFSIGNALED(process->status) && play->ns - links->blocked_ns >= NS_PER_SECOND &&
+           !(play->turn.turn_flags & TURN_TIMED_OUT) &&
+           process->begin_ns + process->life_ns - play->ns < NS_PER_SECOND / 2;
 }
 
 static void resume_alone(const struct turn_in_play *play)
@@ -267,7 +279,12 @@ static void resume(struct turn_in_play *play)
     play->other = play->other ? first_waker(play) : NULL;
     struct host_thread *thread = play->thread;
     struct thread_links *links = &thread->links;
-    (play->other && play->other != thread ? resume_by : resume_alone)(play);
+    if (waited_to_be_stopped(play)) {
+        links->block.turn_flags |= TURN_IS_SERVING;
+        thread->place = place_of(play, links->block, links->block.state);
+    } else {
+        (play->other && play->other != thread ? resume_by : resume_alone)(play);
+    }
     threads_cut(play->replay, thread, play->ns);
     links->is_blocked = false;
     links->resumed_ns = play->ns;

@@ -339,7 +339,8 @@ ROW(report_memory, MEMORY_COLUMNS)
 /* Threads that stand at one place. The first of them is named. */
 #define STANDING_COLUMNS(C) \
     C(WHOLE, threads) C(WHOLE, main_threads) C(WHOLES, ranks) C(WHOLE, pid) C(WHOLE, tid) C(TEXT, program) C(TEXT, name) C(TEXT, file) \
-    C(WHOLE, line) C(TEXT, state) C(TEXT, call) C(WHOLE, holder) C(FLAG, is_awaited) C(WHOLE, for_ns)
+    C(WHOLE, line) C(TEXT, state) C(TEXT, call) C(WHOLE, holder) C(FLAG, is_awaited) C(WHOLE, for_ns) \
+    C(TEXT, caller)
 ROW(report_standing, STANDING_COLUMNS)
 
 /* Values of `state`, beside those of state_name(), and of a stall's `kind`. */
@@ -352,6 +353,7 @@ ROW(report_standing, STANDING_COLUMNS)
 #define STALL_DEADLOCK "deadlock"
 #define STALL_HANG "hang"
 #define STALL_LATE "late"
+#define STALL_QUIET "quiet"
 #define STALL_COLUMNS(C) \
     C(TEXT, kind) C(WHOLE, for_ns) C(WHOLE, last_frame) C(WHOLE, frame_ns) C(FLAG, goes_on) C(FLAG, is_sure, UNLISTED) \
     C(LIST, standing, report_standing)

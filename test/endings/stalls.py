@@ -1,5 +1,6 @@
 """Jobs that stop, and some that only wait. Usage: stalls.py WAY SECONDS, after which it is killed."""
 
+import fcntl
 import os
 import queue
 import signal
@@ -157,7 +158,53 @@ def sleeper_holds():
 
 def serves():
     start(socket.create_server(("127.0.0.1", 0)).accept)
+    threading.Event().wait()
+
+
+def lock_files(*names):
+    for name in names:
+        fcntl.flock(os.open(name, os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+        time.sleep(0.5)
+
+
+def prune():
+    lock_files("b.lock", "a.lock")
+
+
+def opposite_file_locks():
+    start(prune)
+    lock_files("a.lock", "b.lock")
+
+
+def tasks_wait_beside_a_heartbeat():
+    import asyncio
+
+    async def heartbeat():
+        while True:
+            await asyncio.sleep(0.5)
+
+    async def crawl():
+        spin(0.3)
+        await asyncio.gather(heartbeat(), asyncio.Semaphore(0).acquire())
+
+    asyncio.run(crawl())
+
+
+def await_batch():
+    start(distributed_c10d.serve)  # as gloo's own threads do
     queue.Queue().get()
+
+
+def unnumbered_ranks():
+    left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    ended, held_by_ranks = os.pipe()
+    for work in train_step, await_batch:
+        if not os.fork():
+            signal.setitimer(signal.ITIMER_REAL, left)
+            work()
+    os.close(held_by_ranks)
+    os.read(ended, 1)
+    sys.exit(1)
 
 
 RANKS = {
@@ -184,7 +231,7 @@ def main(way, seconds):
         sys.exit(any([rank.wait() for rank in ranks]))
     if way == "loader_in_read":
         start(beat)
-    make_steps(70 if way == "loader_in_read" else 2)
+    make_steps({"loader_in_read": 70, "unnumbered_ranks": 0}.get(way, 2))
     print("ready", flush=True)
     if way in RANKS:
         RANKS[way][int(os.environ["RANK"])]()

@@ -53,6 +53,15 @@ def test_memory_that_comes_and_goes_is_no_growth(sandbox):
     assert report["summary"]["message"].startswith("The program was killed by signal 9")
 
 
+def test_data_that_was_loaded_before_an_error_is_no_leak(sandbox):
+    script = (
+        "import time\ndef load():\n    time.sleep(0.03)\n    return b'x' * (2 << 20)\n[load() for _ in range(32)][99]"
+    )
+    report = run(sandbox, sys.executable, "-S", "-c", script, status=1)
+    assert report["memory"]["job"]["peak_bytes"] > 60 * MIB
+    assert "memory_growth" not in [each["kind"] for each in report["findings"]]
+
+
 def test_forks_count_what_they_share_once(sandbox):
     need_perf()
     report = run(sandbox, LEAKS, "forks")

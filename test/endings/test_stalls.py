@@ -26,6 +26,9 @@ WAYS = {
         "hang",
         "Rank 0 is waiting in a barrier in report_loss .* Rank 1 .* train_step .* different calls",
     ),
+    "unnumbered_ranks": (3, "hang", r"never got there: it has been waiting for a lock or a signal in await_batch"),
+    "opposite_file_locks": (3.5, "deadlock", r"a file's lock in lock_files \(stalls.py:\d+\), called by prune"),
+    "tasks_wait_beside_a_heartbeat": (13, None, "was killed by signal 14"),
     "rank_left": (3, "hang", "Rank 1 never got there: it ended"),
     "rank_saves": (3, "late_arrival", "Rank 0 never got there: .* save_checkpoint"),
     "opposite_locks": (3, "deadlock", "Deadlock: .* 2 threads are waiting for a lock .* in take"),
@@ -71,7 +74,7 @@ def run(folder, way):
 
 def test_killed_jobs(sandbox):
     """At once, since they mostly wait."""
-    with ThreadPoolExecutor(7) as pool:
+    with ThreadPoolExecutor(8) as pool:
         ways = sorted(WAYS, key=lambda way: -WAYS[way][0])
         results = dict(zip(ways, pool.map(lambda way: run(sandbox.directory / way, way), ways), strict=True))
     for way, (report, from_trace, printed) in results.items():
@@ -80,6 +83,9 @@ def test_killed_jobs(sandbox):
             continue
         assert kinds_in(report) == kinds_in(from_trace) == [kind] * bool(kind), way
         assert re.search(words, " ".join(report["summary"]["alarm"]) or report["summary"]["message"]), way
+        assert any(each["kind"] == "went_quiet" for each in report["findings"]) == way.startswith("tasks"), way
+        if way == "serves" and report["sampling"]["method"] == "perf":
+            assert "serves" not in [cause["name"] for cause in report["causes"]]
         if WAYS[way][0] > 10:
             assert printed.count("The program is left running.") == bool(kind), way
 
