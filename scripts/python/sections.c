@@ -9,6 +9,7 @@
 
 #define OUTSIDE_ROOTS (-1)
 #define KNOWN_CODES 256
+#define TAKES_ARRAY 0x80 /* METH_FASTCALL, which 3.9 has too, though its stable headers do not say so */
 
 PyCodeObject *PyFrame_GetCode(PyFrameObject *frame); /* in 3.9 too, though its headers may not say so */
 
@@ -18,6 +19,7 @@ struct section {
     PyObject *name, *encoded_name;
     PyObject *node_by_parent; /* a dict of numbers */
     int is_root;
+    Py_ssize_t last_parent, last_node; /* one pair from that; -1 for none */
 };
 
 static const struct zprof_api *api;
@@ -57,7 +59,8 @@ static PyObject *section_new(PyTypeObject *type, PyObject *arguments, PyObject *
     Py_INCREF(tree);
     Py_INCREF(name);
     Py_INCREF(encoded_name);
-    *section = (struct section){section->ob_base, (struct tree *)tree, name, encoded_name, PyDict_New(), is_root};
+    *section = (struct section){section->ob_base, (struct tree *)tree, name, encoded_name, PyDict_New(),
+                                is_root,          .last_node = -1};
     if (!section->node_by_parent)
         Py_CLEAR(section);
     return (PyObject *)section;
@@ -93,13 +96,16 @@ static Py_ssize_t add_node(struct section *section, Py_ssize_t parent, PyObject 
 
 static Py_ssize_t node_under(struct section *section, Py_ssize_t parent)
 {
+    if (section->last_node >= 0 && section->last_parent == parent)
+        return section->last_node;
     PyObject *key = PyLong_FromSsize_t(parent);
     if (!key)
         return -1;
     PyObject *known = PyDict_GetItemWithError(section->node_by_parent, key);
     Py_ssize_t index = known ? PyLong_AsSsize_t(known) : add_node(section, parent, key);
     Py_DECREF(key);
-    return index;
+    section->last_parent = parent;
+    return section->last_node = index;
 }
 
 static bool parse_place(PyObject *tuple, struct place *place)
@@ -237,7 +243,8 @@ static PyObject *section_enter(struct section *section, PyObject *Py_UNUSED(noth
     Py_RETURN_NONE;
 }
 
-static PyObject *section_exit(struct section *section, PyObject *Py_UNUSED(exception))
+static PyObject *section_exit(struct section *section, PyObject *const *Py_UNUSED(exception),
+                              Py_ssize_t Py_UNUSED(count))
 {
     int is_taken = offer_to(suspensions.leave, section);
     if (is_taken)
@@ -298,7 +305,7 @@ static PyObject *zone_enter(struct zone *zone, PyObject *Py_UNUSED(nothing))
     return none_unless_failed(is_taken);
 }
 
-static PyObject *zone_exit(struct zone *zone, PyObject *Py_UNUSED(exception))
+static PyObject *zone_exit(struct zone *zone, PyObject *const *Py_UNUSED(exception), Py_ssize_t Py_UNUSED(count))
 {
     int is_taken = offer_to(suspensions.leave, zone);
     if (!is_taken)
@@ -331,14 +338,14 @@ static PyObject *use_suspensions(PyObject *Py_UNUSED(module), PyObject *argument
 
 static PyMethodDef section_methods[] = {
     {"__enter__", (PyCFunction)section_enter, METH_NOARGS, NULL},
-    {"__exit__", (PyCFunction)section_exit, METH_VARARGS, NULL},
+    {"__exit__", (PyCFunction)(void *)section_exit, TAKES_ARRAY, NULL},
     {"begin_apart", (PyCFunction)section_begin_apart, METH_NOARGS, NULL},
     {"end_apart", (PyCFunction)section_end_apart, METH_VARARGS, NULL},
     {0},
 };
 static PyMethodDef zone_methods[] = {
     {"__enter__", (PyCFunction)zone_enter, METH_NOARGS, NULL},
-    {"__exit__", (PyCFunction)zone_exit, METH_VARARGS, NULL},
+    {"__exit__", (PyCFunction)(void *)zone_exit, TAKES_ARRAY, NULL},
     {0},
 };
 static PyMethodDef module_methods[] = {

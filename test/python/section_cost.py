@@ -1,5 +1,6 @@
 """Prints what a section and nvtx.annotate cost, in the environment that it is run in. Not a test: it times."""
 
+import threading
 import timeit
 
 import nvtx
@@ -9,7 +10,10 @@ CALLS, ROUNDS = 2000, 150
 
 profiler = zprof.Profiler(zprof.ProfilerCfg(warmup_steps=0), "cpu")
 off = zprof.Profiler(None)
+lock = threading.Lock()
 FORMS = {
+    "with a lock": "with lock: pass",
+    'with zprof.zone("x")': 'with zprof.zone("x"): pass',
     'with profiler.section("x")': 'with profiler.section("x"): pass',
     'with nvtx.annotate("x")': 'with nvtx.annotate("x"): pass',
     '@profiler.section("x")': "in_section()",

@@ -142,6 +142,7 @@ class _Zone(Zone, Scope):
         return begin_across_suspensions(self.name, self.is_root and is_in_coroutine)
 
 
+@functools.lru_cache(maxsize=4096)  # making one takes three times as long as using it
 def zone(name: str, *, color: int | None = None, is_root: bool = False) -> Scope:
     """A zone as a context manager or a decorator."""
     scope = _Zone(encode(name), _argb(color), is_root)

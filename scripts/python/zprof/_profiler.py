@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -76,6 +77,8 @@ class Profiler:
         self._tree = Tree(max(settings.warmup_steps, 0), index is not None, index or 0, settings.nvtx)
         self._sections: dict[str, Scope] = {}
         self._roots: dict[str, Scope] = {}
+        if type(self).section is Profiler.section:  # a cache in C answers in half the time that a call in Python takes
+            vars(self)["section"] = functools.lru_cache(maxsize=None)(self.section)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, or a Profiler sent to another process, starts afresh."""
