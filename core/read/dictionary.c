@@ -1,8 +1,8 @@
 #include "core/read/dictionary.h"
 
+#include "core/demangle.h"
 #include "core/text.h"
 
-#include <libiberty/demangle.h>
 #include <string.h>
 
 struct numbered_fact {
@@ -123,7 +123,7 @@ const char *dictionary_text(struct dictionary *dictionary, name_id id)
     }
     const char *text = entry->bytes;
     if (symbol)
-        text = own(dictionary, rust_demangle(text, 0) ?: cplus_demangle_v3(text, DMGL_PARAMS | DMGL_ANSI), text);
+        text = own(dictionary, symbol_demangle(text, true), text);
     text = own(dictionary, homes_hide(&dictionary->homes, text, false), text);
     text = own(dictionary, text_repair(text), text);
     *array_at(&dictionary->texts, id) = text;

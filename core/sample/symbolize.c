@@ -1,5 +1,6 @@
 #include "core/sample/symbolize.h"
 
+#include "core/demangle.h"
 #include "core/function_flags.h"
 #include "core/meanings.h"
 #include "core/stacks/symbols.h"
@@ -18,26 +19,13 @@ struct place_range {
     uint32_t first, count;
 };
 
-/* Without its version, and without the suffixes of the parts and copies that a compiler makes of one function. */
-static size_t plain_length(const char *symbol)
-{
-    static const char suffixes[][12] = {"@",           ".cold",      ".part.", ".isra.",
-                                        ".constprop.", ".lto_priv.", ".llvm.", ".localalias"};
-    size_t length = strlen(symbol);
-    for (size_t index = 0; index < COUNT_OF(suffixes); index++) {
-        const char *found = strstr(symbol, suffixes[index]);
-        length = found && found > symbol ? MIN(length, (size_t)(found - symbol)) : length;
-    }
-    return length;
-}
-
 static void add_place(struct module *module, uint64_t address, const struct source_place *place, bool is_system)
 {
     const char *file = place->defining_file ?: place->file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
     wanted.flags = function_flags_of(symbol, file, module->path, is_system);
     if (symbol) {
-        wanted.name = text_format("%.*s", (int)plain_length(symbol), symbol);
+        wanted.name = text_format("%.*s", (int)symbol_plain_length(symbol), symbol);
     } else {
         uint64_t start = module_function_start(module, address);
         wanted.name = start ? text_format("%s+0x%" PRIx64, module->name, start) : text_format("%s+?", module->name);

@@ -12,7 +12,8 @@
     X(dwfl_module_build_id) X(dwfl_module_getsymtab) X(dwfl_module_getsym_info) X(dwfl_module_addrdie) \
     X(dwfl_module_nextcu) X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_child) \
     X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr_integrate) X(dwarf_formstring) X(dwarf_formudata) \
-    X(dwarf_getsrcfiles) X(dwarf_filesrc) X(dwarf_decl_file) X(dwarf_decl_line) X(dwarf_getcfi_elf) X(dwarf_cfi_end) \
+    X(dwarf_attr) X(dwarf_formref_die) X(dwarf_diecu) X(dwarf_cu_info) X(dwfl_module_getelf) X(elf_getshdrstrndx) \
+    X(dwarf_getsrcfiles) X(dwarf_filesrc) X(dwarf_getcfi_elf) X(dwarf_cfi_end) \
     X(dwarf_cfi_addrframe) X(dwarf_frame_info) X(dwarf_frame_cfa) X(dwarf_frame_register) X(elf_version) \
     X(elf_begin) X(elf_end) X(elf_rawfile) X(elf_getphdrnum) X(gelf_getphdr) X(elf_nextscn) X(gelf_getshdr) \
     X(elf_getdata) X(gelf_getsym) X(elf_strptr)

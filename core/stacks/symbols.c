@@ -1,14 +1,13 @@
 #include "core/stacks/symbols.h"
 
-#include "core/stacks/libdw.h"
+#include "core/stacks/debug_info.h"
+#include "core/stacks/go_table.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
-
-#define MAX_SCOPE_DEPTH 256
 
 struct symbol {
     uint64_t start;
@@ -19,7 +18,8 @@ struct symbol {
 
 struct symbols {
     Dwfl *session;
-    Dwfl_Module *module;
+    struct debug_info dwarf;
+    struct go_table go;
     ARRAY(struct symbol) functions; /* by start; libdw would search its whole table for each address */
 };
 
@@ -84,11 +84,11 @@ static int compare_symbols(const void *left, const void *right)
 
 static void list_functions(struct symbols *symbols)
 {
-    int count = dw.dwfl_module_getsymtab(symbols->module);
+    int count = dw.dwfl_module_getsymtab(symbols->dwarf.module);
     for (int index = 1; index < count; index++) {
         GElf_Sym symbol;
         GElf_Addr start;
-        const char *name = dw.dwfl_module_getsym_info(symbols->module, index, &symbol, &start, NULL, NULL, NULL);
+        const char *name = dw.dwfl_module_getsym_info(symbols->dwarf.module, index, &symbol, &start, NULL, NULL, NULL);
         int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_OBJECT;
         if ((type != STT_FUNC && type != STT_NOTYPE) || !symbol.st_size || symbol.st_shndx == SHN_UNDEF)
             continue;
@@ -108,10 +108,12 @@ struct symbols *symbols_of_file(int fd, const char *path)
     struct symbols *symbols = memory_new(sizeof *symbols);
     symbols->session = memory_checked(dw.dwfl_begin(&callbacks));
     /* At base 0, an offset is an address. On success the descriptor is libdw's. */
-    symbols->module = dw.dwfl_report_elf(symbols->session, path, path, fd, 0, true);
+    symbols->dwarf.module = dw.dwfl_report_elf(symbols->session, path, path, fd, 0, true);
     dw.dwfl_report_end(symbols->session, NULL, NULL);
-    if (symbols->module) {
+    if (symbols->dwarf.module) {
+        Dwarf_Addr bias;
         list_functions(symbols);
+        symbols->go = go_table_find(dw.dwfl_module_getelf(symbols->dwarf.module, &bias));
         return symbols;
     }
     close(fd);
@@ -123,7 +125,7 @@ struct symbols *symbols_open(const char *path, const struct module_entry *record
 {
     int fd = open_regular_file(path);
     struct symbols *symbols = fd < 0 ? NULL : symbols_of_file(fd, path);
-    if (!symbols || has_build_id(symbols->module, recorded))
+    if (!symbols || has_build_id(symbols->dwarf.module, recorded))
         return symbols;
     symbols_close(symbols);
     return NULL;
@@ -132,6 +134,7 @@ struct symbols *symbols_open(const char *path, const struct module_entry *record
 void symbols_close(struct symbols *symbols)
 {
     if (symbols) {
+        debug_info_free(&symbols->dwarf);
         dw.dwfl_end(symbols->session);
         array_free(&symbols->functions);
     }
@@ -150,103 +153,27 @@ const char *symbols_function_at(const struct symbols *symbols, uint64_t offset)
     }
     /* In a stripped file, the nearest symbol is some other function's. */
     const struct symbol *nearest = low ? &symbols->functions.items[low - 1] : NULL;
-    return nearest && offset - nearest->start < nearest->size ? nearest->name : NULL;
+    return nearest && offset - nearest->start < nearest->size ? nearest->name
+                                                              : go_table_function_at(&symbols->go, offset);
 }
 
-/* libdw's index is .debug_aranges, which clang leaves out. */
-static Dwarf_Die *unit_at(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Addr *bias)
+uint64_t symbols_find_variable(const struct symbols *symbols, const char *name)
 {
-    Dwarf_Die *unit = dw.dwfl_module_addrdie(module, address, bias);
-    if (unit && dw.dwarf_haspc(unit, address - *bias) > 0)
-        return unit;
-    for (unit = NULL; (unit = dw.dwfl_module_nextcu(module, unit, bias));) {
-        if (dw.dwarf_haspc(unit, address - *bias) > 0)
-            break;
+    for (int index = 1, count = dw.dwfl_module_getsymtab(symbols->dwarf.module); index < count; index++) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        const char *found =
+            dw.dwfl_module_getsym_info(symbols->dwarf.module, index, &symbol, &address, NULL, NULL, NULL);
+        if (found && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF && !strcmp(found, name))
+            return address;
     }
-    return unit;
-}
-
-static const char *text_attribute(Dwarf_Die *entry, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dw.dwarf_formstring(dw.dwarf_attr_integrate(entry, name, &attribute));
-}
-
-static bool number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word *number)
-{
-    Dwarf_Attribute attribute;
-    return dw.dwarf_formudata(dw.dwarf_attr_integrate(entry, name, &attribute), number) == 0;
-}
-
-static struct source_place caller_of_inlined(Dwarf_Die *unit, Dwarf_Die *inlined)
-{
-    Dwarf_Files *files;
-    Dwarf_Word file, line;
-    if (!number_attribute(inlined, DW_AT_call_file, &file) || !number_attribute(inlined, DW_AT_call_line, &line) ||
-        dw.dwarf_getsrcfiles(unit, &files, NULL) != 0)
-        return (struct source_place){0};
-    return (struct source_place){.file = dw.dwarf_filesrc(files, file, NULL, NULL), .line = (int)line};
-}
-
-struct search {
-    Dwarf_Die *unit;
-    Dwarf_Addr address;
-    struct source_place place; /* in the scope that the search has come back out to */
-    source_places *places;
-};
-
-static bool may_hold_functions(int tag)
-{
-    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
-           tag == DW_TAG_structure_type || tag == DW_TAG_subprogram;
-}
-
-/* Returns whether the address lies in one of the scope's children. dwarf_getscopes() would miss the functions that
- * clang puts inside namespaces. */
-// NOLINTNEXTLINE(misc-no-recursion)
-static bool add_inlined_calls(struct search *search, Dwarf_Die *scope, int depth)
-{
-    Dwarf_Die child;
-    if (depth > MAX_SCOPE_DEPTH || dw.dwarf_child(scope, &child) != 0)
-        return false;
-    do {
-        int tag = dw.dwarf_tag(&child);
-        if (dw.dwarf_haspc(&child, search->address) > 0) {
-            add_inlined_calls(search, &child, depth + 1);
-            if (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram) {
-                search->place.defining_file = dw.dwarf_decl_file(&child);
-                dw.dwarf_decl_line(&child, &search->place.defining_line);
-            }
-            if (tag == DW_TAG_inlined_subroutine) {
-                const char *symbol = text_attribute(&child, DW_AT_linkage_name);
-                search->place.symbol = symbol ? symbol : text_attribute(&child, DW_AT_name);
-                *array_push(search->places) = search->place;
-                search->place = caller_of_inlined(search->unit, &child);
-            }
-            return true;
-        }
-        if (may_hold_functions(tag) && add_inlined_calls(search, &child, depth + 1))
-            return true;
-    } while (dw.dwarf_siblingof(&child, &child) == 0);
-    return false;
-}
-
-/* Adds the inlined calls, and returns the place in the function that holds them. */
-static struct source_place search_unit(Dwarf_Die *unit, Dwarf_Addr address, source_places *places)
-{
-    struct search search = {.unit = unit, .address = address, .places = places};
-    Dwarf_Line *line = dw.dwarf_getsrc_die(unit, address);
-    if (line && dw.dwarf_lineno(line, &search.place.line) == 0)
-        search.place.file = dw.dwarf_linesrc(line, NULL, NULL);
-    add_inlined_calls(&search, unit, 0);
-    return search.place;
+    return 0;
 }
 
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places)
 {
-    Dwarf_Addr bias;
-    Dwarf_Die *unit = unit_at(symbols->module, offset, &bias);
-    struct source_place place = unit ? search_unit(unit, offset - bias, places) : (struct source_place){0};
+    struct source_place place = debug_info_look_up(&symbols->dwarf, offset, places);
+    place = place.file ? place : go_table_look_up(&symbols->go, offset);
     place.symbol = symbols_function_at(symbols, offset);
     *array_push(places) = place;
 }

@@ -1,12 +1,12 @@
 #include "sinks/labels/site_names.h"
 
+#include "core/demangle.h"
 #include "core/site_format.h"
 #include "core/text.h"
 #include "sinks/labels/site_places.h"
 #include "sinks/labels/stacks.h"
 
 #include <inttypes.h>
-#include <libiberty/demangle.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,8 +49,8 @@ void site_resolver_free(struct site_resolver *resolver)
 /* Without parameters, and without the suffix of a compiler's clone, as in "solve.constprop.0". */
 static char *function_name(const char *symbol)
 {
-    char *plain = text_format("%.*s", (int)strcspn(symbol, ".@"), symbol);
-    char *demangled = cplus_demangle_v3(plain, DMGL_ANSI);
+    char *plain = text_format("%.*s", (int)symbol_plain_length(symbol), symbol);
+    char *demangled = symbol_demangle(plain, false);
     char *name = text_copy_valid(demangled ? demangled : plain);
     free(demangled);
     free(plain);

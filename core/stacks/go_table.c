@@ -1,0 +1,148 @@
+/* The layout is that of pcHeader, _func and moduledata in Go's runtime/symtab.go and runtime2.go. */
+#include "core/stacks/go_table.h"
+
+#include <string.h>
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define MODULE_TEXT 176
+
+struct header {
+    uint32_t magic;
+    uint8_t zeroes[2], instruction_unit, pointer_size;
+    uint64_t count, file_count, text, names, units, files, values, functions;
+};
+
+enum { FUNCTION_NAME = 4, FUNCTION_FILES = 20, FUNCTION_LINES = 24, FUNCTION_UNIT = 32, FUNCTION_FIRST_LINE = 36 };
+
+static uint64_t number_at(const struct go_table *table, uint64_t offset)
+{
+    uint32_t number = 0;
+    if (offset < table->size && table->size - offset >= sizeof number)
+        memcpy(&number, table->bytes + offset, sizeof number);
+    return number;
+}
+
+static const char *text_at(const struct go_table *table, uint64_t offset)
+{
+    const char *text = (const char *)table->bytes + MIN(offset, table->size);
+    return offset < table->size && memchr(text, '\0', table->size - offset) ? text : NULL;
+}
+
+static Elf_Data *find_section(Elf *elf, const char *name, uint64_t *address)
+{
+    size_t names;
+    for (Elf_Scn *section = NULL; dw.elf_getshdrstrndx(elf, &names) == 0 && (section = dw.elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *found = dw.gelf_getshdr(section, &header) ? dw.elf_strptr(elf, names, header.sh_name) : NULL;
+        Elf_Data *data = found && strcmp(found, name) == 0 ? dw.elf_getdata(section, NULL) : NULL;
+        if (data && data->d_buf) {
+            *address = header.sh_addr;
+            return data;
+        }
+    }
+    return NULL;
+}
+
+/* From Go 1.26 the table leaves that to the module's description. */
+static uint64_t find_text(Elf *elf)
+{
+    uint64_t address, text = 0;
+    const Elf_Data *module = find_section(elf, ".go.module", &address);
+    if (module && module->d_size >= MODULE_TEXT + sizeof text)
+        memcpy(&text, (const char *)module->d_buf + MODULE_TEXT, sizeof text);
+    return text;
+}
+
+struct go_table go_table_find(Elf *elf)
+{
+    /* The system's linker, which cgo uses, may merge it into the last of these. */
+    static const char sections[][24] = {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"};
+    uint64_t address;
+    bool is_go = find_section(elf, ".go.buildinfo", &address);
+    for (size_t index = 0; is_go && index < COUNT_OF(sections); index++) {
+        const Elf_Data *data = find_section(elf, sections[index], &address);
+        struct header header;
+        for (size_t offset = 0; data && offset + sizeof header <= data->d_size; offset += sizeof(uint64_t)) {
+            const uint8_t *bytes = (const uint8_t *)data->d_buf + offset;
+            size_t size = data->d_size - offset;
+            memcpy(&header, bytes, sizeof header);
+            if ((header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20) || header.zeroes[0] || header.zeroes[1] ||
+                header.pointer_size != sizeof(uint64_t) || header.functions >= size || header.count >= size / 8)
+                continue;
+            uint64_t text = header.text ?: find_text(elf);
+            return (struct go_table){
+                bytes,        size,         text,          text ? header.count : 0, header.names,
+                header.units, header.files, header.values, header.functions,        header.magic == MAGIC_1_20};
+        }
+    }
+    return (struct go_table){0};
+}
+
+/* Where its description lies, or 0. The index has a start and a description for each, and then the end of the last. */
+static uint64_t find_function(const struct go_table *table, uint64_t address)
+{
+    size_t low = 0, high = table->count ? table->count + 1 : 0;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (number_at(table, table->functions + 8 * middle) <= address - table->text)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && low <= table->count ? table->functions + number_at(table, table->functions + 8 * low - 4) : 0;
+}
+
+static uint32_t take_varint(const struct go_table *table, uint64_t *offset)
+{
+    uint32_t number = 0;
+    for (unsigned shift = 0, byte = 0x80; byte & 0x80 && shift < 32 && *offset < table->size; shift += 7) {
+        byte = table->bytes[(*offset)++];
+        number |= (byte & 0x7f) << shift;
+    }
+    return number;
+}
+
+/* The values along a function are pairs: a change to the value, and for how long that then holds. UINT32_MAX if there
+ * is none. */
+static uint32_t value_at(const struct go_table *table, uint64_t values, uint64_t along)
+{
+    uint64_t offset = table->values + values, end = 0;
+    for (uint32_t value = UINT32_MAX, change; values && ((change = take_varint(table, &offset)) || !end);) {
+        value += change & 1 ? ~(change >> 1) : change >> 1;
+        uint64_t length =
+            (uint64_t)take_varint(table, &offset) * table->bytes[offsetof(struct header, instruction_unit)];
+        if (!length)
+            break;
+        if (along < (end += length))
+            return value;
+    }
+    return UINT32_MAX;
+}
+
+static const char *file_at(const struct go_table *table, uint64_t function, uint64_t along)
+{
+    uint32_t file = value_at(table, number_at(table, function + FUNCTION_FILES), along);
+    uint64_t slot = table->units + 4 * (number_at(table, function + FUNCTION_UNIT) + file);
+    return file == UINT32_MAX ? NULL : text_at(table, table->files + number_at(table, slot));
+}
+
+const char *go_table_function_at(const struct go_table *table, uint64_t address)
+{
+    uint64_t function = find_function(table, address);
+    return function ? text_at(table, table->names + number_at(table, function + FUNCTION_NAME)) : NULL;
+}
+
+struct source_place go_table_look_up(const struct go_table *table, uint64_t address)
+{
+    uint64_t function = find_function(table, address);
+    if (!function)
+        return (struct source_place){0};
+    uint64_t along = address - table->text - number_at(table, function);
+    uint64_t lines = number_at(table, function + FUNCTION_LINES);
+    uint32_t first_line =
+        table->has_first_lines ? number_at(table, function + FUNCTION_FIRST_LINE) : value_at(table, lines, 0);
+    return (struct source_place){go_table_function_at(table, address), file_at(table, function, along),
+                                 MAX((int)value_at(table, lines, along), 0), file_at(table, function, 0),
+                                 MAX((int)first_line, 0)};
+}
