@@ -141,7 +141,9 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_MPI_DAEMON:       return "=orte_daemon$";
     case MEANS_DISTRIBUTED:      return "!TCPStore|=c10d::|=gloo::|=_ZN4c10d|=_ZN4gloo|^nccl|^rccl|/distributed_c10d.py";
     case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"
-                                        "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/";
+                                        "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/|=java.|=jdk.|=sun.|"
+                                        "=numba::|=cpython::|=NRT_";
+    case MEANS_WARP_LAUNCH:      return "=invoke$|=invoke_cpu_blocks$|=launch$";
 
     case MEANS_TORCH_COMPILER:   return TORCH_COMPILER;
     case MEANS_JAX_COMPILER:     return JAX_COMPILER;
@@ -168,6 +170,9 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "=libcusparse|=libnccl.|=libnccl-";
     case MEANS_FRAMEWORK:        return "=python|=libpython|=libffi%|=libtorch|=libc10";
     case MEANS_TORCH_LIBRARY:    return "=libtorch";
+    case MEANS_LLVM:             return "=libllvmlite|=libLLVM|=warp-clang";
+    case MEANS_JAVA:             return "=libjvm%";
+    case MEANS_NODE:             return "=node$|=nodejs$|=libnode%";
 
     case MEANS_NETWORK:          return "=socket.py$|=ssl.py$";
     case MEANS_WORKER_MAIN:      return "=spawn.py$|=forkserver.py$|=resource_tracker.py$|main$";
@@ -199,6 +204,7 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "=/usr/local/include|=/usr/local/go|/site-packages/|/dist-packages/|=/rustc/|"
                                         "=library/core/src/|=library/alloc/src/|=library/std/src/|"
                                         "=/rust/deps/|/.cargo/registry/|/pkg/mod/";
+    case MEANS_WARP:             return "/warp/context.py$|/warp/_src/context.py$";
     case MEANS_LIBRARY_FOLDER:   return "/lib/|/lib64/";
     case MEANS_CUDA_HEADER:      return "/cuda_runtime.h$|/cuda_runtime_api.h$|.cudafe1.stub.c$|/include/crt/|"
                                         "/include/cccl/|/include/thrust/|/include/cub/";

@@ -94,7 +94,8 @@ enum name_meaning {
     MEANS_TASK_SCHEDULER, /* a thread waits here while no goroutine or task can run */
     MEANS_MPI_DAEMON,
     MEANS_DISTRIBUTED,      /* of a library through which ranks wait for each other; also of a path */
-    MEANS_LANGUAGE_LIBRARY, /* of C++, Rust or Go, which is compiled into the program */
+    MEANS_LANGUAGE_LIBRARY, /* of C++, Rust, Go, Java or Numba, which is compiled into the program */
+    MEANS_WARP_LAUNCH,      /* it calls a kernel on the CPU */
     /* Of a function that means compiling */
     MEANS_TORCH_COMPILER,
     MEANS_JAX_COMPILER,
@@ -113,6 +114,9 @@ enum name_meaning {
     MEANS_CUDA_TOOLKIT, /* cuBLAS and the like, which call the runtime on the user's behalf */
     MEANS_FRAMEWORK,
     MEANS_TORCH_LIBRARY,
+    MEANS_LLVM, /* it may compile code at run time */
+    MEANS_JAVA,
+    MEANS_NODE,
     /* Of a module of Python's standard library, and of its functions that do this */
     MEANS_NETWORK,
     MEANS_WORKER_MAIN,
@@ -137,7 +141,8 @@ enum name_meaning {
     MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */
     MEANS_PYTHON_STANDARD,
     MEANS_SYSTEM_HEADER,
-    MEANS_INSTALLED,      /* native code, or its source, that came in a package */
+    MEANS_INSTALLED, /* native code, or its source, that came in a package */
+    MEANS_WARP,
     MEANS_LIBRARY_FOLDER, /* where that is likely, unless the code has a source file */
     MEANS_CUDA_HEADER,
 };

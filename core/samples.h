@@ -173,6 +173,7 @@ enum sampling_fact {
     SAMPLING_NOTE_ON_CALLS,
     SAMPLING_NOTE_ON_SWITCHES,
     SAMPLING_NOTE_ON_HEAP,
+    SAMPLING_NOTE_ON_GENERATED_CODE,
     SAMPLING_FACTS,
     /* Figures, which leave room for more sentences: */
     SAMPLING_CORES = 64, /* how many the process may use, and a hash of which in hexadecimal */

@@ -12,7 +12,8 @@ struct raw_sample {
     bool awaits_event; /* by its system call, it may be waiting for something to do */
     bool is_worker;
     bool has_children;
-    struct module *interpreter; /* NULL without one */
+    struct module *interpreter;    /* NULL without one */
+    const struct function *kernel; /* the Python function whose compiled code runs, or NULL */
     uint16_t native_count, python_count;
     struct native_frame native[]; /* innermost first; the Python calls follow, likewise */
 };

@@ -184,6 +184,7 @@ static struct raw_sample *finish_capture(struct watch *watch, struct watched_pro
                                .is_worker = thread->task.tid != process->pid || process->is_forked,
                                .has_children = process->children,
                                .interpreter = process->interpreter.module,
+                               .kernel = python->count ? python->kernel : NULL,
                                .native_count = native->count,
                                .python_count = python->count};
     raw->sample.flags = (native->count && !native->is_whole ? SAMPLE_IS_CUT : 0) |

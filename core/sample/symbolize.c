@@ -5,12 +5,11 @@
 #include "core/meanings.h"
 #include "core/stacks/symbols.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #define EVALUATOR "_PyEval_EvalFrameDefault"
-#define GENERATED "(generated code)"
 #define MOST_STALE_FRAMES 3
 #define MOST_PLACES 2000000 /* of one module */
 
@@ -43,10 +42,10 @@ static struct place_range places_at(struct module *module, uint64_t address)
     const struct place_range *known = map_find(&module->places, address);
     if (known)
         return *known;
-    int fd = module->has_tried_symbols ? -1 : fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
-    if (fd >= 0) {
-        module->symbols = symbols_of_file(fd, module->path);
-        module->has_tried_symbols = true;
+    if (!module->has_tried_symbols) {
+        errno = 0;
+        module->symbols = module_open_symbols(module);
+        module->has_tried_symbols = module->symbols || errno != EMFILE;
     }
     bool is_system = module_is_of_system(module->name, module->path);
     source_places found = {0};
@@ -65,7 +64,8 @@ static struct place_range places_at(struct module *module, uint64_t address)
     return range;
 }
 
-static void add_native(struct generated_code *generated, const struct native_frame *frame, named_stack *stack)
+static void add_native(struct generated_code *generated, const struct native_frame *frame,
+                       const struct function *kernel, named_stack *stack)
 {
     if (frame->module) {
         struct place_range range = places_at(frame->module, frame->address);
@@ -73,9 +73,8 @@ static void add_native(struct generated_code *generated, const struct native_fra
             *array_push(stack) = frame->module->calls.items[range.first + index];
         return;
     }
-    const char *name = generated_name_at(generated, frame->address);
-    struct function wanted = {(char *)(name ? name : GENERATED), GENERATED, .flags = name ? 0 : FUNCTION_IS_UNNAMED};
-    *array_push(stack) = (struct call){.function = function_table_add(&generated->named, wanted)};
+    const struct function *function = generated_function_at(generated, frame->address, kernel);
+    *array_push(stack) = (struct call){function, .line = function->line};
 }
 
 /* A program that has the interpreter linked in keeps its own functions. */
@@ -185,7 +184,7 @@ void symbolize_stack(struct generated_code *generated, const struct raw_sample *
         }
         if (callee && frame->module && !frame->is_guessed)
             add_vanished_callee(frame, stack);
-        add_native(generated, frame, stack);
+        add_native(generated, frame, raw->kernel, stack);
         callee = frame;
         doubts = 0;
     }

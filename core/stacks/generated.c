@@ -1,6 +1,9 @@
 #include "core/stacks/generated.h"
 
 #include "core/clock.h"
+#include "core/meanings.h"
+#include "core/samples.h"
+#include "core/stacks/mappings.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +12,11 @@
 #include <unistd.h>
 
 #define READING_INTERVAL_NS (20 * NS_PER_MS)
+#define SEARCH_INTERVAL_NS (200 * NS_PER_MS)
+#define SEARCH_REST 200 /* times as long as listing the libraries took */
 #define LARGEST_FILE (64 * MIB)
+#define SAMPLES_BEFORE_ADVICE 50
+#define KERNEL_GRAIN 64 /* bytes of code that are taken to be of one kernel */
 
 static int compare_functions(const void *left, const void *right)
 {
@@ -55,16 +62,58 @@ static void read_new_lines(struct generated_code *code)
     }
     free(line);
     fclose(file);
-    array_sort(&code->functions, compare_functions);
 }
 
-const char *generated_name_at(struct generated_code *code, uint64_t address)
+static void search_library(struct generated_code *code, struct mappings *mappings, struct mapping *mapping)
 {
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    if (now_ns - code->read_ns > READING_INTERVAL_NS) {
-        read_new_lines(code);
-        code->read_ns = clock_ns(CLOCK_MONOTONIC);
+    const char *name = basename(mapping->path);
+    bool is_java = !code->hotspot && name_means(name, MEANS_JAVA);
+    if (name_means(name, MEANS_NODE))
+        code->advice = "Node.js names its functions only when it is started with --perf-basic-prof.";
+    if (!is_java && !name_means(name, MEANS_LLVM))
+        return;
+    mapping_open(mappings, mapping);
+    struct symbols *symbols = mapping->module ? module_open_symbols(mapping->module) : NULL;
+    GElf_Sym descriptor;
+    if (!is_java && symbols_find(symbols, JIT_DESCRIPTOR, &descriptor))
+        *array_push(&code->descriptors) = descriptor.st_value + mapping->bias;
+    if (is_java && (code->hotspot = hotspot_open(code->pid, symbols, mapping->bias)) &&
+        !hotspot_has_flag(code->hotspot, "PreserveFramePointer"))
+        code->advice = "Java's methods have their callers only when it is started with -XX:+PreserveFramePointer.";
+    symbols_close(symbols);
+}
+
+/* The list of objects is seldom exported, and reading every library's symbols would take long, so this goes by name.
+ * It has mappings of its own, since the process's belong to the sampling thread. */
+static void search_for_compilers(struct generated_code *code, int64_t now_ns)
+{
+    struct modules modules = {0};
+    struct mappings mappings = {&modules, .pid = code->pid};
+    mappings_read(&mappings);
+    code->next_search_ns = now_ns + MAX(SEARCH_INTERVAL_NS, SEARCH_REST * (clock_ns(CLOCK_MONOTONIC) - now_ns));
+    array_each (mapping, &mappings.list) {
+        if (mapping->inode && !map_find(&code->libraries, mapping->inode)) {
+            map_add(&code->libraries, mapping->inode, sizeof(bool));
+            search_library(code, &mappings, mapping);
+        }
     }
+    mappings_clear(&mappings);
+    modules_free(&modules);
+}
+
+static void read_new_functions(struct generated_code *code)
+{
+    size_t count = code->functions.count;
+    read_new_lines(code);
+    array_each (descriptor, &code->descriptors)
+        jit_objects_read(code->pid, *descriptor, &code->objects, &code->functions);
+    if (code->functions.count > count)
+        array_sort(&code->functions, compare_functions);
+    code->read_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+static const char *listed_name_at(const struct generated_code *code, uint64_t address)
+{
     size_t low = 0, high = code->functions.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -77,8 +126,50 @@ const char *generated_name_at(struct generated_code *code, uint64_t address)
     return nearest && address - nearest->start < nearest->size ? nearest->name : NULL;
 }
 
+/* A short kernel has often returned before Python's stack is read, so what earlier samples showed is kept. */
+static const struct function *kernel_at(struct generated_code *code, uint64_t address, const struct function *kernel)
+{
+    const struct function **known = map_find(&code->kernels, address / KERNEL_GRAIN);
+    if (!kernel)
+        return known ? *known : NULL;
+    known = map_add(&code->kernels, address / KERNEL_GRAIN, sizeof(void *));
+    uint32_t flags = name_means(kernel->file, MEANS_PYTHON_LIBRARY) ? FUNCTION_IS_INSTALLED : 0;
+    return *known = function_table_add(&code->named, (struct function){kernel->name, GENERATED_CODE, kernel->file,
+                                                                       kernel->line, .flags = flags});
+}
+
+const struct function *generated_function_at(struct generated_code *code, uint64_t address,
+                                             const struct function *kernel)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!code->hotspot && now_ns >= code->next_search_ns && !listed_name_at(code, address))
+        search_for_compilers(code, now_ns);
+    if (now_ns - code->read_ns > READING_INTERVAL_NS)
+        read_new_functions(code);
+    const char *name = listed_name_at(code, address);
+    const struct function *function = code->hotspot ? hotspot_function_at(code->hotspot, &code->named, address, now_ns)
+                                      : name        ? NULL
+                                                    : kernel_at(code, address, kernel);
+    if (function)
+        return function;
+    struct function wanted = {(char *)(name ?: GENERATED_CODE), GENERATED_CODE,
+                              .flags = name ? 0 : FUNCTION_IS_UNNAMED};
+    return function_table_add(&code->named, wanted);
+}
+
+bool generated_needs_advice(struct generated_code *code, const struct function *innermost)
+{
+    bool would_gain = code->advice && (code->hotspot || innermost->flags & FUNCTION_IS_UNNAMED);
+    return would_gain && ++code->poor_samples == SAMPLES_BEFORE_ADVICE;
+}
+
 void generated_free(struct generated_code *code)
 {
+    hotspot_close(code->hotspot);
+    map_free(&code->libraries);
+    map_free(&code->objects);
+    map_free(&code->kernels);
+    array_free(&code->descriptors);
     array_each (function, &code->functions)
         free(function->name);
     array_free(&code->functions);

@@ -1,24 +1,29 @@
-/* The names that a compiler inside a process gives to its code, in /tmp/perf-PID.map. */
+/* Names for the code that a compiler inside a process has made. */
 #pragma once
 
-#include "core/stacks/functions.h"
+#include "core/stacks/hotspot.h"
+#include "core/stacks/jit_objects.h"
 
-#include <sys/types.h>
-
-struct generated_function {
-    uint64_t start, size;
-    size_t order;
-    char *name;
-};
+#define GENERATED_CODE "(generated code)"
 
 struct generated_code {
     pid_t pid;
-    off_t bytes_read;
-    int64_t read_ns;
-    ARRAY(struct generated_function) functions; /* by start */
-    struct function_table named;                /* those that samples have met */
+    off_t bytes_read; /* of /tmp/perf-PID.map */
+    int64_t read_ns, next_search_ns;
+    struct map libraries;        /* that were searched for a compiler, by inode */
+    ARRAY(uint64_t) descriptors; /* of lists of objects */
+    struct map objects;
+    struct hotspot *hotspot;
+    generated_functions functions; /* by start */
+    struct map kernels;            /* Warp's, by address */
+    struct function_table named;   /* those that samples have met */
+    const char *advice;            /* on the runtime's own flag for better stacks; NULL if it has none */
+    uint64_t poor_samples;
 };
 
-/* NULL if the file does not say. */
-const char *generated_name_at(struct generated_code *code, uint64_t address);
+/* `kernel` is the Python function from which the code was compiled, if the sample shows that. */
+const struct function *generated_function_at(struct generated_code *code, uint64_t address,
+                                             const struct function *kernel);
+/* For each sample that was in generated code. True once, when enough have lacked a name or callers. */
+bool generated_needs_advice(struct generated_code *code, const struct function *innermost);
 void generated_free(struct generated_code *code);

@@ -1,6 +1,7 @@
 #include "core/stacks/interpreter.h"
 
 #include "core/clock.h"
+#include "core/meanings.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -138,6 +139,7 @@ void interpreter_read_stack(struct interpreter *interpreter, struct function_tab
         count = walk(interpreter, tid, frames, &is_whole);
     }
     stack->count = count;
+    stack->kernel = NULL;
     stack->is_torn = !is_whole && count < STACK_MAX_FRAMES;
     previous->count = count_unmoved(previous, frames, count);
     size_t moved = count - previous->count;
@@ -155,6 +157,7 @@ void interpreter_name_frames(struct interpreter *interpreter, struct function_ta
                              struct python_stack *stack)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    stack->kernel = NULL;
     for (size_t index = 0; index < stack->count; index++)
         stack->is_torn |=
             !python_names_describe(&interpreter->names, &interpreter->python, functions, &stack->frames[index],
@@ -210,6 +213,23 @@ static void gather_clues(const struct interpreter *interpreter, const struct nat
     }
 }
 
+/* Warp tells no debugger of its kernels, but the function that calls one has it as its first argument. */
+static const struct function *find_warp_kernel(const struct python_reader *reader, const struct python_stack *stack)
+{
+    const struct python *python = reader->objects->python;
+    const struct function *caller = stack->count ? stack->calls[0].function : NULL;
+    if (!caller || !name_means(caller->name, MEANS_WARP_LAUNCH) || !name_means(caller->file, MEANS_WARP))
+        return NULL;
+    uint64_t kernel = python_frame_local(python, stack->frames[0].address, 0);
+    struct python_frame frame = {python_function_code(python, python_attribute(reader->objects, kernel, "func")),
+                                 .offset = -1};
+    struct call call;
+    return frame.code && python_names_describe(reader->names, python, reader->functions, &frame, CODE_HAS_MOVED,
+                                               reader->now_ns, &call)
+               ? call.function
+               : NULL;
+}
+
 bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                               const struct native_stack *native, const struct stack_memory *copy, int64_t ns,
                               bool must_be_exact, struct python_stack *stack)
@@ -220,6 +240,7 @@ bool interpreter_correct_work(struct interpreter *interpreter, struct function_t
         return false;
     struct python_clues clues = {.must_be_exact = must_be_exact};
     gather_clues(interpreter, native, copy, &clues);
+    stack->kernel = find_warp_kernel(&reader, stack);
     python_past_add(&history->past, &reader, stack, false);
     int64_t since_ns = event_loop_follow(&history->loop, &reader, stack);
     bool is_known = python_past_correct(&history->past, &reader, &clues, stack);

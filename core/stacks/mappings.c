@@ -160,7 +160,9 @@ static struct module *open_file(struct mappings *mappings, const struct mapping 
             module = modules_open(mappings->modules, path, sources[index], &status);
         free(sources[index]);
     }
-    module = module ? module : modules_open(mappings->modules, path, NULL, NULL);
+    if (!module)
+        module = modules_open_loaded(mappings->modules, path, mapping->inode, mappings->pid, mapping->start,
+                                     mapping->file_offset);
     free(path);
     return module;
 }

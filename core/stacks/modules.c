@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/format/store_names.h"
+#include "core/stacks/remote_image.h"
 #include "core/stacks/symbols.h"
 
 #include <fcntl.h>
@@ -68,16 +69,25 @@ static struct module *find_or_add(struct modules *modules, uint64_t key, const c
 
 struct module *modules_open(struct modules *modules, const char *path, const char *source, const struct stat *status)
 {
-    uint64_t key = hash_bytes(path, strlen(path), 0);
-    if (status) {
-        /* A program that is built again often gets the same inode. */
-        uint64_t identity[] = {status->st_dev, status->st_ino, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
-        key = hash_bytes(identity, sizeof identity, key);
-    }
+    /* A program that is built again often gets the same inode. */
+    uint64_t identity[] = {status->st_dev, status->st_ino, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    uint64_t key = hash_bytes(identity, sizeof identity, hash_bytes(path, strlen(path), 0));
     bool is_new;
     struct module *module = find_or_add(modules, key, path, &is_new);
-    if (is_new && status && S_ISREG(status->st_mode)) {
+    if (is_new && S_ISREG(status->st_mode)) {
         module->fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        load(module);
+    }
+    return module;
+}
+
+struct module *modules_open_loaded(struct modules *modules, const char *path, uint64_t inode, pid_t pid, uint64_t code,
+                                   uint64_t file_offset)
+{
+    bool is_new;
+    struct module *module = find_or_add(modules, hash_bytes(path, strlen(path), inode), path, &is_new);
+    if (is_new) {
+        module->fd = remote_image_copy(pid, code, file_offset);
         load(module);
     }
     return module;
@@ -241,8 +251,21 @@ uint64_t module_call_target(const struct module *module, uint64_t return_address
     return call.operation == 0xe8 && module_bytes(module, target, 1) ? target : 0;
 }
 
+struct symbols *module_open_symbols(const struct module *module)
+{
+    int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? NULL : symbols_of_file(fd, module->path);
+}
+
 bool module_find_export(struct module *module, const char *name, GElf_Sym *symbol)
 {
+    /* A copy from memory has no sections. libdw can do without, but is slower. */
+    if (module->elf && !dw.elf_nextscn(module->elf, NULL)) {
+        struct symbols *symbols = module_open_symbols(module);
+        bool is_found = symbols_find(symbols, name, symbol);
+        symbols_close(symbols);
+        return is_found;
+    }
     for (Elf_Scn *section = NULL; module->elf && (section = dw.elf_nextscn(module->elf, section));) {
         GElf_Shdr header;
         Elf_Data *data =

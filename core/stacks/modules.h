@@ -39,8 +39,12 @@ struct modules {
     struct map by_file; /* of pointers */
 };
 
-/* Finds or opens the file at `source`, which the process knows as `path`. Without a `status` it is only a name. */
+/* Finds or opens the file at `source`, which the process knows as `path`. */
 struct module *modules_open(struct modules *modules, const char *path, const char *source, const struct stat *status);
+/* For a file that cannot be reached. It is copied from the process, which has its code at that address, and is only a
+ * name if that fails. */
+struct module *modules_open_loaded(struct modules *modules, const char *path, uint64_t inode, pid_t pid, uint64_t code,
+                                   uint64_t file_offset);
 /* The code that the kernel maps into every process. */
 struct module *modules_open_vdso(struct modules *modules);
 /* Moves those that should be closed to `unused`. Returns whether any that stays has been deleted. */
@@ -70,5 +74,7 @@ const uint8_t *module_bytes(const struct module *module, uint64_t address, size_
 uint64_t module_function_start(const struct module *module, uint64_t address);
 /* Where the call that ends at the address leads, if it is a direct one; else 0. */
 uint64_t module_call_target(const struct module *module, uint64_t return_address);
+/* The caller closes them. NULL if its file cannot be read. */
+struct symbols *module_open_symbols(const struct module *module);
 /* Whether the module defines the symbol for others. */
 bool module_find_export(struct module *module, const char *name, GElf_Sym *symbol);

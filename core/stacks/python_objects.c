@@ -17,6 +17,7 @@ enum {
     TYPE_BASIC_SIZE = 32,
     TYPE_FLAGS = 168,
     TYPE_DICT_OFFSET = 288,
+    FUNCTION_CODE = 48,
     DICT_KEYS = 32,
     DICT_VALUES = 40,
     SET_MASK = 32,
@@ -82,6 +83,12 @@ struct python_name python_function_name(const struct python *python, uint64_t fu
     function = python_is_a(python, function, "method") ? python_field(python, function, OBJECT_FIRST) : function;
     function = python_is_a(python, function, "function") ? function : 0;
     return text_of(python, python_field(python, function, layout_of(python)->function_name));
+}
+
+uint64_t python_function_code(const struct python *python, uint64_t function)
+{
+    int64_t offset = python->layout.minor < 10 ? OBJECT_FIRST : FUNCTION_CODE;
+    return python_is_a(python, function, "function") ? python_field(python, function, offset) : 0;
 }
 
 uint64_t python_tuple_item(const struct python *python, uint64_t tuple, int64_t index)

@@ -27,6 +27,7 @@ struct python_name python_type_name(const struct python *python, uint64_t object
 bool python_is_a(const struct python *python, uint64_t object, const char *type);
 /* Also takes a bound method. */
 struct python_name python_function_name(const struct python *python, uint64_t function);
+uint64_t python_function_code(const struct python *python, uint64_t function);
 uint64_t python_tuple_item(const struct python *python, uint64_t tuple, int64_t index);
 
 uint64_t python_dict_length(const struct python *python, uint64_t dict); /* deleted items included */

@@ -157,17 +157,16 @@ const char *symbols_function_at(const struct symbols *symbols, uint64_t offset)
                                                               : go_table_function_at(&symbols->go, offset);
 }
 
-uint64_t symbols_find_variable(const struct symbols *symbols, const char *name)
+bool symbols_find(const struct symbols *symbols, const char *name, GElf_Sym *symbol)
 {
-    for (int index = 1, count = dw.dwfl_module_getsymtab(symbols->dwarf.module); index < count; index++) {
-        GElf_Sym symbol;
+    Dwfl_Module *module = symbols ? symbols->dwarf.module : NULL;
+    for (int index = 1, count = module ? dw.dwfl_module_getsymtab(module) : 0; index < count; index++) {
         GElf_Addr address;
-        const char *found =
-            dw.dwfl_module_getsym_info(symbols->dwarf.module, index, &symbol, &address, NULL, NULL, NULL);
-        if (found && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF && !strcmp(found, name))
-            return address;
+        const char *found = dw.dwfl_module_getsym_info(module, index, symbol, &address, NULL, NULL, NULL);
+        if (found && symbol->st_shndx != SHN_UNDEF && strcmp(found, name) == 0)
+            return true;
     }
-    return 0;
+    return false;
 }
 
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places)

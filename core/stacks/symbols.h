@@ -4,6 +4,8 @@
 #include "core/containers.h"
 #include "core/records.h"
 
+#include <gelf.h>
+
 struct symbols;
 
 /* The texts last as long as the symbols do. */
@@ -23,8 +25,8 @@ struct symbols *symbols_open(const char *path, const struct module_entry *record
 struct symbols *symbols_of_file(int fd, const char *path);
 /* From the symbol table alone, which is quick. NULL if no function covers the offset. */
 const char *symbols_function_at(const struct symbols *symbols, uint64_t offset);
-/* Its offset, exported or not; 0 if there is none. This reads the whole table. */
-uint64_t symbols_find_variable(const struct symbols *symbols, const char *name);
+/* Exported or not. This reads the whole table, and accepts NULL for it. */
+bool symbols_find(const struct symbols *symbols, const char *name, GElf_Sym *symbol);
 /* Adds a place for each call that was inlined at the offset, innermost first, and then one for the function. */
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places);
 void symbols_close(struct symbols *symbols);

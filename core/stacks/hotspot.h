@@ -1,0 +1,19 @@
+/* Names the code that Java's HotSpot has compiled, by the tables in which it describes itself to debuggers. */
+#pragma once
+
+#include "core/stacks/functions.h"
+#include "core/stacks/symbols.h"
+
+#include <sys/types.h>
+
+struct hotspot;
+
+/* `symbols` are those of a library that is loaded at `bias`. NULL unless it is HotSpot, in a form that is known. */
+struct hotspot *hotspot_open(pid_t pid, const struct symbols *symbols, uint64_t bias);
+/* NULL if its code cache has nothing there. A method that was inlined counts as its caller. */
+const struct function *hotspot_function_at(struct hotspot *vm, struct function_table *functions, uint64_t address,
+                                           int64_t now_ns);
+/* Whether that -XX flag is on. */
+bool hotspot_has_flag(const struct hotspot *vm, const char *wanted);
+/* Accepts NULL. */
+void hotspot_close(struct hotspot *vm);
