@@ -194,6 +194,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_STREAM:           return "=StreamReader$|=StreamWriter$";
     case MEANS_SOCKET_TRANSPORT: return "=_SelectorSocketTransport$";
     case MEANS_SECURE_TRANSPORT: return "=_SSLProtocolTransport$";
+    case MEANS_GEVENT_WAITER:    return "Waiter$";
 
     case MEANS_PYTHON_LIBRARY:   return "/site-packages/|/dist-packages/|/lib/python3|/lib64/python3|/torchinductor_|"
                                         "=<frozen~|=<eval_with_key>";
@@ -205,6 +206,7 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "=library/core/src/|=library/alloc/src/|=library/std/src/|"
                                         "=/rust/deps/|/.cargo/registry/|/pkg/mod/";
     case MEANS_WARP:             return "/warp/context.py$|/warp/_src/context.py$";
+    case MEANS_GEVENT_HUB:       return "/gevent/hub.py$";
     case MEANS_LIBRARY_FOLDER:   return "/lib/|/lib64/";
     case MEANS_CUDA_HEADER:      return "/cuda_runtime.h$|/cuda_runtime_api.h$|.cudafe1.stub.c$|/include/crt/|"
                                         "/include/cccl/|/include/thrust/|/include/cub/";

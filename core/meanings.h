@@ -122,7 +122,7 @@ enum name_meaning {
     MEANS_WORKER_MAIN,
     MEANS_QUEUE_GET,
     MEANS_RESOURCE_TRACKER,
-    /* Of asyncio's functions, modules and types */
+    /* Of asyncio's and gevent's functions, modules and types */
     MEANS_LOOP_ROUND,
     MEANS_LOOP_CALLBACK,
     MEANS_SLEEP,
@@ -137,12 +137,14 @@ enum name_meaning {
     MEANS_STREAM,
     MEANS_SOCKET_TRANSPORT,
     MEANS_SECURE_TRANSPORT,
+    MEANS_GEVENT_WAITER,
     /* Of a path */
     MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */
     MEANS_PYTHON_STANDARD,
     MEANS_SYSTEM_HEADER,
     MEANS_INSTALLED, /* native code, or its source, that came in a package */
     MEANS_WARP,
+    MEANS_GEVENT_HUB,
     MEANS_LIBRARY_FOLDER, /* where that is likely, unless the code has a source file */
     MEANS_CUDA_HEADER,
 };

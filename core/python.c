@@ -36,7 +36,11 @@ static const struct python_layout layouts[] = {
     {14, FROM_3_13, .next_thread = 24, .thread_frame = 26, .thread_id = 28, .frame_previous = 32, .frame_code = 33,
      .frame_instruction = 34, .frame_role = 36, .code_file = 40, .code_name = 42, .code_lines = 43,
      .code_first_line = 44, .code_instructions = 48, .bytes_size = 75, .bytes_text = 76, .string_state = 78,
-     .string_length = 79, .ascii_text = 80},
+     .string_length = 79, .ascii_text = 80, .frame_copy = 38, .code_copies = 49},
+    {15, FROM_3_13, .next_thread = 24, .thread_frame = 26, .thread_id = 31, .frame_previous = 40, .frame_code = 41,
+     .frame_instruction = 42, .frame_role = 44, .code_file = 48, .code_name = 50, .code_lines = 51,
+     .code_first_line = 52, .code_instructions = 56, .bytes_size = 87, .bytes_text = 88, .string_state = 90,
+     .string_length = 91, .ascii_text = 92, .frame_copy = 46, .code_copies = 57},
 };
 // clang-format on
 
@@ -101,23 +105,27 @@ uint32_t python_thread_tid(const struct python *python, uint64_t thread)
     return (uint32_t)(python->layout.minor >= 11 ? id : word_at(python, id, GLIBC_THREAD_TID));
 }
 
-static int32_t instruction_offset(const struct python_layout *layout, uint64_t code, uint64_t instruction)
+uint64_t python_bytecode_start(const struct python *python, const struct python_frame *frame)
 {
-    if (layout->minor < 11)
-        return (int32_t)((uint32_t)instruction << (layout->minor == 10));
-    uint64_t offset = instruction - code - layout->code_instructions;
-    return offset <= INT32_MAX ? (int32_t)offset : -1;
+    if (!frame->copy)
+        return frame->code + python->layout.code_instructions;
+    uint64_t copies = word_at(python, frame->code, python->layout.code_copies); /* a count, and then the addresses */
+    return frame->copy < word_at(python, copies, 0) ? word_at(python, copies + frame->copy * sizeof copies, 8) : 0;
 }
 
 bool python_read_frame(const struct python *python, uint64_t address, struct python_frame *frame)
 {
     const struct python_layout *layout = &python->layout;
-    uint64_t code, instruction;
-    if (!read_value(python, address + layout->frame_code, code) ||
-        !read_value(python, address + layout->frame_instruction, instruction))
+    uint64_t instruction;
+    *frame = (struct python_frame){.address = address};
+    if (!read_value(python, address + layout->frame_code, frame->code) ||
+        !read_value(python, address + layout->frame_instruction, instruction) ||
+        (layout->frame_copy && !read_value(python, address + layout->frame_copy, frame->copy)))
         return false;
-    code &= ~UINT64_C(3); /* from 3.14 the pointer carries a tag */
-    *frame = (struct python_frame){code, instruction_offset(layout, code, instruction), .address = address};
+    frame->code &= ~UINT64_C(3); /* from 3.14 the pointer carries a tag */
+    uint64_t offset = layout->minor < 11 ? (uint32_t)instruction << (layout->minor == 10)
+                                         : instruction - python_bytecode_start(python, frame);
+    frame->offset = offset <= INT32_MAX ? (int32_t)offset : -1;
     return true;
 }
 
@@ -138,19 +146,27 @@ size_t python_walk(const struct python *python, uint64_t thread, struct python_f
 {
     const struct python_layout *layout = &python->layout;
     uint64_t frame = 0;
-    size_t count = 0;
-    bool is_read = read_value(python, thread + layout->thread_frame, frame);
-    if (is_read && frame && (layout->minor == 11 || layout->minor == 12))
-        is_read = read_value(python, frame + layout->cframe_frame, frame);
+    *is_whole = read_value(python, thread + layout->thread_frame, frame);
+    if (*is_whole && frame && (layout->minor == 11 || layout->minor == 12))
+        *is_whole = read_value(python, frame + layout->cframe_frame, frame);
+    return *is_whole ? python_walk_from(python, frame, frames, most, is_whole) : 0;
+}
 
+size_t python_walk_from(const struct python *python, uint64_t frame, struct python_frame *frames, size_t most,
+                        bool *is_whole)
+{
+    const struct python_layout *layout = &python->layout;
+    size_t count = 0;
+    bool is_read = true;
     for (size_t steps = 2 * most; is_read && frame && count < most && steps; steps--) {
         uint8_t role = 1;
-        is_read = python_read_frame(python, frame, &frames[count]) &&
-                  (layout->minor < 11 || read_value(python, frame + layout->frame_role, role)) &&
+        is_read = layout->minor < 11 || read_value(python, frame + layout->frame_role, role);
+        bool is_shim = layout->minor >= 12 && role >= FIRST_SHIM_OWNER; /* its other fields may be unset */
+        is_read = is_read && (is_shim || python_read_frame(python, frame, &frames[count])) &&
                   read_value(python, frame + layout->frame_previous, frame);
         if (!is_read)
             break;
-        if (layout->minor < 12 || role < FIRST_SHIM_OWNER)
+        if (!is_shim)
             frames[count++].is_entry = layout->minor < 12 && role;
         else if (count)
             frames[count - 1].is_entry = true;

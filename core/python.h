@@ -4,6 +4,8 @@
 
 #include "core/base.h"
 
+#define PYTHON_LAST_MINOR 15
+
 /* Where things lie in one version's structures. */
 struct python_layout {
     uint16_t minor;
@@ -12,6 +14,7 @@ struct python_layout {
     uint16_t thread_frame, cframe_frame;
     uint16_t frame_previous, frame_code, frame_instruction, frame_role;
     uint16_t code_file, code_name, code_first_line, code_lines, code_instructions;
+    uint16_t frame_copy, code_copies; /* 0 unless threads have their own copies of the bytecode */
     uint16_t bytes_size, bytes_text;
     uint16_t string_length, string_state, string_kind_bit, ascii_text, other_text;
 };
@@ -38,14 +41,19 @@ struct python_frame {
     uint64_t code;  /* the address of its code object */
     int32_t offset; /* of its instruction, in bytes; negative if it has not begun, or is not known */
     bool is_entry;  /* called from native code: it began one call of the evaluation loop */
+    uint16_t copy;  /* of the bytecode. Without the GIL, each thread after the first runs its own */
     uint64_t address;
 };
 
+/* From 3.11. 0 if it cannot be read. */
+uint64_t python_bytecode_start(const struct python *python, const struct python_frame *frame);
 /* One that is in no thread's stack, as a suspended coroutine's is. */
 bool python_read_frame(const struct python *python, uint64_t address, struct python_frame *frame);
 /* Lists the thread's frames, innermost first. `is_whole` says whether the walk reached the outermost. */
 size_t python_walk(const struct python *python, uint64_t thread, struct python_frame *frames, size_t most,
                    bool *is_whole);
+size_t python_walk_from(const struct python *python, uint64_t frame, struct python_frame *frames, size_t most,
+                        bool *is_whole);
 
 /* The addresses of objects that never change. The name is qualified from 3.11. */
 struct python_code {

@@ -77,7 +77,7 @@ static void find_interpreter(struct watch *watch, struct watched_process *proces
     if (interpreter->unknown_minor && watch_is_first_note(process, SAMPLING_NOTE_ON_PYTHON))
         watch_tell_fact(watch, process, FACT_SAMPLING, SAMPLING_NOTE_ON_PYTHON,
                         text_copy("This Python's stacks are not shown: zprof knows the final releases of CPython 3.9 "
-                                  "to 3.14."));
+                                  "to 3.15."));
 }
 
 static size_t frames_in(const struct native_stack *stack, const struct module *module)

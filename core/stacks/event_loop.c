@@ -18,6 +18,7 @@
 #define TASKS_LISTED_PER_LOOK 16
 
 enum {
+    THREAD_STATE_BYTES = 1280,
     TASK_LOOP = 16,
     FUTURE_CALLBACK = 24,
     TASK_FIRST_COROUTINE = 120, /* it moves even between patch releases, so it is searched for */
@@ -101,12 +102,12 @@ static void read_channels(struct event_loop *loop, struct python_objects *object
     }
 }
 
-/* From 3.14 a thread's state has its running loop, its running task and then the head of a ring of tasks. */
+/* From 3.14 a thread's state has its running loop, its running task and soon the head of a ring of tasks. */
 static void list_linked_tasks(struct event_loop *loop, const struct python *python, uint64_t thread)
 {
-    uint64_t head = 0;
-    for (int64_t offset = 0; !head && offset < 1024; offset += 8)
-        head = python_word(python, thread, offset) == loop->address ? thread + offset + 16 : 0;
+    uint64_t head = 0, gap = python->layout.minor < 15 ? 16 : 24;
+    for (int64_t offset = 0; !head && offset < THREAD_STATE_BYTES; offset += 8)
+        head = python_word(python, thread, offset) == loop->address ? thread + offset + gap : 0;
     for (uint64_t node = head; loop->tasks.count < MOST_TASKS && (node = python_word(python, node, 8)) && node != head;)
         *array_push(&loop->tasks) = node - TASK_NODE - (python->is_free_threaded ? 16 : 0);
     loop->credit -= (int64_t)loop->tasks.count / 4; /* each takes a read of its own */
@@ -185,10 +186,35 @@ static bool read_task(const struct event_loop *loop, const struct python_reader 
     return true;
 }
 
-static uint64_t random_below(struct event_loop *loop, uint64_t limit)
+uint64_t event_loop_random(struct event_loop *loop, uint64_t limit)
 {
     loop->random = loop->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     return limit ? (loop->random >> 33) % limit : 0;
+}
+
+uint64_t event_loop_draw_task(struct event_loop *loop, size_t index)
+{
+    uint64_t *other = &loop->tasks.items[index + event_loop_random(loop, loop->tasks.count - index)], drawn = *other;
+    *other = loop->tasks.items[index];
+    return loop->tasks.items[index] = drawn;
+}
+
+int64_t event_loop_earn_looks(struct event_loop *loop, int64_t now_ns)
+{
+    loop->credit = MIN(loop->credit + (now_ns - loop->credited_ns) / NS_PER_LOOK, MOST_LOOKS);
+    loop->credited_ns = now_ns - (now_ns - loop->credited_ns) % NS_PER_LOOK;
+    loop->credit = MAX(loop->credit, -MOST_TASKS);
+    return MAX(loop->credit, FEWEST_LOOKS);
+}
+
+void event_loop_add_calls(struct python_stack *stack, const struct call *calls, size_t count, enum awaited awaited)
+{
+    count = MIN(count, STACK_MAX_FRAMES - stack->count);
+    memmove(stack->calls + count, stack->calls, stack->count * sizeof *stack->calls);
+    for (size_t index = 0; index < count; index++)
+        stack->calls[count - 1 - index] = calls[index];
+    stack->count += count;
+    stack->calls[0].awaited = awaited;
 }
 
 /* `wait_for(reader.read())` and `gather(sleep(1))` start tasks that run none of the program's code. Such a task is
@@ -198,7 +224,7 @@ static void add_child(struct event_loop *loop, const struct python_reader *reade
     const struct python *python = reader->objects->python;
     bool gathers = name_means(python_type_name(python, task->future).text, MEANS_GATHERING);
     uint64_t children = gathers ? python_attribute(reader->objects, task->future, "_children") : 0;
-    uint64_t count = python_field(python, children, LIST_LENGTH), first = random_below(loop, count);
+    uint64_t count = python_field(python, children, LIST_LENGTH), first = event_loop_random(loop, count);
     uint64_t items = python_field(python, children, LIST_ITEMS);
     for (uint64_t step = 0; step < (gathers ? MIN(count, CHILDREN_TRIED) : 2); step++, loop->credit--) {
         uint64_t address = gathers ? python_word(python, items, (int64_t)((first + step) % count * 8))
@@ -238,13 +264,7 @@ static void choose_task(struct event_loop *loop, const struct python_reader *rea
     int best_rank = -1;
     bool has_request = false;
     for (size_t index = 0; index < looks + (looks < count) && best_rank < BEST_RANK; index++, loop->credit--) {
-        uint64_t address = loop->last_task;
-        if (index < looks) {
-            uint64_t *other = &loop->tasks.items[index + random_below(loop, count - index)];
-            address = *other;
-            *other = loop->tasks.items[index];
-            loop->tasks.items[index] = address;
-        }
+        uint64_t address = index < looks ? event_loop_draw_task(loop, index) : loop->last_task;
         struct task task;
         if (!read_task(loop, reader, python->layout.minor < 14 ? python_field(python, address, REFERENT) : address,
                        &task))
@@ -272,9 +292,7 @@ void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *
     if (!name_means(stack->calls[0].function->module, MEANS_SELECTOR) || find_round(stack) != 1)
         return;
     uint64_t frame = stack->frames[1].address, address = python_frame_local(reader->objects->python, frame, 0);
-    loop->credit = MIN(loop->credit + (reader->now_ns - loop->credited_ns) / NS_PER_LOOK, MOST_LOOKS);
-    loop->credited_ns = reader->now_ns - (reader->now_ns - loop->credited_ns) % NS_PER_LOOK;
-    loop->credit = MAX(loop->credit, -MOST_TASKS);
+    event_loop_earn_looks(loop, reader->now_ns);
     if (loop->credit > 0 || address != loop->address) {
         loop->address = address;
         read_channels(loop, reader->objects);
@@ -282,12 +300,7 @@ void event_loop_add_awaits(struct event_loop *loop, const struct python_reader *
     }
     struct task task = {0};
     choose_task(loop, reader, &task);
-    size_t count = MIN(task.count, STACK_MAX_FRAMES - stack->count);
-    memmove(stack->calls + count, stack->calls, stack->count * sizeof *stack->calls);
-    for (size_t index = 0; index < count; index++)
-        stack->calls[count - 1 - index] = task.calls[index];
-    stack->count += count;
-    stack->calls[0].awaited = task.awaited;
+    event_loop_add_calls(stack, task.calls, task.count, task.awaited);
 }
 
 static size_t find_callback(const struct python_stack *stack)
@@ -313,7 +326,7 @@ int64_t event_loop_follow(struct event_loop *loop, const struct python_reader *r
     if (callback != loop->callback) {
         loop->callback = callback;
         loop->callback_seen_ns = reader->now_ns;
-        loop->mark = (loop->mark + 1 + random_below(loop, MARKS - 1)) % MARKS;
+        loop->mark = (loop->mark + 1 + event_loop_random(loop, MARKS - 1)) % MARKS;
     }
     return loop->callback_seen_ns;
 }

@@ -25,3 +25,13 @@ int64_t event_loop_follow(struct event_loop *loop, const struct python_reader *r
 /* Puts LOOP_HOLD_FUNCTION above that callback. */
 void event_loop_mark_hold(const struct event_loop *loop, const struct python_reader *reader,
                           struct python_stack *stack);
+
+/* --- Shared with gevent's loop --- */
+
+uint64_t event_loop_random(struct event_loop *loop, uint64_t limit);
+/* Moves a random one of the tasks from `index` on to that place, and returns it. */
+uint64_t event_loop_draw_task(struct event_loop *loop, size_t index);
+/* Adds to the credit for the time that has passed. Returns how many tasks a capture may look at. */
+int64_t event_loop_earn_looks(struct event_loop *loop, int64_t now_ns);
+/* Puts a task's calls, which come outermost first, on top of the stack. */
+void event_loop_add_calls(struct python_stack *stack, const struct call *calls, size_t count, enum awaited awaited);

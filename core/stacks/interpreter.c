@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/meanings.h"
+#include "core/stacks/greenlets.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -46,7 +47,7 @@ static void examine(struct interpreter *interpreter, const struct mapping *mappi
     /* The loader maps code before data. From 3.13 the runtime begins with a cookie. */
     uint64_t first_word = 0;
     bool is_loaded = remote_read(remote, interpreter->python.runtime, &first_word, sizeof first_word) &&
-                     (minor < 13 || minor > 14 || first_word);
+                     (minor < 13 || minor > PYTHON_LAST_MINOR || first_word);
     if (runtime.st_size && !is_loaded)
         interpreter->mapping_changes--;
     else if (runtime.st_size && python_find_layout(&interpreter->python, minor))
@@ -189,6 +190,7 @@ void interpreter_complete_wait(struct interpreter *interpreter, struct function_
         event_loop_mark_hold(&history->loop, &reader, stack);
     else
         event_loop_add_awaits(&history->loop, &reader, stack);
+    greenlets_add_waiter(&history->loop, &reader, stack);
 }
 
 static void gather_clues(const struct interpreter *interpreter, const struct native_stack *native,

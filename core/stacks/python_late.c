@@ -25,7 +25,7 @@ void python_past_add(struct python_past *past, const struct python_reader *reade
         slot = other->innermost.code == innermost->code || other->seen_ns < slot->seen_ns ? other : slot;
     }
     slot->innermost = *innermost;
-    slot->instructions = python_instructions(reader->objects->python, innermost->code);
+    slot->instructions = python_instructions(reader->objects->python, innermost);
     slot->seen_ns = reader->now_ns;
     array_reserve(&slot->calls, stack->count);
     slot->calls.count = stack->count;
@@ -82,7 +82,7 @@ static bool find_in_reading(const struct python_reader *reader, struct clue clue
 {
     for (size_t depth = 0; depth < MIN(stack->count, most); depth++) {
         const struct python_frame *frame = &stack->frames[depth];
-        int32_t offset = offset_by(clue, python_instructions(reader->objects->python, frame->code), frame);
+        int32_t offset = offset_by(clue, python_instructions(reader->objects->python, frame), frame);
         struct call call = stack->calls[depth];
         if (offset < 0)
             continue;
@@ -120,7 +120,7 @@ static bool find_unmet(const struct python_reader *reader, const struct kept_reg
     struct python_frame frame = {0};
     for (size_t index = 0; index < COUNT_OF(registers->values) && !frame.code; index++)
         frame.code = python_code_around(python, reader->names->code_type, registers->values[index]);
-    int32_t offset = frame.code ? offset_in(registers, python_instructions(python, frame.code)) : -1;
+    int32_t offset = frame.code ? offset_in(registers, python_instructions(python, &frame)) : -1;
     struct call call;
     if (offset < 0 || stack->count < 2 || !describe(reader, frame, offset, &call))
         return false;

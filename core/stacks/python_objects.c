@@ -33,6 +33,7 @@ static const struct object_layout {
 } layouts[] = {
     {48, 72, 360, 16, 64, 24, 0},  {48, 80, 352, 16, 32, 24, 0},  {8, 64, 72, 80, 32, 24, 872},
     {24, 64, 72, 72, 32, 24, 880}, {24, 64, 72, 72, 32, 24, 880}, {24, 64, 80, 72, 32, 32, 880},
+    {24, 64, 80, 72, 32, 32, 888},
 };
 
 static const struct object_layout *layout_of(const struct python *python)
@@ -234,8 +235,8 @@ static uint64_t awaited_by(const struct python *python, uint64_t frame)
         return python_word(python, python_word(python, frame, OLD_VALUE_STACK), 8 * (depth - 1));
     case 11 ... 13:
         return python_frame_local(python, frame, depth - 1);
-    default:
-        return untagged(python_word(python, top, -8));
+    default: /* from 3.15 an index lies above it */
+        return untagged(python_word(python, top, python->layout.minor < 15 ? -8 : -16));
     }
 }
 
@@ -262,11 +263,13 @@ size_t python_walk_awaits(const struct python *python, uint64_t coroutine, struc
     return count;
 }
 
-struct instructions python_instructions(const struct python *python, uint64_t code)
+struct instructions python_instructions(const struct python *python, const struct python_frame *frame)
 {
+    uint64_t code = frame->code;
     const struct python_layout *layout = &python->layout;
     if (layout->minor >= 11)
-        return (struct instructions){code + layout->code_instructions, 2 * python_field(python, code, OBJECT_FIRST)};
+        return (struct instructions){python_bytecode_start(python, frame),
+                                     2 * python_field(python, code, OBJECT_FIRST)};
     uint64_t bytes = python_word(python, code, OLD_CODE_BYTES);
     return (struct instructions){bytes + layout->bytes_text, python_word(python, bytes, layout->bytes_size)};
 }
@@ -280,7 +283,7 @@ uint64_t python_code_around(const struct python *python, uint64_t code_type, uin
         if (!python->read(python->context, code + OBJECT_TYPE + longer_header(python), &type, sizeof type))
             break;
         if (type == code_type) {
-            struct instructions instructions = python_instructions(python, code);
+            struct instructions instructions = python_instructions(python, &(struct python_frame){.code = code});
             return address - instructions.start <= instructions.size ? code : 0;
         }
     }

@@ -48,6 +48,6 @@ struct instructions {
     uint64_t start, size;
 };
 
-struct instructions python_instructions(const struct python *python, uint64_t code);
+struct instructions python_instructions(const struct python *python, const struct python_frame *frame);
 /* The code object whose instructions hold the address. Before 3.11 they lie apart from it, and this gives 0. */
 uint64_t python_code_around(const struct python *python, uint64_t code_type, uint64_t address);

@@ -24,7 +24,7 @@ FROM_PYPI = {
 }
 FROM_CONDA_FORGE = {
     "mpich": ["mpich"],
-    **{f"python-3.{minor}": [f"python=3.{minor}"] for minor in range(9, 16)},
+    **{f"python-3.{minor}": [f"python=3.{minor}"] for minor in range(8, 16)},
     **{f"python-3.{minor}t": [f"python-freethreading=3.{minor}"] for minor in (13, 14)},
 }
 

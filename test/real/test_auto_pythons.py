@@ -6,7 +6,7 @@ from python.task_checks import assert_tasks_keep_their_times
 from real.environments import python
 from sites.python_program import assert_python_lines_are_named
 
-pytestmark = pytest.mark.parametrize("version", [f"python-3.{minor}" for minor in range(9, 15)])
+pytestmark = pytest.mark.parametrize("version", [f"python-3.{minor}" for minor in range(9, 16)])
 
 
 def test_collections_are_zones(sandbox, version):

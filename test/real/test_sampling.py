@@ -19,12 +19,12 @@ from sampling.sampled import (
 )
 
 HERE = Path(__file__).parent
-PYTHONS = [*(f"python-3.{minor}" for minor in range(9, 15)), "python-3.13t", "python-3.14t"]
+PYTHONS = [*(f"python-3.{minor}" for minor in range(9, 16)), "python-3.13t", "python-3.14t"]
 MELT = JOB.with_name("melt.in")
 
 
 @pytest.mark.parametrize("within", [(), WITHOUT_PERF], ids=["default", "polling"])
-@pytest.mark.parametrize("minor", range(9, 15))
+@pytest.mark.parametrize("minor", range(9, 16))
 def test_each_python(sandbox, minor, within):
     check_python_job(sandbox, python(f"python-3.{minor}"), within)
 
@@ -43,9 +43,15 @@ def test_event_loops_and_late_readings_in_each_python(sandbox, name):
 
 
 def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):
-    report = profile(sandbox, python("python-3.15"), "-c", "sum(i for i in range(10**7))")
+    report = profile(sandbox, python("python-3.8"), "-c", "sum(i for i in range(10**7))")
     assert {item["language"] for item in report["functions"]} == {"native"}
     assert any("CPython 3.9" in note for note in report["run"]["notes"])
+
+
+@pytest.mark.parametrize("name", ["python-3.13t", "python-3.14t"])
+def test_lines_of_other_threads_without_the_gil(sandbox, name):
+    code = "import threading\ndef work():\n  for i in range(5_000_000):\n    i * i % 7 + i * i % 5\nthreading.Thread(target=work).start()"
+    assert profile(sandbox, python(name), "-c", code).function("work")["lines"][0]["line"] == 4
 
 
 def test_lammps(sandbox):
