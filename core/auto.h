@@ -8,6 +8,7 @@
 #define CATEGORY_RECORD_FUNCTION 0xffff7a02U /* the ranges of its record_function, such as the optimizer's step */
 #define CATEGORY_MPI 0xffff7a03U
 #define CATEGORY_COLLECTOR 0xffff7a04U
+#define CATEGORY_KOKKOS 0xffff7a05U
 
 /* The arguments of MPI's zones. The last three are on blocking collectives within one group alone. */
 #define MPI_ARGUMENT_BYTES "bytes"

@@ -55,7 +55,7 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
     [SETTING_SAMPLE] = {"sample", "ZPROF_SAMPLE", NULL, VALUE_CHOICE_OR_RATE, {"off", "on", "signal"},
         "off, on, signal, or a rate from 10hz to 10000hz", "whether to sample stacks"},
     [SETTING_AUTO] = {"auto", "ZPROF_AUTO", NULL, VALUE_SOURCES, {0},
-        "off, or some of all, torch, mpi, gc and shapes with commas", "zones for free from torch, mpi, gc, or all; shapes adds those of tensors"},
+        "off, or some of all, torch, mpi, kokkos, gc and shapes with commas", "zones for free from torch, mpi, kokkos, gc, or all; shapes adds those of tensors"},
     [SETTING_EXCLUDE] = {"exclude", "ZPROF_EXCLUDE", NULL, VALUE_TEXT, {0},
         "patterns with commas", "zones not to record, such as 'aten::empty*,NCCL:*'"},
     [SETTING_COUNTERS] = {"counters", "ZPROF_COUNTERS", NULL, VALUE_CHOICE_OR_KEYS, {"off", "device", "hardware"},
@@ -224,9 +224,15 @@ bool setting_parse(enum setting setting, const char *text, int64_t *number)
                                                  {"nvtx", BACKEND_NVTX},
                                                  {"report", BACKEND_REPORT},
                                                  {0}};
-    static const struct word_value sources[] = {
-        {"off", 0},        {"", 0},         {"all", AUTO_TORCH | AUTO_MPI | AUTO_GC}, {"torch", AUTO_TORCH},
-        {"mpi", AUTO_MPI}, {"gc", AUTO_GC}, {"shapes", AUTO_TORCH | AUTO_SHAPES},     {0}};
+    static const struct word_value sources[] = {{"off", 0},
+                                                {"", 0},
+                                                {"all", AUTO_TORCH | AUTO_MPI | AUTO_GC | AUTO_KOKKOS},
+                                                {"torch", AUTO_TORCH},
+                                                {"mpi", AUTO_MPI},
+                                                {"gc", AUTO_GC},
+                                                {"kokkos", AUTO_KOKKOS},
+                                                {"shapes", AUTO_TORCH | AUTO_SHAPES},
+                                                {0}};
     const struct setting_definition *definition = &setting_definitions[setting];
     struct word word = trim(text, strlen(text));
     uint64_t first, last;

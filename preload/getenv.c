@@ -1,4 +1,4 @@
-/* Answers for the injection variables. */
+/* Answers for the injection variables, and for the one that names Kokkos's tool. */
 #include "preload/auto/auto.h"
 #include "preload/nvtx/start.h"
 #include "preload/process/environment.h"
@@ -34,6 +34,8 @@ EXPORT char *getenv(const char *name)
     auto_notice_getenv(name);
     char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
     char *value = next ? next(name) : search_environment(name);
+    if (!value && name[0] == 'K')
+        return (char *)auto_answer_getenv(name);
     bool is_nvtx = name[0] == 'N' && strcmp(name, NVTX_INJECTION_VARIABLE) == 0;
     if (!is_nvtx && (value || strcmp(name, CUDA_INJECTION_VARIABLE) != 0))
         return value;

@@ -8,6 +8,7 @@ static const struct zone_source sources[] = {
     {CATEGORY_RECORD_FUNCTION, false, "record_function"},
     {CATEGORY_MPI, false, "mpi"},
     {CATEGORY_COLLECTOR, false, "gc"},
+    {CATEGORY_KOKKOS, false, "kokkos"},
 };
 
 const struct zone_source *zone_source_of(uint32_t category)

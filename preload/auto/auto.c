@@ -91,6 +91,16 @@ void auto_notice_getenv(const char *variable)
         look_for(AUTO_GC);
 }
 
+const char *auto_answer_getenv(const char *variable)
+{
+    if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & AUTO_KOKKOS) ||
+        strncmp(variable, "KOKKOS_", strlen("KOKKOS_")) != 0 || !loader_use_begin())
+        return NULL;
+    const char *value = kokkos_answer(variable);
+    loader_use_end();
+    return value;
+}
+
 static bool is_unused(unsigned source)
 {
     struct exports library;

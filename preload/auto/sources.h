@@ -6,5 +6,7 @@
 void torch_start(const struct exports *library);
 void mpi_start(const struct exports *library);
 void collector_start(const struct exports *python);
+/* Returns the value to give to one of Kokkos's variables that is not set, or NULL. */
+const char *kokkos_answer(const char *variable);
 /* For a release of PyTorch that is known. */
 void tensors_start(void);

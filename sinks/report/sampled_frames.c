@@ -24,7 +24,7 @@ static bool note_annotation(void *context, struct zone_use use)
     if (use.category == CATEGORY_RECORD_FUNCTION)
         search->is_found |= zone_name_is_chosen(OPTIMIZER_STEP_PATTERN, dictionary_text(search->dictionary, use.text));
     else
-        search->is_found |= use.category < CATEGORY_OPERATOR || use.category > CATEGORY_COLLECTOR;
+        search->is_found |= use.category < CATEGORY_OPERATOR || use.category > CATEGORY_KOKKOS;
     return !search->is_found;
 }
 

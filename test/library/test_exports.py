@@ -26,6 +26,12 @@ ENTRY_POINTS = {
     "InitializeInjectionNvtx2",
     "InitializeInjectionNvtxExtension",
 }
+ENTRY_POINTS |= {
+    f"kokkosp_{edge}_{kind}"
+    for edge in ("begin", "end")
+    for kind in ("parallel_for", "parallel_reduce", "parallel_scan", "deep_copy")
+}
+ENTRY_POINTS |= {"kokkosp_push_profile_region", "kokkosp_pop_profile_region", "kokkosp_request_tool_settings"}
 HOOK = r"(__)?cuda\w+@libcudart\.so\.1[23]|cupti\w+@libcupti\.so\.1[23]"
 
 

@@ -1,0 +1,117 @@
+/* Kokkos's labels, through its interface for tools. Kokkos is mostly linked statically, so it is made to load this
+ * library as its tool, by answering for the variable that names one. */
+#include "core/host_guard.h"
+#include "preload/auto/sources.h"
+#include "preload/auto/zones.h"
+#include "preload/process/environment.h"
+#include "preload/process/exported.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define OLD_VARIABLE "KOKKOS_PROFILE_LIBRARY"
+/* Regions have a domain of their own, so that one that is left open or closed twice harms no other zone. */
+#define DOMAIN_REGION (DOMAIN_AUTO - 1)
+
+struct space {
+    char name[64];
+};
+
+static void begin(const char *label, uint32_t domain)
+{
+    if (auto_is_recording())
+        recorder_begin((struct open_zone){.name = auto_name(label, CATEGORY_KOKKOS), .domain = domain});
+}
+
+static void end(uint32_t domain)
+{
+    if (auto_is_recording())
+        recorder_end(domain, 0);
+}
+
+#define KERNEL_CALLBACKS(kind)                                                                      \
+    EXPORT void kokkosp_begin_parallel_##kind(const char *label, uint32_t device, uint64_t *kernel) \
+    {                                                                                               \
+        (void)device;                                                                               \
+        *kernel = 0;                                                                                \
+        begin(label, DOMAIN_AUTO);                                                                  \
+    }                                                                                               \
+    EXPORT void kokkosp_end_parallel_##kind(uint64_t kernel)                                        \
+    {                                                                                               \
+        (void)kernel;                                                                               \
+        end(DOMAIN_AUTO);                                                                           \
+    }
+KERNEL_CALLBACKS(for)
+KERNEL_CALLBACKS(reduce)
+KERNEL_CALLBACKS(scan)
+
+EXPORT void kokkosp_push_profile_region(const char *label)
+{
+    begin(label, DOMAIN_REGION);
+}
+
+EXPORT void kokkosp_pop_profile_region(void)
+{
+    end(DOMAIN_REGION);
+}
+
+EXPORT void kokkosp_begin_deep_copy(struct space to_space, const char *to_label, const void *to,
+                                    struct space from_space, const char *from_label, const void *from, uint64_t bytes)
+{
+    (void)to_space, (void)to_label, (void)to, (void)from_space, (void)from_label, (void)from;
+    if (!auto_is_recording())
+        return;
+    struct auto_arguments arguments = {0};
+    auto_add(&arguments, name_of_text("bytes"), bytes);
+    auto_begin_with(auto_name("Kokkos::deep_copy", CATEGORY_KOKKOS), &arguments);
+}
+
+EXPORT void kokkosp_end_deep_copy(void)
+{
+    end(DOMAIN_AUTO);
+}
+
+/* Unless it is told otherwise, Kokkos waits for the device around every call to a tool. */
+EXPORT void kokkosp_request_tool_settings(uint32_t count, bool *requires_global_fencing)
+{
+    (void)count;
+    *requires_global_fencing = false;
+}
+
+static void set_callback(const struct exports *kokkos, const char *event, const char *parameters, void *callback)
+{
+    char symbol[160];
+    snprintf(symbol, sizeof symbol, "_ZN6Kokkos5Tools12Experimental%zuset_%s_callbackEPFv%sE",
+             strlen(event) + strlen("set__callback"), event, parameters);
+    void (*setter)(void *) = exports_address(kokkos, symbol);
+    if (setter)
+        setter(callback);
+}
+
+/* An old Kokkos aborts if a flag names another tool than its variable does, so it gets the callbacks directly. A tool
+ * that it then loads replaces them. It is known by its fence, which has had a label since 3.5. */
+static void start_old_kokkos(void)
+{
+    struct exports kokkos;
+    if (!exports_with("_ZN6Kokkos5fenceEv", &kokkos))
+        return;
+    set_callback(&kokkos, "begin_parallel_for", "PKcjPm", kokkosp_begin_parallel_for);
+    set_callback(&kokkos, "begin_parallel_reduce", "PKcjPm", kokkosp_begin_parallel_reduce);
+    set_callback(&kokkos, "begin_parallel_scan", "PKcjPm", kokkosp_begin_parallel_scan);
+    set_callback(&kokkos, "end_parallel_for", "m", kokkosp_end_parallel_for);
+    set_callback(&kokkos, "end_parallel_reduce", "m", kokkosp_end_parallel_reduce);
+    set_callback(&kokkos, "end_parallel_scan", "m", kokkosp_end_parallel_scan);
+    set_callback(&kokkos, "push_region", "PKc", kokkosp_push_profile_region);
+    set_callback(&kokkos, "pop_region", "v", kokkosp_pop_profile_region);
+}
+
+const char *kokkos_answer(const char *variable)
+{
+    GUARD_HOST();
+    if (strcmp(variable, OLD_VARIABLE) == 0)
+        start_old_kokkos();
+    /* Kokkos aborts if its two variables differ, and splits this one at semicolons. */
+    const char *path = environment_library_path();
+    return strcmp(variable, "KOKKOS_TOOLS_LIBS") == 0 && !getenv(OLD_VARIABLE) && *path && !strchr(path, ';') ? path
+                                                                                                              : NULL;
+}
