@@ -119,6 +119,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_BLOCKING_COPY:    return "!Async|=cuMemcpy|=cudaMemcpy";
 
     case MEANS_NAMELESS:         return ">$";
+    case MEANS_LAMBDA:           return "=operator()|={closure";
     case MEANS_UNNAMED:          return "+0|+?$|=(generated|=(unknown)|=(other)|=(too~many";
     case MEANS_INTERPRETER:      return "=(interpreter";
     case MEANS_CUDA_FUNCTION:    return "=libcudart_static_|=__cuda|=__cudart|=cudart::|__device_stub_|=thrust::|"

@@ -1,10 +1,9 @@
 #include "core/stacks/debug_info.h"
 
-#include <string.h>
+#include "core/meanings.h"
 
 #define MAX_SCOPE_DEPTH 256
 #define MOST_QUALIFIERS 16
-#define CALL_OPERATOR "operator()"
 
 struct declared_function {
     char *name; /* qualified; NULL if it has a symbol */
@@ -136,7 +135,7 @@ static void describe_function(struct debug_info *info, Dwarf_Die *entry, struct 
                                                file_attribute(located, DW_AT_decl_file),
                                                line_attribute(located, DW_AT_decl_line), true};
         /* Under -g1 a lambda has no scope and no line. Any line of its own tells it from the others. */
-        if (!function->line && name && strncmp(name, CALL_OPERATOR, strlen(CALL_OPERATOR)) == 0) {
+        if (!function->line && name_means(name, MEANS_LAMBDA)) {
             function->file = place->file;
             function->line = place->line;
         }
