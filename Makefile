@@ -69,7 +69,7 @@ $(BUILD)/obj/%.o: %.cpp $(FLAGS_STAMP) | $(AFTER_SETUP)
 	$(CC) $(filter-out -std=%,$(LIBRARY_CFLAGS)) -std=gnu++17 -fno-exceptions -fno-rtti -MMD -MP -c $< -o $@
 
 # The library is also the program of its jobs. Of the command's code, the linker keeps only what those reach.
-COMMAND_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(call objects_in,sinks/compare) \
+COMMAND_OBJECTS := $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(call objects_in,sinks/compare sinks/export) \
 	$(addprefix $(BUILD)/obj/sinks/views/,verdict.o junit.o diff.o)
 LIBRARY_OBJECTS := $(START_OBJECTS) $(PRELOAD_OBJECTS) $(filter-out $(COMMAND_OBJECTS),$(ENGINE_OBJECTS)) \
 	$(BUILD)/obj/command.a

@@ -75,7 +75,7 @@ enum name_meaning {
     MEANS_BLOCKING_COPY,
     /* Of a sampled function, or one at a call site */
     MEANS_NAMELESS, /* as Python's <module> and <lambda> are */
-    MEANS_LAMBDA, /* of C++ or Rust, without its scope */
+    MEANS_LAMBDA,   /* of C++ or Rust, without its scope */
     MEANS_UNNAMED,  /* zprof made it up, for want of a symbol */
     MEANS_INTERPRETER,
     MEANS_CUDA_FUNCTION,  /* of the runtime, of nvcc's making or of the toolkit's headers */

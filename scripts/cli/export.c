@@ -1,11 +1,11 @@
 /* zprof export: recovers, snapshots, converts and merges. */
+#include "sinks/export/export.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/settings.h"
 #include "scripts/cli/command.h"
 #include "scripts/cli/interrupt.h"
 #include "scripts/cli/views.h"
-#include "sinks/trace.h"
 #include "sinks/views/html.h"
 
 #include <signal.h>
@@ -18,7 +18,8 @@ static const char help[] =
     "a Chrome trace, plain or gzip; or a folder of either. Several inputs share one time axis.\n"
     "\n"
     "  -o, --output OUT   its ending picks the format: .json, .json.gz or .pftrace for a trace,\n"
-    "                     .html for the report as a page, .folded for the sampled stacks\n"
+    "                     .html for the report as a page, .folded for the sampled stacks,\n"
+    "                     .sqlite for the events and the report as tables, .pprof for go tool pprof\n"
     "      --from TIME    leave out what comes before this time, such as 2s or 500ms from the start\n"
     "      --to TIME      leave out what comes after this time\n"
     "      --last TIME    keep only this much of the end, as of a flight recording\n";
@@ -74,12 +75,14 @@ static int export(struct views *views, int64_t last_ns, char *const *paths, size
         int64_t length_ns = length_of_run(&inputs);
         views->from_ns = MAX(length_ns - last_ns, 0);
     }
-    bool is_written = false;
+    bool is_written = false, is_whole = !views->from_ns && !views->until_ns && last_ns < 0;
     struct report_data *saved = inputs.report ? report_data_read(inputs.report) : NULL;
     if (!saved)
         is_written = views_write(views, &inputs) == 0;
-    else if (text_ends_with(views->trace, HTML_ENDING) && !views->from_ns && !views->until_ns && last_ns < 0)
+    else if (is_whole && text_ends_with(views->trace, HTML_ENDING))
         is_written = views_write_report(views, views->trace, saved) == 0;
+    else if (is_whole && text_ends_with(views->trace, DATABASE_ENDING))
+        is_written = views_write_database(views, &inputs, saved) == 0;
     else
         log_warn("%s is a report, which holds no events to export", paths[0]);
     report_data_free(saved);

@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "scripts/cli/interrupt.h"
+#include "sinks/export/export.h"
 #include "sinks/labels/site_places.h"
 #include "sinks/output.h"
 #include "sinks/trace.h"
@@ -17,6 +18,11 @@
 static bool is_page(const char *path)
 {
     return path && text_ends_with(path, HTML_ENDING);
+}
+
+static bool is_database(const char *path)
+{
+    return path && text_ends_with(path, DATABASE_ENDING);
 }
 
 /* A name without an ending promises nothing. */
@@ -37,11 +43,61 @@ static int write_folded(const struct views *views, const struct trace_options *o
     return folded ? folded_close(folded, views->is_quiet) : error;
 }
 
+static struct trace_options options_for(const struct views *views, const struct inputs *inputs)
+{
+    return (struct trace_options){views->trace, inputs->begin_ns, views->from_ns, views->until_ns};
+}
+
+static void play(void *inputs, struct sink *sink)
+{
+    inputs_play(inputs, sink, NULL);
+}
+
+/* The first reading gave the warnings. */
+static void play_again(void *inputs, struct sink *sink)
+{
+    enum log_level level = log_get_level();
+    log_set_level(LOG_OFF);
+    play(inputs, sink);
+    log_set_level(level);
+}
+
+/* The library's jobs lack these formats. */
+static int refuse_format(const char *path)
+{
+    log_warn("only the command writes such a file as %s: use zprof run, or zprof export on the recording", path);
+    return -ENOTSUP;
+}
+
+int views_write_database(const struct views *views, struct inputs *inputs, const struct report_data *report)
+{
+    struct trace_options options = options_for(views, inputs);
+    interrupt_set_leftover(output_partial_path(views->trace));
+    int error = database_write ? database_write(&options, (struct export_source){play_again, inputs}, report)
+                               : refuse_format(views->trace);
+    if (!output_warn_if_unwritten(views->trace, error) && !views->is_quiet)
+        log_info("wrote the tables to %s; open it with sqlite3 or pandas", views->trace);
+    return error;
+}
+
+static int write_pprof(const struct views *views, const struct trace_options *options, struct inputs *inputs,
+                       struct sink *also)
+{
+    if (also)
+        play(inputs, also);
+    int error = pprof_write ? pprof_write(options, (struct export_source){also ? play_again : play, inputs})
+                            : refuse_format(views->trace);
+    if (!error && !views->is_quiet)
+        log_info("wrote the profile to %s; open it with go tool pprof", views->trace);
+    return error;
+}
+
 static int write_trace(const struct views *views, struct inputs *inputs, struct sink *also)
 {
     int error;
-    struct trace_options options = {
-        .path = views->trace, .base_ns = inputs->begin_ns, .from_ns = views->from_ns, .until_ns = views->until_ns};
+    struct trace_options options = options_for(views, inputs);
+    if (text_ends_with(views->trace, PPROF_ENDING))
+        return write_pprof(views, &options, inputs, also);
     if (text_ends_with(views->trace, FOLDED_ENDING))
         return write_folded(views, &options, inputs, also);
     struct trace *trace = trace_open(&options, &error);
@@ -58,7 +114,7 @@ static int write_trace(const struct views *views, struct inputs *inputs, struct 
     if (views->from_ns > summary.length_ns)
         log_warn("--from lies past the end of the run, which took %.3f s", (double)summary.length_ns / NS_PER_SECOND);
     if (!text_ends_with(views->trace, ".pftrace"))
-        warn_of_false_ending(views->trace, "a Chrome trace", ".pftrace, .html and .folded");
+        warn_of_false_ending(views->trace, "a Chrome trace", ".pftrace, .html, .folded, .pprof and .sqlite");
     trace_announce(views->trace, &summary, views->source);
     return 0;
 }
@@ -90,14 +146,16 @@ int views_write_report(const struct views *views, const char *path, const struct
     return 0;
 }
 
-static int show_report(struct views *views, struct report *report)
+static int show_report(struct views *views, struct inputs *inputs, struct report *report)
 {
     struct report_data *document = report_finish(report);
     list_each (run, &views->runs)
         list_add(document->arena, &document->runs, run);
     if (views->prints_table)
         print_table(views, document);
-    int page_error = is_page(views->trace) ? views_write_report(views, views->trace, document) : 0;
+    int page_error = is_page(views->trace)       ? views_write_report(views, views->trace, document)
+                     : is_database(views->trace) ? views_write_database(views, inputs, document)
+                                                 : 0;
     int error = views->report ? views_write_report(views, views->report, document) : 0;
     report_data_free(document);
     return page_error ? page_error : error;
@@ -132,19 +190,20 @@ static int write_all(void *context)
     struct views *views = ((struct writing *)context)->views;
     struct inputs *inputs = ((struct writing *)context)->inputs;
     struct report_options options = {.warmup = -1, .from_ns = views->from_ns, .until_ns = views->until_ns};
-    struct report *report = views->report || views->prints_table || is_page(views->trace) ? report_new(&options) : NULL;
+    bool shows_report = is_page(views->trace) || is_database(views->trace);
+    struct report *report = views->report || views->prints_table || shows_report ? report_new(&options) : NULL;
     struct sink *totals = report ? report_sink(report) : NULL;
     if (views->keeps_recordings)
         keep_places(inputs);
     int error = 0;
-    if (views->trace && !is_page(views->trace)) {
+    if (views->trace && !shows_report) {
         interrupt_set_leftover(output_partial_path(views->trace));
         error = output_warn_if_unwritten(views->trace, write_trace(views, inputs, totals));
     } else {
         inputs_play(inputs, totals, NULL);
     }
     if (report) {
-        int report_error = report_has_refused(report) ? -EINVAL : show_report(views, report);
+        int report_error = report_has_refused(report) ? -EINVAL : show_report(views, inputs, report);
         error = error ? error : report_error;
         report_free(report);
     }

@@ -21,3 +21,5 @@ struct views {
 int views_write(struct views *views, struct inputs *inputs);
 /* Writes a finished report, as JSON or as a page. */
 int views_write_report(const struct views *views, const char *path, const struct report_data *report);
+/* Writes a finished report and the events of the inputs to `trace`, as SQLite's tables. */
+int views_write_database(const struct views *views, struct inputs *inputs, const struct report_data *report);

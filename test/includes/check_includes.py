@@ -37,6 +37,7 @@ ROOMS = {
     "sinks/compare": LABELS,
     "sinks/views": [*LABELS, "sinks", "sinks/compare"],
     "sinks/trace": [*LABELS, "sinks", "preload/include"],
+    "sinks/export": [*LABELS, "sinks"],
     "preload/include": [],
     "preload/process": WRITING,
     "preload/sites": PROCESS,
