@@ -12,6 +12,7 @@
 
 struct value {
     int type;
+    bool is_bound; /* the previous batch had the same there */
     union {
         int64_t integer;
         double real;
@@ -74,26 +75,29 @@ static sqlite3_stmt *prepare(const struct inserter *inserter)
 static void flush(struct inserter *inserter, sqlite3_stmt *statement)
 {
     for (int index = 0; index < (int)inserter->count; index++) {
-        const struct value *value = &inserter->values[index];
+        struct value *value = &inserter->values[index];
+        if (value->is_bound && statement == inserter->batch)
+            continue;
         if (value->type == SQLITE_INTEGER)
             sqlite3_bind_int64(statement, index + 1, value->integer);
         else if (value->type == SQLITE_FLOAT)
             sqlite3_bind_double(statement, index + 1, value->real);
         else if (value->type == SQLITE_TEXT)
             sqlite3_bind_text(statement, index + 1, value->text, -1, free);
+        else
+            sqlite3_bind_null(statement, index + 1);
     }
     if (!inserter->database->error)
         check(inserter->database, sqlite3_step(statement));
-    if (statement) {
-        sqlite3_reset(statement);
-        sqlite3_clear_bindings(statement);
-    }
+    sqlite3_reset(statement);
     inserter->count = 0;
 }
 
 static void insert(struct inserter *inserter, struct value value)
 {
-    inserter->values[inserter->count++] = value;
+    struct value *slot = &inserter->values[inserter->count++];
+    value.is_bound = slot->type == value.type && value.type != SQLITE_TEXT && slot->integer == value.integer;
+    *slot = value;
     if (inserter->count == inserter->room)
         flush(inserter, inserter->batch = inserter->batch ?: prepare(inserter));
 }
@@ -130,12 +134,12 @@ void insert_json(struct inserter *inserter, const json_t *value)
 
 void inserter_close(struct inserter *inserter)
 {
-    sqlite3_finalize(inserter->batch);
     if (inserter->count) {
         sqlite3_stmt *rest = prepare(inserter);
         flush(inserter, rest);
         sqlite3_finalize(rest);
     }
+    sqlite3_finalize(inserter->batch);
     free(inserter->table);
     free(inserter);
 }

@@ -2,6 +2,8 @@
 #include "sinks/export/call_tree.h"
 #include "sinks/export/database.h"
 
+#define WAITING_ROWS UINT64_C(1024)
+
 static const char views[] =
     "CREATE VIEW events AS SELECT e.id, kinds.text AS kind, names.text AS name, begin_ns, duration_ns, parent, pid, "
     "rank, "
@@ -21,6 +23,20 @@ static const char views[] =
 enum kind { MARK = SPAN_RANGE + 1, COUNTER, FIRST_GPU_KIND, KINDS = FIRST_GPU_KIND + GPU_MEMSET + 1 };
 static const char kind_names[KINDS][8] = {"zone", "call", "range", "mark", "counter", "kernel", "copy", "memset"};
 
+struct event {
+    uint64_t id, track, parent;
+    enum kind kind;
+    uint32_t name;
+    int64_t begin_ns, end_ns;
+    struct payload value;
+    const struct arguments *arguments;
+};
+
+struct event_row {
+    struct event event;
+    json_t *value, *arguments;
+};
+
 struct event_tables {
     struct sink sink;
     const struct trace_options *options;
@@ -29,15 +45,8 @@ struct event_tables {
     struct call_tree tree;
     struct map threads, streams; /* the process's tracks */
     uint64_t event_count, track_count;
-};
-
-struct event {
-    uint64_t id, track, parent;
-    enum kind kind;
-    uint32_t name;
-    int64_t begin_ns, end_ns;
-    struct payload value;
-    const struct arguments *arguments;
+    struct event_row *waiting; /* by id */
+    uint64_t written_until, highest_id;
 };
 
 /* A thread, or else a GPU's stream, or else the process as a whole. */
@@ -70,29 +79,51 @@ static json_t *payload_to_json(const struct event_tables *tables, struct payload
                                         : NULL;
 }
 
-static void insert_event(struct event_tables *tables, const struct event *event)
+static void write_row(struct event_tables *tables, struct event_row *row)
 {
-    if (!export_keeps(tables->options, event->begin_ns, event->end_ns))
-        return;
     struct inserter *events = tables->events;
-    insert_integer(events, (int64_t)(event->id ?: ++tables->event_count));
+    const struct event *event = &row->event;
+    if (!event->id)
+        return;
+    /* SQLite gives the next id by itself, and then does not search for its place. */
+    insert_if(events, event->id != tables->highest_id + 1, (int64_t)event->id);
+    tables->highest_id = MAX(tables->highest_id, event->id);
     insert_integer(events, (int64_t)event->track);
     insert_integer(events, event->kind + 1);
     insert_integer(events, event->name);
     insert_integer(events, event->begin_ns - tables->options->base_ns);
     insert_integer(events, event->end_ns - event->begin_ns);
     insert_if(events, event->parent, (int64_t)event->parent);
+    insert_json(events, row->value);
+    insert_json(events, row->arguments);
+    json_decref(row->value);
+    json_decref(row->arguments);
+    row->event.id = 0;
+}
 
-    json_t *value = payload_to_json(tables, event->value), *arguments = event->arguments ? json_object() : NULL;
-    for (size_t index = 0; arguments && index < MIN(event->arguments->count, ARGUMENTS_MAX); index++) {
+static void write_rows_until(struct event_tables *tables, uint64_t id)
+{
+    while (tables->written_until < id)
+        write_row(tables, &tables->waiting[++tables->written_until % WAITING_ROWS]);
+}
+
+/* A zone ends after those inside it, but SQLite appends much faster than it inserts. So rows wait for their turn. */
+static void insert_event(struct event_tables *tables, const struct event *event)
+{
+    if (!export_keeps(tables->options, event->begin_ns, event->end_ns))
+        return;
+    struct event_row row = {*event, payload_to_json(tables, event->value), event->arguments ? json_object() : NULL};
+    uint64_t id = row.event.id = event->id ?: ++tables->event_count;
+    for (size_t index = 0; row.arguments && index < MIN(event->arguments->count, ARGUMENTS_MAX); index++) {
         const struct argument *argument = &event->arguments->items[index];
-        json_object_set_new(arguments, dictionary_text(tables->process->dictionary, argument->key),
+        json_object_set_new(row.arguments, dictionary_text(tables->process->dictionary, argument->key),
                             payload_to_json(tables, argument->value) ?: json_null());
     }
-    insert_json(events, value);
-    insert_json(events, arguments);
-    json_decref(value);
-    json_decref(arguments);
+    write_rows_until(tables, id - MIN(id, WAITING_ROWS));
+    if (id > tables->written_until)
+        tables->waiting[id % WAITING_ROWS] = row;
+    else
+        write_row(tables, &row);
 }
 
 /* --- The sink --- */
@@ -242,7 +273,10 @@ void event_tables_write(struct database *database, const struct trace_options *o
     call_tree_init(&tables.tree);
     for (int kind = 0; kind < KINDS; kind++)
         call_tree_text(&tables.tree, kind_names[kind]);
+    tables.waiting = memory_new(WAITING_ROWS * sizeof *tables.waiting);
     source.play(source.context, &tables.sink);
+    write_rows_until(&tables, tables.event_count);
+    free(tables.waiting);
     inserter_close(tables.events);
     inserter_close(tables.samples);
     inserter_close(tables.tracks);
