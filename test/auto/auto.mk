@@ -1,6 +1,6 @@
 AUTO := $(BUILD)/auto
 TEST_BINARIES += $(AUTO)/libmpi.so $(AUTO)/libtorch_cpu.so $(AUTO)/seeks_mpi $(AUTO)/uses_mpi $(AUTO)/uses_mpi.so
-TEST_BINARIES += $(AUTO)/forks_in_loader
+TEST_BINARIES += $(AUTO)/forks_in_loader $(AUTO)/small_kokkos
 
 $(AUTO)/libmpi.so: test/auto/small_mpi.c
 	@mkdir -p $(@D)
@@ -10,7 +10,7 @@ $(AUTO)/libtorch_cpu.so: test/auto/small_torch.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(WARNINGS) -O1 -shared -fPIC $< -o $@
 
-$(AUTO)/seeks_mpi $(AUTO)/forks_in_loader: $(AUTO)/%: test/auto/%.c
+$(AUTO)/seeks_mpi $(AUTO)/forks_in_loader $(AUTO)/small_kokkos: $(AUTO)/%: test/auto/%.c
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -fPIC $< -o $@ -ldl -pthread
 

@@ -231,3 +231,22 @@ def test_shapes_come_only_when_asked_for(sandbox, auto, release, expected):
     stderr = sandbox.run(sys.executable, "-c", SHAPES, ZPROF_AUTO=auto).stderr
     assert [zone["args"].get("inputs") for zone in sandbox.trace().select("X", cat="cpu_op")] == expected
     assert ("no shapes" in stderr) == (release == "2.6")
+
+
+def test_kokkos_labels_are_zones_and_ask_for_no_fence(sandbox):
+    assert sandbox.run(AUTO / "small_kokkos", ZPROF_AUTO="all").stdout == "libzprof.so flows"
+    trace = sandbox.trace()
+    assert trace.counts() == {"step": 1, "flux": 1, "Kokkos::deep_copy": 1, "energy": 1}
+    assert trace.zone("Kokkos::deep_copy")["args"] == {"source": "kokkos", "bytes": 4096}
+
+
+@pytest.mark.parametrize(
+    ("variables", "tool"),
+    [
+        ({"ZPROF_AUTO": "torch,mpi,gc"}, "none"),
+        ({"ZPROF_AUTO": "kokkos", "KOKKOS_TOOLS_LIBS": "./own.so"}, "own.so"),
+        ({"ZPROF_AUTO": "kokkos", "KOKKOS_PROFILE_LIBRARY": "./own.so"}, "own.so"),
+    ],
+)
+def test_kokkos_keeps_its_own_tool_or_none(sandbox, variables, tool):
+    assert sandbox.run(AUTO / "small_kokkos", **variables).stdout == tool

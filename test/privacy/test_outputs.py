@@ -72,7 +72,7 @@ def unpacked(path):
 
 def all_views(box, source, **variables):
     """Every output that can be made of `source`, by its name."""
-    files = ["v.json", "v.json.gz", "v.pftrace", "v.folded", "v.html"]
+    files = ["v.json", "v.json.gz", "v.pftrace", "v.folded", "v.html", "v.sqlite", "v.pprof"]
     for name in files:
         box.zprof("export", source, "-o", name, **variables)
     box.zprof("diff", source, source, "-o", "diff.html", **variables)
@@ -100,7 +100,7 @@ def test_no_output_shows_a_secret_or_the_home(home):
     views = all_views(home, work / "t.json.zprof", **home.variables)
     views |= {name: unpacked(work / name) for name in ("t.json", "r.json")}
     views["table"] = re.sub(r"(?m)^zprof: .*", "", table).encode()  # messages say where the files are
-    assert not leaks(views)
+    assert not leaks(views) and all(b"~/work/app.c" in views[name] for name in ("v.sqlite", "v.pprof"))
     assert not [path for path in work.glob("t.json.zprof/*/*") if b"madeup" in path.read_bytes()]
 
     report = saved(home, "r.json")
@@ -213,10 +213,11 @@ def test_a_name_stays_text_in_every_output(sandbox):
     views = {"table": sandbox.zprof("run", *flags, sys.executable, script).stderr.encode()}
     views |= all_views(sandbox, "t.json.zprof")
     assert b"a?[2J????:??b (" in views["v.folded"]
+    assert b"a?[2J????;??b" in views["v.pprof"] and HOSTILE.encode() in views["v.sqlite"]
     for name, view in views.items():
         if name.endswith(("json", ".gz")):
             json.JSONDecoder().raw_decode(view.decode(errors="replace"))
-        elif not name.endswith((".pftrace", ".html")):
+        elif not name.endswith((".pftrace", ".html", ".sqlite", ".pprof")):
             assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", view.decode()), name
 
 

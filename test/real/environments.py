@@ -20,6 +20,7 @@ FROM_PYPI = {
     "torch": ["torch", "transformers", "numpy", "nvtx", "py-spy"],  # NCCL comes with it
     "torch-2.11": ["torch==2.11.*", "numpy"],
     "torch-2.13": ["torch==2.13.*", "numpy"],
+    "runtimes": ["numba", "warp-lang", "gevent", "pennylane-lightning-kokkos"],
     "ovphysx": ["ovphysx", "physx-usd-schemas", "newton-usd-schemas", "numpy"],
 }
 FROM_CONDA_FORGE = {

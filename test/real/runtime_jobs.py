@@ -1,0 +1,72 @@
+"""Programs on Numba, Warp, gevent and Kokkos. Each spends twice as long in `relax` as in `smooth`."""
+
+import math
+import sys
+import time
+
+
+def repeat(seconds, function, *arguments, **options):
+    function(*arguments, **options)
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        function(*arguments, **options)
+
+
+if sys.argv[1] == "numba":
+    import numba
+
+    @numba.njit
+    def relax(x):
+        for i in range(500_000):
+            x = math.sqrt(x + i)
+        return x
+
+    @numba.njit
+    def smooth(x):
+        for i in range(500_000):
+            x = 1 / (x + i)
+        return x
+
+    repeat(0.6, relax, 1.0)
+    repeat(0.3, smooth, 1.0)
+elif sys.argv[1] == "warp":
+    import warp
+
+    warp.config.kernel_cache_dir = "kernels"
+
+    @warp.kernel
+    def relax(cells: warp.array(dtype=float)):
+        for i in range(2000):
+            cells[warp.tid()] = warp.sqrt(cells[warp.tid()] + float(i))
+
+    @warp.kernel
+    def smooth(cells: warp.array(dtype=float)):
+        for i in range(2000):
+            cells[warp.tid()] = 1.0 / (cells[warp.tid()] + float(i))
+
+    for seconds, kernel in (0.6, relax), (0.3, smooth):
+        repeat(seconds, warp.launch, kernel, dim=500, inputs=[warp.ones(500, device="cpu")], device="cpu")
+elif sys.argv[1] == "gevent":
+    import gevent
+    import gevent.socket
+
+    def relax(channel):
+        channel.recv(1)
+
+    def smooth():
+        gevent.sleep(0.3)
+
+    near, far = gevent.socket.socketpair()
+    gevent.spawn_later(0.6, far.send, b"x")
+    gevent.spawn(relax, near).join()
+    gevent.joinall([gevent.spawn(smooth) for _ in range(1000)])
+else:
+    import pennylane
+
+    @pennylane.qnode(pennylane.device("lightning.kokkos", wires=10))
+    def circuit():
+        for wire in range(10):
+            pennylane.RX(0.1, wires=wire)
+        return pennylane.expval(pennylane.PauliZ(0))
+
+    circuit()

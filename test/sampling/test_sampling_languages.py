@@ -1,0 +1,93 @@
+"""Functions keep their names and lines, whichever way they were built."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT, ZPROF, clean_environment
+from sampling.sampled import MS, line_of, load, need_perf, profile
+
+SOURCES = Path(__file__).with_name("languages")
+
+
+def build(sandbox, compiler, *arguments, **variables):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    subprocess.run([compiler, *arguments], cwd=sandbox.directory, env={**os.environ, **variables}, check=True)
+
+
+def assert_at(function, source, mark):
+    assert Path(function["file"]).name == source
+    assert function["lines"][0]["line"] == line_of(SOURCES / source, mark)
+
+
+@pytest.mark.parametrize(
+    "command", ["c++ -O2 -g", "c++ -O2 -g -gsplit-dwarf", "c++ -O2 -g1", "c++ -O0 -g", "clang++ -O2 -g -gsplit-dwarf"]
+)
+def test_each_lambda_has_its_row_and_its_line(sandbox, command):
+    build(sandbox, *command.split(), "-c", SOURCES / "lambdas.cpp")
+    build(sandbox, "cc", "lambdas.o", "-o", "job")
+    heavy, light = [item for item in profile(sandbox, "./job")["functions"] if "operator()" in item["name"]]
+    assert_at(heavy, "lambdas.cpp", "// heavy")
+    assert_at(light, "lambdas.cpp", "// light")
+    if command.startswith("c++ -O2 -g ") or command == "c++ -O2 -g":
+        assert (heavy["name"], light["name"]) == ("main::{lambda#2}::operator()", "main::{lambda#1}::operator()")
+
+
+def test_a_procedure_of_a_fortran_module(sandbox):
+    build(sandbox, "gfortran", "-O1", "-g", "-fno-inline", SOURCES / "heat.f90", "-o", "job")
+    assert_at(profile(sandbox, "./job").function("heat::relax"), "heat.f90", "! heavy")
+
+
+def test_a_stripped_go_program(sandbox):
+    need_perf()
+    folders = {name: str(sandbox.directory / name) for name in ("GOCACHE", "GOPATH")}
+    build(sandbox, "go", "build", "-ldflags=-s -w", "-o", "job", SOURCES / "job.go", **folders)
+    assert_at(profile(sandbox, "./job").function("main.relax"), "job.go", "// heavy")
+
+
+def test_javas_methods_and_its_flag_for_callers(sandbox):
+    need_perf()
+    build(sandbox, "javac", "-d", ".", SOURCES / "Job.java")
+    for flag, has_note in ("-XX:-PreserveFramePointer", True), ("-XX:+PreserveFramePointer", False):
+        report = profile(sandbox, "java", "-XX:-UsePerfData", flag, "Job", flags=["--sample", "2000hz"])
+        assert report["functions"][0]["name"] == "Job.relax"
+        assert any("PreserveFramePointer" in note for note in report["run"]["notes"]) == has_note
+
+
+def test_code_that_llvm_lists_for_debuggers(sandbox):
+    (sandbox.directory / "code.c").write_text(
+        'void relax(void) __asm__("_ZN6solver5relaxB2v1Ed");\n'
+        "void relax(void) { for (volatile int turn = 0; turn < 1000000; turn++); }\n"
+    )
+    build(sandbox, "cc", "-O1", "-c", "code.c")
+    build(sandbox, "cc", SOURCES / "small_jit.c", "-o", "libLLVM-job")
+    assert profile(sandbox, "./libLLVM-job", "code.o")["functions"][0]["name"] == "solver::relax"
+
+
+def test_a_library_that_was_replaced_keeps_its_names_and_callers(sandbox):
+    need_perf()
+    (sandbox.directory / "engine.c").write_text('#include "spin.h"\nvoid NAME(void) { SPIN(60000); }\n')
+    (sandbox.directory / "job.c").write_text(
+        '#include <unistd.h>\nvoid integrate(void);\nint main(void) { write(1, "\\n", 1); integrate(); }\n'
+    )
+    for name, library in ("integrate", "libengine.so"), ("other", "upgrade.so"):
+        build(sandbox, "cc", "-O1", "-shared", "-fPIC", f"-I{SOURCES}", f"-DNAME={name}", "engine.c", "-o", library)
+    build(sandbox, "cc", "job.c", "./libengine.so", "-o", "job")
+    # Root could open the old file through /proc.
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    options = {"cwd": sandbox.directory, "env": clean_environment()}
+    with subprocess.Popen([*plain, "./job"], stdout=subprocess.PIPE, **options) as job:
+        try:
+            job.stdout.readline()
+            os.replace(sandbox.directory / "upgrade.so", sandbox.directory / "libengine.so")
+            attach = [ZPROF, "attach", str(job.pid), "--duration", "400ms", "--report", "report.json"]
+            result = subprocess.run([*plain, *attach], capture_output=True, text=True, timeout=TIMEOUT, **options)
+        finally:
+            job.kill()
+    if "cannot read the memory" in result.stderr:
+        pytest.skip("this machine lets only an ancestor read a process")
+    integrate = load(sandbox.directory / "report.json").function("integrate")
+    assert integrate["self_ns"] > 4 * MS and integrate["callers"][0]["name"] == "main"
