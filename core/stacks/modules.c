@@ -2,6 +2,7 @@
 
 #include "core/files.h"
 #include "core/format/store_names.h"
+#include "core/stacks/remote.h"
 #include "core/stacks/remote_image.h"
 #include "core/stacks/symbols.h"
 
@@ -84,8 +85,12 @@ struct module *modules_open(struct modules *modules, const char *path, const cha
 struct module *modules_open_loaded(struct modules *modules, const char *path, uint64_t inode, pid_t pid, uint64_t code,
                                    uint64_t file_offset)
 {
+    /* A new file may have a deleted one's name and inode, but not its headers and build id. */
+    uint8_t start[KIB] = {0};
+    remote_read_once(pid, code - file_offset, start, sizeof start);
+    uint64_t key = hash_bytes(start, sizeof start, hash_bytes(path, strlen(path), inode));
     bool is_new;
-    struct module *module = find_or_add(modules, hash_bytes(path, strlen(path), inode), path, &is_new);
+    struct module *module = find_or_add(modules, key, path, &is_new);
     if (is_new) {
         module->fd = remote_image_copy(pid, code, file_offset);
         load(module);

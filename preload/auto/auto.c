@@ -93,12 +93,13 @@ void auto_notice_getenv(const char *variable)
 
 const char *auto_answer_getenv(const char *variable)
 {
-    if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & AUTO_KOKKOS) ||
-        strncmp(variable, "KOKKOS_", strlen("KOKKOS_")) != 0 || !loader_use_begin())
+    if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & AUTO_KOKKOS))
         return NULL;
-    const char *value = kokkos_answer(variable);
-    loader_use_end();
-    return value;
+    if (strcmp(variable, KOKKOS_OLD_VARIABLE) == 0 && is_loader_free() && loader_use_begin()) {
+        kokkos_start_if_old();
+        loader_use_end();
+    }
+    return strcmp(variable, KOKKOS_VARIABLE) == 0 ? kokkos_tool_path() : NULL;
 }
 
 static bool is_unused(unsigned source)

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define OLD_VARIABLE "KOKKOS_PROFILE_LIBRARY"
 /* Regions have a domain of their own, so that one that is left open or closed twice harms no other zone. */
 #define DOMAIN_REGION (DOMAIN_AUTO - 1)
 
@@ -90,8 +89,9 @@ static void set_callback(const struct exports *kokkos, const char *event, const 
 
 /* An old Kokkos aborts if a flag names another tool than its variable does, so it gets the callbacks directly. A tool
  * that it then loads replaces them. It is known by its fence, which has had a label since 3.5. */
-static void start_old_kokkos(void)
+void kokkos_start_if_old(void)
 {
+    GUARD_HOST();
     struct exports kokkos;
     if (!exports_with("_ZN6Kokkos5fenceEv", &kokkos))
         return;
@@ -105,13 +105,9 @@ static void start_old_kokkos(void)
     set_callback(&kokkos, "pop_region", "v", kokkosp_pop_profile_region);
 }
 
-const char *kokkos_answer(const char *variable)
+/* Kokkos aborts if its two variables differ, and splits this one at semicolons. */
+const char *kokkos_tool_path(void)
 {
-    GUARD_HOST();
-    if (strcmp(variable, OLD_VARIABLE) == 0)
-        start_old_kokkos();
-    /* Kokkos aborts if its two variables differ, and splits this one at semicolons. */
     const char *path = environment_library_path();
-    return strcmp(variable, "KOKKOS_TOOLS_LIBS") == 0 && !getenv(OLD_VARIABLE) && *path && !strchr(path, ';') ? path
-                                                                                                              : NULL;
+    return *path && !strchr(path, ';') && !getenv(KOKKOS_OLD_VARIABLE) ? path : NULL;
 }
