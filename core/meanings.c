@@ -144,7 +144,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_LANGUAGE_LIBRARY: return "=std::|=__gnu_cxx::|=core::|=alloc::|=<std::|=<core::|=<alloc::|=hashbrown::|=<hashbrown::|"
                                         "=__rust|=runtime.|=syscall.|=sync.|=time.|=os.|=internal/|=java.|=jdk.|=sun.|"
                                         "=numba::|=cpython::|=NRT_";
-    case MEANS_WARP_LAUNCH:      return "=invoke$|=invoke_cpu_blocks$|=launch$";
+    case MEANS_WARP_LAUNCH:      return "=invoke$|=invoke_cpu_blocks$";
 
     case MEANS_TORCH_COMPILER:   return TORCH_COMPILER;
     case MEANS_JAX_COMPILER:     return JAX_COMPILER;

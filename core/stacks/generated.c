@@ -16,7 +16,6 @@
 #define SEARCH_REST 200 /* times as long as listing the libraries took */
 #define LARGEST_FILE (64 * MIB)
 #define SAMPLES_BEFORE_ADVICE 50
-#define KERNEL_GRAIN 64 /* bytes of code that are taken to be of one kernel */
 
 static int compare_functions(const void *left, const void *right)
 {
@@ -126,18 +125,6 @@ static const char *listed_name_at(const struct generated_code *code, uint64_t ad
     return nearest && address - nearest->start < nearest->size ? nearest->name : NULL;
 }
 
-/* A short kernel has often returned before Python's stack is read, so what earlier samples showed is kept. */
-static const struct function *kernel_at(struct generated_code *code, uint64_t address, const struct function *kernel)
-{
-    const struct function **known = map_find(&code->kernels, address / KERNEL_GRAIN);
-    if (!kernel)
-        return known ? *known : NULL;
-    known = map_add(&code->kernels, address / KERNEL_GRAIN, sizeof(void *));
-    uint32_t flags = name_means(kernel->file, MEANS_PYTHON_LIBRARY) ? FUNCTION_IS_INSTALLED : 0;
-    return *known = function_table_add(&code->named, (struct function){kernel->name, GENERATED_CODE, kernel->file,
-                                                                       kernel->line, .flags = flags});
-}
-
 const struct function *generated_function_at(struct generated_code *code, uint64_t address,
                                              const struct function *kernel)
 {
@@ -146,14 +133,16 @@ const struct function *generated_function_at(struct generated_code *code, uint64
         search_for_compilers(code, now_ns);
     if (now_ns - code->read_ns > READING_INTERVAL_NS)
         read_new_functions(code);
-    const char *name = listed_name_at(code, address);
-    const struct function *function = code->hotspot ? hotspot_function_at(code->hotspot, &code->named, address, now_ns)
-                                      : name        ? NULL
-                                                    : kernel_at(code, address, kernel);
-    if (function)
-        return function;
-    struct function wanted = {(char *)(name ?: GENERATED_CODE), GENERATED_CODE,
-                              .flags = name ? 0 : FUNCTION_IS_UNNAMED};
+    const struct function *method =
+        code->hotspot ? hotspot_function_at(code->hotspot, &code->named, address, now_ns) : NULL;
+    if (method)
+        return method;
+    struct function wanted = {(char *)listed_name_at(code, address), .module = GENERATED_CODE};
+    if (kernel && !wanted.name)
+        wanted = (struct function){kernel->name, GENERATED_CODE, kernel->file, kernel->line,
+                                   .flags = name_means(kernel->file, MEANS_PYTHON_LIBRARY) ? FUNCTION_IS_INSTALLED : 0};
+    else if (!wanted.name)
+        wanted = (struct function){GENERATED_CODE, GENERATED_CODE, .flags = FUNCTION_IS_UNNAMED};
     return function_table_add(&code->named, wanted);
 }
 
@@ -168,7 +157,6 @@ void generated_free(struct generated_code *code)
     hotspot_close(code->hotspot);
     map_free(&code->libraries);
     map_free(&code->objects);
-    map_free(&code->kernels);
     array_free(&code->descriptors);
     array_each (function, &code->functions)
         free(function->name);

@@ -15,7 +15,6 @@ struct generated_code {
     struct map objects;
     struct hotspot *hotspot;
     generated_functions functions; /* by start */
-    struct map kernels;            /* Warp's, by address */
     struct function_table named;   /* those that samples have met */
     const char *advice;            /* on the runtime's own flag for better stacks; NULL if it has none */
     uint64_t poor_samples;

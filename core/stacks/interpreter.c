@@ -1,8 +1,8 @@
 #include "core/stacks/interpreter.h"
 
 #include "core/clock.h"
-#include "core/meanings.h"
 #include "core/stacks/greenlets.h"
+#include "core/stacks/warp.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -215,23 +215,6 @@ static void gather_clues(const struct interpreter *interpreter, const struct nat
     }
 }
 
-/* Warp tells no debugger of its kernels, but the function that calls one has it as its first argument. */
-static const struct function *find_warp_kernel(const struct python_reader *reader, const struct python_stack *stack)
-{
-    const struct python *python = reader->objects->python;
-    const struct function *caller = stack->count ? stack->calls[0].function : NULL;
-    if (!caller || !name_means(caller->name, MEANS_WARP_LAUNCH) || !name_means(caller->file, MEANS_WARP))
-        return NULL;
-    uint64_t kernel = python_frame_local(python, stack->frames[0].address, 0);
-    struct python_frame frame = {python_function_code(python, python_attribute(reader->objects, kernel, "func")),
-                                 .offset = -1};
-    struct call call;
-    return frame.code && python_names_describe(reader->names, python, reader->functions, &frame, CODE_HAS_MOVED,
-                                               reader->now_ns, &call)
-               ? call.function
-               : NULL;
-}
-
 bool interpreter_correct_work(struct interpreter *interpreter, struct function_table *functions, pid_t tid,
                               const struct native_stack *native, const struct stack_memory *copy, int64_t ns,
                               bool must_be_exact, struct python_stack *stack)
@@ -242,7 +225,8 @@ bool interpreter_correct_work(struct interpreter *interpreter, struct function_t
         return false;
     struct python_clues clues = {.must_be_exact = must_be_exact};
     gather_clues(interpreter, native, copy, &clues);
-    stack->kernel = find_warp_kernel(&reader, stack);
+    warp_note_kernel(&interpreter->kernels, &reader, stack);
+    stack->kernel = warp_find_kernel(&interpreter->kernels, native, copy);
     python_past_add(&history->past, &reader, stack, false);
     int64_t since_ns = event_loop_follow(&history->loop, &reader, stack);
     bool is_known = python_past_correct(&history->past, &reader, &clues, stack);
@@ -257,6 +241,7 @@ void interpreter_free(struct interpreter *interpreter)
     map_free(&interpreter->threads);
     forget_ended_threads(interpreter);
     map_free(&interpreter->objects.hints);
+    map_free(&interpreter->kernels);
     python_names_free(&interpreter->names);
     *interpreter = (struct interpreter){0};
 }

@@ -14,6 +14,7 @@ struct interpreter {
     int64_t next_listing_ns;
     struct map threads;   /* the address of each one's state, by tid */
     struct map histories; /* of pointers, by tid */
+    struct map kernels;   /* Warp's */
     struct python_names names;
     struct python_objects objects;
 };

@@ -22,6 +22,8 @@ static char *readable_name(const char *symbol)
     char *name = symbol_demangle(symbol, false) ?: text_copy(symbol);
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
         memmove(tag, end + 1, strlen(end));
+    for (char *escape; (escape = strstr(name, "_3clocals_3e::"));) /* as it spells <locals> */
+        memmove(escape, strchr(escape, ':') + 2, strlen(strchr(escape, ':')) - 1);
     return name;
 }
 

@@ -10,7 +10,7 @@ struct python_stack {
     struct python_frame frames[STACK_MAX_FRAMES]; /* as they were read; they do not follow a change to the calls */
     size_t count;
     bool is_torn;
-    const struct function *kernel; /* that Warp runs on the CPU for the innermost call, or NULL */
+    const struct function *kernel; /* that Warp was running on the CPU, or NULL */
 };
 
 /* What it takes to read more of that thread. */
