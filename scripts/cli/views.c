@@ -73,8 +73,8 @@ int views_write_database(const struct views *views, struct inputs *inputs, const
 {
     struct trace_options options = options_for(views, inputs);
     interrupt_set_leftover(output_partial_path(views->trace));
-    int error = database_write ? database_write(&options, (struct export_source){play_again, inputs}, report)
-                               : refuse_format(views->trace);
+    int error = sqlite_file_write ? sqlite_file_write(&options, (struct export_source){play_again, inputs}, report)
+                                  : refuse_format(views->trace);
     if (!output_warn_if_unwritten(views->trace, error) && !views->is_quiet)
         log_info("wrote the tables to %s; open it with sqlite3 or pandas", views->trace);
     return error;

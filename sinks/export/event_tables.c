@@ -1,6 +1,6 @@
 /* The events and the samples as tables. What repeats is stored once, and views put it back. */
 #include "sinks/export/call_tree.h"
-#include "sinks/export/database.h"
+#include "sinks/export/sqlite_file.h"
 
 #define WAITING_ROWS UINT64_C(1024)
 
@@ -224,15 +224,15 @@ static void observe(struct sink *sink, const struct observation *observation)
     insert_if(tables->samples, event, (int64_t)event);
 }
 
-static void write_tree(struct database *database, const struct call_tree *tree)
+static void write_tree(struct sqlite_file *file, const struct call_tree *tree)
 {
-    struct inserter *texts = inserter_open(database, "stored_texts", "id INTEGER PRIMARY KEY, text TEXT");
+    struct inserter *texts = inserter_open(file, "stored_texts", "id INTEGER PRIMARY KEY, text TEXT");
     for (size_t id = 1; id < tree->texts.count; id++) {
         insert_integer(texts, (int64_t)id);
         insert_text(texts, tree->texts.items[id]);
     }
     inserter_close(texts);
-    struct inserter *frames = inserter_open(database, "stored_frames",
+    struct inserter *frames = inserter_open(file, "stored_frames",
                                             "id INTEGER PRIMARY KEY, caller INTEGER, function INTEGER, language TEXT, "
                                             "module INTEGER, file INTEGER, line INTEGER, is_system INTEGER");
     for (size_t id = 1; id < tree->nodes.count; id++) {
@@ -250,7 +250,7 @@ static void write_tree(struct database *database, const struct call_tree *tree)
     inserter_close(frames);
 }
 
-void event_tables_write(struct database *database, const struct trace_options *options, struct export_source source)
+void event_tables_write(struct sqlite_file *file, const struct trace_options *options, struct export_source source)
 {
     struct event_tables tables = {{.process_begin = process_begin,
                                    .thread_begin = thread_begin,
@@ -261,14 +261,14 @@ void event_tables_write(struct database *database, const struct trace_options *o
                                    .gpu_work = gpu_work,
                                    .observation = observe},
                                   .options = options};
-    tables.events = inserter_open(database, "stored_events",
+    tables.events = inserter_open(file, "stored_events",
                                   "id INTEGER PRIMARY KEY, track INTEGER, kind INTEGER, name INTEGER, begin_ns "
                                   "INTEGER, duration_ns INTEGER, parent INTEGER, value, arguments TEXT");
-    tables.samples = inserter_open(database, "stored_samples",
+    tables.samples = inserter_open(file, "stored_samples",
                                    "track INTEGER, time_ns INTEGER, duration_ns INTEGER, queued_ns INTEGER, state "
                                    "INTEGER, on_cpu INTEGER, is_idle INTEGER, frame INTEGER, event INTEGER");
     tables.tracks = inserter_open(
-        database, "stored_tracks",
+        file, "stored_tracks",
         "id INTEGER PRIMARY KEY, pid INTEGER, rank INTEGER, tid INTEGER, thread TEXT, device INTEGER, stream INTEGER");
     call_tree_init(&tables.tree);
     for (int kind = 0; kind < KINDS; kind++)
@@ -280,8 +280,8 @@ void event_tables_write(struct database *database, const struct trace_options *o
     inserter_close(tables.events);
     inserter_close(tables.samples);
     inserter_close(tables.tracks);
-    write_tree(database, &tables.tree);
-    database_execute(database, views);
+    write_tree(file, &tables.tree);
+    sqlite_file_execute(file, views);
     call_tree_free(&tables.tree);
     map_free(&tables.threads);
     map_free(&tables.streams);

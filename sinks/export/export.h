@@ -14,8 +14,8 @@ struct export_source {
 };
 
 /* Each returns 0 or an error (see output_error_text). They are weak, so that the library's jobs do not link them. */
-__attribute__((weak)) int database_write(const struct trace_options *options, struct export_source source,
-                                         const struct report_data *report);
+__attribute__((weak)) int sqlite_file_write(const struct trace_options *options, struct export_source source,
+                                            const struct report_data *report);
 __attribute__((weak)) int pprof_write(const struct trace_options *options, struct export_source source);
 
 /* Whether any of the time between the two, which are Unix times, lies in the part to keep. */

@@ -1,6 +1,6 @@
 /* The report as tables, which follow from its rows' declarations. Each list becomes a table, and so does each of the
  * report's own objects. Any other object's columns join those of the row that holds it. */
-#include "sinks/export/database.h"
+#include "sinks/export/sqlite_file.h"
 #include "sinks/tables/rows_json.h"
 
 #include <stdio.h>
@@ -60,7 +60,7 @@ static const json_t *value_of(const struct field *field, const json_t *row)
     return row;
 }
 
-static void write_rows(struct database *database, const char *name, const field_list *fields, const row_list *rows,
+static void write_rows(struct sqlite_file *file, const char *name, const field_list *fields, const row_list *rows,
                        bool has_owner)
 {
     sqlite3_str *text = sqlite3_str_new(NULL);
@@ -70,7 +70,7 @@ static void write_rows(struct database *database, const char *name, const field_
             sqlite3_str_appendf(text, ", \"%s\" %s", field->name, field->sql_type);
     }
     char *columns = memory_checked(sqlite3_str_finish(text));
-    struct inserter *inserter = inserter_open(database, name, columns);
+    struct inserter *inserter = inserter_open(file, name, columns);
     sqlite3_free(columns);
     array_each (row, rows) {
         insert_integer(inserter, row - rows->items);
@@ -84,12 +84,12 @@ static void write_rows(struct database *database, const char *name, const field_
     inserter_close(inserter);
 }
 
-static void write_table(struct database *database, const char *name, struct row_type type, const row_list *rows,
+static void write_table(struct sqlite_file *file, const char *name, struct row_type type, const row_list *rows,
                         int level)
 {
     field_list fields = {0};
     list_fields(type, (struct field){0}, &fields);
-    write_rows(database, name, &fields, rows, level > 1);
+    write_rows(file, name, &fields, rows, level > 1);
     array_each (field, &fields) {
         if (field->sql_type)
             continue;
@@ -100,7 +100,7 @@ static void write_table(struct database *database, const char *name, struct row_
                 *array_push(&inner) = (struct owned_row){row - rows->items, json_array_get(value, index) ?: value};
         }
         char *inner_name = level ? text_format("%s_%s", name, field->name) : text_copy(field->name);
-        write_table(database, inner_name, field->rows, &inner, level + 1);
+        write_table(file, inner_name, field->rows, &inner, level + 1);
         free(inner_name);
         array_free(&inner);
     }
@@ -109,9 +109,9 @@ static void write_table(struct database *database, const char *name, struct row_
 
 // NOLINTEND(misc-no-recursion)
 
-void report_tables_write(struct database *database, const struct report_data *report)
+void report_tables_write(struct sqlite_file *file, const struct report_data *report)
 {
     json_t *document = report_data_to_json(report);
-    write_table(database, "report", report_data_type(), &(row_list){&(struct owned_row){0, document}, 1, 1}, 0);
+    write_table(file, "report", report_data_type(), &(row_list){&(struct owned_row){0, document}, 1, 1}, 0);
     json_decref(document);
 }

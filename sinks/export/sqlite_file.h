@@ -6,18 +6,18 @@
 #include <jansson.h>
 #include <sqlite3.h>
 
-struct database {
+struct sqlite_file {
     sqlite3 *connection;
     int error; /* a negative errno */
 };
 
-void database_execute(struct database *database, const char *statements);
+void sqlite_file_execute(struct sqlite_file *file, const char *statements);
 
 /* Rows on their way into one table. Values are added in the order of its columns, and a row ends by itself. */
 struct inserter;
 
 /* `columns` is as in CREATE TABLE, with no comma but those between them. */
-struct inserter *inserter_open(struct database *database, const char *table, const char *columns);
+struct inserter *inserter_open(struct sqlite_file *file, const char *table, const char *columns);
 void insert_integer(struct inserter *inserter, int64_t value);
 void insert_null(struct inserter *inserter);
 /* An array or an object becomes its JSON text. Accepts NULL. */
@@ -35,5 +35,5 @@ static inline void insert_if(struct inserter *inserter, bool is_known, int64_t v
         insert_null(inserter);
 }
 
-void event_tables_write(struct database *database, const struct trace_options *options, struct export_source source);
-void report_tables_write(struct database *database, const struct report_data *report);
+void event_tables_write(struct sqlite_file *file, const struct trace_options *options, struct export_source source);
+void report_tables_write(struct sqlite_file *file, const struct report_data *report);

@@ -1,4 +1,4 @@
-#include "sinks/export/database.h"
+#include "sinks/export/sqlite_file.h"
 
 #include "core/log.h"
 #include "sinks/output.h"
@@ -21,40 +21,40 @@ struct value {
 };
 
 struct inserter {
-    struct database *database;
+    struct sqlite_file *file;
     char *table;
     sqlite3_stmt *batch; /* NULL until one is full */
     size_t columns, room, count;
     struct value values[];
 };
 
-static void check(struct database *database, int status)
+static void check(struct sqlite_file *file, int status)
 {
-    if (database->error || status == SQLITE_OK || status == SQLITE_DONE)
+    if (file->error || status == SQLITE_OK || status == SQLITE_DONE)
         return;
-    log_debug("SQLite: %s", sqlite3_errmsg(database->connection));
-    database->error = status == SQLITE_FULL    ? -ENOSPC
-                      : status == SQLITE_NOMEM ? -ENOMEM
-                                               : -(sqlite3_system_errno(database->connection) ?: EIO);
+    log_debug("SQLite: %s", sqlite3_errmsg(file->connection));
+    file->error = status == SQLITE_FULL    ? -ENOSPC
+                  : status == SQLITE_NOMEM ? -ENOMEM
+                                           : -(sqlite3_system_errno(file->connection) ?: EIO);
 }
 
-void database_execute(struct database *database, const char *statements)
+void sqlite_file_execute(struct sqlite_file *file, const char *statements)
 {
-    if (!database->error)
-        check(database, sqlite3_exec(database->connection, statements, NULL, NULL, NULL));
+    if (!file->error)
+        check(file, sqlite3_exec(file->connection, statements, NULL, NULL, NULL));
 }
 
-struct inserter *inserter_open(struct database *database, const char *table, const char *columns)
+struct inserter *inserter_open(struct sqlite_file *file, const char *table, const char *columns)
 {
     char *creation = text_format("CREATE TABLE \"%s\" (%s)", table, columns);
-    database_execute(database, creation);
+    sqlite_file_execute(file, creation);
     free(creation);
     size_t count = 1;
     for (const char *next = columns; *next; next++)
         count += *next == ',';
     size_t room = MAX(BATCH_VALUES / count, 1) * count;
     struct inserter *inserter = memory_new(sizeof *inserter + room * sizeof *inserter->values);
-    *inserter = (struct inserter){database, text_copy(table), .columns = count, .room = room};
+    *inserter = (struct inserter){file, text_copy(table), .columns = count, .room = room};
     return inserter;
 }
 
@@ -67,7 +67,7 @@ static sqlite3_stmt *prepare(const struct inserter *inserter)
     sqlite3_str_appendall(text, ")");
     char *sql = memory_checked(sqlite3_str_finish(text));
     sqlite3_stmt *statement = NULL;
-    check(inserter->database, sqlite3_prepare_v2(inserter->database->connection, sql, -1, &statement, NULL));
+    check(inserter->file, sqlite3_prepare_v2(inserter->file->connection, sql, -1, &statement, NULL));
     sqlite3_free(sql);
     return statement;
 }
@@ -87,8 +87,8 @@ static void flush(struct inserter *inserter, sqlite3_stmt *statement)
         else
             sqlite3_bind_null(statement, index + 1);
     }
-    if (!inserter->database->error)
-        check(inserter->database, sqlite3_step(statement));
+    if (!inserter->file->error)
+        check(inserter->file, sqlite3_step(statement));
     sqlite3_reset(statement);
     inserter->count = 0;
 }
@@ -144,29 +144,30 @@ void inserter_close(struct inserter *inserter)
     free(inserter);
 }
 
-int database_write(const struct trace_options *options, struct export_source source, const struct report_data *report)
+int sqlite_file_write(const struct trace_options *options, struct export_source source,
+                      const struct report_data *report)
 {
-    struct database database = {.error = output_check_target(options->path)};
-    if (database.error)
-        return database.error;
+    struct sqlite_file file = {.error = output_check_target(options->path)};
+    if (file.error)
+        return file.error;
     /* SQLite would take a name that begins with "file:" for a URI. */
     char *partial = output_partial_path(options->path),
          *path = text_format("%s%s", *partial == '/' ? "" : "./", partial);
     unlink(path);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    check(&database, sqlite3_open_v2(path, &database.connection, flags, NULL));
+    check(&file, sqlite3_open_v2(path, &file.connection, flags, NULL));
     /* The file gets its name only when it is whole, so it needs no journal. */
-    database_execute(&database, "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
-    report_tables_write(&database, report);
-    if (!database.error)
-        event_tables_write(&database, options, source);
-    database_execute(&database, "COMMIT");
-    sqlite3_close(database.connection);
-    if (!database.error && rename(path, options->path) != 0)
-        database.error = -errno;
-    if (database.error)
+    sqlite_file_execute(&file, "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
+    report_tables_write(&file, report);
+    if (!file.error)
+        event_tables_write(&file, options, source);
+    sqlite_file_execute(&file, "COMMIT");
+    sqlite3_close(file.connection);
+    if (!file.error && rename(path, options->path) != 0)
+        file.error = -errno;
+    if (file.error)
         unlink(path);
     free(path);
     free(partial);
-    return database.error;
+    return file.error;
 }
