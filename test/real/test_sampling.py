@@ -50,7 +50,8 @@ def test_an_unknown_python_gives_native_stacks_and_a_note(sandbox):
 
 @pytest.mark.parametrize("name", ["python-3.13t", "python-3.14t"])
 def test_lines_of_other_threads_without_the_gil(sandbox, name):
-    code = "import threading\ndef work():\n  for i in range(5_000_000):\n    i * i % 7 + i * i % 5\nthreading.Thread(target=work).start()"
+    code = "import threading\ndef work():\n  for i in range(5_000_000):\n    i * i % 7 + i * i % 5\n"
+    code += "threading.Thread(target=work).start()"
     assert profile(sandbox, python(name), "-c", code).function("work")["lines"][0]["line"] == 4
 
 
