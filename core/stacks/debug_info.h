@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/stacks/libdw.h"
-#include "core/stacks/symbols.h"
+#include "core/stacks/source_place.h"
 
 struct debug_info {
     Dwfl_Module *module;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/stacks/libdw.h"
-#include "core/stacks/symbols.h"
+#include "core/stacks/source_place.h"
 
 /* A zeroed one is empty. */
 struct go_table {

@@ -16,14 +16,20 @@ struct jit_entry {
     uint64_t next, previous, object, size;
 };
 
+static void remove_parts(char *name, const char *start, const char *end)
+{
+    for (char *part, *rest; (part = strstr(name, start)) && (rest = strstr(part, end));) {
+        rest += strlen(end);
+        memmove(part, rest, strlen(rest) + 1);
+    }
+}
+
 /* Numba's tags hold a counter and the compiler's flags, which say nothing to a reader and differ between runs. */
 static char *readable_name(const char *symbol)
 {
     char *name = symbol_demangle(symbol, false) ?: text_copy(symbol);
-    for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
-    for (char *escape; (escape = strstr(name, "_3clocals_3e::"));) /* as it spells <locals> */
-        memmove(escape, strchr(escape, ':') + 2, strlen(strchr(escape, ':')) - 1);
+    remove_parts(name, "[abi:", "]");
+    remove_parts(name, "_3clocals_3e", "::"); /* as it spells <locals> */
     return name;
 }
 

@@ -21,9 +21,11 @@ struct image {
     Elf64_Phdr segments[MOST_SEGMENTS];
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `segment` is declared here
 #define each_segment(segment, image)                                                                             \
     for (const Elf64_Phdr *segment = (image)->segments; (segment) < (image)->segments + (image)->header.e_phnum; \
          (segment)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Whether a file starts at `start` whose code would lie where that of the mapping does. */
 static bool read_headers(struct image *image, uint64_t start, uint64_t code_origin)

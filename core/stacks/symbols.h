@@ -1,23 +1,12 @@
 /* Functions, files and lines from a module's file, through libdw. Only local files are read. */
 #pragma once
 
-#include "core/containers.h"
 #include "core/records.h"
+#include "core/stacks/source_place.h"
 
 #include <gelf.h>
 
 struct symbols;
-
-/* The texts last as long as the symbols do. */
-struct source_place {
-    const char *symbol; /* mangled; NULL if unknown */
-    const char *file;   /* NULL if unknown */
-    int line;
-    const char *defining_file; /* of the function */
-    int defining_line;
-};
-
-typedef ARRAY(struct source_place) source_places;
 
 /* NULL if the file is gone or is not the one that was recorded, or without libdw. */
 struct symbols *symbols_open(const char *path, const struct module_entry *recorded);

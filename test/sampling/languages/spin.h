@@ -6,4 +6,4 @@ static volatile unsigned long sink;
 #define SPIN(ms)                                                                 \
     for (clock_t end = clock() + (ms) * (CLOCKS_PER_SEC / 1000); clock() < end;) \
         for (int turn = 0; turn < 200000; turn++)                                \
-    sink = sink * 31 + turn
+    (sink = sink * 31 + turn)
