@@ -74,7 +74,7 @@ static void search_library(struct generated_code *code, struct mappings *mapping
     mapping_open(mappings, mapping);
     struct symbols *symbols = mapping->module ? module_open_symbols(mapping->module) : NULL;
     GElf_Sym descriptor;
-    if (!is_java && symbols_find(symbols, JIT_DESCRIPTOR, &descriptor))
+    if (!is_java && symbols_find(symbols, JIT_DESCRIPTOR, JIT_DESCRIPTOR_BYTES, &descriptor))
         *array_push(&code->descriptors) = descriptor.st_value + mapping->bias;
     if (is_java && (code->hotspot = hotspot_open(code->pid, symbols, mapping->bias)) &&
         !hotspot_has_flag(code->hotspot, "PreserveFramePointer"))

@@ -71,7 +71,7 @@ static uint64_t exported(const struct hotspot *vm, const struct symbols *symbols
     char name[64];
     GElf_Sym symbol;
     snprintf(name, sizeof name, "gHotSpotVM%s%s", table, part);
-    return symbols_find(symbols, name, &symbol) ? number_at(vm, symbol.st_value + bias, 8) : 0;
+    return symbols_find(symbols, name, sizeof(uint64_t), &symbol) ? number_at(vm, symbol.st_value + bias, 8) : 0;
 }
 
 static void note_fact(struct hotspot *vm, const char *name, uint64_t value)

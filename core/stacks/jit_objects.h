@@ -7,6 +7,7 @@
 
 /* GDB's manual describes it under "JIT Interface". */
 #define JIT_DESCRIPTOR "__jit_debug_descriptor"
+#define JIT_DESCRIPTOR_BYTES 24
 
 struct generated_function {
     uint64_t start, size;

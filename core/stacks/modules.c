@@ -267,7 +267,7 @@ bool module_find_export(struct module *module, const char *name, GElf_Sym *symbo
     /* A copy from memory has no sections. libdw can do without, but is slower. */
     if (module->elf && !dw.elf_nextscn(module->elf, NULL)) {
         struct symbols *symbols = module_open_symbols(module);
-        bool is_found = symbols_find(symbols, name, symbol);
+        bool is_found = symbols_find(symbols, name, 0, symbol);
         symbols_close(symbols);
         return is_found;
     }

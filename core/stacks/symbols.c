@@ -21,6 +21,7 @@ struct symbols {
     struct debug_info dwarf;
     struct go_table go;
     ARRAY(struct symbol) functions; /* by start; libdw would search its whole table for each address */
+    bool has_listed;
 };
 
 /* Paths come from recordings, and opening a FIFO or a device could hang. */
@@ -96,6 +97,7 @@ static void list_functions(struct symbols *symbols)
         *array_push(&symbols->functions) = (struct symbol){start, name, MIN(symbol.st_size, UINT32_MAX), is_local};
     }
     array_sort(&symbols->functions, compare_symbols);
+    symbols->has_listed = true;
 }
 
 struct symbols *symbols_of_file(int fd, const char *path)
@@ -112,7 +114,6 @@ struct symbols *symbols_of_file(int fd, const char *path)
     dw.dwfl_report_end(symbols->session, NULL, NULL);
     if (symbols->dwarf.module) {
         Dwarf_Addr bias;
-        list_functions(symbols);
         symbols->go = go_table_find(dw.dwfl_module_getelf(symbols->dwarf.module, &bias));
         return symbols;
     }
@@ -141,8 +142,10 @@ void symbols_close(struct symbols *symbols)
     free(symbols);
 }
 
-const char *symbols_function_at(const struct symbols *symbols, uint64_t offset)
+const char *symbols_function_at(struct symbols *symbols, uint64_t offset)
 {
+    if (!symbols->has_listed)
+        list_functions(symbols);
     size_t low = 0, high = symbols->functions.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -157,13 +160,13 @@ const char *symbols_function_at(const struct symbols *symbols, uint64_t offset)
                                                               : go_table_function_at(&symbols->go, offset);
 }
 
-bool symbols_find(const struct symbols *symbols, const char *name, GElf_Sym *symbol)
+bool symbols_find(const struct symbols *symbols, const char *name, size_t size, GElf_Sym *symbol)
 {
     Dwfl_Module *module = symbols ? symbols->dwarf.module : NULL;
     for (int index = 1, count = module ? dw.dwfl_module_getsymtab(module) : 0; index < count; index++) {
         GElf_Addr address;
         const char *found = dw.dwfl_module_getsym_info(module, index, symbol, &address, NULL, NULL, NULL);
-        if (found && symbol->st_shndx != SHN_UNDEF && strcmp(found, name) == 0)
+        if (found && symbol->st_shndx != SHN_UNDEF && (!size || symbol->st_size == size) && strcmp(found, name) == 0)
             return true;
     }
     return false;

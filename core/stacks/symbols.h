@@ -13,9 +13,9 @@ struct symbols *symbols_open(const char *path, const struct module_entry *record
 /* Takes the descriptor. `path` says where a separate debug file may lie. */
 struct symbols *symbols_of_file(int fd, const char *path);
 /* From the symbol table alone, which is quick. NULL if no function covers the offset. */
-const char *symbols_function_at(const struct symbols *symbols, uint64_t offset);
-/* Exported or not. This reads the whole table, and accepts NULL for it. */
-bool symbols_find(const struct symbols *symbols, const char *name, GElf_Sym *symbol);
+const char *symbols_function_at(struct symbols *symbols, uint64_t offset);
+/* Exported or not. Accepts NULL. Its `size`, unless that is 0, spares paging in all the other names. */
+bool symbols_find(const struct symbols *symbols, const char *name, size_t size, GElf_Sym *symbol);
 /* Adds a place for each call that was inlined at the offset, innermost first, and then one for the function. */
 void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *places);
 void symbols_close(struct symbols *symbols);
