@@ -35,7 +35,7 @@ EXPORT char *getenv(const char *name)
     char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
     char *value = next ? next(name) : search_environment(name);
     if (!value && name[0] == 'K')
-        return (char *)auto_answer_getenv(name);
+        return (char *)auto_answer_getenv(name, (uintptr_t)__builtin_return_address(0));
     bool is_nvtx = name[0] == 'N' && strcmp(name, NVTX_INJECTION_VARIABLE) == 0;
     if (!is_nvtx && (value || strcmp(name, CUDA_INJECTION_VARIABLE) != 0))
         return value;

@@ -91,7 +91,7 @@ void auto_notice_getenv(const char *variable)
         look_for(AUTO_GC);
 }
 
-const char *auto_answer_getenv(const char *variable)
+const char *auto_answer_getenv(const char *variable, uintptr_t caller)
 {
     if (!(__atomic_load_n(&awaited, __ATOMIC_RELAXED) & AUTO_KOKKOS))
         return NULL;
@@ -99,7 +99,7 @@ const char *auto_answer_getenv(const char *variable)
         kokkos_start_if_old();
         loader_use_end();
     }
-    return strcmp(variable, KOKKOS_VARIABLE) == 0 ? kokkos_tool_path() : NULL;
+    return kokkos_answer(variable, caller);
 }
 
 static bool is_unused(unsigned source)

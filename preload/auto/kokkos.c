@@ -7,8 +7,8 @@
 #include "preload/process/exported.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
+#define SAME_FUNCTION_BYTES (8 * KIB)
 /* Regions have a domain of their own, so that one that is left open or closed twice harms no other zone. */
 #define DOMAIN_REGION (DOMAIN_AUTO - 1)
 
@@ -105,9 +105,14 @@ void kokkos_start_if_old(void)
     set_callback(&kokkos, "pop_region", "v", kokkosp_pop_profile_region);
 }
 
-/* Kokkos aborts if its two variables differ, and splits this one at semicolons. */
-const char *kokkos_tool_path(void)
+/* Kokkos reads the old variable and, a little further on in one function, the new one. It would abort if both were set
+ * and differed. Programs read the new one too, to see whether a tool is in use, and must find it as it is. */
+const char *kokkos_answer(const char *variable, uintptr_t caller)
 {
+    static uintptr_t reader_of_old;
+    bool is_old = strcmp(variable, KOKKOS_OLD_VARIABLE) == 0;
+    uintptr_t previous = __atomic_exchange_n(&reader_of_old, is_old ? caller : 0, __ATOMIC_RELAXED);
     const char *path = environment_library_path();
-    return *path && !strchr(path, ';') && !getenv(KOKKOS_OLD_VARIABLE) ? path : NULL;
+    bool is_kokkos = previous && caller - previous < SAME_FUNCTION_BYTES && strcmp(variable, "KOKKOS_TOOLS_LIBS") == 0;
+    return is_kokkos && *path && !strchr(path, ';') ? path : NULL; /* it splits the value at semicolons */
 }

@@ -6,10 +6,9 @@
 void torch_start(const struct exports *library);
 void mpi_start(const struct exports *library);
 void collector_start(const struct exports *python);
-/* These two are for when Kokkos reads the old variable and the new one, and finds that it is not set. */
+/* These two are for when one of Kokkos's variables is read and is not set. The second gives its value, or NULL. */
 #define KOKKOS_OLD_VARIABLE "KOKKOS_PROFILE_LIBRARY"
-#define KOKKOS_VARIABLE "KOKKOS_TOOLS_LIBS"
 void kokkos_start_if_old(void);
-const char *kokkos_tool_path(void);
+const char *kokkos_answer(const char *variable, uintptr_t caller);
 /* For a release of PyTorch that is known. */
 void tensors_start(void);

@@ -12,8 +12,15 @@ struct space {
 
 #define CALL(name, parameters, ...) ((void(*) parameters)dlsym(tool, "kokkosp_" name))(__VA_ARGS__)
 
+/* As some programs do before they start Kokkos. */
+__attribute__((noinline)) static bool sees_tool(void)
+{
+    return getenv("KOKKOS_TOOLS_LIBS") || getenv("KOKKOS_PROFILE_LIBRARY");
+}
+
 int main(void)
 {
+    printf("%s", sees_tool() || sees_tool() ? "seen " : "");
     const char *old = getenv("KOKKOS_PROFILE_LIBRARY"), *path = getenv("KOKKOS_TOOLS_LIBS");
     if (old && path && strcmp(old, path) != 0)
         abort();

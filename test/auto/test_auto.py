@@ -244,8 +244,8 @@ def test_kokkos_labels_are_zones_and_ask_for_no_fence(sandbox):
     ("variables", "tool"),
     [
         ({"ZPROF_AUTO": "torch,mpi,gc"}, "none"),
-        ({"ZPROF_AUTO": "kokkos", "KOKKOS_TOOLS_LIBS": "./own.so"}, "own.so"),
-        ({"ZPROF_AUTO": "kokkos", "KOKKOS_PROFILE_LIBRARY": "./own.so"}, "own.so"),
+        ({"ZPROF_AUTO": "kokkos", "KOKKOS_TOOLS_LIBS": "./own.so"}, "seen own.so"),
+        ({"ZPROF_AUTO": "kokkos", "KOKKOS_PROFILE_LIBRARY": "./own.so"}, "seen own.so"),
     ],
 )
 def test_kokkos_keeps_its_own_tool_or_none(sandbox, variables, tool):
