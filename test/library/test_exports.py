@@ -59,6 +59,10 @@ def test_it_needs_only_glibc_and_not_its_libm():
     }
 
 
+def test_it_has_nothing_of_sqlite():
+    assert "sqlite3_" not in tool("nm") + tool("nm", "-D")
+
+
 def test_its_thread_local_storage_is_a_few_words():
     (size,) = re.findall(r"^\s*TLS(?:\s+\S+){4}\s+(\S+)", tool("readelf", "-lW"), re.MULTILINE)
     assert int(size, 16) <= 128
