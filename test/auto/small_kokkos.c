@@ -20,7 +20,8 @@ __attribute__((noinline)) static bool sees_tool(void)
 
 int main(void)
 {
-    printf("%s", sees_tool() || sees_tool() ? "seen " : "");
+    sees_tool();
+    printf("%s", sees_tool() ? "seen " : "");
     const char *old = getenv("KOKKOS_PROFILE_LIBRARY"), *path = getenv("KOKKOS_TOOLS_LIBS");
     if (old && path && strcmp(old, path) != 0)
         abort();
