@@ -1,3 +1,5 @@
+#include "sinks/analyses/stall.h"
+
 #include "sinks/analyses/stall_scene.h"
 
 #define LEAST_CYCLE_NS (300 * NS_PER_MS)

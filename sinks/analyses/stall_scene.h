@@ -1,7 +1,7 @@
 /* A job at one moment, with each thread's role. stall.c tries moments, and the files named below judge them. */
 #pragma once
 
-#include "sinks/analyses/stall.h"
+#include "sinks/analyses/stands.h"
 
 #define MARGIN_NS (150 * NS_PER_MS)
 #define USUAL_STEPS 10
