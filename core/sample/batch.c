@@ -21,6 +21,11 @@ struct raw_sample *raw_sample_hold(struct raw_sample *raw)
     return raw;
 }
 
+void raw_sample_release(const struct raw_sample *raw)
+{
+    for_each_module(raw, false);
+}
+
 struct raw_sample *raw_sample_copy(const struct raw_sample *raw)
 {
     size_t size = raw_sample_size(raw->native_count, raw->python_count);
@@ -29,7 +34,7 @@ struct raw_sample *raw_sample_copy(const struct raw_sample *raw)
 
 struct raw_sample *raw_sample_strip(struct raw_sample *raw)
 {
-    for_each_module(raw, false);
+    raw_sample_release(raw);
     raw->interpreter = NULL;
     raw->native_count = raw->python_count = 0;
     raw->sample.flags |= SAMPLE_IS_LOST;
@@ -39,6 +44,6 @@ struct raw_sample *raw_sample_strip(struct raw_sample *raw)
 void raw_sample_free(struct raw_sample *raw)
 {
     if (raw)
-        for_each_module(raw, false);
+        raw_sample_release(raw);
     free(raw);
 }

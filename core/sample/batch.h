@@ -30,6 +30,8 @@ static inline size_t raw_sample_size(size_t native_count, size_t python_count)
 
 /* For one that has just been filled in or copied. */
 struct raw_sample *raw_sample_hold(struct raw_sample *raw);
+/* Its modules stay readable to the writing thread, which alone frees any. */
+void raw_sample_release(const struct raw_sample *raw);
 /* On the heap, and held. */
 struct raw_sample *raw_sample_copy(const struct raw_sample *raw);
 /* Makes it one of lost samples, with no stacks. It may move. */

@@ -14,6 +14,7 @@
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 /* For so long after a process's end, it may turn out that the whole run was killed. */
 #define AFTERLIFE_NS NS_PER_SECOND
+#define BEHIND_NS (500 * NS_PER_MS)
 #define MOVEMENT_WINDOW_NS NS_PER_SECOND
 #define LEAST_MOVEMENT_SHARE 10 /* one part in, of a core */
 #define MOST_GENERATIONS 256
@@ -130,6 +131,16 @@ static void note_movement(struct sample_writer *writer, const struct raw_sample 
 }
 
 /* Takes the raw sample. Short-lived processes lose their waits for pipes and children, which a build has many of. */
+/* A writer that has fallen behind goes through many programs before the sampling thread can tell it to close any. */
+static void close_finished_modules(const struct raw_sample *raw)
+{
+    for (size_t index = 0; index < raw->native_count; index++) {
+        struct module *module = raw->native[index].module;
+        if (module && module->symbols && !__atomic_load_n(&module->users, __ATOMIC_RELAXED))
+            module_close_symbols(module);
+    }
+}
+
 static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
 {
     struct companion *own = companion_of(writer, raw->subject), *companion = own, *heir;
@@ -157,7 +168,10 @@ static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
     } else if (companion) {
         companion_count_dropped(companion, sample_loss_of(sample));
     }
-    raw_sample_free(raw);
+    raw_sample_release(raw);
+    if (clock_ns(CLOCK_MONOTONIC) - raw->ns > BEHIND_NS)
+        close_finished_modules(raw);
+    free(raw);
 }
 
 static void close_companion(struct sample_writer *writer, uint32_t subject)

@@ -159,6 +159,15 @@ bool modules_sweep(struct modules *modules, int64_t now_ns, module_list *unused)
     return keeps_deleted;
 }
 
+void module_close_symbols(struct module *module)
+{
+    symbols_close(module->symbols);
+    module->symbols = NULL;
+    module->has_tried_symbols = false;
+    array_free(&module->calls);
+    map_free(&module->places);
+}
+
 void module_free(struct module *module)
 {
     if (module->call_frames)
@@ -167,12 +176,10 @@ void module_free(struct module *module)
         dw.elf_end(module->elf);
     if (module->fd >= 0)
         close(module->fd);
-    symbols_close(module->symbols);
+    module_close_symbols(module);
     function_table_free(&module->functions);
-    array_free(&module->calls);
     array_free(&module->segments);
     map_free(&module->rules);
-    map_free(&module->places);
     free(module->path);
     free(module);
 }

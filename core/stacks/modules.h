@@ -76,5 +76,7 @@ uint64_t module_function_start(const struct module *module, uint64_t address);
 uint64_t module_call_target(const struct module *module, uint64_t return_address);
 /* The caller closes them. NULL if its file cannot be read. */
 struct symbols *module_open_symbols(const struct module *module);
+/* For the writing thread. They are opened again when they are needed. */
+void module_close_symbols(struct module *module);
 /* Whether the module defines the symbol for others. */
 bool module_find_export(struct module *module, const char *name, GElf_Sym *symbol);
