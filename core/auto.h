@@ -14,7 +14,7 @@
 #define MPI_ARGUMENT_BYTES "bytes"
 #define MPI_ARGUMENT_PEER "peer"
 #define MPI_ARGUMENT_COMMUNICATOR "communicator" /* the same on all ranks that take part */
-#define MPI_ARGUMENT_RANKS "ranks"               /* how many do */
+#define MPI_ARGUMENT_RANKS "ranks"               /* how many do; 0 if another tool did not say */
 #define MPI_ARGUMENT_SEQUENCE "sequence"         /* counts the communicator's collectives, recorded or not */
 
 /* The value of ZPROF_AUTO that gives zones from this shared library: "torch", "mpi" or NULL. */

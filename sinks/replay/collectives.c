@@ -34,7 +34,10 @@ static void attend(struct process_replay *replay, struct span *span, node_id beg
     const char *name = stats_zone_name(replay->follower.stats, row_of(replay, span));
     struct rank_part part = {replay->totals->index, span->begin_ns, graph_time(replay->graph, end), begin, end};
     bool is_numbered = number_of(replay, span, MPI_ARGUMENT_RANKS);
-    bool involves_all = span->label.category != CATEGORY_MPI && name_meanings(name, MEANINGS_COLLECTIVE);
+    bool may_involve_all =
+        span->label.category != CATEGORY_MPI ||
+        arguments_find(span->arguments, replay->follower.stats->process->dictionary, MPI_ARGUMENT_RANKS);
+    bool involves_all = may_involve_all && name_meanings(name, MEANINGS_COLLECTIVE);
     if (span->flags & (SPAN_CLIPPED | SPAN_UNFINISHED))
         return;
     if (!is_numbered && !involves_all) {
