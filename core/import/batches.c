@@ -45,14 +45,13 @@ bool batches_advance(struct batches *batches, struct import *import, int64_t ns)
         return false;
     array_each (each, &import->processes) {
         struct imported_process *process = *each;
-        if (!process->has_events || !batches->has_mark)
+        if (!process->has_events || batches->mark_ns == INT64_MIN)
             continue;
         if (!process->store)
             begin_writing(import, process, batches->epoch_ns);
         import_write_streams(import, process, batches->mark_ns);
     }
-    if (batches->has_mark)
-        drop_unused_details(import);
-    *batches = (struct batches){batches->epoch_ns, .mark_ns = ns, .has_mark = true};
+    drop_unused_details(import);
+    *batches = (struct batches){batches->epoch_ns, .mark_ns = ns, .written_ns = batches->mark_ns};
     return true;
 }

@@ -4,12 +4,10 @@
 
 #include "core/import/model.h"
 
-/* Zeroed at first, but for the epoch. */
 struct batches {
-    int64_t epoch_ns; /* the header's baseTimeNanoseconds */
-    uint32_t count;   /* of events since `mark_ns` */
-    int64_t mark_ns;
-    bool has_mark;
+    int64_t epoch_ns;            /* the header's baseTimeNanoseconds */
+    uint32_t count;              /* of events since `mark_ns` */
+    int64_t mark_ns, written_ns; /* where the last two batches ended; INT64_MIN at first */
 };
 
 /* Call it before each event, with a time before which no event is left. Returns whether a batch has ended. */

@@ -1,9 +1,9 @@
 /* Reads an export's tables of events side by side, in the order of their times, so that its size does not matter. */
 #include "core/import/nsys.h"
 
-#include "core/import/batches.h"
 #include "core/import/reader.h"
 #include "core/log.h"
+#include "core/meanings.h"
 #include "core/progress.h"
 #include "core/read/timebase.h"
 
@@ -31,6 +31,7 @@ name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use)
     if (unlikely(!*name)) {
         const char *text = nsys_string(nsys, id);
         text = *text ? text : "(unknown)";
+        nsys->has_nccl |= use == STRING_KERNEL && name_means(text, MEANS_NCCL_KERNEL);
         *name = name_table_add(&nsys->import->names, use == STRING_KERNEL ? ENTRY_SYMBOL : ENTRY_TEXT, text,
                                use == STRING_CALL ? strcspn(text + 1, "_") + 1 : strlen(text));
     }
@@ -81,11 +82,10 @@ static void read_row(struct nsys *nsys, const struct table_cursor *cursor)
         database_fail(nsys->database, "its table %s has a time that is out of range", cursor->table->name);
 }
 
-static void read_events(struct nsys *nsys, int64_t epoch_ns)
+static void read_events(struct nsys *nsys)
 {
     struct import *import = nsys->import;
     table_cursors cursors = {0};
-    struct batches batches = {.epoch_ns = epoch_ns};
     uint64_t row_count = 0;
     open_tables(nsys, nsys_range_tables, &cursors, &row_count);
     open_tables(nsys, nsys_cuda_tables, &cursors, &row_count);
@@ -94,7 +94,7 @@ static void read_events(struct nsys *nsys, int64_t epoch_ns)
         struct table_cursor *first = cursors.items;
         array_each (cursor, &cursors)
             first = cursor->begin_ns < first->begin_ns ? cursor : first;
-        if (batches_advance(&batches, import, first->begin_ns)) {
+        if (batches_advance(&nsys->batches, import, first->begin_ns)) {
             progress_show((double)done / (double)row_count);
             const char *fault = import_count_fault(import->processes.count, import->thread_count);
             if (fault)
@@ -135,11 +135,13 @@ bool nsys_read(struct database *database)
         return false;
     int64_t epoch_ns = time_in(database, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs") ?: BASELESS_EPOCH_NS;
     json_object_set_new(nsys.import->header, "baseTimeNanoseconds", json_integer(epoch_ns));
+    nsys.batches = (struct batches){epoch_ns, .mark_ns = INT64_MIN, .written_ns = INT64_MIN};
+    nsys.start_ns = time_in(database, "ANALYSIS_DETAILS", "startTime");
     nsys.end_ns = time_in(database, "ANALYSIS_DETAILS", "duration");
     nsys_begin_cuda(&nsys);
     nsys_begin_metrics(&nsys);
     nsys_read_samples(&nsys);
-    read_events(&nsys, epoch_ns);
+    read_events(&nsys);
     nsys_end_metrics(&nsys);
     nsys_read_facts(&nsys);
     if (!database_has_table(database, "COMPOSITE_EVENTS") || nsys.import->event_count)

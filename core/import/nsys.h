@@ -2,6 +2,7 @@
  * start, and a global id holds a pid and a tid. */
 #pragma once
 
+#include "core/import/batches.h"
 #include "core/import/database.h"
 #include "core/import/events.h"
 
@@ -15,8 +16,10 @@ struct nsys {
     struct database *database;
     struct import *import;
     sqlite3_stmt *string_query;
-    struct map names; /* by id and use */
-    int64_t end_ns;   /* of the session, or 0 */
+    struct map names;         /* by id and use */
+    int64_t start_ns, end_ns; /* of the session, or 0. The start is on the machine's clock */
+    struct batches batches;
+    bool has_nccl;
     /* CUDA: */
     sqlite3_stmt *next_record; /* of an event; NULL after the last */
     struct map captures;       /* how many are under way, by pid */

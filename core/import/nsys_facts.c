@@ -78,12 +78,36 @@ static char *read_command(struct database *database)
     return text_copy(database_next(database, row) ? column_text(row, 0) : "");
 }
 
+/* torchrun tells its processes their ranks by variables that the export lacks, and gives each the GPU of that number.
+ */
+static void rank_by_gpus(struct nsys *nsys)
+{
+    struct map taken = {0};
+    size_t count = 0;
+    array_each (each, &nsys->import->processes) {
+        const struct imported_process *process = *each;
+        const void *used = map_next(&process->devices, NULL);
+        if (!used && !process->gpu_work.count)
+            continue;
+        uint32_t device =
+            process->gpu_work.count ? process->gpu_work.items[process->gpu_work.count - 1].device : map_key_of(used);
+        *(long *)map_add(&nsys->ranks, process->pid, sizeof(long)) = device;
+        (void)map_add(&taken, device, 0);
+        count++;
+    }
+    if (count < 2 || taken.count < count)
+        map_free(&nsys->ranks);
+    map_free(&taken);
+}
+
 /* The environment is that of the first process, which may have started several ranks. */
 static void read_ranks(struct nsys *nsys, size_t traced_count)
 {
     struct database *database = asked_database = nsys->database;
     database_each (row, database, database_query(database, "SELECT globalTid, rank FROM MPI_RANKS"))
         *(long *)map_add(&nsys->ranks, PID_OF(column_number(row, 0)), sizeof(long)) = column_number(row, 1);
+    if (!nsys->ranks.count && nsys->has_nccl)
+        rank_by_gpus(nsys);
     long by_environment = traced_count == 1 ? run_rank_by(variable_of) : -1;
     array_each (process, &nsys->import->processes) {
         const long *rank = map_find(&nsys->ranks, (*process)->pid) ?: &by_environment;

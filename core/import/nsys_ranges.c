@@ -51,11 +51,33 @@ static void add_number(struct value *arguments, const char *key, sqlite3_stmt *r
         value_set_number(value_add_member(arguments, key), PAYLOAD_SIGNED, column_number(row, column));
 }
 
+/* Ranks may start recording at different calls, so collectives are not numbered: 0 ranks has them matched by time. */
+static void mark_as_mpi(struct value *arguments, const char *name)
+{
+    add_text(arguments, "source", "mpi");
+    if (name_meanings(name, MEANINGS_COLLECTIVE))
+        value_set_number(value_add_member(arguments, MPI_ARGUMENT_RANKS), PAYLOAD_UNSIGNED, 0);
+}
+
 /* Copies the name, since the table's texts move as it grows. */
 static const char *label_text(struct nsys *nsys, name_id label, char text[NAME_MAX_BYTES + 1])
 {
     *stpncpy(text, import_text_of(nsys->import, label) ?: "", NAME_MAX_BYTES) = '\0';
     return text;
+}
+
+/* A range that the program never ended has no end, or has both its times on the machine's clock. It then comes last of
+ * all, perhaps after its begin's batch. Returns whether it is one. */
+static bool settle_open_range(const struct nsys *nsys, struct occasion *at, sqlite3_stmt *row)
+{
+    bool is_on_machine_clock = nsys->end_ns && nsys->start_ns > nsys->end_ns && at->begin_ns >= nsys->start_ns;
+    if (is_on_machine_clock) {
+        at->begin_ns = MAX(at->begin_ns - nsys->start_ns, nsys->batches.written_ns);
+        at->end_ns = MAX(at->end_ns - nsys->start_ns, at->begin_ns);
+    }
+    if (column_is_null(row, NSYS_END))
+        at->end_ns = nsys->end_ns;
+    return is_on_machine_clock || column_is_null(row, NSYS_END);
 }
 
 static void add_nvtx_event(struct nsys *nsys, struct occasion at, sqlite3_stmt *row, char phase, const char *name)
@@ -64,7 +86,7 @@ static void add_nvtx_event(struct nsys *nsys, struct occasion at, sqlite3_stmt *
     char domain_name[NAME_MAX_BYTES + 1], category_name[NAME_MAX_BYTES + 1], plain[NAME_MAX_BYTES + 1], color[16];
     int64_t domain = column_number(row, DOMAIN), category = column_number(row, CATEGORY);
     if (domain && name_means(name, MEANS_MPI)) {
-        add_text(arguments, "source", "mpi");
+        mark_as_mpi(arguments, name);
     } else if (domain) {
         name_id label = *label_of(nsys, &at, domain, 0);
         snprintf(domain_name, sizeof domain_name, "domain %lld", (long long)domain); /* a slice may lack its name */
@@ -81,12 +103,10 @@ static void add_nvtx_event(struct nsys *nsys, struct occasion at, sqlite3_stmt *
     for (uint32_t column = FIRST_PAYLOAD, span = arguments->span; column < PAYLOADS_END && arguments->span == span;
          column++)
         add_number(arguments, "payload", row, (int)column);
-    if (phase == 'i') {
+    if (phase == 'i')
         at.end_ns = at.begin_ns;
-    } else if (column_is_null(row, NSYS_END)) {
-        at.end_ns = nsys->end_ns;
+    else if (settle_open_range(nsys, &at, row))
         value_add_member(arguments, "clipped")->type = VALUE_TRUE;
-    }
     /* emit_nvtx numbers every operator, which would soon fill the dictionary. */
     if (strstr(name, ", op_id = ") && strlen(name) < sizeof plain && zone_name_plain(name, plain))
         name = plain;
@@ -123,10 +143,11 @@ static void read_mpi_call(struct nsys *nsys, const struct occasion *at, sqlite3_
         return;
     *last_ns = at->end_ns;
     struct value arguments[MOST_ARGUMENTS] = {EMPTY_OBJECT};
-    add_text(arguments, "source", "mpi");
+    const char *name = nsys_string(nsys, column_number(row, NAME));
+    mark_as_mpi(arguments, name);
     add_number(arguments, MPI_ARGUMENT_BYTES, row, BYTES);
     add_number(arguments, MPI_ARGUMENT_PEER, row, PEER);
-    import_named_event(nsys->import, at, 'X', nsys_string(nsys, column_number(row, NAME)), arguments);
+    import_named_event(nsys->import, at, 'X', name, arguments);
 }
 
 static void read_library_call(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)

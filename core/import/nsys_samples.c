@@ -6,13 +6,18 @@
 #define TOOL "nsys"
 #define USUAL_PERIOD_NS NS_PER_MS
 #define MOST_GAPS 100000
+#define BROKEN UINT32_MAX
+#define OWN_LIBRARIES "libToolsInjection"
 
 /* Outermost frame first. Rows without cycles mark a thread's turns, and are no samples. */
-#define FRAMES_QUERY                                                                                                   \
-    "SELECT e.id, start, globalTid, symbol, module, kernelMode, unresolved, specialEntry, c.id FROM COMPOSITE_EVENTS " \
-    "e "                                                                                                               \
-    "LEFT JOIN SAMPLING_CALLCHAINS c ON c.id = e.id WHERE cpuCycles ORDER BY e.id, stackDepth DESC"
-enum { ID, TIME, THREAD, SYMBOL, MODULE, IS_KERNEL, IS_UNRESOLVED, IS_SPECIAL, FRAME_ID };
+#define FRAMES_QUERY                                                                             \
+    "SELECT e.id, start, globalTid, symbol, module, kernelMode, unresolved, c.id "               \
+    "FROM COMPOSITE_EVENTS e LEFT JOIN SAMPLING_CALLCHAINS c ON c.id = e.id WHERE cpuCycles %s " \
+    "ORDER BY e.id, stackDepth DESC"
+#define LESS_OWN_THREADS                                                                         \
+    "AND globalTid NOT IN (SELECT globalTid FROM ThreadNames JOIN StringIds s ON s.id = nameId " \
+    "WHERE value GLOB '[[]NSys*' OR value GLOB 'CUPTI worker*')"
+enum { ID, TIME, THREAD, SYMBOL, MODULE, IS_KERNEL, IS_UNRESOLVED, FRAME_ID };
 
 struct reading {
     struct nsys *nsys;
@@ -35,17 +40,20 @@ static int64_t find_period(struct database *database)
     return ns > 0 && ns <= NS_PER_SECOND ? ns : USUAL_PERIOD_NS;
 }
 
+/* Returns BROKEN for nsys's own frames, such as "[Broken backtraces]" and "[Max depth]". */
 static name_id add_frame(struct reading *reading, sqlite3_stmt *row)
 {
-    char *path = text_copy(nsys_string(reading->nsys, column_number(row, MODULE))), *unnamed = NULL;
-    struct stack_frame frame = {nsys_string(reading->nsys, column_number(row, SYMBOL)), .module = basename(path)};
-    frame.flags = function_flags_of(frame.function, NULL, path, module_is_of_system(frame.module, path));
-    if (column_number(row, IS_UNRESOLVED)) {
-        frame.function = unnamed = text_format("%s+?", frame.module);
-        frame.flags |= FUNCTION_IS_UNNAMED;
-    }
-    name_id stack = import_stack(reading->at.process, reading->sample.frame, &frame);
-    free(unnamed);
+    char *path = text_copy(nsys_string(reading->nsys, column_number(row, MODULE))), *module = basename(path);
+    const char *symbol = nsys_string(reading->nsys, column_number(row, SYMBOL));
+    bool is_unnamed = column_number(row, IS_UNRESOLVED);
+    bool is_system = module_is_of_system(module, path) || strncmp(module, OWN_LIBRARIES, strlen(OWN_LIBRARIES)) == 0;
+    char *name = is_unnamed ? text_format("%s+?", module) : text_format("%.*s", (int)strcspn(symbol, "@"), symbol);
+    uint32_t flags = function_flags_of(symbol, NULL, path, is_system) | (is_unnamed ? FUNCTION_IS_UNNAMED : 0);
+    name_id stack = *symbol == '[' && strcmp(symbol, path) == 0
+                        ? BROKEN
+                        : import_stack(reading->at.process, reading->sample.frame,
+                                       &(struct stack_frame){name, module, .flags = flags});
+    free(name);
     free(path);
     return stack;
 }
@@ -53,16 +61,18 @@ static name_id add_frame(struct reading *reading, sqlite3_stmt *row)
 static void read_frame(struct reading *reading, sqlite3_stmt *row)
 {
     struct sample *sample = &reading->sample;
-    if (column_number(row, IS_SPECIAL)) { /* "[Broken backtraces]" or "[Max depth]" */
-        sample->flags |= SAMPLE_IS_CUT;
-    } else if (column_number(row, IS_KERNEL)) {
+    if (column_number(row, IS_KERNEL))
         sample->state = STATE_KERNEL;
-    } else if (!column_is_null(row, FRAME_ID)) {
-        const int64_t key[] = {reading->at.process->pid, sample->frame, column_number(row, MODULE),
-                               column_number(row, IS_UNRESOLVED) ? -1 : column_number(row, SYMBOL)};
-        name_id *stack = map_add(&reading->frames, hash_bytes(key, sizeof key, 0), sizeof *stack);
-        sample->frame = *stack = *stack ?: add_frame(reading, row);
-    }
+    if (column_number(row, IS_KERNEL) || column_is_null(row, FRAME_ID))
+        return;
+    const int64_t key[] = {reading->at.process->pid, sample->frame, column_number(row, MODULE),
+                           column_number(row, IS_UNRESOLVED) ? -1 : column_number(row, SYMBOL)};
+    name_id *stack = map_add(&reading->frames, hash_bytes(key, sizeof key, 0), sizeof *stack);
+    *stack = *stack ?: add_frame(reading, row);
+    if (*stack == BROKEN)
+        sample->flags |= SAMPLE_IS_CUT;
+    else
+        sample->frame = *stack;
 }
 
 static void deliver(const struct reading *reading)
@@ -90,7 +100,9 @@ void nsys_read_samples(struct nsys *nsys)
 {
     struct reading reading = {.nsys = nsys};
     int64_t period_ns = find_period(nsys->database);
-    database_each (row, nsys->database, database_query(nsys->database, FRAMES_QUERY)) {
+    database_each (row, nsys->database,
+                   database_query(nsys->database, FRAMES_QUERY,
+                                  database_has_table(nsys->database, "ThreadNames") ? LESS_OWN_THREADS : "")) {
         if (!reading.at.process || reading.id != column_number(row, ID)) {
             deliver(&reading);
             begin_sample(&reading, row, period_ns);

@@ -10,14 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Returns its status as wait() gives it, or a negative errno. Its progress bar would spoil zprof's own output. */
+/* Returns its status as wait() gives it, or a negative errno. */
 static int run_nsys(char *report, char *export)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    char *arguments[] = {"nsys", "export", "--type", "sqlite", "--output", export, report, NULL};
+    char *arguments[] = {"nsys", "export", "--type", "sqlite", "--quiet", "true", "--output", export, report, NULL};
     pid_t pid;
     int status = -posix_spawnp(&pid, *arguments, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
