@@ -256,12 +256,20 @@ bool import_gpu_memory(struct event *event)
     return true;
 }
 
-void import_index_gpu_work(struct imported_process *process)
+/* Most work runs in the order of its calls, so the index is made only once some does not. */
+static struct gpu_work *find_work(struct imported_process *process, uint32_t correlation)
 {
-    /* Backwards, so that a graph's launch finds its first piece of work. */
-    for (size_t index = process->gpu_work.count; index--;)
-        *(size_t *)map_add(&process->work_by_correlation, process->gpu_work.items[index].correlation, sizeof index) =
-            index;
+    struct gpu_work *work = process->gpu_work.items;
+    if (!process->work_by_correlation.count) {
+        if (process->next_work < process->gpu_work.count && work[process->next_work].correlation == correlation)
+            return &work[process->next_work++];
+        /* Backwards, so that a graph's launch finds its first piece of work. */
+        for (size_t index = process->gpu_work.count; index--;)
+            *(size_t *)map_add(&process->work_by_correlation, work[index].correlation, sizeof index) = index;
+    }
+    const size_t *index = map_find(&process->work_by_correlation, correlation);
+    process->next_work = index ? MAX(process->next_work, *index + 1) : process->next_work;
+    return index ? &work[*index] : NULL;
 }
 
 static void complete_by_work(struct cuda_call *call, struct gpu_work *work, bool is_foreign)
@@ -299,9 +307,9 @@ void import_complete_call(const struct import *import, struct imported_process *
     if (!call->correlation)
         return;
     if (call_kind_has(call->kind, CALL_QUEUES_WORK)) {
-        const size_t *index = map_find(&process->work_by_correlation, call->correlation);
-        if (index)
-            complete_by_work(call, &process->gpu_work.items[*index], !process->description);
+        struct gpu_work *work = find_work(process, call->correlation);
+        if (work)
+            complete_by_work(call, work, !process->description);
     } else if (call_kind_has(call->kind, CALL_WAITS | CALL_ORDERS_WORK)) {
         const struct wait *wait =
             map_find(&process->waits, call->correlation) ?: map_find(&import->waits, call->correlation);

@@ -19,7 +19,6 @@ enum copy_direction copy_direction_in(const char *text);
 /* From the word that the text starts with, in any case. It may be NULL. */
 enum memory_kind memory_kind_at(const char *text);
 
-/* Needed by import_complete_call(), once the process's GPU work is in its last place. */
-void import_index_gpu_work(struct imported_process *process);
-/* Gives a call what only its GPU work or its cuda_sync event shows, and the work what only the call does. */
+/* Gives a call what only its GPU work or its cuda_sync event shows, and the work what only the call does. The
+ * work must be sorted. */
 void import_complete_call(const struct import *import, struct imported_process *process, struct cuda_call *call);

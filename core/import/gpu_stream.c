@@ -62,6 +62,7 @@ void import_write_gpu_stream(struct import *import, struct imported_process *pro
         }
     }
     process->has_gpu_work |= works > 0;
+    process->next_work -= MIN(process->next_work, works);
     array_drop_first(&process->gpu_work, works);
     array_drop_first(&process->gpu_memory, changes);
     array_drop_first(hardware, readings);

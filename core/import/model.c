@@ -20,7 +20,7 @@ uint64_t import_key_of(const struct value *id)
         uint64_t number = strtoull(id->text, &end, 10);
         return end != id->text && !*end ? number : hash_bytes(id->text, id->size, 0);
     }
-    struct payload number = value_number(id);
+    struct payload number = value_is(id, VALUE_NUMBER) ? id->number : value_number(id);
     bool is_small_real = number.type == PAYLOAD_REAL && fabs(number.as_real) < 0x1p63;
     return is_small_real ? (uint64_t)(int64_t)number.as_real : number.as_unsigned;
 }

@@ -137,6 +137,7 @@ struct imported_process {
     struct imported_process *owner; /* of a GPU */
     uint32_t device;                /* likewise */
     struct map work_by_correlation; /* indices */
+    size_t next_work;               /* the index after the last that a call was given */
     /* Once its writing has begun: */
     struct store *store;
     uint32_t number;    /* of its recording among the import's, from 1 */

@@ -13,6 +13,7 @@ struct table_cursor {
     const struct nsys_table *table;
     sqlite3_stmt *row;
     int64_t begin_ns;
+    struct imported_process *process; /* of the last row */
 };
 
 typedef ARRAY(struct table_cursor) table_cursors;
@@ -65,17 +66,19 @@ static void open_tables(struct nsys *nsys, const struct nsys_table *tables, tabl
 {
     for (const struct nsys_table *table = tables; table->name; table++) {
         const char *order = is_in_order(nsys->database, table, row_count) ? "NOT INDEXED" : "ORDER BY 1";
-        struct table_cursor cursor = {table, database_select(nsys->database, table->name, table->columns, order), 0};
+        struct table_cursor cursor = {table, database_select(nsys->database, table->name, table->columns, order), 0,
+                                      NULL};
         if (step(nsys, &cursor))
             *array_push(cursors) = cursor;
     }
 }
 
-static void read_row(struct nsys *nsys, const struct table_cursor *cursor)
+static void read_row(struct nsys *nsys, struct table_cursor *cursor)
 {
     int64_t owner = column_number(cursor->row, NSYS_OWNER);
-    struct occasion at = {import_process(nsys->import, VALUE_OF_ID(PID_OF(owner))), TID_OF(owner), cursor->begin_ns,
-                          column_number(cursor->row, NSYS_END)};
+    if (!cursor->process || cursor->process->pid != PID_OF(owner))
+        cursor->process = import_process(nsys->import, VALUE_OF_ID(PID_OF(owner)));
+    struct occasion at = {cursor->process, TID_OF(owner), cursor->begin_ns, column_number(cursor->row, NSYS_END)};
     if (occasion_is_sound(&at))
         cursor->table->read(nsys, &at, cursor->row);
     else

@@ -15,6 +15,8 @@ enum { DEVICE = NSYS_OWN_COLUMNS, CONTEXT, STREAM, CORRELATION, AFTER_STREAM };
 static void add_wait(struct imported_process *process, sqlite3_stmt *row)
 {
     uint32_t stream = column_number(row, STREAM), event = column_number(row, AFTER_STREAM);
+    if (stream == NO_ID && event == NO_ID)
+        return;
     *(struct wait *)map_add(&process->waits, (uint32_t)column_number(row, CORRELATION), sizeof(struct wait)) =
         (struct wait){stream == NO_ID ? 0
                                       : stream_handle(column_number(row, DEVICE), column_number(row, CONTEXT), stream),

@@ -224,7 +224,6 @@ void import_write_streams(struct import *import, struct imported_process *proces
     if (!process->description)
         import_nest_slices(import, process);
     import_sort_gpu_records(process);
-    import_index_gpu_work(process);
     array_each (thread, &process->threads)
         write_thread(import, process, *thread, until_ns);
     map_free(&process->work_by_correlation);

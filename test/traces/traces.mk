@@ -10,3 +10,8 @@ $(BUILD)/traces/store_writer $(BUILD)/traces/tiny_reader:
 bench: bench-import
 bench-import: all ## Time reading a PyTorch trace beside Python's json.load (IMPORT_BENCH_ARGS: --help)
 	python3 test/bench/bench_import.py $(IMPORT_BENCH_ARGS)
+
+.PHONY: bench-nsys
+bench: bench-nsys
+bench-nsys: all ## Time reading exports of Nsight Systems, beside `nsys stats` (NSYS_BENCH_ARGS: --help)
+	python3 test/bench/bench_nsys.py $(NSYS_BENCH_ARGS)
