@@ -179,6 +179,14 @@ static const char *word_verdict(struct verdict *verdict)
         verdict->bound = BOUND_UNKNOWN;
         return "Most of the run is in no zone and has no samples, so what bounds it is not known.";
     }
+    const struct report_data *data = verdict->context->data;
+    if ((verdict->bound == BOUND_GAP || verdict->bound == BOUND_CPU) && data->devices.count && !data->api.count &&
+        !data->zones.count && verdict->sampled_ns == 0) {
+        verdict->bound = BOUND_UNKNOWN;
+        verdict->unrecorded_share = 0;
+        return arena_format(arena, "The GPU is idle for %s. No calls were recorded, so what it waits for is not known.",
+                            share);
+    }
     if (verdict->bound == BOUND_GAP)
         return arena_format(
             arena,

@@ -6,6 +6,8 @@
 #define FRAMES_COMPARED 64
 #define FEWEST_FRAMES 3
 #define FEWEST_REPEATS 8
+#define MOST_QUEUED \
+    4096 /* before a recording began. More work than this without a launch means that none are recorded */
 #define STUB_RATIO 10
 /* The host may be this many frames ahead of the GPU. */
 #define INTERVALS_HELD_BACK 1024
@@ -90,7 +92,7 @@ static const struct interval *first_repeating_interval(const struct replay_total
     }
     const struct interval *last = &totals->intervals.items[totals->intervals.count - 1];
     if (!first_launching)
-        return totals->sums.gpu_operations && !is_final ? NULL : last;
+        return totals->sums.gpu_operations && totals->sums.gpu_operations < MOST_QUEUED && !is_final ? NULL : last;
     return !is_final ? NULL : last->launches >= MAX(FEWEST_REPEATS, kernels) ? last : first_launching;
 }
 
