@@ -89,7 +89,8 @@ static void add_work(struct nsys *nsys, const struct occasion *at, sqlite3_stmt 
     work->context = column_number(row, CONTEXT);
     work->stream = column_number(row, STREAM);
     work->correlation = column_number(row, CORRELATION);
-    work->graph = work->graph ?: (uint64_t)column_number(row, AFTER_STREAM) >> 32;
+    work->graph_node = work->graph ? 0 : column_number(row, AFTER_STREAM);
+    work->graph = work->graph ?: work->graph_node >> 32;
     import_work(nsys->import, at, work);
     nsys_note_gpu_user(nsys, work->device, at->process);
 }
@@ -171,6 +172,20 @@ static void read_allocation(struct nsys *nsys, const struct occasion *at, sqlite
     at->process->owner = at->process;
 }
 
+/* It lies inside the call that captured or instantiated the node. */
+static void read_graph_node(struct nsys *nsys, const struct occasion *at, sqlite3_stmt *row)
+{
+    enum { NODE = NSYS_OWN_COLUMNS, ORIGINAL };
+    struct value arguments[3] = {EMPTY_OBJECT};
+    value_set_number(value_add_member(arguments, GRAPH_NODE_ID), PAYLOAD_UNSIGNED, column_number(row, NODE));
+    if (column_number(row, ORIGINAL))
+        value_set_number(value_add_member(arguments, GRAPH_NODE_ORIGINAL), PAYLOAD_UNSIGNED,
+                         column_number(row, ORIGINAL));
+    if (column_number(row, NODE))
+        import_named_event(nsys->import, at, 'i', GRAPH_NODE_MARK, arguments);
+}
+
+#define GRAPH_NODE "start end globalTid graphNodeId? originalGraphNodeId?"
 #define WORK "start end globalPid " ON_STREAM
 
 const struct nsys_table nsys_cuda_tables[] = {
@@ -184,6 +199,8 @@ const struct nsys_table nsys_cuda_tables[] = {
     {"CUPTI_ACTIVITY_KIND_MEMCPY", WORK "graphNodeId? bytes copyKind srcKind? dstKind? srcDeviceId? dstDeviceId?",
      read_copy},
     {"CUPTI_ACTIVITY_KIND_MEMSET", WORK "graphNodeId? bytes memKind?", read_memset},
+    {"CUDA_GRAPH_NODE_EVENTS", GRAPH_NODE, read_graph_node},
+    {"CUDA_GRAPH_EVENTS", GRAPH_NODE, read_graph_node}, /* where schema 2 has them */
     {"CUDA_GPU_MEMORY_USAGE_EVENTS",
      "start end? globalPid deviceId contextId streamId? correlationId? address bytes memKind memoryOperationType",
      read_allocation},

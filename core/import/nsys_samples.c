@@ -46,7 +46,8 @@ static name_id add_frame(struct reading *reading, sqlite3_stmt *row)
     char *path = text_copy(nsys_string(reading->nsys, column_number(row, MODULE))), *module = basename(path);
     const char *symbol = nsys_string(reading->nsys, column_number(row, SYMBOL));
     bool is_unnamed = column_number(row, IS_UNRESOLVED);
-    bool is_system = module_is_of_system(module, path) || strncmp(module, OWN_LIBRARIES, strlen(OWN_LIBRARIES)) == 0;
+    bool is_system = module_is_of_system(module, path) || *module == '[' ||
+                     strncmp(module, OWN_LIBRARIES, strlen(OWN_LIBRARIES)) == 0;
     char *name = is_unnamed ? text_format("%s+?", module) : text_format("%.*s", (int)strcspn(symbol, "@"), symbol);
     uint32_t flags = function_flags_of(symbol, NULL, path, is_system) | (is_unnamed ? FUNCTION_IS_UNNAMED : 0);
     name_id stack = *symbol == '[' && strcmp(symbol, path) == 0
