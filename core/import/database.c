@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MAGIC "SQLite format 3"
+#define ROLLBACK_JOURNAL 1
 #define COPY_BYTES MIB
 /* A view can ask for endless work. Real files take under 3 of SQLite's steps for a byte. */
 #define STEPS_PER_BYTE 50
@@ -24,7 +25,8 @@
 struct database_header {
     char magic[16];
     uint16_t page_size; /* 1 stands for 65,536 */
-    uint8_t unused[6];
+    uint8_t journal_modes[2];
+    uint8_t unused[4];
     uint32_t change, page_count;
     uint8_t unused_too[60];
     uint32_t change_of_page_count;
@@ -122,14 +124,13 @@ static int count_steps(void *context)
     return !database->steps_left;
 }
 
-/* As immutable, so that SQLite takes no lock and leaves no file beside it. */
-static void open_path(struct database *database, const char *path)
+static void open_path(struct database *database, const char *path, const char *parameters)
 {
     sqlite3_str *address = sqlite3_str_new(NULL);
     sqlite3_str_appendall(address, "file:");
     for (; *path; path++)
         sqlite3_str_appendf(address, "%%%02x", (unsigned char)*path);
-    sqlite3_str_appendall(address, "?immutable=1");
+    sqlite3_str_appendall(address, parameters);
     char *text = memory_checked(sqlite3_str_finish(address));
     if (sqlite3_open_v2(text, &database->handle, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
         fail_as_sqlite_says(database);
@@ -142,10 +143,12 @@ static void open_copy(struct database *database, struct input_file *file)
     char *path, *bytes = memory_checked(malloc(COPY_BYTES));
     int fd = temporary_file_make(&path), error = fd < 0 ? errno : 0;
     if (fd >= 0) {
-        open_path(database, path);
+        open_path(database, path, "?nolock=1");
         unlink(path);
     }
     for (size_t got; !error && !database->fault && (got = input_file_read(file, bytes, COPY_BYTES));) {
+        if (!database->size) /* a write-ahead log would need the name */
+            memset(bytes + offsetof(struct database_header, journal_modes), ROLLBACK_JOURNAL, 2);
         error = file_write(fd, bytes, got);
         database->size += got;
         if (input_file_unpacks_too_far(file))
@@ -181,7 +184,7 @@ static void open_database(struct database *database, struct input_file *file)
 {
     if (file->size && !input_file_is_packed(file)) {
         database->size = file->size;
-        open_path(database, file->location);
+        open_path(database, file->location, "?immutable=1"); /* so it takes no lock, and leaves no file beside this */
     } else {
         open_copy(database, file);
     }

@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from double import harness as double  # noqa: E402
 from harness import HOSTS, LIBRARY, Sandbox  # noqa: E402
 from pftrace.decoder import fields  # noqa: E402
-from traces import kineto, xla  # noqa: E402
+from traces import kineto, nsys, rocm, xla  # noqa: E402
 
 BLOCK_BYTES = 32768
 HEADER_BYTES = 120
@@ -86,3 +86,8 @@ if __name__ == "__main__":
     (traces / "pytorch").write_bytes(json.dumps(kineto.kineto_step(0) + kineto.kineto_step(1)).encode())
     (traces / "xla").write_bytes(gzip.decompress(xla.as_json(xla.planes())))
     (traces / "xplane").write_bytes(xla.as_xplane(xla.planes()))
+    export = nsys.Export()
+    export.step(10, kernels=2)
+    for name, write in {"nsys": export.save, **rocm.FORMS}.items():
+        (traces / name).unlink(missing_ok=True)
+        write(traces / name)

@@ -157,6 +157,12 @@ def test_reading_a_trace_needs_no_writable_folder(sandbox):
     assert sandbox.files() == ["in.json"]
 
 
+def test_ranges_that_share_an_id_end_by_their_names(sandbox):
+    edges = [("b", "request", 0), ("b", "resolve", 1), ("b", "download", 2), ("e", "resolve", 4), ("e", "download", 42)]
+    events = [edge(*each, id=1, cat="net") for each in [*edges, ("e", "", 50)]]
+    assert microseconds(report_on(sandbox, events)) == {"request": 50, "resolve": 3, "download": 40}
+
+
 def test_times_since_1970_keep_their_nanoseconds(sandbox):
     events = b'[{"ph":"X","name":"a","ts":1695835542514261.001,"dur":1},'
     events += b'{"ph":"X","name":"b","ts":1695835542514261.998,"dur":0.002,"args":{"rate":NaN}}]'

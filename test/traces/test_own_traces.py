@@ -122,7 +122,7 @@ def test_every_command_reads_a_pftrace(sandbox):
         (lambda data: data[:40] + bytes(9) + data[49:], "damaged"),
         (lambda data: b"", "empty"),
         (lambda data: b"text", "in no format that zprof reads"),
-        (lambda data: b"\x0a\x04\x32\x02\x08\x01", "another tool's"),
+        (lambda data: b"\x0a\x04\x32\x02\x08\x01", "holds no zones"),
     ],
 )
 def test_a_bad_pftrace_gets_one_line(sandbox, damage, cause):

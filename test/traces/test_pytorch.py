@@ -8,7 +8,7 @@ import sys
 import pytest
 from cli.cli_support import report_of, zone_field
 from harness import BUILD, REAL_TRACES
-from traces.kineto import kineto_step, on_gpu, on_host
+from traces.kineto import event, kineto_step, on_gpu, on_host
 from traces.support import edge, exported, largest_inner_share, report_on, slice_of
 
 
@@ -182,3 +182,19 @@ def test_a_trace_may_begin_at_zero(sandbox):
     assert report_on(sandbox, events)["kernels"][0]["calls"] == 3
     events = [on_host("cpu_op", "main", 0, 900_000_000), on_host("cpu_op", "save", 800_000_000, 5)]
     assert len(report_on(sandbox, events)["zones"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("pid_step", "id_step"), [(1, 1000), (1, 0), (0, 1000)], ids=["apart", "same ids", "one GPU 0"]
+)
+def test_ranks_that_were_merged_into_one_file_keep_their_gpu_work(sandbox, pid_step, id_step):
+    events = []
+    for rank, length in enumerate([100, 300]):
+        name = {"ph": "M", "name": "process_name", "pid": 500 + rank, "args": {"name": f"RANK {1 - rank} - CPU"}}
+        events.append(name)
+        for step in range(1, 4):
+            ids = {"correlation": step + rank * id_step, "device": 0, "stream": 7}
+            events.append(event("cuda_runtime", "cudaLaunchKernel", 1000 * step, 5, 500 + rank, 1, **ids))
+            events.append(event("kernel", "gemm", 1000 * step + 10, length, rank * pid_step, 7, **ids))
+    processes = report_on(sandbox, events)["processes"]
+    assert [(row["rank"], row["pid"], row["gpu_ns"]) for row in processes] == [(0, 501, 900_000), (1, 500, 300_000)]
