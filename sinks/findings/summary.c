@@ -183,9 +183,10 @@ static const char *word_verdict(struct verdict *verdict)
     if ((verdict->bound == BOUND_GAP || verdict->bound == BOUND_CPU) && data->devices.count && !data->api.count &&
         !data->zones.count && verdict->sampled_ns == 0) {
         verdict->bound = BOUND_UNKNOWN;
+        verdict->ns[BOUND_UNKNOWN] += verdict->ns[BOUND_GAP] + verdict->ns[BOUND_CPU];
         verdict->unrecorded_share = 0;
         return arena_format(arena, "The GPU is idle for %s. No calls were recorded, so what it waits for is not known.",
-                            share);
+                            word_share(verdict));
     }
     if (verdict->bound == BOUND_GAP)
         return arena_format(
