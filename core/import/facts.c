@@ -88,6 +88,7 @@ static void add_run_facts(const struct destination *to)
     if (process->has_gpu_work || process->has_calls)
         add_fact(to, FACT_RUN, RUN_GPU, process->has_gpu_work ? GPU_OK : NO_GPU_ACTIVITY);
     add_fact(to, FACT_CATEGORY_NAME, CATEGORY_MPI, process->uses_mpi ? "mpi" : NULL);
+    add_fact(to, FACT_SETTING, SETTING_COUNTERS, process->has_hardware_counters ? "hardware" : NULL);
 }
 
 /* A stream that the program named has a track called "NAME (stream 7)". */

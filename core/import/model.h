@@ -117,7 +117,7 @@ struct imported_process {
     uint32_t pid;
     name_id name;
     bool has_events, has_calls; /* on the CPU */
-    bool uses_mpi;
+    bool uses_mpi, has_hardware_counters;
     bool joins_by_order; /* its calls and its GPU work share no ids */
     int64_t first_ns, last_ns;
     uint64_t fingerprint; /* of its events, whatever their order and spelling */

@@ -58,6 +58,7 @@ static void deliver(const struct metered_gpu *gpu)
     if (!gpu->user || !gpu->reading.present || !gpu->reading.duration_ns)
         return;
     struct imported_reading *reading = long_array_push(&import_observed(gpu->user)->of_hardware);
+    gpu->user->has_hardware_counters = true;
     reading->ns = gpu->ns;
     reading->size = counter_reading_pack(RECORD_HARDWARE_COUNTERS, 0, &gpu->reading, reading->body);
 }
