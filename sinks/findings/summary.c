@@ -183,10 +183,12 @@ static const char *word_verdict(struct verdict *verdict)
     if ((verdict->bound == BOUND_GAP || verdict->bound == BOUND_CPU) && data->devices.count && !data->api.count &&
         !data->zones.count && verdict->sampled_ns == 0) {
         verdict->bound = BOUND_UNKNOWN;
-        verdict->ns[BOUND_UNKNOWN] += verdict->ns[BOUND_GAP] + verdict->ns[BOUND_CPU];
         verdict->unrecorded_share = 0;
-        return arena_format(arena, "The GPU is idle for %s. No calls were recorded, so what it waits for is not known.",
-                            word_share(verdict));
+        double idle_ns = list_total(&data->devices, idle_ns), all_ns = idle_ns + list_total(&data->devices, busy_ns);
+        return arena_format(
+            arena,
+            "The GPU is idle for %s of the run of %s. No calls were recorded, so what it waits for is not known.",
+            scaled_share(all_ns > 0 ? idle_ns / all_ns : 0).text, scaled_time(verdict->total_ns).text);
     }
     if (verdict->bound == BOUND_GAP)
         return arena_format(
