@@ -123,7 +123,7 @@ static struct recording *write_recording(struct import *import, struct imported_
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         store_count_loss(store, loss, process->losses[loss]);
     /* A range's end may have moved a nanosecond past the last event. */
-    int64_t end_ns = process->last_ns + !process->description;
+    int64_t end_ns = process->last_ns + (!process->description && process->threads.count);
     struct recording *recording = recording_adopt(import->path, store_take_image(store, end_ns));
     restore_ending(recording, process->description);
     if (companion)
