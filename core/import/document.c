@@ -177,7 +177,7 @@ static enum match match_document(const uint8_t *head, size_t size)
 {
     /* Some can be so long that the events begin after the head. */
     static const char *const trace_keys[] = {"\"traceEvents\"", "\"otherData\"",         "\"distributedInfo\"",
-                                             "\"stackFrames\"", "\"systemTraceEvents\"", "\"" ROCPROF_JSON_KEY "\""};
+                                             "\"stackFrames\"", "\"systemTraceEvents\"", ("\"" ROCPROF_JSON_KEY "\"")};
     if (holds(head, MIN(size, 2), "\xff\xfe") || holds(head, MIN(size, 2), "\xfe\xff"))
         return MATCH_SYNTAX;
     size_t start = holds(head, MIN(size, strlen(BYTE_ORDER_MARK)), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;

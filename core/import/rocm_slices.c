@@ -124,7 +124,7 @@ void import_join_rocprof(const struct import *import, struct imported_process *p
     }
     array_sort(&calls, compare_queued);
     array_sort(&works, compare_queued);
-    for (size_t call = 0, work = 0, size; work < works.count; work += size) {
+    for (size_t call = 0, work = 0, size; calls.count && work < works.count; work += size) {
         uint64_t group = works.items[work].group;
         while (call < calls.count && calls.items[call].group < group)
             call++;
