@@ -15,7 +15,7 @@
 #define MAGIC "SQLite format 3"
 #define ROLLBACK_JOURNAL 1
 #define COPY_BYTES MIB
-/* A view can ask for endless work. Real files take under 3 of SQLite's steps for a byte. */
+/* A view can ask for endless work, so the steps of SQLite are limited by the size of the file. */
 #define STEPS_PER_BYTE 50
 #define STEPS_PER_CHECK 100000
 #define FREE_STEPS 10000000
