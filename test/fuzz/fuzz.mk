@@ -4,7 +4,7 @@ FUZZ_TARGETS ?= reader importer
 FUZZ_LEVEL ?= -O1
 FUZZ_CFLAGS := $(FUZZ_LEVEL) -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-$(BUILD)/fuzz-importer: $(addprefix $(BUILD)/obj/scripts/cli/,inputs.o report_input.o nsys_export.o temporary_folder.o run/folder.o)
+$(BUILD)/fuzz-importer: $(addprefix $(BUILD)/obj/scripts/cli/,inputs.o report_input.o)
 $(BUILD)/fuzz-reader $(BUILD)/fuzz-importer: $(BUILD)/fuzz-%: test/fuzz/%.c $(filter-out $(call objects_in,core/sample core/write),$(ENGINE_OBJECTS))
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fsanitize=fuzzer $^ -o $@ $(filter -l:%,$(STATIC_LIBS)) -ldl -lm
 

@@ -1,10 +1,18 @@
 /* libFuzzer's target: reads any bytes as a trace, into the report. */
 #include "core/files.h"
 #include "core/log.h"
+#include "scripts/cli/nsys_export.h"
 #include "scripts/cli/report_input.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+
+/* No input may start another program. */
+enum reading nsys_import_report(const char *path, struct imports imports)
+{
+    (void)path, (void)imports;
+    return READ_FAILED;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
