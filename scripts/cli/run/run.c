@@ -22,6 +22,7 @@ struct plan {
     struct run run;
     bool writes_trace, writes_report, prints_table;
     bool has_lost_recordings;
+    int error; /* in looking at what was recorded */
     char trace_path[PATH_MAX], report_path[PATH_MAX], folder[PATH_MAX];
     ARRAY(char *) recorded; /* the folder of each repetition that recorded something */
 };
@@ -120,6 +121,31 @@ static void say_how_to_recover(const struct plan *plan, enum log_level level, co
         log_line(level, "%s with: zprof report %s", occasion, folder);
 }
 
+struct one_run {
+    struct plan *plan;
+    char *folder;
+    struct audit audit;
+    struct program_end end;
+};
+
+static int take_stock(void *context)
+{
+    struct one_run *run = context;
+    struct plan *plan = run->plan;
+    plan->has_lost_recordings = audit_end(&run->audit);
+    enum folder_content content = folder_look(run->folder);
+    plan->has_lost_recordings |= run->end.sampler_has_failed && content == FOLDER_IS_EMPTY;
+    if (content == FOLDER_HAS_SAMPLES && run->end.was_brief)
+        content = FOLDER_IS_EMPTY;
+    if (run->end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
+        program_explain_empty_run(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
+    if (content == FOLDER_IS_EMPTY)
+        free(run->folder);
+    else
+        *array_push(&plan->recorded) = run->folder;
+    return 0;
+}
+
 static struct program_end run_once(struct plan *plan, int number)
 {
     char *folder =
@@ -132,20 +158,10 @@ static struct program_end run_once(struct plan *plan, int number)
     if (plan->writes_report)
         unlink(plan->report_path);
     program_mark_run(&plan->run, folder);
-    struct audit audit = audit_begin(&plan->run, folder);
-    struct program_end end = program_run(plan->flags.program, &plan->run, folder, number >= plan->flags.repeat);
-    plan->has_lost_recordings = audit_end(&audit);
-    enum folder_content content = folder_look(folder);
-    plan->has_lost_recordings |= end.sampler_has_failed && content == FOLDER_IS_EMPTY;
-    if (content == FOLDER_HAS_SAMPLES && end.was_brief)
-        content = FOLDER_IS_EMPTY;
-    if (end.has_started && !plan->has_lost_recordings && content != FOLDER_HAS_EVENTS)
-        program_explain_empty_run(plan->flags.program[0], content == FOLDER_HAS_SAMPLES);
-    if (content == FOLDER_IS_EMPTY)
-        free(folder);
-    else
-        *array_push(&plan->recorded) = folder;
-    return end;
+    struct one_run run = {plan, folder, .audit = audit_begin(&plan->run, folder)};
+    run.end = program_run(plan->flags.program, &plan->run, folder, number >= plan->flags.repeat);
+    plan->error = memory_guarded(take_stock, &run);
+    return run.end;
 }
 
 static struct program_end run_repeatedly(struct plan *plan)
@@ -207,7 +223,7 @@ static int write_outputs(void *context)
 
 static bool conclude(struct plan *plan)
 {
-    int error = plan->recorded.count ? memory_guarded(write_outputs, plan) : 0;
+    int error = plan->recorded.count && !plan->error ? memory_guarded(write_outputs, plan) : plan->error;
     if (error == -ENOMEM)
         log_warn("out of memory while reading the recordings");
     bool is_written = !error;
