@@ -5,6 +5,7 @@
 #include "core/import/limits.h"
 #include "core/import/processes.h"
 #include "core/import/reader.h"
+#include "core/import/rocm_slices.h"
 #include "core/import/rocprof_json.h"
 #include "core/import/saved_report.h"
 #include "core/progress.h"
@@ -72,7 +73,7 @@ static const char *read_fields(struct import *import, const struct value *fields
     if (!import_wants_event(&event))
         return NULL;
     const char *fault = event.phase == 'M' ? NULL : read_times(&event, time, duration);
-    return fault ? fault : import_event(import, &event);
+    return fault ? fault : import_event_or_rocm_slice(import, &event);
 }
 
 static bool read_event(struct document *document)

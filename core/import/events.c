@@ -5,7 +5,6 @@
 #include "core/import/annotations.h"
 #include "core/import/cuda_events.h"
 #include "core/import/observations.h"
-#include "core/import/rocm_slices.h"
 #include "core/read/timebase.h"
 
 static void add_item(struct import *import, const struct event *event, const struct value *tid)
@@ -149,8 +148,6 @@ const char *import_event(struct import *import, struct event *event)
     if (import_cuda_sync(import, event))
         return NULL;
     event->item.order = import->event_count++;
-    if (event->phase == 'X' && import_rocm_slice(import, event))
-        return import_count_fault(import->processes.count, import->thread_count);
     if (event->phase != 'M') {
         event->process = import_process(import, event->pid);
         note_extent(import, event->process, &event->item, event->name);

@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/format/perfetto_fields.h"
 #include "core/import/events.h"
+#include "core/import/rocm_slices.h"
 #include "core/read/timebase.h"
 
 #define COUNTER_SUFFIX " value"
@@ -90,7 +91,7 @@ static const char *deliver_event(struct pftrace_events *events, const struct kno
 {
     value_set_number(&events->pid, PAYLOAD_UNSIGNED, track->pid);
     value_set_number(&events->tid, PAYLOAD_UNSIGNED, track->tid ? track->tid : track->pid);
-    return import_wants_event(&events->event) ? import_event(events->import, &events->event) : NULL;
+    return import_wants_event(&events->event) ? import_event_or_rocm_slice(events->import, &events->event) : NULL;
 }
 
 static const char *deliver_name(struct pftrace_events *events, const struct known_track *track, struct wire name)

@@ -83,11 +83,18 @@ static bool read_rocprof(struct import *import, const struct event *event)
     return true;
 }
 
-bool import_rocm_slice(struct import *import, const struct event *event)
+static bool take_slice(struct import *import, const struct event *event)
 {
     if (!*event->category)
         return read_rocprof(import, event);
     return strchr("hkmr", *event->category) && read_rocprofv3(import, event);
+}
+
+const char *import_event_or_rocm_slice(struct import *import, struct event *event)
+{
+    return event->phase == 'X' && take_slice(import, event)
+               ? import_count_fault(import->processes.count, import->thread_count)
+               : import_event(import, event);
 }
 
 static int compare_queued(const void *left, const void *right)

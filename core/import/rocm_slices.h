@@ -3,7 +3,7 @@
 
 #include "core/import/model.h"
 
-/* Returns false, and does nothing, unless the slice is one of theirs. */
-bool import_rocm_slice(struct import *import, const struct event *event);
+/* As import_event(), for a format in which their slices may come. */
+const char *import_event_or_rocm_slice(struct import *import, struct event *event);
 /* Once the file is read: joins rocprof's GPU work to its calls. */
 void import_join_rocprof(const struct import *import, struct imported_process *process);

@@ -305,7 +305,7 @@ static struct follower *follow(const struct process_stats *stats)
 static void note_hardware(struct report *report)
 {
     const struct report_hardware_sampling *sampling = &report->data->run.hardware_counters;
-    if (report_data_has_locked_clocks(report->data))
+    if (report->data->run.hardware_counters.exists) /* and not another tool's readings */
         report_note(report, text_copy("Hardware counters lock the GPU's clocks, so kernels' times and the power may "
                                       "differ from those of a run without them."));
     if (sampling->overflows + sampling->bad_samples > 0 || sampling->unsampled_ns > NOTABLE_GAP_NS)

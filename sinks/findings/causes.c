@@ -77,7 +77,8 @@ static const char *word_how(struct arena *arena, const struct report_cause *row,
         "computes",      "makes system calls", "takes page faults on fresh memory",          "compiles",       "sleeps",
         "waits for I/O", "waits for the GPU",  "waits for something that zprof did not see", "spends its time"};
     if (strcmp(row->kind, "kernel") == 0)
-        return "It runs on the GPU.";
+        return name_means(row->name, MEANS_NCCL_KERNEL) ? "Its time may include waits for other ranks."
+                                                        : "It runs on the GPU.";
     const char *chain = chains_words(arena, &row->through), *words;
     bool is_command = strcmp(row->kind, "command") == 0;
     if (how == HOWS && !*chain)
@@ -128,7 +129,10 @@ static void describe(const struct finding_context *context, cause_id id)
     if (!is_code && phase != PHASE_STEADY && totals_length(totals, PHASE_STEADY) > 0)
         return;
     saving_ns = is_code || phase != PHASE_STEADY ? saving_ns : steady_ns;
-    if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * totals->sums.whole.ns[FIX_NOTHING])
+    /* Starting CUDA can take far longer than a short test of the kernels. */
+    double length_ns = cause->kind == CAUSE_KERNEL && phase == PHASE_STEADY ? totals_length(totals, PHASE_STEADY)
+                                                                            : totals->sums.whole.ns[FIX_NOTHING];
+    if (!charged.heaviest || saving_ns < LEAST_CAUSE_SHARE * length_ns)
         return;
     struct report_cause *row = list_add_new(context->arena, &context->data->causes, report_cause);
     const struct replay_totals *owner = context->group->ranks.items[charged.heaviest->key.owner];

@@ -34,6 +34,9 @@ static bool find_syncs(const struct finding_context *context, struct finding *fi
     if (!finding_weigh_calls(context, finding))
         return false;
     double calls = word_habit(context, finding, "synchronises");
+    if (context->data->mpi.count && call_kind_of(finding->evidence.items[0]->name) == CALL_COPY)
+        finding->advice = "If these copies feed MPI, the host cannot run ahead of them: give the GPU's memory to a "
+                          "CUDA-aware MPI, or use NCCL.";
     if (isnan(finding->saving_ns))
         return is_habit(context, context->data->frames.per_frame.cuda.syncs);
     return calls > 1 && context_per_frame(context, calls) >= 0.5 &&

@@ -3,14 +3,26 @@
 
 #define FEWEST_LAUNCHES 10 /* a frame, or a tenth of those of a run without frames */
 
+static bool is_delay_of_event(const struct place *place, fix_set fixes, unsigned unused)
+{
+    (void)unused;
+    return place->key.kind == STEP_GAP && fixes & FIX(LAUNCHES);
+}
+
 static bool find(const struct finding_context *context, struct finding *finding)
 {
     const struct phase_sums *steady = context_steady(context);
-    finding->message = arena_format(context->arena, "The GPU outruns the host's %s launches %s.",
+    if (!context->totals->sums.gpu_operations || steady->launches < FEWEST_LAUNCHES * (steady->frames ?: 10) ||
+        !finding_weigh(context, finding, BY_PATH, LEAST_SHARE))
+        return false;
+    evidence_list pauses = evidence_where(context, PHASE_STEADY, BY_PATH, is_delay_of_event, 0);
+    finding->message = arena_format(context->arena,
+                                    list_total(&pauses, time_ns) > finding->time_ns / 2
+                                        ? "The GPU pauses at the events that order %s launches %s across its streams."
+                                        : "The GPU outruns the host's %s launches %s.",
                                     scaled_count(context_per_frame(context, (double)steady->launches)).text,
                                     steady->frames ? "a frame" : "in all");
-    return context->totals->sums.gpu_operations && steady->launches >= FEWEST_LAUNCHES * (steady->frames ?: 10) &&
-           finding_weigh(context, finding, BY_PATH, LEAST_SHARE);
+    return true;
 }
 
 FINDING_RULE(launch_bound, "Capture them in a CUDA graph, or fuse kernels (torch.compile does both).", find,

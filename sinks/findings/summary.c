@@ -11,7 +11,7 @@
 #define QUEUED_SHARE 0.25
 #define MAIN_CAUSE_SHARE 0.05
 #define MAIN_KERNEL_SHARE 0.4
-#define TOLD_CLASS_SHARE 0.1
+#define TOLD_SHARE 0.1
 /* What PyTorch's profiler adds to each Python call under with_stack, and how much of the time that must be to matter.
  */
 #define TRACED_CALL_NS 600
@@ -160,7 +160,7 @@ static const char *word_classes(const struct verdict *verdict)
     double total_ns = list_total(&data->kernel_classes, total_ns), told_ns = 0;
     const char *words = "";
     list_each (class, &data->kernel_classes) {
-        if (!(class->total_ns >= TOLD_CLASS_SHARE * total_ns) || strcmp(class->class, "other") == 0)
+        if (!(class->total_ns >= TOLD_SHARE * total_ns) || strcmp(class->class, "other") == 0)
             continue;
         words = arena_format(verdict->arena, "%s%s %s %s", words, *words ? "," : ". Its kernels are",
                              scaled_share(class->total_ns / total_ns).text, class->class);
@@ -199,6 +199,8 @@ static const char *word_verdict(struct verdict *verdict)
     const char *classes = verdict->bound == BOUND_GPU ? word_classes(verdict) : "";
     if (*classes && largest && largest->time_ns < MAIN_KERNEL_SHARE * verdict->total_ns)
         return arena_format(arena, "Bound by the GPU for %s%s.", share, classes);
+    if (verdict->bound == BOUND_GPU && largest && largest->time_ns < TOLD_SHARE * verdict->total_ns)
+        return arena_format(arena, "Bound by the GPU for %s, and no kernel stands out.", share);
     /* A function that is a cause says more than the place where the path happens to be. */
     const struct report_cause *cause = list_first(&verdict->context->data->causes);
     bool is_told_better = cause && !totals->sums.gpu_operations && strcmp(cause->kind, "zone") != 0;

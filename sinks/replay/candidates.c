@@ -3,6 +3,7 @@
 #include "sinks/replay/subject.h"
 
 #define OTHERS_WEIGHT 0.5
+#define SET_UP_WEIGHT 0.001 /* CUDA's slow first calls are a finding, and a cause only in a run with nothing else */
 /* A replay that changes hands starts afresh, so a newcomer must be clearly larger. */
 #define HOLDERS_LEAD 1.5
 
@@ -44,9 +45,11 @@ static void weigh(struct rank_group *group)
     array_each (totals, &group->ranks) {
         double weight = *totals == subject ? 1 : OTHERS_WEIGHT / (double)group->ranks.count;
         const struct place_sums *sums;
-        map_each (sums, &(*totals)->places)
-            array_at(&causes->all, graph_place(&group->graph, totals_place_of(sums))->cause)->path_ns +=
-                weight * (double)sums->charged_ns;
+        map_each (sums, &(*totals)->places) {
+            struct cause *cause = array_at(&causes->all, graph_place(&group->graph, totals_place_of(sums))->cause);
+            bool is_set_up = totals_phase_of(sums) == PHASE_STARTUP && cause->kind == CAUSE_CALL;
+            cause->path_ns += (is_set_up ? SET_UP_WEIGHT : 1) * weight * (double)sums->charged_ns;
+        }
     }
 }
 

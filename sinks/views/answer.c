@@ -43,9 +43,11 @@ static const char *word_place(struct arena *arena, const struct report_finding *
 }
 
 /* "gpu_idle" gives "GPU idle". */
-static const char *word_kind(struct arena *arena, const char *kind)
+static const char *word_kind(struct arena *arena, const struct report_finding *finding, bool has_frames)
 {
-    char *words = text_copy(kind);
+    const char *every = has_frames ? NULL : strstr(finding->kind, "_every_frame");
+    char *words =
+        every ? text_format("frequent %.*ss", (int)(every - finding->kind), finding->kind) : text_copy(finding->kind);
     for (char *at = words; *at; at++) {
         *at = *at == '_' ? ' ' : *at;
         if (strncmp(at, "gpu", 3) == 0 || strncmp(at, "cpu", 3) == 0)
@@ -87,7 +89,7 @@ static void add_first_findings(const struct view *view, struct answer *answer, e
         if (may_come_first(view->report, finding) && group_of(finding) == group && answer->count < most)
             answer->first[answer->count++] = (struct worded_finding){
                 finding,
-                word_kind(arena, finding->kind),
+                word_kind(arena, finding, strcmp(view->report->frames.source, "run") != 0),
                 arena_format(arena, "%s%s", is_after_cause ? "a full fix " : "", word_saving(arena, finding)),
                 word_place(arena, finding),
                 finding->message,
@@ -97,13 +99,18 @@ static void add_first_findings(const struct view *view, struct answer *answer, e
 
 static void add_first_causes(const struct view *view, struct answer *answer, size_t most)
 {
+    size_t passed = 0;
     list_each (cause, &view->report->causes) {
+        if (passed++ < answer->causes_told)
+            continue;
         struct cause_words words = cause_words(view->arena, cause);
         bool is_worth = cause == view->report->causes.items[0] ||
                         cause->saving_ns >= LEAST_CAUSE_RATIO * view->report->causes.items[0]->saving_ns;
-        if (is_worth && answer->count < most)
-            answer->first[answer->count++] =
-                (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
+        if (!is_worth || answer->count >= most)
+            return;
+        answer->first[answer->count++] =
+            (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
+        answer->causes_told++;
     }
 }
 
@@ -133,14 +140,18 @@ struct answer view_word_answer(const struct view *view)
     }
     bool has_startup = false;
     size_t findings = 0;
+    double startup_saving_ns = 0;
     list_each (finding, &report->findings) {
         has_startup |= may_come_first(report, finding) && is_in_startup(finding);
+        startup_saving_ns = fmax(startup_saving_ns, is_in_startup(finding) ? finding->saving_ns : 0);
         findings += may_come_first(report, finding) && !finding->leads;
     }
     add_first_findings(view, &answer, LEADING, FINDINGS_FIRST);
     if (opens_with_causes(report))
         add_first_causes(view, &answer, MAX(FINDINGS_FIRST - MIN(findings, FINDINGS_FIRST), answer.count + 1));
     add_first_findings(view, &answer, OF_STEADY_STATE, FINDINGS_FIRST - has_startup);
+    if (!answer.count && report->causes.count && report->causes.items[0]->saving_ns > startup_saving_ns)
+        add_first_causes(view, &answer, 1);
     add_first_findings(view, &answer, OF_STARTUP, FINDINGS_FIRST);
     if (!opens_with_causes(report))
         add_first_causes(view, &answer, FINDINGS_FIRST);

@@ -30,7 +30,7 @@ static inline size_t view_few(const struct view *view)
 struct answer {
     const char *title, *summary, *what_if;
     text_list alarm; /* why the job died or stopped. Nothing else is then said */
-    size_t count;
+    size_t count, causes_told;
     struct worded_finding {
         const struct report_finding *finding; /* NULL for a cause, whose kind is its name */
         const char *kind, *saving, *place, *message, *advice;
