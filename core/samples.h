@@ -1,5 +1,5 @@
-/* Stack samples, as a companion recording holds them. docs/sampling.md describes them. Numbers here are on disk: add
- * to the end of an enum or a struct, and never reorder. */
+/* Stack samples, as a companion recording holds them. Numbers here are on disk: add to the end
+ * of an enum or a struct, and never reorder. */
 #pragma once
 
 #include "core/format.h"

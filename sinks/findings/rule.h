@@ -1,4 +1,4 @@
-/* A rule looks for one kind of finding. It is one file, which ends with FINDING_RULE(...), and docs/analysis.md states
+/* A rule looks for one kind of finding. It is one file, which ends with FINDING_RULE(...), and docs/analysis.md lists
  * it. If it has a saving, it also has a row in sinks/replay/fixes.h. */
 #pragma once
 

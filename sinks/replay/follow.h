@@ -1,5 +1,5 @@
 /* The replay builds a graph of what waited for what, traces the critical path through it, and plays it again under each
- * fix and under --what-if. docs/analysis.md describes the model. */
+ * fix and under --what-if. docs/design.md describes the model. */
 #pragma once
 
 #include "sinks/replay/places.h"

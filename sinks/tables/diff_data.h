@@ -1,4 +1,4 @@
-/* The diff of two sides. docs/diff.md says what each column means. The names are those of the JSON. */
+/* The diff of two sides. docs/report-fields.md says what each column means. The names are the JSON's. */
 #pragma once
 
 #include "sinks/tables/rows.h"
