@@ -21,7 +21,7 @@ const struct setting_definition setting_definitions[SETTING_COUNT] = {
     [SETTING_BACKEND] = {"backend", "ZPROF_BACKEND", "OVPHYSX_PROFILER", VALUE_BACKENDS, {0},
         "none, trace, nvtx, report, or several with commas", "what to produce"},
     [SETTING_OUTPUT] = {"output", "ZPROF_OUTPUT", "OVPHYSX_PROFILER_OUTPUT", VALUE_PATH, {0},
-        "a path", ".json, .json.gz, .pftrace, .html or .folded; %p pid, %h host, %r rank"},
+        "a path", ".json, .json.gz, .pftrace, .html, .folded, .sqlite or .pprof; %p pid, %h host, %r rank"},
     [SETTING_REPORT] = {"report", "ZPROF_REPORT", NULL, VALUE_PATH, {0},
         "a path", "the report, as JSON or .html"},
     [SETTING_ROOT] = {"root", "ZPROF_ROOT", NULL, VALUE_TEXT, {0},

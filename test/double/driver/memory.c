@@ -128,6 +128,8 @@ static struct fake_work transfer(enum fake_work_kind kind, const void *target, s
     return work;
 }
 
+#define LAST_PART_NS 1000
+
 CUresult memory_copy(const void *target, const void *source, size_t bytes, CUstream stream, bool is_async)
 {
     if (!bytes)
@@ -137,8 +139,14 @@ CUresult memory_copy(const void *target, const void *source, size_t bytes, CUstr
     struct fake_work work = transfer(WORK_COPY, target, bytes, is_async);
     work.source_kind = locate(source, &work.source);
     CUresult result = gpu_submit(stream, &work, 1);
-    if (!result && (!is_async || work.target_kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE))
-        fake_wait_for_gpu(work.end);
+    /* As in real recordings: no copy within a device waits, and a pageable upload returns once its last part is staged.
+     */
+    bool is_to_device = work.target_kind == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+    bool waits = is_to_device ? !is_async && work.source_kind != CUPTI_ACTIVITY_MEMORY_KIND_DEVICE
+                              : !is_async || work.target_kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+    if (!result && waits)
+        fake_wait_for_gpu(work.end -
+                          (is_to_device && work.source_kind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ? LAST_PART_NS : 0));
     return result;
 }
 
