@@ -91,7 +91,7 @@ static bool find_standstill(struct scene *scene, struct actor *first, struct act
 {
     struct census census = take_census(first, end, scene->ns);
     bool is_job = (size_t)(end - first) == scene->actors.count;
-    if (census.may_move || !(census.roles[WAITS] + census.roles[IS_HELD]) ||
+    if (!census.lead || census.may_move || !(census.roles[WAITS] + census.roles[IS_HELD]) ||
         !actor_waited_long(census.lead, census.still_ns, scene->ns))
         return false;
     bool has_steps = steps_mean_ns(&census.lead->process->steps) > 0,
