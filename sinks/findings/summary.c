@@ -12,6 +12,7 @@
 #define MAIN_CAUSE_SHARE 0.05
 #define MAIN_KERNEL_SHARE 0.4
 #define TOLD_SHARE 0.1
+#define MISSING_SHARE 0.25
 /* What PyTorch's profiler adds to each Python call under with_stack, and how much of the time that must be to matter.
  */
 #define TRACED_CALL_NS 600
@@ -232,6 +233,15 @@ static double tracing_share(const struct report_data *data)
     return calls * TRACED_CALL_NS / (data->run.duration_ns * (double)MAX(data->processes.count, 1));
 }
 
+/* The share of launches whose work the recording lacks. The GPU seems idle while that work runs. */
+static double missing_share(const struct report_data *data)
+{
+    double missing = amount(data->run.events.gpu_records_missing), seen = 0;
+    list_each (device, &data->devices)
+        seen += device->kernels + device->copies + device->memsets;
+    return missing / fmax(missing + seen, 1);
+}
+
 /* At most one thing more, that changes how the verdict is to be read. */
 static const char *word_caveat(const struct verdict *verdict)
 {
@@ -240,6 +250,9 @@ static const char *word_caveat(const struct verdict *verdict)
     double startup_ns = totals_length(totals, PHASE_STARTUP), queued_ns = (double)state_ns[STATE_RUNNABLE];
     double wanted_ns = totals_work_ns(&totals->sums) + (double)state_ns[STATE_SPINNING];
     bool is_hosts = verdict->bound == BOUND_CPU || verdict->bound == BOUND_LAUNCHES;
+    if (is_hosts && missing_share(verdict->context->data) > MISSING_SHARE)
+        return arena_format(verdict->arena, " That may be wrong, since %s of the launches have no GPU record.",
+                            scaled_share(missing_share(verdict->context->data)).text);
     if (is_hosts && tracing_share(verdict->context->data) > TRACING_SHARE)
         return " That may be the profiler's own cost, since it traced each Python call: confirm it without with_stack.";
     if (verdict->bound != BOUND_UNKNOWN && totals == subject_late_rank(verdict->context->group))

@@ -42,6 +42,13 @@ static const char *word_place(struct arena *arena, const struct report_finding *
     return *finding->place || !first || !first->zone.count ? finding->place : short_path_words(arena, &first->zone);
 }
 
+/* The saving is that of all places, and must not read as the largest one's. */
+static const char *word_other_places(const struct report_finding *finding)
+{
+    bool is_spread = finding->evidence.count > 1 && finding->evidence.items[0]->time_ns < finding->time_ns / 2;
+    return is_spread ? " and elsewhere" : "";
+}
+
 /* "gpu_idle" gives "GPU idle". */
 static const char *word_kind(struct arena *arena, const struct report_finding *finding, bool has_frames)
 {
@@ -92,6 +99,7 @@ static void add_first_findings(const struct view *view, struct answer *answer, e
                 word_kind(arena, finding, strcmp(view->report->frames.source, "run") != 0),
                 arena_format(arena, "%s%s", is_after_cause ? "a full fix " : "", word_saving(arena, finding)),
                 word_place(arena, finding),
+                word_other_places(finding),
                 finding->message,
                 finding->advice};
     }
@@ -109,7 +117,7 @@ static void add_first_causes(const struct view *view, struct answer *answer, siz
         if (!is_worth || answer->count >= most)
             return;
         answer->first[answer->count++] =
-            (struct worded_finding){NULL, words.name, words.saving, words.place, cause->message, ""};
+            (struct worded_finding){NULL, words.name, words.saving, words.place, "", cause->message, ""};
         answer->causes_told++;
     }
 }
@@ -172,8 +180,8 @@ static void put_answer(struct page *page, const struct answer *answer, size_t to
         const struct worded_finding *words = &answer->first[index];
         char *place = name_fitted(words->place, PLACE_WIDTH, CUT_START);
         const char *message = index < told || !*words->saving ? words->message : "";
-        page_line(page, 1, "%zu) %s%s%s%s%s", index + 1, words->kind, *place ? " at " : "", place,
-                  *words->saving ? ": " : "", words->saving);
+        page_line(page, 1, "%zu) %s%s%s%s%s%s", index + 1, words->kind, *place ? " at " : "", place,
+                  *place ? words->other_places : "", *words->saving ? ": " : "", words->saving);
         if (*message || *words->advice)
             page_line(page, 2, "%s%s%s", message, *message && *words->advice ? " " : "", words->advice);
         free(place);

@@ -33,9 +33,10 @@ static json_t *describe_findings(const struct answer *answer)
 {
     json_t *findings = json_array();
     for (const struct worded_finding *first = answer->first; first < answer->first + answer->count; first++)
-        json_array_append_new(findings, json_pack("{so so so so so}", "kind", words(first->kind), "saving",
-                                                  words(first->saving), "place", words(first->place), "message",
-                                                  words(first->message), "advice", words(first->advice)));
+        json_array_append_new(findings, json_pack("{so so so so so so}", "others", words(first->other_places), "kind",
+                                                  words(first->kind), "saving", words(first->saving), "place",
+                                                  words(first->place), "message", words(first->message), "advice",
+                                                  words(first->advice)));
     return findings;
 }
 

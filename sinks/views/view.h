@@ -33,7 +33,7 @@ struct answer {
     size_t count, causes_told;
     struct worded_finding {
         const struct report_finding *finding; /* NULL for a cause, whose kind is its name */
-        const char *kind, *saving, *place, *message, *advice;
+        const char *kind, *saving, *place, *other_places, *message, *advice;
     } first[FINDINGS_FIRST];
 };
 

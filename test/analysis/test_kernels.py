@@ -298,6 +298,28 @@ def test_a_verdict_may_come_from_tracing_python(sandbox, calls, is_doubted):
     assert ("with_stack" in report(sandbox, machine)["summary"]["verdict"]) == is_doubted
 
 
+@pytest.mark.parametrize(("lost", "is_doubted"), [(4, True), (0, False)])
+def test_a_verdict_may_come_from_kernels_that_were_not_recorded(sandbox, lost, is_doubted):
+    machine = Machine()
+    for _ in machine.frames(3):
+        machine.work("logic", 900)
+        machine.kernel("solve", 10)
+        for _ in range(lost):
+            machine.call("cudaLaunchKernel")
+    assert ("80% of the launches have no GPU record" in report(sandbox, machine)["summary"]["verdict"]) == is_doubted
+
+
+@pytest.mark.parametrize(("other", "place"), [(900, "logic and elsewhere"), (100, "logic")])
+def test_a_saving_of_many_places_is_not_credited_to_the_largest(sandbox, other, place):
+    machine = Machine()
+    for _ in machine.frames(3):
+        for name, length in (("logic", 1000), ("input", other), ("audio", other)):
+            machine.work(name, length)
+        machine.kernel("solve", 10)
+    table = sandbox.zprof("report", machine.trace.save(sandbox), "--root", "step").stdout
+    assert f"1) GPU idle at step > {place}: saves" in table
+
+
 def test_work_from_before_the_trace_is_what_the_first_wait_is_for(sandbox):
     machine = Machine()
     machine.correlation = 50

@@ -20,10 +20,10 @@ const VERDICTS = new Map([
   ["faster", ["Faster", "better"]],
 ]);
 
-function drawFinding({ kind, saving, place, message, advice }, index) {
+function drawFinding({ kind, saving, place, others, message, advice }, index) {
   return make("article.finding", {},
     make("h3", {}, make("span.rank", {}, index + 1), kind), make("p.saving", {}, saving),
-    place && make("code", { title: place }, place), make("p", {}, message), make("p.advice", {}, advice));
+    place && make("code", { title: place }, place + others), make("p", {}, message), make("p.advice", {}, advice));
 }
 
 function drawAnswer({ verdict, alarm = [], summary, what_if, tiles = [], findings = [] }) {
