@@ -82,10 +82,13 @@ $(BUILD)/obj/command.a: $(COMMAND_OBJECTS)
 	rm -f $@
 	$(AR) rcsT $@ $^
 
-# nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it. No job reaches SQLite, but
-# merely offering it to the linker would make the library need libm.
+# No job reaches SQLite, but merely offering it to the linker would make the library need libm. AddressSanitizer keeps
+# every table of functions, and so all code.
+LIBRARY_LIBS = $(if $(findstring -fsanitize=address,$(CFLAGS)),$(STATIC_LIBS),$(filter-out %sqlite3.a,$(STATIC_LIBS)))
+
+# nodelete: NVTX and CUDA keep pointers into the library, so dlclose must not unload it.
 $(BUILD)/libzprof.so: $(LIBRARY_OBJECTS) preload/exports.map
-	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(AS_PROGRAM) $(filter-out %sqlite3.a,$(STATIC_LIBS)) $(QUICK_START) \
+	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(AS_PROGRAM) $(LIBRARY_LIBS) $(QUICK_START) \
 		-Wl,-soname,libzprof.so.0,--version-script=preload/exports.map,-Bsymbolic-functions,-z,nodelete,-z,now \
 		-Wl,--gc-sections,--wrap=stdin
 	ln -sf libzprof.so $@.0

@@ -81,7 +81,8 @@ static bool add_entries(struct inputs *inputs, const char *folder);
 static bool add_entry(struct inputs *inputs, const char *path, const char *name)
 {
     struct stat status;
-    if (name[0] == '.' || stat(path, &status) != 0)
+    /* A run's control file starts with a time, which may look like any format. */
+    if (name[0] == '.' || strcmp(name, CONTROL_FILE) == 0 || stat(path, &status) != 0)
         return true;
     if (fnmatch("*.old-[0-9]*" RECORDING_ENDING, name, 0) == 0) {
         log_info("leaving out %s, which an earlier run left", path);

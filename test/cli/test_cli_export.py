@@ -53,6 +53,15 @@ def test_the_rank_comes_from_each_launcher(sandbox, variable):
     assert ranks_of(sandbox.trace("x.11.json")) == [11]
 
 
+def test_a_runs_control_file_is_never_taken_for_a_trace(sandbox):
+    """It starts with the time of the run, which may spell anything."""
+    sandbox.zprof("run", "-o", "t.json", "--", ACTOR, "frames=2", ZPROF_KEEP=1)
+    before = sandbox.zprof("report", "--json", "t.json.zprof").stdout
+    with (sandbox.directory / "t.json.zprof/control").open("r+b") as control:
+        control.write(b"\x0a\xff\x7f\x92\x03")
+    assert sandbox.zprof("report", "--json", "t.json.zprof").stdout == before
+
+
 def test_a_folder_counts_each_process_once(sandbox):
     record(sandbox, "kept.json", "frames=1", RANK=10)
     sandbox.run(ACTOR, "frames=2", ZPROF_OUTPUT="clean.json.gz", ZPROF_REPORT="report.json", RANK=2)

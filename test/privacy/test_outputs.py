@@ -153,8 +153,8 @@ def test_checks_commands_stay_out_of_its_verdict(sandbox):
         "--run-current",
         f"KEY=madeup2 {ACTOR} frames=2 open=x crash; true",
     ]
-    verdict = sandbox.zprof("check", *commands, "--runs", 10, "--markdown", status=None).stdout
-    assert "run 1 of --run-" in verdict and "madeup" not in verdict
+    result = sandbox.zprof("check", *commands, "--runs", 10, "--markdown", status=None)
+    assert "run 1 of --run-" in result.stdout and "madeup" not in result.stdout, result.stderr
 
 
 def test_an_earlier_releases_recording_shows_only_its_program(sandbox):

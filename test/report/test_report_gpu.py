@@ -183,7 +183,8 @@ def test_each_finding_fires_with_its_evidence(sandbox):
         ("allocation_every_frame", "solve", 20 - skipped, None),
     ]:
         if kind not in findings:
-            assert report["frames"]["mean_ns"] > 6_000_000, kind
+            # Pinning saves about 2% here, which is the least that is reported.
+            assert kind == "pageable_copies" or report["frames"]["mean_ns"] > 6_000_000, kind
             continue
         (evidence,) = findings[kind]["evidence"]
         assert pick(evidence, "zone", "calls") == (["frame", zone], calls)

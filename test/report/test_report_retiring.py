@@ -1,5 +1,6 @@
 """Retired segments leave the trace, and still count in the report."""
 
+import fcntl
 import json
 import time
 from collections import Counter
@@ -129,6 +130,8 @@ def test_segments_that_outlive_their_checkpoint_are_not_counted_again(sandbox):
             wait_until(lambda: not (recording / segment.name).exists())
         finally:
             process.kill()
+    with (recording / "state").open() as state:
+        fcntl.flock(state, fcntl.LOCK_SH)  # until the program's helpers have gone too, it counts as running
     before = json.loads(sandbox.zprof("report", "--json", recording).stdout)
     segment.rename(recording / segment.name)
     after = json.loads(sandbox.zprof("report", "--json", recording).stdout)
