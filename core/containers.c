@@ -105,7 +105,7 @@ void *map_find(const struct map *map, uint64_t key)
     return slot->used ? slot->value : NULL;
 }
 
-static void grow_map(struct map *map, size_t value_size)
+COLD static void grow_map(struct map *map, size_t value_size)
 {
     struct map grown = {.count = map->count, .capacity = MAX(8, 2 * map->capacity)};
     grown.slot_size = sizeof(struct slot) + roundup(value_size, sizeof(uint64_t));

@@ -2,7 +2,10 @@
  * a function that keeps each row, and is true only when it has enough. */
 #include "core/import/database_rows.h"
 
-#define BATCH_BYTES (96 * KIB)
+/* Batches grow with their table, so that a thread that fetches ahead has work while its reader writes events out. */
+#define FIRST_BATCH_BYTES (96 * KIB)
+#define LARGEST_BATCH_BYTES (2 * MIB)
+#define BATCH_GROWTH_BYTES (8 * KIB)
 
 static void keep_row(sqlite3_context *context, int count, sqlite3_value **values)
 {
@@ -22,7 +25,7 @@ static void keep_row(sqlite3_context *context, int count, sqlite3_value **values
             rows->text_bytes += strlen(text);
         }
     }
-    if (rows->cells.count * sizeof *cell + rows->text_bytes >= BATCH_BYTES)
+    if (rows->cells.count * sizeof *cell + rows->text_bytes >= rows->most_bytes)
         sqlite3_result_int(context, true);
 }
 
@@ -63,6 +66,8 @@ static void empty(struct rows *rows)
 bool rows_fetch(struct row_query *query, struct rows *rows)
 {
     empty(rows);
+    rows->most_bytes = MIN(FIRST_BATCH_BYTES + BATCH_GROWTH_BYTES * query->batch_count, LARGEST_BATCH_BYTES);
+    query->batch_count++;
     query->database->filling = rows;
     if (!database_next(query->database, query->statement))
         query->statement = NULL;

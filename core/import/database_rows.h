@@ -15,12 +15,13 @@ struct cell {
 struct rows {
     ARRAY(struct cell) cells;
     ARRAY(char *) texts;
-    size_t column_count, next, text_bytes;
+    size_t column_count, next, text_bytes, most_bytes;
 };
 
 struct row_query {
     struct database *database;
     sqlite3_stmt *statement; /* NULL after the last row */
+    size_t batch_count;
 };
 
 /* The columns are as for database_select(). `filter` is a condition, and `order` one of the columns or NULL. */

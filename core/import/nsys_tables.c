@@ -1,75 +1,123 @@
 /* Reads an export's tables of events side by side, in the order of their times, so that its size does not matter.
- * Another thread fetches the rows of the largest. */
+ * Another thread fetches the rows, a batch at a time, in the order in which the tables will run out of them. */
 #include "core/import/nsys.h"
 #include "core/import/read_ahead.h"
 #include "core/progress.h"
 
 #include <inttypes.h>
 
+/* A table, as the thread that fetches sees it. */
 struct source {
     const struct nsys_table *table;
     const char *filter;
+    uint64_t row_count;
     struct row_query query;
+    int64_t until_ns; /* the time of its last row so far */
+    char *sorted_by;  /* its column of times, unless it is in order */
     bool is_open;
 };
 
+typedef ARRAY(struct source) sources;
+
 struct batch {
-    struct rows rows;
+    struct rows rows; /* none at the table's end */
+    const struct nsys_table *table;
 } APART;
 
+/* A table, as the thread that reads sees it. */
 struct cursor {
-    struct source source;
-    struct read_ahead *ahead; /* or NULL */
-    struct rows rows;         /* owned, unless they were read ahead */
-    uint64_t row_count;
+    const struct nsys_table *table;
+    struct rows rows;
     int64_t begin_ns;
     struct imported_process *process; /* of the last row */
 };
 
 struct reading {
     struct nsys *nsys;
+    struct read_ahead *ahead;
     ARRAY(struct cursor) cursors;
+    double row_count;
+    sources sources APART;
 };
 
-/* Most tables are in order already, and looking costs a tenth of sorting. */
-static bool is_in_order(struct database *database, const char *table, const char *column, struct rows *rows)
+/* A table at its end comes after all others. */
+static int64_t time_of(const struct cell *row)
 {
-    struct row_query query = rows_select(database, table, column, "1", NULL);
+    return row ? MIN(row[NSYS_BEGIN].number, INT64_MAX - 1) : INT64_MAX;
+}
+
+/* Most tables are in order already, and looking costs a tenth of sorting. */
+static void check_order(struct database *database, struct source *source, struct rows *rows)
+{
+    const char *columns = source->table->columns;
+    source->sorted_by = text_format("%.*s", (int)strcspn(columns, " "), columns);
+    struct row_query query = rows_select(database, source->table->name, source->sorted_by, "1", NULL);
     for (int64_t last_ns = INT64_MIN; rows_fetch(&query, rows);) {
         array_each (cell, &rows->cells) {
             if (cell->number < last_ns)
-                return false;
+                return;
             last_ns = cell->number;
         }
     }
-    return true;
+    free(source->sorted_by);
+    source->sorted_by = NULL;
 }
 
-static bool fetch_rows(void *context, void *rows)
+/* One thread looks at the longest table, while the other does the rest. */
+static bool check_longest(void *context, void *batch)
 {
-    struct source *source = context;
-    if (!source->is_open) {
-        const struct nsys_table *table = source->table;
-        struct database *database = source->query.database;
-        char *begin = text_format("%.*s", (int)strcspn(table->columns, " "), table->columns);
-        source->query = rows_select(database, table->name, table->columns, source->filter,
-                                    is_in_order(database, table->name, begin, rows) ? NULL : begin);
-        source->is_open = true;
-        free(begin);
+    struct source *longest = context;
+    check_order(longest->query.database, longest, &((struct batch *)batch)->rows);
+    return false;
+}
+
+static int prepare_the_rest(void *context)
+{
+    struct reading *reading = context;
+    struct rows rows = {0};
+    nsys_read_samples(reading->nsys);
+    array_each (source, &reading->sources) {
+        if (source != reading->ahead->source)
+            check_order(reading->nsys->database, source, &rows);
     }
-    return rows_fetch(&source->query, rows);
+    rows_free(&rows);
+    read_ahead_next(reading->ahead);
+    return 0;
 }
 
-/* A cursor at its end comes after all others. */
-static void find_next_row(struct cursor *cursor)
+/* First a batch of each table. After that, ties go to the first table, as in read_tables(). */
+static bool fetch_rows(void *context, void *into)
 {
-    const struct batch *batch;
-    if (!rows_peek(&cursor->rows) && !cursor->ahead)
-        fetch_rows(&cursor->source, &cursor->rows);
-    else if (!rows_peek(&cursor->rows) && (batch = read_ahead_next(cursor->ahead)))
+    sources *all = context;
+    struct batch *batch = into;
+    struct rows *rows = &batch->rows;
+    struct source *due = all->items;
+    array_each (source, all)
+        due = due->is_open && (!source->is_open || source->until_ns < due->until_ns) ? source : due;
+    if (due->until_ns == INT64_MAX)
+        return false;
+    batch->table = due->table;
+    if (!due->is_open)
+        due->query =
+            rows_select(due->query.database, due->table->name, due->table->columns, due->filter, due->sorted_by);
+    due->is_open = true;
+    if (!rows_fetch(&due->query, rows))
+        rows->cells.count = 0;
+    due->until_ns = time_of(rows->cells.count ? rows->cells.items + rows->cells.count - rows->column_count : NULL);
+    return !due->query.database->fault;
+}
+
+static void find_next_row(struct reading *reading, struct cursor *cursor)
+{
+    struct batch *batch = rows_peek(&cursor->rows) ? NULL : read_ahead_next(reading->ahead);
+    if (batch && batch->table != cursor->table) { /* SQLite sorts texts after all numbers */
+        database_fail(reading->nsys->database, "one of its tables has a time that is not a number");
+    } else if (batch) {
+        struct rows used = cursor->rows;
         cursor->rows = batch->rows;
-    const struct cell *row = rows_peek(&cursor->rows);
-    cursor->begin_ns = row ? MIN(row[NSYS_BEGIN].number, INT64_MAX - 1) : INT64_MAX;
+        batch->rows = used;
+    }
+    cursor->begin_ns = time_of(rows_peek(&cursor->rows));
 }
 
 static void read_row(struct nsys *nsys, struct cursor *cursor)
@@ -80,9 +128,9 @@ static void read_row(struct nsys *nsys, struct cursor *cursor)
         cursor->process = import_process(nsys->import, VALUE_OF_ID(PID_OF(owner)));
     struct occasion at = {cursor->process, TID_OF(owner), cursor->begin_ns, row[NSYS_END].number};
     if (occasion_is_sound(&at))
-        cursor->source.table->read(nsys, &at, row);
+        cursor->table->read(nsys, &at, row);
     else
-        database_fail(nsys->database, "its table %s has a time that is out of range", cursor->source.table->name);
+        database_fail(nsys->database, "its table %s has a time that is out of range", cursor->table->name);
     rows_drop(&cursor->rows);
 }
 
@@ -91,15 +139,8 @@ static int read_tables(void *context)
     struct reading *reading = context;
     struct nsys *nsys = reading->nsys;
     struct import *import = nsys->import;
-    double row_count = 0;
-    nsys_read_samples(nsys);
-    array_each (cursor, &reading->cursors) {
-        if (!cursor->ahead) /* while the other thread opens its table */
-            find_next_row(cursor);
-        row_count += (double)cursor->row_count;
-    }
     array_each (cursor, &reading->cursors)
-        find_next_row(cursor);
+        find_next_row(reading, cursor);
     for (uint64_t done = 0; !nsys->database->fault; done++) {
         struct cursor *first = reading->cursors.items;
         array_each (cursor, &reading->cursors)
@@ -107,13 +148,13 @@ static int read_tables(void *context)
         if (first->begin_ns == INT64_MAX)
             break;
         if (batches_advance(&nsys->batches, import, first->begin_ns)) {
-            progress_show((double)done / row_count);
+            progress_show((double)done / reading->row_count);
             const char *fault = import_count_fault(import->processes.count, import->thread_count);
             if (fault)
                 database_fail(nsys->database, "%s", fault);
         }
         read_row(nsys, first);
-        find_next_row(first);
+        find_next_row(reading, first);
     }
     return 0;
 }
@@ -123,33 +164,30 @@ static void add_tables(struct reading *reading, const struct nsys_table *tables,
     struct database *database = reading->nsys->database;
     for (const struct nsys_table *table = tables; table->name; table++) {
         sqlite3_stmt *count = database_query(database, "SELECT max(rowid) FROM %s", table->name);
-        if (database_has_table(database, table->name))
-            *array_push(&reading->cursors) =
-                (struct cursor){{table, filter, .query.database = database},
-                                .row_count = database_next(database, count) ? column_number(count, 0) : 0};
+        if (!database_has_table(database, table->name))
+            continue;
+        uint64_t row_count = database_next(database, count) ? column_number(count, 0) : 0;
+        reading->row_count += (double)row_count;
+        *array_push(&reading->cursors) = (struct cursor){.table = table};
+        *array_push(&reading->sources) = (struct source){table, filter, row_count, .query.database = database->twin};
     }
-}
-
-/* Fetching goes by rows and columns, and the length of the columns' names is near enough to their number. */
-static double cost_of(const struct cursor *cursor)
-{
-    return (double)cursor->row_count * (double)strlen(cursor->source.table->columns);
 }
 
 static void read_with_help(struct reading *reading)
 {
-    struct cursor *largest = reading->cursors.items;
-    array_each (cursor, &reading->cursors)
-        largest = cost_of(cursor) > cost_of(largest) ? cursor : largest;
-    struct database *twin = reading->nsys->database->twin;
-    struct source source APART = {largest->source.table, largest->source.filter, .query.database = twin};
+    struct source *longest = reading->sources.items;
+    array_each (source, &reading->sources)
+        longest = source->row_count > longest->row_count ? source : longest;
     struct batch batches[READ_AHEAD_BATCHES] = {0};
-    struct read_ahead ahead = {fetch_rows, NULL, &source, batches, .batch_size = sizeof *batches};
-    largest->ahead = &ahead;
+    struct read_ahead ahead = {check_longest, NULL, longest, batches, .batch_size = sizeof *batches};
+    reading->ahead = &ahead;
+    read_ahead_for(&ahead, prepare_the_rest, reading);
+    ahead = (struct read_ahead){fetch_rows, NULL, &reading->sources, batches, .batch_size = sizeof *batches};
     read_ahead_for(&ahead, read_tables, reading);
-    if (twin->fault)
-        database_fail(reading->nsys->database, "%s", twin->fault);
-    *largest = (struct cursor){0};
+    reading->ahead = NULL;
+    struct database *database = reading->nsys->database;
+    if (database->twin->fault)
+        database_fail(database, "%s", database->twin->fault);
     for (struct batch *batch = batches; batch < batches + READ_AHEAD_BATCHES; batch++)
         rows_free(&batch->rows);
 }
@@ -162,12 +200,15 @@ void nsys_read_events(struct nsys *nsys)
     add_tables(&reading, nsys_range_tables, "1");
     add_tables(&reading, nsys_cuda_tables, "1");
     add_tables(&reading, nsys_metric_tables, of_use);
-    if (reading.cursors.count)
+    if (reading.sources.count)
         read_with_help(&reading);
     else
         nsys_read_samples(nsys);
+    array_each (source, &reading.sources)
+        free(source->sorted_by);
     array_each (cursor, &reading.cursors)
         rows_free(&cursor->rows);
     array_free(&reading.cursors);
+    array_free(&reading.sources);
     free(of_use);
 }

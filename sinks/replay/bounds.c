@@ -174,7 +174,7 @@ static void skip_to(struct process_replay *replay, int64_t last_ns, int64_t ns)
     threads_free(replay);
     calls_free(replay);
     map_free(&replay->open_ranges);
-    *array_at(&replay->graph->gains, replay->totals->index) = (struct replayed_times){0};
+    *array_at(&replay->graph->gains, replay->totals->index) = (struct gain){0};
     replay->lead = replay->cached = NULL;
     replay->has_met |= replay->has_begun;
     replay->has_begun = false;

@@ -15,12 +15,12 @@ static void restart(struct replayed_times *times, int replay)
 static void restart_everywhere(struct rank_group *group, int replay)
 {
     struct graph *graph = &group->graph;
-    for (node_id id = graph->newest; graph_node(graph, id); id--) {
+    for (node_id id = graph->newest_replayed; graph_node(graph, id); id--) {
         if (graph_node(graph, id)->progress)
             restart(&graph->times[id & (graph->capacity - 1)], replay);
     }
     array_each (gain, &graph->gains)
-        restart(gain, replay);
+        restart(&gain->lead, replay);
     array_each (each, &group->ranks) {
         struct replay_totals *totals = *each;
         struct replayed_times *all[] = {&totals->sums.phases[PHASE_STARTUP].length,

@@ -28,6 +28,7 @@ node_id graph_add(struct graph *graph, struct node node, int64_t since_ns)
     int64_t begin_ns = MAX(since_ns, graph_time(graph, graph_cause(graph, &node)));
     node.own_ns = begin_ns ? node.ns - begin_ns : 0;
     node.first_piece = graph->piece_total;
+    graph_prefetch(graph, graph->newest + NODES_AHEAD);
     graph->nodes[++graph->newest & (graph->capacity - 1)] = node;
     return graph->newest;
 }
@@ -82,51 +83,87 @@ static const struct replayed_times *replayed(const struct graph *graph, node_id 
     return node && node->progress == REPLAYED ? &graph->times[id & (graph->capacity - 1)] : NULL;
 }
 
-static struct replayed_times start_of(const struct graph *graph, const struct node *node,
-                                      const struct replayed_times *gain)
+static const struct replayed_times *lead_of(const struct graph *graph, struct gain *gain)
+{
+    const struct replayed_times *done = replayed(graph, gain->latest);
+    for (int fix = 0; done && fix < REPLAYS; fix++)
+        gain->lead.ns[fix] = (double)(graph_time(graph, gain->latest) - graph->origin_ns) - done->ns[fix];
+    gain->latest = 0;
+    return &gain->lead;
+}
+
+void graph_keep_gains(struct graph *graph)
+{
+    array_each (gain, &graph->gains)
+        lead_of(graph, gain);
+}
+
+static void set_later(struct replayed_times *restrict done, const struct replayed_times *one,
+                      const struct replayed_times *other, double added_ns)
+{
+    for (int fix = 0; fix < REPLAYS; fix++)
+        done->ns[fix] = MAX(one->ns[fix], other->ns[fix]) + added_ns;
+}
+
+/* As if no fix touched its own time. */
+static void place_in_replays(const struct graph *graph, const struct node *node, struct gain *gain, double own_ns,
+                             struct replayed_times *done)
 {
     const struct replayed_times *after = replayed(graph, node->after), *awaited = replayed(graph, node->awaited);
-    struct replayed_times start = after ? *after : graph_times(graph, 0);
-    if (awaited)
-        times_raise(&start, awaited);
+    if (likely(after || awaited)) {
+        set_later(done, after ?: awaited, awaited ?: after, own_ns);
+    } else {
+        struct replayed_times never = graph_times(graph, 0);
+        set_later(done, &never, &never, own_ns);
+    }
     for (fix_set frees = awaited && after ? node->frees : 0; frees; frees &= frees - 1)
-        start.ns[__builtin_ctz(frees)] = after->ns[__builtin_ctz(frees)];
+        done->ns[__builtin_ctz(frees)] = after->ns[__builtin_ctz(frees)] + own_ns;
     int64_t known_ns = MAX(after ? graph_time(graph, node->after) : 0, awaited ? graph_time(graph, node->awaited) : 0);
     if (likely(known_ns >= node->ns - node->own_ns))
-        return start;
+        return;
     /* What it waited for is not known, so it keeps its place among the rest of its process. */
-    struct replayed_times kept = graph_times(graph, node->ns - node->own_ns);
+    const struct replayed_times *lead = lead_of(graph, gain);
+    double kept_ns = (double)(node->ns - node->own_ns - graph->origin_ns) + own_ns;
     for (int fix = 0; fix < REPLAYS; fix++)
-        kept.ns[fix] -= gain->ns[fix];
-    times_raise(&start, &kept);
-    return start;
+        done->ns[fix] = MAX(done->ns[fix], kept_ns - lead->ns[fix]);
+}
+
+/* Most pieces change few replays. Storing a time that has not changed would stall the next node's vector loads. */
+static void apply_fixes(const struct graph *graph, const struct node *node, struct piece piece,
+                        struct replayed_times *done)
+{
+    const struct place *place = graph_place(graph, piece.place);
+    const struct place *standing = graph_place(graph, graph_standing(graph, node, piece.place));
+    double ns = (double)piece.ns, factor = place->factor * (standing == place ? 1 : standing->stack_factor);
+    if (factor != 1)
+        done->ns[FIX_WHAT_IF] += ns * (factor - 1);
+    if (standing->cause && graph->causes.all.items[standing->cause].replay)
+        done->ns[graph->causes.all.items[standing->cause].replay] -= ns / 2;
+    if (node->spare)
+        done->ns[node->is_serial ? FIX_PARALLEL : FIX_EVEN_WORK] -= ns * node->spare / SPARE_WHOLE;
+    for (unsigned fixes = graph_fixes(graph, node, piece.place); fixes; fixes &= fixes - 1)
+        done->ns[__builtin_ctz(fixes)] -= ns;
 }
 
 static void replay_one(struct graph *graph, node_id id, struct node *node)
 {
-    struct replayed_times *gain = array_at(&graph->gains, graph_place(graph, node->place)->key.owner);
-    struct replayed_times done = start_of(graph, node, gain);
-    double own_ns = 0;
-    for (uint32_t index = 0; index < MAX(node->piece_count, 1); index++) {
+    struct gain *gain = array_at(&graph->gains, graph_place(graph, node->place)->key.owner);
+    struct replayed_times *done = &graph->times[id & (graph->capacity - 1)];
+    graph_prefetch(graph, id + NODES_AHEAD);
+    for (int fix = 0; fix < REPLAYS; fix += 8)
+        __builtin_prefetch(&graph->times[(id + NODES_AHEAD) & (graph->capacity - 1)].ns[fix], true);
+    uint32_t piece_count = MAX(node->piece_count, 1);
+    int64_t own_ns = 0;
+    for (uint32_t index = 0; index < piece_count; index++)
+        own_ns += graph_piece(graph, node, index).ns;
+    place_in_replays(graph, node, gain, (double)own_ns, done);
+    for (uint32_t index = 0; index < piece_count; index++) {
         struct piece piece = graph_piece(graph, node, index);
-        own_ns += (double)piece.ns;
-        if (piece.ns <= 0)
-            continue;
-        const struct place *place = graph_place(graph, piece.place);
-        const struct place *standing = graph_place(graph, graph_standing(graph, node, piece.place));
-        done.ns[FIX_WHAT_IF] +=
-            (double)piece.ns * (place->factor * (standing == place ? 1 : standing->stack_factor) - 1);
-        if (standing->cause && graph->causes.all.items[standing->cause].replay)
-            done.ns[graph->causes.all.items[standing->cause].replay] -= (double)piece.ns / 2;
-        done.ns[node->is_serial ? FIX_PARALLEL : FIX_EVEN_WORK] -= (double)piece.ns * node->spare / SPARE_WHOLE;
-        for (unsigned fixes = graph_fixes(graph, node, piece.place); fixes; fixes &= fixes - 1)
-            done.ns[__builtin_ctz(fixes)] -= (double)piece.ns;
+        if (piece.ns > 0)
+            apply_fixes(graph, node, piece, done);
     }
-    for (int fix = 0; fix < REPLAYS; fix++) {
-        done.ns[fix] += own_ns;
-        gain->ns[fix] = (double)(node->ns - graph->origin_ns) - done.ns[fix];
-    }
-    graph->times[id & (graph->capacity - 1)] = done;
+    gain->latest = id;
+    graph->newest_replayed = MAX(graph->newest_replayed, id);
     node->progress = REPLAYED;
 }
 

@@ -29,6 +29,12 @@ struct replayed_times {
     double ns[REPLAYS];
 };
 
+/* How far ahead of the real run a process is. Few nodes need that, so it is worked out on demand. */
+struct gain {
+    node_id latest; /* its latest replayed node, unless `lead` is up to date */
+    struct replayed_times lead;
+};
+
 struct graph {
     struct places places;
     struct causes causes;
@@ -36,10 +42,10 @@ struct graph {
     struct replayed_times *times;
     struct piece *pieces;
     size_t capacity; /* of nodes: a power of two, which may be set until the first is added */
-    node_id newest;
+    node_id newest, newest_replayed;
     uint64_t piece_total;
     int64_t origin_ns;
-    ARRAY(struct replayed_times) gains; /* by owner: how far ahead of the real run its latest replayed node is */
+    ARRAY(struct gain) gains; /* by owner */
     ARRAY(node_id) to_replay;
 };
 
@@ -50,6 +56,14 @@ struct graph {
 static inline struct node *graph_node(const struct graph *graph, node_id id)
 {
     return id && graph->newest - id < graph->capacity ? &graph->nodes[id & (graph->capacity - 1)] : NULL;
+}
+
+/* The rings are larger than a core's cache, and are walked nearly in order. */
+#define NODES_AHEAD 12
+
+static inline void graph_prefetch(const struct graph *graph, node_id id)
+{
+    __builtin_prefetch(&graph->nodes[id & (graph->capacity - 1)], true);
 }
 
 /* 0 if it is none, or no longer kept. */
@@ -104,6 +118,8 @@ node_id graph_join(struct graph *graph, node_id one, node_id other);
 void graph_await(struct graph *graph, node_id id, node_id awaited);
 /* The node must still be kept. The address lasts as long as that. */
 const struct replayed_times *graph_replay(struct graph *graph, node_id id);
+/* Call this before replayed nodes are overwritten. */
+void graph_keep_gains(struct graph *graph);
 /* A real time, in every replay. */
 struct replayed_times graph_times(const struct graph *graph, int64_t ns);
 /* Keeps the places and the causes. */

@@ -95,6 +95,7 @@ static void trace_from(struct replay_totals *totals, struct graph *graph, node_i
     for (size_t steps = 0; node && node->ns > totals->traced_until_ns && steps < graph->capacity; steps++) {
         if (node->own_ns > 0 && node->ns - node->own_ns < until_ns)
             *array_push(&path) = node;
+        graph_prefetch(graph, node->after - NODES_AHEAD);
         node = graph_node(graph, graph_cause(graph, node));
     }
     while (path.count) {

@@ -4,16 +4,20 @@
 
 #define PLACES_MAX 100000
 
+static uint64_t hash_step(uint64_t hash, uint32_t high, uint32_t low)
+{
+    hash = (hash ^ key_of_pair(high, low)) * UINT64_C(0xd6e8feb86659fd93);
+    return hash ^ hash >> 32;
+}
+
+/* By its fields, since the caller has just stored them, and a wider load would have to wait. */
 static uint64_t hash_of(const struct place_key *key)
 {
-    uint64_t words[4], hash = 0;
-    _Static_assert(sizeof words == sizeof *key, "a key has no padding");
-    memcpy(words, key, sizeof words);
-    for (size_t index = 0; index < COUNT_OF(words); index++) {
-        hash = (hash ^ words[index]) * UINT64_C(0xd6e8feb86659fd93);
-        hash ^= hash >> 32;
-    }
-    return hash;
+    _Static_assert(sizeof *key == 32, "every field is hashed");
+    uint64_t hash = hash_step(0, key->owner, key->zone);
+    hash = hash_step(hash, key->within, key->name);
+    hash = hash_step(hash, key->changes, key->fixes);
+    return hash_step(hash, (uint32_t)key->kind << 16 | key->sampled, key->cause);
 }
 
 place_id places_find(const struct places *places, const struct place_key *key)

@@ -20,7 +20,7 @@ void queued_calls_add(struct queued_calls *calls, struct queued_call call)
 
 struct queued_call *queued_calls_find(const struct queued_calls *calls, uint32_t correlation)
 {
-    uint64_t number = calls->chains ? calls->chains[chain_of(correlation)] : 0;
+    uint64_t number = calls->chains && correlation ? calls->chains[chain_of(correlation)] : 0;
     while (number && calls->issued - number < RING_CALLS) {
         struct queued_call *call = &calls->ring.items[number % RING_CALLS];
         if (call->correlation == correlation)

@@ -35,6 +35,6 @@ struct queued_calls {
 
 /* Forgets the oldest once there are many. */
 void queued_calls_add(struct queued_calls *calls, struct queued_call call);
-/* NULL if it is not known, or no longer. The address lasts until the next call is added. */
+/* NULL for 0, and if it is not known, or no longer. The address lasts until the next call is added. */
 struct queued_call *queued_calls_find(const struct queued_calls *calls, uint32_t correlation);
 void queued_calls_free(struct queued_calls *calls);

@@ -121,4 +121,5 @@ void settle_nodes(struct rank_group *group, bool is_final)
         paths_explain_delays(*totals, graph, last);
         intervals_add_up(*totals, graph, last, is_final);
     }
+    graph_keep_gains(graph);
 }

@@ -40,6 +40,7 @@ def print_comparison(label, path, runs):
 
 def print_large(label, path, kernels):
     repeat(path, -(-kernels // count_kernels(path)))
+    os.sync()  # or the kernel is still writing the file out
     start = time.perf_counter()
     peak = python_prints(PEAK, ZPROF, "report", path)
     taken = time.perf_counter() - start
