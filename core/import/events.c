@@ -171,7 +171,8 @@ bool occasion_is_sound(const struct occasion *at)
 
 static struct item item_at(struct import *import, const struct occasion *at, const char *name)
 {
-    struct item item = {at->begin_ns, .end_ns = MAX(at->end_ns, at->begin_ns), .order = import->event_count++};
+    struct item item = {at->begin_ns, .end_ns = MAX(at->end_ns, at->begin_ns), .order = import->event_count++,
+                        .flags = at->is_clipped ? ITEM_CLIPPED : 0};
     note_extent(import, at->process, &item, name);
     return item;
 }

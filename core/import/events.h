@@ -13,6 +13,7 @@ struct occasion {
     struct imported_process *process;
     uint32_t tid;
     int64_t begin_ns, end_ns;
+    bool is_clipped; /* it was longer than that */
 };
 
 /* Whether sums of the times cannot overflow. Readers must ask, before any of the next three. */

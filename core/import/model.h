@@ -120,7 +120,8 @@ struct imported_process {
     bool uses_mpi, has_hardware_counters;
     bool joins_by_order; /* its calls and its GPU work share no ids */
     int64_t first_ns, last_ns;
-    uint64_t fingerprint; /* of its events, whatever their order and spelling */
+    int64_t uncaptured_ns; /* between those */
+    uint64_t fingerprint;  /* of its events, whatever their order and spelling */
     ARRAY(struct imported_thread *) threads;
     struct map threads_by_key;
     ARRAY(struct range_edge) range_edges;

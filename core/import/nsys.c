@@ -4,7 +4,6 @@
 #include "core/import/reader.h"
 #include "core/log.h"
 #include "core/meanings.h"
-#include "core/read/timebase.h"
 
 #define REPORT_MAGIC "NVIDIA Tegra Profiler Report"
 
@@ -29,13 +28,6 @@ name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use)
     return *name;
 }
 
-static int64_t time_in(struct database *database, const char *table, const char *column)
-{
-    sqlite3_stmt *row = database_query(database, "SELECT %s FROM %s", column, table);
-    int64_t ns = database_next(database, row) ? column_number(row, 0) : 0;
-    return ns > 0 && ns < TIME_LIMIT_NS ? ns : 0;
-}
-
 /* The exporter writes its own description last. People also cut exports down to the tables that they want. */
 static void check_end(struct nsys *nsys)
 {
@@ -55,15 +47,14 @@ bool nsys_read(struct database *database)
                         .string_query = database_query(database, "SELECT value FROM StringIds WHERE id = ?")};
     if (!nsys.string_query)
         return false;
-    int64_t epoch_ns = time_in(database, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs") ?: BASELESS_EPOCH_NS;
+    int64_t epoch_ns = nsys_begin_times(&nsys);
     json_object_set_new(nsys.import->header, "baseTimeNanoseconds", json_integer(epoch_ns));
     nsys.batches = (struct batches){epoch_ns, .mark_ns = INT64_MIN, .written_ns = INT64_MIN};
-    nsys.start_ns = time_in(database, "ANALYSIS_DETAILS", "startTime");
-    nsys.end_ns = time_in(database, "ANALYSIS_DETAILS", "duration");
     nsys_begin_cuda(&nsys);
     nsys_begin_metrics(&nsys);
     nsys_read_events(&nsys);
     nsys_end_metrics(&nsys);
+    nsys_end_times(&nsys);
     nsys_read_facts(&nsys);
     if (!database_has_table(database, "COMPOSITE_EVENTS") || nsys.import->event_count)
         check_end(&nsys);

@@ -12,12 +12,18 @@
 /* What a text of StringIds becomes. */
 enum string_use { STRING_TEXT, STRING_KERNEL, STRING_CALL };
 
+struct nsys_window {
+    int64_t begin_ns, end_ns;
+};
+
 struct nsys {
     struct database *database;
     struct import *import;
     sqlite3_stmt *string_query;
-    struct map names;         /* by id and use */
-    int64_t start_ns, end_ns; /* of the session, or 0. The start is on the machine's clock */
+    struct map names;                  /* by id and use */
+    int64_t start_ns, end_ns;          /* of the session, or 0. The start is on the machine's clock */
+    int64_t origin_ns;                 /* what --ts-normalize added to every time */
+    ARRAY(struct nsys_window) windows; /* in order and apart; none if the export is whole */
     struct batches batches;
     bool has_nccl;
     /* CUDA: */
@@ -48,9 +54,20 @@ extern const struct nsys_table nsys_cuda_tables[], nsys_range_tables[], nsys_met
 const char *nsys_string(struct nsys *nsys, int64_t id);
 name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use);
 
+/* A time as the export has it, counted from the session's start. */
+static inline int64_t nsys_time(const struct nsys *nsys, int64_t ns)
+{
+    return ns > 0 ? ns - nsys->origin_ns : ns;
+}
+
+/* Reads the row once for each window that cuts it, or else whole. */
+void nsys_read_in_windows(struct nsys *nsys, const struct nsys_table *table, const struct occasion *at,
+                          const struct cell *row);
+
 /* Reads the samples and then the tables of events. */
 void nsys_read_events(struct nsys *nsys);
-/* These come before. */
+/* These come before. The first returns the session's start on the wall clock. */
+int64_t nsys_begin_times(struct nsys *nsys);
 void nsys_begin_cuda(struct nsys *nsys);
 void nsys_begin_metrics(struct nsys *nsys);
 void nsys_read_samples(struct nsys *nsys);
@@ -58,4 +75,5 @@ void nsys_read_samples(struct nsys *nsys);
 void nsys_note_gpu_user(struct nsys *nsys, uint32_t device, struct imported_process *process);
 /* These come after. */
 void nsys_end_metrics(struct nsys *nsys);
+void nsys_end_times(struct nsys *nsys);
 void nsys_read_facts(struct nsys *nsys);

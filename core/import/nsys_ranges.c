@@ -104,8 +104,8 @@ static void add_nvtx_event(struct nsys *nsys, struct occasion at, const struct c
         add_number(arguments, "payload", &row[column]);
     if (phase == 'i')
         at.end_ns = at.begin_ns;
-    else if (settle_open_range(nsys, &at, row))
-        value_add_member(arguments, "clipped")->type = VALUE_TRUE;
+    else
+        at.is_clipped |= settle_open_range(nsys, &at, row);
     /* emit_nvtx numbers every operator, which would soon fill the dictionary. */
     if (strstr(name, ", op_id = ") && strlen(name) < sizeof plain && zone_name_plain(name, plain))
         name = plain;

@@ -90,7 +90,7 @@ static void begin_sample(struct reading *reading, sqlite3_stmt *row, int64_t per
     if (!import_has_companion(process))
         import_begin_samples(process, TOOL, (NS_PER_SECOND + period_ns / 2) / period_ns);
     reading->id = column_number(row, ID);
-    reading->at = (struct occasion){process, .begin_ns = column_number(row, TIME)};
+    reading->at = (struct occasion){process, .begin_ns = nsys_time(reading->nsys, column_number(row, TIME))};
     reading->sample =
         (struct sample){import_thread(import, process, VALUE_OF_ID(TID_OF(thread)))->tid, .ns = period_ns};
     if (!occasion_is_sound(&reading->at))

@@ -126,9 +126,10 @@ static void read_row(struct nsys *nsys, struct cursor *cursor)
     int64_t owner = row[NSYS_OWNER].number;
     if (!cursor->process || cursor->process->pid != PID_OF(owner))
         cursor->process = import_process(nsys->import, VALUE_OF_ID(PID_OF(owner)));
-    struct occasion at = {cursor->process, TID_OF(owner), cursor->begin_ns, row[NSYS_END].number};
+    struct occasion at = {cursor->process, TID_OF(owner), nsys_time(nsys, cursor->begin_ns),
+                          .end_ns = nsys_time(nsys, row[NSYS_END].number)};
     if (occasion_is_sound(&at))
-        cursor->table->read(nsys, &at, row);
+        nsys_read_in_windows(nsys, cursor->table, &at, row);
     else
         database_fail(nsys->database, "its table %s has a time that is out of range", cursor->table->name);
     rows_drop(&cursor->rows);
@@ -147,7 +148,7 @@ static int read_tables(void *context)
             first = cursor->begin_ns < first->begin_ns ? cursor : first;
         if (first->begin_ns == INT64_MAX)
             break;
-        if (batches_advance(&nsys->batches, import, first->begin_ns)) {
+        if (batches_advance(&nsys->batches, import, nsys_time(nsys, first->begin_ns))) {
             progress_show((double)done / reading->row_count);
             const char *fault = import_count_fault(import->processes.count, import->thread_count);
             if (fault)

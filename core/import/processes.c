@@ -99,7 +99,6 @@ static void restore_ending(struct recording *recording, const json_t *descriptio
         if (strcmp(field_text(description, "ending"), ending_names[ending]) == 0)
             recording->ending = ending;
     }
-    recording->closed_ticks = field_time(description, "uncaptured_ns");
     if (*field_text(description, "damage"))
         recording_note_damage(recording, "the recording that it came from was");
 }
@@ -126,6 +125,7 @@ static struct recording *write_recording(struct import *import, struct imported_
     int64_t end_ns = process->last_ns + (!process->description && process->threads.count);
     struct recording *recording = recording_adopt(import->path, store_take_image(store, end_ns));
     restore_ending(recording, process->description);
+    recording->closed_ticks = process->uncaptured_ns ?: field_time(process->description, "uncaptured_ns");
     if (companion)
         recording->companion = recording_adopt(import->path, store_take_image(companion, end_ns));
     /* A companion's own ending is the sampler's. The process's is among its facts. */

@@ -28,7 +28,7 @@ static bool read_rocprofv3(struct import *import, const struct event *event)
     if ((!is_kernel && !is_copy && fnmatch("*_api", event->category, 0) != 0) || !value_member(arguments, "corr_id"))
         return false;
     struct occasion at = {import_process(import, event->pid), member_count(arguments, "tid"), event->item.begin_ns,
-                          event->item.end_ns};
+                          .end_ns = event->item.end_ns};
     struct rocm_place place = {agent_in(arguments, "agent"), member_count(arguments, "stream_ID"),
                                member_count(arguments, "queue") + 1, member_count(arguments, "corr_id")};
     if (is_kernel)
@@ -70,7 +70,7 @@ static bool read_rocprof(struct import *import, const struct event *event)
     if (!begin || !value_member(arguments, "EndNs"))
         return false;
     struct occasion at = {rocprof_process(import, event), member_count(arguments, "tid"), value_whole(begin),
-                          value_whole(value_member(arguments, "EndNs"))};
+                          .end_ns = value_whole(value_member(arguments, "EndNs"))};
     if (!occasion_is_sound(&at))
         return false;
     const struct value *device = value_member(arguments, "dev-id") ?: value_member(arguments, "gpu-id");

@@ -65,7 +65,7 @@ bool rocpd_read(struct database *database)
     for (const struct view *view = views; view < views + COUNT_OF(views); view++) {
         database_each (row, database, database_select(database, view->name, view->columns, "")) {
             struct occasion at = {import_process(import, VALUE_OF_ID(column_number(row, PID))), column_number(row, TID),
-                                  column_number(row, BEGIN), column_number(row, END)};
+                                  column_number(row, BEGIN), .end_ns = column_number(row, END)};
             if (occasion_is_sound(&at))
                 view->read(import, &at, row);
             else

@@ -54,7 +54,7 @@ static bool read_record(void *context)
     struct rocprof_record record = {reading->list,
                                     {NULL, member_count(fields, "thread_id"),
                                      (int64_t)member_count(fields, "start_timestamp"),
-                                     (int64_t)member_count(fields, "end_timestamp")},
+                                     .end_ns = (int64_t)member_count(fields, "end_timestamp")},
                                     {0, handle_of(fields, "stream_id"), handle_of(dispatch, "queue_id"),
                                      member_count(value_member(fields, "correlation_id"), "internal")},
                                     member_count(fields, "kind"),

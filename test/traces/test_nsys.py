@@ -305,6 +305,41 @@ def test_a_bad_export_gets_one_line(sandbox, damage, cause):
     assert cause in refusal(sandbox, "report", "bad")
 
 
+def exported_with(export, **parameters):
+    for name, value in parameters.items():
+        export.add("META_DATA_EXPORT", name=f"EXPORT_PARAM_{name}", value=value)
+    return export
+
+
+@pytest.mark.parametrize(
+    ("times", "begins"),
+    [
+        ("|50000000,56090000|", [50_000, 52_030, 54_060]),
+        ("|80000000,84060000| |50000000,52030000|", [50_000, 80_000, 82_030]),
+        ("|50000000,54000000| |52000000,9223372036854775807]", [50_000, 52_030, 54_060]),
+    ],
+)
+def test_a_range_counts_only_inside_the_windows_of_an_export(sandbox, times, begins):
+    export = Export()
+    export.nvtx("epoch", 1000, 99_000)
+    for begin in begins:
+        export.step(begin, kernels=2)
+    report = report_on(sandbox, exported_with(export, TIMES_TO_EXPORT=times))
+    summary = report["summary"]
+    assert (summary["startup_ns"] + summary["steady_ns"]) / 1e6 == pytest.approx(6.09, abs=0.1)
+    assert total(report["kernels"], "total_ns") == 6_000_000
+
+
+def test_times_on_the_wall_clock_read_as_any_others(sandbox):
+    plain = report_on(sandbox, steps())
+    export = exported_with(steps(), TIME_NORMALIZE="true")
+    for row in (row for rows in export.tables.values() for row in rows if "start" in row):
+        row.update(start=row["start"] + EPOCH_NS, end=row["end"] + EPOCH_NS)
+    (sandbox.directory / "in.sqlite").unlink()
+    report = report_on(sandbox, export)
+    assert (report["summary"], report["zones"]) == (plain["summary"], plain["zones"])
+
+
 def test_an_export_that_did_not_finish(sandbox):
     for name, export in ("empty", Export()), ("partial", steps()):
         del export.tables["META_DATA_EXPORT"]
