@@ -5,6 +5,7 @@
 #include "sinks/labels/kernel_classes.h"
 
 #define AN_ESTIMATE " The saving is an estimate."
+#define USE_HALF "Use half precision (torch.autocast)."
 
 /* Fewer launches also help a program that is bound by those, but that is for launch_bound to say. */
 static bool weigh(const struct finding_context *context, struct finding *finding)
@@ -40,6 +41,16 @@ static bool find_unfused(const struct finding_context *context, struct finding *
 FINDING_RULE(unfused_kernels, "Fuse them with torch.compile, a fused operator, or an optimizer's fused=True.",
              find_unfused, .order = 130, .fix = FIX_FUSING);
 
+/* NULL where TF32 would not help, or the GPU is not known. */
+static const char *word_tf32(const struct finding_context *context)
+{
+    double saving_ns = context_saving(context, PHASE_STEADY, FIX_TF32);
+    if (!context_is_worth(context, PHASE_STEADY, saving_ns, LEAST_SHARE))
+        return NULL;
+    return arena_format(context->arena, USE_HALF " Allowing TF32 instead keeps the type, and saves %s.",
+                        context_steady_share(context, saving_ns).text);
+}
+
 static bool find_slow_precision(const struct finding_context *context, struct finding *finding)
 {
     if (!weigh(context, finding))
@@ -53,14 +64,15 @@ static bool find_slow_precision(const struct finding_context *context, struct fi
     } else if (doubles > floats) {
         reason = "run in float64";
         finding->advice = "Convert the model and its inputs to float32 or bfloat16. NumPy's arrays are float64.";
+    } else {
+        finding->advice = word_tf32(context);
     }
     finding->message = arena_format(context->arena, "%s of the kernels' time goes to products that %s." AN_ESTIMATE,
                                     scaled_share(fmax(widths, fmax(floats, doubles))).text, reason);
     return true;
 }
 
-FINDING_RULE(slow_precision, "Use half precision (torch.autocast), or from the A100 on allow TF32.",
-             find_slow_precision, .order = 131, .fix = FIX_TENSOR_CORES);
+FINDING_RULE(slow_precision, USE_HALF, find_slow_precision, .order = 131, .fix = FIX_TENSOR_CORES);
 
 static bool find_layout(const struct finding_context *context, struct finding *finding)
 {

@@ -15,6 +15,7 @@
     F(PAGEABLE)      /* copies go through pinned memory */                   \
     F(FUSING)        /* each chain of simple kernels is one */               \
     F(TENSOR_CORES)  /* products of matrices use them */                     \
+    F(TF32)          /* those in float32 use them, but keep their type */    \
     F(LAYOUT)        /* convolutions need no reordering of channels */       \
     F(SYNCS)         /* the host never waits for the GPU */                  \
     F(ALLOCATIONS)   /* allocating and freeing neither take time nor wait */ \

@@ -6,6 +6,7 @@
 struct waste {
     fix_set fix; /* 0 if there is none */
     int64_t ns;
+    int64_t tf32_ns; /* the part of that which TF32 alone would remove */
 };
 
 /* For each operation of a stream in turn, once the report has labelled it. */

@@ -192,20 +192,28 @@ static struct waste waste_of_pageable(const struct gpu_event *event)
     const struct gpu_work *work = &event->work;
     int64_t pinned_ns = LATENCY_NS + (int64_t)(work->bytes / PINNED_BYTES_PER_NS);
     bool is_pageable = work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
-    return (struct waste){is_pageable ? FIX(PAGEABLE) : 0, event->end_ns - event->begin_ns - pinned_ns};
+    return (struct waste){is_pageable ? FIX(PAGEABLE) : 0, .ns = event->end_ns - event->begin_ns - pinned_ns};
 }
 
-/* The time that a fix would remove gets a node of its own. */
+/* Gives the start of the run a node of its own, which those fixes remove. */
+static void split_off(struct graph *graph, struct node *run, fix_set fixes, int64_t ns)
+{
+    struct node excess = *run;
+    excess.ns = MIN(graph_time(graph, graph_cause(graph, run)) + ns, run->ns);
+    excess.fixes |= fixes;
+    run->after = graph_add(graph, excess, 0);
+    run->awaited = 0;
+}
+
 static node_id add_run(struct graph *graph, struct node run, struct waste waste)
 {
     if (!waste.fix || waste.ns <= 0)
         return graph_add(graph, run, 0);
-    struct node excess = run;
-    excess.ns = MIN(graph_time(graph, graph_cause(graph, &run)) + waste.ns, run.ns);
-    excess.fixes |= waste.fix;
-    run.after = graph_add(graph, excess, 0);
-    run.awaited = 0;
-    return excess.ns == run.ns ? run.after : graph_add(graph, run, 0);
+    if (waste.tf32_ns > 0)
+        split_off(graph, &run, waste.fix | FIX(TF32), waste.tf32_ns);
+    if (waste.ns > waste.tf32_ns)
+        split_off(graph, &run, waste.fix, waste.ns - waste.tf32_ns);
+    return graph_time(graph, run.after) == run.ns ? run.after : graph_add(graph, run, 0);
 }
 
 /* A kernel that a fix does away with needs no launch, and if it is fused, no operator either. */

@@ -188,7 +188,7 @@ def unfused_kernels(machine, is_fixed):
 
 
 def slow_precision(machine, is_fixed):
-    machine.kernel(*((HALF_GEMM, 300) if is_fixed else ("ampere_sgemm_128x64_nn", 900)))
+    machine.kernel(*((HALF_GEMM, 100) if is_fixed else ("ampere_sgemm_128x64_nn", 850)))
 
 
 def layout_conversions(machine, is_fixed):
@@ -224,6 +224,27 @@ def test_the_fault_comes_first_with_its_module_and_goes_once_fixed(sandbox, faul
     found = finding(before, fault.__name__)
     assert found["place"] == "Block in model.py:31" and "estimate" in found["message"]
     assert found["saving_ns"] == approx(before["summary"]["steady_ns"] - after["summary"]["steady_ns"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("device", "half", "tf32"),
+    [
+        (A100, 1 - 1 / 8.5, "78%"),
+        ({"id": 0, "name": "V100", "computeMajor": 7, "computeMinor": 0, "numSms": 80}, 1 - 1 / 4.48, None),
+        ({"id": 0, "name": "RTX 4090", "computeMajor": 8, "computeMinor": 9, "numSms": 128}, 1 - 1 / 1.5, None),
+        ({"id": 0, "name": "Not known"}, 1 - 1 / 3, None),
+    ],
+)
+def test_half_precision_and_tf32_each_save_what_that_gpu_allows(sandbox, device, half, tf32):
+    machine = Machine()
+    for _ in machine.frames(4):
+        machine.kernel("ampere_sgemm_128x64_nn", 100_000)
+    document = report_with(sandbox, machine, device)
+    found = finding(document, "slow_precision")
+    assert found["saving_ns"] / document["summary"]["steady_ns"] == approx(half, abs=0.005)
+    assert (
+        f"TF32 instead keeps the type, and saves {tf32}." in found["advice"] if tf32 else "TF32" not in found["advice"]
+    )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
