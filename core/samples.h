@@ -11,6 +11,9 @@
 #define LOOP_HOLD_FUNCTION "(holding the event loop)"
 /* Stands for all of a Node.js program's functions that have no name. */
 #define UNNAMED_JAVASCRIPT "(JavaScript)"
+#define NUMBA_ADVICE                                                                                   \
+    "This includes compiled functions that it calls. To tell them apart, clear Numba's cache and set " \
+    "NUMBA_DEBUGINFO=1."
 #define NODE_ADVICE "To see its functions, start Node.js with --perf-basic-prof --interpreted-frames-native-stack."
 #define LOOP_GRACE_NS 10000000
 
@@ -20,6 +23,7 @@ enum function_flag {
     FUNCTION_IS_UNNAMED = 4,   /* its name is its module and offset */
     FUNCTION_IS_INSTALLED = 8, /* native code of a package, which the user did not write */
     FUNCTION_IS_COMMAND = 16,  /* it stands for a whole program, under that one's name */
+    FUNCTION_HIDES_CALLS = 32, /* Numba has inlined functions of the user's, and left no record of where */
 };
 
 /* ENTRY_FUNCTION */

@@ -177,6 +177,9 @@ static void capture_native(struct watch *watch, struct watched_process *process,
         unwind(&process->mappings, &memory, *registers, native);
         if (native->met_unknown_code && capture_refresh_mappings(process, clock_ns(CLOCK_MONOTONIC), true))
             unwind(&process->mappings, &memory, *registers, native);
+        if (frames_in(native, NULL) &&
+            jit_objects_update(&process->jit_objects, &process->mappings, clock_ns(CLOCK_MONOTONIC)))
+            unwind(&process->mappings, &memory, *registers, native);
         if (stack)
             deep_stack_judge(&thread->history, native, ns);
         watch->reads_late |= thread->history.frames.count > 0;

@@ -19,13 +19,17 @@ struct place_range {
     uint32_t first, count;
 };
 
-static void add_place(struct module *module, uint64_t address, const struct source_place *place, bool is_system)
+static void add_place(struct generated_code *generated, struct module *module, uint64_t address,
+                      const struct source_place *place, bool is_system)
 {
     const char *file = place->defining_file ?: place->file, *symbol = place->symbol;
     struct function wanted = {NULL, module->name, (char *)file, .line = MAX(place->defining_line, 0)};
     wanted.flags = function_flags_of(symbol, file, module->path, is_system);
     if (name_means(symbol, MEANS_V8_INTERPRETER)) { /* each function that V8 has not compiled has such a frame */
         wanted = (struct function){text_copy(UNNAMED_JAVASCRIPT), .module = GENERATED_CODE};
+    } else if (symbol && module->listed_by) {
+        generated_describe(generated, module, symbol, &wanted);
+        wanted.name = text_copy(wanted.name);
     } else if (symbol && strstr(symbol, "[go.shape.") && strrchr(symbol, ']')) { /* as Go's own tracebacks have it */
         wanted.name = text_format("%.*s[...%s", (int)strcspn(symbol, "["), symbol, strrchr(symbol, ']'));
     } else if (symbol) {
@@ -36,13 +40,13 @@ static void add_place(struct module *module, uint64_t address, const struct sour
         wanted.flags |= FUNCTION_IS_UNNAMED;
     }
     bool is_in_its_file = file && place->file && strcmp(file, place->file) == 0;
-    *array_push(&module->calls) =
-        (struct call){function_table_add(&module->functions, wanted), .line = is_in_its_file ? place->line : 0};
+    uint32_t line = is_in_its_file ? (uint32_t)place->line : module->listed_by ? wanted.line : 0;
+    *array_push(&module->calls) = (struct call){function_table_add(&module->functions, wanted), .line = line};
     free(wanted.name);
 }
 
 /* System libraries get only their symbols: their debug information is large, and says nothing of the program. */
-static struct place_range places_at(struct module *module, uint64_t address)
+static struct place_range places_at(struct generated_code *generated, struct module *module, uint64_t address)
 {
     const struct place_range *known = map_find(&module->places, address);
     if (known)
@@ -60,7 +64,7 @@ static struct place_range places_at(struct module *module, uint64_t address)
         array_push(&found)->symbol = module->symbols ? symbols_function_at(module->symbols, address) : NULL;
     struct place_range range = {module->calls.count, found.count};
     array_each (place, &found)
-        add_place(module, address, place, is_system);
+        add_place(generated, module, address, place, is_system);
     array_free(&found);
     if (range.first < MOST_PLACES)
         *(struct place_range *)map_add(&module->places, address, sizeof range) = range;
@@ -73,7 +77,7 @@ static void add_native(struct generated_code *generated, const struct native_fra
                        const struct function *kernel, named_stack *stack)
 {
     if (frame->module) {
-        struct place_range range = places_at(frame->module, frame->address);
+        struct place_range range = places_at(generated, frame->module, frame->address);
         for (uint32_t index = 0; index < range.count; index++)
             *array_push(stack) = frame->module->calls.items[range.first + index];
         return;
@@ -173,11 +177,11 @@ static void add_imported_callee(struct module *module, uint64_t stub, struct mod
 
 /* A function that ends by jumping to another leaves no frame, but its caller's instruction still names it. Only the
  * user's own code is read for that, since a large library's would be paged in. */
-static void add_vanished_callee(const struct native_frame *caller, const struct native_frame *callee,
-                                named_stack *stack)
+static void add_vanished_callee(struct generated_code *generated, const struct native_frame *caller,
+                                const struct native_frame *callee, named_stack *stack)
 {
     struct module *module = caller->module;
-    struct place_range range = places_at(module, caller->address);
+    struct place_range range = places_at(generated, module, caller->address);
     if (!module->symbols || module->calls.items[range.first + range.count - 1].function->flags &
                                 (FUNCTION_IS_SYSTEM | FUNCTION_IS_INSTALLED))
         return;
@@ -187,7 +191,7 @@ static void add_vanished_callee(const struct native_frame *caller, const struct 
         add_imported_callee(module, target, callee->module, stack);
     if (!called || called == symbols_function_at(module->symbols, target - 1)) /* not a function's start */
         return;
-    range = places_at(module, target);
+    range = places_at(generated, module, target);
     const struct function *function = module->calls.items[range.first + range.count - 1].function;
     if (strcmp(function->name, stack->items[stack->count - 1].function->name) != 0)
         *array_push(stack) = (struct call){function, .line = function->line};
@@ -205,7 +209,7 @@ void symbolize_stack(struct generated_code *generated, const struct raw_sample *
             continue;
         }
         if (callee && frame->module && !frame->is_guessed)
-            add_vanished_callee(frame, callee, stack);
+            add_vanished_callee(generated, frame, callee, stack);
         add_native(generated, frame, raw->kernel, stack);
         callee = frame;
         doubts = 0;

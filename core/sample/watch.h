@@ -12,6 +12,7 @@
 #include "core/stacks/deep_stacks.h"
 #include "core/stacks/goroutines.h"
 #include "core/stacks/interpreter.h"
+#include "core/stacks/jit_objects.h"
 
 enum method { METHOD_PERF, METHOD_SIGNAL, METHOD_POLLING, METHOD_NONE /* only the GPUs' counters are read */ };
 
@@ -86,6 +87,7 @@ struct watched_process {
     struct process_memory memory;
     struct process_end end;
     struct mappings mappings;
+    struct jit_objects jit_objects;
     struct interpreter interpreter;
     struct goroutines goroutines;
 };

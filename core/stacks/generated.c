@@ -74,34 +74,36 @@ static void search_library(struct generated_code *code, struct mappings *mapping
         code->is_node = true;
         code->advice = "JavaScript has no names. " NODE_ADVICE;
     }
-    if (!is_java && !name_means(name, MEANS_LLVM))
+    if (!is_java)
         return;
     mapping_open(mappings, mapping);
     struct symbols *symbols = mapping->module ? module_open_symbols(mapping->module) : NULL;
-    GElf_Sym descriptor;
-    if (!is_java && symbols_find(symbols, JIT_DESCRIPTOR, JIT_DESCRIPTOR_BYTES, &descriptor))
-        *array_push(&code->descriptors) = descriptor.st_value + mapping->bias;
-    if (is_java && (code->hotspot = hotspot_open(code->pid, symbols, mapping->bias)) &&
+    if ((code->hotspot = hotspot_open(code->pid, symbols, mapping->bias)) &&
         !hotspot_has_flag(code->hotspot, "PreserveFramePointer"))
         code->advice = "Java's methods have their callers only when it is started with -XX:+PreserveFramePointer.";
     symbols_close(symbols);
 }
 
-static void find_python(struct generated_code *code, struct mappings *mappings)
+/* These two have mappings of their own, since the process's belong to the sampling thread. */
+static void find_python(struct generated_code *code)
 {
+    struct modules modules = {0};
+    struct mappings mappings = {&modules, .pid = code->pid};
     struct interpreter interpreter = {0};
     struct remote *remote = memory_new(sizeof *remote);
+    mappings_read(&mappings);
     remote_begin(remote, code->pid, NULL);
-    interpreter_find(&interpreter, mappings, remote);
+    interpreter_find(&interpreter, &mappings, remote);
     if (interpreter.module)
         code->python = interpreter.python;
     code->python.context = NULL; /* each search brings its own */
+    code->has_sought_python = true;
     interpreter_free(&interpreter);
     free(remote);
+    mappings_clear(&mappings);
+    modules_free(&modules);
 }
 
-/* The list of objects is seldom exported, and reading every library's symbols would take long, so this goes by name.
- * It has mappings of its own, since the process's belong to the sampling thread. */
 static void search_for_compilers(struct generated_code *code, int64_t now_ns)
 {
     struct modules modules = {0};
@@ -114,8 +116,6 @@ static void search_for_compilers(struct generated_code *code, int64_t now_ns)
             search_library(code, &mappings, mapping);
         }
     }
-    if (code->descriptors.count && !code->python.runtime)
-        find_python(code, &mappings);
     mappings_clear(&mappings);
     modules_free(&modules);
 }
@@ -124,8 +124,6 @@ static void read_new_functions(struct generated_code *code)
 {
     size_t count = code->functions.count;
     read_new_lines(code);
-    array_each (descriptor, &code->descriptors)
-        jit_objects_read(code->pid, *descriptor, &code->objects, &code->functions);
     if (code->functions.count > count)
         array_sort(&code->functions, compare_functions);
     code->read_ns = clock_ns(CLOCK_MONOTONIC);
@@ -143,6 +141,41 @@ static struct generated_function *listed_at(const struct generated_code *code, u
     }
     struct generated_function *nearest = low ? &code->functions.items[low - 1] : NULL;
     return nearest && address - nearest->start < nearest->size ? nearest : NULL;
+}
+
+static struct function with_source(char *name, const struct function *source)
+{
+    return (struct function){name, GENERATED_CODE, source->file, source->line,
+                             .flags = name_means(source->file, MEANS_PYTHON_LIBRARY) ? FUNCTION_IS_INSTALLED : 0};
+}
+
+/* Without debug information, the place of a function is that of the Python function of its name. */
+static const struct function *function_of_symbol(struct generated_code *code, const struct module *module,
+                                                 const char *symbol)
+{
+    if (!code->has_sought_python)
+        find_python(code);
+    char *name = numba_readable_name(code->pid, module, symbol);
+    const struct function *source = name_means(name, MEANS_LANGUAGE_LIBRARY)
+                                        ? NULL
+                                        : numba_find_source(code->python, code->pid, &code->named, name);
+    struct function wanted = source ? with_source(name, source) : (struct function){name, .module = GENERATED_CODE};
+    wanted.flags |= source && numba_hides_calls(module) ? FUNCTION_HIDES_CALLS : 0;
+    const struct function *function = function_table_add(&code->named, wanted);
+    free(name);
+    return function;
+}
+
+void generated_describe(struct generated_code *code, const struct module *module, const char *symbol,
+                        struct function *function)
+{
+    const struct function **known = map_add(&code->by_symbol, hash_bytes(symbol, strlen(symbol), 0), sizeof(void *));
+    *known = *known ?: function_of_symbol(code, module, symbol);
+    bool has_lines = function->file;
+    if ((*known)->file || !has_lines)
+        *function = **known;
+    function->name = (*known)->name;
+    function->flags &= ~(has_lines ? FUNCTION_HIDES_CALLS : 0);
 }
 
 const struct function *generated_function_at(struct generated_code *code, const struct native_frame *frame,
@@ -163,15 +196,8 @@ const struct function *generated_function_at(struct generated_code *code, const 
     const struct function *script = wanted.name ? v8_function_named(&code->named, wanted.name) : NULL;
     if (script)
         return script;
-    if (listed && !listed->has_sought_source) {
-        listed->has_sought_source = true;
-        if (!name_means(listed->name, MEANS_LANGUAGE_LIBRARY))
-            listed->source = numba_find_source(code->python, code->pid, &code->named, listed->name);
-    }
-    const struct function *source = listed ? listed->source : kernel;
-    if (source)
-        wanted = (struct function){wanted.name ?: source->name, GENERATED_CODE, source->file, source->line,
-                                   .flags = name_means(source->file, MEANS_PYTHON_LIBRARY) ? FUNCTION_IS_INSTALLED : 0};
+    if (kernel && !listed)
+        wanted = with_source(kernel->name, kernel);
     else if (!wanted.name && code->is_node) /* which is the user's own, unlike the runtime's calls around it */
         wanted.name = UNNAMED_JAVASCRIPT;
     else if (!wanted.name)
@@ -189,8 +215,7 @@ void generated_free(struct generated_code *code)
 {
     hotspot_close(code->hotspot);
     map_free(&code->libraries);
-    map_free(&code->objects);
-    array_free(&code->descriptors);
+    map_free(&code->by_symbol);
     array_each (function, &code->functions)
         free(function->name);
     array_free(&code->functions);

@@ -6,6 +6,7 @@
 #if defined(__x86_64__)
 
 #define CALL_BYTES 8 /* of the longest call instruction */
+#define FARTHEST_LOAD 1024
 #define ENDBR "\xf3\x0f\x1e\xfa"
 #define PAUSE "\xf3\x90"
 #define SYSCALL "\x0f\x05"
@@ -23,6 +24,22 @@ uint64_t instruction_call_target(const struct module *module, uint64_t end)
     const uint8_t *code = module_bytes(module, end - 5, 5);
     uint64_t target = code && *code == CALL ? end + operand_at(code + 1) : 0;
     return target && module_bytes(module, target, 1) ? target : 0;
+}
+
+/* LLVM's compilers call so, since their code may lie anywhere. The constant is often loaded before a loop. */
+uint64_t instruction_far_target(const struct module *module, uint64_t end)
+{
+    const uint8_t *call = module_bytes(module, end - 3, 3);
+    if (!call || call[1] != 0xff || (call[2] & 0xf8) != 0xd0)
+        return 0;
+    const uint8_t load[] = {call[0] == 0x41 ? 0x49 : 0x48, MOVE_TO_EAX | (call[2] & 7)};
+    uint64_t target = 0;
+    const uint8_t *code;
+    for (uint64_t back = 12; !target && back < FARTHEST_LOAD && (code = module_bytes(module, end - back, 10)); back++) {
+        if (memcmp(code, load, sizeof load) == 0)
+            memcpy(&target, code + sizeof load, sizeof target);
+    }
+    return target;
 }
 
 bool instruction_is_call(const struct module *module, uint64_t end)
@@ -103,6 +120,12 @@ uint64_t instruction_call_target(const struct module *module, uint64_t end)
     uint32_t word = word_at(module, end - 4);
     uint64_t target = end - 4 + 4 * signed_field(word, 0, 26);
     return IS_BL(word) && module_bytes(module, target, 1) ? target : 0;
+}
+
+uint64_t instruction_far_target(const struct module *module, uint64_t end)
+{
+    (void)module, (void)end; /* the link register shows such callers */
+    return 0;
 }
 
 bool instruction_is_call(const struct module *module, uint64_t end)

@@ -7,6 +7,8 @@
 /* Where the call leads, if it is a direct one; else 0. */
 uint64_t instruction_call_target(const struct module *module, uint64_t end);
 /* Whether it is a call, direct or not. */
+/* What a call through a register was last given as a constant, which is an address of the process's; or 0. */
+uint64_t instruction_far_target(const struct module *module, uint64_t end);
 bool instruction_is_call(const struct module *module, uint64_t end);
 /* What a spin loop waits with. */
 bool instruction_is_pause(const struct module *module, uint64_t end);

@@ -1,23 +1,21 @@
-/* The object files that LLVM's compilers inside a process, such as Numba's, list for debuggers. */
+/* The object files that LLVM's compilers inside a process, such as Numba's, list for debuggers. Each becomes a module,
+ * and so is unwound and named as a library is. */
 #pragma once
 
-#include "core/stacks/functions.h"
+#include "core/stacks/mappings.h"
 
-#include <sys/types.h>
-
-/* GDB's manual describes it under "JIT Interface". */
-#define JIT_DESCRIPTOR "__jit_debug_descriptor"
-#define JIT_DESCRIPTOR_BYTES 24
-
-struct generated_function {
-    uint64_t start, size;
-    size_t order;
-    char *name;
-    const struct function *source; /* in Python, or NULL */
-    bool has_sought_source;
+/* The sampling thread's. Zeroed, it is empty. */
+struct jit_objects {
+    ARRAY(uint64_t) descriptors; /* of the lists */
+    int64_t searched_ns;
+    struct map seen;
+    struct mappings code;
 };
 
-typedef ARRAY(struct generated_function) generated_functions;
+/* Lets the mappings find the code of the objects that are new. Returns whether there are any. */
+bool jit_objects_update(struct jit_objects *objects, struct mappings *mappings, int64_t now_ns);
+void jit_objects_free(struct jit_objects *objects);
 
-/* Adds the functions of the objects that are not yet in `seen`. */
-void jit_objects_read(pid_t pid, uint64_t descriptor, struct map *seen, generated_functions *functions);
+/* A compiler copies a function into the objects of its callers. This gives the symbol of the earliest accepted function
+ * whose object has such a copy, or NULL. The caller frees it. */
+char *jit_objects_find_caller(pid_t pid, uint64_t descriptor, const char *symbol, bool (*accepts)(const char *symbol));

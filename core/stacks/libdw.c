@@ -27,3 +27,20 @@ bool libdw_load(void)
     pthread_once(&once, load);
     return is_loaded;
 }
+
+bool libdw_next_symbol(struct symbol_walk *walk)
+{
+    GElf_Shdr header;
+    while (!walk->table && walk->elf && (walk->section = dw.elf_nextscn(walk->elf, walk->section))) {
+        if (dw.gelf_getshdr(walk->section, &header) && header.sh_type == walk->table_type) {
+            walk->table = dw.elf_getdata(walk->section, NULL);
+            walk->names = header.sh_link;
+        }
+    }
+    while (walk->table && dw.gelf_getsym(walk->table, walk->index++, &walk->symbol)) {
+        if (walk->symbol.st_shndx != SHN_UNDEF &&
+            (walk->name = dw.elf_strptr(walk->elf, walk->names, walk->symbol.st_name)))
+            return true;
+    }
+    return false;
+}

@@ -27,3 +27,18 @@ extern HIDDEN struct libdw {
 
 /* Returns whether `dw` may be used. Warns the first time if not. */
 bool libdw_load(void);
+
+/* Set the first two and zero the rest. The file may be NULL. */
+struct symbol_walk {
+    Elf *elf;
+    GElf_Word table_type; /* SHT_SYMTAB or SHT_DYNSYM */
+    Elf_Scn *section;
+    Elf_Data *table;
+    size_t names;
+    int index;
+    GElf_Sym symbol;
+    const char *name;
+};
+
+/* Steps to the next symbol that the file defines. */
+bool libdw_next_symbol(struct symbol_walk *walk);

@@ -172,20 +172,31 @@ void mapping_open(struct mappings *mappings, struct mapping *mapping)
     if (mapping->is_open)
         return;
     mapping->is_open = true;
-    if (strcmp(mapping->path, "[vdso]") == 0)
+    if (mapping->descriptor)
+        mapping->module = modules_open_object(mappings->modules, mappings->pid, mapping->object, mapping->descriptor);
+    else if (strcmp(mapping->path, "[vdso]") == 0)
         mapping->module = modules_open_vdso(mappings->modules);
     else if (mapping->inode && mapping->path[0] == '/')
         mapping->module = open_file(mappings, mapping);
     mappings->opened++;
     if (module_hold(mapping->module))
-        mapping->bias = mapping->start - module_address_of(mapping->module, mapping->file_offset);
+        mapping->bias =
+            mapping->start -
+            (mapping->descriptor ? mapping->file_offset : module_address_of(mapping->module, mapping->file_offset));
 }
 
-const struct mapping *mappings_find(struct mappings *mappings, uint64_t address)
+static const struct mapping *open_around(struct mappings *mappings, uint64_t address)
 {
     size_t place = place_of(mappings, address);
     if (place == mappings->list.count || address < mappings->list.items[place].start)
         return NULL;
     mapping_open(mappings, &mappings->list.items[place]);
     return &mappings->list.items[place];
+}
+
+const struct mapping *mappings_find(struct mappings *mappings, uint64_t address)
+{
+    const struct mapping *mapping = open_around(mappings, address);
+    return mapping && !mapping->module && mappings->generated ? open_around(mappings->generated, address) ?: mapping
+                                                              : mapping;
 }

@@ -6,7 +6,9 @@
 struct mapping {
     uint64_t start, end, file_offset, inode;
     char *path;
-    int64_t seen_ns; /* Unix time: a file that has changed since is not the one that is mapped */
+    int64_t seen_ns;             /* Unix time: a file that has changed since is not the one that is mapped */
+    struct remote_object object; /* that its compiler lists for this code, if any */
+    uint64_t descriptor;         /* of that list */
     /* Once mapping_open() has run: */
     struct module *module; /* NULL for code that was generated */
     uint64_t bias;         /* added to the module's addresses */
@@ -18,6 +20,7 @@ struct mappings {
     struct modules *modules;
     pid_t pid;
     ARRAY(struct mapping) list; /* by address */
+    struct mappings *generated; /* finer ones for code that has no file, or NULL */
     uint32_t changes;
     uint32_t opened;      /* since the unlisted were last dropped */
     uint64_t signal_ring; /* its address, if the process has one */

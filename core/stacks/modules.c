@@ -99,6 +99,41 @@ struct module *modules_open_loaded(struct modules *modules, const char *path, ui
     return module;
 }
 
+static void list_function_starts(struct module *module)
+{
+    for (struct symbol_walk walk = {module->elf, .table_type = SHT_SYMTAB}; libdw_next_symbol(&walk);) {
+        GElf_Shdr code;
+        if (GELF_ST_TYPE(walk.symbol.st_info) != STT_FUNC ||
+            !dw.gelf_getshdr(dw.elf_getscn(module->elf, walk.symbol.st_shndx), &code))
+            continue;
+        array_each (segment, &module->segments) {
+            if (segment->p_offset == code.sh_offset)
+                *array_push(&module->function_starts) = segment->p_vaddr + walk.symbol.st_value;
+        }
+    }
+}
+
+struct module *modules_open_object(struct modules *modules, pid_t pid, struct remote_object object, uint64_t descriptor)
+{
+    segment_list segments = {0};
+    char *bytes = remote_object_as_loaded(pid, object, &segments);
+    bool is_new = false;
+    struct module *module =
+        bytes ? find_or_add(modules, hash_bytes(bytes, object.size, descriptor), GENERATED_CODE, &is_new) : NULL;
+    if (is_new) {
+        module->listed_by = descriptor;
+        module->segments = segments;
+        module->fd = memfd_create("object", MFD_CLOEXEC);
+        file_write(module->fd, bytes, object.size);
+        load(module);
+        list_function_starts(module);
+    } else {
+        array_free(&segments);
+    }
+    free(bytes);
+    return module;
+}
+
 struct module *modules_open_vdso(struct modules *modules)
 {
     bool is_new;
@@ -117,7 +152,8 @@ static bool is_deleted(const struct module *module)
 {
     char link[40], path[PATH_MAX + 16] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", module->fd);
-    return module->fd >= 0 && strcmp(module->path, VDSO_NAME) != 0 && readlink(link, path, sizeof path - 1) > 0 &&
+    return module->fd >= 0 && !module->listed_by && strcmp(module->path, VDSO_NAME) != 0 &&
+           readlink(link, path, sizeof path - 1) > 0 &&
            (text_ends_with(path, DELETED_ENDING) || strncmp(basename(path), ".nfs", strlen(".nfs")) == 0);
 }
 
@@ -180,6 +216,7 @@ void module_free(struct module *module)
     module_close_symbols(module);
     function_table_free(&module->functions);
     array_free(&module->segments);
+    array_free(&module->function_starts);
     map_free(&module->rules);
     free(module->path);
     free(module);
@@ -225,6 +262,9 @@ uint64_t module_function_start(const struct module *module, uint64_t address)
     struct {
         int32_t start, description;
     } item;
+    uint64_t start = 0;
+    array_each (listed, &module->function_starts)
+        start = *listed <= address ? MAX(start, *listed) : start;
     array_each (segment, &module->segments) {
         const uint8_t *bytes = segment->p_type == PT_GNU_EH_FRAME && segment->p_filesz >= sizeof header
                                    ? module_bytes(module, segment->p_vaddr, segment->p_filesz)
@@ -234,7 +274,6 @@ uint64_t module_function_start(const struct module *module, uint64_t address)
         memcpy(&header, bytes, sizeof header);
         if (header.count_form != DW_EH_PE_udata4 || header.table_form != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
             break;
-        uint64_t start = 0;
         for (size_t low = 0, high = MIN(header.count, (segment->p_filesz - sizeof header) / sizeof item); low < high;) {
             size_t middle = (low + high) / 2;
             memcpy(&item, bytes + sizeof header + middle * sizeof item, sizeof item);
@@ -245,15 +284,15 @@ uint64_t module_function_start(const struct module *module, uint64_t address)
                 high = middle;
             }
         }
-        return start;
+        break;
     }
-    return 0;
+    return start;
 }
 
 struct symbols *module_open_symbols(const struct module *module)
 {
     int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
-    return fd < 0 ? NULL : symbols_of_file(fd, module->path);
+    return fd < 0 ? NULL : symbols_of_file(fd, module->path, module->listed_by ? OBJECT_BASE : 0);
 }
 
 bool module_find_export(struct module *module, const char *name, GElf_Sym *symbol)
@@ -265,16 +304,10 @@ bool module_find_export(struct module *module, const char *name, GElf_Sym *symbo
         symbols_close(symbols);
         return is_found;
     }
-    for (Elf_Scn *section = NULL; module->elf && (section = dw.elf_nextscn(module->elf, section));) {
-        GElf_Shdr header;
-        Elf_Data *data =
-            dw.gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM ? dw.elf_getdata(section, NULL) : NULL;
-        for (int index = 0; data && dw.gelf_getsym(data, index, symbol); index++) {
-            const char *found =
-                symbol->st_shndx == SHN_UNDEF ? NULL : dw.elf_strptr(module->elf, header.sh_link, symbol->st_name);
-            if (found && strcmp(found, name) == 0)
-                return true;
-        }
+    for (struct symbol_walk walk = {module->elf, .table_type = SHT_DYNSYM}; libdw_next_symbol(&walk);) {
+        *symbol = walk.symbol;
+        if (strcmp(walk.name, name) == 0)
+            return true;
     }
     return false;
 }

@@ -5,9 +5,11 @@
 #include "core/stacks/functions.h"
 #include "core/stacks/go_table.h"
 #include "core/stacks/libdw.h"
+#include "core/stacks/remote_object.h"
 
 #include <sys/stat.h>
 
+#define GENERATED_CODE "(generated code)"
 #define DELETED_ENDING " (deleted)" /* of a path in /proc */
 
 struct module {
@@ -17,13 +19,17 @@ struct module {
     const char *name;
     const uint8_t *image; /* the file's bytes; NULL if it could not be read */
     size_t size;
-    ARRAY(GElf_Phdr) segments;
+    segment_list segments;
     int fd;
+    uint64_t listed_by;              /* for generated code: the descriptor of its compiler's list of objects; else 0 */
+    ARRAY(uint64_t) function_starts; /* of such code, which has no index of them */
     /* The sampling thread's: */
     Elf *elf;
     Dwarf_CFI *call_frames;
     struct go_table go;
-    struct map rules; /* for unwinding, by address */
+    struct map rules;  /* for unwinding, by address */
+    uint64_t jit_list; /* where it has such a descriptor, or 0 */
+    bool has_sought_list;
     int64_t used_ns;
     int64_t deleted_ns; /* when its file was found to have no name; 0 while it has one */
     /* The writing thread's: */
@@ -47,6 +53,9 @@ struct module *modules_open(struct modules *modules, const char *path, const cha
  * name if that fails. */
 struct module *modules_open_loaded(struct modules *modules, const char *path, uint64_t inode, pid_t pid, uint64_t code,
                                    uint64_t file_offset);
+/* For code that a compiler inside the process has made. NULL if that cannot be read. */
+struct module *modules_open_object(struct modules *modules, pid_t pid, struct remote_object object,
+                                   uint64_t descriptor);
 /* The code that the kernel maps into every process. */
 struct module *modules_open_vdso(struct modules *modules);
 /* Moves those that should be closed to `unused`. Returns whether any that stays has been deleted. */

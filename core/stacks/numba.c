@@ -1,6 +1,9 @@
 #include "core/stacks/numba.h"
 
 #include "core/clock.h"
+#include "core/demangle.h"
+#include "core/meanings.h"
+#include "core/stacks/jit_objects.h"
 #include "core/stacks/python_stack.h"
 #include "core/stacks/remote.h"
 
@@ -8,7 +11,86 @@
 
 #define MOST_THREADS 16
 #define MOST_FRAMES 64
-#define MOST_GLOBALS 256
+#define MOST_MODULES 65536
+#define ENVIRONMENT "_ZN08NumbaEnv"
+#define MADE_UP_MODULE "_3cdynamic_3e" /* as it spells <dynamic> */
+#define LOOP_BODY "__numba_parfor_gufunc_"
+
+static void remove_parts(char *name, const char *start, const char *end)
+{
+    for (char *part, *rest; (part = strstr(name, start)) && (rest = strstr(part, end));) {
+        rest += strlen(end);
+        memmove(part, rest, strlen(rest) + 1);
+    }
+}
+
+/* Numba's tags hold a counter and the compiler's flags, which say nothing to a reader and differ between runs. */
+static char *without_tags(const char *symbol)
+{
+    char *name = symbol_demangle(symbol, false) ?: text_copy(symbol);
+    remove_parts(name, "[abi:", "]");
+    remove_parts(name, "_3clocals_3e", "::"); /* as it spells <locals> */
+    return name;
+}
+
+static bool is_users_function(const char *symbol)
+{
+    char *name = without_tags(symbol);
+    bool is_users = !strstr(name, MADE_UP_MODULE) && !name_means(name, MEANS_LANGUAGE_LIBRARY);
+    free(name);
+    return is_users;
+}
+
+static bool has_function(Elf *elf, const char *symbol)
+{
+    struct symbol_walk walk = {elf, .table_type = SHT_SYMTAB};
+    while (libdw_next_symbol(&walk)) {
+        if (strcmp(walk.name, symbol) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* An object has a variable for each function that went into it, even where no code is left under that name. This gives
+ * the symbol of the first of the user's, on the heap; or NULL. */
+static char *find_part(const struct module *module, bool must_be_inlined)
+{
+    Elf *elf = dw.elf_memory((char *)module->image, module->size);
+    char *part = NULL;
+    for (struct symbol_walk walk = {elf, .table_type = SHT_SYMTAB}; !part && libdw_next_symbol(&walk);) {
+        if (strncmp(walk.name, ENVIRONMENT, strlen(ENVIRONMENT)) != 0)
+            continue;
+        part = text_format("_ZN%s", walk.name + strlen(ENVIRONMENT));
+        if (!is_users_function(part) || (must_be_inlined && has_function(elf, part))) {
+            free(part);
+            part = NULL;
+        }
+    }
+    dw.elf_end(elf);
+    return part;
+}
+
+bool numba_hides_calls(const struct module *module)
+{
+    char *part = find_part(module, true);
+    bool is_found = part;
+    free(part);
+    return is_found;
+}
+
+/* Numba makes up a function for the body of each parallel loop, and one to call each method of a class. */
+char *numba_readable_name(pid_t pid, const struct module *module, const char *symbol)
+{
+    symbol = strstr(symbol, "._ZN") ? strstr(symbol, "._ZN") + 1 : symbol; /* a wrapper's has a prefix */
+    char *owner = NULL;
+    if (strstr(symbol, LOOP_BODY))
+        owner = jit_objects_find_caller(pid, module->listed_by, symbol, is_users_function);
+    else if (strstr(symbol, "_ZN13" MADE_UP_MODULE))
+        owner = find_part(module, false);
+    char *name = without_tags(owner ?: symbol);
+    free(owner);
+    return name;
+}
 
 struct wanted {
     char module[256]; /* with dots */
@@ -28,29 +110,13 @@ static bool split_name(const char *name, struct wanted *wanted)
     return length;
 }
 
-static uint64_t code_of(struct python_objects *objects, uint64_t dispatcher, const struct wanted *wanted)
+static uint64_t code_of(struct python_objects *objects, uint64_t globals, const struct wanted *wanted)
 {
-    char module[sizeof wanted->module];
-    bool is_it = python_read_string(objects->python, python_attribute(objects, dispatcher, "__module__"), module,
-                                    sizeof module) &&
-                 strcmp(module, wanted->module) == 0;
-    uint64_t function = is_it ? python_attribute(objects, dispatcher, "py_func") : 0;
+    uint64_t module = python_find_module(objects, globals, wanted->module);
+    uint64_t function = python_attribute(objects, python_attribute(objects, module, wanted->function), "py_func");
     return strcmp(python_function_name(objects->python, function).text, wanted->function) == 0
                ? python_function_code(objects->python, function)
                : 0;
-}
-
-/* Among these globals, or in a module that is one of them. */
-static uint64_t code_seen_from(struct python_objects *objects, uint64_t globals, const struct wanted *wanted)
-{
-    uint64_t code = code_of(objects, python_dict_find(objects, globals, wanted->function), wanted);
-    uint64_t count = MIN(python_dict_length(objects->python, globals), MOST_GLOBALS);
-    for (uint64_t index = 0; !code && index < count; index++) {
-        uint64_t module = python_dict_value(objects->python, globals, index);
-        if (python_is_a(objects->python, module, "module"))
-            code = code_of(objects, python_attribute(objects, module, wanted->function), wanted);
-    }
-    return code;
 }
 
 const struct function *numba_find_source(struct python python, pid_t pid, struct function_table *functions,
@@ -60,18 +126,15 @@ const struct function *numba_find_source(struct python python, pid_t pid, struct
     if (!python.runtime || !split_name(name, &wanted))
         return NULL;
     remote_begin(python.context = memory_new(sizeof(struct remote)), pid, NULL);
-    struct python_objects objects = {.python = &python};
+    struct python_objects objects = {&python, .most_keys = MOST_MODULES};
     struct python_frame frames[MOST_FRAMES], found = {.offset = -1};
-    uint64_t owner = 0, thread = 0, searched = 0;
+    uint64_t owner = 0, thread = 0;
     for (int left = MOST_THREADS; !found.code && left && (thread = python_next_thread(&python, &owner, thread));
          left--) {
         bool is_whole;
         size_t count = python_walk(&python, thread, frames, MOST_FRAMES, &is_whole);
-        for (size_t index = 0; !found.code && index < count; index++) {
-            uint64_t globals = python_frame_globals(&python, frames[index].address);
-            found.code = globals == searched ? 0 : code_seen_from(&objects, globals, &wanted);
-            searched = globals;
-        }
+        if (count) /* the outermost is the least likely to have ended */
+            found.code = code_of(&objects, python_frame_globals(&python, frames[count - 1].address), &wanted);
     }
     struct python_names names = {0};
     struct call call;

@@ -1,11 +1,16 @@
-/* Numba's code has no lines, but its name leads to the Python function that it was compiled from. */
+/* Numba's symbols lead to the Python functions that they were compiled from. */
 #pragma once
 
 #include "core/python.h"
-#include "core/stacks/functions.h"
+#include "core/stacks/modules.h"
 
 #include <sys/types.h>
 
-/* `name` is as in "package::module::function". NULL unless a module that is running can see that function. */
+/* For a symbol of that module of generated code. As in "package::module::function", on the heap. What Numba made up
+ * gets the name of the user's function that it serves. */
+char *numba_readable_name(pid_t pid, const struct module *module, const char *symbol);
+/* Whether that module of generated code has functions of the user's inlined. */
+bool numba_hides_calls(const struct module *module);
+/* NULL unless the name is that of a function in a module that the process has imported. */
 const struct function *numba_find_source(struct python python, pid_t pid, struct function_table *functions,
                                          const char *name);

@@ -141,7 +141,7 @@ static uint64_t find_in(struct python_objects *objects, struct table table, cons
         map_free(&objects->hints);
     uint32_t *hint = map_add(&objects->hints, hash_bytes(name, strlen(name), table.first_key), sizeof *hint);
     for (uint32_t next = 0; !has_name_at(python, &table, *hint, name); *hint = next++) {
-        if (next >= MIN(table.count, MOST_KEYS_SEARCHED))
+        if (next >= MIN(table.count, objects->most_keys ?: MOST_KEYS_SEARCHED))
             return 0;
     }
     return value_in(python, &table, *hint);
@@ -187,6 +187,20 @@ uint64_t python_attribute(struct python_objects *objects, uint64_t object, const
 {
     uint64_t value = find_in(objects, attributes_of(objects->python, object), name);
     return python_is_a(objects->python, value, "NoneType") ? 0 : value;
+}
+
+/* The interpreter keeps that dictionary elsewhere in each version. The importer of built-in modules is a class in
+ * Python, whose functions see it in all. */
+uint64_t python_find_module(struct python_objects *objects, uint64_t globals, const char *name)
+{
+    const struct python *python = objects->python;
+    uint64_t builtins = python_dict_find(objects, globals, "__builtins__");
+    uint64_t importer =
+        (python_is_a(python, builtins, "dict") ? python_dict_find : python_attribute)(objects, builtins, "__loader__");
+    uint64_t function = python_field(python, python_attribute(objects, importer, "find_spec"), OBJECT_FIRST);
+    uint64_t its_globals = python_field(python, function, python->layout.minor < 10 ? OBJECT_FIRST + 8 : OBJECT_FIRST);
+    uint64_t modules = python_attribute(objects, python_dict_find(objects, its_globals, "sys"), "modules");
+    return python_dict_find(objects, modules, name);
 }
 
 void python_list_set(const struct python *python, uint64_t set, size_t most_slots, object_list *keys)

@@ -14,7 +14,8 @@ struct python_name {
 
 struct python_objects {
     const struct python *python;
-    struct map hints; /* where a name was last found among a dictionary's keys */
+    struct map hints;   /* where a name was last found among a dictionary's keys */
+    uint32_t most_keys; /* that are searched for a name; 0 for a few hundred */
 };
 
 typedef ARRAY(uint64_t) object_list;
@@ -35,6 +36,8 @@ uint64_t python_dict_value(const struct python *python, uint64_t dict, uint64_t 
 uint64_t python_dict_find(struct python_objects *objects, uint64_t dict, const char *name);
 /* Of an instance or a module. Gives 0 for None too. */
 uint64_t python_attribute(struct python_objects *objects, uint64_t object, const char *name);
+/* From sys.modules, which the globals of any frame lead to. */
+uint64_t python_find_module(struct python_objects *objects, uint64_t globals, const char *name);
 /* Adds the keys in up to `most_slots` of the set's table. */
 void python_list_set(const struct python *python, uint64_t set, size_t most_slots, object_list *keys);
 

@@ -102,7 +102,7 @@ static void list_functions(struct symbols *symbols)
     symbols->has_listed = true;
 }
 
-struct symbols *symbols_of_file(int fd, const char *path)
+struct symbols *symbols_of_file(int fd, const char *path, uint64_t base)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
     if (!libdw_load()) {
@@ -112,7 +112,7 @@ struct symbols *symbols_of_file(int fd, const char *path)
     struct symbols *symbols = memory_new(sizeof *symbols);
     symbols->session = memory_checked(dw.dwfl_begin(&callbacks));
     /* At base 0, an offset is an address. On success the descriptor is libdw's. */
-    symbols->dwarf.module = dw.dwfl_report_elf(symbols->session, path, path, fd, 0, true);
+    symbols->dwarf.module = dw.dwfl_report_elf(symbols->session, path, path, fd, base, true);
     dw.dwfl_report_end(symbols->session, NULL, NULL);
     if (symbols->dwarf.module) {
         Dwarf_Addr bias;
@@ -127,7 +127,7 @@ struct symbols *symbols_of_file(int fd, const char *path)
 struct symbols *symbols_open(const char *path, const struct module_entry *recorded)
 {
     int fd = open_regular_file(path);
-    struct symbols *symbols = fd < 0 ? NULL : symbols_of_file(fd, path);
+    struct symbols *symbols = fd < 0 ? NULL : symbols_of_file(fd, path, 0);
     if (!symbols || has_build_id(symbols->dwarf.module, recorded))
         return symbols;
     symbols_close(symbols);

@@ -10,8 +10,8 @@ struct symbols;
 
 /* NULL if the file is gone or is not the one that was recorded, or without libdw. */
 struct symbols *symbols_open(const char *path, const struct module_entry *recorded);
-/* Takes the descriptor. `path` says where a separate debug file may lie. */
-struct symbols *symbols_of_file(int fd, const char *path);
+/* Takes the descriptor. `path` says where a separate debug file may lie. `base` is 0, but for an object file. */
+struct symbols *symbols_of_file(int fd, const char *path, uint64_t base);
 /* From the symbol table alone, which is quick. NULL if no function covers the offset. */
 const char *symbols_function_at(struct symbols *symbols, uint64_t offset);
 /* The other file's function whose address the loader puts in this slot, or NULL. */

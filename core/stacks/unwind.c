@@ -66,6 +66,10 @@ static enum evidence weigh(struct walk *walk, uint64_t word, struct callee calle
     uint64_t target;
     if (!find_call(walk, word, &target))
         return EVIDENCE_NONE;
+    const struct mapping *caller = target ? NULL : mappings_find(walk->mappings, word - 1);
+    if (caller && caller->descriptor && callee.first &&
+        instruction_far_target(caller->module, word - caller->bias) == callee.first)
+        return EVIDENCE_OF_THIS_CALL;
     if (!target)
         return EVIDENCE_OF_SOME_CALL;
     return target >= callee.first && target <= callee.last ? EVIDENCE_OF_THIS_CALL : EVIDENCE_NONE;
@@ -184,7 +188,8 @@ static bool returns_by_link(struct walk *walk, const struct mapping *mapping, ui
 }
 
 /* Generated code, Go and hand-written assembly have no rules. The first two keep frame pointers. Assembly, and kernels
- * that a library generates, often leave their caller's in place, and following that would skip the callers between. */
+ * that a library generates, often leave their caller's in place, and following that would skip the callers between.
+ * LLVM gives no rules to a function that cannot throw. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static enum step step_without_rule(struct walk *walk, const struct mapping *mapping, uint64_t address,
                                    struct registers *registers)
@@ -199,11 +204,14 @@ static enum step step_without_rule(struct walk *walk, const struct mapping *mapp
     }
     const struct native_stack *stack = walk->stack;
     bool is_in_chain = stack->count > 1 && stack->frames[stack->count - 2].module == mapping->module;
-    if (!slot || (returns_to_module && (mapping->module ? ruled != 0 : !is_in_chain))) {
+    if (mapping->descriptor &&
+        guess(walk, registers, (struct callee){ruled + mapping->bias, ruled + mapping->bias}, EVIDENCE_OF_THIS_CALL))
+        return STEP_AT_START;
+    if (!slot || mapping->descriptor || (returns_to_module && (mapping->module ? ruled != 0 : !is_in_chain))) {
         /* It starts after the last function that has rules. */
         struct callee callee = {.first = ruled + mapping->bias + 1, .last = address + mapping->bias};
         size_t guessed = stack->count;
-        if (ruled && guess(walk, registers, callee, EVIDENCE_OF_THIS_CALL))
+        if (ruled && !mapping->descriptor && guess(walk, registers, callee, EVIDENCE_OF_THIS_CALL))
             return STEP_AT_START;
         if (guess(walk, registers, (struct callee){0}, EVIDENCE_OF_SOME_CALL)) {
             drop_if_ambiguous(walk->stack, guessed);

@@ -160,6 +160,8 @@ static void describe(const struct finding_context *context, cause_id id)
         kernel_advise(context, charged.heaviest, row);
     else
         row->message = word_how(context->arena, row, how);
+    if (cause->hides_calls)
+        row->message = arena_format(context->arena, "%s " NUMBA_ADVICE, row->message);
     for (enum fix fix = 0; (cause->kind == CAUSE_KERNEL || cause->kind == CAUSE_CALL) && fix < FIXES; fix++)
         row->fixes += charged.fixed_ns[fix] >= FIXED_PART * charged.ns ? (double)((fix_set)1 << fix) : 0;
 }

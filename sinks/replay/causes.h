@@ -30,8 +30,9 @@ struct cause {
     enum cause_kind kind;
     char *name, *file; /* the file may be NULL */
     uint32_t line;
-    int replay;     /* its place among the replayed times; 0 if it has none */
-    double path_ns; /* on any process's path */
+    bool hides_calls; /* as FUNCTION_HIDES_CALLS says */
+    int replay;       /* its place among the replayed times; 0 if it has none */
+    double path_ns;   /* on any process's path */
     /* By samples, on the path or not: */
     int64_t how_ns[HOWS];
     uint64_t shared_samples; /* taken while its team had several threads */

@@ -23,6 +23,8 @@ static cause_id cause_of_function(struct process_replay *replay, struct dictiona
                    function.file ? dictionary_text(dictionary, function.file) : NULL,
                    stack.charge == CHARGE_LINE ? frame.line : 0);
     free(name);
+    if (cause && function.flags & FUNCTION_HIDES_CALLS)
+        causes_of(replay)->all.items[cause].hides_calls = true;
     return cause;
 }
 

@@ -33,6 +33,38 @@ def test_a_function_of_numbas_that_a_package_passes_on(sandbox):
     assert (Path(function["file"]).name, function["line"]) == ("engine.py", 2)
 
 
+NUMBA_JOB = """import math, numba
+@numba.njit
+def relax(x):
+    for i in range(3_000_000):
+        x = math.sin(x + i)
+    return x
+@numba.njit
+def smooth(x):
+    for i in range(300_000):
+        x = math.cos(x + i)
+    return x
+@numba.njit(parallel=True)
+def sweep(count):
+    total = 0.0
+    for k in numba.prange(count):
+        total += relax(k) + smooth(k)
+    return total
+sweep(100)
+"""
+
+
+def test_numbas_loops_have_their_functions_name_and_inlined_calls_get_the_flag(sandbox):
+    (sandbox.directory / "job.py").write_text(NUMBA_JOB)
+    report = profile(sandbox, python("runtimes"), "job.py")
+    first = report["causes"][0]
+    assert first["name"] == "__main__::sweep" and "NUMBA_DEBUGINFO=1" in first["message"]
+    assert "recompiles" not in [finding["kind"] for finding in report["findings"]]
+    first = profile(sandbox, "env", "NUMBA_DEBUGINFO=1", python("runtimes"), "job.py")["causes"][0]
+    assert (first["name"], first["line"], first["caller"]) == ("__main__::relax", 5, "__main__::sweep")
+    assert "NUMBA_DEBUGINFO" not in first["message"]
+
+
 @pytest.mark.parametrize("queue", ["empty", "full"])
 def test_the_greenlet_that_others_queue_for_has_the_wait(sandbox, queue):
     report = profile(sandbox, python("runtimes"), JOBS, "gevent-queue", queue)

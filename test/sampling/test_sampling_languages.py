@@ -90,14 +90,17 @@ def test_javascript_has_plain_names_and_lines(sandbox):
     assert first["name"] == "(JavaScript)" and "--perf-basic-prof" in first["message"]
 
 
-def test_code_that_llvm_lists_for_debuggers(sandbox):
+@pytest.mark.parametrize("flags", ["-g0", "-g"])
+def test_code_that_llvm_lists_for_debuggers(sandbox, flags):
     (sandbox.directory / "code.c").write_text(
-        'void relax(void) __asm__("_ZN6solver5relaxB2v1Ed");\n'
-        "void relax(void) { for (volatile int turn = 0; turn < 1000000; turn++); }\n"
+        'static void inner(void) __asm__("_ZN6solver5relaxB2v1Ed");\n'
+        "void outer(void) { inner(); }\n"
+        "static void inner(void) {\n for (volatile int turn = 0; turn < 1000000; turn++);\n}\n"
     )
-    build(sandbox, "cc", "-O1", "-c", "code.c")
+    build(sandbox, "cc", "-O0", "-fomit-frame-pointer", flags, "-c", "code.c")
     build(sandbox, "cc", SOURCES / "small_jit.c", "-o", "libLLVM-job")
-    assert profile(sandbox, "./libLLVM-job", "code.o")["functions"][0]["name"] == "solver::relax"
+    first = profile(sandbox, "./libLLVM-job", "code.o")["causes"][0]
+    assert (first["name"], first["caller"], first["line"]) == ("solver::relax", "outer", 4 if flags == "-g" else None)
 
 
 def test_a_library_that_was_replaced_keeps_its_names_and_callers(sandbox):

@@ -1,4 +1,4 @@
-/* Loads an object file as LLVM's compilers do, lists it for debuggers, and runs its only function. */
+/* Loads an object file as LLVM's compilers do, lists it for debuggers, and runs its first function. */
 #include <elf.h>
 #include <fcntl.h>
 #include <stddef.h>
