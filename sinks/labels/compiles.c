@@ -20,6 +20,7 @@ struct compilation {
     uint64_t site;
     name_id root;
     uint32_t samples_since;
+    uint8_t last_stage; /* that the latest sample showed */
     bool is_late;
     struct compile_label label;
 };
@@ -119,6 +120,9 @@ struct compile_label compiles_follow(struct compiles *compiles, struct stacks *s
             map_remove(&compiles->threads, sample->tid);
         return (struct compile_label){0};
     }
+    /* A stack that was read late may have been given the callers of an earlier one, so a lone stage is not believed. */
+    uint8_t stage = reading.stage;
+    reading.stage = reading.stage == current->last_stage ? reading.stage : STAGE_NONE;
     bool begins = is_over(current, &reading), was_repeat = !begins && current->label.is_repeat;
     if (begins)
         *current = (struct compilation){ns, .site = reading.site, .root = reading.root};
@@ -129,6 +133,7 @@ struct compile_label compiles_follow(struct compiles *compiles, struct stacks *s
         *first_ns = current->begin_ns;
     bool is_repeat = was_repeat || (first_ns && *first_ns < current->begin_ns);
     current->is_late |= reading.stage == STAGE_LATE;
+    current->last_stage = stage;
     current->samples_since = 0;
     current->last_ns = ns;
     struct compile_label label = current->label =
