@@ -1,5 +1,6 @@
 #include "core/read/timeline.h"
 
+#include "core/meanings.h"
 #include "core/read/playback.h"
 
 #define PROGRESS_STEPS 200
@@ -38,9 +39,20 @@ static bool take_turn(heap *queue, int64_t step_ns)
     return queue_player(queue, player);
 }
 
+static bool is_sampled(struct recording *recording)
+{
+    return recording->companion || recording_is_companion(recording);
+}
+
+/* Processes that meet at barriers are ranks in all but name. */
 static bool is_rank(struct recording *recording)
 {
-    return dictionary_fact(&recording->dictionary, FACT_RUN, RUN_RANK) != NULL;
+    struct dictionary *dictionary = &recording->dictionary;
+    bool is_one = dictionary_fact(dictionary, FACT_RUN, RUN_RANK);
+    for (name_id id = 0; !is_one && !is_sampled(recording) && id < dictionary->offsets.count; id++)
+        is_one =
+            dictionary_entry(dictionary, id, ENTRY_TEXT) && name_means(dictionary_text(dictionary, id), MEANS_BARRIER);
+    return is_one;
 }
 
 static void finish(struct player *player)
@@ -59,7 +71,8 @@ static void play_together(struct playing *playing, struct recording *const *reco
     heap queue = {0};
     int64_t first_ns = INT64_MAX, last_ns = 0;
     for (size_t index = 0; index < count; index++) {
-        heap_push(&queue, is_rank(recordings[index]) ? index : (uint64_t)recording_begin_ns(recordings[index]),
+        heap_push(&queue,
+                  count > 1 && is_rank(recordings[index]) ? index : (uint64_t)recording_begin_ns(recordings[index]),
                   &players[index]);
         first_ns = MIN(first_ns, recording_begin_ns(recordings[index]));
         last_ns = MAX(last_ns, playback_last_ns(recordings[index]));
@@ -94,7 +107,7 @@ static void play_together(struct playing *playing, struct recording *const *reco
 /* Ranks and the processes that were sampled may have waited for each other. */
 static bool may_wait(struct recording *recording)
 {
-    return is_rank(recording) || recording->companion || recording_is_companion(recording);
+    return is_sampled(recording) || is_rank(recording);
 }
 
 /* Sinks that take one process at a time get a pass of their own. */

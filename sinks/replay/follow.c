@@ -59,7 +59,9 @@ static inline struct host_thread *thread_at(struct process_replay *replay, const
 static inline void enter_zone(struct process_replay *replay, struct host_thread *thread, uint32_t zone)
 {
     thread->zone = zone;
-    if (unlikely(thread->is_helper || (zone == WHOLE_RUN && thread != replay->lead)))
+    if (unlikely(thread->makes_input && zone != WHOLE_RUN))
+        thread->place = naming_input_zone(replay, zone);
+    else if (unlikely(thread->is_helper || (zone == WHOLE_RUN && thread != replay->lead)))
         thread->place = naming_helper_zone(replay, zone, thread->outer_zone);
     else
         thread->place = naming_zone(replay, zone)->place;
@@ -145,7 +147,8 @@ HOT_INLINE bool move_quickly(struct process_replay *replay, const struct thread_
     struct host_thread *thread = replay->cached;
     if (unlikely(!thread || thread->view != view || (uint64_t)(ns - thread->charged_ns) >= SILENCE_NS ||
                  thread->event_ns != thread->charged_ns || ns >= replay->until_ns || replay->last_launch ||
-                 thread->call.level || thread->collective || thread->is_helper || zone >= replay->zones.count))
+                 thread->call.level || thread->collective || thread->is_helper || thread->makes_input ||
+                 zone >= replay->zones.count))
         return false;
     const struct meaning *meaning = &replay->zones.items[zone];
     uint32_t slot = graph_place(replay->graph, thread->place)->slot;

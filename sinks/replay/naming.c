@@ -75,6 +75,12 @@ static struct meaning step_of(uint32_t meanings)
     return (struct meaning){.kind = STEP_CPU};
 }
 
+/* Samples come with turns, which show better what a barrier waits for. */
+static bool meets_other_processes(const struct process_replay *replay, const char *name)
+{
+    return !replay->totals->is_sampled && replay->group->ranks.count > 1 && name_means(name, MEANS_BARRIER);
+}
+
 /* Many rows share a name, and matching it is slow. */
 static const struct meaning *meaning_of_name(struct process_replay *replay, uint32_t zone)
 {
@@ -88,7 +94,7 @@ static const struct meaning *meaning_of_name(struct process_replay *replay, uint
     own->is_known = true;
     if (name_means(name, MEANS_BACKWARD))
         own->role = ZONE_IS_BACKWARD;
-    else if (own->kind == STEP_COMMUNICATION)
+    else if (own->kind == STEP_COMMUNICATION || meets_other_processes(replay, name))
         own->role = ZONE_IS_COLLECTIVE;
     else if (name_means(name, MEANS_WAIT))
         own->role = ZONE_WAITS;
@@ -132,6 +138,14 @@ static struct place_key key_in_zone(struct process_replay *replay, uint32_t zone
 place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32_t within)
 {
     return find_or_add(replay, key_in_zone(replay, zone, within), NULL);
+}
+
+place_id naming_input_zone(struct process_replay *replay, uint32_t zone)
+{
+    struct place_key key = key_in_zone(replay, zone, WHOLE_RUN);
+    key.kind = STEP_INPUT;
+    key.fixes = step_of(MEANING(INPUT)).fixes;
+    return find_or_add(replay, key, NULL);
 }
 
 static name_id function_name_at(struct dictionary *dictionary, name_id frame)

@@ -13,6 +13,8 @@ static inline const struct meaning *naming_zone(struct process_replay *replay, u
 
 /* For a thread that works while the leading one waits in `within`. */
 place_id naming_helper_zone(struct process_replay *replay, uint32_t zone, uint32_t within);
+/* Of a thread that makes the leading one's input. */
+place_id naming_input_zone(struct process_replay *replay, uint32_t zone);
 place_id naming_sample(struct process_replay *replay, const struct host_thread *thread, struct dictionary *dictionary,
                        const struct sample *sample);
 /* Counts a sample that was taken inside a call towards the function that most often made it. */

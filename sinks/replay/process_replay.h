@@ -101,6 +101,7 @@ struct host_thread {
     uint32_t tid;
     uint32_t outer_zone; /* the leading thread's, when that last set it to work */
     bool is_helper;      /* the leading thread is known to wait for it */
+    bool makes_input;    /* the leading thread has waited for it in a zone of input */
     bool was_working;    /* a sample since its last event found it on a CPU */
     bool has_launched;
     fix_set compiling;       /* the fix that removes `pending`, if that is time in a compiler */
@@ -166,6 +167,10 @@ struct process_replay {
     struct host_thread *cached; /* the last one looked up */
     struct map threads;         /* of pointers, by tid */
     ARRAY(struct handoff) handoffs;
+    struct { /* the latest long stretch that another thread spent in one zone */
+        uint32_t thread;
+        int64_t begin_ns, end_ns;
+    } delivery;
     ARRAY(struct meaning) zones; /* by row */
     struct map zone_names;       /* of struct meaning, by name */
     struct map stack_changes;    /* the --what-if that apply, by frame or function */

@@ -80,7 +80,8 @@ void rank_group_note_chain(struct rank_group *group, struct rank_part waiter, st
     struct wait_sum *sum = map_add(&group->wait_sums, key, sizeof *sum);
     if (!sum->ns) {
         *sum = (struct wait_sum){.owner = waiter.owner, .tid = own->pid};
-        snprintf(sum->other_name, sizeof sum->other_name, "rank %d", other->rank);
+        snprintf(sum->other_name, sizeof sum->other_name, other->rank >= 0 ? "rank %d" : "process %d",
+                 other->rank >= 0 ? other->rank : (int)other->pid);
     }
     wait_sum_add(sum, end->place, late.begin_ns - waiter.begin_ns);
 }

@@ -279,12 +279,34 @@ bool threads_await_gpu(struct process_replay *replay, struct host_thread *lead, 
     return true;
 }
 
+/* A zone that is named as a wait or as input, and ends just after another thread's work does, was waiting for that.
+ * The other may go straight on to its next item, as a loader does. */
+static bool await_delivery(struct process_replay *replay, struct host_thread *lead, int64_t ns)
+{
+    const struct meaning *zone = naming_zone(replay, lead->zone);
+    bool is_input = zone->kind == STEP_INPUT;
+    struct host_thread *other = threads_by_key(replay->group, replay->delivery.thread);
+    int64_t silence_ns = ns - lead->event_ns, end_ns = replay->delivery.end_ns;
+    if (!other || !(is_input || zone->role & ZONE_WAITS) || threads_is_inside(other) ||
+        ns - end_ns > MIN(silence_ns / 4, MAX(WAKING_NS, silence_ns / 20)) ||
+        end_ns - MAX(replay->delivery.begin_ns, lead->event_ns) < silence_ns / 2)
+        return false;
+    node_id awaited = threads_cut(replay, other, other->charged_ns);
+    threads_wait(replay, lead, node_at_last_event(replay, lead), awaited, ns);
+    graph_node(replay->graph, lead->node)->frees = is_input ? FIX(INPUT) : 0;
+    other->makes_input |= is_input;
+    return true;
+}
+
 void threads_wake(struct process_replay *replay, struct host_thread *thread, int64_t ns, bool was_idle)
 {
     if (thread != replay->lead && was_idle)
         start_handoff(replay, thread, ns);
+    else if (thread != replay->lead && !thread->call.level && !thread->is_helper && !replay->totals->is_sampled)
+        replay->delivery = (typeof(replay->delivery)){thread->links.key, thread->event_ns, ns};
     else if (thread == replay->lead && !thread->call.level && !thread->collective &&
-             !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed)
+             !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed &&
+             !await_delivery(replay, thread, ns))
         await_handoffs(replay, thread, ns);
     thread->was_working = false;
     settle_make_room(replay->group);

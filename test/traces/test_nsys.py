@@ -305,6 +305,30 @@ def test_a_bad_export_gets_one_line(sandbox, damage, cause):
     assert cause in refusal(sandbox, "report", "bad")
 
 
+def test_processes_without_ranks_meet_at_their_barrier(sandbox):
+    export = Export()
+    for export.pid, work in (100, 10_000), (101, 40_000), (102, 10_000):
+        for begin in range(1000, 1_000_000, 50_100):
+            export.nvtx("assemble", begin, work)
+            export.nvtx("solve", begin + work, 10_000)
+            export.nvtx("barrier", begin + work + 10_000, 40_050 - work)
+    causes = {cause["name"]: cause["saving_share"] for cause in report_on(sandbox, export)["causes"]}
+    assert causes == pytest.approx({"assemble": 0.4, "solve": 0.1}, abs=0.02)
+
+
+def test_a_wait_for_input_goes_to_the_thread_that_makes_it(sandbox):
+    export = Export()
+    for begin in range(1000, 1_000_000, 40_020):
+        export.nvtx("decode", begin, 40_000, tid=101)
+        export.nvtx("learn", begin + 50, 12_000)
+        export.nvtx("next_batch", begin + 12_060, 28_000)
+    report = report_on(sandbox, export)
+    assert "Bound by its input" in report["summary"]["message"]
+    assert {cause["name"]: cause["saving_share"] for cause in report["causes"]} == pytest.approx(
+        {"decode": 0.5}, abs=0.03
+    )
+
+
 def exported_with(export, **parameters):
     for name, value in parameters.items():
         export.add("META_DATA_EXPORT", name=f"EXPORT_PARAM_{name}", value=value)
