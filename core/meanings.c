@@ -155,6 +155,9 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "=sync.|=sync/|=syscall.|=testing.|=text/|=time.|=unicode.|=unicode/|=unique.|"
                                         "=vendor/|=weak.|=type:|=type..";
     case MEANS_GO_ROOT:          return "=runtime.goexit";
+    case MEANS_GO_END:           return "=runtime.goexit1$";
+    case MEANS_GO_MAIN:          return "=runtime.main$";
+    case MEANS_GO_SEARCH:        return "=runtime.findRunnable$|=runtime.findrunnable$";
     case MEANS_GO_LEAVING:       return "=runtime.mcall$|=runtime.morestack$";
     case MEANS_GO_PREEMPTION:    return "=runtime.asyncPreempt$";
     case MEANS_GO_COLLECTOR:     return "=runtime.gcBgMarkWorker";

@@ -102,6 +102,9 @@ enum name_meaning {
     MEANS_GO_RUNTIME,
     MEANS_GO_LIBRARY, /* by the start of its import path, if it is written in Go */
     MEANS_GO_ROOT,
+    MEANS_GO_END,
+    MEANS_GO_MAIN,
+    MEANS_GO_SEARCH,  /* of a thread, for a goroutine to run */
     MEANS_GO_LEAVING, /* a thread leaves its goroutine here, and what it does next is not for that one */
     MEANS_GO_PREEMPTION,
     MEANS_GO_COLLECTOR,

@@ -10,6 +10,7 @@
 
 enum { REGISTER_FP = 6, REGISTER_SP, REGISTER_PC = 16, REGISTERS, REGISTER_RETURN = REGISTER_PC };
 #define PRESERVED_REGISTERS REGISTER_FP, 3, 12, 13, 14, 15
+#define REGISTER_GOROUTINE 14   /* where Go keeps the running one */
 #define HAS_LINK_REGISTER false /* a call pushes its return address */
 #define PERF_REGISTER_MASK 0xff01ffU
 #define GLIBC_THREAD_TID 720 /* its offset from a pthread_t */
@@ -61,6 +62,7 @@ HOT_INLINE void *processor_thread_local(intptr_t offset)
 
 enum { REGISTER_FP = 29, REGISTER_RETURN, REGISTER_SP, REGISTER_PC, REGISTERS };
 #define PRESERVED_REGISTERS REGISTER_FP, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
+#define REGISTER_GOROUTINE 28
 #define HAS_LINK_REGISTER true /* a call leaves its return address in REGISTER_RETURN */
 #define PERF_REGISTER_MASK ((UINT64_C(1) << REGISTERS) - 1)
 #define GLIBC_THREAD_TID 208

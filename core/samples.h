@@ -99,6 +99,7 @@ enum turn_flag {
     TURN_IS_LOCK = 4,   /* it waits for its turn at a lock, and not for news */
     TURN_IS_SHARED = 8, /* on a futex that processes share */
     TURN_IS_SERVING = 16,
+    TURN_FOLLOWS_END = 32, /* the goroutine that it last ran has ended, and others may wait for that */
     /* Of a resume: */
     TURN_IS_GUESS = 32,    /* the waker is known only from who ran then */
     TURN_IS_DOUBTFUL = 64, /* and another is about as likely */

@@ -49,7 +49,8 @@ static void tell_block(struct watch *watch, const struct watched_process *proces
             (turn.state == STATE_GIL || (target->is_mutex && target->holder) || target->kind == TARGET_FILE_LOCK
                  ? TURN_IS_LOCK
                  : 0) |
-            (target->is_shared ? TURN_IS_SHARED : 0) | (target->is_serving ? TURN_IS_SERVING : 0);
+            (target->is_shared ? TURN_IS_SHARED : 0) | (target->is_serving ? TURN_IS_SERVING : 0) |
+            (site->follows_end ? TURN_FOLLOWS_END : 0);
         if (site->timer_set_ns && site->timer_set_ns < ns && ns <= site->used_ns) /* or it is an earlier wait's */
             turn.bytes = ns - site->timer_set_ns;
         if (target->kind == TARGET_THREAD && !process->shows_inner_ids)
@@ -107,6 +108,7 @@ static void look(struct watch *watch, struct watched_process *process, struct wa
     }
     struct wait_site *site = site_of(turns, stack, &target);
     site->target = target;
+    site->follows_end = goroutines_has_ended(&process->mappings, thread->task.tid, thread->goroutine);
     site->timer_set_ns = watch->python.timer_set_ns;
     site->timeout_ns = target.deadline_ns ? MAX(target.deadline_ns - turns->since_ns, 1) : target.timeout_ns;
     turns->block.site = site - turns->sites.items + 1;

@@ -300,6 +300,7 @@ void capture_work(struct watch *watch, struct watched_process *process, pid_t ti
     thread->was_sampled = true;
     thread->quiet_polls = 0;
     struct raw_sample *raw = capture_stacks(watch, process, thread, registers->known ? registers : NULL, stack, ns);
+    thread->goroutine = goroutines_find_awaited(&process->goroutines, &watch->native, registers, thread->goroutine);
     capture_tell_work(watch, thread, raw, user_ns, kernel_ns);
     thread->last_work.count = raw->python_count ? 0 : thread->last_work.count;
     for (size_t index = 0; index < raw->python_count; index++)

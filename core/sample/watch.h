@@ -47,7 +47,8 @@ struct watched_thread {
     uint32_t active_polls, quiet_polls;
     bool has_ended, may_have_forked;
     bool is_go_monitor;
-    bool was_sampled; /* since the last poll */
+    uint64_t goroutine; /* the address of the one that it was last seen to run, if others can wait for its end */
+    bool was_sampled;   /* since the last poll */
     /* Time that the kernel has counted and no sample stands for yet: */
     int64_t owed_cpu_ns, owed_kernel_ns, owed_queue_ns, owed_blocked_ns;
     struct raw_sample *wait; /* where it is blocked, with the time that has not been told */

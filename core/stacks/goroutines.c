@@ -13,6 +13,8 @@
 #define LONGEST_LOOK_NS (5 * NS_PER_MS)
 #define MOST_CODE_BYTES (32 * KIB) /* searched for calls, for one stack */
 #define NEAR_FRAMES 6
+#define OUTER_FRAMES 4 /* in which a goroutine reports back */
+#define MOST_STARTS 4096
 #define SLEEP_FRAMES 2 /* runtime.gopark and time.Sleep */
 /* A long sleep beside work or the network is likely a time limit, which never runs out. */
 #define LONGEST_RACED_NS (100 * NS_PER_MS)
@@ -101,15 +103,15 @@ static void unwind_parked(const struct look *look, const uint64_t *g, struct nat
 
 /* A goroutine that only sleeps and looks around, as a monitor does, holds nobody up. One that others can wait for has
  * code on its stack that hands something over. */
-static bool can_be_awaited(const struct look *look, const struct native_stack *stack)
+static bool can_be_awaited(const struct module *module, const struct native_stack *stack, size_t first)
 {
-    const struct go_table *table = &look->module->go;
+    const struct go_table *table = &module->go;
     size_t left = MOST_CODE_BYTES;
-    for (size_t index = SLEEP_FRAMES; index < stack->count && stack->frames[index].module == look->module; index++) {
+    for (size_t index = first; index < stack->count && stack->frames[index].module == module; index++) {
         uint64_t end, at = go_table_function_range(table, stack->frames[index].address, &end);
         for (; at < end && left; left--) {
             at += HAS_LINK_REGISTER ? 4 : 1;
-            uint64_t target = instruction_call_target(look->module, at), unused;
+            uint64_t target = instruction_call_target(module, at), unused;
             if (target && go_table_function_range(table, target, &unused) == target &&
                 name_means(go_table_function_at(table, target), MEANS_GO_HANDOVER))
                 return true;
@@ -138,7 +140,7 @@ static bool find_sleeper(const struct look *look, int64_t now_ns, int64_t limit_
         has_rival |= has_function(stack, MEANS_GO_NETWORK_WAIT) && !has_function(stack, MEANS_GO_ACCEPT);
         int64_t due_ns = stack->is_whole && has_function(stack, MEANS_GO_SLEEP) ? due_ns_of(look, g) : 0;
         if (due_ns > now_ns - ROUNDING_NS && due_ns < MIN(first_ns, now_ns + limit_ns + ROUNDING_NS) &&
-            (!index || can_be_awaited(look, stack))) {
+            (!index || can_be_awaited(look->module, stack, SLEEP_FRAMES))) {
             first_ns = due_ns;
             is_main = !index;
             memcpy(sleeper, g, sizeof g);
@@ -182,4 +184,32 @@ bool goroutines_find_sleeper(struct goroutines *goroutines, struct mappings *map
 bool goroutines_is_monitor(const struct native_stack *stack)
 {
     return has_function(stack, MEANS_GO_MONITOR);
+}
+
+uint64_t goroutines_find_awaited(struct goroutines *goroutines, const struct native_stack *stack,
+                                 const struct registers *registers, uint64_t earlier)
+{
+    const struct native_frame *root = stack->count ? &stack->frames[stack->count - 1] : NULL;
+    if (!root || !registers_know(registers, REGISTER_GOROUTINE) || !name_means(name_of(root), MEANS_GO_ROOT))
+        return earlier;
+    size_t first = stack->count - MIN(stack->count, OUTER_FRAMES);
+    uint64_t key = 0, end;
+    for (size_t index = first; index < stack->count; index++)
+        key = key * 1000003 + go_table_function_range(&root->module->go, stack->frames[index].address, &end);
+    if (goroutines->reports_back.count >= MOST_STARTS)
+        map_free(&goroutines->reports_back);
+    int8_t *answer = map_add(&goroutines->reports_back, key, sizeof *answer);
+    if (!*answer)
+        *answer = can_be_awaited(root->module, stack, first) ? 1 : -1;
+    return *answer > 0 ? registers->values[REGISTER_GOROUTINE] : 0;
+}
+
+/* Its last act was to leave its stack from the function that ends goroutines. */
+bool goroutines_has_ended(struct mappings *mappings, pid_t tid, uint64_t goroutine)
+{
+    uint64_t g[G_SELF + 1];
+    bool is_there = goroutine && !remote_read_once(tid, goroutine, g, sizeof g) && g[G_SELF] == goroutine;
+    const struct mapping *code = is_there && !g[G_THREAD] ? mappings_find(mappings, g[G_PC]) : NULL;
+    return code && code->module &&
+           name_means(go_table_function_at(&code->module->go, g[G_PC] - code->bias), MEANS_GO_END);
 }

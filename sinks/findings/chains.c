@@ -70,9 +70,12 @@ static void describe_link(const struct finding_context *context, const struct wa
 void chains_describe(const struct finding_context *context, uint32_t thread, report_wait_link_list *through)
 {
     struct map reached = reach(&context->group->wait_sums, context->totals->lead_key);
-    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && through->count < LINKS_MAX;
+    int left = LINKS_MAX;
+    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && left--;
          thread = waiter_of(at->by)) {
-        describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
+        /* Which of Go's threads ran a goroutine is chance. */
+        if (!at->by->is_in_process || !context->group->ranks.items[at->by->owner]->has_goroutines)
+            describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
         list_move(through, through->count - 1, 0);
     }
     map_free(&reached);

@@ -284,6 +284,7 @@ static void process_end(struct sink *sink, const struct process *process)
     const struct process_stats *stats = replay->follower.stats;
     bounds_end_intervals(replay, bounds_captured_end(replay, process->end_ns), false);
     totals->has_ended = true;
+    totals->has_goroutines = replay->go_main;
     totals->is_blocked = false;
     totals->lead_key = replay->lead ? replay->lead->links.key : 0;
     stack_causes_finish(replay);
@@ -305,6 +306,7 @@ static void close_replay(struct sink *sink)
     stacks_free(&replay->stacks);
     compiles_free(&replay->compiles);
     array_free(&replay->charged_stacks);
+    array_free(&replay->go_stacks);
     map_free(&replay->open_ranges);
     if (--replay->group->playing)
         return;

@@ -48,6 +48,7 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
         sum = map_add(sums, key, sizeof *sum);
         *sum =
             (struct wait_sum){.owner = replay->totals->index, .tid = waiter->tid & THREAD_KEY_MARK ? 0 : waiter->tid};
+        sum->is_in_process = other->replay == replay;
         describe_other(sum, waiter, other);
     }
     sum->guessed_ns += is_guess ? ns : 0;

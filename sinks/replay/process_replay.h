@@ -71,6 +71,18 @@ struct thread_links {
     node_id finished;
     ARRAY(uint32_t) given;
     ARRAY(struct ended_thread) ended;
+    struct {                        /* for goroutines.h */
+        name_id start;              /* of the goroutine that it was last seen to run */
+        bool is_fresh;              /* it has not been sampled since it was idle */
+        bool is_adrift, was_adrift; /* a timer set off its latest work; and the work before */
+        node_id idle_from;          /* the end of the work before */
+        node_id finished;           /* the end of the latest, until another thread has waited for it */
+        bool has_ended;             /* the goroutine did, there */
+        cause_id cause;             /* in which it was last seen */
+        uint32_t woken;             /* the thread that it last woke */
+        int64_t seen_ns, woken_ns, finished_ns;
+        int64_t run_from_ns, alike_from_ns; /* since when it has been in that goroutine, and in that cause */
+    } go;
     /* For teams.h: */
     bool is_waiting, has_waited; /* by its samples */
     float busy;                  /* its share of the time, lately */
@@ -122,6 +134,11 @@ struct host_thread {
     struct stretch stretch;
     struct process_replay *replay;
     struct thread_links links;
+};
+
+struct go_stack {
+    name_id start; /* the function in which its goroutine began, or 0 */
+    bool is_main, is_searching, is_known;
 };
 
 struct charged_stack {
@@ -178,6 +195,8 @@ struct process_replay {
     struct stacks stacks;
     struct compiles compiles;
     ARRAY(struct charged_stack) charged_stacks; /* by frame */
+    ARRAY(struct go_stack) go_stacks;           /* likewise */
+    name_id go_main;                            /* the function in which the main goroutine began, once it is seen */
     ARRAY(uint32_t) retired_threads;            /* a ring of tids, whose threads others may still name */
     uint64_t retired_count;
     int cores;         /* that it may use; 0 if that is not known */

@@ -34,8 +34,8 @@ struct wait_sum {
     place_id site; /* where it mostly waits */
     uint32_t line;
     int64_t site_lead_ns;
-    bool is_lock;
-    char other_name[55];
+    bool is_lock, is_in_process;
+    char other_name[54];
 };
 
 #define WAIT_SUMS_MAX 65536

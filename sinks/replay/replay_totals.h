@@ -86,7 +86,7 @@ struct run_sums {
 struct replay_totals {
     uint32_t index, pid;
     int rank;
-    bool has_gpu_data, is_only_observed, lacks_history, has_ended;
+    bool has_gpu_data, is_only_observed, lacks_history, has_ended, has_goroutines;
     bool is_sampled;
     bool is_blocked;   /* its leading thread waits for another just now */
     int64_t life_ns;   /* as far as is known */

@@ -1,5 +1,6 @@
 #include "sinks/replay/sampled.h"
 
+#include "sinks/replay/goroutines.h"
 #include "sinks/replay/intervals.h"
 #include "sinks/replay/naming.h"
 #include "sinks/replay/settle.h"
@@ -68,6 +69,7 @@ static void add_work(struct host_thread *thread, const struct observation *obser
     struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
     thread->links.is_blocked = false;
     stretches_add_sample(thread, place, observed->ns);
+    goroutines_add_sample(thread, sample->frame, observed->ns);
     thread->sampled_ns = observed->ns;
     if (may_wait) {
         thread->spare = 0;

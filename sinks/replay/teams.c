@@ -76,18 +76,6 @@ static struct host_thread *find_partner(struct host_thread *thread, enum reach r
     return best;
 }
 
-struct host_thread *teams_find_worker(struct host_thread *thread, int64_t ns)
-{
-    struct host_thread *best = NULL;
-    array_each (key, &thread->replay->group->active) {
-        struct host_thread *other = threads_by_key(thread->replay->group, *key);
-        bool works = other && other != thread && other->replay == thread->replay && !other->links.ended_ns &&
-                     !other->links.is_blocked && other->links.active_ns > ns - LATELY_NS && !threads_is_inside(other);
-        best = works && (!best || other->links.busy > best->links.busy) ? other : best;
-    }
-    return best;
-}
-
 static void note_wait(struct thread_links *links, int64_t ns)
 {
     update_busy(links, false, ns);

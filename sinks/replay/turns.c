@@ -1,6 +1,7 @@
 #include "sinks/replay/turns.h"
 
 #include "sinks/replay/errands.h"
+#include "sinks/replay/goroutines.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
 #include "sinks/replay/polls.h"
@@ -23,7 +24,6 @@
 #define FEWEST_STEPS 4
 #define RELAY_NS 30000
 #define LEAST_OUTSIDE_WAIT_NS 200000
-#define GO_TIME_SLICE_NS (10 * NS_PER_MS)
 #define SAME_TIMER_NS 5000 /* times are rounded on their way here */
 
 struct turn_in_play {
@@ -87,6 +87,7 @@ static void block(const struct turn_in_play *play)
     thread->sampled_place = 0;
     thread->spare = 0;
     thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
+    goroutines_block(thread);
     if (links_awaits_news(links))
         errands_finish(thread);
     else
@@ -133,25 +134,6 @@ static void follow(const struct turn_in_play *play, node_id arrival, node_id awa
     play->thread->stretch_ns = play->ns;
 }
 
-/* A spare thread of Go's waits for the runtime's own timers, and later takes over a goroutine that another has run
- * meanwhile. So that wait must not count as one of the goroutine's. */
-static bool resume_as_spare(const struct turn_in_play *play)
-{
-    struct host_thread *thread = play->thread;
-    const struct sample *wait = &thread->links.block;
-    name_id function = frame_read(play->dictionary, wait->frame).function;
-    bool is_spare =
-        wait->frame && wait->state == STATE_IO && play->ns - thread->links.blocked_ns > 2 * GO_TIME_SLICE_NS &&
-        name_means(dictionary_text(play->dictionary, function_read(play->dictionary, function).name), MEANS_GO_RUNTIME);
-    struct host_thread *worker = is_spare ? teams_find_worker(thread, play->ns) : NULL;
-    if (!worker)
-        return false;
-    node_id awaited = links_node_at(worker, play->ns);
-    follow(play, thread->links.arrival, awaited);
-    play->replay->group->linked = thread->node;
-    return true;
-}
-
 static void resume_alone(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread;
@@ -159,8 +141,8 @@ static void resume_alone(const struct turn_in_play *play)
     struct sample wait = links->block;
     bool timed_out = play->turn.turn_flags & TURN_TIMED_OUT;
     struct stack_summary stack = stacks_summary(&play->replay->stacks, play->dictionary, wait.frame);
-    if (timed_out && stack.charge < CHARGE_LINE && resume_as_spare(play))
-        return;
+    if (goroutines_is_idle_block(thread))
+        goroutines_hand_over(thread, NULL, play->ns);
     links->adrift_ns += links_awaits_news(links) ? play->ns - links->blocked_ns : 0;
     if (timed_out || wait.state == STATE_SLEEP)
         polls_count(thread, play->ns);
@@ -361,6 +343,9 @@ static void resume(struct turn_in_play *play)
         thread->place = place_of(play, links->block, links->block.state);
     } else if (is_cut_short) {
         resume_before(play, joined);
+    } else if (play->other && play->other != thread && play->other->replay == play->replay &&
+               !threads_is_inside(play->other) && goroutines_is_idle_block(thread)) {
+        goroutines_hand_over(thread, play->other, play->ns);
     } else {
         (play->other && play->other != thread ? resume_by : resume_alone)(play);
     }
@@ -407,6 +392,7 @@ static void queue(const struct turn_in_play *play)
 static void end(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread;
+    goroutines_end(thread, play->ns);
     links_hold_back(thread, errands_take_ended(thread, 0, play->ns), play->ns);
     thread->links.ended_ns = play->ns;
     thread->links.is_blocked = false;
