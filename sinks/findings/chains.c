@@ -74,8 +74,9 @@ void chains_describe(const struct finding_context *context, uint32_t thread, rep
     for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && left--;
          thread = waiter_of(at->by)) {
         /* Which of Go's threads ran a goroutine is chance. */
-        if (!at->by->is_in_process || !context->group->ranks.items[at->by->owner]->has_goroutines)
-            describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
+        if (at->by->is_in_process && context->group->ranks.items[at->by->owner]->has_goroutines)
+            continue;
+        describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
         list_move(through, through->count - 1, 0);
     }
     map_free(&reached);
