@@ -244,6 +244,7 @@ static const char *patterns_of(enum name_meaning meaning)
                                         "=library/core/src/|=library/alloc/src/|=library/std/src/|"
                                         "=/rust/deps/|/.cargo/registry/|/pkg/mod/";
     case MEANS_WARP:             return "/warp/context.py$|/warp/_src/context.py$";
+    case MEANS_GEVENT_SERVER:    return "/gevent/baseserver.py$";
     case MEANS_GEVENT_HUB:       return "/gevent/hub.py$";
     case MEANS_GO_ASSEMBLY:      return "=runtime/|/src/runtime/|internal/bytealg/|crypto/*_amd64.s$|crypto/*_arm64.s$";
     case MEANS_LIBRARY_FOLDER:   return "/lib/|/lib64/";

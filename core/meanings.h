@@ -174,6 +174,7 @@ enum name_meaning {
     MEANS_SYSTEM_HEADER,
     MEANS_INSTALLED, /* native code, or its source, that came in a package */
     MEANS_WARP,
+    MEANS_GEVENT_SERVER,
     MEANS_GEVENT_HUB,
     MEANS_GO_ASSEMBLY,
     MEANS_LIBRARY_FOLDER, /* where that is likely, unless the code has a source file */

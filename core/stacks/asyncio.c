@@ -8,7 +8,6 @@
 #define LOOKS_AT_A_LOCK 3 /* for the credit of one, since its few holders hide among all that queue */
 #define ROUNDS_RECALLED 4
 #define TASKS_PER_LOOK_BETWEEN_LISTS 4
-#define LONGEST_SLEEP_SECONDS 1e6
 
 enum {
     SLEEP_HANDLE = 4, /* among the locals of asyncio.sleep */
@@ -86,21 +85,6 @@ static int choose_task(struct event_loop *loop, const struct python_reader *read
     return best_rank;
 }
 
-/* In nanoseconds; 0 unless it is a likely number of seconds. */
-static int64_t read_seconds(const struct python *python, uint64_t number, double most)
-{
-    uint64_t bits = python_is_a(python, number, "float") ? python_field(python, number, PYTHON_FLOAT_VALUE) : 0;
-    double seconds;
-    memcpy(&seconds, &bits, sizeof seconds);
-    if (python_is_a(python, number, "int"))
-        seconds = (uint32_t)python_field(python, number, PYTHON_INTEGER_DIGIT);
-    return seconds > 0 && seconds < most ? (int64_t)(seconds * NS_PER_SECOND) : 0;
-}
-
-struct timer {
-    int64_t set_ns, due_ns;
-};
-
 /* Of a task in asyncio.sleep; zeros if it cannot be read. The time that it is due is its handle's last slot. */
 static struct timer read_timer(const struct python_reader *reader, const struct task *task)
 {
@@ -109,18 +93,12 @@ static struct timer read_timer(const struct python_reader *reader, const struct 
     if (!python_is_a(python, handle, "TimerHandle"))
         return (struct timer){0};
     uint64_t size = python_field(python, python_type_of_living(python, handle), TYPE_BASIC_SIZE);
-    int64_t delay_ns = read_seconds(python, python_frame_local(python, task->frame, 0), LONGEST_SLEEP_SECONDS);
-    int64_t due_ns = read_seconds(python, python_word(python, handle + size, -8),
-                                  (double)reader->now_ns / NS_PER_SECOND + LONGEST_SLEEP_SECONDS);
+    int64_t delay_ns = python_read_seconds(python, python_frame_local(python, task->frame, 0), LONGEST_SLEEP_SECONDS);
+    int64_t due_ns = python_read_seconds(python, python_word(python, handle + size, -8),
+                                         (double)reader->now_ns / NS_PER_SECOND + LONGEST_SLEEP_SECONDS);
     /* A loop may have a clock of its own. */
     bool is_pending = delay_ns && due_ns - delay_ns < reader->now_ns && due_ns > reader->now_ns - NS_PER_SECOND;
     return is_pending ? (struct timer){due_ns - delay_ns, due_ns} : (struct timer){0};
-}
-
-static bool sleep_alike(const struct task *one, const struct task *other)
-{
-    return one->calls[0].function == other->calls[0].function &&
-           one->calls[one->count - 2].function == other->calls[other->count - 2].function;
 }
 
 /* A heartbeat's timer ends many waits and holds nothing up. So one that nobody awaits gives way to any other task, and
@@ -148,7 +126,7 @@ static int64_t choose_timer(struct event_loop *loop, const struct python_reader 
         may_poll |= may_beat && !strcmp(python_function_name(python, task.callback).text, "_run_until_complete_cb");
         struct timer timer =
             task.awaited == AWAITED_TIMER && task.count > 1 ? read_timer(reader, &task) : (struct timer){0};
-        is_contested = best.count && !(timer.set_ns && first.set_ns && sleep_alike(&task, &best));
+        is_contested = best.count && !(timer.set_ns && first.set_ns && tasks_sleep_alike(&task, &best));
         if (!best.count || timer.due_ns < first.due_ns)
             first = timer;
         if (!best.count)

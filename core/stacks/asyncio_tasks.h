@@ -5,6 +5,13 @@
 
 #define MOST_AWAITS 128
 
+#define LONGEST_SLEEP_SECONDS 1e6
+
+struct timer {
+    int64_t set_ns, due_ns;
+};
+
+/* Also stands for a greenlet. */
 struct task {
     struct call calls[MOST_AWAITS]; /* outermost first */
     size_t count;

@@ -8,8 +8,6 @@
 #define FEWEST_LOOP_LOOKS 2
 #define MOST_HOLDUPS 6
 
-enum { PYTHON_FLOAT_VALUE = 16, PYTHON_INTEGER_DIGIT = 24 };
-
 enum held_by { HELD_BY_FULL_QUEUE = 1, HELD_BY_EMPTY_QUEUE = 2, HELD_BY_LOCK = 4, HELD_BY_ANYTHING = 7 };
 
 /* Where tasks were lately seen to wait for others. */

@@ -24,6 +24,7 @@ enum {
     WATCHER_LEAST_HEAD = 40, /* libev's part lies at the end of the object */
     WATCHER_MOST_HEAD = 104,
     WATCHER_CALLBACK = 24,
+    TIMER_BYTES = 48,
     METHOD_SELF = 24,
     WAITER_GREENLET = 32,
     GREENLET_STATE = 32,
@@ -141,6 +142,8 @@ static bool read_greenlet(const struct python_reader *reader, uint64_t waiter, s
         task->is_own = task->is_own || !name_means(call->function->file, MEANS_PYTHON_LIBRARY);
         task->outer_frame = frames[index].address;
     }
+    task->frame = task->count ? frames->address : 0;
+    task->is_handler = task->count && name_means(task->calls->function->file, MEANS_GEVENT_SERVER);
     return task->is_own;
 }
 
@@ -178,6 +181,51 @@ static void note_queues(struct event_loop *loop, const struct python_reader *rea
         note_queue(loop, reader, loop->holdups[index].queue);
 }
 
+/* Of a greenlet in gevent.sleep; zeros for any other. The watcher holds the time that it is due. */
+static struct timer read_timer(const struct python_reader *reader, uint64_t watcher, const struct task *task)
+{
+    const struct python *python = reader->objects->python;
+    bool sleeps = task->awaited == AWAITED_TIMER && task->count > 1 &&
+                  name_means(task->calls[task->count - 1].function->file, MEANS_GEVENT_HUB);
+    int64_t delay_ns =
+        sleeps ? python_read_seconds(python, python_frame_local(python, task->frame, 0), LONGEST_SLEEP_SECONDS) : 0;
+    double seconds;
+    for (uint64_t offset = 0;
+         delay_ns && offset < TIMER_BYTES && python->read(python->context, watcher + offset, &seconds, sizeof seconds);
+         offset += 8) {
+        double left_ns = seconds * NS_PER_SECOND - (double)reader->now_ns;
+        if (left_ns > -NS_PER_SECOND && left_ns < (double)delay_ns)
+            return (struct timer){reader->now_ns + (int64_t)left_ns - delay_ns, reader->now_ns + (int64_t)left_ns};
+    }
+    return (struct timer){0};
+}
+
+struct choice {
+    struct task task;
+    struct timer timer; /* the first to be due of those like it */
+    bool is_limit, is_contested;
+};
+
+/* A client's socket may lead to a handler in the same loop. */
+static bool is_client_of(const struct task *client, const struct task *handler)
+{
+    return !client->is_handler && client->awaited != AWAITED_TIMER && handler->is_handler &&
+           handler->awaited == AWAITED_TIMER;
+}
+
+/* The first in a random order stays, so that they share the time evenly, unless another holds it up. */
+static void consider(struct choice *choice, const struct task *task, struct timer timer, bool is_limit)
+{
+    if (!choice->task.count || (is_limit != choice->is_limit ? is_limit : is_client_of(&choice->task, task))) {
+        *choice = (struct choice){*task, timer, is_limit, .is_contested = choice->is_contested && !is_limit};
+    } else if (is_limit == choice->is_limit && !is_client_of(task, &choice->task)) {
+        choice->is_contested |= choice->task.awaited == AWAITED_TIMER
+                                    ? !timer.set_ns || !choice->timer.set_ns || !tasks_sleep_alike(task, &choice->task)
+                                    : task->awaited == AWAITED_TIMER;
+        choice->timer = timer.due_ns < choice->timer.due_ns ? timer : choice->timer;
+    }
+}
+
 void greenlets_add_waiter(struct event_loop *loop, const struct python_reader *reader, struct python_stack *stack)
 {
     const struct python *python = reader->objects->python;
@@ -189,22 +237,23 @@ void greenlets_add_waiter(struct event_loop *loop, const struct python_reader *r
         return;
     int64_t looks = event_loop_earn_looks(loop, reader->now_ns);
     list_watchers(loop, python, (uint64_t)looks * ENTRIES_PER_LOOK);
-    /* The first in a random order, so that they share the time evenly, unless another is known to hold others up. */
-    struct task chosen = {0}, task = {0};
+    struct choice choice = {0};
+    struct task task = {0};
     size_t index = 0, compared = 0;
-    for (bool is_sure = false; !is_sure && compared < MOST_COMPARED && index < MIN(loop->tasks.count, (size_t)looks);
-         index++) {
-        if (!read_greenlet(reader, find_waiter(python, event_loop_draw_task(loop, index), &task.awaited), &task))
+    for (; compared < MOST_COMPARED && index < MIN(loop->tasks.count, (size_t)looks); index++) {
+        uint64_t watcher = event_loop_draw_task(loop, index);
+        if (!read_greenlet(reader, find_waiter(python, watcher, &task.awaited), &task))
             continue;
         if (!compared++)
             note_queues(loop, reader, &task);
-        bool is_limit = holdups_is_limit(loop, python, &task);
-        if (is_limit || !chosen.count)
-            chosen = task;
-        is_sure = is_limit || !holdups_has(loop, HELD_BY_ANYTHING);
+        consider(&choice, &task, read_timer(reader, watcher, &task), holdups_is_limit(loop, python, &task));
     }
     loop->credit -= (int64_t)index;
     holdups_age(loop, MAX(index, loop->tasks.count / 2));
-    if (chosen.count)
-        event_loop_add_calls(stack, chosen.calls, chosen.count, chosen.awaited);
+    if (!choice.task.count)
+        return;
+    /* A heartbeat's timer ends many waits and holds nothing up, so one counts only if nothing else is waited for. */
+    if (!choice.is_contested && index == loop->tasks.count)
+        stack->timer_set_ns = choice.timer.set_ns;
+    event_loop_add_calls(stack, choice.task.calls, choice.task.count, choice.task.awaited);
 }

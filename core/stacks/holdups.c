@@ -103,3 +103,9 @@ bool holdups_is_limit(const struct event_loop *loop, const struct python *python
     }
     return is_limit && !task_looks_like_heartbeat(python, task);
 }
+
+bool tasks_sleep_alike(const struct task *one, const struct task *other)
+{
+    return one->calls[0].function == other->calls[0].function &&
+           one->calls[one->count - 2].function == other->calls[other->count - 2].function;
+}

@@ -13,3 +13,5 @@ void holdups_add(struct event_loop *loop, struct holdup seen);
 void holdups_note_task(struct event_loop *loop, const struct task *task);
 bool task_looks_like_heartbeat(const struct python *python, const struct task *task);
 bool holdups_is_limit(const struct event_loop *loop, const struct python *python, const struct task *task);
+/* For two that are in a call that sleeps. */
+bool tasks_sleep_alike(const struct task *one, const struct task *other);

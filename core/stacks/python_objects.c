@@ -303,3 +303,13 @@ uint64_t python_code_around(const struct python *python, uint64_t code_type, uin
     }
     return 0;
 }
+
+int64_t python_read_seconds(const struct python *python, uint64_t number, double most)
+{
+    uint64_t bits = python_is_a(python, number, "float") ? python_field(python, number, PYTHON_FLOAT_VALUE) : 0;
+    double seconds;
+    memcpy(&seconds, &bits, sizeof seconds);
+    if (python_is_a(python, number, "int"))
+        seconds = (uint32_t)python_field(python, number, PYTHON_INTEGER_DIGIT);
+    return seconds > 0 && seconds < most ? (int64_t)(seconds * NS_PER_SECOND) : 0;
+}

@@ -8,6 +8,8 @@
 
 #define PYTHON_NAME_BYTES 48
 
+enum { PYTHON_FLOAT_VALUE = 16, PYTHON_INTEGER_DIGIT = 24 };
+
 struct python_name {
     char text[PYTHON_NAME_BYTES];
 };
@@ -29,6 +31,8 @@ bool python_is_a(const struct python *python, uint64_t object, const char *type)
 /* Also takes a bound method. */
 struct python_name python_function_name(const struct python *python, uint64_t function);
 uint64_t python_function_code(const struct python *python, uint64_t function);
+/* Of an int or a float, in nanoseconds; 0 unless it is a likely number of seconds. */
+int64_t python_read_seconds(const struct python *python, uint64_t number, double most);
 uint64_t python_tuple_item(const struct python *python, uint64_t tuple, int64_t index);
 
 uint64_t python_dict_length(const struct python *python, uint64_t dict); /* deleted items included */

@@ -73,6 +73,30 @@ elif sys.argv[1] == "gevent-queue":
     queue = gevent.queue.Queue(2)
     gevent.spawn(beat)
     gevent.joinall([gevent.spawn(produce, queue, first), gevent.spawn(consume, queue, second)])
+elif sys.argv[1] == "gevent-server":
+    import gevent
+    import gevent.server
+    import gevent.socket
+
+    def relax(channel, _):
+        gevent.sleep(0.05)
+        channel.send(b"x")
+
+    def ask():
+        for _ in range(20):
+            gevent.socket.create_connection(server.address).recv(1)
+
+    server = gevent.server.StreamServer(("127.0.0.1", 0), relax)
+    server.start()
+    gevent.joinall([gevent.spawn(ask) for _ in range(4)])
+elif sys.argv[1] == "gevent-overlap":
+    import gevent
+
+    def relax():
+        gevent.sleep(0.05)
+
+    for _ in range(20):
+        gevent.joinall([gevent.spawn(relax), gevent.spawn(repeat, 0.02, abs, 1)])
 elif sys.argv[1] == "gevent":
     import gevent
     import gevent.socket

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cli.cli_support import report_of
 from sampling.sampled import MS, folded, line_of, need_perf, profile, share_beneath
 
 SOURCE = Path(__file__).with_name("languages") / "goroutines.go"
@@ -57,3 +58,26 @@ def test_one_goroutine_on_many_threads_never_waits(sandbox, job):
     report = profile(sandbox, job, "alone")
     assert report["summary"]["bound_by"] == "cpu"
     assert "main.(*table[...]).refill" in causes(report)
+
+
+# Traces of meetings.go under Go 1.26 on two cores. The shares are what halving each function was measured to save.
+# In the last, the ticker's goroutine and the main one change threads.
+@pytest.mark.parametrize(
+    ("mode", "blur", "dither"),
+    [
+        ("joined", 0.11, 0.18),
+        ("received", 0.10, 0.18),
+        ("collected", 0.10, 0.18),
+        ("forgotten", 0.32, 0.18),
+        ("locked", 0.34, 0.12),
+        ("ticker", 0.32, 0.18),
+    ],
+)
+def test_savings_follow_the_goroutines(sandbox, mode, blur, dither):
+    subprocess.run(
+        ["tar", "-xf", SOURCE.with_name("meetings.tar.xz"), f"{mode}.json"], cwd=sandbox.directory, check=True
+    )
+    found = report_of(sandbox, f"{mode}.json")["causes"]
+    shares = {"main.measure": 0} | {cause["name"]: cause["saving_share"] for cause in found}
+    assert shares == pytest.approx({"main.blur": blur, "main.dither": dither, "main.measure": 0}, abs=0.03)
+    assert not [link for cause in found for link in cause["through"]]
