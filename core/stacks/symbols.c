@@ -210,9 +210,10 @@ void symbols_look_up(struct symbols *symbols, uint64_t offset, source_places *pl
 {
     struct source_place place = debug_info_look_up(&symbols->dwarf, offset, places);
     place = place.file ? place : go_table_look_up(&symbols->go, offset, places);
-    /* GCC only numbers a function that lies inside another, as in "relax.0". */
+    /* GCC only numbers a function that lies inside another, as in "relax.0", and calls any Fortran program MAIN__. */
     const char *symbol = symbols_function_at(symbols, offset), *dot = symbol ? strchr(symbol, '.') : NULL;
-    if (!place.symbol || !dot || dot[1 + strspn(dot + 1, "0123456789")])
+    bool says_less = dot ? !dot[1 + strspn(dot + 1, "0123456789")] : symbol && strcmp(symbol, "MAIN__") == 0;
+    if (!place.symbol || !says_less)
         place.symbol = symbol;
     *array_push(places) = place;
 }

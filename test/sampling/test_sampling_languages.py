@@ -32,13 +32,16 @@ def test_each_lambda_has_its_row_and_its_line(sandbox, command):
     heavy, light = [item for item in profile(sandbox, "./job")["functions"] if "operator()" in item["name"]]
     assert_at(heavy, "lambdas.cpp", "// heavy")
     assert_at(light, "lambdas.cpp", "// light")
+    assert "$_" not in heavy["name"]
     if command.startswith("c++ -O2 -g ") or command == "c++ -O2 -g":
         assert (heavy["name"], light["name"]) == ("main::{lambda#2}::operator()", "main::{lambda#1}::operator()")
 
 
 def test_a_procedure_of_a_fortran_module(sandbox):
     build(sandbox, "gfortran", "-O1", "-g", "-fno-inline", SOURCES / "heat.f90", "-o", "job")
-    assert_at(profile(sandbox, "./job").function("heat::relax"), "heat.f90", "! heavy")
+    relax = profile(sandbox, "./job").function("heat::relax")
+    assert_at(relax, "heat.f90", "! heavy")
+    assert [caller["name"] for caller in relax["callers"]] == ["job"]
 
 
 def test_a_stripped_go_program(sandbox):
