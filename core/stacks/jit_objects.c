@@ -62,7 +62,11 @@ static bool add_new_objects(struct jit_objects *objects, pid_t pid, uint64_t des
         *array_push(&found) = entry.object;
     }
     for (size_t index = found.count; index--;) {
-        struct mapping code = {.file_offset = OBJECT_BASE, .path = "", .object = found.items[index], .descriptor = descriptor, .seen_ns = 1};
+        struct mapping code = {.file_offset = OBJECT_BASE,
+                               .path = "",
+                               .object = found.items[index],
+                               .descriptor = descriptor,
+                               .seen_ns = 1};
         if (remote_object_find_code(pid, code.object, &code.start, &code.end))
             mappings_add(&objects->code, code);
     }

@@ -71,8 +71,7 @@ void chains_describe(const struct finding_context *context, uint32_t thread, rep
 {
     struct map reached = reach(&context->group->wait_sums, context->totals->lead_key);
     int left = LINKS_MAX;
-    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && left--;
-         thread = waiter_of(at->by)) {
+    for (const struct reached *at; (at = map_find(&reached, thread)) && at->by && left--; thread = waiter_of(at->by)) {
         /* Which of Go's threads ran a goroutine is chance. */
         if (at->by->is_in_process && context->group->ranks.items[at->by->owner]->has_goroutines)
             continue;
