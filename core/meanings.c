@@ -232,6 +232,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_SOCKET_TRANSPORT: return "=_SelectorSocketTransport$";
     case MEANS_SECURE_TRANSPORT: return "=_SSLProtocolTransport$";
     case MEANS_GEVENT_WAITER:    return "Waiter$";
+    case MEANS_GEVENT_LOCK:      return "Semaphore$|=LockType$|=RLock$|=_RLock$";
     case MEANS_GEVENT_QUEUE:     return "Queue$";
 
     case MEANS_PYTHON_LIBRARY:   return "/site-packages/|/dist-packages/|/lib/python3|/lib64/python3|/torchinductor_|"

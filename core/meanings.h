@@ -167,6 +167,7 @@ enum name_meaning {
     MEANS_SOCKET_TRANSPORT,
     MEANS_SECURE_TRANSPORT,
     MEANS_GEVENT_WAITER,
+    MEANS_GEVENT_LOCK,
     MEANS_GEVENT_QUEUE,
     /* Of a path */
     MEANS_PYTHON_LIBRARY, /* installed or generated, and so not where the user would look */

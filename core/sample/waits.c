@@ -179,6 +179,8 @@ void waits_judge(struct raw_sample *raw, const named_stack *stack)
     } else if (cuda && has_caller && sample->state != STATE_OTHER) {
         sample->state = STATE_GPU;
     } else if (is_sleep_in_disguise(raw, stack)) {
+        /* Unlike an event loop's, Java's sleep is no wait for news. */
+        sample->turn_flags &= sample->state == STATE_LOCK ? ~(TURN_HAS_WAKER | TURN_IS_LOCK) : ~0;
         sample->state = STATE_SLEEP;
     } else if (is_idle(raw, stack)) {
         sample->flags |= SAMPLE_IS_IDLE;

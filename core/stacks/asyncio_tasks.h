@@ -19,8 +19,9 @@ struct task {
     uint64_t frame, outer_frame; /* of that call, and of the outermost */
     uint64_t callback;           /* for its end; 0 if nobody awaits it */
     enum awaited awaited;
-    bool is_own;     /* it runs code of the program's */
-    bool is_handler; /* a server started it for a client */
+    int wanted_locks; /* of a greenlet: how many it holds that others wait for */
+    bool is_own;      /* it runs code of the program's */
+    bool is_handler;  /* a server started it for a client */
 };
 
 /* Notes whether the loop serves clients, and whether it has connections of its own. */

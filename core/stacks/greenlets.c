@@ -12,6 +12,7 @@
 
 #define MOST_COMPARED 16
 #define VARIABLES_SEARCHED 12 /* for queues: the first locals, and a random run of the globals */
+#define VALUES_SEARCHED 32    /* of a frame, for locks */
 #define HUB_LOCALS 4
 #define ENTRIES_PER_LOOK 64 /* of each table */
 #define LARGEST_TABLE (1 << 20)
@@ -30,6 +31,9 @@ enum {
     GREENLET_STATE = 32,
     GREENLET_STATE_BYTES = 192,
     FRAME_OBJECT_FRAME = 24,
+    FRAME_BYTES = 1024,
+    LOCK_FIRST = 16,
+    LOCK_BYTES = 72,
     QUEUE_BYTES = 96,
     DEQUE_LENGTH = 16,
     DEQUE_FIRST_BLOCK = 24,
@@ -125,6 +129,40 @@ static uint64_t find_frame(const struct python *python, uint64_t waiter)
     return 0;
 }
 
+/* gevent's lock keeps its waiters in a list. An RLock has such a lock, and the standard semaphore a condition. */
+static bool has_waiters(struct python_objects *objects, uint64_t lock)
+{
+    const struct python *python = objects->python;
+    if (!may_be_address(lock) || !name_means(python_type_name(python, lock).text, MEANS_GEVENT_LOCK))
+        return false;
+    uint64_t waiters = python_attribute(objects, python_attribute(objects, lock, "_cond"), "_waiters");
+    lock = python_attribute(objects, lock, "_block") ?: lock;
+    for (int64_t offset = LOCK_FIRST; !waiters && offset < LOCK_BYTES; offset += 8)
+        waiters =
+            python_is_a(python, python_field(python, lock, offset), "list") ? python_field(python, lock, offset) : 0;
+    return python_field(python, waiters, DEQUE_LENGTH) != 0; /* where a list has its length too */
+}
+
+/* A `with` keeps its lock's __exit__ among the frame's values: as a method, or from 3.14 as a function and then the
+ * lock. From 3.11, the callee's frame follows those values. */
+static int count_wanted_locks(struct python_objects *objects, uint64_t frame, uint64_t callee)
+{
+    const struct python *python = objects->python;
+    int64_t slots = callee - frame < FRAME_BYTES ? python_frame_room(python, frame, callee) : VALUES_SEARCHED;
+    int count = 0;
+    bool follows_function = false;
+    for (int64_t index = 0; index < MIN(slots, VALUES_SEARCHED); index++) {
+        uint64_t value = python_frame_local(python, frame, index);
+        struct python_name type = may_be_address(value) ? python_type_name(python, value) : (struct python_name){0};
+        if (strcmp(type.text, "method") == 0)
+            count += has_waiters(objects, python_field(python, value, METHOD_SELF));
+        else if (follows_function && python->layout.minor >= 14)
+            count += has_waiters(objects, value);
+        follows_function = strstr(type.text, "function");
+    }
+    return count;
+}
+
 /* False unless some of its calls are the program's own. Of a deep stack, the innermost are kept. */
 static bool read_greenlet(const struct python_reader *reader, uint64_t waiter, struct task *task)
 {
@@ -132,6 +170,7 @@ static bool read_greenlet(const struct python_reader *reader, uint64_t waiter, s
     struct python_frame frames[MOST_AWAITS];
     bool is_whole;
     task->is_own = false;
+    task->wanted_locks = 0;
     task->count = python_walk_from(python, find_frame(python, waiter), frames, MOST_AWAITS, &is_whole);
     for (size_t index = 0; index < task->count; index++) {
         struct call *call = &task->calls[task->count - 1 - index];
@@ -139,7 +178,10 @@ static bool read_greenlet(const struct python_reader *reader, uint64_t waiter, s
         if (!python_names_describe(reader->names, python, reader->functions, &frames[index], CODE_HAS_MOVED,
                                    reader->now_ns, call))
             return false;
-        task->is_own = task->is_own || !name_means(call->function->file, MEANS_PYTHON_LIBRARY);
+        bool is_own = !name_means(call->function->file, MEANS_PYTHON_LIBRARY);
+        if (is_own && index)
+            task->wanted_locks += count_wanted_locks(reader->objects, frames[index].address, frames[index - 1].address);
+        task->is_own |= is_own;
         task->outer_frame = frames[index].address;
     }
     task->frame = task->count ? frames->address : 0;
@@ -203,7 +245,8 @@ static struct timer read_timer(const struct python_reader *reader, uint64_t watc
 struct choice {
     struct task task;
     struct timer timer; /* the first to be due of those like it */
-    bool is_limit, is_contested;
+    int rank;           /* the more it holds others up, the higher */
+    bool is_contested;
 };
 
 /* A client's socket may lead to a handler in the same loop. */
@@ -214,11 +257,11 @@ static bool is_client_of(const struct task *client, const struct task *handler)
 }
 
 /* The first in a random order stays, so that they share the time evenly, unless another holds it up. */
-static void consider(struct choice *choice, const struct task *task, struct timer timer, bool is_limit)
+static void consider(struct choice *choice, const struct task *task, struct timer timer, int rank)
 {
-    if (!choice->task.count || (is_limit != choice->is_limit ? is_limit : is_client_of(&choice->task, task))) {
-        *choice = (struct choice){*task, timer, is_limit, .is_contested = choice->is_contested && !is_limit};
-    } else if (is_limit == choice->is_limit && !is_client_of(task, &choice->task)) {
+    if (!choice->task.count || (rank != choice->rank ? rank > choice->rank : is_client_of(&choice->task, task))) {
+        *choice = (struct choice){*task, timer, rank, .is_contested = choice->is_contested && rank == choice->rank};
+    } else if (rank == choice->rank && !is_client_of(task, &choice->task)) {
         choice->is_contested |= choice->task.awaited == AWAITED_TIMER
                                     ? !timer.set_ns || !choice->timer.set_ns || !tasks_sleep_alike(task, &choice->task)
                                     : task->awaited == AWAITED_TIMER;
@@ -246,7 +289,8 @@ void greenlets_add_waiter(struct event_loop *loop, const struct python_reader *r
             continue;
         if (!compared++)
             note_queues(loop, reader, &task);
-        consider(&choice, &task, read_timer(reader, watcher, &task), holdups_is_limit(loop, python, &task));
+        consider(&choice, &task, read_timer(reader, watcher, &task),
+                 task.wanted_locks + holdups_is_limit(loop, python, &task));
     }
     loop->credit -= (int64_t)index;
     holdups_age(loop, MAX(index, loop->tasks.count / 2));

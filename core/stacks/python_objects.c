@@ -238,6 +238,11 @@ uint64_t python_frame_local(const struct python *python, uint64_t frame, int64_t
     return untagged(python_word(python, frame, layout_of(python)->frame_locals + 8 * index));
 }
 
+int64_t python_frame_room(const struct python *python, uint64_t frame, uint64_t next)
+{
+    return ((int64_t)(next - frame) - layout_of(python)->frame_locals) / 8;
+}
+
 /* It is on top of the frame's stack of values. */
 static uint64_t awaited_by(const struct python *python, uint64_t frame)
 {

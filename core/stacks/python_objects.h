@@ -48,6 +48,8 @@ void python_list_set(const struct python *python, uint64_t set, size_t most_slot
 uint64_t python_frame_globals(const struct python *python, uint64_t frame);
 /* Arguments come first. */
 uint64_t python_frame_local(const struct python *python, uint64_t frame, int64_t index);
+/* How many locals and values fit before the next frame, if that lies just after it. */
+int64_t python_frame_room(const struct python *python, uint64_t frame, uint64_t next);
 /* The frames of a suspended coroutine and of all that it awaits, outermost first. */
 size_t python_walk_awaits(const struct python *python, uint64_t coroutine, struct python_frame *frames, size_t most);
 

@@ -89,6 +89,26 @@ elif sys.argv[1] == "gevent-server":
     server = gevent.server.StreamServer(("127.0.0.1", 0), relax)
     server.start()
     gevent.joinall([gevent.spawn(ask) for _ in range(4)])
+elif sys.argv[1] == "gevent-lock":
+    import gevent.monkey
+
+    gevent.monkey.patch_all()
+    import threading
+
+    import gevent.lock
+
+    lock = eval(sys.argv[2])()
+
+    def relax():
+        with lock:
+            gevent.sleep(0.0125)
+
+    def client():
+        for _ in range(10):
+            gevent.sleep(0.02)
+            relax()
+
+    gevent.joinall([gevent.spawn(client) for _ in range(8)])
 elif sys.argv[1] == "gevent-overlap":
     import gevent
 

@@ -72,9 +72,12 @@ def test_the_greenlet_that_others_queue_for_has_the_wait(sandbox, queue):
     assert report.function("relax", "waits")["total_ns"] == pytest.approx(1200 * MS, rel=0.15)
 
 
-@pytest.mark.parametrize("job", ["gevent-server", "gevent-overlap"])
-def test_a_greenlets_sleep_counts_whole_beside_clients_and_work(sandbox, job):
-    first, *others = profile(sandbox, python("runtimes"), JOBS, job)["causes"]
+LOCKS = "gevent.lock.BoundedSemaphore", "threading.Lock", "threading.RLock", "threading.Semaphore"
+
+
+@pytest.mark.parametrize("job", ["gevent-server", "gevent-overlap", *(f"gevent-lock {lock}" for lock in LOCKS)])
+def test_the_sleep_that_holds_other_greenlets_up_counts_whole(sandbox, job):
+    first, *others = profile(sandbox, python("runtimes"), JOBS, *job.split())["causes"]
     assert (first["name"], first["saving_ns"]) == ("relax", pytest.approx(500 * MS, rel=0.15))
     assert sum(cause["saving_ns"] for cause in others) < 60 * MS
 

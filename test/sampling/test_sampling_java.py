@@ -20,12 +20,13 @@ def compiled(sandbox):
     return sandbox
 
 
-def test_a_sleep_in_a_pool_is_the_cause(compiled):
-    report = profile(compiled, *JAVA, "orders")
+@pytest.mark.parametrize(("way", "saving_ns"), [("orders", 0.6e9), ("queue", 0.75e9)])
+def test_a_sleep_in_a_pool_is_the_cause(compiled, way, saving_ns):
+    report = profile(compiled, *JAVA, way)
     first = report["causes"][0]
     assert report["sampling"]["wait_kinds"]["sleep"] > 1e9
     assert (first["name"], first["file"], first["how"]) == ("Waits.reserve", "Waits.java", "sleeping")
-    assert first["saving_ns"] == pytest.approx(0.6e9, rel=0.3)
+    assert first["saving_ns"] == pytest.approx(saving_ns, rel=0.3)
 
 
 def test_monitors_deadlock_but_a_timer_is_no_hang(compiled):

@@ -28,6 +28,12 @@ public class Waits {
         if (arguments[0].equals("orders")) {
             for (int order = 0; order < 40; order++)
                 pool.submit(() -> { reserve(); return 0; }).get();
+        } else if (arguments[0].equals("queue")) {
+            BlockingQueue<Integer> orders = new ArrayBlockingQueue<>(2);
+            Future<?> done = pool.submit(() -> { while (orders.take() > 0) reserve(); return 0; });
+            for (int left = 50; left >= 0; left--)
+                orders.put(left);
+            done.get();
         } else if (arguments[0].equals("timer")) {
             pool.schedule(() -> 0, 100, TimeUnit.SECONDS).get();
         } else {
