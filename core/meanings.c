@@ -163,6 +163,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_GO_COLLECTOR:     return "=runtime.gcBgMarkWorker";
     case MEANS_GO_POLLER:        return "=runtime.netpoll$";
     case MEANS_GO_MONITOR:       return "=runtime.sysmon$";
+    case MEANS_GO_RECEIVE:       return "=runtime.chanrecv$";
     case MEANS_GO_SLEEP:         return "=time.Sleep$";
     case MEANS_GO_NETWORK_WAIT:  return "=runtime.netpollblock$";
     case MEANS_GO_ACCEPT:        return "=internal/poll.*Accept$";

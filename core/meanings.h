@@ -110,6 +110,7 @@ enum name_meaning {
     MEANS_GO_COLLECTOR,
     MEANS_GO_POLLER, /* a thread waits here for the network and the next timer */
     MEANS_GO_MONITOR,
+    MEANS_GO_RECEIVE,
     MEANS_GO_SLEEP,
     MEANS_GO_NETWORK_WAIT,
     MEANS_GO_ACCEPT,

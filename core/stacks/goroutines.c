@@ -27,6 +27,7 @@
 /* In words */
 enum { G_STACK_LOW, G_STACK_HIGH, G_THREAD = 6, G_SP, G_PC, G_SELF, G_FIRST_TIMER = 24, G_WORDS = 56 };
 enum { TIMER_FIRST_OWNER = 5, TIMER_WORDS = 9, DUE_BEFORE_OWNER = 4, PERIOD_BEFORE_OWNER = 3 };
+enum { QUEUE_PLACE_WORDS = 13, CHANNEL_ROOM = 1, CHANNEL_TIMER = 4 };
 
 struct look {
     struct goroutines *known;
@@ -66,19 +67,48 @@ static uint64_t find_list(const struct look *look)
     return found;
 }
 
-/* When the sleep ends, on CLOCK_MONOTONIC; or 0. Its timer has the goroutine as the argument for waking it. */
-static int64_t due_ns_of(const struct look *look, const uint64_t *g)
+/* When it runs out, on CLOCK_MONOTONIC; 0 unless it is a timer that runs once and has that argument. */
+static int64_t due_ns_of_timer(const struct look *look, uint64_t address, uint64_t argument)
+{
+    uint64_t timer[TIMER_WORDS];
+    bool is_read = address && remote_read(look->remote, address, timer, sizeof timer);
+    for (size_t owner = TIMER_FIRST_OWNER; is_read && owner < TIMER_WORDS; owner++) {
+        if (timer[owner] == argument && timer[owner - DUE_BEFORE_OWNER] && !timer[owner - PERIOD_BEFORE_OWNER])
+            return (int64_t)timer[owner - DUE_BEFORE_OWNER];
+    }
+    return 0;
+}
+
+/* In time.Sleep, the goroutine points to a timer that wakes it. */
+static int64_t due_ns_of_sleep(const struct look *look, const uint64_t *g)
 {
     size_t *known_at = &look->known->timer_at;
-    uint64_t timer[TIMER_WORDS];
     for (size_t at = *known_at ?: G_FIRST_TIMER; at <= (*known_at ?: G_WORDS - 1); at++) {
-        if (!g[at] || !remote_read(look->remote, g[at], timer, sizeof timer))
+        int64_t due_ns = due_ns_of_timer(look, g[at], g[G_SELF]);
+        if (due_ns) {
+            *known_at = at;
+            return due_ns;
+        }
+    }
+    return 0;
+}
+
+/* In <-time.After(), it points to its place in the channel's queue, that to the channel, and from Go 1.23 that to its
+ * timer. */
+static int64_t due_ns_of_receive(const struct look *look, const uint64_t *g)
+{
+    size_t *known_at = &look->known->queue_place_at;
+    uint64_t place[QUEUE_PLACE_WORDS], channel[CHANNEL_TIMER + 1];
+    for (size_t at = *known_at ?: G_FIRST_TIMER; at <= (*known_at ?: G_WORDS - 1); at++) {
+        if (!g[at] || !remote_read(look->remote, g[at], place, sizeof place) || place[0] != g[G_SELF])
             continue;
-        for (size_t owner = TIMER_FIRST_OWNER; owner < TIMER_WORDS; owner++) {
-            if (timer[owner] == g[G_SELF] && timer[owner - DUE_BEFORE_OWNER] && !timer[owner - PERIOD_BEFORE_OWNER]) {
-                *known_at = at;
-                return (int64_t)timer[owner - DUE_BEFORE_OWNER];
-            }
+        *known_at = at;
+        for (size_t index = 1; index < QUEUE_PLACE_WORDS; index++) {
+            bool may_be_timers = place[index] && remote_read(look->remote, place[index], channel, sizeof channel) &&
+                                 channel[CHANNEL_ROOM] == 1;
+            int64_t due_ns = may_be_timers ? due_ns_of_timer(look, channel[CHANNEL_TIMER], place[index]) : 0;
+            if (due_ns)
+                return due_ns;
         }
     }
     return 0;
@@ -112,7 +142,8 @@ static bool can_be_awaited(const struct module *module, const struct native_stac
         for (; at < end && left; left--) {
             at += HAS_LINK_REGISTER ? 4 : 1;
             uint64_t target = instruction_call_target(module, at), unused;
-            if (target && go_table_function_range(table, target, &unused) == target &&
+            bool is_under_way = at == stack->frames[index].address + 1;
+            if (target && !is_under_way && go_table_function_range(table, target, &unused) == target &&
                 name_means(go_table_function_at(table, target), MEANS_GO_HANDOVER))
                 return true;
         }
@@ -138,7 +169,10 @@ static bool find_sleeper(const struct look *look, int64_t now_ns, int64_t limit_
             continue;
         unwind_parked(look, g, stack);
         has_rival |= has_function(stack, MEANS_GO_NETWORK_WAIT) && !has_function(stack, MEANS_GO_ACCEPT);
-        int64_t due_ns = stack->is_whole && has_function(stack, MEANS_GO_SLEEP) ? due_ns_of(look, g) : 0;
+        int64_t due_ns = !stack->is_whole                        ? 0
+                         : has_function(stack, MEANS_GO_SLEEP)   ? due_ns_of_sleep(look, g)
+                         : has_function(stack, MEANS_GO_RECEIVE) ? due_ns_of_receive(look, g)
+                                                                 : 0;
         if (due_ns > now_ns - ROUNDING_NS && due_ns < MIN(first_ns, now_ns + limit_ns + ROUNDING_NS) &&
             (!index || can_be_awaited(look->module, stack, SLEEP_FRAMES))) {
             first_ns = due_ns;

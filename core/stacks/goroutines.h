@@ -9,12 +9,13 @@ struct goroutines {
     uint64_t list; /* where runtime.allgs lies */
     uint32_t searches;
     size_t timer_at;         /* the word of a goroutine that points to its timer */
+    size_t queue_place_at;   /* and to its place in a channel's queue */
     struct map reports_back; /* whether a goroutine does, by its outer functions */
     int64_t paid_ns;         /* when the looks so far will have been paid for */
 };
 
 /* For a thread with this stack, which is blocked for at most `limit_ns`. If it waits in Go's poller for the end of a
- * time.Sleep that may hold the program up, makes the stack that of the goroutine that sleeps. Otherwise the stack may
+ * sleep that may hold the program up, makes the stack that of the goroutine that sleeps. Otherwise the stack may
  * be left as any goroutine's. */
 bool goroutines_find_sleeper(struct goroutines *goroutines, struct mappings *mappings, struct remote *remote,
                              int64_t limit_ns, struct native_stack *stack);

@@ -41,14 +41,18 @@ static bool is_users_function(const char *symbol)
     return is_users;
 }
 
-static bool has_function(Elf *elf, const char *symbol)
+enum definition { ABSENT, COPY, OWN };
+
+static enum definition definition_of(const struct module *module, const char *symbol)
 {
-    struct symbol_walk walk = {elf, .table_type = SHT_SYMTAB};
-    while (libdw_next_symbol(&walk)) {
+    Elf *elf = dw.elf_memory((char *)module->image, module->size);
+    enum definition found = ABSENT;
+    for (struct symbol_walk walk = {elf, .table_type = SHT_SYMTAB}; !found && libdw_next_symbol(&walk);) {
         if (strcmp(walk.name, symbol) == 0)
-            return true;
+            found = GELF_ST_BIND(walk.symbol.st_info) == STB_GLOBAL ? OWN : COPY;
     }
-    return false;
+    dw.elf_end(elf);
+    return found;
 }
 
 /* An object has a variable for each function that went into it, even where no code is left under that name. This gives
@@ -61,7 +65,7 @@ static char *find_part(const struct module *module, bool must_be_inlined)
         if (strncmp(walk.name, ENVIRONMENT, strlen(ENVIRONMENT)) != 0)
             continue;
         part = text_format("_ZN%s", walk.name + strlen(ENVIRONMENT));
-        if (!is_users_function(part) || (must_be_inlined && has_function(elf, part))) {
+        if (!is_users_function(part) || (must_be_inlined && definition_of(module, part))) {
             free(part);
             part = NULL;
         }
@@ -70,9 +74,9 @@ static char *find_part(const struct module *module, bool must_be_inlined)
     return part;
 }
 
-bool numba_hides_calls(const struct module *module)
+bool numba_hides_calls(const struct module *module, const char *symbol)
 {
-    char *part = find_part(module, true);
+    char *part = definition_of(module, symbol) == OWN || strstr(symbol, LOOP_BODY) ? find_part(module, true) : NULL;
     bool is_found = part;
     free(part);
     return is_found;

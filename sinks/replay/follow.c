@@ -284,7 +284,6 @@ static void process_end(struct sink *sink, const struct process *process)
     const struct process_stats *stats = replay->follower.stats;
     bounds_end_intervals(replay, bounds_captured_end(replay, process->end_ns), false);
     totals->has_ended = true;
-    totals->has_goroutines = replay->go_main;
     totals->is_blocked = false;
     totals->lead_key = replay->lead ? replay->lead->links.key : 0;
     stack_causes_finish(replay);

@@ -165,6 +165,7 @@ void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns
     go->seen_ns = ns;
     go->is_fresh = false;
     go->finished = 0;
+    replay->totals->has_goroutines = true;
     replay->go_main = stack.is_main ? stack.start : replay->go_main;
 }
 

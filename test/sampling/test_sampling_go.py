@@ -1,6 +1,7 @@
 """Go's stacks are whole, and a wait in its scheduler is the sleeping goroutine's or nobody's."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -45,6 +46,17 @@ def test_a_sleep_is_its_goroutines(sandbox, job, mode):
     assert 100 * MS < report.wait("main.commit")["total_ns"]
     cause = report["causes"][causes(report).index("main.commit")]
     assert (cause["how"], cause["line"]) == ("sleeping", line_of(SOURCE, "// the sleeping line"))
+
+
+def test_a_wait_for_a_timers_channel_is_a_sleep(sandbox, job):
+    if int(re.search(r"go1\.(\d+)", subprocess.check_output(["go", "version"], text=True))[1]) < 23:
+        pytest.skip("a channel leads to its timer only from Go 1.23")
+    (cause,) = profile(sandbox, job, "after")["causes"]
+    assert (cause["name"], cause["how"], cause["line"]) == (
+        "main.main",
+        "sleeping",
+        line_of(SOURCE, "// the receiving line"),
+    )
 
 
 def test_neither_bystanders_nor_the_scheduler_are_causes(sandbox, job):

@@ -74,6 +74,15 @@ func main() {
 			go func() { <-never }()
 		}
 		commitAll()
+	case "after":
+		go func() {
+			for {
+				<-time.After(10 * time.Millisecond)
+			}
+		}()
+		for count := 0; count < 5; count++ {
+			<-time.After(80 * time.Millisecond) // the receiving line
+		}
 	case "alone":
 		var numbers table[int]
 		for start := time.Now(); time.Since(start) < 1500*time.Millisecond; {
