@@ -163,7 +163,8 @@ static void write_sample(struct sample_writer *writer, struct raw_sample *raw)
         note_movement(writer, raw);
         if (raw->native_count && !raw->native[0].module && sample->ns &&
             generated_needs_advice(&companion->generated, writer->stack.items[0].function))
-            set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_GENERATED_CODE, companion->generated.advice);
+            set_fact(companion, FACT_SAMPLING, SAMPLING_NOTE_ON_GENERATED_CODE,
+                     "JavaScript has no names. " NODE_ADVICE);
         companion_write(companion, raw, &writer->stack);
     } else if (companion) {
         companion_count_dropped(companion, sample_loss_of(sample));

@@ -96,6 +96,7 @@ static void end_subject(struct watch *watch, struct watched_process *process, in
     mappings_clear(&process->mappings);
     map_free(&process->goroutines.reports_back);
     jit_objects_free(&process->jit_objects);
+    process->mappings.hotspot = NULL;
     interpreter_free(&process->interpreter);
     *array_push(&watch->batch.notices) = (struct notice){NOTICE_END, process->subject, .ns = ns};
 }

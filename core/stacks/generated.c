@@ -70,17 +70,12 @@ static void search_library(struct generated_code *code, struct mappings *mapping
 {
     const char *name = basename(mapping->path);
     bool is_java = !code->hotspot && name_means(name, MEANS_JAVA);
-    if (name_means(name, MEANS_NODE)) {
-        code->is_node = true;
-        code->advice = "JavaScript has no names. " NODE_ADVICE;
-    }
+    code->is_node |= name_means(name, MEANS_NODE);
     if (!is_java)
         return;
     mapping_open(mappings, mapping);
     struct symbols *symbols = mapping->module ? module_open_symbols(mapping->module) : NULL;
-    if ((code->hotspot = hotspot_open(code->pid, symbols, mapping->bias)) &&
-        !hotspot_has_flag(code->hotspot, "PreserveFramePointer"))
-        code->advice = "Java's methods have their callers only when it is started with -XX:+PreserveFramePointer.";
+    code->hotspot = hotspot_open(code->pid, symbols, mapping->bias);
     symbols_close(symbols);
 }
 
@@ -207,8 +202,8 @@ const struct function *generated_function_at(struct generated_code *code, const 
 
 bool generated_needs_advice(struct generated_code *code, const struct function *innermost)
 {
-    bool would_gain = code->advice && (code->hotspot || strcmp(innermost->name, UNNAMED_JAVASCRIPT) == 0);
-    return would_gain && ++code->poor_samples == SAMPLES_BEFORE_ADVICE;
+    return code->is_node && strcmp(innermost->name, UNNAMED_JAVASCRIPT) == 0 &&
+           ++code->poor_samples == SAMPLES_BEFORE_ADVICE;
 }
 
 void generated_free(struct generated_code *code)

@@ -24,7 +24,6 @@ struct generated_code {
     ARRAY(struct generated_function) functions; /* by start */
     struct function_table named;                /* those that samples have met */
     bool is_node;
-    const char *advice; /* on the runtime's own flag for better stacks; NULL if it has none */
     uint64_t poor_samples;
 };
 
@@ -34,6 +33,7 @@ const struct function *generated_function_at(struct generated_code *code, const 
 /* Completes what the symbols of generated code say of a function. The texts last as long as `code`. */
 void generated_describe(struct generated_code *code, const struct module *module, const char *symbol,
                         struct function *function);
-/* For each sample that was in generated code. True once, when enough have lacked a name or callers. */
+/* For each sample that was in generated code. True once, when enough have lacked a name that a flag of Node.js would
+ * give. */
 bool generated_needs_advice(struct generated_code *code, const struct function *innermost);
 void generated_free(struct generated_code *code);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MODULE "(Java)"
+#define INTERPRETER "Interpreter"
 #define MOST_ENTRIES 4096
 #define MOST_HEAPS 4
 #define MOST_HOPS 256
@@ -29,8 +30,7 @@
     X(METHOD_BODY, "Method::_constMethod") X(BODY_POOL, "ConstMethod::_constants") X(BODY_NAME, "ConstMethod::_name_index") \
     X(POOL_SIZE, "ConstantPool") X(POOL_CLASS, "ConstantPool::_pool_holder") X(CLASS_NAME, "Klass::_name") \
     X(POOL_FILE, "ConstantPool::_source_file_name_index") X(SYMBOL_LENGTH, "Symbol::_length") X(SYMBOL_TEXT, "Symbol::_body") \
-    X(FLAGS, "JVMFlag::flags") X(FLAG_SIZE, "JVMFlag") X(FLAG_NAME, "JVMFlag::_name") X(FLAG_VALUE, "JVMFlag::_addr") \
-    X(BODY_SIZE, "ConstMethod") X(BODY_CODE_SIZE, "ConstMethod::_code_size") \
+    X(FRAME_WORDS, "CodeBlob::_frame_size") X(BODY_SIZE, "ConstMethod") X(BODY_CODE_SIZE, "ConstMethod::_code_size") \
     X(BODY_FLAGS, "ConstMethod::_flags ConstMethod::_flags._flags")
 // clang-format on
 
@@ -42,11 +42,16 @@ struct known_code {
     int64_t read_ns;
 };
 
+struct known_frame {
+    struct hotspot_frame frame;
+    int64_t read_ns;
+};
+
 struct hotspot {
     pid_t pid;
     uint64_t facts[FACTS];
     uint32_t found; /* a bit for each */
-    struct map known;
+    struct map known, frames;
 };
 
 static uint64_t number_at(const struct hotspot *vm, uint64_t address, size_t size)
@@ -119,22 +124,12 @@ struct hotspot *hotspot_open(pid_t pid, const struct symbols *symbols, uint64_t 
     return is_known ? memcpy(memory_new(sizeof vm), &vm, sizeof vm) : NULL;
 }
 
-bool hotspot_has_flag(const struct hotspot *vm, const char *wanted)
-{
-    char name[TEXT_BYTES];
-    uint64_t flag = number_at(vm, vm->facts[FLAGS], 8);
-    for (int left = MOST_ENTRIES; left && *read_text(vm, field(vm, flag, FLAG_NAME, 8), SIZE_MAX, name);
-         left--, flag += vm->facts[FLAG_SIZE]) {
-        if (strcmp(name, wanted) == 0)
-            return number_at(vm, field(vm, flag, FLAG_VALUE, 8), 1);
-    }
-    return false;
-}
-
 void hotspot_close(struct hotspot *vm)
 {
-    if (vm)
+    if (vm) {
         map_free(&vm->known);
+        map_free(&vm->frames);
+    }
     free(vm);
 }
 
@@ -158,6 +153,20 @@ static uint64_t find_code(const struct hotspot *vm, uint64_t address)
         }
     }
     return 0;
+}
+
+struct hotspot_frame hotspot_frame_at(struct hotspot *vm, uint64_t address, int64_t now_ns)
+{
+    if (vm->frames.count >= MOST_KEPT)
+        map_free(&vm->frames);
+    struct known_frame *known = map_add(&vm->frames, address / LEAST_BLOCK_BYTES, sizeof *known);
+    char kind[TEXT_BYTES];
+    uint64_t code = now_ns - known->read_ns > TRUST_NS ? find_code(vm, address) : 0;
+    if (code && *read_text(vm, field(vm, code, CODE_NAME, 8), SIZE_MAX, kind)) {
+        int32_t words = (int32_t)field(vm, code, FRAME_WORDS, 4);
+        *known = (struct known_frame){{8 * (uint32_t)MAX(words, 0), strcmp(kind, INTERPRETER) == 0}, now_ns};
+    }
+    return known->frame;
 }
 
 static char *read_symbol(const struct hotspot *vm, uint64_t symbol, char text[TEXT_BYTES])
@@ -235,6 +244,6 @@ const struct function *hotspot_function_at(struct hotspot *vm, struct function_t
                                            uint64_t method, int64_t now_ns)
 {
     const struct function *code = look_up(vm, functions, address, true, now_ns);
-    bool is_interpreted = code && method && strcmp(code->name, "Interpreter") == 0;
+    bool is_interpreted = code && method && strcmp(code->name, INTERPRETER) == 0;
     return (is_interpreted ? look_up(vm, functions, method, false, now_ns) : NULL) ?: code;
 }

@@ -1,4 +1,5 @@
-/* Names the code that Java's HotSpot runs, by the tables in which it describes itself to debuggers. */
+/* Names the code that Java's HotSpot runs and sizes its frames, by the tables in which it describes itself to
+ * debuggers. */
 #pragma once
 
 #include "core/stacks/functions.h"
@@ -14,7 +15,12 @@ struct hotspot *hotspot_open(pid_t pid, const struct symbols *symbols, uint64_t 
 /* `method` is what the frame holds, if the address turns out to be the interpreter's; or 0. */
 const struct function *hotspot_function_at(struct hotspot *vm, struct function_table *functions, uint64_t address,
                                            uint64_t method, int64_t now_ns);
-/* Whether that -XX flag is on. */
-bool hotspot_has_flag(const struct hotspot *vm, const char *wanted);
+
+struct hotspot_frame {
+    uint32_t bytes; /* with the return address; 0 if the code keeps a frame pointer instead, or is not known */
+    bool is_interpreted;
+};
+
+struct hotspot_frame hotspot_frame_at(struct hotspot *vm, uint64_t address, int64_t now_ns);
 /* Accepts NULL. */
 void hotspot_close(struct hotspot *vm);

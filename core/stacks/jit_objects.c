@@ -2,6 +2,7 @@
 
 #include "core/format.h"
 #include "core/meanings.h"
+#include "core/stacks/hotspot.h"
 #include "core/stacks/remote.h"
 #include "core/stacks/symbols.h"
 
@@ -75,11 +76,28 @@ static bool add_new_objects(struct jit_objects *objects, pid_t pid, uint64_t des
     return has_news;
 }
 
+static bool find_hotspot(struct jit_objects *objects, struct mappings *mappings)
+{
+    array_each (mapping, &mappings->list) {
+        if (objects->has_met_java || !mapping->inode || !name_means(basename(mapping->path), MEANS_JAVA))
+            continue;
+        objects->has_met_java = true;
+        mapping_open(mappings, mapping);
+        struct symbols *symbols = mapping->module ? module_open_symbols(mapping->module) : NULL;
+        mappings->hotspot = objects->hotspot = hotspot_open(mappings->pid, symbols, mapping->bias);
+        symbols_close(symbols);
+        return objects->hotspot;
+    }
+    return false;
+}
+
 bool jit_objects_update(struct jit_objects *objects, struct mappings *mappings, int64_t now_ns)
 {
+    bool has_news = false;
     if (now_ns - objects->searched_ns > SEARCH_INTERVAL_NS) {
         objects->searched_ns = now_ns;
         find_descriptors(objects, mappings);
+        has_news = find_hotspot(objects, mappings);
     }
     if (objects->code.opened > MOST_OPENED) {
         mappings_clear(&objects->code);
@@ -89,7 +107,6 @@ bool jit_objects_update(struct jit_objects *objects, struct mappings *mappings, 
     objects->code.modules = mappings->modules;
     objects->code.pid = mappings->pid;
     mappings->generated = &objects->code;
-    bool has_news = false;
     array_each (descriptor, &objects->descriptors)
         has_news |= add_new_objects(objects, mappings->pid, *descriptor);
     return has_news;
@@ -97,6 +114,8 @@ bool jit_objects_update(struct jit_objects *objects, struct mappings *mappings, 
 
 void jit_objects_free(struct jit_objects *objects)
 {
+    hotspot_close(objects->hotspot);
+    objects->hotspot = NULL;
     array_free(&objects->descriptors);
     map_free(&objects->seen);
     mappings_clear(&objects->code);

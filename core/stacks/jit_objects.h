@@ -10,9 +10,11 @@ struct jit_objects {
     int64_t searched_ns;
     struct map seen;
     struct mappings code;
+    struct hotspot *hotspot; /* Java lists its code in a way of its own */
+    bool has_met_java;
 };
 
-/* Lets the mappings find the code of the objects that are new. Returns whether there are any. */
+/* Lets the mappings find the code of the objects that are new, and Java's. Returns whether there are any. */
 bool jit_objects_update(struct jit_objects *objects, struct mappings *mappings, int64_t now_ns);
 void jit_objects_free(struct jit_objects *objects);
 

@@ -21,6 +21,7 @@ struct mappings {
     pid_t pid;
     ARRAY(struct mapping) list; /* by address */
     struct mappings *generated; /* finer ones for code that has no file, or NULL */
+    struct hotspot *hotspot;    /* that describes such code, or NULL */
     uint32_t changes;
     uint32_t opened;      /* since the unlisted were last dropped */
     uint64_t signal_ring; /* its address, if the process has one */

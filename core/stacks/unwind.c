@@ -1,5 +1,7 @@
 #include "core/stacks/unwind.h"
 
+#include "core/clock.h"
+#include "core/stacks/hotspot.h"
 #include "core/stacks/instructions.h"
 
 #include <signal.h>
@@ -9,7 +11,8 @@
 #define NEAR_SEARCH_BYTES (8 * KIB)
 #define FAR_SEARCH_BYTES (64 * KIB)
 #define LONGEST_FUNCTION (16 * KIB) /* that is searched for a call */
-#define METHOD_BELOW_FP 24
+#define METHOD_BELOW_FP 24          /* in Java's interpreter */
+#define CALLERS_SP_BELOW_FP 8
 #define MOST_STEPS 20000 /* frames tried and words searched, for one stack */
 
 struct walk {
@@ -221,6 +224,38 @@ static enum step step_without_rule(struct walk *walk, const struct mapping *mapp
     return slot && return_through(walk, slot, true, registers) ? STEP_TO_CALLER : STEP_FAILED;
 }
 
+/* Compiled Java has frames of a known size, but for the instructions that make and undo them. Its interpreter may add
+ * to the caller's frame, and notes where that ended. */
+static enum step step_in_java(struct walk *walk, uint64_t pc, struct registers *registers)
+{
+    struct hotspot_frame frame = hotspot_frame_at(walk->mappings->hotspot, pc, clock_ns(CLOCK_MONOTONIC_COARSE));
+    bool returns_to_module;
+    uint64_t sp = registers->values[REGISTER_SP], word;
+    uint64_t slot = frame.is_interpreted ? slot_by_frame_pointer(walk, registers, &returns_to_module) : 0;
+    if (slot && stack_read(&walk->memory, registers->values[REGISTER_FP] - CALLERS_SP_BELOW_FP, &word) && word > slot &&
+        word - slot < FAR_SEARCH_BYTES && return_through(walk, slot, true, registers)) {
+        registers_set(registers, REGISTER_SP, word);
+        return STEP_TO_CALLER;
+    }
+    if (!frame.bytes || !registers_know(registers, REGISTER_SP))
+        return STEP_HAS_NO_RULE;
+    const uint32_t sizes[] = {frame.bytes, sizeof word, 2 * sizeof word};
+    for (size_t index = 0; index < (walk->stack->count == 1 && !HAS_LINK_REGISTER ? COUNT_OF(sizes) : 1); index++) {
+        slot = sp + sizes[index] - sizeof word;
+        const struct mapping *caller =
+            read_return_address(walk, slot, &word) ? mappings_find(walk->mappings, word) : NULL;
+        if (!caller || caller->module)
+            continue;
+        struct registers before = *registers;
+        return_through(walk, slot, slot > sp, registers);
+        registers_set(registers, REGISTER_SP, slot + sizeof word);
+        if (slot == sp && registers_know(&before, REGISTER_FP))
+            registers_set(registers, REGISTER_FP, before.values[REGISTER_FP]);
+        return STEP_TO_CALLER;
+    }
+    return STEP_HAS_NO_RULE;
+}
+
 /* For a frame that is found by a register which a blocked thread does not show. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static enum step step_without_register(struct walk *walk, const struct mapping *mapping, uint64_t address,
@@ -331,6 +366,8 @@ static bool walk_up(struct walk *walk, struct registers registers, bool follows_
             step = step_out_of_handler(walk, &registers);
         else if (mapping->module)
             step = cfi_step(mapping->module, frame->address, &walk->memory, 0, &registers);
+        else if (walk->mappings->hotspot)
+            step = step_in_java(walk, pc, &registers);
         bool is_doubtful =
             step >= STEP_HAS_NO_RULE ||
             (step == STEP_TO_CALLER && !mappings_find(walk->mappings, registers.values[REGISTER_PC] - 1));

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import TIMEOUT, ZPROF, clean_environment
-from sampling.sampled import MS, line_of, load, need_perf, profile
+from sampling.sampled import MS, folded, line_of, load, need_perf, profile, share_beneath
 
 SOURCES = Path(__file__).with_name("languages")
 
@@ -64,15 +64,23 @@ def test_a_goroutine_that_changes_threads_makes_no_frames_and_no_team(sandbox):
     assert ("imbalance", "main.merge") not in [(each["kind"], each["place"]) for each in report["findings"]]
 
 
-def test_javas_methods_and_its_flag_for_callers(sandbox):
+def test_javas_methods_have_names_lines_and_callers(sandbox):
     need_perf()
     build(sandbox, "javac", "-d", ".", SOURCES / "Job.java")
-    for flag, has_note in ("-XX:-PreserveFramePointer", True), ("-XX:+PreserveFramePointer", False):
-        report = profile(sandbox, "java", "-XX:-UsePerfData", flag, "Job", flags=["--sample", "2000hz"])
+    for flag in "-XX:-PreserveFramePointer", "-XX:+PreserveFramePointer":
+        report = profile(
+            sandbox,
+            "java",
+            "-XX:-UsePerfData",
+            flag,
+            "-XX:-Inline",
+            "Job",
+            flags=["--sample", "2000hz", "-o", "stacks.folded"],
+        )
         assert report["functions"][0]["name"] == "Job.relax"
         source = (SOURCES / "Job.java").read_text().splitlines()
         assert " relax(" in source[report["causes"][0]["line"] - 3] + source[report["causes"][0]["line"] - 2]
-        assert any("PreserveFramePointer" in note for note in report["run"]["notes"]) == has_note
+        assert share_beneath(folded(sandbox.directory / "stacks.folded"), "Job.relax", "JavaMain", "Job.main") > 0.95
 
 
 def test_javascript_has_plain_names_and_lines(sandbox):
