@@ -1,6 +1,7 @@
 """Programs on Numba, Warp, gevent and Kokkos. Each spends twice as long in `relax` as in `smooth`."""
 
 import math
+import pkgutil
 import sys
 import time
 
@@ -93,11 +94,7 @@ elif sys.argv[1] == "gevent-lock":
     import gevent.monkey
 
     gevent.monkey.patch_all()
-    import threading
-
-    import gevent.lock
-
-    lock = eval(sys.argv[2])()
+    lock = pkgutil.resolve_name(sys.argv[2])()
 
     def relax():
         with lock:
