@@ -14,6 +14,12 @@ const char *nsys_string(struct nsys *nsys, int64_t id)
     return database_next(nsys->database, nsys->string_query) ? column_text(nsys->string_query, 0) : "";
 }
 
+const char *nsys_value(struct database *database, const char *table, const char *name)
+{
+    sqlite3_stmt *row = database_query(database, "SELECT value FROM %s WHERE name = '%s'", table, name);
+    return database_next(database, row) ? column_text(row, 0) : "";
+}
+
 /* A function's name has the versions of its interface after it, as in cudaStreamGetCaptureInfo_v2_v11030. */
 name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use)
 {

@@ -52,6 +52,8 @@ extern const struct nsys_table nsys_cuda_tables[], nsys_range_tables[], nsys_met
 
 /* "" if there is none. It lasts until the next call. */
 const char *nsys_string(struct nsys *nsys, int64_t id);
+/* From a table of names and values; "" if there is none. */
+const char *nsys_value(struct database *database, const char *table, const char *name);
 name_id nsys_name(struct nsys *nsys, int64_t id, enum string_use use);
 
 /* A time as the export has it, counted from the session's start. */

@@ -15,13 +15,6 @@
 
 static THREAD_LOCAL struct database *asked_database; /* run_rank_by() passes no context */
 
-/* "" if there is none. */
-static const char *value_of(struct database *database, const char *table, const char *name)
-{
-    sqlite3_stmt *row = database_query(database, "SELECT value FROM %s WHERE name = '%s'", table, name);
-    return database_next(database, row) ? column_text(row, 0) : "";
-}
-
 static char *variable_of(const char *name)
 {
     sqlite3_stmt *row = database_query(asked_database,
@@ -128,9 +121,9 @@ void nsys_read_facts(struct nsys *nsys)
     read_names(nsys);
     read_ranks(nsys, traced_count);
     json_object_set_new(import->header, "host_name",
-                        json_string(value_of(database, "TARGET_INFO_SYSTEM_ENV", "Hostname")));
-    const char *cpu = value_of(database, "TARGET_INFO_SYSTEM_ENV", "CpuDescription");
-    const char *program = basename(value_of(database, "META_DATA_CAPTURE", "PROCESS_0:COMMAND"));
+                        json_string(nsys_value(database, "TARGET_INFO_SYSTEM_ENV", "Hostname")));
+    const char *cpu = nsys_value(database, "TARGET_INFO_SYSTEM_ENV", "CpuDescription");
+    const char *program = basename(nsys_value(database, "META_DATA_CAPTURE", "PROCESS_0:COMMAND"));
     char *command = read_command(database);
     array_each (each, &import->processes) {
         struct imported_process *process = *each;

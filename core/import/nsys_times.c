@@ -23,13 +23,6 @@ static int64_t bounded(int64_t ns)
     return MAX(MIN(ns, TIME_LIMIT_NS - 1), 1 - TIME_LIMIT_NS);
 }
 
-static const char *parameter(struct nsys *nsys, const char *name)
-{
-    sqlite3_stmt *row =
-        database_query(nsys->database, "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_PARAM_%s'", name);
-    return database_next(nsys->database, row) ? column_text(row, 0) : "";
-}
-
 static int compare_windows(const void *left, const void *right)
 {
     return COMPARE(((const struct nsys_window *)left)->begin_ns, ((const struct nsys_window *)right)->begin_ns);
@@ -38,7 +31,7 @@ static int compare_windows(const void *left, const void *right)
 /* They are written as "[1,2] |3,4|", with a bar at each edge that events may cross. */
 static void read_windows(struct nsys *nsys)
 {
-    const char *text = parameter(nsys, "TIMES_TO_EXPORT");
+    const char *text = nsys_value(nsys->database, "META_DATA_EXPORT", "EXPORT_PARAM_TIMES_TO_EXPORT");
     int64_t begin_ns, end_ns;
     // NOLINTNEXTLINE(cert-err34-c): a number that is out of range only moves an edge
     for (int length = 0; sscanf(text, " %*c%" SCNd64 ",%" SCNd64 "%*c%n", &begin_ns, &end_ns, &length) == 2 && length;
@@ -62,8 +55,11 @@ int64_t nsys_begin_times(struct nsys *nsys)
 {
     struct database *database = nsys->database;
     int64_t epoch_ns = positive(number_in(database, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs"));
-    int64_t shift_ns = bounded(strtoll(parameter(nsys, "TIME_SHIFT"), NULL, 10));
-    nsys->origin_ns = strcmp(parameter(nsys, "TIME_NORMALIZE"), "true") == 0 ? epoch_ns : 0;
+    int64_t shift_ns =
+        bounded(strtoll(nsys_value(nsys->database, "META_DATA_EXPORT", "EXPORT_PARAM_TIME_SHIFT"), NULL, 10));
+    nsys->origin_ns = strcmp(nsys_value(nsys->database, "META_DATA_EXPORT", "EXPORT_PARAM_TIME_NORMALIZE"), "true") == 0
+                          ? epoch_ns
+                          : 0;
     int64_t start_ns = positive(nsys_time(nsys, number_in(database, "ANALYSIS_DETAILS", "startTime")));
     int64_t length_ns = positive(number_in(database, "ANALYSIS_DETAILS", "duration"));
     nsys->start_ns = start_ns ? positive(start_ns - shift_ns) : 0;

@@ -3,7 +3,6 @@
 #include "sinks/replay/links.h"
 #include "sinks/replay/threads.h"
 
-#define BRIEF_NS 250000
 #define JUST_NOW_NS (6 * NS_PER_MS)
 #define PREEMPTED_AFTER_NS (8 * NS_PER_MS) /* less the time between two samples */
 
@@ -96,13 +95,11 @@ void goroutines_hand_over(struct host_thread *thread, struct host_thread *waker,
         await_idle_threads(waker, false, ns);
     waker->links.go.woken = links->key;
     node_id given = links_node_at(waker, ns);
-    threads_charge(thread->replay, thread, ns);
     /* Work that a timer set off keeps to the clock, and any other thread could have taken the next. */
-    threads_link(thread->replay, thread, links->go.is_adrift ? 0 : links->arrival, given);
+    links_follow(thread, links->go.is_adrift ? 0 : links->arrival, given, ns);
     links->go.is_adrift = waker->links.go.is_adrift;
     links->adrift_ns = waker->links.adrift_ns;
     thread->replay->group->linked = thread->node;
-    thread->stretch_ns = ns;
 }
 
 /* The thread that was last seen to run such a goroutine, if that was just now. */

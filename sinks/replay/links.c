@@ -60,6 +60,13 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
     return sum;
 }
 
+void links_follow(struct host_thread *thread, node_id arrival, node_id awaited, int64_t ns)
+{
+    threads_charge(thread->replay, thread, ns);
+    threads_link(thread->replay, thread, arrival, awaited);
+    thread->stretch_ns = ns;
+}
+
 /* Another's wait that has no cause, as for the network in a library's thread, is best told as the waiter's own. */
 static void lend(struct host_thread *waiter, place_id place, place_id site, int64_t ns)
 {

@@ -263,6 +263,11 @@ static void await_handoffs(struct process_replay *replay, struct host_thread *le
     }
 }
 
+static int64_t longest_waking_ns(int64_t silence_ns)
+{
+    return MIN(silence_ns / 4, MAX(WAKING_NS, silence_ns / 20));
+}
+
 /* Some frameworks wait for the GPU on another thread, or by a call that is not recorded. */
 bool threads_await_gpu(struct process_replay *replay, struct host_thread *lead, int64_t ns)
 {
@@ -272,7 +277,7 @@ bool threads_await_gpu(struct process_replay *replay, struct host_thread *lead, 
                                       : naming_zone(replay, lead->zone)->role & ZONE_WAITS;
     array_each (handoff, &replay->handoffs)
         seems_to_wait &= !handoff->thread || !handoff->thread->is_helper || handoff->thread->event_ns < lead->event_ns;
-    if (!seems_to_wait || late_ns < 0 || late_ns > MIN(silence_ns / 4, MAX(WAKING_NS, silence_ns / 20)))
+    if (!seems_to_wait || late_ns < 0 || late_ns > longest_waking_ns(silence_ns))
         return false;
     threads_wait(replay, lead, node_at_last_event(replay, lead), replay->totals->latest_gpu, ns);
     graph_node(replay->graph, lead->node)->frees = FIX(SYNCS);
@@ -288,7 +293,7 @@ static bool await_delivery(struct process_replay *replay, struct host_thread *le
     struct host_thread *other = threads_by_key(replay->group, replay->delivery.thread);
     int64_t silence_ns = ns - lead->event_ns, end_ns = replay->delivery.end_ns;
     if (!other || !(is_input || zone->role & ZONE_WAITS) || threads_is_inside(other) ||
-        ns - end_ns > MIN(silence_ns / 4, MAX(WAKING_NS, silence_ns / 20)) ||
+        ns - end_ns > longest_waking_ns(silence_ns) ||
         end_ns - MAX(replay->delivery.begin_ns, lead->event_ns) < silence_ns / 2)
         return false;
     node_id awaited = threads_cut(replay, other, other->charged_ns);

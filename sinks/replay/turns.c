@@ -18,9 +18,8 @@
 #define REGULAR_SHARE 0.03
 /* A thread that is hardly ever ready for more may be skipping work to keep up. */
 #define LEAST_IDLE_SHARE 16 /* one part in */
-#define BRIEF_NS 250000
-#define USUAL_SHARE 5     /* one part in, of a thread's waits */
-#define LOCK_WAITS_FADE 8 /* by one part in, at each */
+#define USUAL_SHARE 5       /* one part in, of a thread's waits */
+#define LOCK_WAITS_FADE 8   /* by one part in, at each */
 #define FEWEST_STEPS 4
 #define RELAY_NS 30000
 #define LEAST_OUTSIDE_WAIT_NS 200000
@@ -124,14 +123,6 @@ static void await_timer(const struct turn_in_play *play)
     links->timer.set_ns = set_ns;
     links->timer.node = graph_add(graph, timer, 0);
     threads_wait(play->replay, thread, links->arrival, links->timer.node, play->ns);
-}
-
-/* The thread's wait, which began at `arrival`, ends no sooner than `awaited` is done. */
-static void follow(const struct turn_in_play *play, node_id arrival, node_id awaited)
-{
-    threads_charge(play->replay, play->thread, play->ns);
-    threads_link(play->replay, play->thread, arrival, awaited);
-    play->thread->stretch_ns = play->ns;
 }
 
 static void resume_alone(const struct turn_in_play *play)
@@ -290,7 +281,7 @@ static void resume_by(const struct turn_in_play *play)
             awaited = graph_join(play->replay->graph, awaited, errands_collect(thread, given_ns, play->ns));
         if (waker->links.ended_ns || links->block.state == STATE_CHILD)
             awaited = graph_join(play->replay->graph, awaited, errands_take_ended(thread, 0, play->ns));
-        follow(play, arrival, awaited);
+        links_follow(thread, arrival, awaited, play->ns);
         graph_node(play->replay->graph, thread->node)->frees =
             graph_place(play->replay->graph, thread->place)->key.fixes & FIX(EVENT_LOOP);
         /* Had the waker been the faster, it would have been the one to wait, and nothing shows where. */
