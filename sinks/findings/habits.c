@@ -29,14 +29,30 @@ static bool is_habit(const struct finding_context *context, double calls_per_fra
     return context->data->frames.per_frame.frames >= FEWEST_FRAMES && calls_per_frame >= 1;
 }
 
+/* MPI knows nothing of streams, so the host must wait before it sends what a kernel made. NULL without MPI. */
+static const char *advise_on_mpi(const struct report_data *data, const struct report_evidence *sync)
+{
+    double staged = 0, all = 0;
+    list_each (site, &data->memcpy_sites) {
+        bool is_download = strcmp(site->direction, "DtoH") == 0;
+        all += is_download ? site->at.calls : 0;
+        staged += is_download ? site->at.calls - site->tiny_calls : 0;
+    }
+    if (!data->mpi.count)
+        return NULL;
+    if (call_kind_of(sync->name) == CALL_COPY && staged > all / 4)
+        return "If these copies feed MPI, the host cannot run ahead of them: give the GPU's memory to a CUDA-aware "
+               "MPI, or use NCCL.";
+    return "Where MPI sends the result, the host has to wait. Compute that part first on a stream of its own, or use "
+           "NCCL, which waits on the GPU.";
+}
+
 static bool find_syncs(const struct finding_context *context, struct finding *finding)
 {
     if (!finding_weigh_calls(context, finding))
         return false;
     double calls = word_habit(context, finding, "synchronises");
-    if (context->data->mpi.count && call_kind_of(finding->evidence.items[0]->name) == CALL_COPY)
-        finding->advice = "If these copies feed MPI, the host cannot run ahead of them: give the GPU's memory to a "
-                          "CUDA-aware MPI, or use NCCL.";
+    finding->advice = advise_on_mpi(context->data, finding->evidence.items[0]);
     if (isnan(finding->saving_ns))
         return is_habit(context, context->data->frames.per_frame.cuda.syncs);
     return calls > 1 && context_per_frame(context, calls) >= 0.5 &&

@@ -1,4 +1,4 @@
-/* A rank that the others wait for in collectives. */
+/* A rank that the others wait for. */
 #include "sinks/findings/rule.h"
 #include "sinks/findings/straggler.h"
 
@@ -17,7 +17,8 @@ static double saving_if_on_time(const struct rank_group *group, const struct rep
 {
     ARRAY(double) gains = {0};
     array_each (totals, &group->ranks) {
-        if (*totals != late && (late->rank < 0 || (*totals)->rank != late->rank) && (*totals)->sums.collectives)
+        bool takes_part = (*totals)->sums.collectives || ((*totals)->rank >= 0 && (*totals)->sums.waited_ns);
+        if (*totals != late && (late->rank < 0 || (*totals)->rank != late->rank) && takes_part)
             *array_push(&gains) = gain_of(*totals);
     }
     array_sort(&gains, compare_gains);
@@ -26,9 +27,30 @@ static double saving_if_on_time(const struct rank_group *group, const struct rep
     return gain_ns - gain_of(late);
 }
 
+/* Where the ranks' clocks differ too much to match their waits, there is no saving, only the time at stake. */
+static bool blame_kernels(const struct finding_context *context, struct finding *finding, struct slow_kernels slow,
+                          const struct replay_totals *late)
+{
+    evidence_add(context->arena, &finding->evidence, (text_list){0}, slow.worst, NULL, NAN, slow.excess_ns);
+    finding->place = arena_format(context->arena, "%s on rank %d",
+                                  evidence_words(context->arena, finding->evidence.items[0]), slow.rank);
+    finding->message =
+        arena_format(context->arena, "%s kernels take %s on the other ranks, call for call.",
+                     slow.are_most ? "Its" : "Some of its", straggler_kernels_words(context->arena, slow));
+    finding->advice = slow.are_most ? "Unless it has more of the data, its GPU is throttled, shared or faulty."
+                                    : "The rest do not, so it has more of the data for those. Share that out evenly.";
+    finding->time_ns = slow.excess_ns;
+    finding->saving_ns = late ? saving_if_on_time(context->group, late) : NAN;
+    finding->leads = !late;
+    return !late || context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE);
+}
+
 static bool find(const struct finding_context *context, struct finding *finding)
 {
     const struct replay_totals *late = subject_late_rank(context->group);
+    struct slow_kernels slow = straggler_kernels(context->report);
+    if (straggler_is_in_kernels(slow, late))
+        return blame_kernels(context, finding, slow, late);
     if (!late)
         return false;
     double margin_ns;
@@ -36,9 +58,11 @@ static bool find(const struct finding_context *context, struct finding *finding)
     if (zone)
         evidence_add(context->arena, &finding->evidence, report_zone_path(context->report, zone), NULL, NULL, NAN,
                      margin_ns);
-    finding->message = arena_format(context->arena, "Rank %d comes last to %s of %s collectives.", late->rank,
-                                    scaled_count((double)late->sums.came_last).text,
-                                    scaled_count((double)late->sums.collectives).text);
+    finding->message = late->sums.came_last
+                           ? arena_format(context->arena, "Rank %d comes last to %s of %s collectives.", late->rank,
+                                          scaled_count((double)late->sums.came_last).text,
+                                          scaled_count((double)late->sums.collectives).text)
+                           : arena_format(context->arena, "The others wait for rank %d's messages.", late->rank);
     finding->place =
         arena_format(context->arena, "%s%srank %d", evidence_words(context->arena, list_first(&finding->evidence)),
                      zone ? " on " : "", late->rank);

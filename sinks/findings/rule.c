@@ -54,7 +54,9 @@ static struct report_finding *apply(const struct finding_context *context, const
     struct report_finding *row = list_add_new(context->arena, &context->data->findings, report_finding);
     double share = rule->is_urgent ? NAN : finding.saving_ns / totals_length(context->totals, finding.phase);
     row->kind = rule->kind;
+    row->title = finding.title ?: no_text;
     row->leads = finding.leads;
+    row->is_estimate = rule->is_estimate;
     row->message = finding.message;
     row->advice = finding.advice ?: rule->advice;
     row->time_ns = round(finding.time_ns);
@@ -75,7 +77,9 @@ static bool share_a_place(const struct report_finding *one, const struct report_
         return true;
     const text_list *a = &one->evidence.items[0]->zone, *b = &other->evidence.items[0]->zone;
     size_t depth = MIN(a->count, b->count);
-    return !depth || strcmp(a->items[depth - 1], b->items[depth - 1]) == 0;
+    const char *name = one->evidence.items[0]->name, *other_name = other->evidence.items[0]->name;
+    return depth ? strcmp(a->items[depth - 1], b->items[depth - 1]) == 0
+                 : !*name || !*other_name || strcmp(name, other_name) == 0;
 }
 
 /* The broader of two findings on the same time claims no more than the one that names its cause. */

@@ -15,6 +15,7 @@ struct finding {
     double time_ns;      /* that the finding is about */
     const char *message; /* in the context's arena */
     const char *advice;  /* NULL for the rule's */
+    const char *title;   /* NULL for the kind, in words */
     const char *place;   /* NULL for that of the first evidence */
     evidence_list evidence;
     bool leads;      /* it comes before the causes */
@@ -30,8 +31,9 @@ struct finding_rule {
      */
     int order;
     bool is_of_startup;
-    bool is_urgent; /* it needs no replay, and goes before any saving. Its order is negative */
-    enum fix fix;   /* FIX_NOTHING if it has no saving */
+    bool is_urgent;   /* it needs no replay, and goes before any saving. Its order is negative */
+    bool is_estimate; /* its saving rests on an assumption about code that did not run */
+    enum fix fix;     /* FIX_NOTHING if it has no saving */
     /* Whether the fix removes a place's time, beyond what the replay itself marks for it. May be NULL. */
     bool (*removes)(const struct place *place);
     /* The broader kinds that become part of this one, if both save about as much. */

@@ -4,7 +4,6 @@
 
 #include "sinks/labels/kernel_classes.h"
 
-#define AN_ESTIMATE " The saving is an estimate."
 #define USE_HALF "Use half precision (torch.autocast)."
 
 /* Fewer launches also help a program that is bound by those, but that is for launch_bound to say. */
@@ -31,15 +30,14 @@ static bool find_unfused(const struct finding_context *context, struct finding *
 {
     if (!weigh(context, finding))
         return false;
-    finding->message =
-        arena_format(context->arena,
-                     "%s of the kernels' time goes to simple operators that each pass over memory alone." AN_ESTIMATE,
-                     scaled_share(share_with(context, FLAW_UNFUSED)).text);
+    finding->message = arena_format(
+        context->arena, "%s of the kernels' time goes to simple operators that each pass over memory alone.",
+        scaled_share(share_with(context, FLAW_UNFUSED)).text);
     return true;
 }
 
 FINDING_RULE(unfused_kernels, "Fuse them with torch.compile, a fused operator, or an optimizer's fused=True.",
-             find_unfused, .order = 130, .fix = FIX_FUSING);
+             find_unfused, .order = 130, .fix = FIX_FUSING, .is_estimate = true);
 
 /* NULL where TF32 would not help, or the GPU is not known. */
 static const char *word_tf32(const struct finding_context *context)
@@ -60,6 +58,7 @@ static bool find_slow_precision(const struct finding_context *context, struct fi
     const char *reason = "run in float32 without the tensor cores";
     if (widths > fmax(floats, doubles)) {
         reason = "have widths that the tensor cores cannot use well";
+        finding->title = "Odd widths";
         finding->advice = "Pad the matrices' sides and the channels to a multiple of 8.";
     } else if (doubles > floats) {
         reason = "run in float64";
@@ -67,22 +66,22 @@ static bool find_slow_precision(const struct finding_context *context, struct fi
     } else {
         finding->advice = word_tf32(context);
     }
-    finding->message = arena_format(context->arena, "%s of the kernels' time goes to products that %s." AN_ESTIMATE,
+    finding->message = arena_format(context->arena, "%s of the kernels' time goes to products that %s.",
                                     scaled_share(fmax(widths, fmax(floats, doubles))).text, reason);
     return true;
 }
 
-FINDING_RULE(slow_precision, USE_HALF, find_slow_precision, .order = 131, .fix = FIX_TENSOR_CORES);
+FINDING_RULE(slow_precision, USE_HALF, find_slow_precision, .order = 131, .fix = FIX_TENSOR_CORES, .is_estimate = true);
 
 static bool find_layout(const struct finding_context *context, struct finding *finding)
 {
     if (!weigh(context, finding))
         return false;
-    finding->message = arena_format(
-        context->arena, "%s of the kernels' time goes to reordering channels around convolutions." AN_ESTIMATE,
-        scaled_share(share_with(context, FLAW_LAYOUT)).text);
+    finding->message =
+        arena_format(context->arena, "%s of the kernels' time goes to reordering channels around convolutions.",
+                     scaled_share(share_with(context, FLAW_LAYOUT)).text);
     return true;
 }
 
 FINDING_RULE(layout_conversions, "Give the model and its inputs memory_format=torch.channels_last.", find_layout,
-             .order = 132, .fix = FIX_LAYOUT);
+             .order = 132, .fix = FIX_LAYOUT, .is_estimate = true);

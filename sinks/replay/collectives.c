@@ -96,6 +96,8 @@ void collectives_end_zone(struct process_replay *replay, struct host_thread *thr
         return;
     if (thread->stretch_ns <= zone->begin_ns) /* else it made CUDA calls, whose nodes must stay */
         finish(replay, thread, zone, thread->collective);
+    else if (zone->label.category == CATEGORY_MPI) /* which blocks all the same, unlike a call of NCCL */
+        attend(replay, zone, thread->collective, threads_cut(replay, thread, zone->end_ns));
     thread->collective = 0;
     thread->stretch_ns = zone->end_ns;
     replay->collectives_under_way--;

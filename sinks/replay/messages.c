@@ -38,10 +38,11 @@ void messages_match(struct rank_group *group, node_id last)
             continue;
         struct replay_totals *waiter = group->ranks.items[call->part.owner],
                              *other = group->ranks.items[late->part.owner];
-        graph_await(&group->graph, call->part.end_node, late->part.begin_node);
-        const struct node *end = graph_node(&group->graph, late->part.end_node);
-        if (end && !end->awaited) /* or it would run ahead of this one in a replay */
-            graph_await(&group->graph, late->part.end_node, call->part.begin_node);
+        rank_group_await(group, call->part, late->part.begin_node);
+        const struct node *first =
+            graph_node(&group->graph, rank_group_node_at(group, late->part, call->part.begin_ns));
+        if (first && !first->awaited) /* or it would run ahead of this one in a replay */
+            rank_group_await(group, late->part, call->part.begin_node);
         rank_group_count_wait(group, waiter, other, late->part.begin_ns, late->part.begin_ns - call->part.begin_ns);
         rank_group_note_chain(group, call->part, late->part);
     }

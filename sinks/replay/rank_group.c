@@ -60,6 +60,26 @@ void rank_group_add_part(struct rank_group *group, uint64_t key, bool is_exact, 
     *array_push(&found->ranks) = part;
 }
 
+node_id rank_group_node_at(const struct rank_group *group, struct rank_part part, int64_t ns)
+{
+    node_id id = part.end_node;
+    const struct node *node = graph_node(&group->graph, id);
+    while (node && node->after > part.begin_node && graph_time(&group->graph, node->after) > ns)
+        node = graph_node(&group->graph, id = node->after);
+    return node && !node->is_call && id != part.begin_node ? id : 0;
+}
+
+void rank_group_await(struct rank_group *group, struct rank_part part, node_id awaited)
+{
+    node_id id = rank_group_node_at(group, part, graph_time(&group->graph, awaited));
+    struct node *node = graph_node(&group->graph, id);
+    if (!node || node->progress)
+        return;
+    node->frees |= FIX(LATE_RANK);
+    node->piece_count = 0;
+    graph_await(&group->graph, id, awaited);
+}
+
 void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late,
                            int64_t ns, int64_t waited_ns)
 {

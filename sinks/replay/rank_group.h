@@ -76,6 +76,11 @@ struct replay_totals *rank_group_add(struct rank_group *group, int rank, int64_t
 /* Adds a rank to the collective of this key that ended at about the same time on other ranks. If `is_exact`, no other
  * collective has the key. */
 void rank_group_add_part(struct rank_group *group, uint64_t key, bool is_exact, struct rank_part part);
+/* The node of a part that was under way at `ns`, or its first or last. A CUDA-aware MPI's calls have several. 0 if that
+ * node is a CUDA call, or no longer kept. */
+node_id rank_group_node_at(const struct rank_group *group, struct rank_part part, int64_t ns);
+/* Makes a part wait for a node of another rank. */
+void rank_group_await(struct rank_group *group, struct rank_part part, node_id awaited);
 /* Counts, for finding the straggler, that one rank waited for another until `ns`. */
 void rank_group_count_wait(const struct rank_group *group, struct replay_totals *waiter, struct replay_totals *late,
                            int64_t ns, int64_t waited_ns);

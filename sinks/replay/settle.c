@@ -26,7 +26,7 @@ static void join_collective(struct rank_group *group, const struct collective *c
         totals->sums.collectives += counts;
         if (rank->end_ns <= last->begin_ns)
             continue;
-        graph_await(&group->graph, rank->end_node, all_came);
+        rank_group_await(group, *rank, all_came);
         rank_group_note_chain(group, *rank, *last);
         /* Several collectives may be under way at once, and their waits count once. */
         int64_t ns = counts ? MAX(last->begin_ns - MAX(rank->begin_ns, totals->waited_until_ns), 0) : 0;

@@ -45,6 +45,7 @@ SUMS(row_sums, ROW_SUMS)
 /* Which rank spent most self time in a zone, and how much the next one did. */
 struct lead {
     uint64_t first_ns, second_ns;
+    uint64_t calls; /* of the first */
     size_t process;
     int rank;
 };

@@ -379,7 +379,7 @@ ROW(report_mpi_time, MPI_TIME_COLUMNS)
 ROW(report_rank_waits, RANK_WAITS_COLUMNS)
 
 #define STRAGGLER_COLUMNS(C) \
-    C(WHOLE, rank) C(WHOLE, pid) C(REAL, excess) C(TEXT, by) C(TEXTS, zone, NULLABLE) C(TEXT, message)
+    C(WHOLE, rank) C(WHOLE, pid) C(REAL, excess) C(TEXT, by) C(TEXTS, zone, NULLABLE) C(TEXT, kernel) C(TEXT, message)
 ROW(report_straggler, STRAGGLER_COLUMNS)
 
 /* --- The answer --- */
@@ -390,7 +390,7 @@ ROW(report_evidence, EVIDENCE_COLUMNS)
 #define FINDING_COLUMNS(C) \
     C(TEXT, kind) C(TEXT, message) C(TEXT, advice) C(WHOLE, time_ns) C(LIST, evidence, report_evidence) \
     C(TEXT, phase) C(TEXT, place) C(WHOLE, saving_ns) C(REAL, saving_share) C(WHOLE, frame_saving_ns) C(TEXT, part_of) \
-    C(FLAG, leads)
+    C(FLAG, leads) C(FLAG, is_estimate) C(TEXT, title)
 ROW(report_finding, FINDING_COLUMNS)
 
 #define WAIT_LINK_COLUMNS(C) \

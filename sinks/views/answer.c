@@ -31,7 +31,7 @@ static const char *word_saving(struct arena *arena, const struct report_finding 
     if (is_in_startup(finding))
         return arena_format(arena, "saves %s of start-up", scaled_time(finding->saving_ns).text);
     bool is_per_frame = !isnan(finding->frame_saving_ns);
-    return arena_format(arena, "saves %s%s (%s)",
+    return arena_format(arena, "saves %s%s%s (%s)", finding->is_estimate ? "an estimated " : "",
                         scaled_time(is_per_frame ? finding->frame_saving_ns : finding->saving_ns).text,
                         is_per_frame ? " a frame" : "", scaled_share(finding->saving_share).text);
 }
@@ -52,8 +52,11 @@ static const char *word_other_places(const struct report_finding *finding)
 }
 
 /* "gpu_idle" gives "GPU idle". */
-static const char *word_kind(struct arena *arena, const struct report_finding *finding, bool has_frames)
+static const char *word_kind(const struct view *view, const struct report_finding *finding)
 {
+    if (*finding->title)
+        return finding->title;
+    bool has_frames = strcmp(view->report->frames.source, "run") != 0;
     const char *every = has_frames ? NULL : strstr(finding->kind, "_every_frame");
     char *words =
         every ? text_format("frequent %.*ss", (int)(every - finding->kind), finding->kind) : text_copy(finding->kind);
@@ -63,7 +66,7 @@ static const char *word_kind(struct arena *arena, const struct report_finding *f
             memcpy(at, *at == 'g' ? "GPU" : "CPU", 3); // NOLINT(bugprone-not-null-terminated-result): words follow
     }
     *words = (char)toupper((unsigned char)*words);
-    return arena_take(arena, words);
+    return arena_take(view->arena, words);
 }
 
 /* With a GPU, the findings know what to change. Without, the code that takes the time comes first. */
@@ -98,7 +101,7 @@ static void add_first_findings(const struct view *view, struct answer *answer, e
         if (may_come_first(view->report, finding) && group_of(finding) == group && answer->count < most)
             answer->first[answer->count++] = (struct worded_finding){
                 finding,
-                word_kind(arena, finding, strcmp(view->report->frames.source, "run") != 0),
+                word_kind(view, finding),
                 arena_format(arena, "%s%s", is_after_cause ? "a full fix " : "", word_saving(arena, finding)),
                 word_place(arena, finding),
                 word_other_places(finding),
@@ -258,7 +261,7 @@ void view_show_findings(struct view *view)
         if (!has_heading)
             page_heading(&view->page, "Findings");
         has_heading = true;
-        page_line(&view->page, 1, "%s%s", finding->message,
+        page_line(&view->page, 1, "%s. %s%s", word_kind(view, finding), finding->message,
                   *saving ? arena_format(view->arena, " %c%s.", toupper((unsigned char)*saving), saving + 1) : "");
         list_each (evidence, &finding->evidence)
             show_evidence(view, evidence);

@@ -178,6 +178,40 @@ def test_the_rank_that_comes_last_is_blamed(sandbox, ranks, late, meet):
     assert even["straggler"] is None and even["ranks_are_even"] and "late_rank" not in kinds(even)
 
 
+def job_of_kernels(slow_rank, factors, skew=0):
+    machines = [Machine(rank, factors if rank == slow_rank else ()) for rank in range(3)]
+    for _ in zip(*(machine.frames(FRAMES) for machine in machines), strict=True):
+        for machine in machines:
+            machine.kernel("solve", 3000)
+            machine.kernel("lookup", 2000)
+        meet_on_gpu(machines)
+    for machine in machines:
+        for event in machine.trace.events:
+            event["ts"] += skew * machine.rank
+    return machines
+
+
+@pytest.mark.parametrize(
+    ("factors", "words", "saving_ms"),
+    [({"solve": 1.4, "lookup": 1.3}, "throttled", 1.8), ({"lookup": 3}, "more of the data for those", 4)],
+)
+def test_a_rank_that_is_late_from_its_kernels_is_told_why(sandbox, factors, words, saving_ms):
+    document = report(sandbox, *job_of_kernels(1, factors))
+    straggler, first = document["straggler"], document["findings"][0]
+    assert (straggler["rank"], straggler["by"], straggler["kernel"]) == (1, "kernel", next(iter(factors)))
+    assert first["kind"] == "late_rank" and words in first["advice"]
+    assert first["frame_saving_ns"] == approx(saving_ms * 1e6, rel=0.01)
+
+
+@pytest.mark.parametrize(("factors", "named"), [({"solve": 1.4, "lookup": 1.3}, 2), ({"lookup": 3}, None), ({}, None)])
+def test_a_slow_gpu_is_found_though_the_hosts_clocks_differ(sandbox, factors, named):
+    """With no waits to go by, a few slow kernels may only be that rank's job."""
+    document = report(sandbox, *job_of_kernels(2, factors, skew=500_000))
+    assert (document["straggler"] or {}).get("rank") == named
+    late = [(each["saving_ns"], each["time_ns"]) for each in document["findings"] if each["kind"] == "late_rank"]
+    assert late == ([(None, approx(FRAMES * 1.8e6, rel=0.01))] if named else [])
+
+
 @pytest.mark.parametrize(("wait", "named"), [("wait for allreduce", 1), ("exchange", None)])
 def test_of_two_ranks_with_equal_frames_only_names_tell_which_waits(sandbox, wait, named):
     machines = [Machine(0), Machine(1)]

@@ -222,7 +222,7 @@ def test_the_fault_comes_first_with_its_module_and_goes_once_fixed(sandbox, faul
     before, after = (report_with(sandbox, training(fault, is_fixed)) for is_fixed in (False, True))
     assert (kinds(before), kinds(after)) == ([fault.__name__], [])
     found = finding(before, fault.__name__)
-    assert found["place"] == "Block in model.py:31" and "estimate" in found["message"]
+    assert found["place"] == "Block in model.py:31" and found["is_estimate"]
     assert found["saving_ns"] == approx(before["summary"]["steady_ns"] - after["summary"]["steady_ns"], rel=0.02)
 
 

@@ -194,6 +194,40 @@ def test_a_folder_of_ranks_merges_on_one_axis(sandbox, as_nvtx):
     assert "late_rank" in [finding["kind"] for finding in report["findings"]]
 
 
+def halo_export(rank, call, fetched_bytes):
+    """Rank 1's kernel takes 3 ms longer. MPI copies on the GPU before it waits for the other rank, and after."""
+    export = Export(pid=100 + rank)
+    export.add("META_DATA_CAPTURE", name="PROCESS_0:ENVIRONMENT_VARIABLE", value=f'OMPI_COMM_WORLD_RANK="{rank}"')
+    for begin in range(10_000, 100_000, 4500):
+        done = begin + 1010 + 3000 * rank
+        export.nvtx("step", begin, 4499)
+        export.launch("relax(float *)", begin + 1, begin + 10, done - begin - 10)
+        export.call("cudaMemcpy_v3020", begin + 10, done - begin)
+        export.copy(2, done + 1, 5, fetched_bytes)
+        export.on_host("MPI_OTHER_EVENTS", done + 20, begin + 4200 - done, textId=export.string(call))
+        for at in done + 30, begin + 4100:
+            export.call("cuMemcpyAsync", at, event_class=1)
+            export.copy(10, at + 5, 10, 65536, stream=9)
+        export.nvtx("write", begin + 4230, 260)
+    return export
+
+
+@pytest.mark.parametrize("call", ["MPI_Sendrecv", "MPI_Allreduce"])
+def test_a_wait_in_an_mpi_that_calls_cuda_is_followed(sandbox, call):
+    for rank in 0, 1:
+        halo_export(rank, call, 4).save(sandbox.directory / f"report{rank}.sqlite")
+    first = report_of(sandbox, ".", "--root", "step")["findings"][0]
+    assert (first["kind"], first["place"]) == ("late_rank", "relax(float *) on rank 1")
+    assert first["frame_saving_ns"] == pytest.approx(3e6, rel=0.02)
+
+
+@pytest.mark.parametrize(("fetched_bytes", "advises_it"), [(4, False), (1 << 20, True)])
+def test_a_cuda_aware_mpi_is_advised_only_where_data_goes_through_the_host(sandbox, fetched_bytes, advises_it):
+    halo_export(0, "MPI_Sendrecv", fetched_bytes).save(sandbox.directory / "report.sqlite")
+    findings = report_of(sandbox, ".", "--root", "step")["findings"]
+    assert ["CUDA-aware" in each["advice"] for each in findings if each["kind"] == "sync_every_frame"] == [advises_it]
+
+
 def test_samples_are_of_the_traced_programs_own_threads(sandbox):
     export = Export()
     export.nvtx("work", 0, 60_000)
