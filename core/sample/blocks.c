@@ -98,7 +98,7 @@ static void look(struct watch *watch, struct watched_process *process, struct wa
     if (!task_read_times(&thread->task, &times) || task_read_call(&thread->task, &call) != TASK_IS_IN_CALL || !call.sp)
         return;
     int64_t ns = clock_ns(CLOCK_MONOTONIC);
-    watch->python.timer_set_ns = 0;
+    watch->python.timer_set_ns = process->goroutines.timer_set_ns = 0;
     struct raw_sample *stack = capture_wait(watch, process, thread, &call, ns);
     struct wait_target target;
     wait_target_read(&watch->turns.wakers.targets, &thread->task, &call, &target);
@@ -109,7 +109,7 @@ static void look(struct watch *watch, struct watched_process *process, struct wa
     struct wait_site *site = site_of(turns, stack, &target);
     site->target = target;
     site->follows_end = goroutines_has_ended(&process->mappings, thread->task.tid, thread->goroutine);
-    site->timer_set_ns = watch->python.timer_set_ns;
+    site->timer_set_ns = watch->python.timer_set_ns ?: process->goroutines.timer_set_ns;
     site->timeout_ns = target.deadline_ns ? MAX(target.deadline_ns - turns->since_ns, 1) : target.timeout_ns;
     turns->block.site = site - turns->sites.items + 1;
     turns->block.looked_ns = ns;

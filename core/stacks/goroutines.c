@@ -151,6 +151,16 @@ static bool can_be_awaited(const struct module *module, const struct native_stac
     return false;
 }
 
+/* time.Sleep keeps its argument where its caller left room for it. */
+static int64_t find_sleep_begin(const struct look *look, const struct native_stack *stack, int64_t due_ns)
+{
+    int64_t length_ns;
+    uint64_t argument = stack->registers[SLEEP_FRAMES].sp + (HAS_LINK_REGISTER ? sizeof length_ns : 0);
+    bool is_read =
+        has_function(stack, MEANS_GO_SLEEP) && remote_read(look->remote, argument, &length_ns, sizeof length_ns);
+    return is_read && length_ns > 0 && length_ns < due_ns ? due_ns - length_ns : 0;
+}
+
 static bool find_sleeper(const struct look *look, int64_t now_ns, int64_t limit_ns, struct native_stack *stack)
 {
     uint64_t list[2], address, g[G_WORDS], sleeper[G_WORDS];
@@ -190,6 +200,7 @@ static bool find_sleeper(const struct look *look, int64_t now_ns, int64_t limit_
     unwind_parked(look, sleeper, stack);
     if (!stack->is_whole || stack->count <= SLEEP_FRAMES)
         return false;
+    look->known->timer_set_ns = find_sleep_begin(look, stack, first_ns);
     /* runtime.gopark says less than its caller. */
     memmove(stack->frames, stack->frames + 1, --stack->count * sizeof *stack->frames);
     return true;

@@ -11,6 +11,7 @@ struct goroutines {
     size_t timer_at;         /* the word of a goroutine that points to its timer */
     size_t queue_place_at;   /* and to its place in a channel's queue */
     struct map reports_back; /* whether a goroutine does, by its outer functions */
+    int64_t timer_set_ns;    /* when the sleeper that was found last began to sleep; 0 if that is not known */
     int64_t paid_ns;         /* when the looks so far will have been paid for */
 };
 

@@ -9,8 +9,13 @@
 #define GROUPS_MAX 256
 #define CROWDED 1.4 /* threads to a core */
 
-/* The fourth is in system calls, and the last adds up for how long each process wanted a core. */
-#define SLOT_SUMS(C) C(COUNT, cpu_ns) C(COUNT, queued_ns) C(COUNT, spin_ns) C(COUNT, call_ns) C(COUNT, process_ns)
+#define SLOT_SUMS(C)                                                   \
+    C(COUNT, cpu_ns)                                                   \
+    C(COUNT, queued_ns)                                                \
+    C(COUNT, spin_ns)                                                  \
+    C(COUNT, call_ns)    /* in system calls */                         \
+    C(COUNT, process_ns) /* for how long each process wanted a core */ \
+    C(COUNT, outside_ns) /* queued behind a thread that is not the job's */
 SUMS(slot_sums, SLOT_SUMS)
 
 struct core_user {
@@ -60,7 +65,11 @@ static void observe(struct sink *sink, const struct observation *observation)
 {
     struct core_user *user = (struct core_user *)sink;
     struct sample sample;
-    if (!sample_read(observation, &sample) || !stats_counts_moment(user->follower.stats, observation->ns))
+    if (!sample_or_turn_read(observation, &sample) || !stats_counts_moment(user->follower.stats, observation->ns))
+        return;
+    if (sample.turn == TURN_QUEUED && !sample.other_key)
+        slots_add(&user->slots.rows, FIRST_SHIFT, observation->ns, &(struct slot_sums){.outside_ns = sample.queued_ns});
+    if (sample.turn)
         return;
     struct slot_sums sums = {
         .cpu_ns = state_is_on_cpu(sample.state) ? sample.ns : 0,
@@ -107,11 +116,13 @@ static struct report_cores describe_group(const struct core_group *group, double
     double width_ns = (double)(UINT64_C(1) << shift_of(&group->slots));
     struct slot_sums crowded = {0};
     ARRAY(double) ready = {0};
+    double outside_ns = 0;
     *wanted_ns = *in_use = 0;
     const struct slot_sums *slot;
     map_each (slot, &group->slots) {
         double ns = (double)slot->cpu_ns + (double)slot->queued_ns, threads = ns / width_ns;
         *wanted_ns += ns;
+        outside_ns += (double)slot->outside_ns;
         *in_use += ns * fmin(threads, group->cores);
         /* If they got more than that, the cores were others then. */
         if (threads < CROWDED * group->cores || (double)slot->cpu_ns > 1.2 * group->cores * width_ns)
@@ -129,6 +140,7 @@ static struct report_cores describe_group(const struct core_group *group, double
                                .processes = round((double)crowded.process_ns / crowded_ns),
                                .spin_share = (double)crowded.spin_ns / cpu_ns,
                                .system_call_share = (double)crowded.call_ns / cpu_ns,
+                               .outside_share = fmin(outside_ns / *wanted_ns, 1),
                                .quota = NAN,
                                .throttled_ns = NAN};
     array_free(&ready);

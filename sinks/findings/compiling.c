@@ -73,6 +73,10 @@ static bool find_repeats(const struct finding_context *context, struct finding *
             arena_format(context->arena, "%s compiles again for this call, %s more time%s, which takes %s%s.",
                          site->compiler, scaled_count(site->repeats).text, plural_ending(site->repeats),
                          scaled_time(site->repeats_ns).text, word_other_lines(context, finding, site->repeats_ns));
+    /* Samples show lines, and Numba's users often call two compiled functions in one. */
+    if (site && site->repeats == 1 && strcmp(site->compiler, "Numba") == 0)
+        finding->advice =
+            "If the line calls two functions, pass cache=True to both. Otherwise keep the arguments' types the same.";
     return site;
 }
 

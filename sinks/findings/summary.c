@@ -299,6 +299,15 @@ static const char *word_cold_calls(const struct verdict *verdict)
                 : NULL;
 }
 
+/* The queue behind other programs must be on the path too. A quota leaves the same marks, and has its own finding. */
+static bool was_disturbed(const struct finding_context *context)
+{
+    const struct report_cores *cores = &context->data->cores;
+    const struct replayed_times *whole = &context->totals->sums.whole;
+    return cores->exists && cores->outside_share > TOLD_SHARE && !(cores->throttled_ns > 0) &&
+           times_saving(whole, FIX_QUEUE) > fmax(LEAST_SHARE * whole->ns[FIX_NOTHING], STARTUP_NS);
+}
+
 /* At most one thing more, that changes how the verdict is to be read. */
 static const char *word_caveat(const struct verdict *verdict)
 {
@@ -322,6 +331,11 @@ static const char *word_caveat(const struct verdict *verdict)
         return " That may be the profiler's own cost, since it traced each Python call: confirm it without with_stack.";
     if (verdict->bound != BOUND_UNKNOWN && totals == subject_late_rank(verdict->context->group))
         return arena_format(verdict->arena, " That is on rank %d, which the others wait for.", totals->rank);
+    if (was_disturbed(verdict->context))
+        return arena_format(
+            verdict->arena,
+            " Other programs had the cores for %s of the time that it wanted them, so the savings are rough.",
+            scaled_share(verdict->context->data->cores.outside_share).text);
     if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
                                                            (startup_ns + totals_length(totals, PHASE_STEADY)))
         return arena_format(verdict->arena, " Start-up took %s before that.", scaled_time(startup_ns).text);

@@ -40,10 +40,44 @@ bool goroutines_is_idle_block(struct host_thread *thread)
     return links->block.frame ? stack_of(thread->replay, links->block.frame).is_searching : links->go.start != 0;
 }
 
+static void note_leaving(struct thread_links *links, int64_t ns)
+{
+    if (links->go.start && !links->go.is_fresh && links->go.seen_ns > links->resumed_ns)
+        links->go.visits[links->go.visit_count++ % COUNT_OF(links->go.visits)] =
+            (struct go_visit){links->go.start, links->go.seen_ns, ns};
+}
+
+/* The thread that ran a goroutine until it fell asleep went on to another then, or fell idle. */
+static struct host_thread *find_bedside(struct host_thread *thread, name_id start, int64_t ns)
+{
+    struct host_thread **each, *found = NULL;
+    map_each (each, &thread->replay->threads) {
+        const struct go_visit *visit = (*each)->links.go.visits;
+        for (; visit < (*each)->links.go.visits + COUNT_OF((*each)->links.go.visits); visit++) {
+            if (visit->start == start && visit->from_ns <= ns && ns <= visit->until_ns && !threads_is_inside(*each))
+                found = found == thread ? found : *each;
+        }
+    }
+    return found ?: thread->links.resumed_ns <= ns ? thread : NULL;
+}
+
+static void note_sleep(struct host_thread *thread)
+{
+    struct thread_links *links = &thread->links;
+    name_id start = links->block.frame ? stack_of(thread->replay, links->block.frame).start : 0;
+    int64_t set_ns = links_timer_set_ns(links);
+    struct host_thread *setter = start && set_ns ? find_bedside(thread, start, set_ns) : NULL;
+    if (setter)
+        links_node_at(setter, links->blocked_ns);
+    links->go.fell_asleep = setter ? threads_node_back_at(thread->replay, setter, set_ns) : 0;
+}
+
 /* The runtime wakes a thread whenever there might be work. A wake that brought none ties it to nobody. */
 void goroutines_block(struct host_thread *thread)
 {
     struct thread_links *links = &thread->links;
+    note_leaving(links, links->blocked_ns);
+    note_sleep(thread);
     if (!goroutines_is_idle_block(thread))
         return;
     if (links->go.is_fresh && links->blocked_ns - links->go.woken_ns < BRIEF_NS) {
@@ -148,6 +182,8 @@ void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns
         return;
     cause_id cause = graph_place(replay->graph, thread->place)->cause;
     bool has_switched = stack.start != go->start, has_moved = has_switched || cause != go->cause;
+    if (has_moved)
+        note_leaving(&thread->links, ns);
     struct host_thread *runner =
         (go->is_fresh ? go->is_adrift : has_switched) ? find_last_runner(thread, stack.start, ns) : NULL;
     if (runner && runner->links.go.seen_ns - runner->links.go.run_from_ns >= PREEMPTED_AFTER_NS)

@@ -82,11 +82,19 @@ struct thread_links {
         uint32_t woken;             /* the thread that it last woke */
         int64_t seen_ns, woken_ns, finished_ns;
         int64_t run_from_ns, alike_from_ns; /* since when it has been in that goroutine, and in that cause */
+        node_id fell_asleep;                /* where the goroutine did whose sleep it waits out; or 0 */
+        struct go_visit {
+            name_id start;
+            int64_t from_ns, until_ns; /* its last sample in one cause, and the first sign of another */
+        } visits[8];                   /* the latest, in a ring */
+        uint32_t visit_count;
     } go;
     /* For teams.h: */
     bool is_waiting, has_waited; /* by its samples */
     float busy;                  /* its share of the time, lately */
     int64_t busy_ns, active_ns;
+    cause_id sampled_cause; /* of its last sample at work */
+    int64_t sampled_cause_ns;
     uint32_t active_slot, partner;
     node_id spin_from;
 };
@@ -94,6 +102,13 @@ struct thread_links {
 static inline bool links_awaits_news(const struct thread_links *links)
 {
     return (links->block.turn_flags & (TURN_HAS_WAKER | TURN_IS_LOCK)) == TURN_HAS_WAKER;
+}
+
+/* When the timer was set that its latest block waits for; 0 if there is none. */
+static inline int64_t links_timer_set_ns(const struct thread_links *links)
+{
+    bool has_one = links->block.bytes && links->block.bytes <= (uint64_t)MAX(links->blocked_ns, 0);
+    return has_one ? links->blocked_ns - (int64_t)links->block.bytes : 0;
 }
 
 struct stretch {

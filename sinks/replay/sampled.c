@@ -78,7 +78,7 @@ static void add_work(struct host_thread *thread, const struct observation *obser
     } else {
         teams_end_spin(thread, observed->ns);
         teams_note_activity(thread, observed->ns);
-        teams_note_work(thread, place, stack.python && stack.python == sample->frame);
+        teams_note_work(thread, place, stack.python && stack.python == sample->frame, observed->ns);
     }
     threads_charge(replay, thread, observed->ns);
     stack_causes_count(replay, graph_place(replay->graph, place)->cause, observed->dictionary, sample,

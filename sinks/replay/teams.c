@@ -144,8 +144,10 @@ struct headcount {
     bool has_thread;
 };
 
-/* Threads that Python's lock keeps from running side by side are no help to each other. */
-static struct headcount count_heads(const struct host_thread *thread, struct cause *cause, bool holds_gil)
+/* Threads that Python's lock keeps from running side by side are no help to each other. One that has not been seen
+ * in the function since this one got there, at `since_ns`, may have handed it over. */
+static struct headcount count_heads(const struct host_thread *thread, struct cause *cause, bool holds_gil,
+                                    int64_t since_ns)
 {
     const struct graph *graph = thread->replay->graph;
     struct headcount heads = {.all = 1};
@@ -162,7 +164,8 @@ static struct headcount count_heads(const struct host_thread *thread, struct cau
             heads.all++;
             bool rests = is_idle(&other->links) || other->collective;
             heads.idle += rests;
-            heads.beside += !rests && graph->causes.all.items + graph_place(graph, other->place)->cause == cause;
+            heads.beside += !rests && other->links.sampled_cause_ns > since_ns &&
+                            graph->causes.all.items + graph_place(graph, other->place)->cause == cause;
         }
     }
     cause->team.count = kept;
@@ -181,16 +184,23 @@ static void enrol(struct cause *cause, uint32_t key)
         *array_push(&cause->team) = (struct member){key, 1};
 }
 
-void teams_note_work(struct host_thread *thread, place_id place, bool holds_gil)
+void teams_note_work(struct host_thread *thread, place_id place, bool holds_gil, int64_t ns)
 {
     struct rank_group *group = thread->replay->group;
     struct cause *causes = group->graph.causes.all.items;
     cause_id cause = graph_place(&group->graph, place)->cause;
+    struct thread_links *links = &thread->links;
+    int64_t woken_ns = MAX(links->resumed_ns, links->started_ns);
+    int64_t since_ns = woken_ns > links->sampled_cause_ns ? woken_ns
+                       : links->sampled_cause == cause    ? links->sampled_cause_ns
+                                                          : ns;
+    links->sampled_cause = cause;
+    links->sampled_cause_ns = ns;
     thread->spare = 0;
     if (!cause || graph_place(&group->graph, place)->key.kind != STEP_CPU)
         return;
     enrol(&causes[cause], thread->links.key);
-    struct headcount heads = count_heads(thread, &causes[cause], holds_gil);
+    struct headcount heads = count_heads(thread, &causes[cause], holds_gil, since_ns);
     causes[cause].shared_samples += heads.all > 1;
     if (heads.beside) {
         causes[cause].side_by_side++;
@@ -202,7 +212,7 @@ void teams_note_work(struct host_thread *thread, place_id place, bool holds_gil)
         if (!group->team || causes[cause].side_by_side > causes[group->team].side_by_side)
             group->team = cause;
     } else if (group->team && causes[group->team].side_by_side_ns > thread->links.program_ns) { /* not a launcher's */
-        heads = count_heads(thread, &causes[group->team], holds_gil);
+        heads = count_heads(thread, &causes[group->team], holds_gil, ns);
         heads.idle = heads.has_thread && heads.idle == heads.all - 1 ? heads.idle : 0;
     } else {
         return;

@@ -106,19 +106,21 @@ static bool waited_to_be_stopped(const struct turn_in_play *play)
 
 /* An event loop's timer runs from when it was set, whatever the thread does meanwhile. Another timer may end the wait
  * first, and this one then goes on in the next. If news came meanwhile, the loop was not waiting for the timer alone.
- */
+ * A goroutine's sleep is such a timer too, but any thread may have set it. */
 static void await_timer(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread;
     struct thread_links *links = &thread->links;
     struct graph *graph = play->replay->graph;
-    if (!links->block.bytes || links->block.bytes > (uint64_t)MAX(links->blocked_ns - links->started_ns, 0))
-        return;
-    int64_t set_ns = links->blocked_ns - (int64_t)links->block.bytes;
-    if (set_ns < links->timer.stirred_ns || !graph_node(graph, links->arrival))
+    int64_t set_ns = links_timer_set_ns(links);
+    bool is_goroutines = graph_node(graph, links->go.fell_asleep);
+    if ((!is_goroutines && set_ns < MAX(links->timer.stirred_ns, links->started_ns)) ||
+        !graph_node(graph, links->arrival))
         return;
     bool goes_on = llabs(set_ns - links->timer.set_ns) < SAME_TIMER_NS && graph_node(graph, links->timer.node);
-    node_id from = goes_on ? links->timer.node : threads_node_back_at(play->replay, thread, set_ns);
+    node_id from = goes_on         ? links->timer.node
+                   : is_goroutines ? links->go.fell_asleep
+                                   : threads_node_back_at(play->replay, thread, set_ns);
     struct node timer = {play->ns, .after = from, .place = thread->place, .fixes = FIX(HOST_WORK)};
     links->timer.set_ns = set_ns;
     links->timer.node = graph_add(graph, timer, 0);

@@ -290,7 +290,7 @@ ROW(report_compile, COMPILE_COLUMNS)
 
 #define CORES_COLUMNS(C) \
     C(WHOLE, usable) C(WHOLE, crowded_ns) C(WHOLE, ready_threads) C(WHOLE, processes) C(REAL, spin_share) \
-    C(REAL, system_call_share) C(REAL, quota) C(WHOLE, throttled_ns)
+    C(REAL, system_call_share) C(REAL, outside_share) C(REAL, quota) C(WHOLE, throttled_ns)
 ROW(report_cores, CORES_COLUMNS)
 
 /* --- Memory --- */

@@ -26,6 +26,11 @@ from sampling.sampled import WITHOUT_PERF, need_perf, profile
 PROGRAMS = 60
 
 
+def report_on_turns(sandbox, lines):
+    (sandbox.directory / "in").write_text("\n".join(line for _, line in sorted(lines, key=lambda pair: pair[0])))
+    return json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)
+
+
 def judge(sandbox, seed):
     """Whether the first cause is the best one to halve, and whether all savings are right to 5% of the run."""
     program = Program(random.Random(seed))
@@ -55,8 +60,7 @@ def test_a_polling_loop_follows_a_thread_that_ends_around_its_last_sleep(sandbox
         lines += [(ms + late_ms, f"turn {BLOCKS} 0 0 {100 + ms + late_ms} 1 main;poll;sleep")]
         lines += [(ms + 10, f"turn {RESUMES} 0 {TIMED_OUT} {110 + ms} 1 main")]
     lines += [(ms, f"turn {ENDS} 0 0 {100 + ms} {tid} main") for tid, ms in [(2, worker_ms), (1, 403)]]
-    (sandbox.directory / "in").write_text("\n".join(line for _, line in sorted(lines, key=lambda pair: pair[0])))
-    first = json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)["causes"][0]
+    first = report_on_turns(sandbox, lines)["causes"][0]
     assert first["name"] == cause and first["saving_ns"] > 0.17e9
 
 
@@ -116,8 +120,7 @@ def test_a_brief_wait_like_those_of_the_start_does_not_tie_a_sleeper_to_its_work
     lines += [(7, f"turn {BLOCKS} 0 0 107 1 main;rest;sleep"), (999, f"turn {RESUMES} 0 {TIMED_OUT} 1099 1 main")]
     lines += [(ms, f"{100 + ms} 2 main;work") for ms in range(1, 1002)]
     lines += [(1002, f"turn {ENDS} 0 0 1102 {tid} main") for tid in (1, 2)]
-    (sandbox.directory / "in").write_text("\n".join(line for _, line in sorted(lines, key=lambda pair: pair[0])))
-    causes = json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)["causes"]
+    causes = report_on_turns(sandbox, lines)["causes"]
     assert causes[0]["name"] == "rest" and causes[0]["saving_ns"] > 0.45e9
 
 
@@ -128,6 +131,29 @@ def test_a_join_that_a_kill_cuts_short_has_the_workers_cause(sandbox):
     (sandbox.directory / "in").write_text("\n".join(lines))
     first = json.loads(sandbox.run(BUILD / "traces/tiny_reader", "in", LD_PRELOAD=None).stdout)["causes"][0]
     assert first["name"] == "work" and first["saving_ns"] > 0.45e9
+
+
+@pytest.mark.parametrize(("overlap_ms", "is_uneven"), [(0, False), (3, True)])
+def test_threads_that_hand_a_function_over_do_not_share_it(sandbox, overlap_ms, is_uneven):
+    """Each works for 10 ms and then wakes the other, and may run on for a moment before it blocks."""
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    lines += [(0, f"turn {BLOCKS} 0 {HAS_WAKER} 100 2 main;take")]
+    for ms in range(0, 1000, 10):
+        tid, other = (2, 1) if ms % 20 else (1, 2)
+        lines += [(at, f"{100 + at} {tid} main;update") for at in range(ms + 1, ms + 11 + overlap_ms)]
+        lines += [(ms + 10.5, f"turn {RESUMES} {tid} 0 {110 + ms} {other} main")]
+        blocks_ms = ms + 11 + overlap_ms
+        lines += [(blocks_ms + 0.5, f"turn {BLOCKS} 0 {HAS_WAKER} {100 + blocks_ms} {tid} main;take")]
+    assert ("imbalance" in [each["kind"] for each in report_on_turns(sandbox, lines)["findings"]]) == is_uneven
+
+
+@pytest.mark.parametrize(("rival", "is_told"), [(0, True), (2, False)])
+def test_the_opening_tells_of_other_programs_that_had_the_cores(sandbox, rival, is_told):
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    for ms in range(0, 1000, 10):
+        lines += [(ms + 3, f"turn {QUEUED} {rival} 3 {103 + ms} 1 main")]
+        lines += [(at, f"{100 + at} 1 main;work") for at in range(ms + 4, ms + 11)]
+    assert ("Other programs had the cores" in report_on_turns(sandbox, lines)["summary"]["verdict"]) == is_told
 
 
 # These sleep, so that a busy machine hardly changes the truth.

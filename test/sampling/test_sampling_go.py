@@ -48,6 +48,12 @@ def test_a_sleep_is_its_goroutines(sandbox, job, mode):
     assert (cause["how"], cause["line"]) == ("sleeping", line_of(SOURCE, "// the sleeping line"))
 
 
+def test_a_sleep_runs_on_while_its_thread_does_other_work(sandbox, job):
+    """The truth is 320 ms and nothing. Counted from the thread's block, it is 180 and 140."""
+    savings = {cause["name"]: cause["saving_ns"] / MS for cause in profile(sandbox, job, "beside")["causes"]}
+    assert savings["main.commit"] > 210 and savings.get("main.analyze", 0) < 90, savings
+
+
 def test_a_wait_for_a_timers_channel_is_a_sleep(sandbox, job):
     if int(re.search(r"go1\.(\d+)", subprocess.check_output(["go", "version"], text=True))[1]) < 23:
         pytest.skip("a channel leads to its timer only from Go 1.23")

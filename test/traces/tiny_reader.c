@@ -58,6 +58,7 @@ static enum reading read_lines(struct import *import, struct input_file *file)
     input_file_read(file, text, sizeof text - 1);
     struct imported_process *process = import_process(import, PID);
     import_begin_samples(process, sampler, 1000);
+    name_table_fact(&process->observed->names, FACT_SAMPLING, SAMPLING_CORES, "64");
     for (char *line; (line = strsep(&rest, "\n"));) {
         if (*line == 'z')
             read_zone(import, line + strlen("zone"));

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"net"
 	"os"
+	"runtime"
 	"time"
 )
 
@@ -31,6 +32,13 @@ func commitAll() {
 		done <- true
 	}()
 	<-done
+}
+
+//go:noinline
+func analyze(done chan bool) {
+	for start := time.Now(); time.Since(start) < 35*time.Millisecond; {
+	}
+	done <- true
 }
 
 func heartbeat() {
@@ -74,6 +82,14 @@ func main() {
 			go func() { <-never }()
 		}
 		commitAll()
+	case "beside":
+		runtime.GOMAXPROCS(1)
+		for round := 0; round < 8; round++ {
+			done := make(chan bool, 1)
+			go analyze(done)
+			commit()
+			<-done
+		}
 	case "after":
 		go func() {
 			for {
