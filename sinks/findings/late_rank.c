@@ -31,16 +31,24 @@ static double saving_if_on_time(const struct rank_group *group, const struct rep
 static bool blame_kernels(const struct finding_context *context, struct finding *finding, struct slow_kernels slow,
                           const struct replay_totals *late)
 {
-    evidence_add(context->arena, &finding->evidence, (text_list){0}, slow.worst, NULL, NAN, slow.excess_ns);
-    finding->place = arena_format(context->arena, "%s on rank %d",
-                                  evidence_words(context->arena, finding->evidence.items[0]), slow.rank);
-    finding->message =
-        arena_format(context->arena, "%s kernels take %s on the other ranks, call for call.",
-                     slow.are_most ? "Its" : "Some of its", straggler_kernels_words(context->arena, slow));
-    finding->advice = slow.are_most ? "Unless it has more of the data, its GPU is throttled, shared or faulty."
-                                    : "The rest do not, so it has more of the data for those. Share that out evenly.";
+    struct arena *arena = context->arena;
+    bool is_gpus = slow.are_most && !slow.are_larger;
+    const struct report_evidence *worst =
+        evidence_add(arena, &finding->evidence, (text_list){0}, slow.worst, NULL, NAN, slow.excess_ns);
+    finding->title = is_gpus ? "Slow GPU" : "Uneven data";
+    finding->place = slow.are_most ? arena_format(arena, "rank %d", slow.rank)
+                                   : arena_format(arena, "%s on rank %d", evidence_words(arena, worst), slow.rank);
+    finding->message = arena_format(arena, "%s kernels take %s on the other ranks, %s.",
+                                    slow.are_most ? "Its" : "Some of its", straggler_kernels_words(arena, slow),
+                                    is_gpus           ? "though their launches are no larger"
+                                    : slow.are_larger ? "and their launches are larger"
+                                                      : "and the rest do not");
+    finding->advice = is_gpus ? "See with nvidia-smi whether that GPU is throttled or shared."
+                              : "Give each rank the same amount, as by grouping inputs of like size.";
+    /* Data does not vanish: each rank takes its share of it. */
+    double gone = is_gpus ? 1 : 1 - 1.0 / MAX(context->group->rank_count, 2);
     finding->time_ns = slow.excess_ns;
-    finding->saving_ns = late ? saving_if_on_time(context->group, late) : NAN;
+    finding->saving_ns = late ? gone * saving_if_on_time(context->group, late) : NAN;
     finding->leads = !late;
     return !late || context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE);
 }
@@ -72,5 +80,7 @@ static bool find(const struct finding_context *context, struct finding *finding)
 }
 
 FINDING_RULE(late_rank, "Even out the ranks' work, or look at that rank's input, host and GPU.", find, .order = 10,
-             .explains = {
-                 {"input_starved", ALIKE, true}, {"gpu_idle", ALIKE, true}, {"exposed_communication", ALIKE, true}});
+             .explains = {{"input_starved", ALIKE, true},
+                          {"gpu_idle", ALIKE, true},
+                          {"exposed_communication", ALIKE, true},
+                          {"sync_every_frame", ALIKE, .needs_a_zone = true}});

@@ -87,8 +87,10 @@ static void explain(const struct report_finding *exact, const struct explained *
 {
     bool are_alike = exact->saving_ns >= how->least_ratio * broad->saving_ns &&
                      (how->needs_one_place || broad->saving_ns >= how->least_ratio * exact->saving_ns);
-    if (strcmp(broad->kind, how->kind) != 0 || !are_alike || *broad->part_of || strcmp(exact->phase, "steady") != 0 ||
-        strcmp(broad->phase, "steady") != 0 || (how->needs_one_place && !share_a_place(exact, broad)))
+    bool lacks_zone = how->needs_a_zone && !(exact->evidence.count && exact->evidence.items[0]->zone.count);
+    if (strcmp(broad->kind, how->kind) != 0 || lacks_zone || !are_alike || *broad->part_of ||
+        strcmp(exact->phase, "steady") != 0 || strcmp(broad->phase, "steady") != 0 ||
+        (how->needs_one_place && !share_a_place(exact, broad)))
         return;
     broad->part_of = exact->kind;
     if (broad->saving_ns > exact->saving_ns) {

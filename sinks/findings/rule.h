@@ -41,7 +41,8 @@ struct finding_rule {
         char kind[24];
         float least_ratio;
         bool needs_one_place; /* and may then save any less */
-    } explains[3];
+        bool needs_a_zone;    /* in this one's evidence */
+    } explains[4];
 };
 
 #define FINDING_RULE(name, ...)                                                                                 \

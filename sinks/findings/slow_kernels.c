@@ -2,7 +2,7 @@
 #include "sinks/findings/rule.h"
 #include "sinks/findings/users_code.h"
 
-#include "sinks/labels/kernel_classes.h"
+#include "sinks/labels/operator_costs.h"
 
 #define USE_HALF "Use half precision (torch.autocast)."
 
@@ -49,6 +49,18 @@ static const char *word_tf32(const struct finding_context *context)
                         context_steady_share(context, saving_ns).text);
 }
 
+static const char *word_padding(const struct finding_context *context)
+{
+    list_each (row, &context->data->operators) {
+        struct inputs inputs;
+        inputs_read(&inputs, row->inputs);
+        if (operator_alignment(row->name, &inputs) == IS_UNALIGNED)
+            return arena_format(context->arena, "Pad sides such as %.0f to a multiple of 8.",
+                                operator_odd_side(row->name, &inputs));
+    }
+    return "Pad the matrices' sides and the channels to a multiple of 8.";
+}
+
 static bool find_slow_precision(const struct finding_context *context, struct finding *finding)
 {
     if (!weigh(context, finding))
@@ -59,7 +71,7 @@ static bool find_slow_precision(const struct finding_context *context, struct fi
     if (widths > fmax(floats, doubles)) {
         reason = "have widths that the tensor cores cannot use well";
         finding->title = "Odd widths";
-        finding->advice = "Pad the matrices' sides and the channels to a multiple of 8.";
+        finding->advice = word_padding(context);
     } else if (doubles > floats) {
         reason = "run in float64";
         finding->advice = "Convert the model and its inputs to float32 or bfloat16. NumPy's arrays are float64.";

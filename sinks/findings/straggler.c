@@ -81,20 +81,29 @@ static double excess_of_kernel(const struct report *report, const struct row *ro
     return counts ? (double)lead->first_ns - fair_ns : 0;
 }
 
+static bool has_larger_runs(const struct row *row)
+{
+    const struct lead *lead = &row->lead;
+    return (double)lead->size * (double)(row->durations.moments.count - lead->calls) >
+           (1 + LEAST_EXCESS) * (double)(row->sums.size - lead->size) * (double)lead->calls;
+}
+
 static struct slow_kernels kernels_of(const struct report *report, const struct lead *lead)
 {
     struct slow_kernels slow = {.process = lead->process, .rank = lead->rank};
-    double most_ns = 0, all_ns = 0, slowed_ns = 0;
+    double most_ns = 0, all_ns = 0, slowed_ns = 0, larger_ns = 0;
     array_each (row, &report->tables.kernels.rows) {
         double ns = row->lead.rank == lead->rank ? excess_of_kernel(report, row) : 0;
         double usual_ns = computes(report, row) ? (double)row->lead.second_ns : 0;
         all_ns += usual_ns;
         slowed_ns += ns > 0 ? usual_ns : 0;
+        larger_ns += ns > 0 && has_larger_runs(row) ? usual_ns : 0;
         slow.ns += ns > 0 ? (double)row->lead.first_ns : 0;
         slow.excess_ns += ns;
         slow.worst = ns > most_ns ? report_name_text(report, row->name) : slow.worst;
         most_ns = fmax(most_ns, ns);
     }
+    slow.are_larger = larger_ns > LEAST_EXCESS * slowed_ns; /* some kernels have one grid for any size */
     slow.are_most = slowed_ns > MOST_KERNELS * all_ns;
     return slow;
 }

@@ -8,7 +8,8 @@ struct slow_kernels {
     size_t process;
     int rank;
     double ns, excess_ns;
-    bool are_most;     /* of its kernels' time, as on a GPU that is slow; a few may only have more data */
+    bool are_most;     /* of its kernels' time, as on a GPU that is slow */
+    bool are_larger;   /* by their grids or tensors */
     const char *worst; /* NULL if no rank has enough of them to matter */
 };
 

@@ -347,7 +347,7 @@ static const char *word_caveat(const struct verdict *verdict)
     bool is_slow_type =
         context_saving(verdict->context, verdict->phase, FIX_TENSOR_CORES) > TOLD_SHARE * verdict->total_ns;
     if (verdict->bound == BOUND_GPU && verdict->context->data->frames.peak_share > 0 && !is_slow_type)
-        return arena_format(verdict->arena, " It reaches %s of its peak FLOPs.",
+        return arena_format(verdict->arena, " A frame uses %s of peak FLOPs.",
                             scaled_share(verdict->context->data->frames.peak_share).text);
     if (verdict->bound == BOUND_CPU && queued_ns > STARTUP_NS && queued_ns > QUEUED_SHARE * wanted_ns)
         return arena_format(verdict->arena, " Threads queued for a free CPU for %s of their time.",

@@ -93,3 +93,14 @@ evidence_list evidence_in_users_code(const struct finding_context *context, enum
         keep_innermost(context, place);
     return lines.count ? lines : places;
 }
+
+const char *users_code_around(const struct finding_context *context, const struct report_evidence *place)
+{
+    const char *inner = zone_name_at(&place->zone, 0);
+    struct report_evidence outer = *place;
+    keep_innermost(context, &outer);
+    bool says_more = name_means(inner, MEANS_OPERATOR) && !is_pytorchs(zone_name_at(&outer.zone, 0));
+    return says_more
+               ? arena_format(context->arena, "%s in %s", inner, outer.zone.count ? outer.zone.items[0] : outer.site)
+               : NULL;
+}

@@ -2,8 +2,10 @@
 
 #include "core/meanings.h"
 
+#include <math.h>
+
 #define PEAKS_MAX 1024
-#define ALIGNMENTS_MAX 4096
+#define PRODUCTS_MAX 4096
 #define WARP_THREADS 32
 
 /* A zone's name gives a class, and these above it. */
@@ -35,25 +37,31 @@ static const struct lineage *find_shaped(struct kernel_labels *labels, struct di
     return found && found->payload ? found : NULL;
 }
 
-static enum alignment alignment_of(struct kernel_labels *labels, struct dictionary *dictionary,
-                                   const struct lineage *shaped)
+struct product {
+    enum alignment alignment;
+    uint32_t kib; /* 0 until it is known */
+};
+
+static struct product product_of(struct kernel_labels *labels, struct dictionary *dictionary,
+                                 const struct lineage *shaped)
 {
-    if (labels->alignments.count == ALIGNMENTS_MAX)
-        map_free(&labels->alignments);
-    uint8_t *known = map_add(&labels->alignments, key_of_pair(shaped->label.text, shaped->payload), sizeof *known);
-    if (!*known) {
+    if (labels->products.count == PRODUCTS_MAX)
+        map_free(&labels->products);
+    struct product *known = map_add(&labels->products, key_of_pair(shaped->label.text, shaped->payload), sizeof *known);
+    if (!known->kib) {
+        const char *name = dictionary_text(dictionary, shaped->label.text);
         struct inputs inputs;
         inputs_read(&inputs, dictionary_text(dictionary, shaped->payload));
-        *known = 1 + operator_alignment(dictionary_text(dictionary, shaped->label.text), &inputs);
+        known->alignment = operator_alignment(name, &inputs);
+        known->kib = (uint32_t)fmin(fmax(operator_cost(name, &inputs, KERNEL_MATMUL).bytes / KIB, 1), UINT32_MAX);
     }
-    return *known - 1;
+    return *known;
 }
 
 /* Only some libraries show in a kernel's name that it has to cope with odd widths, and they use it for others too. */
-static enum kernel_flaw flaw_by_shapes(struct kernel_labels *labels, struct dictionary *dictionary,
+static enum kernel_flaw flaw_by_shapes(enum alignment alignment, struct dictionary *dictionary,
                                        const struct kernel_label *label, name_id kernel)
 {
-    enum alignment alignment = alignment_of(labels, dictionary, label->shaped);
     if (alignment == IS_UNALIGNED && !name_means(dictionary_text(dictionary, kernel), MEANS_ALIGNED_KERNEL))
         return FLAW_WIDTH;
     return alignment == IS_ALIGNED && label->traits.flaw == FLAW_WIDTH ? FLAW_NONE : label->traits.flaw;
@@ -86,8 +94,12 @@ struct kernel_label kernels_label(struct kernel_labels *labels, const struct pro
     /* A simulator needs its doubles. In a model they are nearly always an accident. */
     if (named->flaw == FLAW_DOUBLE && !(around & IS_OPERATOR))
         label.traits.flaw = FLAW_NONE;
-    if (label.has_flops && named->class == KERNEL_MATMUL)
-        label.traits.flaw = flaw_by_shapes(labels, process->dictionary, &label, event->work.kernel);
+    label.size = (uint64_t)event->work.grid[0] * event->work.grid[1] * event->work.grid[2];
+    if (label.has_flops && named->class == KERNEL_MATMUL) { /* whose blocks may be one for each multiprocessor */
+        struct product product = product_of(labels, process->dictionary, label.shaped);
+        label.traits.flaw = flaw_by_shapes(product.alignment, process->dictionary, &label, event->work.kernel);
+        label.size = product.kib;
+    }
     const struct gpu_peaks *peaks = kernels_peaks(labels, process, event->work.device);
     if (peaks->lacks_tensor_cores && kernel_flaw_is_of_tensor_cores(label.traits.flaw))
         label.traits.flaw = FLAW_NONE;
@@ -112,6 +124,6 @@ void kernel_labels_free(struct kernel_labels *labels)
 {
     array_free(&labels->kernels);
     array_free(&labels->zones);
-    map_free(&labels->alignments);
+    map_free(&labels->products);
     map_free(&labels->peaks);
 }

@@ -8,13 +8,14 @@ struct kernel_label {
     struct kernel_traits traits;  /* its class is by its operator too. All zeroes for a copy or a memset */
     const struct lineage *shaped; /* the operator, if its inputs are known; else NULL */
     bool has_flops;               /* as operator_has_flops() says of that */
+    uint64_t size; /* to compare it with other runs of the kernel: the KiB of a product's tensors, or else its blocks */
 };
 
 /* What has been worked out for one process. Zeroed, it is empty. */
 struct kernel_labels {
     ARRAY(struct kernel_traits) kernels; /* by name */
     ARRAY(uint8_t) zones;                /* likewise */
-    struct map alignments;               /* by operator and inputs */
+    struct map products;                 /* by operator and inputs */
     struct map peaks;                    /* by device */
 };
 

@@ -160,6 +160,12 @@ enum alignment operator_alignment(const char *name, const struct inputs *inputs)
     return odd_rows || odd_inner || odd_columns ? MAY_BE_ALIGNED : IS_ALIGNED;
 }
 
+double operator_odd_side(const char *name, const struct inputs *inputs)
+{
+    const struct input *left = &inputs->items[find_known(name)->first];
+    return is_odd(size_at(left + 1, 1)) ? size_at(left + 1, 1) : size_at(left, 1);
+}
+
 struct operator_cost operator_cost(const char *name, const struct inputs *inputs, enum kernel_class class)
 {
     const struct input *largest = inputs->items;

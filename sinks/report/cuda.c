@@ -200,8 +200,11 @@ void cuda_gpu_work(struct sink *sink, const struct gpu_event *event)
     uint64_t ns = event->end_ns - event->begin_ns;
     add_to_zones(stats, &notes, METRIC_GPU_NS, ns);
     devices_note_work(stats, event, &notes);
-    if (work->kind == GPU_KERNEL)
-        stats_add_duration(stats, row_named(&stats->tables.kernels, work->kernel), notes.frame, ns);
+    if (work->kind == GPU_KERNEL) {
+        struct row *kernel = row_named(&stats->tables.kernels, work->kernel);
+        stats_add_duration(stats, kernel, notes.frame, ns);
+        kernel->sums.size += stats->work.label.size;
+    }
     if (work->kind == GPU_COPY)
         add_gpu_copy(stats, event, &notes);
     if (has_captured_site ? work->kind != GPU_COPY : notes.site && event->launch && event->launch->kind != CALL_COPY) {

@@ -47,10 +47,15 @@ static name_id merge_site_name(struct report *report, struct site_resolver *reso
 }
 
 /* A rank may come as several processes, such as the cycles of PyTorch's profiler, and is no rival to itself. */
-static void note_lead(struct lead *lead, uint64_t ns, uint64_t calls, size_t process, int rank)
+static void note_lead(struct lead *lead, const struct row *row, uint64_t ns, size_t process, int rank)
 {
     if (ns > lead->first_ns)
-        *lead = (struct lead){ns, rank == lead->rank ? lead->second_ns : lead->first_ns, calls, process, rank};
+        *lead = (struct lead){ns,
+                              rank == lead->rank ? lead->second_ns : lead->first_ns,
+                              row->durations.moments.count,
+                              row->sums.size,
+                              process,
+                              rank};
     else if (rank != lead->rank)
         lead->second_ns = MAX(lead->second_ns, ns);
 }
@@ -115,9 +120,9 @@ static uint32_t *move_table(struct process_stats *stats, struct row_table *into,
         struct row *place = &into->rows.items[places[index]];
         uint8_t *known = array_at(&counted, places[index]), has = row_is_empty(row) ? 0 : HAS_TIME;
         if (process->rank >= 0)
-            note_lead(&place->lead,
+            note_lead(&place->lead, row,
                       from == &stats->tables.zones ? row_total(row, METRIC_SELF_NS) : row->durations.moments.sum,
-                      row->durations.moments.count, stats->report->data->processes.count, process->rank);
+                      stats->report->data->processes.count, process->rank);
         has |= move_row(stats, place, row) ? HAS_FRAMES : 0;
         place->frames += has & ~*known & HAS_FRAMES ? frames : 0;
         place->captured_ns += has & ~*known & HAS_TIME ? captured_ns : 0;

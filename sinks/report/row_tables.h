@@ -39,13 +39,14 @@ enum metric {
     C(COUNT, failures)                                                                             \
     C(COUNT, idle_ns)                                                                              \
     C(COUNT, unconfirmed_idle_ns) /* since the last GPU operation; it counts if another follows */ \
-    C(COUNT, ranges)
+    C(COUNT, ranges)                                                                               \
+    C(COUNT, size) /* of a kernel's runs, as in their labels */
 SUMS(row_sums, ROW_SUMS)
 
-/* Which rank spent most self time in a zone, and how much the next one did. */
+/* Which rank spent most time in a kernel, or self time in a zone, and how much the next one did. */
 struct lead {
     uint64_t first_ns, second_ns;
-    uint64_t calls; /* of the first */
+    uint64_t calls, size; /* of the first */
     size_t process;
     int rank;
 };

@@ -55,9 +55,14 @@ class Machine:
         self.trace.on_stream(category, name, begin, self.free[stream] - begin, stream, **arguments)
         return begin
 
-    def kernel(self, name, length, stream=7):
+    def kernel(self, name, length, stream=7, **arguments):
         self.call("cudaLaunchKernel")
-        return self.run("kernel", name, length, stream)
+        return self.run("kernel", name, length, stream, **arguments)
+
+    def fetch(self, size, length=10):
+        self.call("cudaMemcpyAsync")
+        self.run("gpu_memcpy", "Memcpy DtoH (Device -> Pinned)", length, 7, bytes=size)
+        self.sync_stream()
 
     def copy(self, size, length, stream=7):
         self.call("cudaMemcpyAsync")

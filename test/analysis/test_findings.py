@@ -178,12 +178,12 @@ def test_the_rank_that_comes_last_is_blamed(sandbox, ranks, late, meet):
     assert even["straggler"] is None and even["ranks_are_even"] and "late_rank" not in kinds(even)
 
 
-def job_of_kernels(slow_rank, factors, skew=0):
+def job_of_kernels(slow_rank, factors, skew=0, blocks=1000):
     machines = [Machine(rank, factors if rank == slow_rank else ()) for rank in range(3)]
     for _ in zip(*(machine.frames(FRAMES) for machine in machines), strict=True):
         for machine in machines:
             machine.kernel("solve", 3000)
-            machine.kernel("lookup", 2000)
+            machine.kernel("lookup", 2000, grid=[blocks if machine.rank == slow_rank else 1000, 1, 1])
         meet_on_gpu(machines)
     for machine in machines:
         for event in machine.trace.events:
@@ -192,14 +192,19 @@ def job_of_kernels(slow_rank, factors, skew=0):
 
 
 @pytest.mark.parametrize(
-    ("factors", "words", "saving_ms"),
-    [({"solve": 1.4, "lookup": 1.3}, "throttled", 1.8), ({"lookup": 3}, "more of the data for those", 4)],
+    ("factors", "blocks", "title", "saving_ms"),
+    [
+        ({"solve": 1.4, "lookup": 1.3}, 1000, "Slow GPU", 1.8),
+        ({"solve": 1.4, "lookup": 1.3}, 1300, "Uneven data", 1.2),
+        ({"lookup": 2.5}, 1000, "Uneven data", 2),
+    ],
 )
-def test_a_rank_that_is_late_from_its_kernels_is_told_why(sandbox, factors, words, saving_ms):
-    document = report(sandbox, *job_of_kernels(1, factors))
+def test_a_rank_that_is_late_from_its_kernels_is_told_why(sandbox, factors, blocks, title, saving_ms):
+    """Of data that is shared out among the three, each takes on a third."""
+    document = report(sandbox, *job_of_kernels(1, factors, blocks=blocks))
     straggler, first = document["straggler"], document["findings"][0]
     assert (straggler["rank"], straggler["by"], straggler["kernel"]) == (1, "kernel", next(iter(factors)))
-    assert first["kind"] == "late_rank" and words in first["advice"]
+    assert (first["kind"], first["title"]) == ("late_rank", title)
     assert first["frame_saving_ns"] == approx(saving_ms * 1e6, rel=0.01)
 
 
@@ -210,6 +215,49 @@ def test_a_slow_gpu_is_found_though_the_hosts_clocks_differ(sandbox, factors, na
     assert (document["straggler"] or {}).get("rank") == named
     late = [(each["saving_ns"], each["time_ns"]) for each in document["findings"] if each["kind"] == "late_rank"]
     assert late == ([(None, approx(FRAMES * 1.8e6, rel=0.01))] if named else [])
+
+
+def test_a_late_ranks_host_is_blamed_and_not_the_sync_that_exposes_it(sandbox):
+    machines = [Machine(rank) for rank in range(3)]
+    for _ in zip(*(machine.frames(FRAMES) for machine in machines), strict=True):
+        for machine in machines:
+            machine.work("augment", 5000 if machine.rank == 1 else 500)
+            machine.kernel("solve", 7000)
+        meet_on_gpu(machines)
+    assert kinds(report(sandbox, *machines)) == ["late_rank"]
+
+
+@pytest.mark.parametrize(("size", "kind"), [(4, "sync_every_frame"), (2 << 20, "gpu_idle")])
+def test_a_wait_for_data_that_the_host_works_on_is_no_needless_sync(sandbox, size, kind):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        machine.kernel("decode", 5000)
+        with machine.zone("fetch"):
+            machine.fetch(size)
+        machine.work("sample", 4000)
+    assert kinds(report(sandbox, machine)) == [kind]
+
+
+def test_many_syncs_in_an_operator_are_counted_at_the_users_zone(sandbox):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        with machine.zone("log_norms"):
+            for _ in range(20):
+                machine.work("format", 300)
+                machine.kernel("norm", 300)
+                with machine.zone("aten::item"):
+                    machine.fetch(4)
+    syncs = finding(report(sandbox, machine), "sync_every_frame")
+    assert (syncs["title"], syncs["place"]) == ("20 syncs a frame", "aten::item in log_norms")
+
+
+@pytest.mark.parametrize(("compute", "can_hide"), [(5000, True), (500, False)])
+def test_communication_is_to_be_hidden_only_where_there_is_compute_for_it(sandbox, compute, can_hide):
+    machine = Machine(0)
+    for _ in machine.frames(FRAMES):
+        machine.kernel("solve", compute)
+        all_reduce([machine], 4000)
+    assert ("Start it earlier" in finding(report(sandbox, machine), "exposed_communication")["advice"]) == can_hide
 
 
 @pytest.mark.parametrize(("wait", "named"), [("wait for allreduce", 1), ("exchange", None)])

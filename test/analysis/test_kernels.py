@@ -155,7 +155,7 @@ def test_each_operator_is_held_against_the_limit_that_binds_it(sandbox):
     frames = document["frames"]
     assert frames["mean_flops"] == 4 * 4096**3
     assert frames["peak_share"] == approx(2 * 4096**3 * (1 / 312e3 + 1 / 156e3) / frames["mean_ns"], rel=0.01)
-    assert "of its peak FLOPs" in document["summary"]["verdict"]
+    assert "of peak FLOPs" in document["summary"]["verdict"]
 
     sandbox.zprof("export", "in.json", "-o", "again.json")
     assert report_of(sandbox, "again.json", "--root", "step")["operators"] == document["operators"]
@@ -378,6 +378,8 @@ def test_shapes_overrule_what_a_name_suggests_of_widths(sandbox, kernel, dtype, 
     assert document["kernels"][0]["flaw"] == flaw
     assert kinds(document) == ["slow_precision"] * bool(flaw)
     assert document["causes"][0]["part_of"] == (flaw and "slow_precision")
+    if flaw == "width":
+        assert f"such as {sides[2] if sides[2] % 8 else sides[1]} " in document["findings"][0]["advice"]
 
 
 @pytest.mark.parametrize(

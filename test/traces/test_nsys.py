@@ -217,7 +217,7 @@ def test_a_wait_in_an_mpi_that_calls_cuda_is_followed(sandbox, call):
     for rank in 0, 1:
         halo_export(rank, call, 4).save(sandbox.directory / f"report{rank}.sqlite")
     first = report_of(sandbox, ".", "--root", "step")["findings"][0]
-    assert (first["kind"], first["place"]) == ("late_rank", "relax(float *) on rank 1")
+    assert (first["kind"], first["place"]) == ("late_rank", "rank 1")
     assert first["frame_saving_ns"] == pytest.approx(3e6, rel=0.02)
 
 
