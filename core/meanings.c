@@ -14,8 +14,8 @@
 #define TRITON_COMPILER                                                                             \
     "=JITFunction._do_compile$|=ast_to_ttir$|make_ttir$|make_ttgir$|make_llir$|=CUDABackend.make_|" \
     "=compile_module_from_src$"
-#define NUMBA_COMPILER \
-    "_compile_for_args$|_compile_for_argtys$|=Dispatcher.compile$|=CUDADispatcher.compile$|=compile_extra$"
+/* Not its dispatcher's compile(), which may only load from the cache. */
+#define NUMBA_COMPILER "=_FunctionCompiler.compile$|=CUDADispatcher.compile$|=compile_extra$"
 #define WARP_COMPILER "=Module._compile$|=ModuleBuilder.codegen$|=wp_compile_cpp$|=wp_compile_cuda$|=wp_cuda_compile_"
 #define NVRTC_COMPILER "=nvrtcCompileProgram$|=nvJitLinkComplete$|=nvPTXCompilerCompile$"
 
@@ -142,6 +142,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_OPENMP_TEAM:      return "=GOMP_parallel|=GOMP_barrier|=GOMP_loop_end|=__kmpc_fork_call|=__kmpc_barrier";
     case MEANS_TIMER:            return "=Timer.run$|=java.util.TimerThread|=java.util.concurrent.ScheduledThreadPoolExecutor";
     case MEANS_JAVA_LOCK:        return "object monitor*enter|=java.util.concurrent.locks.ReentrantLock.lock";
+    case MEANS_JAVA_PARKING:     return "=os::PlatformEvent::park|=PlatformEvent::park|=Parker::park|=Unsafe_Park|=JavaThread::sleep|=JVM_Sleep";
     case MEANS_JAVA_SLEEP:       return "=JVM_Sleep";
     case MEANS_JAVA_LAUNCHER:    return "=CallJavaMainInNewThread$|=ContinueInNewThread";
     case MEANS_READ:             return "read$|pread$";

@@ -9,6 +9,7 @@
 #define SITES_KEPT 12
 #define ALIKE_LENGTHS 8 /* times the shorter */
 #define LOOKS_AT_ONCE 16
+#define LAST_POLL_NS 1500000
 #define SHORT_WAIT_NS (15 * NS_PER_MS)
 
 struct resume {
@@ -51,7 +52,8 @@ static void tell_block(struct watch *watch, const struct watched_process *proces
                  : 0) |
             (target->is_shared ? TURN_IS_SHARED : 0) | (target->is_serving ? TURN_IS_SERVING : 0) |
             (site->follows_end ? TURN_FOLLOWS_END : 0);
-        if (site->timer_set_ns && site->timer_set_ns < ns && ns <= site->used_ns) /* or it is an earlier wait's */
+        if (site->timer_set_ns && site->timer_set_ns < ns &&
+            ns <= MAX(site->used_ns, site->timer_due_ns)) /* or it is an earlier wait's */
             turn.bytes = ns - site->timer_set_ns;
         if (target->kind == TARGET_THREAD && !process->shows_inner_ids)
             turn.other_key = turns_key(&watch->turns, target->holder);
@@ -98,7 +100,7 @@ static void look(struct watch *watch, struct watched_process *process, struct wa
     if (!task_read_times(&thread->task, &times) || task_read_call(&thread->task, &call) != TASK_IS_IN_CALL || !call.sp)
         return;
     int64_t ns = clock_ns(CLOCK_MONOTONIC);
-    watch->python.timer_set_ns = process->goroutines.timer_set_ns = 0;
+    watch->python.timer_set_ns = process->goroutines.timer_set_ns = process->goroutines.timer_due_ns = 0;
     struct raw_sample *stack = capture_wait(watch, process, thread, &call, ns);
     struct wait_target target;
     wait_target_read(&watch->turns.wakers.targets, &thread->task, &call, &target);
@@ -110,6 +112,7 @@ static void look(struct watch *watch, struct watched_process *process, struct wa
     site->target = target;
     site->follows_end = goroutines_has_ended(&process->mappings, thread->task.tid, thread->goroutine);
     site->timer_set_ns = watch->python.timer_set_ns ?: process->goroutines.timer_set_ns;
+    site->timer_due_ns = process->goroutines.timer_due_ns;
     site->timeout_ns = target.deadline_ns ? MAX(target.deadline_ns - turns->since_ns, 1) : target.timeout_ns;
     turns->block.site = site - turns->sites.items + 1;
     turns->block.looked_ns = ns;
@@ -132,6 +135,16 @@ static struct wait_site *site_of_like_length(const struct thread_turns *turns, i
         }
     }
     return best;
+}
+
+/* Go's poller rounds its limit down, and then waits one more millisecond, which is too short to be sure of a look. */
+static struct wait_site *site_of_due_timer(const struct thread_turns *turns, int64_t blocked_ns, int64_t woken_ns)
+{
+    array_each (site, &turns->sites) {
+        if (blocked_ns < site->timer_due_ns && site->timer_due_ns <= woken_ns && woken_ns - blocked_ns < LAST_POLL_NS)
+            return site;
+    }
+    return NULL;
 }
 
 /* --- Resumes --- */
@@ -207,6 +220,8 @@ static void resolve(struct watch *watch, const struct resume *resume)
     find_wake_time(resume, &question);
     int64_t length_ns = question.latest_ns - resume->blocked_ns;
     struct wait_site *site = resume->site ? &turns->sites.items[resume->site - 1] : site_of_wake(resume, &question);
+    struct wait_site *due = site ? NULL : site_of_due_timer(turns, resume->blocked_ns, question.latest_ns);
+    site = site ?: due;
     bool is_sure = site != NULL;
     site = site ?: site_of_like_length(turns, length_ns);
     if (!resume->is_told)
@@ -223,8 +238,8 @@ static void resolve(struct watch *watch, const struct resume *resume)
     if (resume->site && question.target->kind == TARGET_FUTEX && !question.known_tid)
         ask_the_host(resume, &question);
     /* Python's lock is waited for in short tries, and has a holder all the same. */
-    bool timed_out = site && site->timeout_ns && length_ns >= site->timeout_ns - TIMER_SLACK_NS &&
-                     site->stack->sample.state != STATE_GIL;
+    bool timed_out = due || (site && site->timeout_ns && length_ns >= site->timeout_ns - TIMER_SLACK_NS &&
+                             site->stack->sample.state != STATE_GIL);
     struct waker waker = {0};
     if (!timed_out && question.target->kind != TARGET_NOTHING)
         waker = wakers_find(&watch->turns.wakers, &question);

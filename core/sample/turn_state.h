@@ -10,7 +10,7 @@ struct wait_site {
     uint64_t hash;
     struct raw_sample *stack;
     struct wait_target target;
-    int64_t timeout_ns, length_ns, used_ns, timer_set_ns; /* of its latest wait */
+    int64_t timeout_ns, length_ns, used_ns, timer_set_ns, timer_due_ns; /* of its latest wait */
     uint32_t times_seen;
     bool follows_end; /* of a goroutine, the latest time */
     struct votes votes;

@@ -154,7 +154,8 @@ static const struct function *function_of_symbol(struct generated_code *code, co
     const struct function *source = name_means(name, MEANS_LANGUAGE_LIBRARY)
                                         ? NULL
                                         : numba_find_source(code->python, code->pid, &code->named, name);
-    struct function wanted = source ? with_source(name, source) : (struct function){name, .module = GENERATED_CODE};
+    struct function wanted =
+        source ? with_source(source->name, source) : (struct function){name, .module = GENERATED_CODE};
     wanted.flags |= source && numba_hides_calls(module, symbol) ? FUNCTION_HIDES_CALLS : 0;
     const struct function *function = function_table_add(&code->named, wanted);
     free(name);

@@ -200,6 +200,7 @@ static bool find_sleeper(const struct look *look, int64_t now_ns, int64_t limit_
     unwind_parked(look, sleeper, stack);
     if (!stack->is_whole || stack->count <= SLEEP_FRAMES)
         return false;
+    look->known->timer_due_ns = first_ns;
     look->known->timer_set_ns = find_sleep_begin(look, stack, first_ns);
     /* runtime.gopark says less than its caller. */
     memmove(stack->frames, stack->frames + 1, --stack->count * sizeof *stack->frames);

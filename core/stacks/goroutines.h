@@ -12,7 +12,8 @@ struct goroutines {
     size_t queue_place_at;   /* and to its place in a channel's queue */
     struct map reports_back; /* whether a goroutine does, by its outer functions */
     int64_t timer_set_ns;    /* when the sleeper that was found last began to sleep; 0 if that is not known */
-    int64_t paid_ns;         /* when the looks so far will have been paid for */
+    int64_t timer_due_ns;
+    int64_t paid_ns; /* when the looks so far will have been paid for */
 };
 
 /* For a thread with this stack, which is blocked for at most `limit_ns`. If it waits in Go's poller for the end of a

@@ -28,6 +28,7 @@ enum {
     TIMER_BYTES = 48,
     METHOD_SELF = 24,
     WAITER_GREENLET = 32,
+    GREENLET_BYTES = 160,
     GREENLET_STATE = 32,
     GREENLET_STATE_BYTES = 192,
     FRAME_OBJECT_FRAME = 24,
@@ -163,6 +164,18 @@ static int count_wanted_locks(struct python_objects *objects, uint64_t frame, ui
     return count;
 }
 
+/* A Greenlet lists what to call at its end, as for a join or a pool. The main one has no such list. */
+static bool is_awaited(const struct python *python, uint64_t greenlet)
+{
+    bool has_list = strcmp(python_type_name(python, greenlet).text, "greenlet.greenlet") != 0;
+    for (int64_t offset = GREENLET_STATE; has_list && offset < GREENLET_BYTES; offset += 8) {
+        uint64_t links = python_field(python, greenlet, offset);
+        if (may_be_address(links) && python_is_a(python, links, "list"))
+            return python_field(python, links, DEQUE_LENGTH);
+    }
+    return true;
+}
+
 /* False unless some of its calls are the program's own. Of a deep stack, the innermost are kept. */
 static bool read_greenlet(const struct python_reader *reader, uint64_t waiter, struct task *task)
 {
@@ -284,13 +297,15 @@ void greenlets_add_waiter(struct event_loop *loop, const struct python_reader *r
     struct task task = {0};
     size_t index = 0, compared = 0;
     for (; compared < MOST_COMPARED && index < MIN(loop->tasks.count, (size_t)looks); index++) {
-        uint64_t watcher = event_loop_draw_task(loop, index);
-        if (!read_greenlet(reader, find_waiter(python, watcher, &task.awaited), &task))
+        uint64_t watcher = event_loop_draw_task(loop, index), waiter = find_waiter(python, watcher, &task.awaited);
+        if (!read_greenlet(reader, waiter, &task))
             continue;
+        bool is_heartbeat = task_looks_like_heartbeat(python, &task) &&
+                            !is_awaited(python, python_field(python, waiter, WAITER_GREENLET));
         if (!compared++)
             note_queues(loop, reader, &task);
         consider(&choice, &task, read_timer(reader, watcher, &task),
-                 task.wanted_locks + holdups_is_limit(loop, python, &task));
+                 task.wanted_locks + holdups_is_limit(loop, python, &task) - is_heartbeat);
     }
     loop->credit -= (int64_t)index;
     holdups_age(loop, MAX(index, loop->tasks.count / 2));

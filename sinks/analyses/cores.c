@@ -15,6 +15,7 @@
     C(COUNT, spin_ns)                                                  \
     C(COUNT, call_ns)    /* in system calls */                         \
     C(COUNT, process_ns) /* for how long each process wanted a core */ \
+    C(COUNT, traced_ns)  /* queued, by turns */                        \
     C(COUNT, outside_ns) /* queued behind a thread that is not the job's */
 SUMS(slot_sums, SLOT_SUMS)
 
@@ -67,8 +68,10 @@ static void observe(struct sink *sink, const struct observation *observation)
     struct sample sample;
     if (!sample_or_turn_read(observation, &sample) || !stats_counts_moment(user->follower.stats, observation->ns))
         return;
-    if (sample.turn == TURN_QUEUED && !sample.other_key)
-        slots_add(&user->slots.rows, FIRST_SHIFT, observation->ns, &(struct slot_sums){.outside_ns = sample.queued_ns});
+    if (sample.turn == TURN_QUEUED)
+        slots_add(
+            &user->slots.rows, FIRST_SHIFT, observation->ns,
+            &(struct slot_sums){.traced_ns = sample.queued_ns, .outside_ns = sample.other_key ? 0 : sample.queued_ns});
     if (sample.turn)
         return;
     struct slot_sums sums = {
@@ -116,12 +119,13 @@ static struct report_cores describe_group(const struct core_group *group, double
     double width_ns = (double)(UINT64_C(1) << shift_of(&group->slots));
     struct slot_sums crowded = {0};
     ARRAY(double) ready = {0};
-    double outside_ns = 0;
+    double traced_ns = 0, outside_ns = 0;
     *wanted_ns = *in_use = 0;
     const struct slot_sums *slot;
     map_each (slot, &group->slots) {
         double ns = (double)slot->cpu_ns + (double)slot->queued_ns, threads = ns / width_ns;
         *wanted_ns += ns;
+        traced_ns += (double)slot->traced_ns;
         outside_ns += (double)slot->outside_ns;
         *in_use += ns * fmin(threads, group->cores);
         /* If they got more than that, the cores were others then. */
@@ -140,7 +144,7 @@ static struct report_cores describe_group(const struct core_group *group, double
                                .processes = round((double)crowded.process_ns / crowded_ns),
                                .spin_share = (double)crowded.spin_ns / cpu_ns,
                                .system_call_share = (double)crowded.call_ns / cpu_ns,
-                               .outside_share = fmin(outside_ns / *wanted_ns, 1),
+                               .outside_share = measured(traced_ns > 0, fmin(outside_ns / *wanted_ns, 1)),
                                .quota = NAN,
                                .throttled_ns = NAN};
     array_free(&ready);

@@ -155,7 +155,7 @@ static void describe(const struct finding_context *context, cause_id id)
     if (phase == PHASE_STEADY && context_steady(context)->frames)
         row->frame_saving_ns = round(context_per_frame(context, steady_ns));
     row->fixes = 0;
-    chains_describe(context, charged.heaviest->thread ?: owner->lead_key, &row->through);
+    chains_describe(context, cause, charged.heaviest->thread ?: owner->lead_key, &row->through);
     if (cause->kind == CAUSE_KERNEL)
         kernel_advise(context, charged.heaviest, row);
     else

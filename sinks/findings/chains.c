@@ -67,7 +67,8 @@ static void describe_link(const struct finding_context *context, const struct wa
     link->is_guess = sum->guessed_ns > sum->ns / 2;
 }
 
-void chains_describe(const struct finding_context *context, uint32_t thread, report_wait_link_list *through)
+void chains_describe(const struct finding_context *context, const struct cause *cause, uint32_t thread,
+                     report_wait_link_list *through)
 {
     struct map reached = reach(&context->group->wait_sums, context->totals->lead_key);
     int left = LINKS_MAX;
@@ -75,8 +76,15 @@ void chains_describe(const struct finding_context *context, uint32_t thread, rep
         /* Which of Go's threads ran a goroutine is chance. */
         if (at->by->is_in_process && context->group->ranks.items[at->by->owner]->has_goroutines)
             continue;
-        describe_link(context, at->by, list_add_new(context->arena, through, report_wait_link));
-        list_move(through, through->count - 1, 0);
+        struct wait_sum sum = *at->by;
+        if (!through->count && cause->awaited.waiter == waiter_of(at->by) && cause->awaited.site == sum.site)
+            sum.line = cause->awaited.line;
+        describe_link(context, &sum, list_add_new(context->arena, through, report_wait_link));
+        if (name_means(list_last(through)->name,
+                       MEANS_JAVA_LAUNCHER)) /* it waits for what Java calls the main thread */
+            through->count--;
+        else
+            list_move(through, through->count - 1, 0);
     }
     map_free(&reached);
 }

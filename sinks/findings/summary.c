@@ -336,9 +336,11 @@ static const char *word_caveat(const struct verdict *verdict)
             verdict->arena,
             " Other programs had the cores for %s of the time that it wanted them, so the savings are rough.",
             scaled_share(verdict->context->data->cores.outside_share).text);
-    if (verdict->phase == PHASE_STEADY && startup_ns > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE) *
-                                                           (startup_ns + totals_length(totals, PHASE_STEADY)))
-        return arena_format(verdict->arena, " Start-up took %s before that.", scaled_time(startup_ns).text);
+    double startup_share =
+        verdict->phase == PHASE_STEADY ? startup_ns / (startup_ns + totals_length(totals, PHASE_STEADY)) : 0;
+    const char *startup = arena_format(verdict->arena, " Start-up took %s before that.", scaled_time(startup_ns).text);
+    if (startup_share > (startup_ns > STARTUP_NS ? STARTUP_SHARE : 1 - STARTUP_SHARE))
+        return startup;
     if (verdict->unrecorded_share > STARTUP_SHARE && verdict->bound < BOUND_GAP)
         return arena_format(verdict->arena,
                             " The GPU waits for something unrecorded for %s of its time, so work may be missing.",
@@ -349,10 +351,14 @@ static const char *word_caveat(const struct verdict *verdict)
     if (verdict->bound == BOUND_GPU && verdict->context->data->frames.peak_share > 0 && !is_slow_type)
         return arena_format(verdict->arena, " A frame uses %s of peak FLOPs.",
                             scaled_share(verdict->context->data->frames.peak_share).text);
-    if (verdict->bound == BOUND_CPU && queued_ns > STARTUP_NS && queued_ns > QUEUED_SHARE * wanted_ns)
+    /* A thread often queues behind one that it has woken, and would otherwise have waited for. */
+    const struct report_cores *cores = &verdict->context->data->cores;
+    bool lacks_cores =
+        !(cores->exists && cores->outside_share >= 0) || cores->crowded_ns > TOLD_SHARE * verdict->total_ns;
+    if (verdict->bound == BOUND_CPU && queued_ns > fmax(STARTUP_NS, QUEUED_SHARE * wanted_ns) && lacks_cores)
         return arena_format(verdict->arena, " Threads queued for a free CPU for %s of their time.",
                             scaled_share(queued_ns / wanted_ns).text);
-    return "";
+    return startup_ns > STARTUP_NS && startup_share > TOLD_SHARE ? startup : "";
 }
 
 static bool is_idle(const struct place *place, fix_set fixes, unsigned unused)

@@ -8,7 +8,7 @@ enum function_rank function_rank(const char *name, const char *file, uint32_t fl
         return flags & FUNCTION_IS_SYSTEM ? RANK_NOTHING : RANK_UNNAMED;
     if (name_means(name, MEANS_COMMUNICATION))
         return RANK_MPI;
-    if (flags & FUNCTION_IS_SYSTEM)
+    if (flags & FUNCTION_IS_SYSTEM || name_means(name, MEANS_JAVA_PARKING))
         return flags & FUNCTION_IS_PYTHON || name_means(name, MEANS_INTERPRETER) ? RANK_PLUMBING : RANK_SYSTEM;
     if (!(flags & FUNCTION_IS_PYTHON))
         return RANK_NATIVE;

@@ -39,6 +39,10 @@ struct cause {
     uint64_t side_by_side;   /* samples at which several of those worked in it */
     int64_t side_by_side_ns; /* the latest of those */
     ARRAY(struct member) team;
+    struct { /* by a majority vote: where another thread waits until this is done */
+        uint32_t waiter, site, line;
+        int64_t lead_ns;
+    } awaited;
 };
 
 /* One of the values that a cause's detail has had. */

@@ -89,7 +89,7 @@ void errands_end(struct host_thread *thread)
     struct host_thread *starter = threads_by_key(thread->replay->group, links->starter);
     if (links->timer_wakes <= FEW_TICKS)
         errands_finish(thread);
-    if (!starter)
+    if (!starter || links_is_housekeeper(thread, links->ended_ns))
         return;
     __auto_type ended = &starter->links.ended;
     if (ended->count == ENDED_MAX) {
@@ -125,7 +125,11 @@ static node_id collect(const struct collection *by, const struct host_thread *gi
         struct thread_links *links = thread ? &thread->links : NULL;
         if (!links || links->giver != giver->links.key || links->given_ns < from_ns || links->given_ns > until_ns)
             continue;
-        if (by->ns - graph_time(graph, links->finished) >= errands_chance_ns(links, by->collector))
+        if (depth &&
+            links->given_ns == links->started_ns) /* a go-between starts no threads, and a starter joins its own */
+            continue;
+        if (by->ns - graph_time(graph, links->finished) >= errands_chance_ns(links, by->collector) &&
+            !links_is_housekeeper(thread, by->ns))
             all = graph_join(graph, all, links->finished);
         links->finished = 0;
         if (depth < MOST_GO_BETWEENS)

@@ -4,6 +4,7 @@
 #include "sinks/replay/threads.h"
 
 #define JUST_NOW_NS (6 * NS_PER_MS)
+#define UNSAMPLED_NS (2 * NS_PER_MS)
 #define PREEMPTED_AFTER_NS (8 * NS_PER_MS) /* less the time between two samples */
 
 static const char *name_at(struct dictionary *dictionary, name_id function)
@@ -40,11 +41,23 @@ bool goroutines_is_idle_block(struct host_thread *thread)
     return links->block.frame ? stack_of(thread->replay, links->block.frame).is_searching : links->go.start != 0;
 }
 
+static void add_visit(struct thread_links *links, struct go_visit visit)
+{
+    links->go.visits[links->go.visit_count++ % COUNT_OF(links->go.visits)] = visit;
+}
+
 static void note_leaving(struct thread_links *links, int64_t ns)
 {
     if (links->go.start && !links->go.is_fresh && links->go.seen_ns > links->resumed_ns)
-        links->go.visits[links->go.visit_count++ % COUNT_OF(links->go.visits)] =
-            (struct go_visit){links->go.start, links->go.seen_ns, ns};
+        add_visit(links, (struct go_visit){links->go.start, links->go.seen_ns, ns});
+}
+
+/* It may sleep again before any sample finds it. */
+void goroutines_wake_sleeper(struct host_thread *thread, int64_t ns)
+{
+    name_id start = thread->links.block.frame ? stack_of(thread->replay, thread->links.block.frame).start : 0;
+    if (start)
+        add_visit(&thread->links, (struct go_visit){start, ns, ns + UNSAMPLED_NS});
 }
 
 /* The thread that ran a goroutine until it fell asleep went on to another then, or fell idle. */
@@ -149,6 +162,28 @@ static struct host_thread *find_last_runner(const struct host_thread *thread, na
     return last;
 }
 
+static bool has_run_long(const struct thread_links *links)
+{
+    return links->go.seen_ns - links->go.run_from_ns >= PREEMPTED_AFTER_NS;
+}
+
+/* The thread from which the goroutine was just preempted, or NULL. A sample may have shown that one's next already. */
+static struct host_thread *find_preempted(const struct host_thread *thread, name_id start, int64_t ns)
+{
+    struct host_thread **each, *runner = find_last_runner(thread, start, ns);
+    if (runner)
+        return has_run_long(&runner->links) ? runner : NULL;
+    map_each (each, &thread->replay->threads) {
+        __auto_type preempted = &(*each)->links.go.preempted;
+        if (*each != thread && preempted->start == start && ns - preempted->seen_ns < JUST_NOW_NS &&
+            !threads_is_inside(*each)) {
+            preempted->start = 0;
+            return *each;
+        }
+    }
+    return NULL;
+}
+
 /* A preempted goroutine goes on in whichever thread is free first. One thread is as good as another, so the two
  * exchange their pasts, and each goroutine keeps its own. */
 static void exchange(struct host_thread *thread, struct host_thread *other, int64_t ns)
@@ -185,8 +220,10 @@ void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns
     if (has_moved)
         note_leaving(&thread->links, ns);
     struct host_thread *runner =
-        (go->is_fresh ? go->is_adrift : has_switched) ? find_last_runner(thread, stack.start, ns) : NULL;
-    if (runner && runner->links.go.seen_ns - runner->links.go.run_from_ns >= PREEMPTED_AFTER_NS)
+        (go->is_fresh ? go->is_adrift : has_switched) ? find_preempted(thread, stack.start, ns) : NULL;
+    if (has_switched && !runner && !go->is_fresh && has_run_long(&thread->links))
+        go->preempted = (typeof(go->preempted)){go->start, go->seen_ns};
+    if (runner)
         exchange(thread, runner, ns);
     else if (!go->is_fresh && has_moved)
         await_idle_threads(thread, has_switched || has_just_woken_in_vain(thread), thread->charged_ns);

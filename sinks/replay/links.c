@@ -6,6 +6,17 @@
 #include <stdio.h>
 
 #define NODES_BORROWED 4096
+#define HOUSEKEEPING_SHARE 8 /* one part in, of its life, for which it works at most */
+
+bool links_is_housekeeper(const struct host_thread *thread, int64_t ns)
+{
+    const struct thread_links *links = &thread->links;
+    int64_t until_ns = links->ended_ns ?: ns, life_ns = until_ns - links->started_ns;
+    int64_t rested_ns =
+        links->rested_ns + (links->is_blocked && links_awaits_news(links) ? until_ns - links->blocked_ns : 0);
+    return !links->has_own_code && thread != thread->replay->lead &&
+           (life_ns - rested_ns) * HOUSEKEEPING_SHARE < life_ns;
+}
 
 node_id links_node_at(struct host_thread *thread, int64_t ns)
 {
@@ -35,6 +46,15 @@ static void describe_other(struct wait_sum *sum, const struct host_thread *waite
         snprintf(sum->other_name, sizeof sum->other_name, "thread %u", other->tid);
 }
 
+/* One thread may wait for another at several lines, each time for something else. */
+static void note_awaited(struct cause *cause, uint32_t waiter, place_id site, uint32_t line, int64_t ns)
+{
+    __auto_type awaited = &cause->awaited;
+    awaited->lead_ns += awaited->waiter == waiter && awaited->site == site && awaited->line == line ? ns : -ns;
+    if (awaited->lead_ns < 0)
+        *awaited = (typeof(*awaited)){waiter, site, line, -awaited->lead_ns};
+}
+
 struct wait_sum *links_count(struct host_thread *waiter, const struct host_thread *other, place_id site, name_id frame,
                              int64_t ns, bool is_guess)
 {
@@ -52,9 +72,13 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
         describe_other(sum, waiter, other);
     }
     sum->guessed_ns += is_guess ? ns : 0;
+    struct dictionary *dictionary = replay->follower.stats->process->companion;
+    uint32_t line = frame ? frame_read(dictionary, stacks_summary(&replay->stacks, dictionary, frame).charged).line : 0;
+    cause_id last = graph_place(replay->graph, other->links.worked_in)->cause;
+    if (last && line)
+        note_awaited(&replay->graph->causes.all.items[last], waiter->links.key, site, line, ns);
     if (wait_sum_add(sum, site, ns)) {
-        struct dictionary *dictionary = replay->follower.stats->process->companion;
-        sum->line = frame ? frame_read(dictionary, stacks_summary(&replay->stacks, dictionary, frame).charged).line : 0;
+        sum->line = line;
         sum->is_lock = waiter->links.is_blocked && waiter->links.block.turn_flags & TURN_IS_LOCK;
     }
     return sum;

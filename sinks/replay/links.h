@@ -10,6 +10,9 @@
 #define FEW_NEWS 3
 #define BRIEF_NS 250000
 
+/* Whether it is a runtime's or a library's, and nearly always idle, as a JIT's compiler is. Such a thread serves all,
+ * and so its past is that of whoever came last. To tie others to it would tie them to each other. */
+bool links_is_housekeeper(const struct host_thread *thread, int64_t ns);
 /* The node that the thread had done by `ns`. */
 node_id links_node_at(struct host_thread *thread, int64_t ns);
 /* Counts a wait at `site`, for the chains that the report tells. NULL past a limit. */

@@ -43,6 +43,8 @@ struct thread_links {
     uint32_t news;          /* how often another has woken it with some */
     uint32_t timer_wakes;   /* since then */
     int64_t news_waited_ns; /* in all */
+    int64_t rested_ns;      /* likewise, with the waits for news that brought none */
+    bool has_own_code;      /* it has been seen in the user's */
     struct {                /* its latest waits for a lock, with the older ones fading */
         name_id frame;
         cause_id cause;
@@ -88,6 +90,10 @@ struct thread_links {
             int64_t from_ns, until_ns; /* its last sample in one cause, and the first sign of another */
         } visits[8];                   /* the latest, in a ring */
         uint32_t visit_count;
+        struct { /* that it dropped after a long run, until another thread is seen to go on with it */
+            name_id start;
+            int64_t seen_ns;
+        } preempted;
     } go;
     /* For teams.h: */
     bool is_waiting, has_waited; /* by its samples */

@@ -38,6 +38,7 @@ void stretches_add_sample(struct host_thread *thread, place_id place, int64_t ns
     else if (thread->stretch.is_sampled && ns - graph_time(replay->graph, thread->node) > LONGEST_NODE_NS)
         threads_cut(replay, thread, thread->charged_ns);
     thread->stretch.is_sampled = true;
+    thread->links.has_own_code |= graph_place(replay->graph, place)->is_own_code;
     thread->links.is_messenger &= !graph_place(replay->graph, place)->is_own_code;
     thread->place = thread->sampled_place = thread->links.worked_in = place;
 }

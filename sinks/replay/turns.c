@@ -86,6 +86,7 @@ static void block(const struct turn_in_play *play)
     thread->sampled_place = 0;
     thread->spare = 0;
     thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
+    links->has_own_code |= graph_place(play->replay->graph, thread->place)->is_own_code;
     goroutines_block(thread);
     if (links_awaits_news(links))
         errands_finish(thread);
@@ -149,8 +150,10 @@ static void resume_alone(const struct turn_in_play *play)
         return;
     if (thread == play->replay->lead && threads_await_gpu(play->replay, thread, play->ns))
         return;
-    if (timed_out)
+    if (timed_out) {
         await_timer(play);
+        goroutines_wake_sleeper(thread, play->ns);
+    }
     wait.state = timed_out && wait.state == STATE_LOCK ? STATE_SLEEP : wait.state;
     stack_causes_count(play->replay, graph_place(play->replay->graph, thread->place)->cause, play->dictionary, &wait,
                        play->ns - links->blocked_ns);
@@ -254,8 +257,8 @@ static void resume_by(const struct turn_in_play *play)
     bool keeps_step = (is_news || is_familiar) && !is_doubtful && is_in_step(sum, play->ns);
     is_news |= is_close_race || keeps_step;
     int64_t given_ns = is_news ? errands_find_reply(thread, waker) : 0;
-    bool is_reply =
-        given_ns && !is_doubtful && (is_close_race || waited_ns > errands_tick_ns(&waker->links, links, play->ns));
+    bool is_reply = given_ns && !is_doubtful && !links_is_housekeeper(waker, play->ns) &&
+                    (is_close_race || waited_ns > errands_tick_ns(&waker->links, links, play->ns));
     /* A thread in a call has no node for this moment. A messenger's clock is that of something outside the run. */
     bool follows = is_news && !waker->links.is_messenger && !may_be_bystander(play, sum) &&
                    (is_reply || keeps_step || is_regular(sum, links, &waker->links, play->ns));
@@ -274,7 +277,9 @@ static void resume_by(const struct turn_in_play *play)
             links_borrow(thread, waker, thread->place, play->ns);
         }
     } else {
-        node_id arrival = was_trying ? links->tries.before : links->arrival;
+        node_id arrival = links_is_housekeeper(thread, play->ns) ? 0
+                          : was_trying                           ? links->tries.before
+                                                                 : links->arrival;
         node_id ready = is_news && !given_ns ? errands_after_join(waker, thread, arrival, play->ns) : arrival;
         node_id awaited = links_node_at(waker, play->ns);
         if (ready != arrival)
@@ -343,6 +348,7 @@ static void resume(struct turn_in_play *play)
         (play->other && play->other != thread ? resume_by : resume_alone)(play);
     }
     threads_cut(play->replay, thread, play->ns);
+    links->rested_ns += links_awaits_news(links) ? play->ns - links->blocked_ns : 0;
     links->is_blocked = false;
     links->resumed_ns = play->ns;
     if (links->block.turn_flags & TURN_IS_LOCK && play->ns - links->blocked_ns < BRIEF_NS) { /* its stack is a guess */

@@ -147,6 +147,49 @@ def test_threads_that_hand_a_function_over_do_not_share_it(sandbox, overlap_ms, 
     assert ("imbalance" in [each["kind"] for each in report_on_turns(sandbox, lines)["findings"]]) == is_uneven
 
 
+def test_a_runtimes_helper_does_not_tie_its_callers_to_each_other(sandbox):
+    """A bystander and the main thread each wake it now and then, as they would a JIT's compiler."""
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} java.Thread.run") for tid in (1, 2, 3)]
+    lines += [(0, f"turn {BLOCKS} 0 {HAS_WAKER} 100 3 java.Thread.run;java.Object.wait")]
+    lines += [
+        (ms, f"{100 + ms} {tid} main;{name}") for ms in range(1, 1000) for tid, name in [(1, "work"), (2, "aside")]
+    ]
+    for ms in range(50, 1000, 50):
+        lines += [(ms + 0.1, f"turn {RESUMES} {1 + ms // 50 % 2} 0 {100 + ms} 3 java.Thread.run")]
+        lines += [(ms + 1.1, f"turn {BLOCKS} 0 {HAS_WAKER} {101 + ms} 3 java.Thread.run;java.Object.wait")]
+    first = report_on_turns(sandbox, lines)["causes"][0]
+    assert first["name"] == "work" and first["saving_ns"] > 0.48e9
+
+
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_preempted_goroutine_keeps_its_past_whichever_thread_shows_the_swap_first(sandbox, first):
+    """The main goroutine has just slept when its thread and the bystander's change jobs."""
+    main, server, aside = (f"runtime.goexit;{name}" for name in ("runtime.main;main.run", "main.serve", "main.aside"))
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} runtime.goexit") for tid in (1, 2)]
+    lines += [(ms, f"{100 + ms} 1 {main}") for ms in range(1, 500)]
+    lines += [(500, f"turn {BLOCKS} 0 0 600 1 {main};sleep"), (510, f"turn {RESUMES} 0 {TIMED_OUT} 610 1 {main}")]
+    lines += [(ms, f"{100 + ms} 2 {aside}") for ms in range(1, 511)]
+    lines += [(ms, f"{100 + ms} 1 {aside}") for ms in range(511 + (first != 1), 1000)]
+    lines += [(ms, f"{100 + ms} 2 {server if ms < 900 else main}") for ms in range(511 + (first != 2), 1000)]
+    lines += [(1000, f"turn {ENDS} 0 0 1100 {tid} runtime.goexit") for tid in (1, 2)]
+    savings = {cause["name"]: cause["saving_ns"] / 1e9 for cause in report_on_turns(sandbox, lines)["causes"]}
+    assert savings["main.run"] > 0.28 and savings.get("main.aside", 0) < 0.02, savings
+
+
+def test_a_chain_has_the_line_that_waits_for_this_cause(sandbox):
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    lines += [(0, f"turn {BLOCKS} 0 {HAS_WAKER} 100 2 serve")]
+    for begin in range(1, 1000, 32):
+        for ms, length, name, line in (begin, 20, "shade", 56), (begin + 21, 10, "denoise", 57):
+            lines += [(ms, f"turn {RESUMES} 1 0 {100 + ms} 2 serve")]
+            lines += [(ms, f"turn {BLOCKS} 0 {HAS_WAKER} {100 + ms} 1 main:{line};java.Object.wait")]
+            lines += [(at, f"{100 + at} 2 serve;{name}") for at in range(ms + 1, ms + length + 1)]
+            lines += [(ms + length + 0.5, f"turn {RESUMES} 2 0 {100 + ms + length} 1 main")]
+            lines += [(ms + length + 0.6, f"turn {BLOCKS} 0 {HAS_WAKER} {100 + ms + length} 2 serve")]
+    causes = report_on_turns(sandbox, lines)["causes"]
+    assert [(cause["name"], cause["through"][0]["line"]) for cause in causes[:2]] == [("shade", 56), ("denoise", 57)]
+
+
 @pytest.mark.parametrize(("rival", "is_told"), [(0, True), (2, False)])
 def test_the_opening_tells_of_other_programs_that_had_the_cores(sandbox, rival, is_told):
     lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]

@@ -114,6 +114,19 @@ elif sys.argv[1] == "gevent-overlap":
 
     for _ in range(20):
         gevent.joinall([gevent.spawn(relax), gevent.spawn(repeat, 0.02, abs, 1)])
+elif sys.argv[1] == "gevent-heartbeat":
+    import gevent
+
+    def relax():
+        gevent.sleep(0.05)
+
+    def heartbeat():
+        while True:
+            gevent.sleep(0.12)
+
+    gevent.spawn(heartbeat)
+    for _ in range(20):
+        gevent.spawn(relax).join()
 elif sys.argv[1] == "gevent":
     import gevent
     import gevent.socket
