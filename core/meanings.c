@@ -142,6 +142,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_OPENMP_TEAM:      return "=GOMP_parallel|=GOMP_barrier|=GOMP_loop_end|=__kmpc_fork_call|=__kmpc_barrier";
     case MEANS_TIMER:            return "=Timer.run$|=java.util.TimerThread|=java.util.concurrent.ScheduledThreadPoolExecutor";
     case MEANS_JAVA_LOCK:        return "object monitor*enter|=java.util.concurrent.locks.ReentrantLock.lock";
+    case MEANS_LOADER_WITH_WORKERS: return "multi processing data loader iter";
     case MEANS_JAVA_PARKING:     return "=os::PlatformEvent::park|=PlatformEvent::park|=Parker::park|=Unsafe_Park|=JavaThread::sleep|=JVM_Sleep";
     case MEANS_JAVA_SLEEP:       return "=JVM_Sleep";
     case MEANS_JAVA_LAUNCHER:    return "=CallJavaMainInNewThread$|=ContinueInNewThread";

@@ -96,6 +96,7 @@ enum name_meaning {
     MEANS_TIMER,
     MEANS_JAVA_LAUNCHER,
     MEANS_JAVA_LOCK,
+    MEANS_LOADER_WITH_WORKERS,
     MEANS_JAVA_PARKING, /* the VM's side of a Java method that waits */
     MEANS_JAVA_SLEEP,
     MEANS_READ,

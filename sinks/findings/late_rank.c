@@ -76,6 +76,9 @@ static bool find(const struct finding_context *context, struct finding *finding)
                      zone ? " on " : "", late->rank);
     finding->time_ns = (double)late->sums.caused_ns;
     finding->saving_ns = saving_if_on_time(context->group, late);
+    if (zone && late->sums.gpu_operations &&
+        context_saving(context, PHASE_STEADY, FIX_HOST_WORK) > ALIKE * finding->saving_ns)
+        finding->advice = "Its host is the slow part. Shorten that work, or move it to another thread.";
     return context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE);
 }
 

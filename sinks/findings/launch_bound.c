@@ -1,9 +1,11 @@
 /* Kernels that end sooner than the host can launch the next. */
 #include "core/meanings.h"
 #include "sinks/findings/rule.h"
+#include "sinks/findings/users_code.h"
 
 #define FEWEST_A_FRAME 10
 #define FEWEST_WITHOUT_FRAMES 100
+#define LAUNCHES_PER_SYNC 5
 #define FEWEST_IF_MOST 4 /* in all, if they take most of the time */
 
 static bool is_delay_of_event(const struct place *place, fix_set fixes, unsigned unused)
@@ -31,6 +33,14 @@ static bool find(const struct finding_context *context, struct finding *finding)
     list_each (kernel, &context->data->kernels) {
         if (name_means(kernel->own.name, MEANS_FUSION))
             finding->advice = "Capture them in a CUDA graph, as torch.compile does with mode=\"reduce-overhead\".";
+    }
+    evidence_list syncs = evidence_for_fix(context, PHASE_STEADY, BY_CALLS, FIX_SYNCS);
+    double calls = syncs.count ? syncs.items[0]->calls : 0;
+    if (calls * LAUNCHES_PER_SYNC >= (double)steady->launches && context_per_frame(context, calls) >= FEWEST_A_FRAME) {
+        finding->place = users_code_around(context, syncs.items[0]) ?: evidence_words(context->arena, syncs.items[0]);
+        finding->advice =
+            "A loop here waits for each small result, which no graph can capture. Do its work in one call, "
+            "and fetch the results at once.";
     }
     return true;
 }

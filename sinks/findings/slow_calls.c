@@ -32,4 +32,4 @@ FINDING_RULE(slow_allocation, "The first of these start CUDA or a library: keep 
 FINDING_RULE(slow_setup, "These start CUDA or load kernels: use persistence mode, and build for this GPU.",
              find_unusual, .order = 81, .is_of_startup = true, .fix = FIX_SLOW_CALLS);
 FINDING_RULE(slow_calls, "Create streams, graphs and modules once, and load each kernel before it is timed.", find,
-             .order = 82, .fix = FIX_SLOW_CALLS);
+             .order = 82, .fix = FIX_SLOW_CALLS, .explains = {{"sync_every_frame", VERY_ALIKE}});

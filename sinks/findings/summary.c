@@ -169,16 +169,20 @@ static const char *word_bound(const struct verdict *verdict)
 static const char *word_classes(const struct verdict *verdict)
 {
     const struct report_data *data = verdict->context->data;
-    double total_ns = list_total(&data->kernel_classes, total_ns), told_ns = 0;
+    double sending_ns = 0, told_ns = 0; /* that is a bound of its own, and mostly other ranks' waiting */
+    list_each (class, &data->kernel_classes)
+        sending_ns += strcmp(class->class, "communication") == 0 ? class->total_ns : 0;
+    double total_ns = list_total(&data->kernel_classes, total_ns) - sending_ns;
     const char *words = "";
     list_each (class, &data->kernel_classes) {
-        if (!(class->total_ns >= TOLD_SHARE * total_ns) || strcmp(class->class, "other") == 0)
+        if (!(class->total_ns >= TOLD_SHARE * total_ns) || strcmp(class->class, "other") == 0 ||
+            strcmp(class->class, "communication") == 0)
             continue;
         words = arena_format(verdict->arena, "%s%s %s %s", words, *words ? "," : ". Its kernels are",
                              scaled_share(class->total_ns / total_ns).text, class->class);
         told_ns += class->total_ns;
     }
-    return told_ns < MAX(total_ns, list_total(&data->devices, busy_ns)) * 2 / 3 ? "" : words;
+    return told_ns < MAX(total_ns, list_total(&data->devices, busy_ns) - sending_ns) * 2 / 3 ? "" : words;
 }
 
 /* NULL if the recording shows enough for a verdict. */

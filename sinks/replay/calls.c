@@ -252,7 +252,7 @@ static bool describe_end(struct process_replay *replay, struct host_thread *thre
     } else if (thread->call.begin) {
         end_queuing(replay, thread, span, node);
     } else if (!end_query(replay, thread, span, node)) {
-        if (span->end_ns - span->begin_ns < SLOW_CALL_NS)
+        if (span->end_ns - span->begin_ns < BLOCKING_NS)
             return false;
         *node = (struct node){node->ns, .after = threads_cut(replay, thread, span->begin_ns), .place = node->place,
                               .fixes = FIX(SLOW_CALLS), .is_call = true};

@@ -13,6 +13,7 @@
     F(LAUNCHES)      /* launching takes no time */                           \
     F(TINY_COPIES)   /* tiny copies, and the loop around them, take none */  \
     F(PAGEABLE)      /* copies go through pinned memory */                   \
+    F(STAGING)       /* copies between the host and the GPU take no time */  \
     F(FUSING)        /* each chain of simple kernels is one */               \
     F(TENSOR_CORES)  /* products of matrices use them */                     \
     F(TF32)          /* those in float32 use them, but keep their type */    \

@@ -92,6 +92,7 @@ static const struct meaning *meaning_of_name(struct process_replay *replay, uint
     *own = step_of(name_meanings(name, MEANING(COMMUNICATION) | MEANING(INPUT)));
     own->changes = changes_of(replay, name);
     own->is_known = true;
+    own->awaits_workers = own->kind == STEP_INPUT && name_means(name, MEANS_LOADER_WITH_WORKERS);
     if (name_means(name, MEANS_BACKWARD))
         own->role = ZONE_IS_BACKWARD;
     else if (own->kind == STEP_COMMUNICATION || meets_other_processes(replay, name))
@@ -109,6 +110,7 @@ const struct meaning *naming_learn_zone(struct process_replay *replay, uint32_t 
         const struct meaning *own = meaning_of_name(replay, zone);
         meaning.changes |= own->changes;
         meaning.role = own->role;
+        meaning.awaits_workers |= own->awaits_workers;
         if (own->fixes) {
             meaning.kind = own->kind;
             meaning.fixes = own->fixes;

@@ -16,7 +16,7 @@ struct meaning {
     uint32_t changes;
     fix_set fixes;
     uint8_t kind, role;
-    bool is_known;
+    bool is_known, awaits_workers;
 };
 
 /* A thread that has ended, as the one that started it remembers it. */
@@ -209,6 +209,7 @@ struct process_replay {
         uint32_t thread;
         int64_t begin_ns, end_ns;
     } delivery;
+    node_id supply; /* when a loader's workers, which were not recorded, last had a batch ready that was waited for */
     ARRAY(struct meaning) zones; /* by row */
     struct map zone_names;       /* of struct meaning, by name */
     struct map stack_changes;    /* the --what-if that apply, by frame or function */

@@ -8,6 +8,8 @@
 #define RETIRED_KEPT 512
 /* A thread that waited for another goes on within this time, or within a twentieth of the wait. */
 #define WAKING_NS 200000
+#define LEAST_STARVING_NS (3 * NS_PER_MS)
+#define STARVING_SHARE 5 /* one part in, of the time since the last such wait */
 
 static node_id add_node(struct process_replay *replay, struct host_thread *thread, struct node node, int64_t since_ns)
 {
@@ -303,6 +305,21 @@ static bool await_delivery(struct process_replay *replay, struct host_thread *le
     return true;
 }
 
+/* Workers that keep a loader waiting never rest, so each batch comes as long after the last in any replay that leaves
+ * them alone. A shorter wait may be the loader's own work. */
+static bool await_workers(struct process_replay *replay, struct host_thread *lead, int64_t ns)
+{
+    int64_t silence_ns = ns - lead->event_ns;
+    if (!naming_zone(replay, lead->zone)->awaits_workers || silence_ns < LEAST_STARVING_NS || lead->was_working)
+        return false;
+    node_id from = node_at_last_event(replay, lead);
+    bool starves = silence_ns * STARVING_SHARE >= ns - graph_time(replay->graph, replay->supply);
+    struct node batch = {ns, .after = starves ? replay->supply : from, .place = naming_zone(replay, lead->zone)->place};
+    replay->supply = graph_add(replay->graph, batch, 0);
+    threads_wait(replay, lead, from, replay->supply, ns);
+    return true;
+}
+
 void threads_wake(struct process_replay *replay, struct host_thread *thread, int64_t ns, bool was_idle)
 {
     if (thread != replay->lead && was_idle)
@@ -311,7 +328,7 @@ void threads_wake(struct process_replay *replay, struct host_thread *thread, int
         replay->delivery = (typeof(replay->delivery)){thread->links.key, thread->event_ns, ns};
     else if (thread == replay->lead && !thread->call.level && !thread->collective &&
              !threads_await_gpu(replay, thread, ns) && !thread->links.is_followed &&
-             !await_delivery(replay, thread, ns))
+             !await_delivery(replay, thread, ns) && !await_workers(replay, thread, ns))
         await_handoffs(replay, thread, ns);
     thread->was_working = false;
     settle_make_room(replay->group);

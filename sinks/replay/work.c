@@ -8,8 +8,9 @@
 /* Work that is free to start does so within this time of its launch, or of the work before it. */
 #define LATENCY_NS 10000
 #define GAP_NS 30000
-/* What pinned memory gives over PCIe 3.0, the slowest link in use. */
+/* What pinned memory gives over PCIe 3.0, the slowest link in use, and over 4.0, which came with TF32. */
 #define PINNED_BYTES_PER_NS 12
+#define NEWER_PINNED_BYTES_PER_NS 22
 #define STAGING_NS_PER_BYTE 2 /* at the worst */
 
 static node_id join_if_ended(struct process_replay *replay, node_id joined, node_id work, int64_t ns)
@@ -187,10 +188,12 @@ static uint32_t interval_of(struct process_replay *replay, const struct gpu_work
     return is_earlier ? 1 : intervals_tag(replay->totals, intervals_open(replay->totals));
 }
 
-static struct waste waste_of_pageable(const struct gpu_event *event)
+static struct waste waste_of_pageable(struct process_stats *stats, const struct gpu_event *event)
 {
     const struct gpu_work *work = &event->work;
-    int64_t pinned_ns = LATENCY_NS + (int64_t)(work->bytes / PINNED_BYTES_PER_NS);
+    bool is_newer = kernels_peaks(&stats->kernel_labels, stats->process, work->device)->tf32 > 0;
+    int64_t pinned_ns =
+        LATENCY_NS + (int64_t)(work->bytes / (is_newer ? NEWER_PINNED_BYTES_PER_NS : PINNED_BYTES_PER_NS));
     bool is_pageable = work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
     return (struct waste){is_pageable ? FIX(PAGEABLE) : 0, .ns = event->end_ns - event->begin_ns - pinned_ns};
 }
@@ -277,7 +280,8 @@ void work_add(struct process_replay *replay, const struct gpu_event *event)
         if (queued_call->sampled)
             charge_sampled_line(totals, event, queued_call->sampled, waste);
     }
-    node_id end = add_run(graph, run, work->kind == GPU_COPY ? waste_of_pageable(event) : waste);
+    node_id end =
+        add_run(graph, run, work->kind == GPU_COPY ? waste_of_pageable(replay->follower.stats, event) : waste);
     if (place->key.kind == STEP_COMMUNICATION)
         rank_group_add_part(replay->group, naming_hash(place->name), false,
                             (struct rank_part){totals->index, event->begin_ns, event->end_ns, run.after, end});

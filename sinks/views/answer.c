@@ -144,7 +144,9 @@ static void add_first_causes(const struct view *view, struct answer *answer, siz
         if (cause->saving_ns < fmax(LEAST_CAUSE_RATIO * causes.items[0]->saving_ns, least_ns))
             return;
         struct cause_words words = cause_words(view->arena, cause);
-        bool repeats = cause->is_tuned && has_tuned;
+        bool repeats =
+            (cause->is_tuned && has_tuned) || /* kernels' long names may read the same once they are cut */
+            (answer->count && !*words.place && strcmp(answer->first[answer->count - 1].kind, words.name) == 0);
         has_tuned |= cause->is_tuned;
         if (!repeats && !has_told_of(answer, cause))
             answer->first[answer->count++] =

@@ -251,6 +251,39 @@ def test_many_syncs_in_an_operator_are_counted_at_the_users_zone(sandbox):
     assert (syncs["title"], syncs["place"]) == ("20 syncs a frame", "aten::item in log_norms")
 
 
+def test_launches_between_syncs_are_not_for_a_graph(sandbox):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        for _ in range(100):
+            machine.work("dispatch", 30)
+            machine.kernel("norm", 3)
+            machine.fetch(4, 1)
+    assert "fetch the results at once" in finding(report(sandbox, machine), "launch_bound")["advice"]
+
+
+def test_a_call_that_is_a_little_slow_in_every_frame_comes_before_the_sync_that_exposes_it(sandbox):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        machine.call("cudaGraphInstantiate", 900)
+        machine.kernel("solve", 1000)
+        machine.sync()
+    document = report(sandbox, machine)
+    assert kinds(document) == ["slow_calls"]
+    assert document["findings"][0]["frame_saving_ns"] == approx(0.9e6, rel=0.01)
+
+
+@pytest.mark.parametrize(("loader", "has_workers"), [("MultiProcessing", True), ("SingleProcess", False)])
+def test_nothing_else_saves_time_while_a_loaders_workers_set_the_pace(sandbox, loader, has_workers):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        machine.work(f"enumerate(DataLoader)#_{loader}DataLoaderIter.__next__", 8000)
+        machine.kernel("solve", 4000)
+        machine.sync()
+    document = report(sandbox, machine, solve=0.5)
+    assert document["findings"][0]["frame_saving_ns"] == approx(8e6, rel=0.02)
+    assert document["what_if"]["predicted_frame_ns"] == approx(12e6 if has_workers else 10e6, rel=0.02)
+
+
 @pytest.mark.parametrize(("compute", "can_hide"), [(5000, True), (500, False)])
 def test_communication_is_to_be_hidden_only_where_there_is_compute_for_it(sandbox, compute, can_hide):
     machine = Machine(0)

@@ -27,7 +27,8 @@ def test_kernels_give_the_bandwidth_in_and_out_of_groups(sandbox, warmup):
         "ncclRecv": (steps, steps * MB, steps * 50 * US, 20 * GB, 20 * GB),
         "ncclAllGather": (steps, steps * 2 * MB, None, None, None),
     }
-    (row,) = [line for line in sandbox.zprof("report", "report.json").stdout.splitlines() if "30.0 GB/s" in line]
+    lines = sandbox.zprof("report", "report.json").stdout.splitlines()
+    (row,) = [line for line in lines if line.startswith("nccl") and "30.0 GB/s" in line]
     assert row.split()[:2] == ["ncclAllReduce", str(steps)]
 
 

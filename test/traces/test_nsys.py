@@ -228,6 +228,22 @@ def test_a_cuda_aware_mpi_is_advised_only_where_data_goes_through_the_host(sandb
     assert ["CUDA-aware" in each["advice"] for each in findings if each["kind"] == "sync_every_frame"] == [advises_it]
 
 
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_halos_that_go_through_the_host_are_staged_messages(sandbox, comes_back):
+    export = Export()
+    for begin in range(10_000, 130_000, 4000):
+        export.nvtx("step", begin, 3999)
+        export.launch("relax(float *)", begin + 1, begin + 10, 1500)
+        export.call("cudaMemcpy_v3020", begin + 10, 2510)
+        export.copy(2, begin + 1511, 1000, 8 << 20)
+        export.on_host("MPI_OTHER_EVENTS", begin + 2530, 400, textId=export.string("MPI_Sendrecv"))
+        export.call("cudaMemcpy_v3020", begin + 2940, 1020)
+        export.copy(1, begin + 2950, 1000, 8 << 20 if comes_back else 8192)
+    report = report_of(sandbox, export.save(sandbox.directory / "report.sqlite"), "--root", "step")
+    savings = [each["frame_saving_ns"] for each in report["findings"] if each["kind"] == "staged_messages"]
+    assert savings == [pytest.approx(2e6, rel=0.02)] * comes_back
+
+
 def test_samples_are_of_the_traced_programs_own_threads(sandbox):
     export = Export()
     export.nvtx("work", 0, 60_000)

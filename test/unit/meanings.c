@@ -62,12 +62,12 @@ UNIT_TEST(compiling_is_not_running_what_was_compiled)
     check(MEANS_COMPILING,
           NAMES("ConvertFrame.__call__", "compile_inner", "backend_compile_and_load", "JITFunction._do_compile",
                 "AotAutograd.__call__.<locals>.wrap_bw_compiler.<locals>._wrapped_bw_compiler", "Module._compile",
-                "_DispatcherBase._compile_for_args", "_compile_for_args", "CUDABackend.make_cubin",
-                "wp_cuda_compile_program", "nvrtcCompileProgram"),
+                "_FunctionCompiler.compile", "compile_extra", "CUDABackend.make_cubin", "wp_cuda_compile_program",
+                "nvrtcCompileProgram"),
           NAMES("compile", "_compile", "compile_wrapper", "Module._compiled_call_impl", "CompiledFxGraph.__call__",
                 "aot_module_simplified.<locals>.forward", "aot_stage2_compile.<locals>.run", "JITFunction.run",
                 "trace_to_jaxpr_nounits", "ExecuteReplicated.__call__", "Module.load", "compile_fx_list", "nvrtcGetPTX",
-                "compile_shader"));
+                "compile_shader", "Dispatcher.compile"));
 }
 
 UNIT_TEST(modules_and_files)
