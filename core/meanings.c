@@ -216,6 +216,7 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_NETWORK:          return "=socket.py$|=ssl.py$";
     case MEANS_WORKER_MAIN:      return "=spawn.py$|=forkserver.py$|=resource_tracker.py$|main$";
     case MEANS_QUEUE_GET:        return "=queue.py$|=queues.py$|get$";
+    case MEANS_SIMPLE_QUEUE:     return "=_queue_SimpleQueue_get|=_queue.cpython";
     case MEANS_QUEUE_PUT:        return "put$";
     case MEANS_RESOURCE_TRACKER: return "=resource_tracker.py$";
 

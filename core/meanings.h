@@ -152,6 +152,7 @@ enum name_meaning {
     MEANS_NETWORK,
     MEANS_WORKER_MAIN,
     MEANS_QUEUE_GET,
+    MEANS_SIMPLE_QUEUE, /* Python's, which is written in C: its function or its module */
     MEANS_QUEUE_PUT,
     MEANS_RESOURCE_TRACKER,
     /* Of asyncio's and gevent's functions, modules and types */

@@ -85,6 +85,8 @@ static bool waits_for_work(const named_stack *stack)
         const struct function *function = call->function;
         if (function->flags & FUNCTION_IS_PYTHON)
             return function->flags & FUNCTION_IS_SYSTEM && !name_means(function->module, MEANS_NETWORK);
+        if (name_means(function->name, MEANS_SIMPLE_QUEUE) || name_means(function->module, MEANS_SIMPLE_QUEUE))
+            return true;
         if (!(function->flags & FUNCTION_IS_SYSTEM))
             break;
     }

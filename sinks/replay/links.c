@@ -126,6 +126,7 @@ void links_hold_back(struct host_thread *thread, node_id awaited, int64_t ns)
     if (threads_is_inside(thread) || !graph_node(graph, own) || !graph_node(graph, awaited) ||
         graph_time(graph, awaited) > graph_time(graph, own))
         return;
+    thread->links.before_hold = own;
     threads_link(thread->replay, thread, own, awaited);
     if (thread->links.is_blocked && thread->links.arrival == own)
         thread->links.arrival = thread->node;

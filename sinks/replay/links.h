@@ -1,7 +1,7 @@
 /* Who waits for whom among threads, and the two ways in which a wait enters the graph.
  *
  * A wait for news *follows* its waker: it ends no sooner than that has done all it did before. That would be wrong
- * for a lock, whose takers need not keep their order, and ruinous for a bad guess, which would tie the run to an
+ * for most locks, whose takers need not keep their order, and ruinous for a bad guess, which would tie the run to an
  * unrelated thread's clock. Such a wait only *borrows*: it is made of what the other thread did meanwhile. */
 #pragma once
 

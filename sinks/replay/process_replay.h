@@ -40,6 +40,7 @@ struct thread_links {
     struct sample block;
     int64_t blocked_ns;
     node_id arrival;
+    node_id before_hold;    /* where it stood when it was last held back */
     uint32_t news;          /* how often another has woken it with some */
     uint32_t timer_wakes;   /* since then */
     int64_t news_waited_ns; /* in all */

@@ -264,7 +264,9 @@ static void resume_by(const struct turn_in_play *play)
                    (is_reply || keeps_step || is_regular(sum, links, &waker->links, play->ns));
     if (links->block.turn_flags & TURN_IS_LOCK && links->block.state != STATE_GIL && waited_ns >= BRIEF_NS) {
         note_lock_wait(play, waited_ns);
-        follows = is_in_convoy(play);
+        /* Workers that meet at a lock in every round would do so in any replay. */
+        bool is_worker = waker->links.news >= FEW_NEWS && waker->links.timer_wakes <= FEW_NEWS;
+        follows = is_in_convoy(play) || (is_worker && !is_doubtful && is_in_step(sum, play->ns));
     }
     follows &= !threads_is_inside(waker);
     links->tries.worked_ns += is_news && !was_trying ? waited_ns : 0; /* a loop that polls has no other long waits */
@@ -282,6 +284,9 @@ static void resume_by(const struct turn_in_play *play)
                                                                  : links->arrival;
         node_id ready = is_news && !given_ns ? errands_after_join(waker, thread, arrival, play->ns) : arrival;
         node_id awaited = links_node_at(waker, play->ns);
+        /* A holder lets go before it reports, though the wakes may be seen in the other order. */
+        if (!is_news && play->ns - graph_time(play->replay->graph, waker->links.before_hold) < RELAY_NS)
+            awaited = waker->links.before_hold;
         if (ready != arrival)
             awaited = graph_join(play->replay->graph, awaited, ready);
         if (given_ns)

@@ -147,6 +147,23 @@ def test_threads_that_hand_a_function_over_do_not_share_it(sandbox, overlap_ms, 
     assert ("imbalance" in [each["kind"] for each in report_on_turns(sandbox, lines)["findings"]]) == is_uneven
 
 
+def test_work_before_a_lock_that_a_worker_holds_in_every_round_saves_nothing(sandbox):
+    """Thread 1 sets thread 2 to work, which takes the lock for 8 ms. It prepares for 3 ms, and then needs the lock."""
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    for ms in range(0, 1000, 10):
+        lines += [
+            (ms, f"turn {BLOCKS} 0 {HAS_WAKER} {100 + ms} 2 serve"),
+            (ms + 0.1, f"turn {RESUMES} 1 0 {100 + ms} 2 serve"),
+        ]
+        lines += [(at, f"{100 + at} 2 serve;update") for at in range(ms + 1, ms + 9)]
+        lines += [(at, f"{100 + at} 1 main;prepare") for at in range(ms + 1, ms + 4)]
+        lines += [(ms + 3.1, f"turn {BLOCKS} 0 {HAS_WAKER | IS_LOCK} {103 + ms} 1 main")]
+        lines += [(ms + 8.1, f"turn {RESUMES} 2 0 {108 + ms} 1 main")]
+        lines += [(at - 0.1, f"{100 + at} 1 main;read") for at in (ms + 9, ms + 10)]
+    shares = {cause["name"]: cause["saving_share"] for cause in report_on_turns(sandbox, lines)["causes"]}
+    assert shares["update"] > 0.37 and shares.get("prepare", 0) < 0.02, shares
+
+
 def test_a_runtimes_helper_does_not_tie_its_callers_to_each_other(sandbox):
     """A bystander and the main thread each wake it now and then, as they would a JIT's compiler."""
     lines = [(0, f"turn {STARTS} 1 0 100 {tid} java.Thread.run") for tid in (1, 2, 3)]
@@ -216,6 +233,8 @@ def feed(kind, ask, take, reply, await_reply):
 """
 WAYS = {
     "queues": "a, b = queue.Queue(), queue.Queue()\n"
+    "feed(threading.Thread, lambda: a.put(0), a.get, lambda: b.put(0), b.get)",
+    "simple queues": "a, b = queue.SimpleQueue(), queue.SimpleQueue()\n"
     "feed(threading.Thread, lambda: a.put(0), a.get, lambda: b.put(0), b.get)",
     "a socket": "a, b = socket.socketpair()\n"
     "feed(multiprocessing.Process, lambda: a.send(b'x'), lambda: b.recv(1), lambda: b.send(b'x'), lambda: a.recv(1))",
