@@ -9,6 +9,7 @@
 #define STARTUP_SHARE 0.25
 #define STARTUP_NS 1e8
 #define QUEUED_SHARE 0.25
+#define OUTSIDE_SHARE 0.15 /* the sampler counts too, and takes up to a tenth while it loads symbols */
 #define MAIN_CAUSE_SHARE 0.05
 #define MAIN_KERNEL_SHARE 0.4
 #define TOLD_SHARE 0.1
@@ -308,7 +309,7 @@ static bool was_disturbed(const struct finding_context *context)
 {
     const struct report_cores *cores = &context->data->cores;
     const struct replayed_times *whole = &context->totals->sums.whole;
-    return cores->exists && cores->outside_share > TOLD_SHARE && !(cores->throttled_ns > 0) &&
+    return cores->exists && cores->outside_share > OUTSIDE_SHARE && !(cores->throttled_ns > 0) &&
            times_saving(whole, FIX_QUEUE) > fmax(LEAST_SHARE * whole->ns[FIX_NOTHING], STARTUP_NS);
 }
 

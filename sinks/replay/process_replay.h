@@ -43,6 +43,7 @@ struct thread_links {
     node_id before_hold;    /* where it stood when it was last held back */
     uint32_t news;          /* how often another has woken it with some */
     uint32_t timer_wakes;   /* since then */
+    name_id news_frame;     /* where it waited for the latest */
     int64_t news_waited_ns; /* in all */
     int64_t rested_ns;      /* likewise, with the waits for news that brought none */
     bool has_own_code;      /* it has been seen in the user's */

@@ -128,10 +128,25 @@ static void await_timer(const struct turn_in_play *play)
     threads_wait(play->replay, thread, links->arrival, links->timer.node, play->ns);
 }
 
+/* A worker's timed wait that runs out, anywhere but where it gets its work, was a sleep and is part of that work. */
+static bool was_sleep_on_errand(const struct turn_in_play *play)
+{
+    const struct thread_links *links = &play->thread->links;
+    return play->turn.turn_flags & TURN_TIMED_OUT && links_awaits_news(links) && links->block.state == STATE_LOCK &&
+           links->news_frame && links->block.frame != links->news_frame && links->timer_wakes <= FEW_NEWS &&
+           graph_place(play->replay->graph, play->thread->place)->is_own_code;
+}
+
 static void resume_alone(const struct turn_in_play *play)
 {
     struct host_thread *thread = play->thread;
     struct thread_links *links = &thread->links;
+    if (was_sleep_on_errand(play)) {
+        links->block.turn_flags &= ~TURN_HAS_WAKER;
+        thread->place = place_of(play, links->block, links->block.state = STATE_SLEEP);
+        links->is_on_errand |= links->finished == links->arrival;
+        links->finished = links->is_on_errand ? 0 : links->finished;
+    }
     struct sample wait = links->block;
     bool timed_out = play->turn.turn_flags & TURN_TIMED_OUT;
     struct stack_summary stack = stacks_summary(&play->replay->stacks, play->dictionary, wait.frame);
@@ -309,6 +324,7 @@ static void resume_by(const struct turn_in_play *play)
         return;
     links->tries.count = was_trying ? 0 : links->tries.count;
     links->news += !was_trying;
+    links->news_frame = links->block.frame;
     links->timer_wakes = was_trying ? links->timer_wakes : 0;
     links->news_ns = was_trying ? links->news_ns : play->ns;
     links->is_messenger = waker->links.is_messenger && !graph_place(play->replay->graph, thread->place)->is_own_code;

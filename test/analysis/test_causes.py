@@ -164,6 +164,20 @@ def test_work_before_a_lock_that_a_worker_holds_in_every_round_saves_nothing(san
     assert shares["update"] > 0.37 and shares.get("prepare", 0) < 0.02, shares
 
 
+def test_a_workers_timed_wait_that_runs_out_is_part_of_its_job(sandbox):
+    """Each 10 ms of `produce` starts 8 ms of `nap`, which is then the next limit."""
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
+    lines += [(ms, f"{100 + ms} 1 main;produce") for ms in range(1, 1001)]
+    lines += [(0, f"turn {BLOCKS} 0 {HAS_WAKER} 100 2 serve")]
+    for ms in range(10, 1000, 10):
+        lines += [(ms + 0.1, f"turn {RESUMES} 1 0 {100 + ms} 2 serve")]
+        lines += [(ms + 0.2, f"turn {BLOCKS} 0 {HAS_WAKER} {100 + ms} 2 serve;nap")]
+        lines += [(ms + 8.1, f"turn {RESUMES} 0 {TIMED_OUT} {108 + ms} 2 serve")]
+        lines += [(ms + 8.2, f"turn {BLOCKS} 0 {HAS_WAKER} {108 + ms} 2 serve")]
+    first = report_on_turns(sandbox, lines)["causes"][0]
+    assert (first["name"], first["saving_share"]) == ("produce", pytest.approx(0.2, abs=0.03))
+
+
 def test_a_runtimes_helper_does_not_tie_its_callers_to_each_other(sandbox):
     """A bystander and the main thread each wake it now and then, as they would a JIT's compiler."""
     lines = [(0, f"turn {STARTS} 1 0 100 {tid} java.Thread.run") for tid in (1, 2, 3)]
