@@ -336,6 +336,8 @@ static const char *word_caveat(const struct verdict *verdict)
         return " That may be the profiler's own cost, since it traced each Python call: confirm it without with_stack.";
     if (verdict->bound != BOUND_UNKNOWN && totals == subject_late_rank(verdict->context->group))
         return arena_format(verdict->arena, " That is on rank %d, which the others wait for.", totals->rank);
+    if (totals->has_sleeping_goroutines)
+        return " Go hides most waits between goroutines, so the savings are guesses.";
     if (was_disturbed(verdict->context))
         return arena_format(
             verdict->arena,

@@ -43,7 +43,7 @@ bool goroutines_is_idle_block(struct host_thread *thread)
 
 static void add_visit(struct thread_links *links, struct go_visit visit)
 {
-    links->go.visits[links->go.visit_count++ % COUNT_OF(links->go.visits)] = visit;
+    links->go.visits.all[links->go.visits.count++ % COUNT_OF(links->go.visits.all)] = visit;
 }
 
 static void note_leaving(struct thread_links *links, int64_t ns)
@@ -60,18 +60,37 @@ void goroutines_wake_sleeper(struct host_thread *thread, int64_t ns)
         add_visit(&thread->links, (struct go_visit){start, ns, ns + UNSAMPLED_NS});
 }
 
-/* The thread that ran a goroutine until it fell asleep went on to another then, or fell idle. */
-static struct host_thread *find_bedside(struct host_thread *thread, name_id start, int64_t ns)
+/* The visit to such a goroutine, or for 0 the whole run between two blocks, that was under way then; or NULL. */
+static const struct go_visit *visit_at(const struct thread_links *links, name_id start, int64_t ns)
 {
-    struct host_thread **each, *found = NULL;
-    map_each (each, &thread->replay->threads) {
-        const struct go_visit *visit = (*each)->links.go.visits;
-        for (; visit < (*each)->links.go.visits + COUNT_OF((*each)->links.go.visits); visit++) {
-            if (visit->start == start && visit->from_ns <= ns && ns <= visit->until_ns && !threads_is_inside(*each))
-                found = found == thread ? found : *each;
-        }
+    const struct go_visits *visits = &links->go.visits;
+    for (const struct go_visit *visit = visits->all; visit < visits->all + COUNT_OF(visits->all); visit++) {
+        if (visit->start == start && visit->from_ns <= ns && ns <= visit->until_ns)
+            return visit;
     }
-    return found ?: thread->links.resumed_ns <= ns ? thread : NULL;
+    return NULL;
+}
+
+/* The thread that ran a goroutine until it fell asleep went on to another then, or fell idle. One that was never seen
+ * fell asleep as soon as it ran, so most likely on the thread that had woken last. */
+static struct host_thread *find_last_host(struct host_thread *thread, name_id start, int64_t ns)
+{
+    struct host_thread **each, *seen = NULL, *awake = NULL;
+    int64_t latest_ns = -1;
+    map_each (each, &thread->replay->threads) {
+        const struct thread_links *links = &(*each)->links;
+        if (threads_is_inside(*each) || !(links->go.woken_ns || links->go.start))
+            continue;
+        const struct go_visit *run = visit_at(links, 0, ns);
+        int64_t woken_ns = run ? run->from_ns : !links->is_blocked && links->resumed_ns <= ns ? links->resumed_ns : -1;
+        bool was_there =
+            visit_at(links, start, ns) || (links->go.start == start && (*each == thread || !links->is_blocked) &&
+                                           links->go.seen_ns <= ns && ns - links->go.seen_ns < JUST_NOW_NS);
+        seen = seen != thread && was_there ? *each : seen;
+        awake = woken_ns > latest_ns ? *each : awake;
+        latest_ns = MAX(latest_ns, woken_ns);
+    }
+    return seen ?: awake;
 }
 
 static void note_sleep(struct host_thread *thread)
@@ -79,7 +98,8 @@ static void note_sleep(struct host_thread *thread)
     struct thread_links *links = &thread->links;
     name_id start = links->block.frame ? stack_of(thread->replay, links->block.frame).start : 0;
     int64_t set_ns = links_timer_set_ns(links);
-    struct host_thread *setter = start && set_ns ? find_bedside(thread, start, set_ns) : NULL;
+    struct host_thread *setter = start && set_ns ? find_last_host(thread, start, set_ns) : NULL;
+    thread->replay->totals->has_sleeping_goroutines |= start && !stack_of(thread->replay, links->block.frame).is_main;
     if (setter)
         links_node_at(setter, links->blocked_ns);
     links->go.fell_asleep = setter ? threads_node_back_at(thread->replay, setter, set_ns) : 0;
@@ -90,6 +110,7 @@ void goroutines_block(struct host_thread *thread)
 {
     struct thread_links *links = &thread->links;
     note_leaving(links, links->blocked_ns);
+    add_visit(links, (struct go_visit){0, links->resumed_ns, links->blocked_ns});
     note_sleep(thread);
     if (!goroutines_is_idle_block(thread))
         return;
@@ -167,12 +188,16 @@ static bool has_run_long(const struct thread_links *links)
     return links->go.seen_ns - links->go.run_from_ns >= PREEMPTED_AFTER_NS;
 }
 
-/* The thread from which the goroutine was just preempted, or NULL. A sample may have shown that one's next already. */
+/* The thread from which the goroutine was just preempted, or NULL. Of two that change places, one has run long. A
+ * sample may have shown the other thread's next goroutine already. */
 static struct host_thread *find_preempted(const struct host_thread *thread, name_id start, int64_t ns)
 {
     struct host_thread **each, *runner = find_last_runner(thread, start, ns);
     if (runner)
-        return has_run_long(&runner->links) ? runner : NULL;
+        return has_run_long(&runner->links) ||
+                       (!runner->links.is_blocked && !thread->links.go.is_fresh && has_run_long(&thread->links))
+                   ? runner
+                   : NULL;
     map_each (each, &thread->replay->threads) {
         __auto_type preempted = &(*each)->links.go.preempted;
         if (*each != thread && preempted->start == start && ns - preempted->seen_ns < JUST_NOW_NS &&
@@ -194,6 +219,10 @@ static void exchange(struct host_thread *thread, struct host_thread *other, int6
     other->node = own;
     others->arrival = others->is_blocked ? own : others->arrival;
     others->go.finished = 0;
+    if (!links->go.is_fresh && !others->is_blocked) { /* the other takes on what this one ran */
+        others->go.start = links->go.start;
+        others->go.run_from_ns = others->go.seen_ns;
+    }
     bool is_adrift = links->go.is_adrift;
     links->go.is_adrift = others->go.is_adrift;
     others->go.is_adrift = is_adrift;

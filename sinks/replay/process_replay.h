@@ -87,11 +87,13 @@ struct thread_links {
         int64_t seen_ns, woken_ns, finished_ns;
         int64_t run_from_ns, alike_from_ns; /* since when it has been in that goroutine, and in that cause */
         node_id fell_asleep;                /* where the goroutine did whose sleep it waits out; or 0 */
-        struct go_visit {
-            name_id start;
-            int64_t from_ns, until_ns; /* its last sample in one cause, and the first sign of another */
-        } visits[8];                   /* the latest, in a ring */
-        uint32_t visit_count;
+        struct go_visits {                  /* the latest, in a ring */
+            struct go_visit {
+                name_id start;             /* 0 for a whole run between two blocks */
+                int64_t from_ns, until_ns; /* its last sample in one cause, and the first sign of another */
+            } all[32];
+            uint32_t count;
+        } visits;
         struct { /* that it dropped after a long run, until another thread is seen to go on with it */
             name_id start;
             int64_t seen_ns;

@@ -87,6 +87,7 @@ struct replay_totals {
     uint32_t index, pid;
     int rank;
     bool has_gpu_data, is_only_observed, lacks_history, has_ended, has_goroutines;
+    bool has_sleeping_goroutines; /* besides the main one */
     bool is_sampled;
     bool is_blocked;   /* its leading thread waits for another just now */
     int64_t life_ns;   /* as far as is known */

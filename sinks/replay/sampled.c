@@ -65,7 +65,9 @@ static void add_work(struct host_thread *thread, const struct observation *obser
 {
     struct process_replay *replay = thread->replay;
     const struct place_key *key = &graph_place(replay->graph, place)->key;
-    bool may_wait = sample->state == STATE_SPINNING || key->kind == STEP_COMMUNICATION;
+    /* Go's threads spin only in its scheduler, and are no team. */
+    bool may_wait =
+        (sample->state == STATE_SPINNING && !replay->totals->has_goroutines) || key->kind == STEP_COMMUNICATION;
     struct stack_summary stack = stacks_summary(&replay->stacks, observed->dictionary, sample->frame);
     thread->links.is_blocked = false;
     stretches_add_sample(thread, place, observed->ns);

@@ -125,7 +125,8 @@ static void await_timer(const struct turn_in_play *play)
     struct node timer = {play->ns, .after = from, .place = thread->place, .fixes = FIX(HOST_WORK)};
     links->timer.set_ns = set_ns;
     links->timer.node = graph_add(graph, timer, 0);
-    threads_wait(play->replay, thread, links->arrival, links->timer.node, play->ns);
+    threads_wait(play->replay, thread, links->go.is_adrift ? 0 : links->arrival, links->timer.node, play->ns);
+    links->go.is_adrift = false;
 }
 
 /* A worker's timed wait that runs out, anywhere but where it gets its work, was a sleep and is part of that work. */

@@ -207,6 +207,18 @@ def test_a_preempted_goroutine_keeps_its_past_whichever_thread_shows_the_swap_fi
     assert savings["main.run"] > 0.28 and savings.get("main.aside", 0) < 0.02, savings
 
 
+def test_a_goroutine_that_has_only_just_begun_may_be_preempted_too(sandbox):
+    """It inherits the time slice of the one that woke it. It goes to the bystander's thread, and soon ends there."""
+    main, server, aside = (f"runtime.goexit;{name}" for name in ("runtime.main;main.run", "main.serve", "main.aside"))
+    lines = [(0, f"turn {STARTS} 1 0 100 {tid} runtime.goexit") for tid in (1, 2)]
+    lines += [(ms, f"{100 + ms} 1 {server if ms < 498 else main}") for ms in range(1, 501)]
+    lines += [(ms, f"{100 + ms} 2 {aside if ms < 501 else main}") for ms in range(1, 1000)]
+    lines += [(ms, f"{100 + ms} 1 {aside}") for ms in range(508, 1000)]
+    lines += [(1000, f"turn {ENDS} 0 0 1100 {tid} runtime.goexit") for tid in (1, 2)]
+    savings = {cause["name"]: cause["saving_ns"] / 1e9 for cause in report_on_turns(sandbox, lines)["causes"]}
+    assert savings["main.serve"] > 0.24 and savings.get("main.aside", 0) < 0.02, savings
+
+
 def test_a_chain_has_the_line_that_waits_for_this_cause(sandbox):
     lines = [(0, f"turn {STARTS} 1 0 100 {tid} main") for tid in (1, 2)]
     lines += [(0, f"turn {BLOCKS} 0 {HAS_WAKER} 100 2 serve")]

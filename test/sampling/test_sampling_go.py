@@ -42,7 +42,7 @@ def test_the_librarys_assembly_is_charged_to_its_caller(sandbox, job):
 @pytest.mark.parametrize("mode", ["serving", "crowded"])
 def test_a_sleep_is_its_goroutines(sandbox, job, mode):
     report = profile(sandbox, job, mode)
-    assert report.wait("time.Sleep")["kind"] == "sleep"
+    assert report.wait("time.Sleep")["kind"] == "sleep" and "savings are guesses" in report["summary"]["verdict"]
     assert 100 * MS < report.wait("main.commit")["total_ns"]
     cause = report["causes"][causes(report).index("main.commit")]
     assert (cause["how"], cause["line"]) == ("sleeping", line_of(SOURCE, "// the sleeping line"))
