@@ -96,7 +96,8 @@ static const char *word_how(struct arena *arena, const struct report_cause *row,
     if (*row->callee && how != HOW_SLEEPING && how != HOW_COMPILING)
         words = arena_format(arena, "%s, mostly in %s", words,
                              arena_take(arena, name_fitted(row->callee, NAME_WIDTH, CUT_END)));
-    if (*row->caller && *row->caller != '<')
+    /* A closure's name says little, and an OpenMP loop's body has that of its caller. */
+    if (*row->caller && *row->caller != '<' && !strchr(row->caller, '{') && strcmp(row->caller, row->name) != 0)
         words = arena_format(arena, "%s. Called by %s", words,
                              arena_take(arena, name_fitted(row->caller, NAME_WIDTH, CUT_END)));
     return arena_format(arena, "%s.", words);

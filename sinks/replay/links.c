@@ -46,6 +46,14 @@ static void describe_other(struct wait_sum *sum, const struct host_thread *waite
         snprintf(sum->other_name, sizeof sum->other_name, "thread %u", other->tid);
 }
 
+/* 0 in generated code, such as Java's, whose frames have only their function's first line. */
+static uint32_t line_of_wait(struct process_replay *replay, name_id stack)
+{
+    struct dictionary *dictionary = replay->follower.stats->process->companion;
+    struct frame_entry frame = frame_read(dictionary, stacks_summary(&replay->stacks, dictionary, stack).charged);
+    return *dictionary_text(dictionary, function_read(dictionary, frame.function).module) == '(' ? 0 : frame.line;
+}
+
 /* One thread may wait for another at several lines, each time for something else. */
 static void note_awaited(struct cause *cause, uint32_t waiter, place_id site, uint32_t line, int64_t ns)
 {
@@ -72,8 +80,7 @@ struct wait_sum *links_count(struct host_thread *waiter, const struct host_threa
         describe_other(sum, waiter, other);
     }
     sum->guessed_ns += is_guess ? ns : 0;
-    struct dictionary *dictionary = replay->follower.stats->process->companion;
-    uint32_t line = frame ? frame_read(dictionary, stacks_summary(&replay->stacks, dictionary, frame).charged).line : 0;
+    uint32_t line = frame ? line_of_wait(replay, frame) : 0;
     cause_id last = graph_place(replay->graph, other->links.worked_in)->cause;
     if (last && line)
         note_awaited(&replay->graph->causes.all.items[last], waiter->links.key, site, line, ns);

@@ -24,6 +24,7 @@ def compiled(sandbox):
 def test_a_sleep_in_a_pool_is_the_cause(compiled, way, saving_ns):
     report = profile(compiled, *JAVA, way)
     first = report["causes"][0]
+    assert [(link["name"], link["line"]) for link in first["through"]] == [("Waits.main", None)]
     assert report["sampling"]["wait_kinds"]["sleep"] > 1e9
     assert (first["name"], first["file"], first["how"]) == ("Waits.reserve", "Waits.java", "sleeping")
     assert first["saving_ns"] == pytest.approx(saving_ns, rel=0.3)
