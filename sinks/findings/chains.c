@@ -79,12 +79,12 @@ void chains_describe(const struct finding_context *context, const struct cause *
         struct wait_sum sum = *at->by;
         if (!through->count && cause->awaited.waiter == waiter_of(at->by) && cause->awaited.site == sum.site)
             sum.line = cause->awaited.line;
-        describe_link(context, &sum, list_add_new(context->arena, through, report_wait_link));
-        if (name_means(list_last(through)->name,
-                       MEANS_JAVA_LAUNCHER)) /* it waits for what Java calls the main thread */
-            through->count--;
-        else
-            list_move(through, through->count - 1, 0);
+        struct report_wait_link *link = row_new(context->arena, report_wait_link);
+        describe_link(context, &sum, link);
+        if (name_means(link->name, MEANS_JAVA_LAUNCHER)) /* it waits for what Java calls the main thread */
+            continue;
+        list_add(context->arena, through, link);
+        list_move(through, through->count - 1, 0);
     }
     map_free(&reached);
 }

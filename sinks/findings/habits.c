@@ -106,4 +106,5 @@ static bool find_allocations(const struct finding_context *context, struct findi
 }
 
 FINDING_RULE(allocation_every_frame, "Allocate once and reuse the memory, or use a pool (cudaMallocAsync).",
-             find_allocations, .order = 70, .fix = FIX_ALLOCATIONS, .explains = {{"gpu_idle", VERY_ALIKE}});
+             find_allocations, .order = 70, .fix = FIX_ALLOCATIONS,
+             .explains = {{"gpu_idle", VERY_ALIKE}, {"sync_every_frame", VERY_ALIKE}});

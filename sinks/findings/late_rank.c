@@ -44,7 +44,7 @@ static bool blame_kernels(const struct finding_context *context, struct finding 
                                     : slow.are_larger ? "and their launches are larger"
                                                       : "and the rest do not");
     finding->advice = is_gpus ? "See with nvidia-smi whether that GPU is throttled or shared."
-                              : "Give each rank the same amount, as by grouping inputs of like size.";
+                              : "Share the data out evenly among the ranks.";
     /* Data does not vanish: each rank takes its share of it. */
     double gone = is_gpus ? 1 : 1 - 1.0 / MAX(context->group->rank_count, 2);
     finding->time_ns = slow.excess_ns;

@@ -6,6 +6,15 @@
 
 #define USE_HALF "Use half precision (torch.autocast)."
 
+/* A backward pass only mirrors the code that has to change. NULL if the largest place will do. */
+static const char *word_forward_place(const struct finding_context *context, evidence_list places)
+{
+    places = evidence_to_show(context->arena, places);
+    bool mirrors = places.count > 1 && strcasestr(zone_name_at(&places.items[0]->zone, 0), "backward") &&
+                   places.items[1]->time_ns > places.items[0]->time_ns / 3;
+    return mirrors ? evidence_words(context->arena, places.items[1]) : NULL;
+}
+
 /* Fewer launches also help a program that is bound by those, but that is for launch_bound to say. */
 static bool weigh(const struct finding_context *context, struct finding *finding)
 {
@@ -13,6 +22,7 @@ static bool weigh(const struct finding_context *context, struct finding *finding
         return false;
     finding->evidence = evidence_in_users_code(context, finding->fix);
     finding->time_ns = list_total(&finding->evidence, time_ns);
+    finding->place = word_forward_place(context, finding->evidence);
     return context_is_worth(context, PHASE_STEADY, finding->time_ns, LEAST_SHARE / 2) &&
            finding->time_ns >= finding->saving_ns / 2;
 }
@@ -52,11 +62,9 @@ static const char *word_tf32(const struct finding_context *context)
 static const char *word_padding(const struct finding_context *context)
 {
     list_each (row, &context->data->operators) {
-        struct inputs inputs;
-        inputs_read(&inputs, row->inputs);
-        if (operator_alignment(row->name, &inputs) == IS_UNALIGNED)
-            return arena_format(context->arena, "Pad sides such as %.0f to a multiple of 8.",
-                                operator_odd_side(row->name, &inputs));
+        double side = operator_odd_side(row->name, row->inputs);
+        if (side > 0)
+            return arena_format(context->arena, "Pad sides such as %.0f to a multiple of 8.", side);
     }
     return "Pad the matrices' sides and the channels to a multiple of 8.";
 }

@@ -30,9 +30,10 @@ static bool find(const struct finding_context *context, struct finding *finding)
                          site->at.gpu_ns);
     }
     finding->time_ns = list_total(&finding->evidence, time_ns);
-    finding->message =
-        arena_format(context->arena, "It seems that MPI's data goes through the host: %s down and %s up.",
-                     scaled_bytes(down_bytes).text, scaled_bytes(up_bytes).text);
+    finding->message = arena_format(
+        context->arena,
+        "It seems that MPI's data goes through the host: %s comes from the GPUs, and about as much goes back.",
+        scaled_bytes(down_bytes).text);
     return downloads >= FEWEST_COPIES && are_near(down_bytes, up_bytes, 2) &&
            are_near(downloads, list_total(&data->mpi, calls), MOST_RATIO) &&
            context_is_worth(context, PHASE_STEADY, finding->saving_ns, LEAST_SHARE);

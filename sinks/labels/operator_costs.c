@@ -147,11 +147,18 @@ static bool is_odd(double side)
 
 /* The result's rows lie side by side. An input may be transposed, so it is unaligned for sure only if both its sides
  * are. A short side is not worth padding. */
-enum alignment operator_alignment(const char *name, const struct inputs *inputs)
+/* The left matrix of a product in half precision; NULL for any other call. */
+static const struct input *left_matrix(const char *name, const struct inputs *inputs)
 {
     const struct known_operator *known = find_known(name);
     const struct input *left = known && known->formula == PRODUCT ? &inputs->items[known->first] : NULL;
-    if (!left || input_type_bytes(left->type) != 2)
+    return left && input_type_bytes(left->type) == 2 ? left : NULL;
+}
+
+enum alignment operator_alignment(const char *name, const struct inputs *inputs)
+{
+    const struct input *left = left_matrix(name, inputs);
+    if (!left)
         return MAY_BE_ALIGNED;
     double rows = size_at(left, 2), inner = size_at(left, 1), columns = size_at(left + 1, 1);
     bool odd_rows = is_odd(rows), odd_inner = is_odd(inner), odd_columns = is_odd(columns);
@@ -160,10 +167,17 @@ enum alignment operator_alignment(const char *name, const struct inputs *inputs)
     return odd_rows || odd_inner || odd_columns ? MAY_BE_ALIGNED : IS_ALIGNED;
 }
 
-double operator_odd_side(const char *name, const struct inputs *inputs)
+double operator_odd_side(const char *name, const char *inputs_text)
 {
-    const struct input *left = &inputs->items[find_known(name)->first];
-    return is_odd(size_at(left + 1, 1)) ? size_at(left + 1, 1) : size_at(left, 1);
+    struct inputs inputs;
+    inputs_read(&inputs, inputs_text);
+    const struct input *left = left_matrix(name, &inputs);
+    for (int matrix = 1; left && matrix >= 0; matrix--) {
+        double width = size_at(left + matrix, 1);
+        if (is_odd(width) && width >= LEAST_PADDED)
+            return width;
+    }
+    return 0;
 }
 
 struct operator_cost operator_cost(const char *name, const struct inputs *inputs, enum kernel_class class)

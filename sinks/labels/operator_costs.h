@@ -16,7 +16,7 @@ enum alignment { MAY_BE_ALIGNED, IS_ALIGNED, IS_UNALIGNED };
 
 /* Whether the rows of a half-precision product's matrices suit the tensor cores, as far as its shapes show. */
 enum alignment operator_alignment(const char *name, const struct inputs *inputs);
-/* For one that IS_UNALIGNED: the side to pad. */
-double operator_odd_side(const char *name, const struct inputs *inputs);
+/* Of such a product, by the inputs as a report has them: a width that is worth padding, or 0. */
+double operator_odd_side(const char *name, const char *inputs_text);
 /* For any other operator, the class of its kernels says which tensors it moves. */
 struct operator_cost operator_cost(const char *name, const struct inputs *inputs, enum kernel_class class);

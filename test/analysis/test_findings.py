@@ -272,6 +272,16 @@ def test_a_call_that_is_a_little_slow_in_every_frame_comes_before_the_sync_that_
     assert document["findings"][0]["frame_saving_ns"] == approx(0.9e6, rel=0.01)
 
 
+def test_a_sync_before_a_free_is_no_saving_of_its_own(sandbox):
+    machine = Machine()
+    for _ in machine.frames(FRAMES):
+        machine.call("cudaMalloc", 1500)
+        machine.kernel("solve", 3000)
+        machine.sync()
+        machine.call("cudaFree", 1400)
+    assert kinds(report(sandbox, machine)) == ["allocation_every_frame"]
+
+
 @pytest.mark.parametrize(("loader", "has_workers"), [("MultiProcessing", True), ("SingleProcess", False)])
 def test_nothing_else_saves_time_while_a_loaders_workers_set_the_pace(sandbox, loader, has_workers):
     machine = Machine()

@@ -341,6 +341,26 @@ def test_a_saving_of_many_places_is_not_credited_to_the_largest(sandbox, other, 
     assert f"1) GPU idle at step > {place}: saves" in table
 
 
+def test_a_healthy_product_is_not_judged_by_the_odd_ones_of_its_operator(sandbox):
+    machine = Machine()
+    for _ in machine.frames(3):
+        for kernel, inner, length in (HALF_GEMM, 4096, 550), (AMD_GEMM, 4097, 2000):
+            with operator(machine, "aten::mm", ("c10::BFloat16", [4096, inner]), ("c10::BFloat16", [inner, 4096])):
+                machine.kernel(kernel, length)
+    (healthy,) = [cause for cause in report_with(sandbox, machine)["causes"] if cause["name"] == HALF_GEMM]
+    assert healthy["message"].startswith("aten::mm reaches 80%")
+
+
+def test_a_fault_is_placed_in_the_code_that_the_backward_pass_mirrors(sandbox):
+    machine = Machine()
+    for _ in machine.frames(3):
+        for zone in "gelu", "backward", "backward":
+            with machine.zone(zone), operator(machine, "aten::run"):
+                unfused_kernels(machine, False)
+                machine.kernel(HALF_GEMM, 500)
+    assert finding(report_with(sandbox, machine), "unfused_kernels")["place"] == "gelu"
+
+
 def test_a_kernel_near_the_limit_is_the_cause_though_the_gpu_began_behind(sandbox):
     """The product is 137 GFLOP, which take 440 us at this GPU's peak."""
     machine = Machine()
