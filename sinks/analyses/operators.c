@@ -9,9 +9,10 @@
  * that was launched before the trace began, is taken to run at the same rate. */
 #define LEAST_COUNTED 0.6
 
-#define OPERATOR_SUMS(C) \
-    C(COUNT, calls)      \
-    C(COUNT, frame_calls) C(COUNT, gpu_ns) C(COUNT, tf32_ns) C(COUNT, class_ns, [KERNEL_CLASSES]) C(LARGEST, device)
+#define OPERATOR_SUMS(C)  \
+    C(COUNT, calls)       \
+    C(COUNT, frame_calls) \
+    C(COUNT, gpu_ns) C(COUNT, tf32_ns) C(COUNT, flawed_ns) C(COUNT, class_ns, [KERNEL_CLASSES]) C(LARGEST, device)
 SUMS(operator_sums, OPERATOR_SUMS)
 
 #define DEVICE_SUMS(C) C(COUNT, heavy_ns) C(COUNT, counted_ns)
@@ -57,6 +58,7 @@ static void gpu_work(struct sink *sink, const struct gpu_event *event)
     sums->frame_calls += !shaped->has_had_work && work->notes.frame;
     sums->gpu_ns += ns;
     sums->tf32_ns += work->label.traits.is_tf32 ? ns : 0;
+    sums->flawed_ns += kernel_flaw_is_of_tensor_cores(work->label.traits.flaw) ? ns : 0;
     sums->class_ns[class] += ns;
     sums->device = event->work.device;
 }
@@ -108,6 +110,7 @@ static void add_operator(struct shaped_run *run, struct process_stats *stats, co
     row_add_up(report_operator_type(), roofed->row,
                &(struct report_operator){.calls = calls,
                                          .gpu_ns = (double)sums->gpu_ns,
+                                         .flawed_ns = (double)sums->flawed_ns,
                                          .flops = round(cost.flops * calls),
                                          .bytes = round(cost.bytes * calls)});
     roofed->compute_ns += isnan(cost.flops) ? 0 : compute_ns * calls;

@@ -1,7 +1,7 @@
 #include "sinks/findings/kernel_advice.h"
 
 #include "core/meanings.h"
-#include "sinks/labels/operator_costs.h"
+#include "sinks/labels/kernel_classes.h"
 
 #include <ctype.h>
 
@@ -17,7 +17,8 @@ struct roof {
     bool is_memory;
 };
 
-/* The operator that launched the kernel is the innermost one with shapes. Its calls with odd widths run other kernels.
+/* The operator that launched the kernel is the innermost one with shapes. Its calls that miss the tensor cores are a
+ * finding.
  */
 static struct roof roof_of(const struct report_data *data, const text_list *path)
 {
@@ -25,7 +26,7 @@ static struct roof roof_of(const struct report_data *data, const text_list *path
         double ns = 0, at_limit_ns = 0, memory_ns = 0;
         list_each (row, &data->operators) {
             if (strcmp(row->name, path->items[depth]) == 0 && row->peak_share > 0 &&
-                !operator_odd_side(row->name, row->inputs)) {
+                !(row->flawed_ns > row->gpu_ns / 2)) {
                 ns += row->gpu_ns;
                 at_limit_ns += row->gpu_ns * row->peak_share;
                 memory_ns += strcmp(row->roof, "memory") == 0 ? row->gpu_ns : 0;

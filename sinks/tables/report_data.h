@@ -131,7 +131,8 @@ ROW(report_kernel_class, KERNEL_CLASS_COLUMNS)
 
 #define OPERATOR_COLUMNS(C) \
     C(TEXT, name) C(TEXT, inputs) C(FREE, shapes, IS_ARRAY) C(TEXT, dtype) C(WHOLE, calls, ADDS_UP) C(WHOLE, gpu_ns, ADDS_UP) \
-    C(WHOLE, flops, ADDS_UP) C(WHOLE, bytes, ADDS_UP) C(REAL, peak_share) C(TEXT, roof)
+    C(WHOLE, flops, ADDS_UP) C(WHOLE, bytes, ADDS_UP) C(REAL, peak_share) C(TEXT, roof) \
+    C(WHOLE, flawed_ns, UNLISTED | ADDS_UP)
 ROW(report_operator, OPERATOR_COLUMNS)
 
 #define API_CALL_COLUMNS(C) C(FLAT, own, report_calls) C(WHOLE, partial_calls, ADDS_UP) C(WHOLE, partial_ns, ADDS_UP)

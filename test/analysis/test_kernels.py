@@ -344,8 +344,8 @@ def test_a_saving_of_many_places_is_not_credited_to_the_largest(sandbox, other, 
 def test_a_healthy_product_is_not_judged_by_the_odd_ones_of_its_operator(sandbox):
     machine = Machine()
     for _ in machine.frames(3):
-        for kernel, inner, length in (HALF_GEMM, 4096, 550), (AMD_GEMM, 4097, 2000):
-            with operator(machine, "aten::mm", ("c10::BFloat16", [4096, inner]), ("c10::BFloat16", [inner, 4096])):
+        for kernel, width, length in (HALF_GEMM, 4096, 550), (AMD_GEMM, 4097, 2000):
+            with operator(machine, "aten::mm", ("c10::BFloat16", [4096, 4096]), ("c10::BFloat16", [4096, width])):
                 machine.kernel(kernel, length)
     (healthy,) = [cause for cause in report_with(sandbox, machine)["causes"] if cause["name"] == HALF_GEMM]
     assert healthy["message"].startswith("aten::mm reaches 80%")
