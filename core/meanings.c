@@ -142,8 +142,8 @@ static const char *patterns_of(enum name_meaning meaning)
     case MEANS_OPENMP_TEAM:      return "=GOMP_parallel|=GOMP_barrier|=GOMP_loop_end|=__kmpc_fork_call|=__kmpc_barrier";
     case MEANS_TIMER:            return "=Timer.run$|=java.util.TimerThread|=java.util.concurrent.ScheduledThreadPoolExecutor";
     case MEANS_JAVA_LOCK:        return "object monitor*enter|=java.util.concurrent.locks.ReentrantLock.lock";
-    case MEANS_LOADER_WITH_WORKERS: return "multi processing data loader iter";
-    case MEANS_JAVA_PARKING:     return "=os::PlatformEvent::park|=PlatformEvent::park|=Parker::park|=Unsafe_Park|=JavaThread::sleep|=JVM_Sleep";
+    case MEANS_JAVA_PARKING:     return "=os::PlatformEvent::park|=PlatformEvent::park|=Parker::park|=Unsafe_Park|"
+                                        "=JavaThread::sleep|=JVM_Sleep";
     case MEANS_JAVA_SLEEP:       return "=JVM_Sleep";
     case MEANS_JAVA_LAUNCHER:    return "=CallJavaMainInNewThread$|=ContinueInNewThread";
     case MEANS_READ:             return "read$|pread$";
@@ -215,6 +215,7 @@ static const char *patterns_of(enum name_meaning meaning)
 
     case MEANS_NETWORK:          return "=socket.py$|=ssl.py$";
     case MEANS_WORKER_MAIN:      return "=spawn.py$|=forkserver.py$|=resource_tracker.py$|main$";
+    case MEANS_WORKERS_LOADER:   return "multi processing data loader iter";
     case MEANS_QUEUE_GET:        return "=queue.py$|=queues.py$|get$";
     case MEANS_SIMPLE_QUEUE:     return "=_queue_SimpleQueue_get|=_queue.cpython";
     case MEANS_QUEUE_PUT:        return "put$";

@@ -96,7 +96,6 @@ enum name_meaning {
     MEANS_TIMER,
     MEANS_JAVA_LAUNCHER,
     MEANS_JAVA_LOCK,
-    MEANS_LOADER_WITH_WORKERS,
     MEANS_JAVA_PARKING, /* the VM's side of a Java method that waits */
     MEANS_JAVA_SLEEP,
     MEANS_READ,
@@ -151,6 +150,7 @@ enum name_meaning {
     /* Of a module of Python's standard library, and of its functions that do this */
     MEANS_NETWORK,
     MEANS_WORKER_MAIN,
+    MEANS_WORKERS_LOADER, /* a DataLoader that has worker processes */
     MEANS_QUEUE_GET,
     MEANS_SIMPLE_QUEUE, /* Python's, which is written in C: its function or its module */
     MEANS_QUEUE_PUT,

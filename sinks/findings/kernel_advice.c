@@ -17,9 +17,7 @@ struct roof {
     bool is_memory;
 };
 
-/* The operator that launched the kernel is the innermost one with shapes. Its calls that miss the tensor cores are a
- * finding.
- */
+/* The operator that launched the kernel is the innermost one with shapes. Its flawed calls are left to a finding. */
 static struct roof roof_of(const struct report_data *data, const text_list *path)
 {
     for (size_t depth = path->count; depth--;) {

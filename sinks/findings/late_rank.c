@@ -1,4 +1,5 @@
 /* A rank that the others wait for. */
+#include "sinks/findings/rank_kernels.h"
 #include "sinks/findings/rule.h"
 #include "sinks/findings/straggler.h"
 
@@ -39,7 +40,7 @@ static bool blame_kernels(const struct finding_context *context, struct finding 
     finding->place = slow.are_most ? arena_format(arena, "rank %d", slow.rank)
                                    : arena_format(arena, "%s on rank %d", evidence_words(arena, worst), slow.rank);
     finding->message = arena_format(arena, "%s kernels take %s on the other ranks, %s.",
-                                    slow.are_most ? "Its" : "Some of its", straggler_kernels_words(arena, slow),
+                                    slow.are_most ? "Its" : "Some of its", rank_kernels_words(arena, slow),
                                     is_gpus           ? "though their launches are no larger"
                                     : slow.are_larger ? "and their launches are larger"
                                                       : "and the rest do not");
@@ -56,8 +57,8 @@ static bool blame_kernels(const struct finding_context *context, struct finding 
 static bool find(const struct finding_context *context, struct finding *finding)
 {
     const struct replay_totals *late = subject_late_rank(context->group);
-    struct slow_kernels slow = straggler_kernels(context->report);
-    if (straggler_is_in_kernels(slow, late))
+    struct slow_kernels slow = rank_kernels_find_slow(context->report);
+    if (rank_kernels_explain(slow, late))
         return blame_kernels(context, finding, slow, late);
     if (!late)
         return false;

@@ -145,8 +145,6 @@ static bool is_odd(double side)
     return !(side < 0x1p63) || (uint64_t)side % ALIGNED_WIDTH;
 }
 
-/* The result's rows lie side by side. An input may be transposed, so it is unaligned for sure only if both its sides
- * are. A short side is not worth padding. */
 /* The left matrix of a product in half precision; NULL for any other call. */
 static const struct input *left_matrix(const char *name, const struct inputs *inputs)
 {
@@ -155,6 +153,8 @@ static const struct input *left_matrix(const char *name, const struct inputs *in
     return left && input_type_bytes(left->type) == 2 ? left : NULL;
 }
 
+/* The result's rows lie side by side. An input may be transposed, so it is unaligned for sure only if both its sides
+ * are. A short side is not worth padding. */
 enum alignment operator_alignment(const char *name, const struct inputs *inputs)
 {
     const struct input *left = left_matrix(name, inputs);

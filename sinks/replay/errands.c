@@ -125,8 +125,8 @@ static node_id collect(const struct collection *by, const struct host_thread *gi
         struct thread_links *links = thread ? &thread->links : NULL;
         if (!links || links->giver != giver->links.key || links->given_ns < from_ns || links->given_ns > until_ns)
             continue;
-        if (depth &&
-            links->given_ns == links->started_ns) /* a go-between starts no threads, and a starter joins its own */
+        /* A go-between starts no threads, and a starter joins its own. */
+        if (depth && links->given_ns == links->started_ns)
             continue;
         if (by->ns - graph_time(graph, links->finished) >= errands_chance_ns(links, by->collector) &&
             !links_is_housekeeper(thread, by->ns))

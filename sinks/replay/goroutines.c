@@ -1,10 +1,9 @@
 #include "sinks/replay/goroutines.h"
 
+#include "sinks/replay/goroutine_sleeps.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/threads.h"
 
-#define JUST_NOW_NS (6 * NS_PER_MS)
-#define UNSAMPLED_NS (2 * NS_PER_MS)
 #define PREEMPTED_AFTER_NS (8 * NS_PER_MS) /* less the time between two samples */
 
 static const char *name_at(struct dictionary *dictionary, name_id function)
@@ -12,7 +11,7 @@ static const char *name_at(struct dictionary *dictionary, name_id function)
     return dictionary_text(dictionary, function_read(dictionary, function).name);
 }
 
-static struct go_stack stack_of(struct process_replay *replay, name_id id)
+struct go_stack goroutines_stack(struct process_replay *replay, name_id id)
 {
     struct dictionary *dictionary = replay->follower.stats->process->companion;
     struct go_stack *stack = array_at(&replay->go_stacks, id);
@@ -38,80 +37,14 @@ static struct go_stack stack_of(struct process_replay *replay, name_id id)
 bool goroutines_is_idle_block(struct host_thread *thread)
 {
     const struct thread_links *links = &thread->links;
-    return links->block.frame ? stack_of(thread->replay, links->block.frame).is_searching : links->go.start != 0;
-}
-
-static void add_visit(struct thread_links *links, struct go_visit visit)
-{
-    links->go.visits.all[links->go.visits.count++ % COUNT_OF(links->go.visits.all)] = visit;
-}
-
-static void note_leaving(struct thread_links *links, int64_t ns)
-{
-    if (links->go.start && !links->go.is_fresh && links->go.seen_ns > links->resumed_ns)
-        add_visit(links, (struct go_visit){links->go.start, links->go.seen_ns, ns});
-}
-
-/* It may sleep again before any sample finds it. */
-void goroutines_wake_sleeper(struct host_thread *thread, int64_t ns)
-{
-    name_id start = thread->links.block.frame ? stack_of(thread->replay, thread->links.block.frame).start : 0;
-    if (start)
-        add_visit(&thread->links, (struct go_visit){start, ns, ns + UNSAMPLED_NS});
-}
-
-/* The visit to such a goroutine, or for 0 the whole run between two blocks, that was under way then; or NULL. */
-static const struct go_visit *visit_at(const struct thread_links *links, name_id start, int64_t ns)
-{
-    const struct go_visits *visits = &links->go.visits;
-    for (const struct go_visit *visit = visits->all; visit < visits->all + COUNT_OF(visits->all); visit++) {
-        if (visit->start == start && visit->from_ns <= ns && ns <= visit->until_ns)
-            return visit;
-    }
-    return NULL;
-}
-
-/* The thread that ran a goroutine until it fell asleep went on to another then, or fell idle. One that was never seen
- * fell asleep as soon as it ran, so most likely on the thread that had woken last. */
-static struct host_thread *find_last_host(struct host_thread *thread, name_id start, int64_t ns)
-{
-    struct host_thread **each, *seen = NULL, *awake = NULL;
-    int64_t latest_ns = -1;
-    map_each (each, &thread->replay->threads) {
-        const struct thread_links *links = &(*each)->links;
-        if (threads_is_inside(*each) || !(links->go.woken_ns || links->go.start))
-            continue;
-        const struct go_visit *run = visit_at(links, 0, ns);
-        int64_t woken_ns = run ? run->from_ns : !links->is_blocked && links->resumed_ns <= ns ? links->resumed_ns : -1;
-        bool was_there =
-            visit_at(links, start, ns) || (links->go.start == start && (*each == thread || !links->is_blocked) &&
-                                           links->go.seen_ns <= ns && ns - links->go.seen_ns < JUST_NOW_NS);
-        seen = seen != thread && was_there ? *each : seen;
-        awake = woken_ns > latest_ns ? *each : awake;
-        latest_ns = MAX(latest_ns, woken_ns);
-    }
-    return seen ?: awake;
-}
-
-static void note_sleep(struct host_thread *thread)
-{
-    struct thread_links *links = &thread->links;
-    name_id start = links->block.frame ? stack_of(thread->replay, links->block.frame).start : 0;
-    int64_t set_ns = links_timer_set_ns(links);
-    struct host_thread *setter = start && set_ns ? find_last_host(thread, start, set_ns) : NULL;
-    thread->replay->totals->has_sleeping_goroutines |= start && !stack_of(thread->replay, links->block.frame).is_main;
-    if (setter)
-        links_node_at(setter, links->blocked_ns);
-    links->go.fell_asleep = setter ? threads_node_back_at(thread->replay, setter, set_ns) : 0;
+    return links->block.frame ? goroutines_stack(thread->replay, links->block.frame).is_searching
+                              : links->go.start != 0;
 }
 
 /* The runtime wakes a thread whenever there might be work. A wake that brought none ties it to nobody. */
 void goroutines_block(struct host_thread *thread)
 {
     struct thread_links *links = &thread->links;
-    note_leaving(links, links->blocked_ns);
-    add_visit(links, (struct go_visit){0, links->resumed_ns, links->blocked_ns});
-    note_sleep(thread);
     if (!goroutines_is_idle_block(thread))
         return;
     if (links->go.is_fresh && links->blocked_ns - links->go.woken_ns < BRIEF_NS) {
@@ -176,7 +109,7 @@ static struct host_thread *find_last_runner(const struct host_thread *thread, na
     struct host_thread **each, *last = NULL;
     map_each (each, &thread->replay->threads) {
         struct host_thread *other = *each;
-        if (other != thread && other->links.go.start == start && ns - other->links.go.seen_ns < JUST_NOW_NS &&
+        if (other != thread && other->links.go.start == start && ns - other->links.go.seen_ns < GO_JUST_NOW_NS &&
             !threads_is_inside(other) && (!last || other->links.go.seen_ns > last->links.go.seen_ns))
             last = other;
     }
@@ -193,14 +126,13 @@ static bool has_run_long(const struct thread_links *links)
 static struct host_thread *find_preempted(const struct host_thread *thread, name_id start, int64_t ns)
 {
     struct host_thread **each, *runner = find_last_runner(thread, start, ns);
-    if (runner)
-        return has_run_long(&runner->links) ||
-                       (!runner->links.is_blocked && !thread->links.go.is_fresh && has_run_long(&thread->links))
-                   ? runner
-                   : NULL;
+    if (runner) {
+        bool may_swap = !runner->links.is_blocked && !thread->links.go.is_fresh && has_run_long(&thread->links);
+        return has_run_long(&runner->links) || may_swap ? runner : NULL;
+    }
     map_each (each, &thread->replay->threads) {
         __auto_type preempted = &(*each)->links.go.preempted;
-        if (*each != thread && preempted->start == start && ns - preempted->seen_ns < JUST_NOW_NS &&
+        if (*each != thread && preempted->start == start && ns - preempted->seen_ns < GO_JUST_NOW_NS &&
             !threads_is_inside(*each)) {
             preempted->start = 0;
             return *each;
@@ -241,13 +173,13 @@ void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns
 {
     struct process_replay *replay = thread->replay;
     __auto_type go = &thread->links.go;
-    struct go_stack stack = stack_of(replay, frame);
+    struct go_stack stack = goroutines_stack(replay, frame);
     if (!stack.start || !thread->links.is_followed)
         return;
     cause_id cause = graph_place(replay->graph, thread->place)->cause;
     bool has_switched = stack.start != go->start, has_moved = has_switched || cause != go->cause;
     if (has_moved)
-        note_leaving(&thread->links, ns);
+        goroutine_sleeps_note_leaving(&thread->links, ns);
     struct host_thread *runner =
         (go->is_fresh ? go->is_adrift : has_switched) ? find_preempted(thread, stack.start, ns) : NULL;
     if (has_switched && !runner && !go->is_fresh && has_run_long(&thread->links))

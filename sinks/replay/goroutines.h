@@ -5,14 +5,15 @@
 
 #include "sinks/replay/process_replay.h"
 
+#define GO_JUST_NOW_NS (6 * NS_PER_MS) /* since a sample */
+
+struct go_stack goroutines_stack(struct process_replay *replay, name_id id);
 /* Whether the thread's block is a search for a goroutine to run. */
 bool goroutines_is_idle_block(struct host_thread *thread);
 /* Once the block is in its links. */
 void goroutines_block(struct host_thread *thread);
 /* Ends such a block. */
 void goroutines_hand_over(struct host_thread *thread, struct host_thread *waker, int64_t ns);
-/* A block that ran out may have been a goroutine's sleep. */
-void goroutines_wake_sleeper(struct host_thread *thread, int64_t ns);
 /* For a sample on a CPU, before the time up to it is charged. */
 void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns);
 void goroutines_end(struct host_thread *thread, int64_t ns);

@@ -92,7 +92,7 @@ static const struct meaning *meaning_of_name(struct process_replay *replay, uint
     *own = step_of(name_meanings(name, MEANING(COMMUNICATION) | MEANING(INPUT)));
     own->changes = changes_of(replay, name);
     own->is_known = true;
-    own->awaits_workers = own->kind == STEP_INPUT && name_means(name, MEANS_LOADER_WITH_WORKERS);
+    own->awaits_workers = own->kind == STEP_INPUT && name_means(name, MEANS_WORKERS_LOADER);
     if (name_means(name, MEANS_BACKWARD))
         own->role = ZONE_IS_BACKWARD;
     else if (own->kind == STEP_COMMUNICATION || meets_other_processes(replay, name))

@@ -1,6 +1,7 @@
 #include "sinks/replay/turns.h"
 
 #include "sinks/replay/errands.h"
+#include "sinks/replay/goroutine_sleeps.h"
 #include "sinks/replay/goroutines.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/naming.h"
@@ -87,6 +88,7 @@ static void block(const struct turn_in_play *play)
     thread->spare = 0;
     thread->place = play->turn.frame ? place_of(play, play->turn, play->turn.state) : thread->place;
     links->has_own_code |= graph_place(play->replay->graph, thread->place)->is_own_code;
+    goroutine_sleeps_block(thread);
     goroutines_block(thread);
     if (links_awaits_news(links))
         errands_finish(thread);
@@ -168,7 +170,7 @@ static void resume_alone(const struct turn_in_play *play)
         return;
     if (timed_out) {
         await_timer(play);
-        goroutines_wake_sleeper(thread, play->ns);
+        goroutine_sleeps_end(thread, play->ns);
     }
     wait.state = timed_out && wait.state == STATE_LOCK ? STATE_SLEEP : wait.state;
     stack_causes_count(play->replay, graph_place(play->replay->graph, thread->place)->cause, play->dictionary, &wait,
