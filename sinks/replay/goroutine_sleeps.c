@@ -1,6 +1,6 @@
 #include "sinks/replay/goroutine_sleeps.h"
 
-#include "sinks/replay/goroutines.h"
+#include "sinks/replay/go_stacks.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/threads.h"
 
@@ -10,7 +10,7 @@
 static struct go_stack sleeper_of(struct host_thread *thread)
 {
     const struct sample *block = &thread->links.block;
-    return block->frame && block->state == STATE_SLEEP ? goroutines_stack(thread->replay, block->frame)
+    return block->frame && block->state == STATE_SLEEP ? go_stack_of(thread->replay, block->frame)
                                                        : (struct go_stack){0};
 }
 

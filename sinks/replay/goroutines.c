@@ -1,44 +1,17 @@
 #include "sinks/replay/goroutines.h"
 
+#include "sinks/replay/go_stacks.h"
 #include "sinks/replay/goroutine_sleeps.h"
 #include "sinks/replay/links.h"
 #include "sinks/replay/threads.h"
 
 #define PREEMPTED_AFTER_NS (8 * NS_PER_MS) /* less the time between two samples */
 
-static const char *name_at(struct dictionary *dictionary, name_id function)
-{
-    return dictionary_text(dictionary, function_read(dictionary, function).name);
-}
-
-struct go_stack goroutines_stack(struct process_replay *replay, name_id id)
-{
-    struct dictionary *dictionary = replay->follower.stats->process->companion;
-    struct go_stack *stack = array_at(&replay->go_stacks, id);
-    if (stack->is_known)
-        return *stack;
-    name_id outermost = 0, next = 0;
-    struct frame_entry frame;
-    for (name_id at = id, depth = 0; depth < STACK_MAX_CALLS && frame_next(dictionary, &at, &frame); depth++) {
-        next = outermost;
-        outermost = frame.function;
-    }
-    bool is_of_go = outermost && name_means(name_at(dictionary, outermost), MEANS_GO_RUNTIME);
-    stack->start = is_of_go && next && name_means(name_at(dictionary, outermost), MEANS_GO_ROOT) ? next : 0;
-    stack->is_main = stack->start && name_means(name_at(dictionary, next), MEANS_GO_MAIN);
-    for (name_id at = id, depth = 0; is_of_go && depth < STACK_MAX_CALLS && frame_next(dictionary, &at, &frame);
-         depth++)
-        stack->is_searching |= name_means(name_at(dictionary, frame.function), MEANS_GO_SEARCH);
-    stack->is_known = true;
-    return *stack;
-}
-
 /* Most of the waits that were too short to be seen are such searches. */
 bool goroutines_is_idle_block(struct host_thread *thread)
 {
     const struct thread_links *links = &thread->links;
-    return links->block.frame ? goroutines_stack(thread->replay, links->block.frame).is_searching
-                              : links->go.start != 0;
+    return links->block.frame ? go_stack_of(thread->replay, links->block.frame).is_searching : links->go.start != 0;
 }
 
 /* The runtime wakes a thread whenever there might be work. A wake that brought none ties it to nobody. */
@@ -173,7 +146,7 @@ void goroutines_add_sample(struct host_thread *thread, name_id frame, int64_t ns
 {
     struct process_replay *replay = thread->replay;
     __auto_type go = &thread->links.go;
-    struct go_stack stack = goroutines_stack(replay, frame);
+    struct go_stack stack = go_stack_of(replay, frame);
     if (!stack.start || !thread->links.is_followed)
         return;
     cause_id cause = graph_place(replay->graph, thread->place)->cause;

@@ -5,9 +5,6 @@
 
 #include "sinks/replay/process_replay.h"
 
-#define GO_JUST_NOW_NS (6 * NS_PER_MS) /* since a sample */
-
-struct go_stack goroutines_stack(struct process_replay *replay, name_id id);
 /* Whether the thread's block is a search for a goroutine to run. */
 bool goroutines_is_idle_block(struct host_thread *thread);
 /* Once the block is in its links. */
